@@ -1,0 +1,60 @@
+"""The interface of an algorithm."""
+
+from collections.abc import Callable
+
+import keras
+import tensorflow as tf
+
+from a3c import plugins
+from a3c.algorithms import ALGORITHMS
+from a3c.networks.policy import Policy
+from a3c.networks.weights import Weights, name_weights
+from a3c.rollout import Rollout
+from a3c.settings import TrainerSettings
+from a3c.spaces import Nest
+
+Batch = dict[str, Nest]
+Update = Callable[[Batch], dict[str, float]]
+
+
+class Algorithm:
+    """Turns rollouts into batches (`learn`), and a batch into a loss (`loss`)."""
+
+    def __init__(self, policy: Policy, settings: TrainerSettings) -> None:
+        self.policy = policy
+        self.settings = settings
+
+    def learn(self, rollout: Rollout, update: Update) -> None:
+        """Calls `update(batch)` any number of times, with NumPy arrays.
+
+        Each call applies the gradient of `loss` to the shared parameters, loads the fresh ones
+        and returns the batch's metrics.
+        """
+        raise NotImplementedError
+
+    def loss(
+        self, batch: Batch, scheduled: dict[str, tf.Tensor]
+    ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+        """The loss and scalar metrics. `scheduled` has each schedule's current value, by name."""
+        raise NotImplementedError
+
+    def own_weights(self) -> list[keras.Variable]:
+        """State beyond the policy's, to be shared and checkpointed with it.
+
+        Trainable variables follow the gradient. For the others, whatever a worker has changed
+        since the last update is added to the shared value.
+        """
+        return []
+
+
+def build_algorithm(policy: Policy, settings: TrainerSettings) -> Algorithm:
+    choice = ALGORITHMS.get(settings.algorithm, settings.algorithm)
+    return plugins.instantiate(
+        "trainer.algorithm", choice, Algorithm, policy, settings, **settings.kwargs
+    )
+
+
+def shared_weights(algorithm: Algorithm) -> Weights:
+    return name_weights(algorithm.policy.weights, "policy") | name_weights(
+        algorithm.own_weights(), "algorithm"
+    )

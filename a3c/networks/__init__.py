@@ -1,0 +1,1 @@
+"""Policies, built from the observation and action spaces."""

@@ -1,0 +1,171 @@
+"""Encoders turn a batch of observations, [N, ...], into features, [N, F]."""
+
+import math
+import re
+from typing import Any
+
+import keras
+import tensorflow as tf
+from gymnasium import Space, spaces
+
+from a3c import plugins
+from a3c.errors import InputError
+from a3c.networks.images import ARCHITECTURES, ImageEncoder, default_architecture
+from a3c.networks.layers import Container, dense, orthogonal
+from a3c.settings import PolicySettings
+from a3c.spaces import Nest, is_image, leaves, map_leaves, parts
+
+
+def build_encoder(space: Space, settings: PolicySettings) -> keras.layers.Layer:
+    return _build(space, settings.encoder, settings, "encoder")
+
+
+def _build(space: Any, choice: Any, settings: PolicySettings, name: str) -> keras.layers.Layer:
+    if isinstance(choice, dict):
+        if unknown := [key for key in choice if key not in parts(space)]:
+            raise InputError(
+                f"policy.encoder names {unknown}, but the observation's keys are "
+                f"{list(parts(space))}"
+            )
+    elif not isinstance(choice, str) or plugins.is_reference(choice):
+        layer = plugins.instantiate(
+            "policy.encoder", choice, keras.layers.Layer, space, **settings.encoder_kwargs
+        )
+        return UserEncoder(space, layer, name)
+    elif not _suits(choice, space):
+        raise InputError(f"policy.encoder: {choice} does not fit the observation space {space}")
+
+    if parts(space):
+        encoders = {}
+        for key, part in parts(space).items():
+            wanted = choice.get(key, "auto") if isinstance(choice, dict) else choice
+            if not isinstance(choice, dict) and not _suits(wanted, part):
+                wanted = "auto"
+            safe_key = re.sub(r"\W", "_", str(key), flags=re.ASCII)
+            encoders[key] = _build(part, wanted, settings, f"{safe_key}_encoder")
+        return NestedEncoder(encoders, settings, name)
+
+    if choice in ("auto", {}):
+        choice = _default_choice(space)
+    if choice in ARCHITECTURES:
+        return ImageEncoder(space, choice, center=settings.center_images, name=name)
+    return (SequenceEncoder if choice == "sequence" else DenseEncoder)(space, settings, name)
+
+
+def _default_choice(space: Any) -> str:
+    if is_image(space):
+        return default_architecture(space)
+    return "sequence" if _suits("sequence", space) else "dense"
+
+
+def _suits(choice: str, space: Space) -> bool:
+    ranks = {len(leaf.shape) for leaf in leaves(space) if isinstance(leaf, spaces.Box)}
+    if choice in ARCHITECTURES:
+        return bool(ranks & {2, 3, 4})
+    return choice != "sequence" or 2 in ranks
+
+
+def _as_floats(space: Any, values: tf.Tensor) -> tf.Tensor:
+    """Discrete values one-hot, and bytes scaled to at most 1."""
+    if isinstance(space, spaces.Discrete):
+        return tf.one_hot(values - int(space.start), int(space.n))
+    if isinstance(space, spaces.MultiDiscrete):
+        columns = tf.unstack(tf.reshape(values - space.start, [-1, space.nvec.size]), axis=1)
+        sizes = space.nvec.ravel().tolist()
+        return tf.concat([tf.one_hot(*pair) for pair in zip(columns, sizes, strict=True)], axis=1)
+    if values.dtype == tf.uint8:
+        return tf.cast(values, tf.float32) / max(1.0, float(space.high.max()))
+    return values
+
+
+def _flatten(features: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(features, [-1, math.prod(features.shape[1:])])
+
+
+class DenseEncoder(Container):
+    def __init__(self, space: Space, settings: PolicySettings, name: str) -> None:
+        super().__init__(name=name)
+        self._space = space
+        self.hidden = [
+            dense(units, settings.activation, f"dense{index}")
+            for index, units in enumerate(settings.hidden_sizes)
+        ]
+
+    def call(self, observations: tf.Tensor) -> tf.Tensor:
+        features = _flatten(_as_floats(self._space, observations))
+        for layer in self.hidden:
+            features = layer(features)
+        return features
+
+
+class SequenceEncoder(Container):
+    """Convolves [N, time, features] over time. Causal padding keeps the newest row in view."""
+
+    def __init__(self, space: spaces.Box, settings: PolicySettings, name: str) -> None:
+        super().__init__(name=name)
+        self._space = space
+        self.convolutions = [
+            keras.layers.Conv1D(
+                filters,
+                kernel_size=4,
+                strides=2,
+                activation="relu",
+                kernel_initializer=orthogonal(),
+                name=f"conv{index}",
+            )
+            for index, filters in enumerate((16, 32))
+        ]
+        self.dense = dense(_output_size(settings), settings.activation, "dense")
+
+    def call(self, observations: tf.Tensor) -> tf.Tensor:
+        features = _as_floats(self._space, observations)
+        for convolution in self.convolutions:
+            padding = 2 + features.shape[1] % 2  # so that the last window ends on the last row
+            features = convolution(tf.pad(features, [[0, 0], [padding, 0], [0, 0]]))
+        return self.dense(_flatten(features))
+
+
+class NestedEncoder(Container):
+    """One encoder for each key of a Dict or place in a Tuple, then a layer that mixes them."""
+
+    def __init__(
+        self, encoders: dict[Any, keras.layers.Layer], settings: PolicySettings, name: str
+    ) -> None:
+        super().__init__(name=name)
+        self._keys = list(encoders)
+        self.encoders = list(encoders.values())
+        widths = [e.dense.units for e in self.encoders if isinstance(e, ImageEncoder)]
+        self.mixer = dense(max([_output_size(settings), *widths]), settings.activation, "mixer")
+        self.needs_calibration = any(map(needs_calibration, self.encoders))
+
+    def calibrate(self, observations: Nest) -> None:
+        for key, encoder in zip(self._keys, self.encoders, strict=True):
+            if needs_calibration(encoder):
+                encoder.calibrate(observations[key])
+
+    def call(self, observations: Nest) -> tf.Tensor:
+        pairs = zip(self._keys, self.encoders, strict=True)
+        return self.mixer(tf.concat([encode(observations[key]) for key, encode in pairs], axis=1))
+
+
+class UserEncoder(Container):
+    """Gives a user's layer float32 for every Box, and flattens what it returns."""
+
+    def __init__(self, space: Space, layer: keras.layers.Layer, name: str) -> None:
+        super().__init__(name=name)
+        self._space = space
+        self.layer = layer
+
+    def call(self, observations: Nest) -> tf.Tensor:
+        def cast(space: Space, values: tf.Tensor) -> tf.Tensor:
+            return tf.cast(values, tf.float32) if isinstance(space, spaces.Box) else values
+
+        return _flatten(self.layer(map_leaves(cast, self._space, observations)))
+
+
+def needs_calibration(encoder: keras.layers.Layer) -> bool:
+    return getattr(encoder, "needs_calibration", False)
+
+
+def _output_size(settings: PolicySettings) -> int:
+    return settings.hidden_sizes[-1] if settings.hidden_sizes else 64

@@ -1,0 +1,100 @@
+"""Convolutional encoders for images."""
+
+import math
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from gymnasium.spaces import Box
+
+from a3c.networks.layers import Container, dense, orthogonal
+
+
+class Architecture(NamedTuple):
+    convolutions: tuple[tuple[int, int, int], ...]  # filters, kernel, stride
+    units: int
+
+
+ARCHITECTURES = {
+    "small_cnn": Architecture(((16, 4, 2), (32, 4, 2), (32, 3, 2)), 256),
+    "nature_cnn": Architecture(((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512),  # Mnih et al. 2015
+}
+_MAX_GAIN = 10  # over dividing by the range of the pixels
+
+
+def image_axes(shape: tuple[int, ...]) -> tuple[list[int], list[int]]:
+    """Which axes are height and width, and which are channels (colours and stacked frames).
+
+    Channels are at the narrower end of three axes, and at both ends of four.
+    """
+    first = 1 if len(shape) == 4 or (len(shape) == 3 and shape[0] < shape[-1]) else 0
+    spatial = [first, first + 1]
+    return spatial, [axis for axis in range(len(shape)) if axis not in spatial]
+
+
+def default_architecture(space: Box) -> str:
+    side = min(space.shape[axis] for axis in image_axes(space.shape)[0])
+    return "nature_cnn" if side >= 64 else "small_cnn"
+
+
+class ImageEncoder(Container):
+    """Centres frames on the mean frame, which is kept with the weights, then convolves them."""
+
+    def __init__(self, space: Box, architecture: str, *, center: bool, name: str) -> None:
+        super().__init__(name=name)
+        spatial, channels = image_axes(space.shape)
+        self._order = [0, *(axis + 1 for axis in spatial + channels)]
+        self._shape = [
+            *(space.shape[axis] for axis in spatial),
+            math.prod(space.shape[axis] for axis in channels),
+        ]
+        self._space = space
+        self._range = float(space.high.max()) - float(space.low.min())
+        if not 0 < self._range <= 65535:  # the bounds say nothing about the values
+            self._range = 1.0
+        self.needs_calibration = center
+
+        self.convolutions = []
+        side = min(self._shape[:2])
+        for index, (filters, kernel, stride) in enumerate(ARCHITECTURES[architecture].convolutions):
+            # A board or a grid world is too small to lose its edges or its resolution.
+            padding, stride = ("valid", stride) if side >= 2 * kernel else ("same", 1)
+            side = (side - kernel) // stride + 1 if padding == "valid" else side
+            self.convolutions.append(
+                keras.layers.Conv2D(
+                    filters,
+                    kernel,
+                    stride,
+                    padding,
+                    activation="relu",
+                    kernel_initializer=orthogonal(),
+                    name=f"conv{index}",
+                )
+            )
+        self.dense = dense(ARCHITECTURES[architecture].units, "relu", "dense")
+
+    def build(self, *_: object) -> None:
+        self.mean = self.add_weight(
+            shape=self._space.shape, initializer="zeros", trainable=False, name="mean"
+        )
+        self.scale = self.add_weight(
+            shape=(),
+            initializer=keras.initializers.Constant(1 / self._range),
+            trainable=False,
+            name="scale",
+        )
+
+    def calibrate(self, frames: np.ndarray) -> None:
+        """Most of a frame never changes. Without it, what moves can be magnified."""
+        mean = frames.mean(axis=0, dtype=np.float32)
+        spread = math.sqrt(np.mean([np.square(frame - mean).mean() for frame in frames]))
+        self.mean.assign(mean)
+        self.scale.assign(1 / max(spread, self._range / _MAX_GAIN))
+
+    def call(self, frames: tf.Tensor) -> tf.Tensor:
+        pixels = (tf.cast(frames, tf.float32) - self.mean) * self.scale
+        features = tf.reshape(tf.transpose(pixels, self._order), [-1, *self._shape])
+        for convolution in self.convolutions:
+            features = convolution(features)
+        return self.dense(tf.reshape(features, [-1, math.prod(features.shape[1:])]))

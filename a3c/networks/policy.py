@@ -1,0 +1,132 @@
+"""The interface of a policy, and the built-in one."""
+
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from gymnasium import Space
+from gymnasium.spaces import Discrete
+
+from a3c import plugins, spaces
+from a3c.errors import InputError, describe
+from a3c.networks.cores import RecurrentCore
+from a3c.networks.distributions import Categorical
+from a3c.networks.encoders import build_encoder, needs_calibration
+from a3c.networks.layers import Container, orthogonal
+from a3c.settings import PolicySettings
+from a3c.spaces import Nest
+
+
+class PolicyOutput(NamedTuple):
+    logits: tf.Tensor  # [T, B, A]
+    values: tf.Tensor  # [T, B]
+    state: tf.Tensor  # [B, S] after the last step
+
+
+class Policy(Container):
+    """A Keras layer from observations to action logits and values. Subclasses write `call`."""
+
+    state_size = 0
+    needs_calibration = False
+
+    def __init__(
+        self, observation_space: Space, action_space: Discrete, settings: PolicySettings
+    ) -> None:
+        super().__init__(name="policy")
+        self.observation_space = observation_space
+        self.action_space = action_space
+        self.settings = settings
+
+    def call(self, observations: Nest, state: tf.Tensor, starts: tf.Tensor) -> PolicyOutput:
+        """Runs [T, B, ...] observations from a [B, S] state, which is zeroed wherever `starts`."""
+        raise NotImplementedError
+
+    def calibrate(self, observations: Nest) -> None:
+        """With `needs_calibration`, sees [N, ...] observations of untrained play before a run."""
+
+    def initial_state(self, batch_size: int) -> np.ndarray:
+        return np.zeros((batch_size, self.state_size), np.float32)
+
+    def distribution(self, logits: tf.Tensor, masks: tf.Tensor | None) -> Categorical:
+        return Categorical(logits, masks)
+
+
+class Torso(Container):
+    """An encoder, and then a recurrent core if there is one."""
+
+    def __init__(self, space: Space, settings: PolicySettings, name: str) -> None:
+        super().__init__(name=name)
+        self.encoder = build_encoder(space, settings)
+        recurrent = settings.core != "none"
+        self.core = RecurrentCore(settings.core, settings.core_size) if recurrent else None
+        self.state_size = self.core.state_size if self.core else 0
+
+    def call(
+        self, observations: Nest, state: tf.Tensor, starts: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        merged = tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), observations)
+        features = self.encoder(merged)
+        features = tf.reshape(features, [*starts.shape, features.shape[-1]])
+        return self.core(features, state, starts) if self.core else (features, state)
+
+
+class ActorCritic(Policy):
+    """Linear heads for the logits and the value, on one torso or on one each."""
+
+    def __init__(
+        self, observation_space: Space, action_space: Discrete, settings: PolicySettings
+    ) -> None:
+        super().__init__(observation_space, action_space, settings)
+        shared = settings.share_encoder
+        if shared is None:
+            # A small torso is cheap, and shared it would learn little but the value.
+            shared = any(map(spaces.is_image, spaces.leaves(observation_space)))
+        names = ["torso"] if shared else ["torso", "value_torso"]
+        self.torsos = [Torso(observation_space, settings, name) for name in names]
+        self.state_size = sum(torso.state_size for torso in self.torsos)
+        self.needs_calibration = needs_calibration(self.torsos[0].encoder)
+        self.logits_head = keras.layers.Dense(
+            int(action_space.n), kernel_initializer=orthogonal(0.01), name="logits"
+        )
+        self.value_head = keras.layers.Dense(1, kernel_initializer=orthogonal(1.0), name="value")
+
+    def calibrate(self, observations: Nest) -> None:
+        for torso in self.torsos:
+            torso.encoder.calibrate(observations)
+
+    def call(self, observations: Nest, state: tf.Tensor, starts: tf.Tensor) -> PolicyOutput:
+        pairs = zip(self.torsos, tf.split(state, len(self.torsos), axis=-1), strict=True)
+        features, states = zip(
+            *(torso(observations, own_state, starts) for torso, own_state in pairs), strict=True
+        )
+        return PolicyOutput(
+            logits=self.logits_head(features[0]),
+            values=self.value_head(features[-1])[..., 0],
+            state=tf.concat(states, axis=-1),
+        )
+
+
+def build_policy(observation_space: Space, action_space: Space, settings: PolicySettings) -> Policy:
+    """The policy that `settings` describe, with its weights made and its outputs checked."""
+    spaces.check_spaces(observation_space, action_space)
+    network = ActorCritic if settings.network == "actor_critic" else settings.network
+    arguments = (observation_space, action_space, settings)
+    policy = plugins.instantiate("policy.network", network, Policy, *arguments, **settings.kwargs)
+
+    batch_size = 2
+    observations = tf.nest.map_structure(
+        tf.constant, spaces.zeros(observation_space, 1, batch_size)
+    )
+    state = tf.constant(policy.initial_state(batch_size))
+    try:
+        output = policy(observations, state, tf.ones([1, batch_size], tf.bool), training=False)
+        shapes = [tuple(part.shape) for part in (output.logits, output.values, output.state)]
+    except Exception as error:
+        raise InputError(f"the policy fails on {observation_space}: {describe(error)}") from error
+    expected = [(1, batch_size, int(policy.action_space.n)), (1, batch_size), tuple(state.shape)]
+    if shapes != expected:
+        raise InputError(
+            f"policy.network: logits, values and state have shapes {shapes}, not {expected}"
+        )
+    return policy

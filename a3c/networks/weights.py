@@ -1,0 +1,39 @@
+"""Names for weights that are the same in every process."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+import keras
+
+from a3c.errors import InputError
+
+Weights = dict[str, keras.Variable]
+
+
+def name_weights(variables: Iterable[keras.Variable], scope: str) -> Weights:
+    """Keras paths under `scope`, with automatic numbering restarted inside each layer.
+
+    Keras numbers unnamed layers ("dense_7") by how many the process has made so far, which
+    differs between a worker and a notebook.
+    """
+    siblings: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    weights: Weights = {}
+    for variable in variables:
+        if variable.dtype != "float32":
+            raise InputError(f"weights must be float32, but {variable.path} is {variable.dtype}")
+        name = scope
+        for part in variable.path.removeprefix(f"{scope}/").split("/"):
+            stem = re.sub(r"_\d+$", "", re.sub(r"[^\w.-]", "_", part, flags=re.ASCII))
+            seen = siblings[name, stem]
+            if part not in seen:
+                seen.append(part)
+            name += f"/{stem}_{seen.index(part)}" if seen.index(part) else f"/{stem}"
+        while name in weights:
+            name += "_"
+        weights[name] = variable
+    return weights
+
+
+def weight_shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(variable.shape) for name, variable in weights.items()}

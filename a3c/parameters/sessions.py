@@ -1,0 +1,17 @@
+"""The options of servers and their sessions."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+
+def session_config(threads: int, device_filters: Sequence[str] = ()) -> tf.compat.v1.ConfigProto:
+    config = tf.compat.v1.ConfigProto(
+        intra_op_parallelism_threads=threads,
+        inter_op_parallelism_threads=1,
+        device_count={"GPU": 0},
+        device_filters=device_filters,
+    )
+    # There is nothing here to rewrite, and looking delays the first run of each fetch.
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return config

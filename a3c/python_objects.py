@@ -1,0 +1,85 @@
+"""Storing a config that holds Python objects, such as a class defined in a notebook.
+
+The stored text has a placeholder for each object. What no other process could import is also
+pickled, in a file of its own that is read only when the caller trusts it.
+"""
+
+import datetime
+import hashlib
+import os
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from a3c import plugins
+from a3c.errors import InputError, describe
+
+_PLACEHOLDER = "python_object"
+_PLAIN = (type(None), bool, int, float, str, datetime.date, datetime.datetime)
+
+
+def to_plain(value: Any, objects: dict[str, Any], key: str = "") -> Any:
+    """`value` as data that YAML can hold. What needs pickling is put in `objects`, by its key."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if type(value) in _PLAIN:
+        return value
+    if type(value) is dict and all(type(name) in _PLAIN for name in value):
+        return {name: to_plain(item, objects, _join(key, name)) for name, item in value.items()}
+    if type(value) in (list, tuple):
+        return [to_plain(item, objects, _join(key, index)) for index, item in enumerate(value)]
+    reference = plugins.reference_to(value)
+    if reference is None:
+        objects[key] = value
+    return {_PLACEHOLDER: reference or _label(value)}
+
+
+def from_plain(value: Any, key: str = "", *, pickle_path: Path, trust: bool) -> Any:
+    """The inverse of `to_plain`. Unpickles only with `trust`."""
+
+    def restore(value: Any, key: str) -> Any:
+        if isinstance(value, list):
+            return [restore(item, _join(key, index)) for index, item in enumerate(value)]
+        if not isinstance(value, Mapping):
+            return value
+        if set(value) != {_PLACEHOLDER}:
+            return {name: restore(item, _join(key, name)) for name, item in value.items()}
+        label = str(value[_PLACEHOLDER])
+        if trust and key in (objects := _unpickle(pickle_path)):
+            return objects[key]
+        try:
+            return plugins.resolve(label)  # also finds the class in the notebook that defined it
+        except InputError as error:
+            if not pickle_path.exists():
+                raise InputError(f"{key}: {error}") from error
+            raise InputError(
+                f"{key} is a Python object ({label}) kept in {pickle_path}. Loading it runs code: "
+                "if you trust that file, pass trust=True, or --trust on the command line"
+            ) from None
+
+    return restore(value, key)
+
+
+def _unpickle(path: Path) -> dict[str, Any]:
+    try:
+        return pickle.loads(path.read_bytes()) if path.exists() else {}
+    except Exception as error:
+        raise InputError(f"cannot load {path}: {describe(error)}") from error
+
+
+def _label(value: Any) -> str:
+    """Tells a resumed run's objects from others, as far as can be done without running them."""
+    if hasattr(value, "__qualname__"):
+        return f"{getattr(value, '__module__', None)}:{value.__qualname__}"
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return f"array {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()[:16]}"
+    return f"instance of {type(value).__qualname__}"
+
+
+def _join(key: str, name: object) -> str:
+    return f"{key}.{name}" if key else str(name)

@@ -1,0 +1,54 @@
+"""Starting TensorFlow quietly, on one process's share of the machine."""
+
+import contextlib
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+
+from a3c.errors import InputError
+
+
+def import_tensorflow() -> None:
+    """Imports TensorFlow without its banners. Call it before importing a module that needs it."""
+    if "tensorflow" in sys.modules:
+        return
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Off by default on processors without AVX-512, where it still speeds up convolutions.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    with _native_stderr_discarded():
+        importlib.import_module("tensorflow")
+
+
+def start_tensorflow(*, threads: int, gpu: int | None = None) -> None:
+    """Sizes the thread pools and picks the device, unless TensorFlow is already running."""
+    import_tensorflow()
+    import tensorflow as tf
+
+    with _native_stderr_discarded():
+        gpus = tf.config.list_physical_devices("GPU")
+    if gpu is not None and gpu >= len(gpus):
+        raise InputError(f"cluster.gpus names GPU {gpu}, but TensorFlow sees {len(gpus)} GPUs")
+    # A notebook's second run finds the runtime started, and keeps the settings of its first.
+    with contextlib.suppress(RuntimeError):
+        tf.config.threading.set_intra_op_parallelism_threads(threads)
+        tf.config.threading.set_inter_op_parallelism_threads(1)
+        tf.config.set_visible_devices([] if gpu is None else [gpus[gpu]], "GPU")
+        if gpu is not None:
+            tf.config.experimental.set_memory_growth(gpus[gpu], True)
+
+
+@contextlib.contextmanager
+def _native_stderr_discarded() -> Iterator[None]:
+    """Some banners are written before TensorFlow reads its log level."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    sink = os.open(os.devnull, os.O_WRONLY)
+    try:
+        os.dup2(sink, 2)
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
+        os.close(sink)

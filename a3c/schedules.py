@@ -1,0 +1,72 @@
+"""Settings that change over a run, and the budget that they follow."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import pydantic
+
+from a3c.schema import Count, NonNegative, Section
+
+
+@dataclass(frozen=True)
+class Counters:
+    """Totals over all workers and over every resumption of the run."""
+
+    global_step: int = 0  # environment steps
+    updates: int = 0  # applied gradients: the version of the weights
+    training_secs: float = 0.0
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A run ends at whichever limit it reaches first."""
+
+    max_env_steps: int | None = None
+    max_secs: float | None = None
+
+    def is_spent(self, counters: Counters) -> bool:
+        return counters.global_step >= (self.max_env_steps or math.inf) or (
+            counters.training_secs >= (self.max_secs or math.inf)
+        )
+
+    def fraction(self, counters: Counters) -> float:
+        """How far schedules have come: by steps, or by time if that is the only limit."""
+        if self.max_env_steps:
+            return counters.global_step / self.max_env_steps
+        return counters.training_secs / (self.max_secs or math.inf)
+
+
+class Schedule(Section):
+    """A number, or a path from `start` to `end` over `steps` (by default, the run's budget)."""
+
+    start: NonNegative
+    end: NonNegative | None = None
+    steps: Count | None = None
+    shape: Literal["linear", "cosine", "exponential"] = "linear"
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_number(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | Schedule) else {"start": value}
+
+    @pydantic.model_validator(mode="after")
+    def _check_ends(self) -> Self:
+        if self.end is None and (self.steps or self.shape != "linear"):
+            raise ValueError("a schedule needs an end")
+        if self.shape == "exponential" and not (self.start and self.end):
+            raise ValueError("an exponential schedule cannot start or end at 0")
+        return self
+
+    def as_data(self) -> Any:
+        return self.start if self.end is None else super().as_data()
+
+    def value(self, counters: Counters, budget: Budget) -> float:
+        if self.end is None:
+            return self.start
+        done = min(1.0, (Budget(self.steps) if self.steps else budget).fraction(counters))
+        if self.shape == "exponential":
+            return self.start * (self.end / self.start) ** done
+        if self.shape == "cosine":
+            done = (1 - math.cos(math.pi * done)) / 2
+        return self.start + (self.end - self.start) * done

@@ -1,0 +1,57 @@
+"""What every section of a config is made of."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import BeforeValidator, Field
+
+from a3c import plugins
+
+
+class Section(pydantic.BaseModel):
+    """An immutable group of settings that refuses unknown keys."""
+
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
+    )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _empty_means_defaults(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+    def as_data(self) -> Any:
+        """What a user would write. Unlike `model_dump`, it leaves users' objects untouched."""
+        return {
+            name: value.as_data() if isinstance(value, Section) else value for name, value in self
+        }
+
+
+def _refuse_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Integer = Annotated[int, BeforeValidator(_refuse_boolean), Field(lt=2**63)]
+Number = Annotated[float, BeforeValidator(_refuse_boolean)]
+Count = Annotated[Integer, Field(gt=0)]
+NonNegativeInteger = Annotated[Integer, Field(ge=0)]
+Positive = Annotated[Number, Field(gt=0)]
+NonNegative = Annotated[Number, Field(ge=0)]
+Fraction = Annotated[Number, Field(ge=0, le=1)]
+Arguments = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
+
+
+def plugin(*built_in: str) -> Callable[[Any], Any]:
+    """A validator for a built-in name, a "module:Name" or a class. It imports nothing."""
+
+    def validate(value: Any) -> Any:
+        if isinstance(value, type):
+            return plugins.reference_to(value) or value
+        if isinstance(value, str) and (value in built_in or plugins.is_reference(value)):
+            return value
+        raise ValueError(f"should be {', '.join(built_in)} or module:Name")
+
+    return validate

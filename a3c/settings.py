@@ -1,0 +1,51 @@
+"""The `policy` and `trainer` sections of a config. Imports without TensorFlow."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator
+
+from a3c.algorithms import ALGORITHMS
+from a3c.schedules import Schedule
+from a3c.schema import Arguments, Count, Fraction, NonNegative, Positive, Section, plugin
+
+Compilation = Literal["auto", "xla", "graph", "eager"]
+
+
+def _check_encoder(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _check_encoder(item) for key, item in value.items()}
+    return plugin("auto", "dense", "sequence", "small_cnn", "nature_cnn")(value)
+
+
+class PolicySettings(Section):
+    network: Annotated[Any, AfterValidator(plugin("actor_critic"))] = "actor_critic"
+    kwargs: Arguments = {}
+    encoder: Annotated[Any, AfterValidator(_check_encoder)] = "auto"
+    encoder_kwargs: Arguments = {}
+    hidden_sizes: tuple[Count, ...] = (64, 64)
+    activation: Literal["tanh", "relu", "elu"] = "tanh"
+    center_images: bool = True
+    core: Annotated[
+        Literal["none", "lstm", "gru"], BeforeValidator(lambda name: name or "none")
+    ] = "none"
+    core_size: Count = 64
+    share_encoder: bool | None = None
+
+
+class TrainerSettings(Section):
+    algorithm: Annotated[Any, AfterValidator(plugin(*ALGORITHMS))] = "a3c"
+    kwargs: Arguments = {}
+    rollout_length: Count = 20
+    discount: Fraction = 0.99
+    gae_lambda: Fraction = 0.95
+    value_weight: NonNegative = 0.25
+    entropy_weight: Schedule = Schedule(start=0.01)
+    normalize_advantages: bool = False
+    optimizer: Literal["adam", "rmsprop"] = "adam"
+    learning_rate: Schedule = Schedule(start=7e-4)
+    optimizer_epsilon: Positive = 1e-5
+    max_gradient_norm: Positive | None = 0.5
+    compile: Compilation = "auto"
+
+    def schedules(self) -> dict[str, Schedule]:
+        return {name: value for name, value in self if isinstance(value, Schedule)}

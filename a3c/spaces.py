@@ -1,0 +1,123 @@
+"""Which Gymnasium spaces can be trained on, how their values are held, and how they are stored."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from a3c.errors import InputError
+
+Nest = Any  # an array or a tensor, or dicts and tuples of them
+
+_MAX_RANK = 4
+
+
+def check_spaces(observation_space: Space, action_space: Space) -> None:
+    if not isinstance(action_space, spaces.Discrete):
+        raise InputError(f"unsupported action space {action_space}: actions must be Discrete")
+    for leaf in leaves(observation_space):
+        if not isinstance(
+            leaf, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+        ):
+            raise InputError(
+                f"unsupported observation space {leaf}: use Box, Discrete, MultiDiscrete or "
+                "MultiBinary, or a Dict or Tuple of those"
+            )
+        if len(leaf.shape) > _MAX_RANK or 0 in leaf.shape:
+            raise InputError(
+                f"unsupported observation space {leaf}: it must hold something, in at most "
+                f"{_MAX_RANK} dimensions"
+            )
+
+
+def parts(space: Space) -> dict[Any, Space]:
+    """A Dict's spaces by key, or a Tuple's by position. Empty for any other space."""
+    if isinstance(space, spaces.Dict):
+        return dict(sorted(space.items()))  # the order of `tf.nest`
+    return dict(enumerate(space)) if isinstance(space, spaces.Tuple) else {}
+
+
+def leaves(space: Space) -> Iterator[Space]:
+    if not parts(space):
+        yield space
+    for part in parts(space).values():
+        yield from leaves(part)
+
+
+def map_leaves(function: Callable[..., Any], space: Space, *values: Nest) -> Nest:
+    """`function(leaf_space, *leaf_values)` for each leaf, nested as `space` is."""
+    mapped = {
+        key: map_leaves(function, part, *(value[key] for value in values))
+        for key, part in parts(space).items()
+    }
+    if not mapped:
+        return function(space, *values)
+    return tuple(mapped.values()) if isinstance(space, spaces.Tuple) else mapped
+
+
+def zeros(space: Space, *leading: int) -> Nest:
+    """Room for observations. Frames stay uint8 until they are inside the graph."""
+
+    def allocate(leaf: Any) -> np.ndarray:
+        dtype: type = np.float32
+        if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+            dtype = np.int32
+        elif leaf.dtype == np.uint8:
+            dtype = np.uint8
+        return np.zeros((*leading, *leaf.shape), dtype)
+
+    return map_leaves(allocate, space)
+
+
+def is_image(space: Space) -> bool:
+    """A Box of three or four dimensions, or a plane of bytes."""
+    return isinstance(space, spaces.Box) and (
+        len(space.shape) > 2 or (len(space.shape) == 2 and space.dtype == np.uint8)
+    )
+
+
+def to_data(space: Space) -> dict[str, Any]:
+    """A supported space as plain data."""
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "spaces": {key: to_data(part) for key, part in space.items()}}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "spaces": [to_data(part) for part in space]}
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
+    if isinstance(space, spaces.MultiBinary):
+        return {"type": "MultiBinary", "shape": list(space.shape)}
+    assert isinstance(space, spaces.Box)
+    return {
+        "type": "Box",
+        "shape": list(space.shape),
+        "dtype": str(space.dtype),
+        "low": _bound(space.low),
+        "high": _bound(space.high),
+    }
+
+
+def from_data(data: dict[str, Any]) -> Space:
+    match data["type"]:
+        case "Dict":
+            return spaces.Dict({key: from_data(part) for key, part in data["spaces"].items()})
+        case "Tuple":
+            return spaces.Tuple(map(from_data, data["spaces"]))
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["nvec"], start=data["start"])
+        case "MultiBinary":
+            return spaces.MultiBinary(data["shape"])
+        case "Box":
+            low, high = (
+                np.full(data["shape"], data[end], data["dtype"]) for end in ("low", "high")
+            )
+            return spaces.Box(low, high, dtype=data["dtype"])
+    raise ValueError(f"unknown kind of space: {data['type']}")
+
+
+def _bound(values: np.ndarray) -> Any:
+    return values.flat[0].item() if (values == values.flat[0]).all() else values.tolist()

@@ -1,0 +1,61 @@
+"""From whatever a user calls an environment to a Gymnasium spec."""
+
+import difflib
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import ale_py  # noqa: F401  (registers the ALE/ ids)
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+
+EnvId = str | Callable[..., Any]
+
+
+class UnknownEnvironment(LookupError):
+    pass
+
+
+def find_spec(env_id: EnvId) -> EnvSpec:
+    """`env_id` is a registered id, a class or factory, or "module:Name" for either."""
+    if callable(env_id):
+        return _spec_for(env_id)
+    module_name, _, name = env_id.rpartition(":")
+    if module_name:
+        try:
+            module = importlib.import_module(module_name)
+        except ImportError as error:
+            raise UnknownEnvironment(f"cannot import {module_name}: {error}") from error
+        if hasattr(module, name.partition(".")[0]):
+            return _spec_for(functools.reduce(getattr, name.split("."), module))
+    if spec := gymnasium.registry.get(name) or _newest_version(name):
+        return spec
+
+    message = f"unknown environment {name}"
+    if module_name:
+        message = f"{module_name} has no attribute {name}, and registers no such environment"
+    by_lower_case = {known.lower(): known for known in gymnasium.registry}
+    for close in difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7):
+        message += f"; did you mean {by_lower_case[close]}?"
+    raise UnknownEnvironment(message)
+
+
+def _newest_version(name: str) -> EnvSpec | None:
+    try:
+        namespace, stem, version = parse_env_id(name)
+    except gymnasium.error.Error:
+        return None
+    if version is not None:
+        return None
+    return gymnasium.registry.get(
+        get_env_id(namespace, stem, find_highest_version(namespace, stem))
+    )
+
+
+def _spec_for(creator: Any) -> EnvSpec:
+    if not callable(creator):
+        raise UnknownEnvironment(f"{creator!r} is neither a class nor a function")
+    if isinstance(creator, type) and issubclass(creator, gymnasium.vector.VectorEnv):
+        return EnvSpec("Custom-v0", vector_entry_point=creator)
+    return EnvSpec("Custom-v0", entry_point=creator)

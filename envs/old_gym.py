@@ -1,0 +1,92 @@
+"""Environments written for old Gym, whose `step` returns four values."""
+
+import inspect
+from typing import Any
+
+import gymnasium
+from gymnasium import spaces
+
+
+def adapt(env: Any) -> gymnasium.Env:
+    """Any environment, in Gymnasium's API. Only a step tells the two apart, so all are wrapped."""
+    for needed in ("reset", "step", "observation_space", "action_space"):
+        if getattr(env, needed, None) is None:
+            raise TypeError(f"{type(env).__name__} is not an environment: it has no {needed}")
+    return _EitherApi(env if isinstance(env, gymnasium.Env) else _Foreign(env), env)
+
+
+class _Foreign(gymnasium.Env):
+    """Stands at the bottom of Gymnasium's wrappers for an object of another lineage."""
+
+    def __init__(self, env: Any) -> None:
+        self.observation_space = _convert_space(env.observation_space)
+        self.action_space = _convert_space(env.action_space)
+        self.render_mode = getattr(env, "render_mode", None)
+        self._env = env
+
+    def render(self) -> Any:
+        return self._env.render()
+
+    def close(self) -> None:
+        if hasattr(self._env, "close"):
+            self._env.close()
+
+
+class _EitherApi(gymnasium.Wrapper):
+    def __init__(self, env: gymnasium.Env, original: Any) -> None:
+        super().__init__(env)
+        self._original = original
+        parameters = inspect.signature(original.reset).parameters.values()
+        self._reset_takes_seed = any(
+            p.name == "seed" or p.kind is p.VAR_KEYWORD for p in parameters
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        arguments: dict[str, Any] = {} if options is None else {"options": options}
+        if seed is not None and self._reset_takes_seed:
+            arguments["seed"] = seed
+        elif seed is not None and callable(getattr(self._original, "seed", None)):
+            self._original.seed(seed)
+        elif seed is not None:
+            gymnasium.Env.reset(self.unwrapped, seed=seed)  # seeds `np_random`
+        result = self._original.reset(**arguments)
+        return result if self._includes_info(result) else (result, {})
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        result = self._original.step(action)
+        if len(result) != 4:
+            return result
+        observation, reward, done, info = result
+        info = info or {}
+        truncated = bool(done and info.get("TimeLimit.truncated"))
+        return observation, reward, bool(done) and not truncated, truncated, info
+
+    def _includes_info(self, result: Any) -> bool:
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+            return False
+        # A Tuple observation that ends in a Dict looks just like (observation, info).
+        return not (
+            isinstance(self.observation_space, spaces.Tuple) and result in self.observation_space
+        )
+
+
+def _convert_space(space: Any) -> Any:
+    """Gym's spaces have the names and attributes of Gymnasium's. Others pass unchanged."""
+    if isinstance(space, spaces.Space):
+        return space
+    match type(space).__name__:
+        case "Box":
+            return spaces.Box(space.low, space.high, space.shape, space.dtype)
+        case "Discrete":
+            return spaces.Discrete(space.n, start=getattr(space, "start", 0))
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(space.nvec)
+        case "MultiBinary":
+            return spaces.MultiBinary(space.n)
+        case "Tuple":
+            return spaces.Tuple(map(_convert_space, space.spaces))
+        case "Dict":
+            return spaces.Dict({key: _convert_space(part) for key, part in space.spaces.items()})
+    raise TypeError(f"unsupported space {space!r}")

@@ -1,0 +1,35 @@
+"""Starting child processes safely from any script or notebook."""
+
+import contextlib
+import multiprocessing.resource_tracker
+import signal
+import sys
+import types
+from collections.abc import Iterator
+
+STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+
+
+@contextlib.contextmanager
+def spawning() -> Iterator[None]:
+    """Children spawned inside do not re-run the user's script, and start with signals held back.
+
+    So a script needs no `__main__` guard, and Ctrl-C cannot catch a child half started. Each
+    child must call `leave_to_parent`.
+    """
+    multiprocessing.resource_tracker.ensure_running()  # starting it later would lift the mask
+    script = sys.modules["__main__"]
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    sys.modules["__main__"] = types.ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def leave_to_parent(*signals: signal.Signals) -> None:
+    """A terminal or a scheduler signals every process; only the parent should act on it."""
+    for number in signals:
+        signal.signal(number, lambda *_: None)  # SIG_IGN would be inherited by a user's simulator
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

@@ -1,0 +1,14 @@
+# CartPole on a real cluster, in a few seconds:  python -m launcher --config examples/cartpole.yaml
+env:
+  id: CartPole-v1
+trainer:
+  algorithm: a3c
+  rollout_length: 20
+  learning_rate: {start: 2e-3, end: 0}
+cluster:
+  num_workers: 2
+  num_ps: 1
+  num_envs: 16
+run:
+  log_dir: runs/cartpole
+  max_env_steps: 500_000

@@ -1,0 +1,133 @@
+"""What runs inside a ps or worker process."""
+
+import contextlib
+import io
+import os
+import pickle
+import queue
+import sys
+import threading
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from logbook import Logger
+
+from a3c.runtime import start_tensorflow
+from envs.spawning import STOP_SIGNALS, leave_to_parent
+from launcher import ports
+from launcher.config import Address
+from launcher.logs import FILE_ONLY, logging_to
+from launcher.messages import Failure, Message, Order, Output
+from launcher.tasks import Task
+
+log = Logger(__name__)
+
+
+def main(
+    task: Task, spec: dict[str, list[str]], log_path: Path, log_level: str, pipe: Connection
+) -> None:
+    leave_to_parent(*STOP_SIGNALS)
+    channel = _PipeChannel(pipe)
+    # What native code has to say, such as why it crashed, belongs in the log and not on screen.
+    os.dup2(os.open(log_path, os.O_WRONLY | os.O_APPEND), 2)
+    sys.stdout = _Lines(channel)
+    with logging_to(log_path, task.name, log_level, channel.send):
+        try:
+            _run(task, spec, channel)
+        except BaseException as error:
+            channel.send(Failure.of(task.name, error))
+    sys.stdout.close()
+    os._exit(0)  # a started server cannot be shut down, and would hold up a normal exit
+
+
+def _run(task: Task, spec: dict[str, list[str]], channel: "_PipeChannel") -> None:
+    start_tensorflow(threads=task.threads, gpu=task.gpu)
+    server = _start_server(task, spec)
+    if task.job == "ps":
+        server.join()
+        return
+
+    from a3c.parameters.store import Placement
+    from launcher.worker import Worker
+
+    # Unpickled only now, since a user's class may import TensorFlow.
+    plan = pickle.loads(channel.pickled_plan())
+    placement = Placement(server.target, len(spec["ps"]), task.index)
+    Worker(plan, placement, channel, task.threads).run()
+
+
+def _start_server(task: Task, spec: dict[str, list[str]]) -> Any:
+    import tensorflow as tf
+
+    from a3c.parameters.sessions import session_config
+
+    # gRPC would send even loopback traffic through the user's HTTP proxy.
+    hosts = {Address.parse(address).host for addresses in spec.values() for address in addresses}
+    os.environ["no_grpc_proxy"] = ",".join(hosts)  # noqa: SIM112
+    config = session_config(task.threads)
+    server = tf.distribute.Server(spec, task.job, task.index, config=config, start=False)
+    address = spec[task.job][task.index]
+    try:
+        ports.close_to_other_hosts(Address.parse(address).port)
+    except OSError as error:
+        log.warning(
+            "The cluster's ports could not be closed to other hosts ({}). Whoever reaches them "
+            "can run code: use a firewall, or cluster.num_ps: 0",
+            error,
+        )
+    server.start()
+    log.notice("Serving on {} as process {}", address, os.getpid(), extra=FILE_ONLY)
+    return server
+
+
+class _PipeChannel:
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe = pipe
+        self._sending = threading.RLock()
+        self._orders = {order: threading.Event() for order in Order}
+        self._plans: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def pickled_plan(self) -> bytes:
+        return self._plans.get()
+
+    def send(self, message: Message) -> None:
+        with self._sending, contextlib.suppress(OSError):  # `_listen` deals with a lost launcher
+            self._pipe.send(message)
+
+    def should_stop(self) -> bool:
+        return self._orders[Order.STOP].is_set()
+
+    def wait_for_others(self) -> None:
+        self._orders[Order.OTHERS_STOPPED].wait()
+
+    def _listen(self) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            self._plans.put(self._pipe.recv_bytes())
+            while True:
+                self._orders[self._pipe.recv()].set()
+        os._exit(1)  # the launcher is gone, and nothing else would end this process
+
+
+class _Lines(io.TextIOBase):
+    """Sends what a user's code prints to the launcher, which owns the screen."""
+
+    encoding = "utf-8"
+
+    def __init__(self, channel: _PipeChannel) -> None:
+        self._channel = channel
+        self._unfinished = ""
+
+    def write(self, text: str) -> int:
+        *lines, self._unfinished = (self._unfinished + text).split("\n")
+        for line in lines:
+            self._channel.send(Output(line))
+        return len(text)
+
+    def fileno(self) -> int:
+        return 1
+
+    def close(self) -> None:
+        if self._unfinished:
+            self.write("\n")

@@ -1,0 +1,61 @@
+"""The command line: picks a command, and turns its errors into exit statuses."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+
+from launcher.commands import COMMANDS, train
+from launcher.shadowing import check_not_hidden
+
+_FAILED, _BAD_INPUT = 1, 2
+
+
+def main(argv: Sequence[str] | None = None, *, program: str = "python -m launcher") -> int:
+    parser = _build_parser(program)
+    arguments = parser.parse_args(argv)
+    if arguments.run is train.run and arguments.config is None:
+        parser.error("give --config FILE to train, or a command")
+    try:
+        check_not_hidden()
+    except ImportError as error:
+        return _report(error, _BAD_INPUT)
+    try:
+        return _run(arguments)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def console_script() -> int:
+    # The user's modules are found as with `python -m`, but cannot hide the installed packages.
+    sys.path.append("")
+    return main(program="a3c-lab")
+
+
+def _build_parser(program: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(program, description=train.__doc__, allow_abbrev=False)
+    train.add_arguments(parser)
+    parser.set_defaults(run=train.run)
+    subparsers = parser.add_subparsers(title="other commands", metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    return parser
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    from launcher import InputError, RunError
+
+    try:
+        arguments.run(arguments)
+    except InputError as error:
+        return _report(error, _BAD_INPUT)
+    except RunError as error:
+        return _report(error, _FAILED)
+    return 0
+
+
+def _report(error: Exception, status: int) -> int:
+    print(f"error: {error}", file=sys.stderr)
+    return status

@@ -1,0 +1,160 @@
+"""The schema of a config. Its `policy` and `trainer` sections are in `a3c.settings`."""
+
+import ipaddress
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from a3c import plugins
+from a3c.parameters.checkpoints import Retention
+from a3c.schedules import Budget
+from a3c.schema import Arguments, Count, NonNegativeInteger, Positive, Section
+from a3c.settings import PolicySettings, TrainerSettings
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        host, _, port = text.rpartition(":")
+        if not (host and port.isdecimal() and 0 < int(port) < 65536):
+            raise ValueError("should be host:port")
+        return cls(host.strip("[]"), int(port))
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+
+def _check_address(text: str) -> str:
+    if not Address.parse(text).is_loopback:
+        raise ValueError("should be on localhost or 127.0.0.1: a cluster runs on one machine")
+    return text
+
+
+def _check_env_id(value: Any) -> Any:
+    if callable(value):
+        return plugins.reference_to(value) or value
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("should be a Gymnasium id, module:Name, or a class")
+    return value.strip()
+
+
+def _as_text(value: Any) -> Any:
+    """YAML reads `tag: 2024` as a number."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value if isinstance(value, bool | list | dict | None) else str(value)
+
+
+def _check_path(text: str) -> Path:
+    if not text.strip() or "\0" in text:
+        raise ValueError("should be a path")
+    return Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
+
+
+def _check_tag(text: str) -> str:
+    if not all(character.isalnum() or character in "-_.+= " for character in text):
+        raise ValueError("should hold only letters, digits, spaces and - _ . + =")
+    return text
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+AbsolutePath = Annotated[Path, pydantic.PlainValidator(lambda v: _check_path(str(_as_text(v))))]
+Addresses = Annotated[list[Annotated[str, AfterValidator(_check_address)]], Field(min_length=1)]
+LogLevel = Literal["trace", "debug", "info", "notice", "warning", "error", "critical"]
+
+
+class EnvSettings(Section):
+    id: Annotated[Any, AfterValidator(_check_env_id)]
+    kwargs: Arguments = {}
+    vectorization: Literal["auto", "sync", "subprocess"] = "auto"
+
+    @property
+    def name(self) -> str:
+        return self.id if isinstance(self.id, str) else getattr(self.id, "__name__", "environment")
+
+
+class ClusterSpec(Section):
+    ps: Addresses
+    worker: Addresses
+
+    @pydantic.model_validator(mode="after")
+    def _check_distinct(self) -> Self:
+        ports = [Address.parse(address).port for address in self.ps + self.worker]
+        if len(set(ports)) < len(ports):
+            raise ValueError("each task needs a port of its own")
+        return self
+
+
+class ClusterSettings(Section):
+    num_workers: Count = 2
+    num_ps: NonNegativeInteger = 1
+    num_envs: Count = 16
+    spec: ClusterSpec | None = None
+    gpus: list[NonNegativeInteger] = []
+
+    @pydantic.model_validator(mode="after")
+    def _settle_counts(self) -> Self:
+        if self.spec:
+            self.__dict__.update(num_ps=len(self.spec.ps), num_workers=len(self.spec.worker))
+        elif self.num_ps == 0:  # so that this one setting turns any config into local mode
+            self.__dict__.update(num_workers=1)
+        return self
+
+
+class RunSettings(Section):
+    log_dir: AbsolutePath | None = None
+    tag: Annotated[Text, AfterValidator(_check_tag)] | None = None
+    max_env_steps: Count | None = 500_000
+    max_secs: Positive | None = None
+    save_secs: Positive | None = 600
+    save_steps: Count | None = None
+    keep_last: Count = 3
+    keep_every: Count | None = None
+    picture_secs: Positive | None = 60
+    log_level: Annotated[LogLevel, BeforeValidator(lambda level: str(level).lower())] = "notice"
+    seed: NonNegativeInteger | None = 0
+    initial_ckpt_dir: AbsolutePath | None = None
+    initial_ckpt_partial: bool = False
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _time_replaces_default_steps(cls, value: Any) -> Any:
+        if isinstance(value, dict) and value.get("max_secs") is not None:
+            return {"max_env_steps": None} | value
+        return value
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.max_env_steps, self.max_secs)
+
+    @property
+    def retention(self) -> Retention:
+        return Retention(self.keep_last, self.keep_every)
+
+
+class Config(Section):
+    env: EnvSettings
+    policy: PolicySettings = PolicySettings()
+    trainer: TrainerSettings = TrainerSettings()
+    cluster: ClusterSettings = ClusterSettings()
+    run: RunSettings = RunSettings()
+
+    @pydantic.model_validator(mode="after")
+    def _check_schedules_have_a_length(self) -> Self:
+        for name, schedule in self.trainer.schedules().items():
+            if schedule.end is not None and not schedule.steps and self.run.budget == Budget():
+                raise ValueError(f"trainer.{name} needs `steps`, since the run has no budget")
+        return self
+
+    def with_run(self, **changes: Any) -> Self:
+        return self.model_copy(update={"run": self.run.model_copy(update=changes)})

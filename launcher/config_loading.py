@@ -1,0 +1,99 @@
+"""From a file or a mapping, plus overrides, to a checked `Config`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from a3c import python_objects
+from a3c.errors import InputError
+from a3c.saved_run import SavedRun
+from launcher import environments
+from launcher.config import Config, EnvSettings
+from launcher.config_errors import explain
+from launcher.yaml_text import parse_yaml, read_yaml
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def load_config(
+    source: ConfigSource, overrides: Mapping[str, Any] | None = None, *, trust: bool = False
+) -> Config:
+    """Raises one `InputError` that lists everything wrong with the config."""
+    data = _copy(source) if isinstance(source, Mapping) else _read(Path(source).expanduser(), trust)
+    for key, value in (overrides or {}).items():
+        _assign(data, key, _copy(value))
+    data.setdefault("env", {})
+
+    problems = _environment_problems(data["env"])
+    try:
+        config = Config.model_validate(data)
+    except pydantic.ValidationError as error:
+        problems += explain(error, Config)
+    if len(problems) > 1:
+        raise InputError("\n  ".join([f"the config has {len(problems)} errors:", *problems]))
+    if problems:
+        raise InputError(problems[0])
+    return config
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`--set` arguments, whose values are YAML."""
+    overrides: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        key = key.strip()
+        if not (equals and all(key.split("."))):
+            raise InputError(f"--set {assignment}: should be KEY=VALUE, such as run.seed=1")
+        overrides.pop(key, None)  # the last one wins, over any given in between
+        overrides[key] = parse_yaml(text, f"--set {key}")
+    return overrides
+
+
+def _read(path: Path, trust: bool) -> dict[str, Any]:
+    data = read_yaml(path)
+    if not isinstance(data, dict):
+        what = "is empty" if data is None else "is not a mapping of sections"
+        raise InputError(f"{path} {what}. The smallest config is `env: {{id: CartPole-v1}}`")
+    run = SavedRun(path.parent)
+    if path.name == "config.yaml" and run.meta_path.is_file() and run.model_path.is_file():
+        # A run's own config resumes that run, wherever it has been moved to.
+        data = python_objects.from_plain(data, pickle_path=run.objects_path, trust=trust)
+        _assign(data, "run.log_dir", run.path)
+    data = _copy(data)
+    section = data.get("run")
+    if isinstance(section, dict) and isinstance(section.get("initial_ckpt_dir"), str):
+        section["initial_ckpt_dir"] = path.parent / Path(section["initial_ckpt_dir"]).expanduser()
+    return data
+
+
+def _copy(value: Any) -> Any:
+    """Copies mappings, so that neither the caller's nor an alias's twin is changed."""
+    if isinstance(value, Mapping):
+        return {key: _copy(item) for key, item in value.items()}
+    return value
+
+
+def _assign(data: dict[str, Any], dotted_key: str, value: Any) -> None:
+    *parents, last = dotted_key.split(".")
+    for name in parents:
+        if data.get(name) is None:
+            data[name] = {}
+        elif isinstance(data[name], int | float):  # a constant that is to become a schedule
+            data[name] = {"start": data[name]}
+        elif not isinstance(data[name], dict):
+            raise InputError(f"cannot set {dotted_key}: {name} has no keys")
+        data = data[name]
+    data[last] = value
+
+
+def _environment_problems(section: Any) -> list[str]:
+    try:
+        environments.find(EnvSettings(id=section["id"]))
+    except (pydantic.ValidationError, TypeError, KeyError):
+        return []  # the schema reports these
+    except InputError as error:
+        return [str(error)]
+    return []

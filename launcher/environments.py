@@ -1,0 +1,71 @@
+"""From a config's `env` section to environments, with errors in the config's terms."""
+
+import contextlib
+import warnings
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
+
+from a3c.errors import InputError, describe
+from a3c.spaces import check_spaces
+from envs.lookup import UnknownEnvironment, find_spec
+from envs.vector import make_vector_env
+from launcher.config import EnvSettings
+
+_SEED_RANGE = 2**29  # ALE takes 32-bit seeds
+
+
+def find(settings: EnvSettings) -> EnvSpec:
+    try:
+        return find_spec(settings.id)
+    except UnknownEnvironment as error:
+        raise InputError(f"env.id: {error}") from None
+    except Exception as error:
+        raise InputError(f"env.id: cannot import {settings.name}: {describe(error)}") from error
+
+
+def build(
+    settings: EnvSettings, num_envs: int, *, threads: int = 1, render: bool = False
+) -> VectorEnv:
+    spec = find(settings)
+    try:
+        return make_vector_env(
+            spec,
+            settings.kwargs,
+            num_envs,
+            vectorization=settings.vectorization,
+            threads=threads,
+            render=render,
+        )
+    except Exception as error:
+        raise InputError(f"env: cannot build {settings.name}: {describe(error)}") from error
+
+
+def probe_spaces(settings: EnvSettings) -> tuple[Space, Space]:
+    """Builds one environment, so that a bad one is refused before any process starts."""
+    if settings.vectorization == "subprocess":
+        settings = settings.model_copy(update={"vectorization": "sync"})
+    # The workers will give the same warnings again, into the log.
+    with warnings.catch_warnings(action="ignore"), contextlib.closing(build(settings, 1)) as env:
+        observation_space, action_space = env.single_observation_space, env.single_action_space
+    try:
+        check_spaces(observation_space, action_space)
+    except InputError as error:
+        raise InputError(f"{settings.name} has an {error}") from None
+    return observation_space, action_space
+
+
+def training_seed(seed: int | None, start_step: int, first_env: int) -> int:
+    """Seeds run on consecutively over all workers' environments, and change on resuming."""
+    return _draw(None if seed is None else [seed, start_step]) + first_env
+
+
+def evaluation_seed(seed: int) -> int:
+    """From a range that training never uses."""
+    return 2 * _SEED_RANGE + _draw([seed])
+
+
+def _draw(entropy: list[int] | None) -> int:
+    return int(np.random.default_rng(entropy).integers(_SEED_RANGE))

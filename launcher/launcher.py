@@ -1,0 +1,155 @@
+"""A run, from its config to its result."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from logbook import Logger
+
+from a3c.errors import InputError
+from a3c.parameters.checkpoints import latest_checkpoint, step_of
+from a3c.schedules import Counters
+from launcher import environments, resuming
+from launcher.cluster import Cluster
+from launcher.config import Config
+from launcher.config_loading import ConfigSource, load_config
+from launcher.local import run_locally
+from launcher.logs import logging_to
+from launcher.messages import Plan
+from launcher.monitor import Callback, Monitor
+from launcher.progress import Display, format_result
+from launcher.results import RunError, RunResult
+from launcher.run_directory import RunDirectory, new_log_dir
+from launcher.signals import Interruption
+from launcher.tasks import plan_tasks
+from launcher.test_mode import for_test_mode
+
+log = Logger(__name__)
+
+
+class Launcher:
+    """Trains the agent that a config describes, or resumes the run in its `run.log_dir`.
+
+    Args:
+        config: the path of a YAML file, or the same mapping.
+        overrides: values by dotted key, as `--set` gives them.
+        callbacks: each is called with every row of `metrics.jsonl`, about once a second. One that
+            returns True stops the run, which is then saved.
+        test_mode: a short Atari run on the config's cluster and trainer, in a directory of its own.
+        trust: allows unpickling when `config` is a run's own `config.yaml`.
+
+    Raises:
+        InputError: the config is wrong.
+    """
+
+    def __init__(
+        self,
+        config: ConfigSource,
+        *,
+        overrides: Mapping[str, Any] | None = None,
+        callbacks: Iterable[Callback] = (),
+        test_mode: bool = False,
+        trust: bool = False,
+    ) -> None:
+        self._config = load_config(config, overrides, trust=trust)
+        self._callbacks = list(callbacks)
+        self._test_mode = test_mode
+
+    def run(self) -> RunResult:
+        """Blocks until the run has ended and been saved, and leaves no process behind.
+
+        Ctrl-C and SIGTERM save first, and then raise KeyboardInterrupt and SystemExit.
+
+        Raises:
+            InputError: the environment, the directory or a checkpoint cannot be used.
+            RunError: a process failed.
+        """
+        config = for_test_mode(self._config) if self._test_mode else self._config
+        model = resuming.describe_model(config, *environments.probe_spaces(config.env))
+        directory = RunDirectory(config.run.log_dir or new_log_dir(config))
+        config = config.with_run(log_dir=directory.path)
+        with (
+            directory.claimed(),
+            Display(config.run.budget) as display,
+            logging_to(directory.log_path, "launcher", config.run.log_level, display.show),
+        ):
+            checkpoint = latest_checkpoint(directory.checkpoints)
+            if checkpoint is None:
+                warm_start = resuming.find_warm_start(config.run.initial_ckpt_dir)
+                directory.write_config(config, model)
+                return self._train(Plan(config, directory.path, None, warm_start), model, display)
+
+            resuming.check_same_model(directory, model)
+            if finished := _finished_result(config, directory, step_of(checkpoint)):
+                log.notice(
+                    "The run in {} has already finished, at step {:,}. To train it further, raise "
+                    "run.max_env_steps or run.max_secs",
+                    directory.path,
+                    finished.env_steps,
+                )
+                return finished
+            return self._train(Plan(config, directory.path, checkpoint, None), model, display)
+
+    def _train(self, plan: Plan, model: dict[str, Any], display: Display) -> RunResult:
+        config, directory = plan.config, RunDirectory(plan.run_dir)
+        tasks = plan_tasks(config.cluster)
+        start_step = step_of(plan.checkpoint) if plan.checkpoint else 0
+
+        def commit_to_run() -> None:
+            # Only once the checkpoint has opened: a failed resumption must change nothing.
+            directory.write_config(config, model)
+            directory.summary_path.unlink(missing_ok=True)
+
+        monitor = Monitor(
+            directory, display, self._callbacks, start_step=start_step, on_first_join=commit_to_run
+        )
+        log.notice(_announcement(plan))
+        local_error = None
+        with Interruption() as interruption:
+
+            def should_stop() -> bool:
+                return monitor.stop_requested or interruption.signal is not None
+
+            if config.cluster.num_ps:
+                Cluster(plan, tasks, monitor, should_stop).run()
+            else:
+                local_error = run_locally(plan, tasks[0], monitor, should_stop)
+
+            result = monitor.result(config.run.budget, interrupted=interruption.signal is not None)
+            if monitor.has_joined or plan.checkpoint is None:
+                directory.write_summary(result.summary())
+            if result.status != "failed":
+                log.notice("{}\nResults are in {}", format_result(result), directory.path)
+
+        interruption.deliver()
+        if failure := monitor.failure:
+            if failure.is_bad_input:
+                raise InputError(failure.cause) from local_error
+            raise RunError(
+                f"{failure.process} failed: {failure.cause}\nSee {directory.log_path} for more."
+            ) from local_error
+        if monitor.callback_error:
+            raise monitor.callback_error
+        return result
+
+
+def _announcement(plan: Plan) -> str:
+    cluster, name = plan.config.cluster, plan.config.env.name
+    action = f"Training {name}"
+    if plan.checkpoint:
+        action = f"Resuming {name} from step {step_of(plan.checkpoint):,}"
+    if not cluster.num_ps:
+        return f"{action} in this process, with {cluster.num_envs} environments"
+    workers = f"{cluster.num_workers} worker{'s' * (cluster.num_workers > 1)}"
+    return f"{action} on {cluster.num_ps} ps and {workers} of {cluster.num_envs} environments"
+
+
+def _finished_result(config: Config, directory: RunDirectory, step: int) -> RunResult | None:
+    """The earlier result, if the budget leaves nothing to train."""
+    summary = directory.read_summary()
+    result = RunResult(directory.path, "finished", step)
+    if summary.get("env_steps") == step:
+        known = result.summary().keys() - {"status", "profile"}
+        result = dataclasses.replace(result, **{k: summary[k] for k in known & summary.keys()})
+    counters = Counters(step, result.updates, result.training_secs)
+    return result if config.run.budget.is_spent(counters) else None

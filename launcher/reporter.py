@@ -1,0 +1,86 @@
+"""A worker's metrics, on their way to the launcher and to TensorBoard."""
+
+import time
+from collections import defaultdict
+from statistics import fmean
+
+from a3c.acting import ActionSelector
+from a3c.rollout import Episode, Rollout
+from a3c.stopwatch import Stopwatch
+from a3c.summaries import Summaries
+from a3c.trainer import Trainer
+from envs.camera import EpisodeCamera
+from launcher.messages import Channel, Report
+
+_REPORT_SECS = 1.0
+_HISTOGRAM_SECS = 120.0
+
+
+class Reporter:
+    def __init__(
+        self, trainer: Trainer, stopwatch: Stopwatch, summaries: Summaries, channel: Channel
+    ) -> None:
+        self._trainer = trainer
+        self._stopwatch = stopwatch
+        self._summaries = summaries
+        self._channel = channel
+        self._metrics: defaultdict[str, list[float]] = defaultdict(list)
+        self._episodes: list[Episode] = []
+        self._has_news = False
+        self._last: Report | None = None
+        self._selector: ActionSelector | None = None
+        self._camera: EpisodeCamera | None = None
+        self._histograms_due = float("inf")
+
+    def add_chief_duties(self, selector: ActionSelector, camera: EpisodeCamera | None) -> None:
+        """The model, its histograms and the pictures need writing only once for a cluster."""
+        self._selector, self._camera, self._histograms_due = selector, camera, 0.0
+
+    def record(self, rollout: Rollout, updates: list[dict[str, float]]) -> None:
+        self._episodes += rollout.episodes
+        for metrics in updates:
+            for name, value in metrics.items():
+                self._metrics[name].append(value)
+        self._has_news = True
+        if self._last is None or abs(time.time() - self._last.time) >= _REPORT_SECS:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._has_news:
+            return
+        phase_secs = self._stopwatch.take()
+        report = Report(
+            time.time(),
+            self._trainer.counters,
+            {name: fmean(values) for name, values in self._metrics.items()},
+            self._episodes,
+            phase_secs if self._last else {},  # the first rollout's time is mostly compilation
+        )
+        self._channel.send(report)
+        self._write_scalars(report)
+        self._write_occasional(report)
+        self._metrics.clear()
+        self._episodes, self._has_news, self._last = [], False, report
+
+    def _write_scalars(self, report: Report) -> None:
+        step = report.counters.global_step
+        self._summaries.scalars(step, "train", report.metrics)
+        if report.episodes:
+            score = fmean(episode.score for episode in report.episodes)
+            length = fmean(episode.length for episode in report.episodes)
+            self._summaries.scalars(step, "episode", {"return": score, "length": length})
+        if self._last and (total := sum(report.phase_secs.values())):
+            shares = {phase: seconds / total for phase, seconds in report.phase_secs.items()}
+            self._summaries.scalars(step, "time_share", shares)
+            speed = (step - self._last.counters.global_step) / total
+            self._summaries.scalars(step, "cluster", {"steps_per_second": speed})
+
+    def _write_occasional(self, report: Report) -> None:
+        step, weights = report.counters.global_step, self._trainer.weights
+        if self._selector and self._last is None:
+            self._summaries.model(weights, self._selector.step.graph())
+        if report.time >= self._histograms_due:
+            self._summaries.histograms(step, weights)
+            self._histograms_due = report.time + _HISTOGRAM_SECS
+        if self._camera and (frames := self._camera.take()):
+            self._summaries.filmstrip(step, frames)

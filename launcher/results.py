@@ -1,0 +1,27 @@
+"""How a run ends."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+Status = Literal["finished", "stopped", "interrupted", "failed"]
+
+
+class RunError(RuntimeError):
+    """A process of the run failed. The message gives the cause, and train.log the traceback."""
+
+
+@dataclass(frozen=True)
+class RunResult:
+    run_dir: Path
+    status: Status  # finished: the budget is spent; stopped: by a callback
+    env_steps: int
+    updates: int = 0
+    training_secs: float = 0.0
+    steps_per_second: float | None = None  # of this launch, start-up excluded
+    episode_return: float | None = None  # the mean of the last 100 episodes
+    profile: dict[str, float] = field(default_factory=dict)  # workers' seconds, by phase
+
+    def summary(self) -> dict[str, Any]:
+        """The content of `summary.json`."""
+        return {name: value for name, value in vars(self).items() if name != "run_dir"}

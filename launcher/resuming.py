@@ -1,0 +1,61 @@
+"""Where a run starts from: its own last checkpoint, another run's weights, or nothing."""
+
+import reprlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from gymnasium import Space
+
+from a3c import python_objects, spaces
+from a3c.errors import InputError
+from a3c.parameters.checkpoints import latest_checkpoint
+from a3c.saved_run import SavedRun
+from launcher.config import Config
+
+_UNSET = "unset"
+
+
+def describe_model(config: Config, observation_space: Space, action_space: Space) -> dict[str, Any]:
+    """What a checkpoint's weights mean: enough to rebuild the agent, and to refuse another."""
+    plain = python_objects.to_plain(config.as_data(), {})
+    return {
+        "env": plain["env"],
+        "policy": plain["policy"],
+        "trainer": {key: plain["trainer"][key] for key in ("algorithm", "optimizer")},
+        "observation_space": spaces.to_data(observation_space),
+        "action_space": spaces.to_data(action_space),
+    }
+
+
+def check_same_model(run: SavedRun, model: dict[str, Any]) -> None:
+    changes = [
+        f"{key} was {reprlib.repr(old)} and is now {reprlib.repr(new)}"
+        for key, old, new in _differences(run.read_model(), model)
+        if key != "env.vectorization"
+    ]
+    in_config = [line for line in changes if not line.startswith(("observation_", "action_"))]
+    if changes:
+        raise InputError(
+            f"cannot resume {run.path}: {'; '.join(in_config or changes)}. Set a new run.log_dir, "
+            "with run.initial_ckpt_dir if you want to start from these weights"
+        )
+
+
+def find_warm_start(directory: Path | None) -> Path | None:
+    """`directory` is a run directory, or its `checkpoints/` or `best/`."""
+    if directory is None:
+        return None
+    try:
+        return latest_checkpoint(directory) or SavedRun(directory).checkpoint()
+    except (InputError, OSError) as error:
+        raise InputError(f"run.initial_ckpt_dir: {error}") from None
+
+
+def _differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            inner = f"{key}.{name}" if key else name
+            yield from _differences(old.get(name, _UNSET), new.get(name, _UNSET), inner)
+    elif old != new and repr(old) != repr(new):  # NaN differs from itself
+        yield key, old, new

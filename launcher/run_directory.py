@@ -1,0 +1,162 @@
+"""Writing a run directory."""
+
+import contextlib
+import fcntl
+import importlib.metadata
+import itertools
+import json
+import math
+import platform
+import re
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from a3c import python_objects
+from a3c.errors import InputError
+from a3c.saved_run import FORMAT_VERSION, SavedRun
+from launcher.config import Config
+from launcher.yaml_text import format_yaml
+
+_PACKAGES = ("a3c-lab", "tensorflow", "keras", "gymnasium", "ale-py", "numpy")
+
+
+def new_log_dir(config: Config) -> Path:
+    """Makes `runs/<env>/<time>-<tag>`, with a number after it if that is taken."""
+    env = re.sub(r"[^\w.-]+", "-", config.env.name.rpartition(":")[2])
+    name = "-".join(filter(None, [time.strftime("%Y%m%d-%H%M%S"), config.run.tag]))
+    for attempt in itertools.count(1):
+        path = Path("runs", env, name if attempt == 1 else f"{name}-{attempt}").absolute()
+        with _unwritable_as_input_error(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                path.mkdir()
+                break
+    return path
+
+
+class RunDirectory(SavedRun):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.config_path = self.path / "config.yaml"
+        self.log_path = self.path / "train.log"
+        self.metrics_path = self.path / "metrics.jsonl"
+        self.processes_path = self.path / "processes.json"
+        self.summary_path = self.path / "summary.json"
+
+    def worker_path(self, task: int) -> Path:
+        return self.path / f"worker_{task}"
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Holds the directory against other launchers. The lock goes when this process does."""
+        with _unwritable_as_input_error(self.path):
+            self._refuse_if_foreign()
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = (self.path / ".lock").open("a")
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(
+                    f"{self.path} is in use by another launcher. Stop it, or set another run.log_dir"
+                ) from None
+            with _unwritable_as_input_error(self.path):
+                if self.meta_path.exists():
+                    self.check_format()
+                else:
+                    _write_json(self.meta_path, _provenance())
+                self.write_processes([])
+            try:
+                yield
+            finally:
+                self.processes_path.unlink(missing_ok=True)
+
+    def write_config(self, config: Config, model: Mapping[str, Any]) -> None:
+        objects: dict[str, Any] = {}
+        plain = python_objects.to_plain(config.as_data(), objects)
+        if objects:
+            _write(self.objects_path, pickled(objects))
+        _write(self.model_path, format_yaml(model).encode())
+        _write(self.config_path, format_yaml(plain).encode())
+
+    def write_processes(self, processes: list[dict[str, Any]]) -> None:
+        _write_json(self.processes_path, processes)
+
+    def append_metrics(self, row: Mapping[str, Any]) -> None:
+        with self.metrics_path.open("ab+") as file:
+            if file.tell():
+                file.seek(-1, 2)
+                if file.read(1) != b"\n":  # a line torn by a crash must not spoil the next
+                    file.write(b"\n")
+            file.write(json.dumps(_finite(row)).encode() + b"\n")
+
+    def write_summary(self, summary: Mapping[str, Any]) -> None:
+        _write_json(self.summary_path, _finite(summary))
+
+    def read_summary(self) -> dict[str, Any]:
+        """Empty if the last launcher left none."""
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            return dict(json.loads(self.summary_path.read_bytes()))
+        return {}
+
+    def _refuse_if_foreign(self) -> None:
+        if self.meta_path.exists():
+            return
+        for path in (self.config_path, self.model_path, self.summary_path, self.checkpoints):
+            if path.exists():
+                raise InputError(
+                    f"{self.path} holds {path.name} but no meta.json, so it is not a run "
+                    "directory. Set another run.log_dir"
+                )
+
+
+def pickled(value: Any) -> bytes:
+    try:
+        return cloudpickle.dumps(value)
+    except Exception as error:
+        raise InputError(f"the config holds something that cannot be pickled: {error}") from error
+
+
+@contextlib.contextmanager
+def _unwritable_as_input_error(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(f"cannot write to the run directory {path}: {reason}") from None
+
+
+def _provenance() -> dict[str, Any]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    commit = None
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "rev-parse", "--verify", "HEAD"]
+        commit = subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True).strip()
+    return {"format_version": FORMAT_VERSION, "versions": versions, "git_commit": commit}
+
+
+def _finite(row: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON has no NaN."""
+    return {
+        key: None if isinstance(value, float) and not math.isfinite(value) else value
+        for key, value in row.items()
+    }
+
+
+def _write_json(path: Path, data: Any) -> None:
+    _write(path, json.dumps(data, indent=2).encode() + b"\n")
+
+
+def _write(path: Path, content: bytes) -> None:
+    """A reader sees the old file or the new, never a part."""
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_bytes(content)
+    draft.replace(path)

@@ -1,0 +1,18 @@
+"""`envs` and `launcher` are common names, and a user's own folder may hide ours."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+
+def check_not_hidden() -> None:
+    ours = Path(__file__).resolve().parents[1]
+    for name in ("a3c", "envs"):
+        spec = find_spec(name)
+        if spec is None:
+            continue
+        found = Path(next(iter(spec.submodule_search_locations or ()), spec.origin or ""))
+        if found.resolve() != ours / name:
+            raise ImportError(
+                f"{found} hides a3c-lab's own `{name}` package. Rename it, work from another "
+                "directory, or use the `a3c-lab` command, which prefers the installed package"
+            )

@@ -1,0 +1,40 @@
+"""Ctrl-C and SIGTERM, held back until the run is saved."""
+
+import signal
+import threading
+import time
+from typing import Any, Self
+
+from envs.spawning import STOP_SIGNALS
+
+
+class Interruption:
+    """The first signal asks the run to stop. A second Ctrl-C does not wait for it."""
+
+    def __init__(self) -> None:
+        self.signal: int | None = None
+        self._first_at = 0.0
+        self._previous: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            self._previous = {n: signal.signal(n, self._receive) for n in STOP_SIGNALS}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def deliver(self) -> None:
+        """Passes the signal on, so that a loop over runs ends too."""
+        if self.signal == signal.SIGINT:
+            raise KeyboardInterrupt
+        if self.signal is not None:
+            raise SystemExit(128 + self.signal)
+
+    def _receive(self, number: int, _frame: object) -> None:
+        if self.signal is None:
+            self.signal, self._first_at = number, time.monotonic()
+        # Wrappers such as `make` and `timeout` forward a signal that the terminal also sent.
+        elif number == signal.SIGINT and time.monotonic() - self._first_at > 0.5:
+            raise KeyboardInterrupt

@@ -1,0 +1,28 @@
+"""`--test-mode`: the config's cluster and trainer on a short, known workload."""
+
+import time
+from pathlib import Path
+
+from a3c.settings import PolicySettings
+from envs.atari import is_atari
+from launcher import environments
+from launcher.config import Config, EnvSettings, RunSettings
+
+_STEPS = 5_000
+_PONG = EnvSettings(id="ALE/Pong-v5", kwargs={"img_height": 42, "img_width": 42})
+
+
+def for_test_mode(config: Config) -> Config:
+    real = config.run
+    beside = real.log_dir.with_name(f"{real.log_dir.name}-test-mode") if real.log_dir else None
+    run = RunSettings(
+        log_dir=(beside or Path("runs/test-mode")) / time.strftime("%Y%m%d-%H%M%S"),
+        max_env_steps=min(_STEPS, real.max_env_steps or _STEPS),
+        max_secs=real.max_secs,
+        log_level=real.log_level,
+        seed=real.seed,
+    )
+    if is_atari(environments.find(config.env)):
+        return config.model_copy(update={"run": run})
+    policy = PolicySettings(core=config.policy.core, core_size=config.policy.core_size)
+    return config.model_copy(update={"env": _PONG, "policy": policy, "run": run})

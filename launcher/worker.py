@@ -1,0 +1,140 @@
+"""The one training loop: get a rollout, learn from it, report."""
+
+import contextlib
+
+import keras
+import numpy as np
+from logbook import Logger
+
+from a3c import initialization
+from a3c.acting import ActionSelector
+from a3c.algorithms.base import build_algorithm
+from a3c.errors import InputError
+from a3c.networks.policy import build_policy
+from a3c.parameters.checkpoints import step_of
+from a3c.parameters.reader import ShapeMismatch
+from a3c.parameters.store import Placement
+from a3c.runner import Runner
+from a3c.stopwatch import Stopwatch
+from a3c.summaries import Summaries
+from a3c.trainer import Trainer
+from envs.camera import EpisodeCamera
+from launcher import environments
+from launcher.checkpointer import Checkpointer
+from launcher.messages import Channel, Joined, Plan, Stopped
+from launcher.reporter import Reporter
+from launcher.run_directory import RunDirectory
+
+log = Logger(__name__)
+
+
+class Worker:
+    """Worker 0 is the chief, which also initialises or restores the model, and saves it."""
+
+    def __init__(self, plan: Plan, placement: Placement, channel: Channel, threads: int) -> None:
+        self._plan = plan
+        self._config = plan.config
+        self._placement = placement
+        self._channel = channel
+        self._threads = threads
+        self._is_chief = placement.task == 0
+        self._directory = RunDirectory(plan.run_dir)
+        self._stopwatch = Stopwatch()
+        self._camera: EpisodeCamera | None = None
+
+    def run(self) -> None:
+        with contextlib.ExitStack() as cleanup:
+            self._build(cleanup)
+            self._join()
+            summaries = Summaries(self._directory.worker_path(self._placement.task))
+            cleanup.callback(summaries.close)
+            reporter = Reporter(self._trainer, self._stopwatch, summaries, self._channel)
+            if self._is_chief:
+                reporter.add_chief_duties(self._selector, self._camera)
+                self._train_as_chief(reporter)
+            else:
+                self._train(reporter, None)
+
+    def _build(self, cleanup: contextlib.ExitStack) -> None:
+        config, task = self._config, self._placement.task
+        start_step = step_of(self._plan.checkpoint) if self._plan.checkpoint else 0
+        num_envs = config.cluster.num_envs
+        seed = environments.training_seed(config.run.seed, start_step, task * num_envs)
+        keras.utils.set_random_seed(seed)  # also Python's and NumPy's, for environments using them
+
+        picture_secs = config.run.picture_secs if self._is_chief else None
+        env = environments.build(
+            config.env, num_envs, threads=self._threads, render=bool(picture_secs)
+        )
+        cleanup.callback(env.close)
+        if picture_secs:
+            env = self._camera = EpisodeCamera(env, picture_secs)
+
+        self._policy = build_policy(
+            env.single_observation_space, env.single_action_space, config.policy
+        )
+        self._selector = ActionSelector(self._policy, seed=seed, compilation=config.trainer.compile)
+        self._source = Runner(
+            env,
+            self._selector,
+            length=config.trainer.rollout_length,
+            seed=seed,
+            stopwatch=self._stopwatch,
+            should_stop=self._channel.should_stop,
+        )
+        algorithm = build_algorithm(self._policy, config.trainer)
+        self._trainer = Trainer(algorithm, config.run.budget, self._placement, self._stopwatch)
+        cleanup.callback(self._trainer.store.close)
+
+    def _join(self) -> None:
+        store = self._trainer.store
+        if self._is_chief:
+            try:
+                store.lead(self._plan.checkpoint, self._initial_weights)
+            except ShapeMismatch as error:
+                raise InputError(f"{error}. Set a new run.log_dir") from None
+            count = sum(
+                int(np.prod(v.shape)) for v in self._trainer.weights.values() if v.trainable
+            )
+            log.notice("The model has {:,} parameters", count)
+        else:
+            store.join()
+        self._trainer.begin()
+        step = self._trainer.counters.global_step
+        log.info("Training {} environments from step {:,}", self._config.cluster.num_envs, step)
+        self._channel.send(Joined(self._trainer.counters))
+
+    def _initial_weights(self) -> dict[str, np.ndarray]:
+        if self._policy.needs_calibration:
+            initialization.calibrate(self._policy, self._source)
+        if self._plan.warm_start:
+            partial = self._config.run.initial_ckpt_partial
+            initialization.warm_start(self._policy, self._plan.warm_start, partial=partial)
+        return {name: variable.numpy() for name, variable in self._trainer.weights.items()}
+
+    def _train_as_chief(self, reporter: Reporter) -> None:
+        checkpointer = Checkpointer(
+            self._trainer, self._directory.checkpoints, self._config.run, self._channel
+        )
+        try:
+            self._train(reporter, checkpointer)
+        except Exception:
+            with contextlib.suppress(Exception):  # the first error is the one to tell
+                checkpointer.save_last()
+            raise
+        checkpointer.save_last()
+
+    def _train(self, reporter: Reporter, checkpointer: Checkpointer | None) -> None:
+        trainer, budget = self._trainer, self._config.run.budget
+        try:
+            while not budget.is_spent(trainer.counters):
+                rollout = self._source.next_rollout(trainer.counters.updates)
+                if rollout is None:
+                    break
+                reporter.record(rollout, trainer.train(rollout))
+                if checkpointer:
+                    checkpointer.save_if_due()
+                self._stopwatch.lap("bookkeeping")
+            reporter.flush()
+        finally:
+            self._channel.send(Stopped())

@@ -1,0 +1,125 @@
+"""YAML as people type it, within limits on its size."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from a3c.errors import InputError
+
+MAX_BYTES = 256 * 1024
+_MAX_DEPTH = 50
+
+_INT, _FLOAT, _MERGE = (f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "merge"))
+# YAML 1.1 would read 7e-4 as text, 010 as eight and 09:30 as 570.
+_NUMBERS = {
+    _INT: re.compile(r"[-+]?([0-9][0-9_]*|0x[0-9a-fA-F]+)$"),
+    _FLOAT: re.compile(
+        r"[-+]?([0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)([eE][-+]?[0-9]+)?$"
+        r"|[-+]?\.(inf|Inf|INF)$|\.(nan|NaN|NAN)$"
+    ),
+}
+
+
+class _Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [resolver for resolver in resolvers if resolver[0] not in _NUMBERS]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def fetch_flow_collection_start(self, token_class: Any) -> None:
+        if self.flow_level > _MAX_DEPTH:  # the scanner's time grows with the square of the depth
+            raise RecursionError
+        super().fetch_flow_collection_start(token_class)
+
+    def construct_decimal(self, node: yaml.ScalarNode) -> int:
+        digits = node.value.replace("_", "")
+        return int(digits, 16 if "x" in digits else 10)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes any text that either YAML 1.1 or `_Loader` would read as a number."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Loader.add_constructor(_INT, _Loader.construct_decimal)
+for _tag, _pattern in _NUMBERS.items():
+    _Loader.add_implicit_resolver(_tag, _pattern, list("-+.0123456789"))
+    _Dumper.add_implicit_resolver(_tag, _pattern, list("-+.0123456789"))
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    return parse_yaml(content, str(path))
+
+
+def parse_yaml(content: bytes | str, source: str) -> Any:
+    """Bytes may be UTF-8, or UTF-16 with a byte-order mark."""
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{source} is larger than the limit of {MAX_BYTES // 1024} KiB")
+    try:
+        loader = _Loader(content)
+        root = loader.get_single_node()
+        if root is None:
+            return None
+        _check_tree(root, source)
+        return loader.construct_document(root)
+    except InputError:
+        raise
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{source} is not UTF-8 text (at byte {error.position})") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        if "'\\t'" in problem:
+            problem = "YAML allows no tabs here; use spaces"
+        raise InputError(f"{source}{line}: {problem}") from None
+    except RecursionError:
+        raise InputError(f"{source} is nested too deeply, or an alias contains itself") from None
+    except (ValueError, LookupError, AttributeError) as error:  # such as the date 2024-02-31
+        raise InputError(f"{source} has a value that cannot be read: {error}") from None
+
+
+def format_yaml(data: Any) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def _check_tree(root: yaml.Node, source: str) -> None:
+    """Refuses duplicate keys, and measures what aliases expand to without expanding them."""
+    sizes: dict[yaml.Node, int] = {}
+
+    def expanded_size(node: yaml.Node, depth: int) -> int:
+        if depth > _MAX_DEPTH:
+            raise RecursionError
+        if isinstance(node, yaml.ScalarNode):
+            return len(node.value) + 1
+        if node not in sizes:
+            children = node.value
+            if isinstance(node, yaml.MappingNode):
+                _check_unique_keys(node, source)
+                children = [child for pair in node.value for child in pair]
+            sizes[node] = 1 + sum(expanded_size(child, depth + 1) for child in children)
+        return sizes[node]
+
+    if expanded_size(root, 0) > MAX_BYTES:
+        raise InputError(f"{source}: its aliases expand past the limit of {MAX_BYTES // 1024} KiB")
+
+
+def _check_unique_keys(mapping: yaml.MappingNode, source: str) -> None:
+    lines: dict[tuple[str, str], int] = {}
+    for key, _ in mapping.value:
+        if not isinstance(key, yaml.ScalarNode) or key.tag == _MERGE:
+            continue
+        line = key.start_mark.line + 1
+        if first := lines.get((key.tag, key.value)):
+            raise InputError(
+                f"{source}, line {line}: duplicate key {key.value}, first given on line {first}"
+            )
+        lines[key.tag, key.value] = line
