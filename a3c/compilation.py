@@ -9,6 +9,8 @@ import tensorflow as tf
 from a3c.settings import Compilation
 from a3c.spaces import Nest
 
+_FlatCall = Callable[[list[np.ndarray]], list[tf.Tensor]]
+
 
 def choose_compilation(requested: Compilation, weights: Iterable[Any]) -> Compilation:
     """On a CPU, XLA suits dense networks, but its convolutions are slower than oneDNN's."""
@@ -17,38 +19,33 @@ def choose_compilation(requested: Compilation, weights: Iterable[Any]) -> Compil
 
 
 class Compiled:
-    """A function from nests of arrays to a flat sequence of arrays, traced once for each shape.
+    """A function from nests of arrays to a flat list of read-only arrays, traced for each shape.
 
     None passes through as an argument. With "auto", what XLA cannot compile runs as a graph.
     """
 
     def __init__(self, function: Callable[..., Iterable[tf.Tensor]], mode: Compilation) -> None:
+        self.graph: tf.Graph | None = None  # the newest trace, for TensorBoard
         self._function = function
         self._mode = mode
-        self._traces: dict[tuple[Any, ...], Callable[..., list[tf.Tensor]]] = {}
+        self._traces: dict[tuple[Any, ...], _FlatCall] = {}
 
     def __call__(self, *arguments: Nest) -> list[np.ndarray]:
         leaves = tf.nest.flatten(arguments)
-        shapes = tuple([None if leaf is None else np.shape(leaf) for leaf in leaves])
-        tensors = [tf.constant(leaf) for leaf in leaves if leaf is not None]
-        if shapes in self._traces:
-            return [output.numpy() for output in self._traces[shapes](*tensors)]
+        arrays = [np.asarray(leaf) for leaf in leaves if leaf is not None]
+        signature = (*[leaf is None for leaf in leaves], *[(a.shape, a.dtype) for a in arrays])
+        is_new = signature not in self._traces
         try:
-            trace = self._trace(arguments, tensors)
-            outputs = trace(*tensors)
+            if is_new:
+                self._traces[signature] = self._trace(arguments, arrays)
+            return [np.asarray(output) for output in self._traces[signature](arrays)]
         except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
-            if self._mode != "auto":
+            if not (is_new and self._mode == "auto"):
                 raise
-            self._mode = "graph"
-            return self(*arguments)
-        self._traces[shapes] = trace
-        return [output.numpy() for output in outputs]
+        self._mode, self._traces = "graph", {}
+        return self(*arguments)
 
-    def graph(self) -> tf.Graph | None:
-        """The first trace, for TensorBoard."""
-        return getattr(next(iter(self._traces.values()), None), "graph", None)
-
-    def _trace(self, arguments: Nest, tensors: list[tf.Tensor]) -> Callable[..., list[tf.Tensor]]:
+    def _trace(self, arguments: Nest, arrays: list[np.ndarray]) -> _FlatCall:
         given = tf.nest.map_structure(lambda leaf: leaf is not None, arguments)
 
         def flat_function(*flat: tf.Tensor) -> list[tf.Tensor]:
@@ -57,7 +54,24 @@ class Compiled:
             return list(self._function(*nested))
 
         if self._mode == "eager":
-            return flat_function
-        use_xla = self._mode != "graph"
-        function = tf.function(flat_function, jit_compile=use_xla, autograph=False)
-        return function.get_concrete_function(*tensors)
+            return lambda arrays: flat_function(*map(tf.constant, arrays))
+
+        # Handing each op to a thread pool costs more than most of them take.
+        executor = "" if tf.config.get_visible_devices("GPU") else "SINGLE_THREADED_EXECUTOR"
+        with tf.experimental.function_executor_type(executor):
+            inner = tf.function(flat_function, jit_compile=self._mode != "graph", autograph=False)
+            self.graph = inner.get_concrete_function(*arrays).graph
+            # XLA compiles a function where it is called, so the call needs a graph of its own.
+            outer = tf.function(lambda *flat: inner(*flat), autograph=False)
+            concrete = outer.get_concrete_function(*arrays)
+        captured = concrete.captured_inputs
+        types = [output.dtype for output in concrete.outputs]
+
+        def call(arrays: list[np.ndarray]) -> list[tf.Tensor]:
+            # Calling `concrete` would spend 200 microseconds on binding its arguments.
+            outputs = tf.raw_ops.StatefulPartitionedCall(
+                args=arrays + captured, Tout=types, f=concrete, executor_type=executor
+            )
+            return outputs or []
+
+        return call

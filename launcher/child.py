@@ -28,6 +28,8 @@ def main(
     task: Task, spec: dict[str, list[str]], log_path: Path, log_level: str, pipe: Connection
 ) -> None:
     leave_to_parent(*STOP_SIGNALS)
+    if task.cores:
+        os.sched_setaffinity(0, task.cores)
     channel = _PipeChannel(pipe)
     # What native code has to say, such as why it crashed, belongs in the log and not on screen.
     os.dup2(os.open(log_path, os.O_WRONLY | os.O_APPEND), 2)

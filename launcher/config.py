@@ -101,6 +101,7 @@ class ClusterSettings(Section):
     num_envs: Count = 16
     spec: ClusterSpec | None = None
     gpus: list[NonNegativeInteger] = []
+    pin_cores: bool = True
 
     @pydantic.model_validator(mode="after")
     def _settle_counts(self) -> Self:

@@ -78,7 +78,7 @@ class Reporter:
     def _write_occasional(self, report: Report) -> None:
         step, weights = report.counters.global_step, self._trainer.weights
         if self._selector and self._last is None:
-            self._summaries.model(weights, self._selector.step.graph())
+            self._summaries.model(weights, self._selector.step.graph)
         if report.time >= self._histograms_due:
             self._summaries.histograms(step, weights)
             self._histograms_due = report.time + _HISTOGRAM_SECS

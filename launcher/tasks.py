@@ -16,6 +16,7 @@ class Task:
     address: str | None  # None in local mode
     threads: int
     gpu: int | None = None
+    cores: tuple[int, ...] = ()  # to be pinned to, if any
 
     @property
     def name(self) -> str:
@@ -47,10 +48,21 @@ def plan_tasks(cluster: ClusterSettings) -> list[Task]:
     gpus = cluster.gpus or [None]
     servers = [Task("ps", i, a, threads) for i, a in enumerate(addresses[: cluster.num_ps])]
     workers = [
-        Task("worker", index, address, threads, gpus[index % len(gpus)])
+        Task("worker", index, address, threads, gpus[index % len(gpus)], _own_cores(cluster, index))
         for index, address in enumerate(addresses[cluster.num_ps :])
     ]
     return servers + workers
+
+
+def _own_cores(cluster: ClusterSettings, worker: int) -> tuple[int, ...]:
+    """A worker's threads take turns, and waking one on another core costs more than its work."""
+    if not (cluster.pin_cores and hasattr(os, "sched_getaffinity")):
+        return ()
+    cores = sorted(os.sched_getaffinity(0))
+    share, spare = divmod(len(cores), cluster.num_workers)
+    if spare > len(cores) // 4:  # too many would be left idle
+        return ()
+    return tuple(cores[worker * share : (worker + 1) * share])
 
 
 def usable_cores() -> int:
