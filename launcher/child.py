@@ -9,22 +9,15 @@ import sys
 import threading
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
-
-from logbook import Logger
 
 from a3c.runtime import start_tensorflow
 from envs.spawning import STOP_SIGNALS, leave_to_parent
-from launcher import ports
-from launcher.config import Address
-from launcher.logs import FILE_ONLY, logging_to
+from launcher.logs import logging_to
 from launcher.messages import Failure, Message, Order, Output
 from launcher.tasks import Task
 
-log = Logger(__name__)
 
-
-def main(
+def run_task(
     task: Task, spec: dict[str, list[str]], log_path: Path, log_level: str, pipe: Connection
 ) -> None:
     leave_to_parent(*STOP_SIGNALS)
@@ -45,7 +38,9 @@ def main(
 
 def _run(task: Task, spec: dict[str, list[str]], channel: "_PipeChannel") -> None:
     start_tensorflow(threads=task.threads, gpu=task.gpu)
-    server = _start_server(task, spec)
+    from launcher.servers import start_server
+
+    server = start_server(task, spec)
     if task.job == "ps":
         server.join()
         return
@@ -57,30 +52,6 @@ def _run(task: Task, spec: dict[str, list[str]], channel: "_PipeChannel") -> Non
     plan = pickle.loads(channel.pickled_plan())
     placement = Placement(server.target, len(spec["ps"]), task.index)
     Worker(plan, placement, channel, task.threads).run()
-
-
-def _start_server(task: Task, spec: dict[str, list[str]]) -> Any:
-    import tensorflow as tf
-
-    from a3c.parameters.sessions import session_config
-
-    # gRPC would send even loopback traffic through the user's HTTP proxy.
-    hosts = {Address.parse(address).host for addresses in spec.values() for address in addresses}
-    os.environ["no_grpc_proxy"] = ",".join(hosts)  # noqa: SIM112
-    config = session_config(task.threads)
-    server = tf.distribute.Server(spec, task.job, task.index, config=config, start=False)
-    address = spec[task.job][task.index]
-    try:
-        ports.close_to_other_hosts(Address.parse(address).port)
-    except OSError as error:
-        log.warning(
-            "The cluster's ports could not be closed to other hosts ({}). Whoever reaches them "
-            "can run code: use a firewall, or cluster.num_ps: 0",
-            error,
-        )
-    server.start()
-    log.notice("Serving on {} as process {}", address, os.getpid(), extra=FILE_ONLY)
-    return server
 
 
 class _PipeChannel:

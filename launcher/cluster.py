@@ -12,7 +12,7 @@ from multiprocessing.process import BaseProcess
 from logbook import Logger
 
 from envs.spawning import spawning
-from launcher import child
+from launcher.child import run_task
 from launcher.messages import Failure, Joined, Order, Plan, Stopped
 from launcher.monitor import Monitor
 from launcher.run_directory import RunDirectory, pickled
@@ -75,7 +75,7 @@ class Cluster:
         for task in self._tasks:
             ours, theirs = context.Pipe()
             arguments = (task, spec, directory.log_path, self._plan.config.run.log_level, theirs)
-            process = context.Process(target=child.main, args=arguments, name=task.name)
+            process = context.Process(target=run_task, args=arguments, name=task.name)
             with theirs, spawning():
                 process.start()
                 self._children.append(_Child(task, process, ours))

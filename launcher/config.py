@@ -55,8 +55,9 @@ def _as_text(value: Any) -> Any:
     return value if isinstance(value, bool | list | dict | None) else str(value)
 
 
-def _check_path(text: str) -> Path:
-    if not text.strip() or "\0" in text:
+def _check_path(value: Any) -> Path:
+    text = _as_text(value)
+    if not isinstance(text, str) or not text.strip() or "\0" in text:
         raise ValueError("should be a path")
     return Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
 
@@ -68,7 +69,7 @@ def _check_tag(text: str) -> str:
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
-AbsolutePath = Annotated[Path, pydantic.PlainValidator(lambda v: _check_path(str(_as_text(v))))]
+AbsolutePath = Annotated[Path, BeforeValidator(_check_path)]
 Addresses = Annotated[list[Annotated[str, AfterValidator(_check_address)]], Field(min_length=1)]
 LogLevel = Literal["trace", "debug", "info", "notice", "warning", "error", "critical"]
 

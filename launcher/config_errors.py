@@ -13,7 +13,7 @@ from a3c.schema import Section
 
 def explain(error: pydantic.ValidationError, schema: type[Section]) -> list[str]:
     """One line for each problem, starting with its dotted key."""
-    known = list(_keys(schema))
+    known = list(dotted_keys(schema))
     return [_explain_one(problem, known) for problem in error.errors(include_url=False)]
 
 
@@ -57,9 +57,9 @@ def _nearest(key: str, known: list[str]) -> str | None:
     return best if likeness(best) >= 0.7 else None
 
 
-def _keys(schema: type[Section], prefix: str = "") -> Iterator[str]:
+def dotted_keys(schema: type[Section], prefix: str = "") -> Iterator[str]:
     for name, field in schema.model_fields.items():
         yield prefix + name
         for kind in (field.annotation, *typing.get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, Section):
-                yield from _keys(kind, f"{prefix}{name}.")
+                yield from dotted_keys(kind, f"{prefix}{name}.")

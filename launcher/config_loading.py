@@ -24,7 +24,7 @@ def load_config(
     """Raises one `InputError` that lists everything wrong with the config."""
     data = _copy(source) if isinstance(source, Mapping) else _read(Path(source).expanduser(), trust)
     for key, value in (overrides or {}).items():
-        _assign(data, key, _copy(value))
+        _assign(data, key, _copy(value, depth=key.count(".") + 1))
     data.setdefault("env", {})
 
     problems = _environment_problems(data["env"])
@@ -69,10 +69,11 @@ def _read(path: Path, trust: bool) -> dict[str, Any]:
     return data
 
 
-def _copy(value: Any) -> Any:
+def _copy(value: Any, depth: int = 0) -> Any:
     """Copies mappings, so that neither the caller's nor an alias's twin is changed."""
-    if isinstance(value, Mapping):
-        return {key: _copy(item) for key, item in value.items()}
+    is_argument = depth > 2  # of a user's class, to which its exact type may matter
+    if type(value) is dict or (isinstance(value, Mapping) and not is_argument):
+        return {key: _copy(item, depth + 1) for key, item in value.items()}
     return value
 
 

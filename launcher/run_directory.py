@@ -63,7 +63,7 @@ class RunDirectory(SavedRun):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise InputError(
-                    f"{self.path} is in use by another launcher. Stop it, or set another run.log_dir"
+                    f"{self.path} is in use by another launcher. Stop it, or change run.log_dir"
                 ) from None
             with _unwritable_as_input_error(self.path):
                 if self.meta_path.exists():

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test test-fast test-cluster lint benchmarks
+
+install: .venv/installed
+
+# "compat" puts the checkout on the path, so that a bare folder named envs/ cannot hide ours.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]" --config-settings editable_mode=compat
+	touch $@
+
+demo: install
+	$(BIN)/python -m launcher --config examples/cartpole.yaml
+	$(BIN)/python -m launcher evaluate runs/cartpole
+
+test: test-fast test-cluster
+
+test-fast: install
+	$(BIN)/pytest -m "not cluster"
+
+test-cluster: install
+	$(BIN)/pytest -m cluster
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmarks: install
+	$(BIN)/pip install --quiet --editable ".[benchmarks]" --config-settings editable_mode=compat
+	$(BIN)/python -m benchmarks

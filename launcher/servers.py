@@ -1,0 +1,34 @@
+"""The TensorFlow server that each process of a cluster has."""
+
+import os
+
+import tensorflow as tf
+from logbook import Logger
+
+from a3c.parameters.sessions import session_config
+from launcher import ports
+from launcher.config import Address
+from launcher.logs import FILE_ONLY
+from launcher.tasks import Task
+
+log = Logger(__name__)
+
+
+def start_server(task: Task, spec: dict[str, list[str]]) -> tf.distribute.Server:
+    # gRPC would send even loopback traffic through the user's HTTP proxy.
+    hosts = {Address.parse(address).host for addresses in spec.values() for address in addresses}
+    os.environ["no_grpc_proxy"] = ",".join(hosts)  # noqa: SIM112
+    config = session_config(task.threads)
+    server = tf.distribute.Server(spec, task.job, task.index, config=config, start=False)
+    address = spec[task.job][task.index]
+    try:
+        ports.close_to_other_hosts(Address.parse(address).port)
+    except OSError as error:
+        log.warning(
+            "The cluster's ports could not be closed to other hosts ({}). Whoever reaches them "
+            "can run code: use a firewall, or cluster.num_ps: 0",
+            error,
+        )
+    server.start()
+    log.notice("Serving on {} as process {}", address, os.getpid(), extra=FILE_ONLY)
+    return server

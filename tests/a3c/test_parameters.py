@@ -1,0 +1,109 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from a3c.parameters.checkpoints import Retention, latest_checkpoint, saved_steps
+from a3c.parameters.layout import Layout
+from a3c.parameters.store import ParameterStore, Placement
+from a3c.schedules import Budget, Counters, Schedule
+
+EPSILON, RATE = 1e-3, 0.1
+GRADIENTS = np.random.default_rng(0).normal(size=(6, 3)).astype("float32")
+
+
+def open_store(optimizer="adam", checkpoint=None):
+    store = ParameterStore(
+        {"policy/w": (3,), "policy/total": ()},
+        ["policy/w"],
+        optimizer=optimizer,
+        epsilon=EPSILON,
+        placement=Placement(),
+    )
+    store.lead(checkpoint, lambda: {"policy/w": np.ones(3), "policy/total": np.zeros(())})
+    return store
+
+
+def apply_all(store, gradients):
+    for gradient in gradients:
+        snapshot = store.apply([np.append(gradient, 2)], learning_rate=RATE, steps=10, seconds=0.5)
+    return snapshot
+
+
+def slow_adam(gradients):
+    weights, mean, square = np.ones(3), 0, 0
+    for t, gradient in enumerate(gradients, 1):
+        mean = 0.9 * mean + 0.1 * gradient
+        square = 0.999 * square + 0.001 * gradient**2
+        weights -= RATE * np.sqrt(1 - 0.999**t) / (1 - 0.9**t) * mean / (np.sqrt(square) + EPSILON)
+    return weights
+
+
+def slow_rmsprop(gradients):
+    weights, square = np.ones(3), 1
+    for gradient in gradients:
+        square = 0.99 * square + 0.01 * gradient**2
+        weights -= RATE * gradient / np.sqrt(square + EPSILON)
+    return weights
+
+
+@pytest.mark.parametrize(("optimizer", "slow"), [("adam", slow_adam), ("rmsprop", slow_rmsprop)])
+def test_an_optimizer_matches_a_slow_version_across_a_checkpoint(optimizer, slow):
+    before = open_store(optimizer)
+    apply_all(before, GRADIENTS[:3])
+    before.save(Path("saved"), Retention(1))
+
+    after = open_store(optimizer, latest_checkpoint(Path("saved")))
+    (vector,), counters = apply_all(after, GRADIENTS[3:])
+
+    assert vector[:3] == pytest.approx(slow(GRADIENTS), abs=1e-5)
+    assert vector[3] == 12  # what is not trainable is added up
+    assert counters == Counters(global_step=60, updates=6, training_secs=3)
+
+
+def test_reading_counts_steps_but_no_update():
+    assert open_store().read(steps=7).counters == Counters(global_step=7)
+
+
+def test_checkpoints_have_no_meta_graph_can_be_moved_and_are_thinned():
+    store = open_store()
+    for gradient in GRADIENTS:
+        apply_all(store, [gradient])
+        store.save(Path("saved").absolute(), Retention(keep_last=2, keep_every=25))
+    shutil.move("saved", "moved")
+
+    assert saved_steps(Path("moved")) == [30, 50, 60]
+    assert not list(Path("moved").glob("*.meta"))
+    assert tf.train.latest_checkpoint("moved") == "moved/model.ckpt-60"
+
+
+@given(st.lists(st.integers(1, 1000), min_size=1, max_size=20), st.integers(1, 5))
+def test_shards_hold_each_variable_once_and_are_balanced(sizes, num_shards):
+    layout = Layout({f"v{i}": (size,) for i, size in enumerate(sizes)}, num_shards)
+    assert sorted(name for names in layout.shards for name in names) == sorted(layout.shapes)
+    assert len(layout.shards) == min(num_shards, len(sizes))
+    heaviest = max(layout.shards, key=layout.size)
+    lightest = min(map(layout.size, layout.shards))
+    # Moving even its smallest variable would not help the heaviest shard.
+    assert layout.size(heaviest) - min(layout.size([name]) for name in heaviest) <= lightest
+
+
+@pytest.mark.parametrize(
+    ("schedule", "budget", "expected"),
+    [
+        (Schedule(start=8), Budget(100), 8),
+        (Schedule(start=8, end=0), Budget(100), 6),
+        (Schedule(start=8, end=0), Budget(100, max_secs=10), 6),
+        (Schedule(start=8, end=0), Budget(max_secs=10), 4),
+        (Schedule(start=8, end=2, steps=10), Budget(100), 2),
+        (Schedule(start=16, end=1, shape="exponential"), Budget(100), 8),
+        (Schedule(start=8, end=0, shape="cosine"), Budget(75), 6),
+    ],
+)
+def test_schedules(schedule, budget, expected):
+    counters = Counters(global_step=25, training_secs=5)
+    assert schedule.value(counters, budget) == pytest.approx(expected)

@@ -1,0 +1,63 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from tests.runs import ROOT
+
+FORBIDDEN = {
+    "a3c": {"envs", "launcher"},
+    "envs": {"a3c", "launcher", "tensorflow", "keras"},
+}
+
+
+def imported_packages(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module.partition(".")[0]
+
+
+@pytest.mark.parametrize("package", FORBIDDEN)
+def test_imports_run_one_way(package):
+    files = list((ROOT / package).rglob("*.py"))
+    crossings = {
+        (str(file.relative_to(ROOT)), name)
+        for file in files
+        for name in imported_packages(file)
+        if name in FORBIDDEN[package]
+    }
+    assert files
+    assert not crossings
+
+
+def test_only_the_parameters_use_tensorflow_1():
+    users = {
+        file.parent.relative_to(ROOT).as_posix()
+        for package in ("a3c", "envs", "launcher")
+        for file in (ROOT / package).rglob("*.py")
+        if "compat.v1" in file.read_text()
+    }
+    assert users == {"a3c/parameters"}
+
+
+def test_environments_and_config_checks_need_no_tensorflow():
+    script = """
+import importlib, pkgutil, sys, envs, launcher
+for module in pkgutil.walk_packages(envs.__path__, "envs."):
+    importlib.import_module(module.name)
+launcher.Launcher("examples/pong.yaml")
+print("tensorflow" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "False\n"
+
+
+@pytest.mark.parametrize("package", ["a3c", "launcher"])
+def test_every_public_name_resolves_and_is_documented(package):
+    module = __import__(package)
+    reference = (ROOT / "docs/python.md").read_text()
+    for name in module.__all__:
+        assert getattr(module, name).__name__ == name
+        assert f"`{name}" in reference

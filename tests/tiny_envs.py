@@ -1,0 +1,148 @@
+"""Environments small enough to learn in a second, each only if one mechanism is right."""
+
+import os
+import time
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+
+START, GOOD, BAD = range(3)
+
+
+class TimeLimitFork(gymnasium.Env):
+    """From START, action 0 leads to GOOD and action 1, which pays a little, to BAD.
+
+    A time limit always strikes on arrival, so only bootstrapping from the final observation shows
+    that GOOD is worth more. Other episodes begin in GOOD or BAD, and teach their values.
+    """
+
+    observation_space = spaces.Discrete(3)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = int(self.np_random.integers(3))
+        return self.state, {}
+
+    def step(self, action):
+        if self.state == START:
+            return (BAD if action else GOOD), 0.3 * action, False, True, {}
+        return START, (1.0 if self.state == GOOD else -1.0), True, False, {}
+
+
+class Afterlife(gymnasium.Env):
+    """From START, action 0 pays 1. Action 1 pays nothing, but makes the *next* episode pay 5.
+
+    Any return that leaks across the end of an episode prefers action 1.
+    """
+
+    observation_space = spaces.Discrete(3)
+    action_space = spaces.Discrete(2)
+    upcoming = START
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state, self.upcoming = self.upcoming, START
+        return self.state, {}
+
+    def step(self, action):
+        if self.state == GOOD:
+            return START, 5.0, True, False, {}
+        self.upcoming = GOOD if action else START
+        return self.upcoming, 1.0 - action, True, False, {}
+
+
+def resetting_late(env_class):
+    """The same environment as a native vector one that resets in the next step."""
+
+    class Late(SyncVectorEnv):
+        def __init__(self, num_envs):
+            super().__init__([env_class] * num_envs, autoreset_mode=AutoresetMode.NEXT_STEP)
+
+    return Late
+
+
+class Recall(gymnasium.Env):
+    """Shows a cue, then blanks, and pays for naming the cue on the third step."""
+
+    observation_space = spaces.Discrete(3)
+    action_space = spaces.Discrete(2)
+    BLANK = 2
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.age = int(self.np_random.integers(2)), 0
+        return self.cue, {}
+
+    def step(self, action):
+        self.age += 1
+        ended = self.age == 3
+        return self.BLANK, float(ended and action == self.cue), ended, False, {}
+
+
+class Counter(gymnasium.Env):
+    """Observes its own age and pays 1 a step. Can be made slow, noisy or faulty."""
+
+    observation_space = spaces.Box(0, np.inf, (1,))
+
+    def __init__(self, length=3, truncates=False, fails_at=None, pause=0.0, says=None, actions=2):
+        self.action_space = spaces.Discrete(actions)
+        self.length, self.truncates, self.fails_at = length, truncates, fails_at
+        self.pause, self.says, self.steps = pause, says, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        return np.zeros(1, np.float32), {"pid": os.getpid(), "draw": self.np_random.random()}
+
+    def step(self, action):
+        self.age += 1
+        self.steps += 1
+        if self.steps == self.fails_at:
+            raise RuntimeError("the simulator caught fire")
+        if self.says and self.steps == 1:
+            print(self.says)
+        if self.pause:
+            time.sleep(self.pause)
+        ended = self.age == self.length
+        observation = np.array([self.age], np.float32)
+        return observation, 1.0, ended and not self.truncates, ended and self.truncates, {}
+
+
+class OneLegalAction(gymnasium.Env):
+    """Its actions count from 5, and it refuses all but the one that its mask allows."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Discrete(3, start=5)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._deal()
+
+    def step(self, action):
+        assert action == self.legal
+        observation, info = self._deal()
+        return observation, 1.0, self.np_random.random() < 0.3, False, info
+
+    def _deal(self):
+        self.legal = 5 + self.np_random.integers(3)
+        return np.zeros(1, np.float32), {"action_mask": np.arange(5, 8) == self.legal}
+
+
+class Noise(gymnasium.Env):
+    """Random observations of any space, cut off after three steps."""
+
+    def __init__(self, space):
+        self.observation_space, self.action_space = space, spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.observation_space.seed(seed)
+        self.age = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        self.age += 1
+        return self.observation_space.sample(), float(action), False, self.age == 3, {}
