@@ -24,7 +24,8 @@ def check_spaces(observation_space: Space, action_space: Space) -> None:
                 f"unsupported observation space {leaf}: use Box, Discrete, MultiDiscrete or "
                 "MultiBinary, or a Dict or Tuple of those"
             )
-        if len(leaf.shape) > _MAX_RANK or 0 in leaf.shape:
+        shape = leaf.shape or ()
+        if len(shape) > _MAX_RANK or 0 in shape:
             raise InputError(
                 f"unsupported observation space {leaf}: it must hold something, in at most "
                 f"{_MAX_RANK} dimensions"
@@ -38,7 +39,7 @@ def parts(space: Space) -> dict[Any, Space]:
     return dict(enumerate(space)) if isinstance(space, spaces.Tuple) else {}
 
 
-def leaves(space: Space) -> Iterator[Space]:
+def leaves(space: Space) -> Iterator[Any]:
     if not parts(space):
         yield space
     for part in parts(space).values():

@@ -5,8 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from tensorboard.plugins.histogram.metadata import create_summary_metadata
 
 from a3c.networks.weights import Weights
+
+_HISTOGRAM = create_summary_metadata(display_name=None, description=None).SerializeToString()
 
 
 class Summaries:
@@ -28,7 +31,7 @@ class Summaries:
     def histograms(self, step: int, weights: Weights) -> None:
         with self._writer.as_default(step=step):
             for name, variable in weights.items():
-                tf.summary.write(name, _buckets(variable.numpy()), metadata=_histogram_metadata())
+                tf.summary.write(name, _buckets(variable.numpy()), metadata=_HISTOGRAM)
 
     def filmstrip(self, step: int, frames: Sequence[np.ndarray], columns: int = 4) -> None:
         """One picture of [H, W, C] frames, in reading order."""
@@ -49,9 +52,3 @@ def _buckets(values: np.ndarray) -> np.ndarray:
     """`tf.summary.histogram` builds a one-hot matrix: 400 MB for a large layer."""
     counts, edges = np.histogram(values.astype(np.float64), bins=30)
     return np.stack([edges[:-1], edges[1:], counts], axis=1)
-
-
-def _histogram_metadata() -> bytes:
-    from tensorboard.plugins.histogram.metadata import create_summary_metadata
-
-    return create_summary_metadata(display_name=None, description=None).SerializeToString()

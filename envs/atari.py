@@ -16,7 +16,7 @@ def is_atari(spec: EnvSpec) -> bool:
 
 def make_atari(spec: EnvSpec, kwargs: dict[str, Any], num_envs: int, threads: int) -> VectorEnv:
     """Takes `AtariVectorEnv`'s options. Clipping and lives shape learning but never the score."""
-    options = {"num_threads": threads} | spec.kwargs | kwargs
+    options: dict[str, Any] = {"num_threads": threads} | spec.kwargs | kwargs
     clip_rewards = options.pop("reward_clipping", True)
     # ALE's own `episodic_life` restarts the game, so no game would be played to its end.
     end_at_lost_life = options.pop("episodic_life", False) | options.pop("life_loss_info", False)

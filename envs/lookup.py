@@ -56,6 +56,6 @@ def _newest_version(name: str) -> EnvSpec | None:
 def _spec_for(creator: Any) -> EnvSpec:
     if not callable(creator):
         raise UnknownEnvironment(f"{creator!r} is neither a class nor a function")
-    if isinstance(creator, type) and issubclass(creator, gymnasium.vector.VectorEnv):
+    if gymnasium.vector.VectorEnv in getattr(creator, "__mro__", ()):
         return EnvSpec("Custom-v0", vector_entry_point=creator)
     return EnvSpec("Custom-v0", entry_point=creator)

@@ -64,7 +64,7 @@ def _make_one(spec: EnvSpec, kwargs: dict[str, Any], parent_pid: int) -> gymnasi
         arguments["max_episode_steps"] = time_limit
     env = old_gym.adapt(creator(**arguments))
     # Gymnasium then adds the time limit and the wrappers that were registered with the id.
-    bare_spec = dataclasses.replace(spec, entry_point=lambda: env, kwargs={})
+    bare_spec = dataclasses.replace(spec, entry_point=lambda **_: env, kwargs={})
     return gymnasium.make(bare_spec, max_episode_steps=time_limit, disable_env_checker=True)
 
 

@@ -45,7 +45,7 @@ def plan_tasks(cluster: ClusterSettings) -> list[Task]:
         addresses = [None]
 
     threads = max(1, usable_cores() // cluster.num_workers)
-    gpus = cluster.gpus or [None]
+    gpus: list[int | None] = [*cluster.gpus] or [None]
     servers = [Task("ps", i, a, threads) for i, a in enumerate(addresses[: cluster.num_ps])]
     workers = [
         Task("worker", index, address, threads, gpus[index % len(gpus)], _own_cores(cluster, index))

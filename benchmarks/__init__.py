@@ -1,0 +1,1 @@
+"""Measurements beside Stable-Baselines3. Run them on an otherwise idle machine."""

@@ -1,0 +1,35 @@
+"""Runs the benchmarks, prints their tables and writes their plots."""
+
+import argparse
+import time
+from pathlib import Path
+
+from benchmarks import learning, speed
+
+BENCHMARKS = {
+    "cartpole": learning.cartpole,
+    "cartpole-speed": speed.cartpole,
+    "pong-speed": speed.pong,
+    "pong": learning.pong,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}")
+    parser.add_argument(
+        "--out", type=Path, default=Path(time.strftime("runs/benchmarks/%F-%H%M%S"))
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is called {', '.join(unknown)}")
+    for name in arguments.names or BENCHMARKS:
+        directory = arguments.out / name
+        directory.mkdir(parents=True)
+        table = BENCHMARKS[name](directory)
+        (directory / "table.md").write_text(table)
+        print(f"## {name}\n\n{table}", flush=True)
+    print(f"Results are in {arguments.out}")
+
+
+main()

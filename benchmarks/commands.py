@@ -1,0 +1,63 @@
+"""Running the command line as a user would, and measuring it from outside."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+_LAUNCHER = [sys.executable, "-m", "launcher"]
+_SAMPLE_SECS = 5
+
+
+@dataclass(frozen=True)
+class Run:
+    directory: Path
+    started: float
+    seconds: float  # from the command to its exit
+    memory: dict[str, list[float]]  # each process's resident megabytes, through the run
+
+    def summary(self) -> dict[str, Any]:
+        return json.loads((self.directory / "summary.json").read_text())
+
+    def metrics(self) -> list[dict[str, Any]]:
+        return list(map(json.loads, (self.directory / "metrics.jsonl").read_text().splitlines()))
+
+    def evaluate(self, episodes: int) -> float:
+        command = [*_LAUNCHER, "evaluate", str(self.directory), f"--episodes={episodes}", "--json"]
+        return json.loads(subprocess.check_output(command))["mean_return"]
+
+
+def train(config: Path, directory: Path, settings: dict[str, Any]) -> Run:
+    assignments = [
+        f"{key}={value}" for key, value in (settings | {"run.log_dir": directory}).items()
+    ]
+    command = [*_LAUNCHER, "--config", str(config), "--profile", "--set", *assignments]
+    memory = defaultdict(list)
+    started = time.time()
+    with (
+        Path(f"{directory}.out").open("w") as out,
+        subprocess.Popen(command, stdout=out) as process,
+    ):
+        while process.returncode is None:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_SAMPLE_SECS)
+            with contextlib.suppress(OSError, psutil.Error):
+                for entry in json.loads((directory / "processes.json").read_text()):
+                    if resident := psutil.Process(entry["pid"]).memory_info().rss:
+                        memory[f"{entry['job']} {entry['task']}"].append(resident / 1e6)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Run(directory, started, time.time() - started, dict(memory))
+
+
+def markdown_table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
