@@ -118,7 +118,9 @@ def test_two_workers_learn_cartpole_on_two_ps_and_resume_on_one():
 def test_neither_a_late_worker_nor_a_new_chief_resets_the_model():
     def connect(target):
         placement = Placement(target, num_ps=1)
-        return ParameterStore({"w": (1,)}, ["w"], optimizer="adam", epsilon=1, placement=placement)
+        store = ParameterStore({"w": (1,)}, ["w"], optimizer="adam", epsilon=1, placement=placement)
+        cleanup.callback(store.close)  # first: closing a session on a dead server never returns
+        return store
 
     address = f"127.0.0.1:{free_ports(1)[0]}"
     serve = f"""
@@ -126,18 +128,18 @@ from launcher.servers import start_server
 from launcher.tasks import Task
 start_server(Task("ps", 0, "{address}", threads=1), {{"ps": ["{address}"]}}).join()
 """
-    with subprocess.Popen([sys.executable, "-c", serve], env=ENVIRONMENT) as server:
-        try:
-            wait_until(lambda: psutil.Process(server.pid).net_connections())
-            chief, late, new_chief = (connect(f"grpc://{address}") for _ in range(3))
-            chief.lead(None, lambda: {"w": [5.0]})
-            trained = chief.apply([np.ones(1)], learning_rate=1, steps=7, seconds=0)
-            late.join()
-            new_chief.lead(None, lambda: {"w": [5.0]})
-            assert trained.vectors[0] < 5
-            assert late.read() == new_chief.read() == trained
-        finally:
-            server.kill()
+    with contextlib.ExitStack() as cleanup:
+        command = [sys.executable, "-c", serve]
+        server = cleanup.enter_context(subprocess.Popen(command, env=ENVIRONMENT))
+        cleanup.callback(server.kill)
+        wait_until(lambda: psutil.Process(server.pid).net_connections())
+        chief, late, new_chief = (connect(f"grpc://{address}") for _ in range(3))
+        chief.lead(None, lambda: {"w": [5.0]})
+        trained = chief.apply([np.ones(1)], learning_rate=1, steps=7, seconds=0)
+        late.join()
+        new_chief.lead(None, lambda: {"w": [5.0]})
+        assert trained.vectors[0] < 5
+        assert late.read() == new_chief.read() == trained
 
 
 @pytest.mark.parametrize(
