@@ -5,8 +5,8 @@ pickled, in a file of its own that is read only when the caller trusts it.
 """
 
 import datetime
+import functools
 import hashlib
-import os
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +17,7 @@ import numpy as np
 from a3c import plugins
 from a3c.errors import InputError, describe
 
-_PLACEHOLDER = "python_object"
+_OBJECT, _TUPLE, _PATH = "python_object", "python_tuple", "python_path"
 _PLAIN = (type(None), bool, int, float, str, datetime.date, datetime.datetime)
 
 
@@ -25,18 +25,20 @@ def to_plain(value: Any, objects: dict[str, Any], key: str = "") -> Any:
     """`value` as data that YAML can hold. What needs pickling is put in `objects`, by its key."""
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
+    if isinstance(value, Path):
+        return {_PATH: str(value)}
     if type(value) in _PLAIN:
         return value
     if type(value) is dict and all(type(name) in _PLAIN for name in value):
         return {name: to_plain(item, objects, _join(key, name)) for name, item in value.items()}
-    if type(value) in (list, tuple):
+    if type(value) is tuple:
+        return {_TUPLE: to_plain(list(value), objects, key)}
+    if type(value) is list:
         return [to_plain(item, objects, _join(key, index)) for index, item in enumerate(value)]
     reference = plugins.reference_to(value)
     if reference is None:
         objects[key] = value
-    return {_PLACEHOLDER: reference or _label(value)}
+    return {_OBJECT: reference or _label(value)}
 
 
 def from_plain(value: Any, key: str = "", *, pickle_path: Path, trust: bool) -> Any:
@@ -47,9 +49,13 @@ def from_plain(value: Any, key: str = "", *, pickle_path: Path, trust: bool) -> 
             return [restore(item, _join(key, index)) for index, item in enumerate(value)]
         if not isinstance(value, Mapping):
             return value
-        if set(value) != {_PLACEHOLDER}:
+        if set(value) == {_TUPLE} and isinstance(value[_TUPLE], list):
+            return tuple(restore(value[_TUPLE], key))
+        if set(value) == {_PATH}:
+            return Path(str(value[_PATH]))
+        if set(value) != {_OBJECT}:
             return {name: restore(item, _join(key, name)) for name, item in value.items()}
-        label = str(value[_PLACEHOLDER])
+        label = str(value[_OBJECT])
         if trust and key in (objects := _unpickle(pickle_path)):
             return objects[key]
         try:
@@ -76,9 +82,19 @@ def _label(value: Any) -> str:
     """Tells a resumed run's objects from others, as far as can be done without running them."""
     if hasattr(value, "__qualname__"):
         return f"{getattr(value, '__module__', None)}:{value.__qualname__}"
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return f"array {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()[:16]}"
-    return f"instance of {type(value).__qualname__}"
+    kind = type(value).__qualname__
+    if isinstance(value, functools.partial):
+        content = repr(to_plain([value.func, value.args, value.keywords], {})).encode()
+    elif hasattr(value, "__array__"):  # arrays and frames
+        array = np.asarray(value)
+        content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+    elif isinstance(value, set | frozenset):
+        content = repr(sorted(map(repr, value))).encode()
+    else:
+        content = repr(value).encode()
+    if b" at 0x" in content:  # an address, which differs in the next process
+        return f"instance of {kind}"
+    return f"instance of {kind}, {hashlib.sha256(content).hexdigest()[:16]}"
 
 
 def _join(key: str, name: object) -> str:

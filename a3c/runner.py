@@ -1,5 +1,6 @@
 """Steps a batch of environments with a policy, and records what happened."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -47,8 +48,8 @@ class Runner:
         self._state = selector.policy.initial_state(env.num_envs)
         self._starts = np.ones(env.num_envs, bool)
         self._resetting = np.zeros(env.num_envs, bool)
+        self._uses_masks = False
         observations, info = env.reset(seed=seed)
-        self._uses_masks = "action_mask" in info
         self._observe(observations, info)
 
     def next_rollout(self, version: int) -> Rollout | None:
@@ -68,12 +69,12 @@ class Runner:
         continues = ~(rollout.terminated | rollout.truncated)
         np.copyto(rollout.next_values, following, where=continues)
         self._stopwatch.lap("policy")
-        return rollout
+        return rollout if self._uses_masks else dataclasses.replace(rollout, masks=None)
 
     def _step(self, rollout: Rollout, t: int) -> None:
         rollout.starts[t] = self._starts
         rollout.valid[t] = ~self._resetting
-        if rollout.masks is not None:
+        if rollout.masks is not None and self._masks is not None:
             rollout.masks[t] = self._masks
         actions, rollout.log_probs[t], rollout.values[t], self._state = self._select(
             self._observations, self._state, self._starts, self._masks
@@ -103,6 +104,7 @@ class Runner:
     def _observe(self, observations: Nest, info: dict[str, Any]) -> None:
         for leaf, new in zip(self._leaves, tf.nest.flatten(observations), strict=True):
             leaf[...] = new
+        self._uses_masks |= "action_mask" in info  # old Gym gives its first one with a step
         self._masks = self._legal_actions(info) if self._uses_masks else None
 
     def _legal_actions(self, info: dict[str, Any]) -> np.ndarray:
@@ -140,7 +142,7 @@ class Runner:
         return Rollout(
             observations=spaces.zeros(self._space, *shape),
             starts=np.empty(shape, bool),
-            masks=np.empty((*shape, self._actions.n), bool) if self._uses_masks else None,
+            masks=np.ones((*shape, self._actions.n), bool),
             actions=np.empty(shape, np.int32),
             log_probs=np.empty(shape, np.float32),
             values=np.empty(shape, np.float32),

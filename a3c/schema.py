@@ -1,6 +1,7 @@
 """What every section of a config is made of."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic
@@ -23,9 +24,13 @@ class Section(pydantic.BaseModel):
 
     def as_data(self) -> Any:
         """What a user would write. Unlike `model_dump`, it leaves users' objects untouched."""
-        return {
-            name: value.as_data() if isinstance(value, Section) else value for name, value in self
-        }
+        return {name: _as_data(value) for name, value in self}
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, Section):
+        return value.as_data()
+    return str(value) if isinstance(value, Path) else value
 
 
 def _refuse_boolean(value: Any) -> Any:

@@ -22,7 +22,7 @@ class PolicySettings(Section):
     kwargs: Arguments = {}
     encoder: Annotated[Any, AfterValidator(_check_encoder)] = "auto"
     encoder_kwargs: Arguments = {}
-    hidden_sizes: tuple[Count, ...] = (64, 64)
+    hidden_sizes: list[Count] = [64, 64]
     activation: Literal["tanh", "relu", "elu"] = "tanh"
     center_images: bool = True
     core: Annotated[

@@ -47,7 +47,7 @@ class Trainer:
         self._differentiate = Compiled(self._changes_and_metrics, compilation)
         self._assign = Compiled(self._assign_weights, "graph")
         self._metric_names: list[str] = []
-        self._keeps_time = placement.task == 0  # one clock for the cluster: the chief's
+        self._keeps_time = placement.is_chief  # one clock for the whole cluster
         self._clock = time.monotonic()
         self._uncounted_steps = 0
 

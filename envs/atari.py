@@ -20,6 +20,8 @@ def make_atari(spec: EnvSpec, kwargs: dict[str, Any], num_envs: int, threads: in
     clip_rewards = options.pop("reward_clipping", True)
     # ALE's own `episodic_life` restarts the game, so no game would be played to its end.
     end_at_lost_life = options.pop("episodic_life", False) | options.pop("life_loss_info", False)
+    if steps := options.pop("max_episode_steps", None):
+        options["max_num_frames_per_episode"] = steps * options["frameskip"]
     ALEInterface.setLoggerMode(LoggerMode.Error)
     games = AtariVectorEnv(
         num_envs=num_envs, autoreset_mode=AutoresetMode.SAME_STEP, reward_clipping=False, **options

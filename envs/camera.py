@@ -1,5 +1,7 @@
 """Occasional pictures of an episode, from the first environment of a batch."""
 
+import os
+import sys
 import time
 import warnings
 from typing import Any
@@ -19,6 +21,8 @@ class EpisodeCamera(VectorWrapper):
 
     def __init__(self, env: VectorEnv, interval: float) -> None:
         super().__init__(env)
+        if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+            os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains of no screen
         self._interval = interval
         self._due = 0.0
         self._steps = 0  # into the current episode

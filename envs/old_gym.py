@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium import spaces
 
 
@@ -52,7 +53,13 @@ class _EitherApi(gymnasium.Wrapper):
         elif seed is not None:
             gymnasium.Env.reset(self.unwrapped, seed=seed)  # seeds `np_random`
         result = self._original.reset(**arguments)
-        return result if self._includes_info(result) else (result, {})
+        observation, info = result if self._includes_info(result) else (result, {})
+        space = self.observation_space
+        if space.shape is not None and np.shape(observation) != space.shape:
+            raise ValueError(
+                f"an observation of shape {np.shape(observation)} does not fit {space}"
+            )
+        return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         result = self._original.step(action)

@@ -5,17 +5,20 @@ import functools
 import inspect
 import os
 import signal
+import warnings
 from collections.abc import Callable
 from typing import Any, Literal
 
 import gymnasium
+from ale_py.registration import rom_id_to_name
 from gymnasium.envs.registration import EnvSpec, load_env_creator
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from envs import old_gym
 from envs.atari import is_atari, make_atari
 from envs.scores import EpisodeScores
-from envs.spawning import leave_to_parent, spawning
+from envs.spawning import STOP_SIGNALS, leave_to_parent
+from envs.subprocesses import SubprocessVectorEnv
 
 Vectorization = Literal["auto", "sync", "subprocess"]
 
@@ -28,16 +31,24 @@ def make_vector_env(
     vectorization: Vectorization = "auto",
     threads: int = 1,
     render: bool = False,
+    step_limit: int | None = None,
 ) -> VectorEnv:
     """`num_envs` environments that report each episode's score in `info["episode"]`.
 
     "auto" takes the environment's own vector version where it has one, and otherwise steps
-    them in turn. With `render`, they are set to draw RGB frames if they can.
+    them in turn. With `render`, they are set to draw RGB frames if they can. `step_limit` cuts
+    off episodes that nothing else ends; native vector environments must see to that themselves.
     """
     if is_atari(spec):
         if vectorization != "auto":
             raise ValueError("Atari games run in ALE's own threads: leave vectorization at auto")
         return make_atari(spec, kwargs, num_envs, threads)
+
+    if spec.entry_point == "ale_py.env:AtariEnv":
+        name = rom_id_to_name(spec.kwargs["game"])
+        warnings.warn(
+            f"{spec.id} gives raw, single frames. Did you mean ALE/{name}-v5?", stacklevel=1
+        )
 
     native = spec.vector_entry_point and vectorization == "auto" and not spec.additional_wrappers
     creator = _load(spec.vector_entry_point if native else spec.entry_point)
@@ -46,17 +57,20 @@ def make_vector_env(
     if native:
         return EpisodeScores(gymnasium.make_vec(spec, num_envs, "vector_entry_point", **kwargs))
 
-    makers = [functools.partial(_make_one, spec, kwargs, os.getpid())] * num_envs
+    makers = [functools.partial(_make_one, spec, kwargs, step_limit, os.getpid())] * num_envs
     options: dict[str, Any] = {"autoreset_mode": AutoresetMode.SAME_STEP, "copy": False}
     if vectorization == "subprocess":
-        with spawning():
-            return EpisodeScores(AsyncVectorEnv(makers, context="spawn", **options))
+        return EpisodeScores(SubprocessVectorEnv(makers, **options))
     return EpisodeScores(SyncVectorEnv(makers, **options))
 
 
-def _make_one(spec: EnvSpec, kwargs: dict[str, Any], parent_pid: int) -> gymnasium.Env:
+def _make_one(
+    spec: EnvSpec, kwargs: dict[str, Any], step_limit: int | None, parent_pid: int
+) -> gymnasium.Env:
     if os.getpid() != parent_pid:
-        leave_to_parent(signal.SIGINT)  # Gymnasium ends its subprocesses with SIGTERM
+        leave_to_parent(
+            *STOP_SIGNALS - {signal.SIGTERM}
+        )  # Gymnasium ends its subprocesses with SIGTERM
     creator = _load(spec.entry_point)
     arguments = spec.kwargs | kwargs
     time_limit = arguments.pop("max_episode_steps", None)
@@ -65,7 +79,8 @@ def _make_one(spec: EnvSpec, kwargs: dict[str, Any], parent_pid: int) -> gymnasi
     env = old_gym.adapt(creator(**arguments))
     # Gymnasium then adds the time limit and the wrappers that were registered with the id.
     bare_spec = dataclasses.replace(spec, entry_point=lambda **_: env, kwargs={})
-    return gymnasium.make(bare_spec, max_episode_steps=time_limit, disable_env_checker=True)
+    made = gymnasium.make(bare_spec, max_episode_steps=time_limit, disable_env_checker=True)
+    return gymnasium.wrappers.TimeLimit(made, step_limit) if step_limit else made
 
 
 def _load(entry_point: Any) -> Callable[..., Any]:

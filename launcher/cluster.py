@@ -1,6 +1,7 @@
 """Starting a cluster's processes, watching them, and ending them in the right order."""
 
 import contextlib
+import enum
 import multiprocessing
 import signal
 import time
@@ -13,7 +14,7 @@ from logbook import Logger
 
 from envs.spawning import spawning
 from launcher.child import run_task
-from launcher.messages import Failure, Joined, Order, Plan, Stopped
+from launcher.messages import Failure, Finished, Joined, Order, Plan, Stopped
 from launcher.monitor import Monitor
 from launcher.run_directory import RunDirectory, pickled
 from launcher.tasks import Task
@@ -21,8 +22,19 @@ from launcher.tasks import Task
 log = Logger(__name__)
 
 _POLL_SECS = 0.1
-_WORKER_GRACE_SECS = 15.0  # to finish a step of its environments
+_WORKER_GRACE_SECS = 15.0  # to finish a step of its environments, or to close them
 _CHIEF_GRACE_SECS = 120.0  # and to save
+
+
+class _Stage(enum.IntEnum):
+    STARTING = enum.auto()
+    TRAINING = enum.auto()
+    STOPPED = enum.auto()
+    FINISHED = enum.auto()
+    GONE = enum.auto()
+
+
+_STAGE_AFTER = {Joined: _Stage.TRAINING, Stopped: _Stage.STOPPED, Finished: _Stage.FINISHED}
 
 
 @dataclass
@@ -30,13 +42,7 @@ class _Child:
     task: Task
     process: BaseProcess
     pipe: Connection
-    joined: bool = False
-    stopped: bool = False
-    ended: bool = False
-
-    @property
-    def is_training(self) -> bool:
-        return self.joined and not (self.stopped or self.ended)
+    stage: _Stage = _Stage.STARTING
 
     def order(self, order: Order) -> None:
         with contextlib.suppress(OSError):  # its end is noticed by reading
@@ -58,7 +64,13 @@ class Cluster:
         try:
             self._start()
             workers = [child for child in self._children if child.task.job == "worker"]
-            self._watch(until=lambda: self._should_stop() or any(w.stopped for w in workers))
+            try:
+                self._watch(
+                    lambda: self._should_stop() or any(w.stage > _Stage.TRAINING for w in workers)
+                )
+            except Exception:  # a fault of the launcher's is no reason to lose the model
+                self._wind_down(workers)
+                raise
             self._wind_down(workers)
         finally:
             for child in self._children:
@@ -89,30 +101,32 @@ class Cluster:
         chief, *others = workers
         for worker in workers:
             worker.order(Order.STOP)
-        self._watch(lambda: all(w.ended or not w.joined for w in others), _WORKER_GRACE_SECS)
+        self._watch(lambda: all(w.stage != _Stage.TRAINING for w in others), _WORKER_GRACE_SECS)
         for worker in others:
-            if worker.is_training and self._has_parameters():
+            if worker.stage == _Stage.TRAINING and self._has_parameters():
                 log.warning("{} did not stop in time, and is being killed", worker.task.name)
-            worker.ended = True
-            worker.process.kill()
-
-        if not (chief.joined or any(worker.joined for worker in others)):
+            if worker.stage <= _Stage.TRAINING:
+                worker.stage = _Stage.GONE
+                worker.process.kill()
+        if not self._monitor.has_joined:
             return  # nothing was trained
+
         chief.order(Order.OTHERS_STOPPED)
-        self._watch(lambda: chief.ended, _CHIEF_GRACE_SECS)
-        if not chief.ended:
+        self._watch(lambda: chief.stage >= _Stage.FINISHED, _CHIEF_GRACE_SECS)
+        if chief.stage < _Stage.FINISHED:
             self._monitor.handle(Failure(chief.task.name, "it did not stop, so it could not save"))
+        self._watch(lambda: all(w.stage == _Stage.GONE for w in workers), _WORKER_GRACE_SECS)
 
     def _watch(self, until: Callable[[], bool], timeout: float = float("inf")) -> None:
         deadline = time.monotonic() + timeout
         while not until() and self._has_parameters() and time.monotonic() < deadline:
-            living = [child for child in self._children if not child.ended]
+            living = [child for child in self._children if child.stage != _Stage.GONE]
             wait([child.pipe for child in living], _POLL_SECS)
             for child in living:  # the ps first: its death explains the workers' errors
                 self._receive(child)
 
     def _has_parameters(self) -> bool:
-        return not any(child.ended for child in self._children if child.task.job == "ps")
+        return all(c.stage != _Stage.GONE for c in self._children if c.task.job == "ps")
 
     def _receive(self, child: _Child) -> None:
         # Checked first, so that whatever it sent before dying is read below. The pipe alone
@@ -126,15 +140,14 @@ class Cluster:
             except (EOFError, OSError):
                 is_alive = False
                 break
-            child.joined |= isinstance(message, Joined)
-            child.stopped |= isinstance(message, Stopped)
+            child.stage = _STAGE_AFTER.get(type(message), child.stage)
             self._monitor.handle(message)
         else:
             return
         if not is_alive:
-            child.ended = True
+            finished, child.stage = child.stage == _Stage.FINISHED, _Stage.GONE
             child.process.join(_WORKER_GRACE_SECS)
-            if child.process.exitcode != 0 or not child.stopped:
+            if not finished:
                 self._monitor.handle(Failure(child.task.name, _how_it_died(child.process.exitcode)))
 
 

@@ -58,12 +58,16 @@ def _read(path: Path, trust: bool) -> dict[str, Any]:
         what = "is empty" if data is None else "is not a mapping of sections"
         raise InputError(f"{path} {what}. The smallest config is `env: {{id: CartPole-v1}}`")
     run = SavedRun(path.parent)
-    if path.name == "config.yaml" and run.meta_path.is_file() and run.model_path.is_file():
-        # A run's own config resumes that run, wherever it has been moved to.
-        data = python_objects.from_plain(data, pickle_path=run.objects_path, trust=trust)
-        _assign(data, "run.log_dir", run.path)
-    data = _copy(data)
+    data = python_objects.from_plain(data, pickle_path=run.objects_path, trust=trust)
     section = data.get("run")
+    is_runs_own = (
+        path.name == "config.yaml" and run.model_path.is_file() and run.meta_path.is_file()
+    )
+    if is_runs_own and isinstance(section, dict):
+        # It resumes that run wherever it has been moved to, unless its log_dir has been edited.
+        as_written = run.read_model().get("log_dir")
+        if section.get("log_dir") in (None, as_written):
+            section["log_dir"] = run.path
     if isinstance(section, dict) and isinstance(section.get("initial_ckpt_dir"), str):
         section["initial_ckpt_dir"] = path.parent / Path(section["initial_ckpt_dir"]).expanduser()
     return data

@@ -2,6 +2,7 @@
 
 import contextlib
 import warnings
+from typing import Any
 
 import numpy as np
 from gymnasium import Space
@@ -26,9 +27,8 @@ def find(settings: EnvSettings) -> EnvSpec:
         raise InputError(f"env.id: cannot import {settings.name}: {describe(error)}") from error
 
 
-def build(
-    settings: EnvSettings, num_envs: int, *, threads: int = 1, render: bool = False
-) -> VectorEnv:
+def build(settings: EnvSettings, num_envs: int, **options: Any) -> VectorEnv:
+    """`options` are those of `make_vector_env`."""
     spec = find(settings)
     try:
         return make_vector_env(
@@ -36,8 +36,7 @@ def build(
             settings.kwargs,
             num_envs,
             vectorization=settings.vectorization,
-            threads=threads,
-            render=render,
+            **options,
         )
     except Exception as error:
         raise InputError(f"env: cannot build {settings.name}: {describe(error)}") from error
@@ -57,9 +56,9 @@ def probe_spaces(settings: EnvSettings) -> tuple[Space, Space]:
     return observation_space, action_space
 
 
-def training_seed(seed: int | None, start_step: int, first_env: int) -> int:
+def training_seed(seed: int, start_step: int, first_env: int) -> int:
     """Seeds run on consecutively over all workers' environments, and change on resuming."""
-    return _draw(None if seed is None else [seed, start_step]) + first_env
+    return _draw([seed, start_step]) + first_env
 
 
 def evaluation_seed(seed: int) -> int:
@@ -67,5 +66,5 @@ def evaluation_seed(seed: int) -> int:
     return 2 * _SEED_RANGE + _draw([seed])
 
 
-def _draw(entropy: list[int] | None) -> int:
+def _draw(entropy: list[int]) -> int:
     return int(np.random.default_rng(entropy).integers(_SEED_RANGE))

@@ -1,13 +1,14 @@
 """A run, from its config to its result."""
 
 import dataclasses
+import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from logbook import Logger
 
 from a3c.errors import InputError
-from a3c.parameters.checkpoints import latest_checkpoint, step_of
+from a3c.parameters.checkpoints import check_whole, latest_checkpoint, step_of
 from a3c.schedules import Counters
 from launcher import environments, resuming
 from launcher.cluster import Cluster
@@ -67,7 +68,8 @@ class Launcher:
         config = for_test_mode(self._config) if self._test_mode else self._config
         model = resuming.describe_model(config, *environments.probe_spaces(config.env))
         directory = RunDirectory(config.run.log_dir or new_log_dir(config))
-        config = config.with_run(log_dir=directory.path)
+        seed = secrets.randbits(31) if config.run.seed is None else config.run.seed
+        config = config.with_run(log_dir=directory.path, seed=seed)
         with (
             directory.claimed(),
             Display(config.run.budget) as display,
@@ -80,6 +82,7 @@ class Launcher:
                 return self._train(Plan(config, directory.path, None, warm_start), model, display)
 
             resuming.check_same_model(directory, model)
+            check_whole(checkpoint)
             if finished := _finished_result(config, directory, step_of(checkpoint)):
                 log.notice(
                     "The run in {} has already finished, at step {:,}. To train it further, raise "

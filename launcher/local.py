@@ -1,8 +1,12 @@
 """Local mode: the same worker, in the launcher's own process."""
 
 import os
+import random
 from collections.abc import Callable
 
+import numpy as np
+
+from a3c.errors import InputError
 from a3c.runtime import start_tensorflow
 from launcher.messages import Failure, Plan
 from launcher.monitor import Monitor
@@ -21,16 +25,21 @@ class _DirectChannel:
 
 def run_locally(
     plan: Plan, task: Task, monitor: Monitor, should_stop: Callable[[], bool]
-) -> Exception | None:
+) -> BaseException | None:
     """A failure is left with the monitor, and its exception returned for a debugger to see."""
     RunDirectory(plan.run_dir).write_processes([task.entry(os.getpid())])
     try:
         start_tensorflow(threads=task.threads, gpu=task.gpu)
-        from a3c.parameters.store import Placement
-        from launcher.worker import Worker
-
-        Worker(plan, Placement(), _DirectChannel(monitor, should_stop), task.threads).run()
-    except Exception as error:
+    except InputError as error:
         monitor.handle(Failure.of(task.name, error))
         return error
-    return None
+    from a3c.parameters.store import Placement
+    from launcher.worker import Worker
+
+    # The worker seeds the global generators. A caller's random search must not repeat for it.
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        return Worker(plan, Placement(), _DirectChannel(monitor, should_stop), task.threads).run()
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -1,6 +1,7 @@
 """Logbook, set up in the same way in every process."""
 
 import contextlib
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -45,4 +46,4 @@ class _Screen(logbook.Handler):
 
 
 def _log_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    log.warning("{}", message)
+    log.warning("{}", re.sub(r"\x1b\[[\d;]*m(WARN: )?", "", str(message)))  # Gymnasium's colours

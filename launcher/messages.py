@@ -51,6 +51,11 @@ class Stopped:
 
 
 @dataclass(frozen=True)
+class Finished:
+    """The worker has only its clean-up left, and if it is the chief, has saved."""
+
+
+@dataclass(frozen=True)
 class Saved:
     counters: Counters
 
@@ -77,7 +82,7 @@ class Failure:
         return cls(process, str(error) if bad_input else describe(error), details, bad_input)
 
 
-Message = Joined | Report | Stopped | Saved | Output | Failure
+Message = Joined | Report | Stopped | Finished | Saved | Output | Failure
 
 
 class Channel(Protocol):

@@ -123,7 +123,10 @@ class Monitor:
         }
         row |= {name: fmean(values) for name, values in metrics.items() if name not in row}
         self._pending, self._last_row = [], self._newest
-        self._directory.append_metrics(row)
+        try:
+            self._directory.append_metrics(row)
+        except OSError as error:
+            log.warning("Cannot write {}: {}", self._directory.metrics_path, error.strerror)
         self._display.update(row)
         self._call_back(row)
 
@@ -136,7 +139,7 @@ class Monitor:
                 # Not any true value: a lambda that draws returns whatever it drew.
                 if type(answer).__name__ == "bool" and answer:  # Python's or NumPy's
                     self.stop_requested = True
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.callback_error, self.stop_requested = error, True
 
     def _recent_mean(self, field: str) -> float | None:

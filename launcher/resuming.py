@@ -32,7 +32,7 @@ def check_same_model(run: SavedRun, model: dict[str, Any]) -> None:
     changes = [
         f"{key} was {reprlib.repr(old)} and is now {reprlib.repr(new)}"
         for key, old, new in _differences(run.read_model(), model)
-        if key != "env.vectorization"
+        if key not in ("env.vectorization", "log_dir")
     ]
     in_config = [line for line in changes if not line.startswith(("observation_", "action_"))]
     if changes:

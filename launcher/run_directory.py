@@ -81,7 +81,7 @@ class RunDirectory(SavedRun):
         plain = python_objects.to_plain(config.as_data(), objects)
         if objects:
             _write(self.objects_path, pickled(objects))
-        _write(self.model_path, format_yaml(model).encode())
+        _write(self.model_path, format_yaml({**model, "log_dir": str(self.path)}).encode())
         _write(self.config_path, format_yaml(plain).encode())
 
     def write_processes(self, processes: list[dict[str, Any]]) -> None:

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, held back until the run is saved."""
+"""Ctrl-C, SIGTERM and a closed terminal, held back until the run is saved."""
 
 import signal
 import threading
@@ -18,7 +18,9 @@ class Interruption:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            self._previous = {n: signal.signal(n, self._receive) for n in STOP_SIGNALS}
+            under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+            numbers = STOP_SIGNALS - {signal.SIGHUP} if under_nohup else STOP_SIGNALS
+            self._previous = {number: signal.signal(number, self._receive) for number in numbers}
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -22,10 +22,6 @@ class Task:
     def name(self) -> str:
         return f"{self.job} {self.index}"
 
-    @property
-    def is_chief(self) -> bool:
-        return (self.job, self.index) == ("worker", 0)
-
     def entry(self, pid: int | None) -> dict[str, object]:
         """For `processes.json`."""
         return {"job": self.job, "task": self.index, "pid": pid, "address": self.address}

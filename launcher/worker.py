@@ -1,6 +1,7 @@
 """The one training loop: get a rollout, learn from it, report."""
 
 import contextlib
+from collections.abc import Callable
 
 import keras
 import numpy as np
@@ -21,7 +22,7 @@ from a3c.trainer import Trainer
 from envs.camera import EpisodeCamera
 from launcher import environments
 from launcher.checkpointer import Checkpointer
-from launcher.messages import Channel, Joined, Plan, Stopped
+from launcher.messages import Channel, Failure, Finished, Joined, Plan, Stopped
 from launcher.reporter import Reporter
 from launcher.run_directory import RunDirectory
 
@@ -37,28 +38,53 @@ class Worker:
         self._placement = placement
         self._channel = channel
         self._threads = threads
-        self._is_chief = placement.task == 0
+        self._is_chief = placement.is_chief
         self._directory = RunDirectory(plan.run_dir)
         self._stopwatch = Stopwatch()
         self._camera: EpisodeCamera | None = None
+        self._checkpointer: Checkpointer | None = None
 
-    def run(self) -> None:
+    def run(self) -> BaseException | None:
+        """Tells the launcher how training ended, and returns the error if there was one.
+
+        Clean-up comes last, since an environment that has failed may never close.
+        """
         with contextlib.ExitStack() as cleanup:
-            self._build(cleanup)
-            self._join()
-            summaries = Summaries(self._directory.worker_path(self._placement.task))
-            cleanup.callback(summaries.close)
-            reporter = Reporter(self._trainer, self._stopwatch, summaries, self._channel)
-            if self._is_chief:
-                reporter.add_chief_duties(self._selector, self._camera)
-                self._train_as_chief(reporter)
-            else:
-                self._train(reporter, None)
+            error = self._attempt(self._work, cleanup)
+            self._channel.send(Stopped())
+            if self._checkpointer:
+                error_in_saving = self._attempt(self._checkpointer.save_last)
+                error = error or error_in_saving
+            self._channel.send(Finished())
+            error_in_closing = self._attempt(cleanup.close)
+        return error or error_in_closing
+
+    def _attempt(self, action: Callable[..., object], *arguments: object) -> BaseException | None:
+        try:
+            action(*arguments)
+        except (Exception, SystemExit) as error:
+            self._channel.send(Failure.of(f"worker {self._placement.task}", error))
+            return error
+        return None
+
+    def _work(self, cleanup: contextlib.ExitStack) -> None:
+        self._build(cleanup)
+        self._join()
+        summaries = Summaries(self._directory.worker_path(self._placement.task))
+        cleanup.callback(summaries.close)
+        reporter = Reporter(self._trainer, self._stopwatch, summaries, self._channel)
+        if self._is_chief:
+            reporter.add_chief_duties(self._selector, self._camera)
+            self._checkpointer = Checkpointer(
+                self._trainer, self._directory.checkpoints, self._config.run, self._channel
+            )
+        self._train(reporter)
 
     def _build(self, cleanup: contextlib.ExitStack) -> None:
         config, task = self._config, self._placement.task
         start_step = step_of(self._plan.checkpoint) if self._plan.checkpoint else 0
         num_envs = config.cluster.num_envs
+        assert config.run.seed is not None  # the launcher has drawn one
         seed = environments.training_seed(config.run.seed, start_step, task * num_envs)
         keras.utils.set_random_seed(seed)  # also Python's and NumPy's, for environments using them
 
@@ -112,29 +138,14 @@ class Worker:
             initialization.warm_start(self._policy, self._plan.warm_start, partial=partial)
         return {name: variable.numpy() for name, variable in self._trainer.weights.items()}
 
-    def _train_as_chief(self, reporter: Reporter) -> None:
-        checkpointer = Checkpointer(
-            self._trainer, self._directory.checkpoints, self._config.run, self._channel
-        )
-        try:
-            self._train(reporter, checkpointer)
-        except Exception:
-            with contextlib.suppress(Exception):  # the first error is the one to tell
-                checkpointer.save_last()
-            raise
-        checkpointer.save_last()
-
-    def _train(self, reporter: Reporter, checkpointer: Checkpointer | None) -> None:
+    def _train(self, reporter: Reporter) -> None:
         trainer, budget = self._trainer, self._config.run.budget
-        try:
-            while not budget.is_spent(trainer.counters):
-                rollout = self._source.next_rollout(trainer.counters.updates)
-                if rollout is None:
-                    break
-                reporter.record(rollout, trainer.train(rollout))
-                if checkpointer:
-                    checkpointer.save_if_due()
-                self._stopwatch.lap("bookkeeping")
-            reporter.flush()
-        finally:
-            self._channel.send(Stopped())
+        while not budget.is_spent(trainer.counters):
+            rollout = self._source.next_rollout(trainer.counters.updates)
+            if rollout is None:
+                break
+            reporter.record(rollout, trainer.train(rollout))
+            if self._checkpointer:
+                self._checkpointer.save_if_due()
+            self._stopwatch.lap("bookkeeping")
+        reporter.flush()

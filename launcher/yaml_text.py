@@ -80,6 +80,8 @@ def parse_yaml(content: bytes | str, source: str) -> Any:
         problem = ", ".join(filter(None, [error.context, error.problem]))
         if "'\\t'" in problem:
             problem = "YAML allows no tabs here; use spaces"
+        elif isinstance(content, bytes) and "\N{NO-BREAK SPACE}".encode() in content:
+            problem += " (the text has no-break spaces, which YAML does not take for spaces)"
         raise InputError(f"{source}{line}: {problem}") from None
     except RecursionError:
         raise InputError(f"{source} is nested too deeply, or an alias contains itself") from None

@@ -146,3 +146,22 @@ class Noise(gymnasium.Env):
     def step(self, action):
         self.age += 1
         return self.observation_space.sample(), float(action), False, self.age == 3, {}
+
+
+class Quitter(Counter):
+    """Calls `how(9)` in its thirteenth step."""
+
+    def __init__(self, how):
+        super().__init__()
+        self.how = how
+
+    def step(self, action):
+        if self.steps == 12:
+            self.how(9)
+        return super().step(action)
+
+
+class NeverCloses(Counter):
+    def close(self):
+        if self.steps:
+            time.sleep(3600)

@@ -4,6 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from a3c.errors import InputError
+
+STATE_FILE = "checkpoint"  # TensorFlow's list of them
 _PREFIX = "model.ckpt"
 _FILE_NAME = re.compile(rf"{re.escape(_PREFIX)}-(\d+)\.(index|data-\d+-of-\d+)")
 
@@ -39,7 +42,25 @@ def saved_steps(directory: Path) -> list[int]:
 
 def latest_checkpoint(directory: Path) -> Path | None:
     steps = saved_steps(directory)
+    if not steps and (directory / STATE_FILE).is_file():
+        raise InputError(
+            f"the checkpoints that {directory / STATE_FILE} lists are missing. Restore them, or "
+            "delete that file to start again"
+        )
     return checkpoint_path(directory, steps[-1]) if steps else None
+
+
+def check_whole(checkpoint: Path) -> None:
+    for suffix in ("index", "data-00000-of-00001"):
+        if not Path(f"{checkpoint}.{suffix}").is_file():
+            raise unreadable(checkpoint, f"its .{suffix} file is missing")
+
+
+def unreadable(checkpoint: Path, reason: str) -> InputError:
+    return InputError(
+        f"cannot read checkpoint {checkpoint} ({reason}). Nothing was changed: restore its "
+        "files, or move them away to use the checkpoint before it"
+    )
 
 
 def delete_checkpoint(checkpoint: Path) -> None:

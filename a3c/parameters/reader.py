@@ -1,6 +1,8 @@
 """Reading weights out of a checkpoint, without a session."""
 
 import contextlib
+import glob
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import tensorflow as tf
 
 from a3c.errors import InputError
 from a3c.networks.weights import Weights, weight_shapes
+from a3c.parameters.checkpoints import check_whole, unreadable
 from a3c.parameters.layout import Shapes
 
 
@@ -21,8 +24,8 @@ def load_weights(checkpoint: Path, weights: Weights, *, partial: bool = False) -
     skipped = _mismatches(checkpoint, shapes)
     if not partial or skipped.keys() >= weights.keys():
         check_shapes(checkpoint, shapes)
-    with unreadable_as_input_error(checkpoint):
-        reader = tf.train.load_checkpoint(str(checkpoint))
+    with reading(checkpoint) as path:
+        reader = tf.train.load_checkpoint(path)
         values = {name: reader.get_tensor(name) for name in weights if name not in skipped}
     for name, value in values.items():
         weights[name].assign(value)
@@ -39,9 +42,17 @@ def check_shapes(checkpoint: Path, shapes: Shapes) -> None:
 
 
 @contextlib.contextmanager
-def unreadable_as_input_error(checkpoint: Path) -> Iterator[None]:
+def reading(checkpoint: Path) -> Iterator[str]:
+    """Gives the path to pass to TensorFlow, and turns its errors into a short one."""
+    check_whole(checkpoint)
     try:
-        yield
+        if glob.escape(str(checkpoint)) == str(checkpoint) and "\\" not in str(checkpoint):
+            yield str(checkpoint)
+            return
+        with tempfile.TemporaryDirectory() as plain:  # TensorFlow would take "lr[0.1]" for a glob
+            link = Path(plain, "checkpoints")
+            link.symlink_to(checkpoint.parent.absolute())
+            yield str(link / checkpoint.name)
     except tf.errors.UnavailableError:
         raise  # the fault of a server, not of the files
     except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
@@ -50,15 +61,12 @@ def unreadable_as_input_error(checkpoint: Path) -> Iterator[None]:
         while cause.__context__ is not None and isinstance(cause.__context__, tf.errors.OpError):
             cause = cause.__context__
         reason = str(cause).strip().partition("\n")[0][:200]
-        raise InputError(
-            f"cannot read checkpoint {checkpoint} ({reason}). Nothing was changed: restore its "
-            "files, or move them away to use the checkpoint before it"
-        ) from error
+        raise unreadable(checkpoint, reason) from error
 
 
 def _mismatches(checkpoint: Path, shapes: Shapes) -> dict[str, str]:
-    with unreadable_as_input_error(checkpoint):
-        stored = tf.train.load_checkpoint(str(checkpoint)).get_variable_to_shape_map()
+    with reading(checkpoint) as path:
+        stored = tf.train.load_checkpoint(path).get_variable_to_shape_map()
     mismatches = {}
     for name, shape in shapes.items():
         if name not in stored:

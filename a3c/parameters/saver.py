@@ -5,7 +5,13 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from a3c.parameters.checkpoints import Retention, checkpoint_path, delete_checkpoint, saved_steps
+from a3c.parameters.checkpoints import (
+    STATE_FILE,
+    Retention,
+    checkpoint_path,
+    delete_checkpoint,
+    saved_steps,
+)
 
 
 class FastSaver(tf.compat.v1.train.Saver):
@@ -30,6 +36,6 @@ class FastSaver(tf.compat.v1.train.Saver):
         state = tf.compat.v1.train.generate_checkpoint_state_proto(
             str(directory.absolute()), names[-1], names
         )
-        (directory / "checkpoint").write_text(str(state))
+        (directory / STATE_FILE).write_text(str(state))
         for old in set(steps) - set(kept):
             delete_checkpoint(checkpoint_path(directory, old))

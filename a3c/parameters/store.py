@@ -11,7 +11,7 @@ import tensorflow as tf
 from a3c.parameters.checkpoints import Retention
 from a3c.parameters.graph import Fetches, ParameterGraph
 from a3c.parameters.layout import Layout, Shapes
-from a3c.parameters.reader import check_shapes, unreadable_as_input_error
+from a3c.parameters.reader import check_shapes, reading
 from a3c.parameters.saver import FastSaver
 from a3c.parameters.sessions import session_config
 from a3c.schedules import Counters
@@ -26,6 +26,10 @@ class Placement:
     target: str = ""  # this worker's own server
     num_ps: int = 0
     task: int = 0
+
+    @property
+    def is_chief(self) -> bool:
+        return self.task == 0
 
 
 class Snapshot(NamedTuple):
@@ -87,11 +91,11 @@ class ParameterStore:
             )
             return
         check_shapes(checkpoint, self.layout.shapes)
-        with unreadable_as_input_error(checkpoint), self._shared.graph.as_default():
+        with reading(checkpoint) as path, self._shared.graph.as_default():
             self._session = self._manager.prepare_session(
                 self._target,
                 saver=self._saver,
-                checkpoint_filename_with_path=str(checkpoint),
+                checkpoint_filename_with_path=path,
                 config=self._config,
             )
 

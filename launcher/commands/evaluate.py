@@ -14,6 +14,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--episodes", metavar="N", type=int, default=10, help="default: 10")
     parser.add_argument("--seed", metavar="N", type=int, default=0, help="default: 0")
     parser.add_argument("--sample", action="store_true", help="sample actions; default: greedy")
+    parser.add_argument(
+        "--max-episode-steps",
+        metavar="N",
+        type=int,
+        default=100_000,
+        help="cut off an episode that nothing else ends; default: 100000",
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument(
         "--trust",
@@ -31,6 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
             episodes=arguments.episodes,
             seed=arguments.seed,
             greedy=not arguments.sample,
+            max_episode_steps=arguments.max_episode_steps,
             trust=arguments.trust,
         )
     print(json.dumps(dataclasses.asdict(result)) if arguments.json else result)

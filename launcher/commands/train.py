@@ -18,6 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="check the set-up with a short Atari run on the config's cluster and trainer",
     )
+    parser.add_argument(
+        "--trust",
+        action="store_true",
+        help="when resuming from a run's config.yaml, unpickle the classes that it kept",
+    )
     parser.add_argument("--profile", action="store_true", help="print where a worker's time goes")
 
 
@@ -27,6 +32,8 @@ def run(arguments: argparse.Namespace) -> None:
     from launcher.progress import format_profile
 
     overrides = parse_assignments(arguments.set)
-    result = Launcher(arguments.config, overrides=overrides, test_mode=arguments.test_mode).run()
+    result = Launcher(
+        arguments.config, overrides=overrides, test_mode=arguments.test_mode, trust=arguments.trust
+    ).run()
     if arguments.profile:
         print(format_profile(result.profile))

@@ -89,3 +89,17 @@ def test_evaluation_does_not_favour_short_episodes():
     policy = build_policy(env.single_observation_space, env.single_action_space, PolicySettings())
     episodes = play_episodes(policy, env, 4, seed=0, greedy=True)
     assert sorted(episode.score for episode in episodes) == [1, 1, 50, 50]
+
+
+def test_masks_may_begin_with_the_first_step():
+    class NoInfoAtReset(OneLegalAction):
+        def reset(self, **arguments):
+            return super().reset(**arguments)[0]
+
+        def step(self, action):
+            observation, info = self._deal()
+            return observation, 0.0, False, info
+
+    rollout = make_runner(NoInfoAtReset, length=20)[0].next_rollout(version=0)
+    assert rollout.masks[0].all()
+    assert (rollout.actions[1:] == rollout.masks[1:].argmax(axis=-1)).all()

@@ -28,12 +28,13 @@ def test_scores_are_true_and_for_whole_games_whatever_the_learner_is_shown():
 
 def test_preprocessing_is_optional_and_a_time_limit_leaves_the_final_frames():
     options = {"img_height": 30, "img_width": 40, "stack_num": 2, "noop_max": 0}
-    options |= {"max_num_frames_per_episode": 100}
+    options |= {"max_episode_steps": 25}
     env = make_vector_env(find_spec("ALE/Pong-v5"), options, 1)
     env.reset(seed=0)
     info = {}
     while "episode" not in info:
         observations, _, terminated, truncated, info = env.step(np.zeros(1, int))
+    assert info["episode"]["l"][0] <= 25
     assert (terminated[0], truncated[0]) == (False, True)
     assert observations.shape == info["final_obs"].shape == (1, 2, 30, 40)
     assert (observations != info["final_obs"]).any()

@@ -199,6 +199,14 @@ def test_every_workers_error_reaches_the_user_once():
     assert saved_variables("run")["global_step"] > 0
 
 
+def test_an_environment_that_never_closes_does_not_hide_its_error():
+    with Command(env="tests.tiny_envs:NeverCloses", kwargs={"fails_at": 500}) as command:
+        status, _, stderr = command.finish()
+    assert status == 1
+    assert "the simulator caught fire" in stderr
+    assert saved_variables("run")["global_step"] > 0
+
+
 @pytest.mark.parametrize(("job", "task"), [("worker", 1), ("ps", 0)])
 def test_a_killed_process_ends_the_run_and_is_named(job, task):
     with Command() as command:
@@ -266,9 +274,9 @@ def shell(command):
 visitor = subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; read _"], stdin=-1, stdout=-1)
 visitor.stdout.readline()
 there = f"nsenter --net --target {visitor.pid}"
-shell(f"ip link set lo up && ip link add a type veth peer name b netns {visitor.pid}")
-shell("ip addr add 10.99.0.1/30 dev a && ip link set a up")
-shell(f"{there} ip addr add 10.99.0.2/30 dev b && {there} ip link set b up")
+shell(f"ip link set lo up && ip link add near type veth peer name far netns {visitor.pid}")
+shell("ip addr add 10.99.0.1/30 dev near && ip link set near up")
+shell(f"{there} ip addr add 10.99.0.2/30 dev far && {there} ip link set far up")
 
 def is_reachable(port):
     knock = f"import socket; socket.create_connection(('10.99.0.1', {port}), 5)"

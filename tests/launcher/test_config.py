@@ -120,7 +120,7 @@ def test_overrides_are_yaml_and_leave_the_callers_mapping_alone():
     mapping = {"env": {"id": "CartPole-v1"}, "trainer": {"learning_rate": 0.5}}
     typed = ["run.max_env_steps=2e3", "policy.hidden_sizes=[8, 4]", "trainer.learning_rate.end=0"]
     config = load_config(mapping, parse_assignments(typed))
-    assert (config.run.max_env_steps, config.policy.hidden_sizes) == (2000, (8, 4))
+    assert (config.run.max_env_steps, config.policy.hidden_sizes) == (2000, [8, 4])
     assert (config.trainer.learning_rate.start, config.trainer.learning_rate.end) == (0.5, 0)
     assert mapping == {"env": {"id": "CartPole-v1"}, "trainer": {"learning_rate": 0.5}}
 

@@ -2,17 +2,20 @@
 
 import json
 import os
+import random
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from gymnasium import spaces
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from a3c.parameters.checkpoints import saved_steps
-from launcher import InputError, Launcher, RunError
+from launcher import InputError, Launcher, RunError, evaluate
 from launcher.environments import evaluation_seed, training_seed
 from tests.runs import local_config, metrics_rows, saved_variables, summary, train
 from tests.tiny_envs import Counter, Noise
@@ -121,7 +124,8 @@ def test_a_callbacks_error_is_raised_after_saving():
 
 
 @pytest.mark.parametrize(
-    ("number", "raised"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
+    ("number", "raised"),
+    [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit), (signal.SIGHUP, SystemExit)],
 )
 def test_a_signal_saves_and_is_then_passed_on(number, raised):
     before = signal.getsignal(number)
@@ -199,3 +203,40 @@ def test_bad_input_names_its_cause(settings, complaint):
     shutil.copy(__file__, "file")
     with pytest.raises(InputError, match=complaint):
         train(**settings)
+
+
+@pytest.mark.parametrize(
+    ("how", "vectorization", "cause"),
+    [(sys.exit, "sync", "SystemExit: 9"), (os._exit, "subprocess", "died, with exit code 9")],
+)
+def test_an_environment_that_exits_is_a_failure_and_the_run_is_saved(how, vectorization, cause):
+    env = {"id": "tests.tiny_envs:Quitter", "vectorization": vectorization}
+    with pytest.raises(RunError, match=cause):
+        train(env, kwargs={"how": how})
+    assert saved_steps(Path("run/checkpoints")) == [40]
+
+
+def test_a_subprocesss_error_is_raised_and_not_also_printed(capfd):
+    env = {"id": "tests.tiny_envs:Counter", "vectorization": "subprocess"}
+    with pytest.raises(RunError, match="caught fire"):
+        train(env, kwargs={"fails_at": 2}, cluster={"num_envs": 2})
+    assert "caught fire" not in "".join(capfd.readouterr())
+    assert "tiny_envs.py" in Path("run/train.log").read_text()
+
+
+def test_unwritable_metrics_do_not_end_the_run(capsys):
+    Path("run/metrics.jsonl").mkdir(parents=True)
+    assert train().status == "finished"
+    assert "warning: Cannot write" in capsys.readouterr().out
+
+
+def test_the_callers_random_numbers_are_left_alone_and_a_drawn_seed_is_recorded():
+    before = random.getstate(), np.random.get_state()
+    train(run={"seed": None})
+    np.testing.assert_equal((random.getstate(), np.random.get_state()), before)
+    assert isinstance(yaml.safe_load(Path("run/config.yaml").read_text())["run"]["seed"], int)
+
+
+def test_evaluation_cuts_an_endless_episode_short():
+    result = evaluate(train(kwargs={"length": None}).run_dir, episodes=2, max_episode_steps=50)
+    assert (result.returns, result.cut_short) == ([50, 50], 2)

@@ -1,5 +1,6 @@
 """Users' own environments, encoders, policies and algorithms."""
 
+import functools
 import pickle
 from pathlib import Path
 
@@ -7,8 +8,9 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import yaml
 
-from a3c import A3C, Policy, PolicyOutput, load_agent
+from a3c import A3C, Policy, PolicyOutput, load_agent, python_objects
 from launcher import InputError, Launcher, evaluate
 from tests.runs import metrics_rows, saved_variables, train
 from tests.tiny_envs import Counter
@@ -108,3 +110,18 @@ def test_a_class_that_cannot_be_imported_is_unpickled_only_on_trust():
         with pytest.raises(InputError, match=r"env.id is a Python object .* trust=True"):
             use()
     assert not Path("unpickled").exists()
+
+
+def test_a_partial_with_other_arguments_is_another_environment():
+    train(functools.partial(Counter, length=2))
+    assert train(functools.partial(Counter, length=2)).status == "finished"
+    with pytest.raises(InputError, match=r"cannot resume .* env.id"):
+        train(functools.partial(Counter, length=3))
+
+
+def test_arguments_keep_their_types_without_pickling():
+    arguments = {"goal": (0, [1, (2,)]), "map": Path("a"), "rule": np.linalg.LinAlgError, 3: None}
+    objects = {}
+    stored = yaml.safe_load(yaml.safe_dump(python_objects.to_plain(arguments, objects)))
+    assert python_objects.from_plain(stored, pickle_path=Path("none"), trust=False) == arguments
+    assert not objects

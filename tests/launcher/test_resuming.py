@@ -155,3 +155,24 @@ def test_an_agent_checks_what_it_is_given(run):
         agent.act([0.0, 1.0])
     with pytest.raises(InputError, match="some of them true"):
         agent.act([0.0], mask=[0, 0])
+
+
+def test_a_path_that_looks_like_a_glob_resumes(run):
+    moved = run.rename("lr[0.1]*")
+    assert train(run={"log_dir": moved, "max_env_steps": 220}).updates == 11
+    assert evaluate(moved, episodes=1).env_steps == 220
+
+
+def test_lost_checkpoints_are_not_taken_for_a_new_run(run):
+    (run / "checkpoints/model.ckpt-200.index").unlink()
+    with pytest.raises(InputError, match="index file is missing"):
+        train()
+    (run / "checkpoints/model.ckpt-200.data-00000-of-00001").unlink()
+    with pytest.raises(InputError, match="lists are missing"):
+        train()
+
+
+def test_an_edited_log_dir_in_a_runs_own_config_is_honoured(run, original):
+    config = run / "config.yaml"
+    config.write_text(config.read_text().replace(str(original), "elsewhere"))
+    assert Launcher(config).run().run_dir == Path("elsewhere").absolute()
