@@ -141,10 +141,11 @@ def _announcement(plan: Plan) -> str:
     action = f"Training {name}"
     if plan.checkpoint:
         action = f"Resuming {name} from step {step_of(plan.checkpoint):,}"
+    envs = f"{cluster.num_envs} environment{'s' * (cluster.num_envs > 1)}"
     if not cluster.num_ps:
-        return f"{action} in this process, with {cluster.num_envs} environments"
+        return f"{action} in this process, with {envs}"
     workers = f"{cluster.num_workers} worker{'s' * (cluster.num_workers > 1)}"
-    return f"{action} on {cluster.num_ps} ps and {workers} of {cluster.num_envs} environments"
+    return f"{action} on {cluster.num_ps} ps and {workers} of {envs}"
 
 
 def _finished_result(config: Config, directory: RunDirectory, step: int) -> RunResult | None:

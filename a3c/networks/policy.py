@@ -66,7 +66,12 @@ class Torso(Container):
         self, observations: Nest, state: tf.Tensor, starts: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         merged = tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), observations)
-        features = self.encoder(merged)
+        if starts.shape.num_elements() == 1:
+            # For a batch of one, oneDNN picks a convolution that is fifty times slower.
+            doubled = tf.nest.map_structure(lambda x: tf.concat([x, x], axis=0), merged)
+            features = self.encoder(doubled)[:1]
+        else:
+            features = self.encoder(merged)
         features = tf.reshape(features, [*starts.shape, features.shape[-1]])
         return self.core(features, state, starts) if self.core else (features, state)
 
