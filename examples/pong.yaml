@@ -9,16 +9,16 @@ policy:
   encoder: small_cnn
 trainer:
   algorithm: a3c
-  rollout_length: 5
-  discount: 0.98
-  gae_lambda: 0.9
-  learning_rate: {start: 1e-3, end: 5e-4}
-  entropy_weight: {start: 0.01, end: 0.001} # held at 0.01, training scores stall near +7
+  rollout_length: 10
+  discount: 0.99 # with 0.98 and rollouts of 5 it learns to return the ball, but not to win
+  gae_lambda: 0.95
+  learning_rate: {start: 1e-3, end: 7e-4}
+  entropy_weight: {start: 0.01, end: 0.001}
 cluster:
   num_workers: 2
   num_ps: 1
   num_envs: 16
 run:
   log_dir: runs/pong
-  max_env_steps: 1_850_000
+  max_env_steps: 1_900_000
   save_secs: 120
