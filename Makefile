@@ -8,7 +8,7 @@ install: .venv/installed
 # "compat" puts the checkout on the path, so that a bare folder named envs/ cannot hide ours.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]" --config-settings editable_mode=compat
+	$(BIN)/pip install --quiet --editable ".[dev,formats]" --config-settings editable_mode=compat
 	touch $@
 
 demo: install
@@ -18,7 +18,7 @@ demo: install
 test: test-fast test-cluster
 
 test-fast: install
-	$(BIN)/pytest -m "not cluster"
+	$(BIN)/pytest -m "not cluster" --numprocesses 2
 
 test-cluster: install
 	$(BIN)/pytest -m cluster

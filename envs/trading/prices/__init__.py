@@ -1,0 +1,1 @@
+"""Reading people's price files: source -> table -> times and prices -> checked bars."""

@@ -1,0 +1,203 @@
+"""From one table to bars, with every row accounted for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from envs.trading.prices import roles, times
+from envs.trading.prices.numbers import Numbers, to_numbers
+from envs.trading.prices.table import Column, Origin, Table
+from envs.trading.prices.vocabulary import PRICE_ROLES
+
+# Columns for the reader's own use, under names that no file has.
+ADJUSTED, OFFSET = "\0adjusted", "\0offset"
+_ROUNDING = 1e-6
+_FOOTER_ROWS = 5
+_INSTRUMENT_HEADINGS = {"symbol", "ticker", "tic", "name", "instrument", "pair", "code", "stock"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """As `read_bars` describes them."""
+
+    adjust: bool = False
+    columns: Mapping[str, str | int] = field(default_factory=dict)
+    dayfirst: bool | None = None
+    date_format: str | None = None
+    decimal: Literal[".", ","] | None = None
+    impossible: Literal["raise", "drop", "widen"] = "raise"
+    sheet: str | int | None = None
+
+
+class Piece(NamedTuple):
+    bars: pd.DataFrame  # in the table's order, so with any duplicates
+    dayfirst: bool | None
+
+
+def to_bars(table: Table, options: Options) -> Piece:
+    origin = table.origin
+    chosen = {role: table.find(key) for role, key in options.columns.items()}
+    dates, clocks = roles.find_time(table, chosen)
+    clock_cells = clocks.cells if clocks else None
+    if options.date_format:
+        when = times.with_format(dates.cells, clock_cells, options.date_format)
+    else:
+        when = times.to_times(dates.cells, clock_cells, origin, dayfirst=options.dayfirst)
+    dated = ~np.isnat(when.values)
+    if not dated.any():
+        first = dates.cells.first_valid_index() or 0
+        raise origin.error(f"cannot read the time {dates.cells[first]!r}; pass date_format", first)
+
+    numbers = {
+        column: to_numbers(column.cells, table.decimal)
+        for column in table.columns
+        if column not in (dates, clocks)
+        and (column in chosen.values() or _is_numeric(column, table))
+    }
+    newest_first = when.values[dated][0] > when.values[dated][-1]
+    in_order = {c: found.values[:: -1 if newest_first else 1] for c, found in numbers.items()}
+    role_columns = roles.find_prices(table, in_order, chosen)
+
+    prices = _prices({role: numbers[c].values for role, c in role_columns.items()}, origin)
+    priced = np.logical_and.reduce([~np.isnan(values) for values in prices.values()])
+    _check_cells(origin, role_columns, numbers, dated)
+    _check_times(origin, [dates, clocks], dated, priced)
+    keep = dated & priced
+    _report_dropped(table, ~keep)
+    keep &= ~_handle_impossible(origin, prices, keep, options.impossible)
+    if not keep.any():
+        raise origin.error("no row has both a time and prices")
+    _check_one_instrument(table, when.values, keep)
+
+    volume = numbers[role_columns["volume"]].values if "volume" in role_columns else 0.0
+    content = prices | {"volume": np.broadcast_to(np.nan_to_num(volume, posinf=0), len(keep))}
+    used = [column for role, column in role_columns.items() if role != "adjusted"]
+    for column, found in numbers.items():
+        if column not in used and not _is_row_count(column, found.values):
+            content[_unused_name(column.name, content)] = found.values
+    if "adjusted" in role_columns:
+        content[ADJUSTED] = numbers[role_columns["adjusted"]].values
+    if when.offsets is not None:
+        content[OFFSET] = when.offsets
+    bars = pd.DataFrame(content, index=pd.DatetimeIndex(when.values, name="time"))
+    return Piece(bars if keep.all() else bars[keep], when.dayfirst)
+
+
+def _is_numeric(column: Column, table: Table) -> bool:
+    if pd.api.types.is_numeric_dtype(column.cells):
+        return bool(column.cells.notna().any())
+    if column.cells.dtype.kind in "mM":
+        return False
+    sample = to_numbers(pd.Series(column.sample(), dtype=object), table.decimal)
+    return (~np.isnan(sample.values)).sum() >= max(1, sample.unreadable.sum())
+
+
+def _prices(found: Mapping[str, np.ndarray], origin: Origin) -> dict[str, np.ndarray]:
+    """NaN where a price is missing, for which some vendors write zero."""
+    given = {
+        role: np.where(found[role] == 0, np.nan, found[role])
+        for role in PRICE_ROLES
+        if role in found
+    }
+    given = {role: v for role, v in given.items() if role == "close" or not np.isnan(v).all()}
+    close = given["close"]
+    if 1 < len(given) < 4:
+        absent = " or ".join(role for role in PRICE_ROLES if role not in given)
+        origin.warn(f"found no {absent}, so the other prices stand in; name it with columns=")
+    opening = given.get("open", close)
+    others = {
+        "open": opening,
+        "high": given.get("high", np.maximum(opening, close)),
+        "low": given.get("low", np.minimum(opening, close)),
+    }
+    close_only = np.logical_and.reduce([np.isnan(values) for values in others.values()])
+    return {role: np.where(close_only, close, v) for role, v in others.items()} | {"close": close}
+
+
+def _check_cells(
+    origin: Origin,
+    columns: Mapping[str, Column],
+    numbers: Mapping[Column, Numbers],
+    dated: np.ndarray,
+) -> None:
+    """A row with no price at all is a note, such as a dividend. In any other, text is a mistake."""
+    prices = [numbers[columns[role]].values for role in PRICE_ROLES if role in columns]
+    is_bar = dated & (np.logical_or.reduce([~np.isnan(v) for v in prices]) | (len(prices) == 1))
+    for role, column in columns.items():
+        for row in np.flatnonzero(numbers[column].unreadable & is_bar)[:1].tolist():
+            raise origin.error(f"cannot read the {role} {column.cells[row]!r} as a number", row)
+
+
+def _check_times(
+    origin: Origin, columns: list[Column | None], dated: np.ndarray, priced: np.ndarray
+) -> None:
+    """Prices with no time are an error, unless they are totals below the data."""
+    last = np.flatnonzero(dated)[-1]
+    for count, row in enumerate(np.flatnonzero(priced & ~dated).tolist()):
+        text = " ".join(str(c.cells[row]) for c in columns if c and pd.notna(c.cells[row])).strip()
+        is_total = row > last and count < _FOOTER_ROWS and not text[:1].isdigit()
+        if text and not is_total:
+            raise origin.error(
+                f"cannot read the time {text!r}; correct it, or pass date_format", row
+            )
+
+
+def _report_dropped(table: Table, dropped: np.ndarray) -> None:
+    """Blank lines are not worth a word."""
+    rows = np.flatnonzero(dropped)
+    texts = [column.cells.iloc[rows].to_numpy(object, na_value="") for column in table.columns]
+    rows = rows[[any(str(cell).strip() for cell in row) for row in zip(*texts, strict=True)]]
+    if len(rows):
+        count = f"{len(rows):,} row{'s' * (len(rows) > 1)}"
+        table.origin.warn(
+            f"dropped {count} without a time or prices ({table.origin.listing(rows)})"
+        )
+
+
+def _handle_impossible(
+    origin: Origin, prices: dict[str, np.ndarray], among: np.ndarray, action: str
+) -> np.ndarray:
+    """Widens ranges in place, and returns the rows to drop."""
+    highest = np.maximum.reduce(list(prices.values()))
+    lowest = np.minimum.reduce(list(prices.values()))
+    hopeless = among & ((lowest < 0) | np.isinf(highest))
+    outside = (highest > prices["high"] * (1 + _ROUNDING)) | (
+        lowest < prices["low"] * (1 - _ROUNDING)
+    )
+    impossible = hopeless | (among & outside)
+    rows = np.flatnonzero(impossible)
+    if len(rows) and action == "raise":
+        bar = ", ".join(f"{role} {values[rows[0]]:.10g}" for role, values in prices.items())
+        others = f" (also {origin.listing(rows[1:])})" if len(rows) > 1 else ""
+        advice = 'Correct the data, or pass impossible="drop" or "widen"'
+        raise origin.error(f"impossible bar: {bar}{others}. {advice}", rows[0])
+    dropped = impossible if action == "drop" else hopeless
+    for done, which in (("dropped", dropped), ("widened", impossible & ~dropped)):
+        if len(rows := np.flatnonzero(which)):
+            origin.warn(f"{done} {len(rows):,} impossible bars ({origin.listing(rows)})")
+    prices["high"], prices["low"] = highest, lowest
+    return dropped
+
+
+def _check_one_instrument(table: Table, when: np.ndarray, keep: np.ndarray) -> None:
+    for column in table.columns:
+        if column.heading.strip("<>").lower() in _INSTRUMENT_HEADINGS:
+            names = column.cells[keep].dropna().unique()
+            if len(names) > 1 and not pd.Index(when[keep]).is_unique:
+                raise table.origin.error(
+                    f"it holds {len(names)} instruments, such as {names[0]} and {names[1]}; "
+                    "select one and pass the frame"
+                )
+
+
+def _is_row_count(column: Column, values: np.ndarray) -> bool:
+    is_unnamed = not column.heading or column.heading.startswith("Unnamed:")
+    return is_unnamed and column.position == 0 and bool((np.abs(np.diff(values)) == 1).all())
+
+
+def _unused_name(name: str, taken: Mapping[str, object]) -> str:
+    candidates = (name if n == 1 else f"{name}_{n}" for n in range(1, len(taken) + 2))
+    return next(candidate for candidate in candidates if candidate not in taken)

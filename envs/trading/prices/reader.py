@@ -1,0 +1,137 @@
+"""`read_bars`: any number of sources, joined into one series."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from envs.trading.prices.bars import ADJUSTED, OFFSET, Options, Piece, to_bars
+from envs.trading.prices.sources import open_tables
+from envs.trading.prices.table import Origin, PriceError, Table
+from envs.trading.prices.times import AmbiguousDates
+from envs.trading.prices.vocabulary import PRICE_ROLES
+
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
+
+_ROLES = ("date", "time", *PRICE_ROLES, "volume", "adjusted")
+_SPLIT = np.log(1.2)  # dividends move the adjustment by less
+
+
+def read_bars(
+    source: Source | Sequence[Source],
+    *,
+    adjust: bool = False,
+    columns: Mapping[str, str | int] | None = None,
+    dayfirst: bool | None = None,
+    date_format: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    impossible: Literal["raise", "drop", "widen"] = "raise",
+    sheet: str | int | None = None,
+) -> pd.DataFrame:
+    """Reads one instrument's prices, finding the layout from the content.
+
+    Args:
+        source: a path, a glob, a frame or a series, or a list of these.
+        adjust: scale the prices by the adjusted close.
+        columns: a heading, or a position from 0, for any of date, time, open, high, low, close,
+            volume and adjusted.
+        dayfirst: whether 01/02/2024 is in February. Needed only if no date settles it.
+        date_format: a `strptime` format, for times that are not recognised.
+        decimal: the decimal mark. Needed only if no number settles it.
+        impossible: what to do with a bar whose prices lie outside its own range.
+        sheet: which sheet of a workbook, if several hold something.
+
+    Returns:
+        A frame with an ascending, unique index of times, and float columns open, high, low, close
+        and volume, followed by the source's other numeric columns. Times with an offset are in UTC.
+
+    Raises:
+        ValueError: the data is unreadable or ambiguous. The message names the line or the override.
+    """
+    options = Options(adjust, columns or {}, dayfirst, date_format, decimal, impossible, sheet)
+    return read_with_local_times(source, options)[0]
+
+
+def read_with_local_times(
+    source: Source | Sequence[Source], options: Options
+) -> tuple[pd.DataFrame, pd.DatetimeIndex]:
+    """The bars, and their times as the source wrote them, before any offset was taken off."""
+    _check_choice("decimal", options.decimal, (None, ".", ","))
+    _check_choice("impossible", options.impossible, ("raise", "drop", "widen"))
+    for role in options.columns:
+        _check_choice("a key of columns", role, _ROLES)
+
+    tables = list(open_tables(source, decimal=options.decimal, sheet=options.sheet))
+    others = f" and {len(tables) - 1} more" if len(tables) > 1 else ""
+    origin = Origin(tables[0].origin.name + others)
+    pieces = _read_all(tables, options)
+    if len({OFFSET in piece.bars for piece in pieces}) > 1:
+        origin.warn("some times had an offset and are now in UTC, while others are as written")
+    bars = pd.concat([piece.bars for piece in pieces]) if len(pieces) > 1 else pieces[0].bars
+    bars = _apply_adjustment(_in_time_order(bars, origin), origin, options.adjust)
+    offsets = bars.pop(OFFSET).fillna(pd.Timedelta(0)) if OFFSET in bars else pd.Timedelta(0)
+    return bars, pd.DatetimeIndex(bars.index + offsets)
+
+
+def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise PriceError(f"{name} must be one of {choices}, not {value!r}")
+
+
+def _read_all(tables: list[Table], options: Options) -> list[Piece]:
+    """A file whose dates settle their order also settles it for the files beside it."""
+    pieces: dict[int, Piece] = {}
+    for index, table in enumerate(tables):
+        try:
+            pieces[index] = to_bars(table, options)
+        except AmbiguousDates:
+            continue
+    orders = {piece.dayfirst for piece in pieces.values()} - {None}
+    if len(orders) == 1:
+        options = dataclasses.replace(options, dayfirst=orders.pop())
+    return [pieces.get(index) or to_bars(table, options) for index, table in enumerate(tables)]
+
+
+def _in_time_order(bars: pd.DataFrame, origin: Origin) -> pd.DataFrame:
+    if not bars.index.is_monotonic_increasing:
+        bars = bars.sort_index(kind="stable")
+    times, close = bars.index.to_numpy(), bars["close"].to_numpy()
+    replaced = np.append(times[:-1] == times[1:], False)
+    if not replaced.any():
+        return bars
+    conflicts = (replaced[:-1] & (close[:-1] != close[1:])).sum()
+    if conflicts > max(10, len(bars) / 3):
+        raise origin.error(
+            f"{conflicts:,} of {len(bars):,} rows share their time with another price. Is this "
+            'several instruments, or is the time of day in a column to name with columns={"date": '
+            '..., "time": ...}?'
+        )
+    count = f"{replaced.sum():,} row{'s' * int(replaced.sum() > 1)}"
+    first = bars.index[replaced][0]
+    origin.warn(f"dropped {count} with a duplicate time, first at {first}; the later row was kept")
+    return bars[~replaced]
+
+
+def _apply_adjustment(bars: pd.DataFrame, origin: Origin, adjust: bool) -> pd.DataFrame:
+    if ADJUSTED not in bars:
+        if adjust:
+            raise origin.error('found no adjusted close; name it with columns={"adjusted": ...}')
+        return bars
+    factor = bars.pop(ADJUSTED) / bars["close"]
+    known = np.isfinite(factor) & (factor > 0)
+    if adjust:
+        if not known.all():
+            raise origin.error(f"cannot adjust: no adjusted close at {bars.index[~known][0]}")
+        return bars.assign(**{role: bars[role] * factor for role in PRICE_ROLES})
+
+    jumps, corrections = (np.log(values[known]).diff() for values in (bars["close"], factor))
+    splits = jumps.index[(corrections.abs() > _SPLIT) & ((jumps + corrections).abs() < jumps.abs())]
+    if len(splits):
+        origin.warn(
+            f"the close jumps at {splits[0]} but the adjusted close does not, as at a stock split "
+            f"({len(splits)} in all); pass adjust=True to trade on adjusted prices"
+        )
+    return bars

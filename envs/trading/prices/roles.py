@@ -1,0 +1,181 @@
+"""Which column holds what: by its heading where that is known, and otherwise by its content."""
+
+import datetime
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from envs.trading.prices.calendar_text import date_length, is_clock, is_timestamp, parse_clock
+from envs.trading.prices.numbers import parse_number
+from envs.trading.prices.table import Column, Table, mostly
+from envs.trading.prices.times import could_be_numeric_time
+from envs.trading.prices.vocabulary import PRICE_ROLES, role_of
+
+Chosen = Mapping[str, Column]  # by the user
+
+# Places of the open, high, low and close: the usual ones first, for bars too flat to tell.
+_ORDERS = [order for order in itertools.permutations(range(4)) if order[0] < order[3]]
+
+
+def find_time(table: Table, chosen: Chosen) -> tuple[Column, Column | None]:
+    """The column of dates, and the column of times of day if there is one."""
+    dates = chosen.get("date") or chosen.get("time") or _find_dates(table)
+    if "date" in chosen and "time" in chosen:
+        return dates, chosen["time"]
+    if any(map(_has_time_of_day, dates.sample())):
+        return dates, None
+    for column in table.columns:
+        sample = column.sample()
+        if column is not dates and mostly(map(_is_clock, sample)):
+            return dates, column
+    return dates, next((c for c in table.columns if _is_numeric_clock(c, dates)), None)
+
+
+def _find_dates(table: Table) -> Column:
+    written = [c for c in table.columns if mostly(map(_is_written_date, c.sample()))]
+    counted = [c for c in table.columns if _role(c) == "time" and _holds_large_numbers(c)]
+    if not (written or counted):
+        unnamed = (c for c in table.columns if _role(c) is None)
+        counted = [c for c in unnamed if _is_ordered_number(c)][:1]
+    if not (written or counted):
+        raise table.origin.error('found no column of times; name it with columns={"time": ...}')
+
+    def merit(column: Column) -> tuple[int, bool]:
+        """A timestamp tells more bars apart than a date, and a date more than an expiry."""
+        return column.cells.head(1000).nunique(), "clos" not in column.heading.lower()
+
+    return max(written + counted, key=merit)
+
+
+def _role(column: Column) -> str | None:
+    found = role_of(column.heading)
+    return found[0] if found else None
+
+
+def _is_written_date(cell: object) -> bool:
+    if isinstance(cell, str):
+        return is_timestamp(cell) and not cell.strip().isdigit()
+    return isinstance(cell, datetime.date)
+
+
+def _has_time_of_day(cell: object) -> bool:
+    if isinstance(cell, int | float):
+        return abs(cell) >= 1e8 or cell % 1 != 0  # an epoch, or a spreadsheet's fraction of a day
+    text = str(cell)
+    clock = parse_clock(text[date_length(text) :])
+    return clock is not None and clock.nanoseconds != 0
+
+
+def _is_clock(cell: object) -> bool:
+    return (
+        is_clock(cell) if isinstance(cell, str) else isinstance(cell, datetime.time | pd.Timedelta)
+    )
+
+
+def _sampled_numbers(column: Column) -> np.ndarray:
+    cells = column.sample()
+    numbers = [parse_number(cell, ".") if isinstance(cell, str) else cell for cell in cells]
+    found = [n for n in numbers if isinstance(n, int | float | np.number) and np.isfinite(n)]
+    return np.array(found if 2 * len(found) > len(cells) else [], float)
+
+
+def _holds_large_numbers(column: Column) -> bool:
+    numbers = _sampled_numbers(column)
+    return len(numbers) > 0 and np.abs(numbers).max() > 2400
+
+
+def _is_ordered_number(column: Column) -> bool:
+    numbers = _sampled_numbers(column)
+    steps = np.diff(numbers)
+    is_ordered = max((steps >= 0).sum(), (steps <= 0).sum()) >= 0.9 * len(steps)
+    return is_ordered and mostly(map(could_be_numeric_time, numbers))
+
+
+def _is_numeric_clock(column: Column, dates: Column) -> bool:
+    """93000 or 930, under a heading that says so, or with none and right after the date."""
+    numbers = _sampled_numbers(column)
+    if column is dates or not len(numbers) or (numbers % 1).any() or (numbers % 100 >= 60).any():
+        return False
+    if numbers.min() < 0 or numbers.max() > 240000:
+        return False
+    if column.heading:
+        return _role(column) == "time"
+    dates_repeat = dates.cells.head(1000).duplicated().mean() > 0.3
+    return column.position == dates.position + 1 and (dates_repeat or not numbers.any())
+
+
+def find_prices(
+    table: Table, numbers: Mapping[Column, np.ndarray], chosen: Chosen
+) -> dict[str, Column]:
+    """The columns for the prices, "volume" and "adjusted", among the `numbers` in time order."""
+    roles = {role: column for role, column in chosen.items() if role not in ("date", "time")}
+    free = {column: values for column, values in numbers.items() if column not in roles.values()}
+    for role in (*PRICE_ROLES, "volume", "adjusted"):
+        if role not in roles and (column := _by_heading(role, table, free)):
+            roles[role] = column
+    if "close" not in roles and "adjusted" in roles:
+        roles["close"] = roles.pop("adjusted")
+
+    named = {role: roles[role] for role in PRICE_ROLES if role in roles}
+    if len(named) < 4 and "close" not in chosen:
+        by_content = _by_content(numbers)
+        if by_content and all(by_content[role] is column for role, column in named.items()):
+            if any(column.heading for column in by_content.values()):
+                reading = {role: column.name for role, column in by_content.items()}
+                table.origin.warn(f"read columns={reading} from their values; pass that to confirm")
+            return by_content | roles
+    if "close" not in roles:
+        others = [column for column in numbers if column not in roles.values()]
+        if len(others) != 1 or named:
+            names = [column.name for column in table.columns]
+            raise table.origin.error(
+                f'cannot tell which of {names} is the close; pass columns={{"close": ...}}'
+            )
+        roles["close"] = others[0]
+    return roles
+
+
+def _by_heading(role: str, table: Table, numbers: Mapping[Column, np.ndarray]) -> Column | None:
+    ranks = {c: found[1] for c in numbers if (found := role_of(c.heading)) and found[0] == role}
+    if role == "volume":  # exports for currencies have an empty volume beside their tick count
+        return min(ranks, key=lambda c: (not np.nansum(numbers[c]), ranks[c]), default=None)
+    best = [column for column in ranks if ranks[column] == min(ranks.values())]
+    if any(not np.array_equal(numbers[c], numbers[best[0]], equal_nan=True) for c in best[1:]):
+        raise table.origin.error(
+            f"the {role} could be any of {[c.name for c in best]}, at positions "
+            f'{[c.position for c in best]}; choose with columns={{"{role}": ...}}'
+        )
+    return best[0] if best else None
+
+
+def _by_content(numbers: Mapping[Column, np.ndarray]) -> dict[str, Column] | None:
+    """Four neighbours, of which one is always the highest and one the lowest."""
+    columns = list(numbers)
+    for first in range(len(columns) - 3):
+        group = columns[first : first + 4]
+        bars = np.stack([numbers[column][:5000] for column in group], axis=1)
+        usable = (bars > 0).all(axis=1)
+        bars = bars[usable]
+        if not len(bars) or np.median(bars.max(axis=1) / bars.min(axis=1)) > 3:
+            continue
+        for opening, high, low, closing in _ORDERS:
+            holds = (bars[:, high] == bars.max(axis=1)) & (bars[:, low] == bars.min(axis=1))
+            if holds.mean() >= 0.9 or (len(bars) > 2 and (~holds).sum() == 1):
+                if _follows(bars[:, closing], bars[:, opening]):
+                    opening, closing = closing, opening
+                order = (opening, high, low, closing)
+                roles = {role: group[at] for role, at in zip(PRICE_ROLES, order, strict=True)}
+                for column in columns[first + 4 :]:
+                    values = numbers[column][:5000][usable]
+                    if not mostly((bars[:, low] <= values) & (values <= bars[:, high])):
+                        return roles | {"volume": column}  # the first that is not one more price
+                return roles
+    return None
+
+
+def _follows(later: np.ndarray, earlier: np.ndarray) -> bool:
+    """Whether `later` clearly takes up where the last bar's `earlier` left off, as an open does."""
+    gaps, reversed_gaps = np.abs(later[1:] - earlier[:-1]), np.abs(earlier[1:] - later[:-1])
+    return len(gaps) >= 20 and gaps.mean() < 0.7 * reversed_gaps.mean()

@@ -1,0 +1,71 @@
+"""What every kind of source becomes before its columns have a meaning."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+_SAMPLE_SIZE = 400
+
+
+class PriceError(ValueError):
+    """The data cannot be read as it is. The message says where, and what to do."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where rows came from, for messages."""
+
+    name: str
+    first_line: int | None = None  # None for a frame, whose rows count from 0
+
+    def at(self, row: int) -> str:
+        return f"row {row}" if self.first_line is None else f"line {row + self.first_line}"
+
+    def listing(self, rows: np.ndarray) -> str:
+        more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
+        return ", ".join(map(self.at, rows[:3])) + more
+
+    def error(self, problem: str, row: int | None = None) -> PriceError:
+        return PriceError(f"{self.name}{'' if row is None else ', ' + self.at(row)}: {problem}")
+
+    def warn(self, problem: str) -> None:
+        warnings.warn(f"{self.name}: {problem}", stacklevel=2)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    position: int
+    heading: str  # as written; empty if there is none
+    cells: pd.Series
+
+    @property
+    def name(self) -> str:
+        return self.heading or f"column_{self.position}"
+
+    def sample(self) -> list[object]:
+        """Cells that hold something, from all along the column."""
+        return list(self.cells.iloc[:: max(1, len(self.cells) // _SAMPLE_SIZE)].dropna())
+
+
+@dataclass(frozen=True)
+class Table:
+    origin: Origin
+    columns: list[Column]
+    decimal: str  # in the cells that are still text
+
+    def find(self, key: str | int) -> Column:
+        """The column that a user named, by its heading or its position from 0."""
+        for column in self.columns:
+            if key in (column.position, column.name):
+                return column
+        names = [column.name for column in self.columns]
+        raise self.origin.error(f"there is no column {key!r}; the columns are {names}")
+
+
+def mostly(flags: Iterable[bool]) -> bool:
+    """True of more than half. Footers and placeholders must not hide what a column is."""
+    votes = list(flags)
+    return 2 * sum(votes) > len(votes)

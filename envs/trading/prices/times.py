@@ -1,0 +1,195 @@
+"""Whole columns of times. Each distinct date and time of day is parsed once, which is fast."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from envs.trading.prices.calendar_text import SECOND, date_length, parse_clock, parse_date
+from envs.trading.prices.numbers import to_numbers
+from envs.trading.prices.table import Origin, PriceError
+
+_DAY = 86_400 * SECOND
+_NOT_A_TIME = np.iinfo(np.int64).min
+_SPREADSHEET_DAYS = (7_000, 80_000)  # serial numbers of 1919 to 2119
+_SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
+_CALENDAR_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+
+class AmbiguousDates(PriceError):
+    """Every date could be day-first or month-first."""
+
+
+class Times(NamedTuple):
+    values: np.ndarray  # datetime64[ns]; NaT where a row has no readable time
+    offsets: np.ndarray | None = None  # timedelta64[ns] from UTC, where the values are in UTC
+    dayfirst: bool | None = None  # where the dates themselves settled it
+
+
+def could_be_numeric_time(number: float) -> bool:
+    return _SPREADSHEET_DAYS[0] <= number <= _SPREADSHEET_DAYS[1] or 1e7 <= abs(number) < 9e18
+
+
+def to_times(
+    dates: pd.Series, clocks: pd.Series | None, origin: Origin, *, dayfirst: bool | None
+) -> Times:
+    """`dates` may hold the time of day too, or `clocks` may."""
+    if pd.api.types.is_datetime64_any_dtype(dates):
+        times = _from_index(pd.DatetimeIndex(dates))
+    elif _holds_numbers(dates):
+        times = _from_numbers(to_numbers(dates, ".").values, origin)
+    else:
+        times = _from_texts(_texts(dates), origin, dayfirst)
+    return times if clocks is None else _add_clocks(times, _clock_texts(clocks), origin)
+
+
+def with_format(dates: pd.Series, clocks: pd.Series | None, date_format: str) -> Times:
+    texts = pd.Series(_texts(dates))
+    if clocks is not None:
+        texts += " " + pd.Series(_clock_texts(clocks))
+    in_utc = "%z" in date_format
+    parsed = pd.to_datetime(texts.str.strip(), format=date_format, errors="coerce", utc=in_utc)
+    return _from_index(pd.DatetimeIndex(parsed))
+
+
+def _from_index(index: pd.DatetimeIndex) -> Times:
+    index = index.as_unit("ns")
+    if index.tz is None:
+        return Times(index.to_numpy())
+    utc = index.tz_convert(None).to_numpy()
+    return Times(utc, index.tz_localize(None).to_numpy() - utc)
+
+
+def _holds_numbers(cells: pd.Series) -> bool:
+    head = cells.head(1000).dropna()
+    return pd.to_numeric(head, errors="coerce").notna().sum() * 2 > len(head)
+
+
+def _texts(cells: pd.Series) -> np.ndarray:
+    values = cells.to_numpy(object, na_value="")
+    if pd.api.types.infer_dtype(values) == "string":
+        return values
+    return np.array([str(value).removesuffix(".0") for value in values], object)
+
+
+def _clock_texts(cells: pd.Series) -> np.ndarray:
+    if pd.api.types.is_timedelta64_dtype(cells):
+        cells = (pd.Timestamp(0) + cells).dt.time
+    if not _holds_numbers(cells):
+        return _texts(cells)
+    # As numbers, 000100 and 0930 have lost their zeros.
+    numbers = to_numbers(cells, ".").values
+    largest = np.nanmax(numbers)
+    width = 2 if largest <= 24 else 4 if largest <= 2400 else 6
+    codes, distinct = pd.factorize(numbers)
+    return np.array([*(f"{number:0{width}.0f}" for number in distinct), ""], object)[codes]
+
+
+def _from_numbers(numbers: np.ndarray, origin: Origin) -> Times:
+    known = np.isfinite(numbers)
+    given = numbers[known]
+    values = np.full(len(numbers), _NOT_A_TIME).view("M8[ns]")
+    if (calendar := _from_calendar_digits(given)) is not None:
+        values[known] = calendar
+        return Times(values)
+    largest = np.abs(given).max()
+    if _SPREADSHEET_DAYS[0] <= given.min() and largest <= _SPREADSHEET_DAYS[1]:
+        values[known] = np.round((given - _SPREADSHEET_EPOCH) * 86_400).astype("M8[s]")
+        return Times(values)
+    if not could_be_numeric_time(largest) or largest < 1e8:
+        raise origin.error(f"cannot tell what time {given[0]:.0f} is; pass date_format")
+
+    # A file may change its unit part-way, which shows as a jump of a thousandfold or more.
+    ordered = np.sort(given)
+    changes_unit = ordered[0] > 1e8 and (ordered[1:] > 500 * ordered[:-1]).any()
+    sizes = given if changes_unit else largest
+    microseconds = given * np.select([sizes < 9e9, sizes < 9e12, sizes < 9e15], [1e6, 1e3, 1], 1e-3)
+    values[known] = np.round(microseconds).astype(np.int64).view("M8[us]")
+    return Times(values, offsets=np.zeros(len(values), "m8[ns]"))
+
+
+def _from_calendar_digits(numbers: np.ndarray) -> np.ndarray | None:
+    """20190103 and 201901030930 look like epochs, but few epochs look like them."""
+    digits = len(f"{np.median(numbers):.0f}")
+    if digits not in _CALENDAR_FORMATS:
+        return None
+    years = numbers // 10 ** (digits - 4)
+    if not 1800 <= np.median(years) < 2100:
+        return None
+    codes, distinct = pd.factorize(numbers.astype(np.int64))
+    parsed = pd.to_datetime(distinct.astype(str), format=_CALENDAR_FORMATS[digits], errors="coerce")
+    if parsed.isna().mean() > 0.5:
+        return None
+    return parsed.as_unit("ns").to_numpy()[codes]
+
+
+def _from_texts(texts: np.ndarray, origin: Origin, dayfirst: bool | None) -> Times:
+    codes, dates, clock_texts = _split(texts)
+    days, dayfirst = _from_dates(dates, origin, dayfirst)
+    return _add_clocks(Times(days[codes], dayfirst=dayfirst), clock_texts, origin)
+
+
+def _split(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each text's index among the distinct dates, those dates, and what follows each text's."""
+    usual = date_length(texts[len(texts) // 2])
+    lengths = np.full(len(texts), usual)
+    codes, heads = pd.factorize(np.array([text[:usual] for text in texts], object))
+    # Most dates are as long as the middle one. Only the others need a look of their own.
+    examples = texts[np.unique(codes, return_index=True)[1]]
+    fits = np.array([usual and date_length(text) == usual for text in examples], bool)
+    fits &= np.array([not head[-1:].isdigit() for head in heads], bool)
+    odd = np.flatnonzero(~fits[codes])
+    if not len(odd):
+        return codes, heads, np.array([text[usual:] for text in texts], object)
+    lengths[odd] = [date_length(text) for text in texts[odd]]
+    pairs = list(zip(texts, lengths.tolist(), strict=True))
+    codes, heads = pd.factorize(np.array([text[:length] for text, length in pairs], object))
+    return codes, heads, np.array([text[length:] for text, length in pairs], object)
+
+
+def _from_dates(
+    dates: np.ndarray, origin: Origin, dayfirst: bool | None
+) -> tuple[np.ndarray, bool | None]:
+    day_first, month_first, year_first = (_midnights(dates, o) for o in ("dmy", "mdy", "ymd"))
+    if dayfirst is not None:
+        return (day_first if dayfirst else month_first), None
+    failures = [np.isnat(days).sum() for days in (day_first, month_first, year_first)]
+    best = day_first if failures[0] <= failures[1] else month_first
+    # 24/01/31 is also a day-first date, but read so, the years would jump about.
+    if failures[2] <= min(failures) and _span(year_first) < _span(best):
+        raise origin.error(
+            f"{dates[0].strip()} may start with its year; pass date_format, or dayfirst"
+        )
+    if failures[0] != failures[1]:
+        return best, bool(failures[0] < failures[1])
+    differing = np.flatnonzero(day_first.view(np.int64) != month_first.view(np.int64))
+    if len(differing):
+        raise AmbiguousDates(
+            f"{origin.name}: the dates, such as {dates[differing[0]].strip()}, could be day-first "
+            "or month-first; pass dayfirst=True or dayfirst=False"
+        )
+    return best, None
+
+
+def _span(days: np.ndarray) -> int:
+    known = days[~np.isnat(days)].view(np.int64) // _DAY
+    return int(np.ptp(known)) if len(known) else 0
+
+
+def _add_clocks(days: Times, texts: np.ndarray, origin: Origin) -> Times:
+    codes, distinct = pd.factorize(texts)
+    clocks = [parse_clock(text) for text in distinct]
+    of_day = np.array([clock.nanoseconds if clock else _NOT_A_TIME for clock in clocks])
+    values = days.values + of_day.view("m8[ns]")[codes]
+    given = [clock.offset if clock else None for clock in clocks]
+    if all(offset is None for offset in given):
+        return days._replace(values=values)
+    offsets = np.array([_NOT_A_TIME if o is None else o for o in given]).view("m8[ns]")[codes]
+    for row in np.flatnonzero(np.isnat(offsets) & ~np.isnat(values))[:1]:
+        raise origin.error("this time has no offset from UTC, and others have", row)
+    return days._replace(values=values - offsets, offsets=offsets)
+
+
+def _midnights(dates: np.ndarray, order: str) -> np.ndarray:
+    days = (parse_date(date, order) for date in dates)
+    return np.array([_NOT_A_TIME if day is None else day * _DAY for day in days]).view("M8[ns]")

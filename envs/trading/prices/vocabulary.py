@@ -1,0 +1,101 @@
+"""What price files call their columns."""
+
+import re
+import unicodedata
+
+# Within a role, an earlier word is a surer sign. Accents, case and punctuation do not count.
+_WORDS = {
+    "time": "datetime timestamp date time opentime timeopen gmttime localtime tradedate dt t ts "
+    "unix epoch day period data datum fecha tarih tanggal ngay zeit uhrzeit hora heure ora czas "
+    "tijd дата время 日期 时间 時間 日付 날짜 일자",
+    "open": "open opening o op opn first abertura apertura ouverture ouv eröffnung eröffn "
+    "eröffnungskurs erster otwarcie öppning åbning açılış pembukaan открытие откр 开盘 开盘价 "
+    "開盤 開盤價 始値 시가",
+    "high": "high highest h hi hgh max maximum máxima máximo massimo haut plushaut hoch tageshoch "
+    "höchst höchstkurs najwyższy hoog hoogste högsta yüksek tertinggi максимум макс 最高 最高价 "
+    "最高價 高 高値 고가",
+    "low": "low lowest l lo lw min minimum mínima mínimo bas plusbas tief tagestief tiefst "
+    "tiefstkurs najniższy laag laagste lägsta düşük terendah минимум мин 最低 最低价 最低價 低 "
+    "安値 저가",
+    "close": "close closing closelast c cl cls fechamento cierre chiusura clôture fermeture "
+    "schluss schlusskurs zamknięcie slot slotkoers stängning kapanış penutupan закрытие закр "
+    "收盘 收盘价 收盤 收盤價 收市 終値 종가 last settle settlement último dernier zuletzt "
+    "letzter ostatnio laatste senaste şimdi terakhir ltp price kurs cours precio preço prezzo цена",
+    "volume": "volume vol v realvolume volumen volumi wolumen volym hacim stück stücke "
+    "totaltradedquantity sharestraded quantity qty объём 成交量 交易量 出来高 거래량 tickvol "
+    "tickvolume",
+    "adjusted": "adjclose adjustedclose closeadj closeadjusted adjclosing cierreajustado "
+    "fechamentoajustado 調整後終値",
+}
+PRICE_ROLES = ("open", "high", "low", "close")
+
+# "AAPL.Close" and "Close (USD)" are closes. With any of these words, it is something else.
+_QUALIFIERS = frozenset(
+    [
+        "prev",
+        "previous",
+        "prior",
+        "adj",
+        "adjusted",
+        "change",
+        "chg",
+        "pct",
+        "return",
+        "interest",
+        "int",
+        "ma",
+        "sma",
+        "ema",
+        "avg",
+        "average",
+        "52w",
+        "52",
+        "week",
+        "year",
+        "area",
+        "band",
+        "time",
+        "date",
+        "taker",
+        "quote",
+        "anterior",
+    ]
+)
+_DECORATED = 1000  # added to the rank of a word that stands among others
+
+
+def _words(heading: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).casefold().replace("ı", "i")
+    letters = (c for c in unicodedata.normalize("NFKD", spaced) if not unicodedata.combining(c))
+    return re.findall(r"[^\W_]+", "".join(letters))
+
+
+_ROLE_OF = {
+    "".join(_words(word)): (role, rank)
+    for role, words in _WORDS.items()
+    for rank, word in enumerate(words.split())
+}
+
+
+def role_of(heading: str) -> tuple[str, int] | None:
+    """The role that a heading suggests, and a rank: the lower, the surer."""
+    words = _words(heading)
+    if "%" in heading:
+        return None
+    for plain in (words, [word for word in words if word != "price" and not word.isdigit()]):
+        if found := _ROLE_OF.get("".join(plain)):
+            return found
+    known = [_ROLE_OF[word] for word in words if len(word) > 2 and word in _ROLE_OF]
+    if any(role == "time" for role, _ in known):
+        return "time", _DECORATED + ("close" in words)
+    if {"adj", "adjusted"} & set(words) and "close" in words:
+        return "adjusted", _DECORATED
+    if not known or _QUALIFIERS & set(words):
+        return None
+    # In "Opening Price USD" the first meaning is the one; "price" alone would mean the close.
+    role, rank = min(known, key=lambda meaning: meaning[1])
+    return role, _DECORATED + rank
+
+
+def count_roles(headings: list[str]) -> int:
+    return len({found[0] for found in map(role_of, headings) if found})
