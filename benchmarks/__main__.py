@@ -4,12 +4,14 @@ import argparse
 import time
 from pathlib import Path
 
-from benchmarks import learning, speed
+from benchmarks import learning, speed, trading_learning, trading_speed
 
 BENCHMARKS = {
     "cartpole": learning.cartpole,
     "cartpole-speed": speed.cartpole,
     "pong-speed": speed.pong,
+    "trading": trading_learning.run,
+    "trading-speed": trading_speed.run,
     "pong": learning.pong,
 }
 

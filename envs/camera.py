@@ -24,6 +24,8 @@ class EpisodeCamera(VectorWrapper):
         if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
             os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains of no screen
         self._interval = interval
+        # Such an environment needs one picture, at the end, and at its full size.
+        self._draws_charts = env.metadata.get("renders_whole_episodes", False)
         self._due = 0.0
         self._steps = 0  # into the current episode
         self._stride = 1
@@ -41,11 +43,17 @@ class EpisodeCamera(VectorWrapper):
         self._steps += 1
         if "episode" in info and info["_episode"][0]:
             self._end_episode()
-        elif self._filming is not None and (self._steps - 1) % self._stride == 0:
+        elif (
+            self._filming is not None
+            and not self._draws_charts
+            and (self._steps - 1) % self._stride == 0
+        ):
             self._film(self._filming, observations)
         return result
 
     def _end_episode(self) -> None:
+        if self._filming is not None and self._draws_charts:
+            self._film(self._filming, None)
         now = time.monotonic()
         if self._filming:
             chosen = np.unique(np.linspace(0, len(self._filming) - 1, _FRAMES).round().astype(int))
@@ -65,7 +73,7 @@ class EpisodeCamera(VectorWrapper):
         if frame is None:
             self._filming, self._due = None, float("inf")
             return
-        shrink = -(-max(frame.shape[:2]) // _MAX_SIDE)
+        shrink = 1 if self._draws_charts else -(-max(frame.shape[:2]) // _MAX_SIDE)
         frame = np.atleast_3d(frame)[::shrink, ::shrink].astype(np.uint8)
         if not frames or frame.shape == frames[0].shape:
             frames.append(frame)

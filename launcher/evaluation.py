@@ -12,7 +12,7 @@ from a3c import spaces
 from a3c.errors import InputError, describe
 from a3c.parameters.checkpoints import step_of
 from a3c.saved_run import SavedRun
-from launcher import environments
+from launcher import environments, trading
 from launcher.config import EnvSettings
 from launcher.results import RunError
 from launcher.tasks import usable_cores
@@ -56,8 +56,10 @@ def evaluate(
         raise InputError("episodes and their steps must be at least 1, and the seed at least 0")
     run = SavedRun(run_dir)
     step = step_of(run.checkpoint())
+    section = run.read_section("env", trust=trust)
+    trading.settle_arguments(section, run.path)
     try:
-        settings = EnvSettings.model_validate(run.read_section("env", trust=trust))
+        settings = EnvSettings.model_validate(section)
     except pydantic.ValidationError as error:
         raise InputError(f"{run.model_path} is damaged: {error}") from error
     policy = a3c.load_agent(run.path, trust=trust).policy

@@ -1,8 +1,9 @@
 """A run, from its config to its result."""
 
 import dataclasses
+import functools
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from logbook import Logger
@@ -10,7 +11,7 @@ from logbook import Logger
 from a3c.errors import InputError
 from a3c.parameters.checkpoints import check_whole, latest_checkpoint, step_of
 from a3c.schedules import Counters
-from launcher import environments, resuming
+from launcher import environments, resuming, trading
 from launcher.cluster import Cluster
 from launcher.config import Config
 from launcher.config_loading import ConfigSource, load_config
@@ -66,10 +67,16 @@ class Launcher:
             RunError: a process failed.
         """
         config = for_test_mode(self._config) if self._test_mode else self._config
-        model = resuming.describe_model(config, *environments.probe_spaces(config.env))
+        with trading.prepared(config.env, config.run.log_dir) as env:
+            return self._run(config.model_copy(update={"env": env.stored}), env)
+
+    def _run(self, config: Config, env: trading.PreparedEnv) -> RunResult:
+        spaces = environments.probe_spaces(env.for_workers)
+        model = resuming.describe_model(config, env.data_digest, *spaces)
         directory = RunDirectory(config.run.log_dir or new_log_dir(config))
         seed = secrets.randbits(31) if config.run.seed is None else config.run.seed
         config = config.with_run(log_dir=directory.path, seed=seed)
+        record = functools.partial(directory.write_config, config, model, env.files)
         with (
             directory.claimed(),
             Display(config.run.budget) as display,
@@ -78,8 +85,9 @@ class Launcher:
             checkpoint = latest_checkpoint(directory.checkpoints)
             if checkpoint is None:
                 warm_start = resuming.find_warm_start(config.run.initial_ckpt_dir)
-                directory.write_config(config, model)
-                return self._train(Plan(config, directory.path, None, warm_start), model, display)
+                record()
+                plan = Plan(config, env.for_workers, directory.path, None, warm_start)
+                return self._train(plan, record, display)
 
             resuming.check_same_model(directory, model)
             check_whole(checkpoint)
@@ -91,16 +99,17 @@ class Launcher:
                     finished.env_steps,
                 )
                 return finished
-            return self._train(Plan(config, directory.path, checkpoint, None), model, display)
+            plan = Plan(config, env.for_workers, directory.path, checkpoint, None)
+            return self._train(plan, record, display)
 
-    def _train(self, plan: Plan, model: dict[str, Any], display: Display) -> RunResult:
+    def _train(self, plan: Plan, record_config: Callable[[], None], display: Display) -> RunResult:
         config, directory = plan.config, RunDirectory(plan.run_dir)
         tasks = plan_tasks(config.cluster)
         start_step = step_of(plan.checkpoint) if plan.checkpoint else 0
 
         def commit_to_run() -> None:
             # Only once the checkpoint has opened: a failed resumption must change nothing.
-            directory.write_config(config, model)
+            record_config()
             directory.summary_path.unlink(missing_ok=True)
 
         monitor = Monitor(

@@ -9,7 +9,7 @@ from typing import Protocol, Self
 from a3c.errors import InputError, describe
 from a3c.rollout import Episode
 from a3c.schedules import Counters
-from launcher.config import Config
+from launcher.config import Config, EnvSettings
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Plan:
     """What every worker is told at the start."""
 
     config: Config
+    env: EnvSettings  # to build in place of the config's, with any data already parsed
     run_dir: Path
     checkpoint: Path | None  # to resume from
     warm_start: Path | None

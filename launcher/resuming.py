@@ -16,11 +16,14 @@ from launcher.config import Config
 _UNSET = "unset"
 
 
-def describe_model(config: Config, observation_space: Space, action_space: Space) -> dict[str, Any]:
+def describe_model(
+    config: Config, data_digest: str | None, observation_space: Space, action_space: Space
+) -> dict[str, Any]:
     """What a checkpoint's weights mean: enough to rebuild the agent, and to refuse another."""
     plain = python_objects.to_plain(config.as_data(), {})
     return {
         "env": plain["env"],
+        "data_digest": data_digest,
         "policy": plain["policy"],
         "trainer": {key: plain["trainer"][key] for key in ("algorithm", "optimizer")},
         "observation_space": spaces.to_data(observation_space),
@@ -29,10 +32,15 @@ def describe_model(config: Config, observation_space: Space, action_space: Space
 
 
 def check_same_model(run: SavedRun, model: dict[str, Any]) -> None:
+    free = ["env.vectorization", "log_dir"]
+    if model["data_digest"]:  # the prices must be the same, wherever they now come from
+        free += ["env.kwargs.data", "env.kwargs.data_options"]
     changes = [
-        f"{key} was {reprlib.repr(old)} and is now {reprlib.repr(new)}"
+        "env.kwargs.data holds other prices"
+        if key == "data_digest"
+        else f"{key} was {reprlib.repr(old)} and is now {reprlib.repr(new)}"
         for key, old, new in _differences(run.read_model(), model)
-        if key not in ("env.vectorization", "log_dir")
+        if not any(f"{key}.".startswith(f"{name}.") for name in free)
     ]
     in_config = [line for line in changes if not line.startswith(("observation_", "action_"))]
     if changes:

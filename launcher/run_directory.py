@@ -76,7 +76,11 @@ class RunDirectory(SavedRun):
             finally:
                 self.processes_path.unlink(missing_ok=True)
 
-    def write_config(self, config: Config, model: Mapping[str, Any]) -> None:
+    def write_config(
+        self, config: Config, model: Mapping[str, Any], files: Mapping[str, bytes]
+    ) -> None:
+        for name, content in files.items():
+            _write(self.path / name, content)
         objects: dict[str, Any] = {}
         plain = python_objects.to_plain(config.as_data(), objects)
         if objects:

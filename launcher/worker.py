@@ -90,7 +90,7 @@ class Worker:
 
         picture_secs = config.run.picture_secs if self._is_chief else None
         env = environments.build(
-            config.env, num_envs, threads=self._threads, render=bool(picture_secs)
+            self._plan.env, num_envs, threads=self._threads, render=bool(picture_secs)
         )
         cleanup.callback(env.close)
         if picture_secs:

@@ -1,0 +1,111 @@
+"""Users' own features: a column of the file, a function of the frame, or an indicator."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from envs.trading.settings import import_named
+
+_CUTS = 8
+_CHECKED_BARS = 2000  # indicators are slow, and each cut computes them anew
+_HORIZONS = (1, 2, 3, 5, 10)
+
+
+def compute_features(frame: pd.DataFrame, features: Any) -> tuple[np.ndarray, int]:
+    """[N, F] values, each standardised by its own past, and the first bar at which all exist."""
+    if not isinstance(features, Mapping):
+        listed = features if isinstance(features, list | tuple) else [features]
+        pairs = [(_name_of(feature), feature) for feature in listed]
+    else:
+        pairs = list(features.items())
+    if not pairs:
+        return np.zeros((len(frame), 0), np.float32), 0
+
+    table = pd.DataFrame(np.hstack([_compute(name, feature, frame) for name, feature in pairs]))
+    table = table.ffill()
+    past = table.expanding()
+    standardised = ((table - past.mean()) / past.std()).replace([np.inf, -np.inf], np.nan).fillna(0)
+    first_usable = int(table.notna().all(axis=1).argmax())
+    return np.ascontiguousarray(standardised.to_numpy(np.float32)), first_usable
+
+
+def _name_of(feature: Any) -> str:
+    return getattr(getattr(feature, "func", feature), "__name__", str(feature))
+
+
+def _compute(name: str, feature: Any, frame: pd.DataFrame) -> np.ndarray:
+    is_column = isinstance(feature, str) and feature in frame
+    function = (lambda bars: bars[feature]) if is_column else _as_function(name, feature, frame)
+    values = _evaluate(name, function, frame)
+    if np.isnan(values).all(axis=0).any():
+        raise ValueError(f"feature {name} has no values")
+    if _depends_on_later_bars(name, function, frame, values) or _copies_the_future(frame, values):
+        raise ValueError(f"feature {name} looks ahead: its value at a bar comes from later bars")
+    return values
+
+
+def _as_function(name: str, feature: Any, frame: pd.DataFrame) -> Callable[[pd.DataFrame], Any]:
+    from envs.trading import cerebro  # slow to import, and needed only here
+
+    feature = import_named(feature)
+    if indicator := cerebro.as_indicator(feature):
+        return functools.partial(cerebro.run_indicator, indicator)
+    if not callable(feature):
+        raise ValueError(
+            f"feature {name} is not a function, an indicator, or one of the columns {list(frame)}"
+        )
+    return feature
+
+
+def _evaluate(name: str, function: Callable[..., Any], frame: pd.DataFrame) -> np.ndarray:
+    try:
+        result = function(frame.copy(deep=False))
+        if isinstance(result, pd.Series | pd.DataFrame) and result.index.isin(frame.index).all():
+            result = result.reindex(frame.index)  # it may have dropped its warm-up
+        values = np.array(result, float)
+    except Exception as error:
+        raise ValueError(f"feature {name} failed: {type(error).__name__}: {error}") from error
+    if values.ndim not in (1, 2) or len(values) != len(frame):
+        raise ValueError(f"feature {name} has shape {values.shape}, for {len(frame)} bars")
+    return np.where(np.isfinite(values), values, np.nan).reshape(len(frame), -1)
+
+
+def _depends_on_later_bars(
+    name: str, function: Callable[..., Any], frame: pd.DataFrame, values: np.ndarray
+) -> bool:
+    """A causal feature is the same whether or not the data goes on."""
+    known = np.flatnonzero(~np.isnan(values).any(axis=1))
+    first = int(known[0]) + 1 if len(known) else 1
+    last = min(len(frame) - 1, first + _CHECKED_BARS)
+    # Irregular, so that they do not all fall on the last bar of a day or a week.
+    cuts = {first, last, *np.random.default_rng(0).integers(first, max(first, last) + 1, _CUTS)}
+    tolerance = 1e-9 * np.nanmax(np.abs(values), axis=0)
+    for cut in sorted(cut for cut in cuts if 0 < cut < len(frame)):
+        try:
+            early = _evaluate(name, function, frame.iloc[:cut])
+        except ValueError:
+            continue  # it needs more history than this
+        if early.shape != values[:cut].shape:
+            return True
+        if not np.isclose(early, values[:cut], rtol=1e-7, atol=tolerance, equal_nan=True).all():
+            return True
+    return False
+
+
+def _copies_the_future(frame: pd.DataFrame, values: np.ndarray) -> bool:
+    """A column cannot be recomputed, but the usual labels can be recognised."""
+    close = frame["close"].iloc[:_CHECKED_BARS]
+    for horizon in _HORIZONS:
+        later = close.shift(-horizon)
+        ratio = later / close
+        for label in (later, later - close, ratio - 1, np.log(ratio), 1.0 * (ratio > 1)):
+            moved = (later.notna() & (later != close)).to_numpy()
+            expected = label.to_numpy()[moved, np.newaxis]
+            if len(expected) >= 30 and np.ptp(expected) > 0:
+                matches = np.isclose(values[: len(close)][moved], expected, rtol=1e-6, atol=1e-9)
+                if (matches.mean(axis=0) > 0.99).any():
+                    return True
+    return False

@@ -1,0 +1,103 @@
+"""Rewards, as functions of a batch of accounts before and after a step."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from envs.trading.dataset import Dataset
+from envs.trading.settings import Settings
+
+_LEAST_RATIO = 1e-4  # ruin has to cost a finite amount
+_SHARPE_MEMORY = 0.01
+_LIMIT = 10.0
+
+
+class State(NamedTuple):
+    """Accounts at a bar's close. Each field has shape [B]."""
+
+    bar: np.ndarray
+    price: np.ndarray
+    position: np.ndarray
+    average_price: np.ndarray
+    cash: np.ndarray
+    equity: np.ndarray
+    terminated: np.ndarray
+
+
+def state_of(accounts: np.ndarray, data: Dataset) -> State:
+    bar = accounts["bar"].copy()
+    fields = ("size", "average_price", "cash", "equity", "terminated")
+    return State(bar, data.bars[bar, 3], *(accounts[name].copy() for name in fields))
+
+
+Reward = Callable[[State, State], np.ndarray]
+
+
+def log_return(before: State, after: State) -> np.ndarray:
+    return np.log(np.maximum(after.equity / before.equity, _LEAST_RATIO))
+
+
+def pnl(before: State, after: State) -> np.ndarray:
+    return after.equity - before.equity
+
+
+class ScaledReturn:
+    """The log return in units of the market's volatility so far, so near 1 on any data."""
+
+    def __init__(self, data: Dataset, bars_per_step: int) -> None:
+        self._volatility = data.volatility
+        self._scale = bars_per_step**0.5
+
+    def __call__(self, before: State, after: State) -> np.ndarray:
+        volatility = np.maximum(self._scale * self._volatility[after.bar], 1e-12)
+        return np.clip(log_return(before, after) / volatility, -_LIMIT, _LIMIT)
+
+
+class DifferentialSharpe:
+    """How much a step's return raises a moving Sharpe ratio (Moody and Saffell 2001)."""
+
+    def __init__(self, num_envs: int) -> None:
+        self._moments = np.zeros((2, num_envs))
+
+    def restart(self, indices: np.ndarray) -> None:
+        self._moments[:, indices] = 0
+
+    def __call__(self, before: State, after: State) -> np.ndarray:
+        returns = log_return(before, after)
+        mean, square = self._moments
+        changes = np.stack([returns, returns**2]) - self._moments
+        variance = square - mean**2
+        rise = square * changes[0] - mean * changes[1] / 2
+        self._moments = self._moments + _SHARPE_MEMORY * changes
+        ratio = rise / np.where(variance > 0, np.abs(variance) ** 1.5, np.inf)
+        return np.clip(ratio, -_LIMIT, _LIMIT)
+
+
+class Shaped:
+    """The log return plus a potential's change, which keeps the best policy (Ng et al. 1999)."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._discount = settings.shaping_discount
+        self._potential = settings.potential or (
+            lambda state: state.position * (state.price - state.average_price) / settings.cash
+        )
+
+    def __call__(self, before: State, after: State) -> np.ndarray:
+        ahead = np.where(after.terminated, 0.0, self._potential(after))
+        return log_return(before, after) + self._discount * ahead - self._potential(before)
+
+
+def build_reward(settings: Settings, data: Dataset, num_envs: int) -> Reward:
+    match settings.reward:
+        case "log_return":
+            return log_return
+        case "pnl":
+            return pnl
+        case "scaled_return":
+            return ScaledReturn(data, settings.skip_frame)
+        case "differential_sharpe":
+            return DifferentialSharpe(num_envs)
+        case "shaped":
+            return Shaped(settings)
+    return settings.reward

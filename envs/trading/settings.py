@@ -1,0 +1,148 @@
+"""The arguments of `Trading-v0`. docs/trading-reference.md explains each."""
+
+import difflib
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import pandas as pd
+import pydantic
+from gymnasium.envs.registration import load_env_creator
+from pydantic import AfterValidator, BeforeValidator, Field
+
+_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+
+
+class OrderSize(NamedTuple):
+    amount: float
+    is_share: bool  # of equity; otherwise units
+
+
+def _order_size(value: Any) -> OrderSize:
+    is_share = isinstance(value, str) and value.strip().endswith("%")
+    try:
+        amount = float(value.strip()[:-1]) / 100 if is_share else float(value)
+    except (TypeError, ValueError):
+        amount = 0
+    if not 0 < amount < float("inf"):
+        raise ValueError('should be a number of units, or a share of equity such as "25%"')
+    return OrderSize(amount, is_share)
+
+
+def _duration(value: Any) -> pd.Timedelta:
+    if isinstance(value, int | float) or not pd.Timedelta(value) > pd.Timedelta(0):
+        raise ValueError('should be a length of time, such as "6h" or "5D"')
+    return pd.Timedelta(value)
+
+
+def _weekday(value: Any) -> Any:
+    name = str(value).lower()[:3]
+    return _WEEKDAYS.index(name) if name in _WEEKDAYS else value
+
+
+def _timezone(name: str) -> str:
+    try:
+        pd.Timestamp(0, tz=name)
+    except (LookupError, ValueError):
+        raise ValueError("should be a time zone, such as America/New_York") from None
+    return name
+
+
+def import_named(value: Any) -> Any:
+    """What "module:name" names. Anything else is returned as it is."""
+    if not (isinstance(value, str) and ":" in value):
+        return value
+    try:
+        return load_env_creator(value)
+    except (ImportError, AttributeError) as error:
+        raise ValueError(f"cannot import {value}: {error}") from None
+
+
+def _reward(value: Any) -> Any:
+    names = ("log_return", "pnl", "scaled_return", "differential_sharpe", "shaped")
+    if value not in names and not callable(value := import_named(value)):
+        raise ValueError(f"should be a function, or one of {', '.join(names)}")
+    return value
+
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+Count = Annotated[int, Field(gt=0)]
+Duration = Annotated[Any, AfterValidator(_duration)]
+Weekday = Annotated[int, BeforeValidator(_weekday), Field(ge=0, le=6)]
+
+
+class Settings(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
+    )
+
+    data: Any = "sine"
+    data_options: dict[str, Any] = {}
+    engine: Literal["fast", "backtrader"] = "fast"
+
+    cash: Positive = 10_000
+    commission: Rate = 0
+    fixed_fee: NonNegative = 0
+    spread: Rate = 0
+    slippage: Rate = 0
+    leverage: Annotated[float, Field(ge=1)] = 1
+    borrow_rate: NonNegative = 0
+    funding_rate: NonNegative = 0
+    maintenance_margin: Rate | None = None
+    stop_loss: Positive | None = None
+    take_profit: Positive | None = None
+    drawdown_call: Positive | None = None
+    target_call: Positive | None = None
+
+    actions: Literal["orders", "target", "continuous"] = "orders"
+    targets: Annotated[list[float], Field(min_length=2)] = [0, 1, -1]
+    order_size: Annotated[Any, AfterValidator(_order_size)] = "100%"
+    lot_size: Positive | None = None
+    skip_frame: Count = 1
+
+    window: Annotated[int, Field(ge=2)] = 30
+    features: Any = ()
+    reward: Annotated[Any, AfterValidator(_reward)] = "log_return"
+    reward_scale: Positive = 1
+    potential: Annotated[Callable[..., Any] | None, BeforeValidator(import_named)] = None
+    shaping_discount: Annotated[float, Field(ge=0, le=1)] = 0.99
+
+    split: Literal["train", "validation", "test"] | None = None
+    splits: list[Any] = [0.7, 0.15, 0.15]
+    embargo: Annotated[int, Field(ge=0)] | Duration | None = None
+    timezone: Annotated[str, AfterValidator(_timezone)] | None = None
+    episode_bars: Count | None = None
+    episode_time: Duration | None = None
+    start_weekdays: list[Weekday] | None = None
+    start_hours: list[Annotated[int, Field(ge=0, le=23)]] | None = None
+    max_gap: Duration | None = None
+    recency_half_life: Duration | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        if self.episode_bars and self.episode_time:
+            raise ValueError("give episode_bars or episode_time, not both")
+        if not (self.episode_bars or self.episode_time):
+            for name in ("start_weekdays", "start_hours", "max_gap", "recency_half_life"):
+                if getattr(self, name) is not None:
+                    raise ValueError(f"{name} needs episode_bars or episode_time")
+        if self.potential and self.reward != "shaped":
+            raise ValueError('potential needs reward="shaped"')
+        return self
+
+    @classmethod
+    def parse(cls, arguments: dict[str, Any]) -> Self:
+        try:
+            return cls(**arguments)
+        except pydantic.ValidationError as error:
+            raise ValueError("; ".join(map(cls._explain, error.errors()))) from None
+
+    @classmethod
+    def _explain(cls, problem: Any) -> str:
+        name = str(problem["loc"][0]) if problem["loc"] else ""
+        if problem["type"] == "extra_forbidden":
+            close = difflib.get_close_matches(name, cls.model_fields, n=1)
+            return f"unknown argument {name}" + (f" (did you mean {close[0]}?)" if close else "")
+        message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        return f"{name}: {message}" if name else message

@@ -1,0 +1,120 @@
+"""A batch of accounts on one market: everything that the single and vector environments share."""
+
+import warnings
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from gymnasium import Space, spaces
+
+from envs.trading.account import ACCOUNT, REFUSALS, open_accounts, rules_from
+from envs.trading.dataset import load_dataset
+from envs.trading.fast_engine import FastEngine
+from envs.trading.observations import Observer
+from envs.trading.record import HISTORY_COLUMNS, Record, count_bars_per_year
+from envs.trading.rewards import build_reward, state_of
+from envs.trading.settings import Settings
+
+
+class Engine(Protocol):
+    def restart(self, indices: np.ndarray) -> None:
+        """These accounts have been opened anew."""
+
+    def advance(self, actions: np.ndarray, history: np.ndarray) -> None:
+        """Takes every account through one step's bars, and writes the first one's history."""
+
+
+class Simulation:
+    def __init__(self, settings: Settings, num_envs: int) -> None:
+        self._settings = settings
+        self._rules = rules_from(settings)
+        self._data = data = load_dataset(settings)
+        self._observer = Observer(
+            data.log_bars, data.gains, data.features, settings.window, settings.cash
+        )
+        self._reward = build_reward(settings, data, num_envs)
+        self.accounts = np.zeros(num_envs, ACCOUNT)
+        longest = (data.last_bars - data.first_bars).max()
+        self._history = np.zeros((longest + 1, len(HISTORY_COLUMNS)))
+        self._engine: Engine = _engine_class(settings.engine)(
+            self._rules, data.bars, self.accounts, settings.skip_frame
+        )
+        self._has_warned = False
+
+        self.observation_space = self._observer.space
+        self._choices = np.array(
+            settings.targets if settings.actions == "target" else range(4), float
+        )
+        self.action_space: Space = spaces.Discrete(len(self._choices))
+        if settings.actions == "continuous":
+            self.action_space = spaces.Box(-1, 1, (1,))
+
+    def restart(self, indices: np.ndarray, rng: np.random.Generator) -> None:
+        self.accounts[indices] = open_accounts(
+            self._rules, *self._data.draw_episodes(rng, len(indices))
+        )
+        self._engine.restart(indices)
+        if hasattr(self._reward, "restart"):
+            self._reward.restart(indices)
+        self._history[0, 0] = self._rules.cash
+        self._state = state_of(self.accounts, self._data)
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rewards, terminated and truncated. Ended accounts must be restarted before the next."""
+        self._engine.advance(self._decode(np.asarray(actions)), self._history)
+        before, self._state = self._state, state_of(self.accounts, self._data)
+        rewards = np.zeros(len(self.accounts))
+        rewards += self._settings.reward_scale * self._reward(before, self._state)
+        terminated = self._state.terminated
+        return rewards, terminated, (self._state.bar == self.accounts["last_bar"]) & ~terminated
+
+    def observe(self, indices: Any = slice(None)) -> dict[str, np.ndarray]:
+        return self._observer(self.accounts[indices])
+
+    def info(self) -> dict[str, Any]:
+        state = self._state
+        return {
+            "time": self._data.times[state.bar],
+            "price": state.price,
+            "position": state.position,
+            "cash": state.cash,
+            "equity": state.equity,
+            "rejected_orders": self.accounts["rejected"].copy(),
+        }
+
+    def warn_if_all_refused(self, indices: np.ndarray) -> None:
+        """For episodes that have ended."""
+        ended = self.accounts[indices]
+        stuck = ended[(ended["rejected"] > 0) & (ended["rejected"] >= ended["orders"])]
+        if len(stuck) and not self._has_warned:
+            self._has_warned = True
+            reason = REFUSALS[stuck[0]["last_refusal"]]
+            warnings.warn(f"Every order of an episode was refused: {reason}", stacklevel=3)
+
+    def first_history(self) -> tuple[int, np.ndarray]:
+        """The first account's episode so far: its first bar, and a row for each bar."""
+        first, last = self.accounts[["first_bar", "bar"]][0].tolist()
+        return first, self._history[: last - first + 1].copy()
+
+    def record(self, first: int, rows: np.ndarray) -> Record:
+        bars = slice(first, first + len(rows))
+        history = pd.DataFrame(rows, pd.Index(self._data.times[bars], name="time"), HISTORY_COLUMNS)
+        history["close"] = self._data.bars[bars, 3]
+        return Record(history, self._rules, count_bars_per_year(self._data.times))
+
+    def _decode(self, actions: np.ndarray) -> np.ndarray:
+        flat = actions.reshape(-1)
+        if len(flat) == len(self.accounts):
+            if self._settings.actions == "continuous" and np.isfinite(flat).all():
+                return np.clip(flat.astype(float), -1, 1)
+            if flat.dtype.kind in "iu" and 0 <= flat.min() <= flat.max() < len(self._choices):
+                return self._choices[flat]
+        raise ValueError(f"each action must be in {self.action_space}, but got {actions}")
+
+
+def _engine_class(name: str) -> Any:
+    if name == "fast":
+        return FastEngine
+    from envs.trading.backtrader_engine import BacktraderEngine  # slow to import
+
+    return BacktraderEngine

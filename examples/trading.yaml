@@ -1,0 +1,18 @@
+# Trading a sine wave:  python -m launcher --config examples/trading.yaml
+# Or your own prices:   add --set env.kwargs.data=prices.csv run.log_dir=runs/mine
+env:
+  id: Trading-v0
+  kwargs:
+    data: sine
+    commission: 0.0005
+    actions: target # flat, long or short
+    reward: scaled_return # the same size whether bars move 0.002% or 5%
+    episode_bars: 128
+trainer:
+  discount: 0.95
+  learning_rate: {start: 1e-3, end: 0}
+cluster:
+  num_envs: 128
+run:
+  log_dir: runs/trading
+  max_env_steps: 1_000_000

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from envs.trading import read_bars
+from tests.envs.trading.markets import make, play, random_frame
+from tests.runs import ROOT
+
+EURUSD = ROOT.parent / "shared/eurusd"
+
+rule_sets = st.fixed_dictionaries(
+    {
+        name: st.sampled_from(choices)
+        for name, choices in {
+            "commission": [0, 0.002],
+            "spread": [0, 0.001],
+            "fixed_fee": [0, 1.5],
+            "slippage": [0, 0.004],
+            "leverage": [1, 3, 20],
+            "borrow_rate": [0, 0.3],
+            "funding_rate": [0, 0.2],
+            "maintenance_margin": [None, 0.2],
+            "stop_loss": [None, 0.04],
+            "take_profit": [None, 0.05],
+            "drawdown_call": [None, 0.5],
+            "order_size": [3, 8, "30%", "100%", "900%"],
+            "lot_size": [None, 1, 0.1],
+            "skip_frame": [1, 3],
+            "actions": ["orders", "target", "continuous"],
+        }.items()
+    }
+)
+
+
+def assert_engines_agree(frame, seed, steps, **rules):
+    results = []
+    for engine in ("fast", "backtrader"):
+        env = make(frame, engine=engine, **rules)
+        env.action_space.seed(seed)
+        infos = [step[4] for step in play(env, [env.action_space.sample() for _ in range(steps)])]
+        results.append((env.record(), [info["rejected_orders"] for info in infos]))
+    (fast, fast_rejections), (real, real_rejections) = results
+    assert fast_rejections == real_rejections
+    assert fast.fills().index.equals(real.fills().index)
+    np.testing.assert_allclose(fast.fills(), real.fills(), rtol=1e-9)
+    np.testing.assert_allclose(fast.history.equity, real.history.equity, rtol=1e-9, atol=1e-9)
+    return fast
+
+
+@pytest.mark.filterwarnings("ignore:Every order")
+@settings(max_examples=60)
+@given(seed=st.integers(0, 10**6), rules=rule_sets)
+def test_on_random_markets(seed, rules):
+    record = assert_engines_agree(random_frame(seed), seed, 60, **rules)
+    if not (rules["borrow_rate"] or rules["funding_rate"]):
+        change = record.history.equity.iloc[-1] - 1000
+        assert record.trades().profit.sum() == pytest.approx(change, abs=1e-6)
+
+
+@pytest.mark.skipif(not EURUSD.is_dir(), reason="needs the EURUSD sample beside the checkout")
+def test_on_three_months_of_eurusd():
+    bars = read_bars(EURUSD / "*.csv")
+    rules = {"spread": 5e-5, "slippage": 1e-5, "stop_loss": 5e-4, "take_profit": 8e-4}
+    record = assert_engines_agree(bars, 0, 2000, skip_frame=60, leverage=3, **rules)
+    assert record.history.index[-1] == bars.index[-1]
+    assert len(record.fills()) > 1000
