@@ -17,12 +17,13 @@ def draw(record: Record) -> np.ndarray:
     price, position, equity = figure.subplots(3, sharex=True, height_ratios=[3, 1, 2])
 
     price.plot(thinned["close"], color="0.35", linewidth=1)
-    for kind in ("order", "exit"):
+    # The line joins closes. An order fills at the bar's open, and a stop within the bar.
+    for kind, before_close in (("order", 1), ("exit", 0.5)):
         for side, marker, colour in ((1, "^", "tab:green"), (-1, "v", "tab:red")):
             fills = history[f"{kind}_price"][side * history[f"{kind}_size"] > 0]
             fills = fills.iloc[:: max(1, len(fills) // _MAX_POINTS)]
-            price.scatter(fills.index, fills, 22, colour, marker=marker, zorder=3)
-    position.fill_between(thinned.index, thinned["position"], step="post", alpha=0.6)
+            price.scatter(fills.index - before_close, fills, 22, colour, marker=marker, zorder=3)
+    position.fill_between(thinned.index, thinned["position"], step="pre", alpha=0.6)
     equity.plot(thinned["equity"], color="tab:blue")
     equity.axhline(history["equity"].iloc[0], color="0.7", linewidth=0.8)
 
