@@ -191,8 +191,10 @@ def test_workers_map_one_copy_of_the_bars():
 
     def look(_):
         workers = [child.memory_maps() for child in psutil.Process().children()]
-        mapped[:] = [m.path for maps in workers for m in maps if m.path.endswith("/bars.npy")]
-        return len(mapped) == 2
+        paths = [m.path for maps in workers for m in maps if m.path.endswith("/bars.npy")]
+        if len(paths) == 2:  # the last call comes after the workers have gone
+            mapped[:] = paths
+        return bool(mapped)
 
     config = local_config(
         "Trading-v0",
