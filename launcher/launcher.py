@@ -86,20 +86,19 @@ class Launcher:
             if checkpoint is None:
                 warm_start = resuming.find_warm_start(config.run.initial_ckpt_dir)
                 record()
-                plan = Plan(config, env.for_workers, directory.path, None, warm_start)
-                return self._train(plan, record, display)
-
-            resuming.check_same_model(directory, model)
-            check_whole(checkpoint)
-            if finished := _finished_result(config, directory, step_of(checkpoint)):
-                log.notice(
-                    "The run in {} has already finished, at step {:,}. To train it further, raise "
-                    "run.max_env_steps or run.max_secs",
-                    directory.path,
-                    finished.env_steps,
-                )
-                return finished
-            plan = Plan(config, env.for_workers, directory.path, checkpoint, None)
+            else:
+                warm_start = None
+                resuming.check_same_model(directory, model)
+                check_whole(checkpoint)
+                if finished := _finished_result(config, directory, step_of(checkpoint)):
+                    log.notice(
+                        "The run in {} has already finished, at step {:,}. To train it further, "
+                        "raise run.max_env_steps or run.max_secs",
+                        directory.path,
+                        finished.env_steps,
+                    )
+                    return finished
+            plan = Plan(config, env.for_workers, directory.path, checkpoint, warm_start)
             return self._train(plan, record, display)
 
     def _train(self, plan: Plan, record_config: Callable[[], None], display: Display) -> RunResult:
