@@ -43,6 +43,7 @@ class Schedule(Section):
     start: NonNegative
     end: NonNegative | None = None
     steps: Count | None = None
+    hold: float = pydantic.Field(0.0, ge=0, lt=1)  # the share of the path spent at `start`
     shape: Literal["linear", "cosine", "exponential"] = "linear"
 
     @pydantic.model_validator(mode="before")
@@ -52,7 +53,7 @@ class Schedule(Section):
 
     @pydantic.model_validator(mode="after")
     def _check_ends(self) -> Self:
-        if self.end is None and (self.steps or self.shape != "linear"):
+        if self.end is None and (self.steps or self.hold or self.shape != "linear"):
             raise ValueError("a schedule needs an end")
         if self.shape == "exponential" and not (self.start and self.end):
             raise ValueError("an exponential schedule cannot start or end at 0")
@@ -65,6 +66,7 @@ class Schedule(Section):
         if self.end is None:
             return self.start
         done = min(1.0, (Budget(self.steps) if self.steps else budget).fraction(counters))
+        done = max(0.0, (done - self.hold) / (1 - self.hold))
         if self.shape == "exponential":
             return self.start * (self.end / self.start) ** done
         if self.shape == "cosine":

@@ -12,13 +12,14 @@ trainer:
   rollout_length: 10
   discount: 0.99 # with 0.98 and rollouts of 5 it learns to return the ball, but not to win
   gae_lambda: 0.95
-  learning_rate: {start: 1e-3, end: 7.5e-4}
-  entropy_weight: {start: 0.01, end: 0.0025}
+  # Both end at 0, so that the last weights are settled and their likeliest action is a good one.
+  learning_rate: {start: 1e-3, end: 0, hold: 0.7}
+  entropy_weight: {start: 0.01, end: 0, hold: 0.4}
 cluster:
   num_workers: 2
   num_ps: 1
   num_envs: 16
 run:
   log_dir: runs/pong
-  max_env_steps: 1_600_000
+  max_env_steps: 1_800_000
   save_secs: 120

@@ -100,6 +100,8 @@ def test_shards_hold_each_variable_once_and_are_balanced(sizes, num_shards):
         (Schedule(start=8, end=0), Budget(100, max_secs=10), 6),
         (Schedule(start=8, end=0), Budget(max_secs=10), 4),
         (Schedule(start=8, end=2, steps=10), Budget(100), 2),
+        (Schedule(start=8, end=0, hold=0.5), Budget(100), 8),
+        (Schedule(start=8, end=0, hold=0.25), Budget(40), 4),
         (Schedule(start=16, end=1, shape="exponential"), Budget(100), 8),
         (Schedule(start=8, end=0, shape="cosine"), Budget(75), 6),
     ],
