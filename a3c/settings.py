@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator
 
 from a3c.algorithms import ALGORITHMS
-from a3c.schedules import Schedule
+from a3c.schedules import NonNegativeSchedule, Schedule
 from a3c.schema import Arguments, Count, Fraction, NonNegative, Positive, Section, plugin
 
 Compilation = Literal["auto", "xla", "graph", "eager"]
@@ -42,7 +42,7 @@ class TrainerSettings(Section):
     entropy_weight: Schedule = Schedule(start=0.01)
     normalize_advantages: bool = False
     optimizer: Literal["adam", "rmsprop"] = "adam"
-    learning_rate: Schedule = Schedule(start=7e-4)
+    learning_rate: NonNegativeSchedule = Schedule(start=7e-4)
     optimizer_epsilon: Positive = 1e-5
     max_gradient_norm: Positive | None = 0.5
     compile: Compilation = "auto"

@@ -86,6 +86,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (ENV + "trainer: {num_envs: 1}", "did you mean cluster.num_envs?"),
         (ENV + "trainer: {learning_rate: fast}", "trainer.learning_rate: should be a number"),
         (ENV + "trainer: {learning_rate: .nan}", "trainer.learning_rate: should be a finite"),
+        (ENV + "trainer: {learning_rate: {start: 1, end: -1}}", "learning_rate: should be greater"),
         (ENV + "trainer: {algorithm: dqn}", "should be a3c or module:Name, not 'dqn'"),
         (ENV + "cluster: {num_workers: yes}", "cluster.num_workers: should be a number"),
         (ENV + "run: {max_env_steps: 1.5}", "should be a whole number, not 1.5"),
