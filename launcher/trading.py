@@ -4,6 +4,7 @@ Its modules are imported only for a trading run, since pandas and numba are slow
 """
 
 import contextlib
+import inspect
 import os
 import tempfile
 from collections.abc import Iterator
@@ -11,7 +12,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gymnasium.envs.registration import EnvSpec
+
 from a3c.errors import InputError
+from envs.lookup import find_spec
 from launcher.config import EnvSettings
 
 
@@ -25,20 +29,21 @@ class PreparedEnv:
 
 def settle_arguments(env: Any, base: Path) -> None:
     """In a config's `env` section, makes data paths absolute and keeps training off test data."""
-    if not isinstance(env, dict) or not _is_trading(env.get("id")):
+    if not isinstance(env, dict) or not (spec := _trading_spec(env.get("id"))):
         return
     if env.get("kwargs") is None:
         env["kwargs"] = {}
     if isinstance(arguments := env["kwargs"], dict):
-        arguments.setdefault("split", "train")
         if "data" in arguments:
             arguments["data"] = _absolute(arguments["data"], base)
+        for name, value in ({"split": "train"} | spec.kwargs).items():
+            arguments.setdefault(name, value)
 
 
 @contextlib.contextmanager
 def prepared(env: EnvSettings, log_dir: Path | None) -> Iterator[PreparedEnv]:
     """Parses the data once, for all the workers to share. Other environments need nothing."""
-    if not _is_trading(env.id):
+    if not _trading_spec(env.id):
         yield PreparedEnv(env, env)
         return
     from envs.trading.dataset import Dataset
@@ -63,8 +68,15 @@ def prepared(env: EnvSettings, log_dir: Path | None) -> Iterator[PreparedEnv]:
         yield PreparedEnv(stored, _with_arguments(env, data=shared), digest, files)
 
 
-def _is_trading(env_id: Any) -> bool:
-    return isinstance(env_id, str) and env_id.removeprefix("envs:") in ("Trading-v0", "Trading")
+def _trading_spec(env_id: Any) -> EnvSpec | None:
+    """By whatever name: our id, the class, or a user's own id with arguments registered."""
+    try:
+        spec = find_spec(env_id)
+    except Exception:  # the config's check reports it
+        return None
+    creator = spec.entry_point or spec.vector_entry_point
+    module = creator.partition(":")[0] if isinstance(creator, str) else inspect.getmodule(creator)
+    return spec if getattr(module, "__name__", module) == "envs.trading.env" else None
 
 
 def _is_in_memory(data: Any) -> bool:

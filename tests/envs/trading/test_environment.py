@@ -12,6 +12,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
+from envs.trading.env import TradingEnv
 from envs.trading.settings import Settings
 from launcher import InputError, Launcher, evaluate
 from launcher.config_loading import load_config
@@ -159,6 +160,11 @@ def test_the_launcher_finds_data_beside_its_config_and_trains_on_the_training_sp
     Path("project/config.yaml").write_text("env: {id: Trading-v0, kwargs: {data: prices.csv}}")
     arguments = load_config("project/config.yaml").env.kwargs
     assert arguments == {"data": str(Path.cwd() / "project/prices.csv"), "split": "train"}
+
+
+@pytest.mark.parametrize("name", ["Trading", "envs.trading.env:TradingVectorEnv", TradingEnv])
+def test_no_name_for_the_environment_trains_on_the_test_data(name):
+    assert load_config({"env": {"id": name}}).env.kwargs == {"split": "train"}
 
 
 def test_the_example_trains_on_a_file_and_logs_a_chart():
