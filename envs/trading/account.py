@@ -23,7 +23,8 @@ _DUST = 1e-9  # of equity: what rounding leaves over
 
 ACCOUNT = np.dtype(
     [
-        *[(name, float) for name in ("cash", "size", "average_price", "equity", "peak", "target")],
+        *[(name, float) for name in ("cash", "size", "average_price", "target")],
+        *[(name, float) for name in ("price", "equity", "peak")],  # at the last close
         *[(name, np.int64) for name in ("bar", "first_bar", "last_bar")],
         *[(name, np.int64) for name in ("orders", "rejected", "last_refusal")],
         ("terminated", bool),
@@ -65,8 +66,11 @@ def rules_from(settings: Settings) -> Rules:
     return Rules(*(float(values[name] or 0) for name in Rules._fields))
 
 
-def open_accounts(rules: Rules, first_bars: np.ndarray, last_bars: np.ndarray) -> np.ndarray:
+def open_accounts(
+    rules: Rules, bars: np.ndarray, first_bars: np.ndarray, last_bars: np.ndarray
+) -> np.ndarray:
     accounts = np.zeros(len(first_bars), ACCOUNT)
+    accounts["price"] = bars[first_bars, 3]
     accounts["cash"] = accounts["equity"] = accounts["peak"] = rules.cash
     accounts["bar"] = accounts["first_bar"] = first_bars
     accounts["last_bar"] = last_bars
@@ -224,7 +228,7 @@ def settle(rules: Rules, account: Account, value: float, close: float, years: fl
     equity = value - interest
     if account.terminated:  # sold out at the price of ruin, give or take rounding
         equity = min(equity, 0.0)
-    account.equity = equity
+    account.price, account.equity = close, equity
     account.peak = max(account.peak, equity)
     account.terminated = (
         equity <= 0

@@ -9,7 +9,7 @@ import numpy as np
 
 from envs.trading.features import compute_features
 from envs.trading.market import YEAR, Market, load_market
-from envs.trading.observations import window_gains
+from envs.trading.observations import window_scales
 from envs.trading.sampling import list_episodes
 from envs.trading.settings import Settings
 
@@ -18,10 +18,9 @@ from envs.trading.settings import Settings
 class Dataset:
     times: np.ndarray  # [N]
     bars: np.ndarray  # [N, 5] open, high, low, close, and years since the bar before
-    log_bars: np.ndarray  # [N, 5] the log of each price, and the volume
-    gains: np.ndarray  # [N, 2] that scale the window ending at each bar
+    inputs: np.ndarray  # [N, 5 + F] the log of each price, the volume, and the user's features
+    scales: np.ndarray  # [N, 2] of the window that ends at each bar
     volatility: np.ndarray  # [N] of one bar's log return, up to each bar
-    features: np.ndarray  # [N, F] the user's own
     first_bars: np.ndarray  # [E] of each episode that may be drawn
     last_bars: np.ndarray  # [E]
     cumulative_weights: np.ndarray  # [E]
@@ -30,16 +29,16 @@ class Dataset:
     def derive(cls, market: Market, settings: Settings) -> Self:
         prices = market.frame[["open", "high", "low", "close"]].to_numpy(float)
         years = np.diff(market.times, prepend=market.times[:1]) / YEAR
-        log_bars = np.ascontiguousarray(np.column_stack([np.log(prices), market.frame["volume"]]))
-        squares = np.diff(log_bars[:, 3], prepend=log_bars[0, 3]) ** 2
         features, first_usable = compute_features(market.frame, settings.features)
+        inputs = np.column_stack([np.log(prices), market.frame["volume"], features])
+        inputs = np.ascontiguousarray(inputs)
+        squares = np.diff(inputs[:, 3], prepend=inputs[0, 3]) ** 2
         return cls(
             market.times,
             np.ascontiguousarray(np.column_stack([prices, years])),
-            log_bars,
-            window_gains(log_bars, settings.window),
+            inputs,
+            window_scales(inputs, settings.window),
             np.sqrt(np.cumsum(squares) / np.arange(1, len(squares) + 1)),
-            features,
             *list_episodes(market, settings, first_usable),
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from envs.trading.dataset import Dataset
 from envs.trading.settings import Settings
@@ -22,13 +23,31 @@ class State(NamedTuple):
     average_price: np.ndarray
     cash: np.ndarray
     equity: np.ndarray
+    is_first: np.ndarray
     terminated: np.ndarray
+    truncated: np.ndarray
 
 
-def state_of(accounts: np.ndarray, data: Dataset) -> State:
-    bar = accounts["bar"].copy()
-    fields = ("size", "average_price", "cash", "equity", "terminated")
-    return State(bar, data.bars[bar, 3], *(accounts[name].copy() for name in fields))
+def state_of(accounts: np.ndarray) -> State:
+    count = len(accounts)
+    bars, amounts, flags = np.empty(count, int), np.empty((5, count)), np.empty((3, count), bool)
+    _copy_out(accounts, bars, amounts, flags)
+    return State(bars, *amounts, *flags)
+
+
+@njit(cache=True)
+def _copy_out(
+    accounts: np.ndarray, bars: np.ndarray, amounts: np.ndarray, flags: np.ndarray
+) -> None:
+    for index, account in enumerate(accounts):
+        bars[index] = account.bar
+        for row, amount in enumerate(
+            (account.price, account.size, account.average_price, account.cash, account.equity)
+        ):
+            amounts[row, index] = amount
+        flags[0, index] = account.bar == account.first_bar
+        flags[1, index] = account.terminated
+        flags[2, index] = account.bar == account.last_bar and not account.terminated
 
 
 Reward = Callable[[State, State], np.ndarray]
@@ -60,11 +79,9 @@ class DifferentialSharpe:
     def __init__(self, num_envs: int) -> None:
         self._moments = np.zeros((2, num_envs))
 
-    def restart(self, indices: np.ndarray) -> None:
-        self._moments[:, indices] = 0
-
     def __call__(self, before: State, after: State) -> np.ndarray:
         returns = log_return(before, after)
+        self._moments[:, before.is_first] = 0
         mean, square = self._moments
         changes = np.stack([returns, returns**2]) - self._moments
         variance = square - mean**2

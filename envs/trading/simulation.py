@@ -29,9 +29,7 @@ class Simulation:
         self._settings = settings
         self._rules = rules_from(settings)
         self._data = data = load_dataset(settings)
-        self._observer = Observer(
-            data.log_bars, data.gains, data.features, settings.window, settings.cash
-        )
+        self._observer = Observer(data.inputs, data.scales, settings.window, settings.cash)
         self._reward = build_reward(settings, data, num_envs)
         self.accounts = np.zeros(num_envs, ACCOUNT)
         longest = (data.last_bars - data.first_bars).max()
@@ -50,23 +48,19 @@ class Simulation:
             self.action_space = spaces.Box(-1, 1, (1,))
 
     def restart(self, indices: np.ndarray, rng: np.random.Generator) -> None:
-        self.accounts[indices] = open_accounts(
-            self._rules, *self._data.draw_episodes(rng, len(indices))
-        )
+        episodes = self._data.draw_episodes(rng, len(indices))
+        self.accounts[indices] = open_accounts(self._rules, self._data.bars, *episodes)
         self._engine.restart(indices)
-        if hasattr(self._reward, "restart"):
-            self._reward.restart(indices)
         self._history[0, 0] = self._rules.cash
-        self._state = state_of(self.accounts, self._data)
+        self._state = state_of(self.accounts)
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rewards, terminated and truncated. Ended accounts must be restarted before the next."""
         self._engine.advance(self._decode(np.asarray(actions)), self._history)
-        before, self._state = self._state, state_of(self.accounts, self._data)
-        rewards = np.zeros(len(self.accounts))
-        rewards += self._settings.reward_scale * self._reward(before, self._state)
-        terminated = self._state.terminated
-        return rewards, terminated, (self._state.bar == self.accounts["last_bar"]) & ~terminated
+        before, self._state = self._state, state_of(self.accounts)
+        rewards = np.empty(len(self.accounts))
+        np.multiply(self._reward(before, self._state), self._settings.reward_scale, out=rewards)
+        return rewards, self._state.terminated, self._state.truncated
 
     def observe(self, indices: Any = slice(None)) -> dict[str, np.ndarray]:
         return self._observer(self.accounts[indices])
