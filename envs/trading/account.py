@@ -3,11 +3,11 @@
 Both engines call these compiled functions, and differ only in who fills the orders.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numba import njit
 
+from envs.trading.kernels import kernel
 from envs.trading.settings import Settings
 
 HOLD, BUY, SELL, CLOSE = range(4)
@@ -27,7 +27,7 @@ ACCOUNT = np.dtype(
         *[(name, float) for name in ("price", "equity", "peak")],  # at the last close
         *[(name, np.int64) for name in ("bar", "first_bar", "last_bar")],
         *[(name, np.int64) for name in ("orders", "rejected", "last_refusal")],
-        ("terminated", bool),
+        *[(name, bool) for name in ("terminated", "truncated")],
     ],
     align=True,
 )
@@ -35,49 +35,47 @@ Account = Any  # one record of that type
 Bar = tuple[float, float, float, float]  # open, high, low, close
 
 
-class Rules(NamedTuple):
-    """All floats, which compiled code takes most cheaply. Zero turns an optional rule off."""
-
-    cash: float
-    fee_rate: float
-    fixed_fee: float
-    slippage: float
-    leverage: float
-    borrow_rate: float
-    funding_rate: float
-    maintenance_margin: float
-    stop_loss: float
-    take_profit: float
-    drawdown_call: float
-    target_call: float
-    lot_size: float
-    order_size: float
-    size_is_share: float
-    action_is_target: float
+_RULES = np.dtype(
+    [
+        *[(name, float) for name in ("cash", "leverage", "lot_size", "order_size")],
+        *[(name, float) for name in ("fee_rate", "fixed_fee", "slippage")],
+        *[(name, float) for name in ("borrow_rate", "funding_rate", "maintenance_margin")],
+        *[(name, float) for name in ("stop_loss", "take_profit", "drawdown_call", "target_call")],
+        *[(name, bool) for name in ("size_is_share", "action_is_target")],
+    ],
+    align=True,
+)
+Rules = Any  # one record of that type, in which zero turns an optional rule off
 
 
-def rules_from(settings: Settings) -> Rules:
+def rules_from(settings: Settings) -> np.ndarray:
+    """An array of one record, which Numba takes five times faster than the record itself."""
     values = dict(settings) | {
         "fee_rate": settings.commission + settings.spread / 2,
         "order_size": settings.order_size.amount,
         "size_is_share": settings.order_size.is_share,
         "action_is_target": settings.actions != "orders",
     }
-    return Rules(*(float(values[name] or 0) for name in Rules._fields))
+    return np.array([tuple(values[name] or 0 for name in _RULES.names or ())], _RULES)
 
 
 def open_accounts(
-    rules: Rules, bars: np.ndarray, first_bars: np.ndarray, last_bars: np.ndarray
+    cash: float, bars: np.ndarray, first_bars: np.ndarray, last_bars: np.ndarray
 ) -> np.ndarray:
     accounts = np.zeros(len(first_bars), ACCOUNT)
     accounts["price"] = bars[first_bars, 3]
-    accounts["cash"] = accounts["equity"] = accounts["peak"] = rules.cash
+    accounts["cash"] = accounts["equity"] = accounts["peak"] = cash
     accounts["bar"] = accounts["first_bar"] = first_bars
     accounts["last_bar"] = last_bars
     return accounts
 
 
-@njit(cache=True)
+@kernel
+def bar_at(bars: np.ndarray, t: int) -> Bar:
+    return bars[t, 0], bars[t, 1], bars[t, 2], bars[t, 3]
+
+
+@kernel
 def value_at(rules: Rules, account: Account, price: float) -> float:
     size = account.size
     if size > 0:
@@ -86,14 +84,14 @@ def value_at(rules: Rules, account: Account, price: float) -> float:
     return account.cash + size * price
 
 
-@njit(cache=True)
+@kernel
 def slipped(rules: Rules, direction: float, price: float, worst: float) -> float:
     if direction > 0:
         return min(price * (1 + rules.slippage), worst)
     return max(price * (1 - rules.slippage), worst)
 
 
-@njit(cache=True)
+@kernel
 def plan_order(rules: Rules, account: Account, action: float, bar: Bar) -> float:
     """The signed size to trade at this bar's open, or 0. Refusals are counted."""
     held = account.size
@@ -137,21 +135,21 @@ def plan_order(rules: Rules, account: Account, action: float, bar: Bar) -> float
     return direction * (closing + opening)
 
 
-@njit(cache=True)
+@kernel
 def _units(rules: Rules, account: Account, price: float) -> float:
     if rules.size_is_share:
         return rules.order_size * max(0.0, value_at(rules, account, price)) / price
     return rules.order_size
 
 
-@njit(cache=True)
+@kernel
 def _in_lots(rules: Rules, units: float) -> float:
     if rules.lot_size:
         return np.floor(units / rules.lot_size + 1e-9) * rules.lot_size
     return units
 
 
-@njit(cache=True)
+@kernel
 def _plan_opening(
     rules: Rules, account: Account, direction: float, price: float, closing: float, wanted: float
 ) -> tuple[float, int]:
@@ -181,7 +179,7 @@ def _plan_opening(
     return (size, ACCEPTED) if size * price > _DUST * abs(equity) else (0.0, limit)
 
 
-@njit(cache=True)
+@kernel
 def plan_exit(rules: Rules, account: Account, bar: Bar) -> tuple[int, float]:
     """The kind and level of the order that closes the position within this bar. MARKET: none."""
     if account.size == 0:
@@ -207,7 +205,7 @@ def plan_exit(rules: Rules, account: Account, bar: Bar) -> tuple[int, float]:
     return MARKET, 0.0
 
 
-@njit(cache=True)
+@kernel
 def record_fill(rules: Rules, account: Account, ordered: float, filled: float) -> None:
     if filled:
         account.cash -= rules.fixed_fee
@@ -216,7 +214,7 @@ def record_fill(rules: Rules, account: Account, ordered: float, filled: float) -
         account.last_refusal = NO_CASH
 
 
-@njit(cache=True)
+@kernel
 def settle(rules: Rules, account: Account, value: float, close: float, years: float) -> None:
     """Takes the broker's `value` at the close, charges interest, and ends the episode if due."""
     notional = account.size * close
@@ -235,3 +233,4 @@ def settle(rules: Rules, account: Account, value: float, close: float, years: fl
         or (rules.drawdown_call > 0 and equity <= account.peak * (1 - rules.drawdown_call))
         or (rules.target_call > 0 and equity >= rules.cash * (1 + rules.target_call))
     )
+    account.truncated = account.bar == account.last_bar and not account.terminated

@@ -25,6 +25,10 @@ class ArrayFeed(bt.feed.DataBase):
             getattr(self.lines, name).array = array.array("d", values.tobytes())
         self.home()
 
+    def advance(self, size: int = 1, datamaster: Any = None, ticks: bool = True) -> None:
+        """Skips copying each bar into the tick prices, which only replayed data needs."""
+        super().advance(size, datamaster, ticks=False)
+
 
 def as_indicator(feature: Any) -> Callable[..., Any] | None:
     """From a class, a partial of one, or `{indicator: RSI, period: 14}`. None for other things."""

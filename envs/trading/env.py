@@ -89,7 +89,7 @@ class TradingVectorEnv(VectorEnv):
         rewards, terminated, truncated = self._simulation.step(actions)
         ended = terminated | truncated
         self._just_ended = self._simulation.first_history() if ended[0] else None
-        final = self._restart(ended) if ended.any() else {}
+        final = self._restart(ended) if np.count_nonzero(ended) else {}
         observations = self._simulation.observe()
         return observations, rewards, terminated, truncated, self._simulation.info() | final
 

@@ -1,7 +1,6 @@
 """A compiled broker for a whole batch of accounts, which fills as backtrader 1.9.78 does."""
 
 import numpy as np
-from numba import njit
 
 from envs.trading.account import (
     LIMIT,
@@ -9,6 +8,7 @@ from envs.trading.account import (
     Account,
     Bar,
     Rules,
+    bar_at,
     plan_exit,
     plan_order,
     record_fill,
@@ -16,10 +16,13 @@ from envs.trading.account import (
     slipped,
     value_at,
 )
+from envs.trading.kernels import kernel
 
 
 class FastEngine:
-    def __init__(self, rules: Rules, bars: np.ndarray, accounts: np.ndarray, skip: int) -> None:
+    def __init__(
+        self, rules: np.ndarray, bars: np.ndarray, accounts: np.ndarray, skip: int
+    ) -> None:
         self._arguments = rules, bars, accounts, skip
 
     def restart(self, indices: np.ndarray) -> None:
@@ -29,20 +32,21 @@ class FastEngine:
         _advance(*self._arguments, actions, history)
 
 
-@njit(cache=True)
+@kernel
 def _advance(
-    rules: Rules,
+    rule_array: np.ndarray,
     bars: np.ndarray,
     accounts: np.ndarray,
     skip: int,
     actions: np.ndarray,
     history: np.ndarray,
 ) -> None:
+    rules = rule_array[0]
     for index in range(len(accounts)):
         account = accounts[index]
         for step in range(skip):
             t = account.bar = account.bar + 1
-            bar = (bars[t, 0], bars[t, 1], bars[t, 2], bars[t, 3])
+            bar = bar_at(bars, t)
             order = stop_out = (0.0, 0.0)
             size = plan_order(rules, account, actions[index], bar) if step == 0 else 0.0
             if size:
@@ -57,11 +61,11 @@ def _advance(
                 row[0], row[1] = account.equity, account.size
                 row[2], row[3] = order
                 row[4], row[5] = stop_out
-            if account.terminated or t == account.last_bar:
+            if account.terminated or account.truncated:
                 break
 
 
-@njit(cache=True)
+@kernel
 def _price(rules: Rules, kind: int, size: float, level: float, bar: Bar) -> float:
     """Of an order that this bar triggers. A gap past its level fills at the open."""
     opening, high, low, _ = bar
@@ -76,7 +80,7 @@ def _price(rules: Rules, kind: int, size: float, level: float, bar: Bar) -> floa
     return slipped(rules, size, opening, min(high, level) if size > 0 else level)
 
 
-@njit(cache=True)
+@kernel
 def _fill(rules: Rules, account: Account, size: float, price: float) -> tuple[float, float]:
     """Returns the size filled and its price. Sums keep backtrader's order, and so its rounding."""
     held, average = account.size, account.average_price

@@ -2,7 +2,8 @@
 
 import numpy as np
 from gymnasium import spaces
-from numba import njit
+
+from envs.trading.kernels import kernel
 
 _LIMIT = 10.0
 _PRICE, _VOLUME, _FEATURE = range(3)
@@ -14,7 +15,7 @@ class Observer:
     def __init__(self, inputs: np.ndarray, scales: np.ndarray, window: int, cash: float) -> None:
         width = inputs.shape[1]
         kinds = np.tile(_BUILT_IN + [_FEATURE] * (width - len(_BUILT_IN)), window)
-        self._constants = inputs, scales, kinds, cash
+        self._constants = inputs, scales, kinds.astype(np.int32), cash
         self._market_shape = (window, width)
         self.space = spaces.Dict(
             market=spaces.Box(-_LIMIT, _LIMIT, self._market_shape),
@@ -28,7 +29,7 @@ class Observer:
         return {"account": account, "market": market}
 
 
-@njit(cache=True)
+@kernel
 def window_scales(inputs: np.ndarray, window: int) -> np.ndarray:
     """For the window that ends at each bar: one over its movement, and its mean volume."""
     scales = np.zeros((len(inputs), 2))
@@ -44,12 +45,12 @@ def window_scales(inputs: np.ndarray, window: int) -> np.ndarray:
     return scales
 
 
-@njit(cache=True, inline="always")
-def _clip(value: float) -> float:
-    return min(max(value, -_LIMIT), _LIMIT)
+@kernel
+def _clip(value: float) -> np.float32:
+    return min(max(np.float32(value), np.float32(-_LIMIT)), np.float32(_LIMIT))
 
 
-@njit(cache=True)
+@kernel
 def _observe(
     inputs: np.ndarray,
     scales: np.ndarray,
@@ -65,14 +66,14 @@ def _observe(
         account = accounts[index]
         last = account.bar
         log_close, gain, volume = inputs[last, 3], scales[last, 0], scales[last, 1]
-        volume_gain = 1 / volume if volume > 0 else 0.0
-        # One flat loop over the window, which compiles to vector instructions as a nested one can't.
-        values, seen = table[(last + 1 - window) * width :], windows[index]
+        volume_gain = 1 / volume if volume else 0.0
+        # One flat loop, with indices that cannot be negative, compiles to vector instructions.
+        start = np.uint64((last + 1 - window) * width)
         for cell in range(len(kinds)):
-            kind = kinds[cell]
-            centre = log_close if kind == _PRICE else volume if kind == _VOLUME else 0.0
-            scale = gain if kind == _PRICE else volume_gain if kind == _VOLUME else 1.0
-            seen[cell] = _clip((values[cell] - centre) * scale)
+            is_price, is_volume = kinds[cell] == _PRICE, kinds[cell] == _VOLUME
+            centre = log_close if is_price else volume if is_volume else 0.0
+            scale = gain if is_price else volume_gain if is_volume else 1.0
+            windows[index, cell] = _clip((table[start + np.uint64(cell)] - centre) * scale)
 
         exposure = open_profit = 0.0
         if account.size and account.equity > 0:

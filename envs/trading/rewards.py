@@ -1,10 +1,9 @@
 """Rewards, as functions of a batch of accounts before and after a step."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
-from numba import njit
 
 from envs.trading.dataset import Dataset
 from envs.trading.settings import Settings
@@ -14,40 +13,29 @@ _SHARPE_MEMORY = 0.01
 _LIMIT = 10.0
 
 
-class State(NamedTuple):
-    """Accounts at a bar's close. Each field has shape [B]."""
-
-    bar: np.ndarray
-    price: np.ndarray
-    position: np.ndarray
-    average_price: np.ndarray
-    cash: np.ndarray
-    equity: np.ndarray
-    is_first: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
+def _column(name: str) -> Any:
+    return property(lambda state: state.accounts[name])
 
 
-def state_of(accounts: np.ndarray) -> State:
-    count = len(accounts)
-    bars, amounts, flags = np.empty(count, int), np.empty((5, count)), np.empty((3, count), bool)
-    _copy_out(accounts, bars, amounts, flags)
-    return State(bars, *amounts, *flags)
+class State:
+    """Accounts at a bar's close. Each property has shape [B]."""
 
+    bar = _column("bar")
+    price = _column("price")
+    position = _column("size")
+    average_price = _column("average_price")
+    cash = _column("cash")
+    equity = _column("equity")
+    terminated = _column("terminated")
+    truncated = _column("truncated")
 
-@njit(cache=True)
-def _copy_out(
-    accounts: np.ndarray, bars: np.ndarray, amounts: np.ndarray, flags: np.ndarray
-) -> None:
-    for index, account in enumerate(accounts):
-        bars[index] = account.bar
-        for row, amount in enumerate(
-            (account.price, account.size, account.average_price, account.cash, account.equity)
-        ):
-            amounts[row, index] = amount
-        flags[0, index] = account.bar == account.first_bar
-        flags[1, index] = account.terminated
-        flags[2, index] = account.bar == account.last_bar and not account.terminated
+    def __init__(self, accounts: np.ndarray) -> None:
+        # NumPy would copy records one field at a time.
+        self.accounts = np.frombuffer(bytearray(accounts.view(np.uint8)), accounts.dtype)
+
+    @property
+    def is_first(self) -> np.ndarray:
+        return self.bar == self.accounts["first_bar"]
 
 
 Reward = Callable[[State, State], np.ndarray]

@@ -10,9 +10,10 @@ from gymnasium import Space, spaces
 from envs.trading.account import ACCOUNT, REFUSALS, open_accounts, rules_from
 from envs.trading.dataset import load_dataset
 from envs.trading.fast_engine import FastEngine
+from envs.trading.kernels import kernel
 from envs.trading.observations import Observer
 from envs.trading.record import HISTORY_COLUMNS, Record, count_bars_per_year
-from envs.trading.rewards import build_reward, state_of
+from envs.trading.rewards import State, build_reward
 from envs.trading.settings import Settings
 
 
@@ -49,31 +50,31 @@ class Simulation:
 
     def restart(self, indices: np.ndarray, rng: np.random.Generator) -> None:
         episodes = self._data.draw_episodes(rng, len(indices))
-        self.accounts[indices] = open_accounts(self._rules, self._data.bars, *episodes)
+        self.accounts[indices] = open_accounts(self._settings.cash, self._data.bars, *episodes)
         self._engine.restart(indices)
-        self._history[0, 0] = self._rules.cash
-        self._state = state_of(self.accounts)
+        self._history[0, 0] = self._settings.cash
+        self._state = State(self.accounts)
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rewards, terminated and truncated. Ended accounts must be restarted before the next."""
         self._engine.advance(self._decode(np.asarray(actions)), self._history)
-        before, self._state = self._state, state_of(self.accounts)
+        before, self._state = self._state, State(self.accounts)
         rewards = np.empty(len(self.accounts))
         np.multiply(self._reward(before, self._state), self._settings.reward_scale, out=rewards)
-        return rewards, self._state.terminated, self._state.truncated
+        return rewards, self._state.terminated.copy(), self._state.truncated.copy()
 
-    def observe(self, indices: Any = slice(None)) -> dict[str, np.ndarray]:
-        return self._observer(self.accounts[indices])
+    def observe(self, indices: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        return self._observer(self.accounts if indices is None else self.accounts[indices])
 
     def info(self) -> dict[str, Any]:
         state = self._state
         return {
-            "time": self._data.times[state.bar],
+            "time": self._data.times.take(state.bar),
             "price": state.price,
             "position": state.position,
             "cash": state.cash,
             "equity": state.equity,
-            "rejected_orders": self.accounts["rejected"].copy(),
+            "rejected_orders": state.accounts["rejected"],
         }
 
     def warn_if_all_refused(self, indices: np.ndarray) -> None:
@@ -94,16 +95,30 @@ class Simulation:
         bars = slice(first, first + len(rows))
         history = pd.DataFrame(rows, pd.Index(self._data.times[bars], name="time"), HISTORY_COLUMNS)
         history["close"] = self._data.bars[bars, 3]
-        return Record(history, self._rules, count_bars_per_year(self._data.times))
+        return Record(
+            history, self._rules.view(np.recarray)[0], count_bars_per_year(self._data.times)
+        )
 
     def _decode(self, actions: np.ndarray) -> np.ndarray:
         flat = actions.reshape(-1)
         if len(flat) == len(self.accounts):
             if self._settings.actions == "continuous" and np.isfinite(flat).all():
                 return np.clip(flat.astype(float), -1, 1)
-            if flat.dtype.kind in "iu" and 0 <= flat.min() <= flat.max() < len(self._choices):
-                return self._choices[flat]
+            if flat.dtype.kind in "iu":
+                chosen = np.empty(len(flat))
+                if _look_up(self._choices, flat.astype(np.int64), chosen):
+                    return chosen
         raise ValueError(f"each action must be in {self.action_space}, but got {actions}")
+
+
+@kernel
+def _look_up(choices: np.ndarray, actions: np.ndarray, chosen: np.ndarray) -> bool:
+    """False if an action is out of range."""
+    for index, action in enumerate(actions):
+        if not 0 <= action < len(choices):
+            return False
+        chosen[index] = choices[action]
+    return True
 
 
 def _engine_class(name: str) -> Any:
