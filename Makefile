@@ -1,27 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-fast test-cluster lint benchmarks
+.PHONY: install demo test test-fast test-slow lint benchmarks
 
 install: .venv/installed
 
 # "compat" puts the checkout on the path, so that a bare folder named envs/ cannot hide ours.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev,formats]" --config-settings editable_mode=compat
+	$(BIN)/pip install --quiet --editable ".[dev,formats,video]" --config-settings editable_mode=compat
 	touch $@
 
 demo: install
 	$(BIN)/python -m launcher --config examples/cartpole.yaml
 	$(BIN)/python -m launcher evaluate runs/cartpole
 
-test: test-fast test-cluster
+test: test-fast test-slow
 
 test-fast: install
-	$(BIN)/pytest -m "not cluster" --numprocesses 2
+	$(BIN)/pytest -m "not slow" --numprocesses 2
 
-test-cluster: install
-	$(BIN)/pytest -m cluster
+test-slow: install
+	$(BIN)/pytest -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -10,11 +10,15 @@ if TYPE_CHECKING:
     from a3c.agent import Agent, load_agent
     from a3c.algorithms.a3c import A3C
     from a3c.algorithms.base import Algorithm
+    from a3c.algorithms.impala import IMPALA
+    from a3c.algorithms.ppo import PPO
     from a3c.networks.policy import Policy, PolicyOutput
     from a3c.rollout import Rollout
 
 __all__ = [
     "A3C",
+    "IMPALA",
+    "PPO",
     "Agent",
     "Algorithm",
     "InputError",
@@ -29,6 +33,8 @@ _MODULE_OF = {
     "A3C": "a3c.algorithms.a3c",
     "Agent": "a3c.agent",
     "Algorithm": "a3c.algorithms.base",
+    "IMPALA": "a3c.algorithms.impala",
+    "PPO": "a3c.algorithms.ppo",
     "Policy": "a3c.networks.policy",
     "PolicyOutput": "a3c.networks.policy",
     "Rollout": "a3c.rollout",

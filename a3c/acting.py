@@ -12,10 +12,33 @@ from a3c.spaces import Nest
 
 
 class Decision(NamedTuple):
-    actions: np.ndarray  # [B] counted from 0
-    log_probs: np.ndarray  # [B]
+    actions: Nest  # [B, ...] for the environments
+    samples: list[np.ndarray]  # [B, ...] the same as the distribution has them, leaf by leaf
+    log_probs: np.ndarray  # [B, num_components]
     values: np.ndarray  # [B]
     state: np.ndarray  # [B, S]
+
+
+def decide(
+    policy: Policy,
+    observations: Nest,
+    state: tf.Tensor,
+    starts: tf.Tensor,
+    masks: tf.Tensor | None,
+    seed: tf.Tensor | None,
+) -> Decision:
+    """One step, in tensors. With no `seed`, the likeliest actions."""
+    one_step = tf.nest.map_structure(lambda leaf: leaf[tf.newaxis], observations)
+    output = policy(one_step, state, starts[tf.newaxis], training=False)
+    distribution = policy.distribution(output.logits[0], masks)
+    samples = distribution.mode() if seed is None else distribution.sample(seed)
+    return Decision(
+        distribution.for_environment(samples),
+        tf.nest.flatten(samples),
+        distribution.log_probs(samples),
+        output.values[0],
+        output.state,
+    )
 
 
 class ActionSelector:
@@ -30,20 +53,27 @@ class ActionSelector:
         compilation: Compilation = "auto",
     ) -> None:
         self.policy = policy
+        self._layout = policy.actions
+        self._is_recurrent = policy.state_size > 0
         self._greedy = greedy
-        self._seed = np.array([np.random.default_rng(seed).integers(2**62), 0])
         self.step = Compiled(self._step, choose_compilation(compilation, policy.weights))
+        self.reseed(seed)
+
+    def reseed(self, seed: int | None) -> None:
+        self._seed = np.array([np.random.default_rng(seed).integers(2**62), 0])
 
     def __call__(
         self, observations: Nest, state: np.ndarray, starts: np.ndarray, masks: np.ndarray | None
     ) -> Decision:
         self._seed[1] += 1
         # Each argument and result costs more than a small network does, so send only what is used.
-        if not self.policy.state_size:
-            actions, estimates = self.step(observations, masks, self._seed)
+        if self._is_recurrent:
+            *leaves, estimates, state = self.step(observations, masks, self._seed, state, starts)
         else:
-            actions, estimates, state = self.step(observations, masks, self._seed, state, starts)
-        return Decision(actions, estimates[0], estimates[1], state)
+            *leaves, estimates = self.step(observations, masks, self._seed)
+        half = len(leaves) // 2
+        actions = self._layout.nest(leaf.copy() for leaf in leaves[:half])  # theirs to write to
+        return Decision(actions, leaves[half:], estimates[:, :-1], estimates[:, -1], state)
 
     def _step(
         self,
@@ -56,9 +86,12 @@ class ActionSelector:
         if state is None or starts is None:
             batch_size = tf.nest.flatten(observations)[0].shape[0]
             state, starts = tf.zeros([batch_size, 0]), tf.zeros([batch_size], tf.bool)
-        one_step = tf.nest.map_structure(lambda leaf: leaf[tf.newaxis], observations)
-        output = self.policy(one_step, state, starts[tf.newaxis], training=False)
-        distribution = self.policy.distribution(output.logits[0], masks)
-        actions = distribution.mode() if self._greedy else distribution.sample(seed)
-        estimates = tf.stack([distribution.log_prob(actions), output.values[0]])
-        return [actions, estimates, *([output.state] if self.policy.state_size else [])]
+        chosen = decide(
+            self.policy, observations, state, starts, masks, None if self._greedy else seed
+        )
+        return [
+            *tf.nest.flatten(chosen.actions),
+            *chosen.samples,
+            tf.concat([chosen.log_probs, chosen.values[:, tf.newaxis]], axis=1),
+            *([chosen.state] if self._is_recurrent else []),
+        ]

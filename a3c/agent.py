@@ -1,8 +1,10 @@
 """A trained policy, opened from its run directory."""
 
 import os
+from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike
 
 from a3c import spaces
@@ -11,7 +13,7 @@ from a3c.errors import InputError
 from a3c.networks.policy import Policy, build_policy
 from a3c.networks.weights import name_weights
 from a3c.parameters.reader import load_weights
-from a3c.saved_run import SavedRun
+from a3c.saved_run import SavedRun, WeightsChoice
 from a3c.settings import PolicySettings
 from a3c.spaces import Nest
 
@@ -33,16 +35,27 @@ class Agent:
         self._state = self.policy.initial_state(1)
         self._starts = np.ones(1, bool)
 
-    def act(self, observation: Nest, *, mask: ArrayLike | None = None, greedy: bool = True) -> int:
+    def act(self, observation: Nest, *, mask: Any = None, greedy: bool = True) -> Any:
         """The likeliest action, or a sampled one, among those where `mask` is true."""
-        masks = None if mask is None else np.asarray(mask, bool)[np.newaxis]
-        if masks is not None and (masks.shape != (1, self.action_space.n) or not masks.any()):
-            raise InputError(f"the mask must have {self.action_space.n} entries, some of them true")
+        masks = None if mask is None else self._batch_mask(mask)
         decision = self._selectors[greedy](
             self._batch(observation), self._state, self._starts, masks
         )
         self._state, self._starts = decision.state, np.zeros(1, bool)
-        return int(decision.actions[0] + self.action_space.start)
+        return spaces.map_leaves(
+            lambda leaf, batch: batch.item() if isinstance(leaf, Discrete) else batch[0, ...],
+            self.action_space,
+            decision.actions,
+        )
+
+    def _batch_mask(self, mask: Any) -> np.ndarray:
+        try:
+            masks = self.policy.actions.flat_mask(mask)[np.newaxis]
+        except (ValueError, TypeError) as error:
+            raise InputError(f"the mask {error}") from None
+        if dead_end := self.policy.actions.find_dead_end(masks):
+            raise InputError(f"the mask {dead_end[1]}")
+        return masks
 
     def _batch(self, observation: Nest) -> Nest:
         def convert(_: object, template: np.ndarray, given: ArrayLike) -> np.ndarray:
@@ -58,15 +71,19 @@ class Agent:
 
 
 def load_agent(
-    run_dir: str | os.PathLike[str], *, seed: int | None = None, trust: bool = False
+    run_dir: str | os.PathLike[str],
+    *,
+    weights: WeightsChoice | None = None,
+    seed: int | None = None,
+    trust: bool = False,
 ) -> Agent:
-    """The agent of a run, with its `best/` weights if it has any, or else its latest.
+    """The agent of a run, with its "best" or "latest" `weights`; by default, the best if any.
 
     `seed` makes sampled actions repeatable. `trust` allows unpickling, which a policy needs if
     its classes were defined in a notebook or a script.
     """
     run = SavedRun(run_dir)
-    checkpoint = run.checkpoint()
+    checkpoint = run.checkpoint(weights)
     model, section = run.read_model(), run.read_section("policy", trust=trust)
     try:
         settings = PolicySettings.model_validate(section)

@@ -1,20 +1,31 @@
 """Scoring a policy."""
 
+from collections.abc import Callable
+
 import numpy as np
 from gymnasium.vector import VectorEnv
 
 from a3c.acting import ActionSelector
-from a3c.networks.policy import Policy
 from a3c.rollout import Episode
 from a3c.runner import Runner
 
 
 def play_episodes(
-    policy: Policy, env: VectorEnv, count: int, *, seed: int, greedy: bool
+    selector: ActionSelector,
+    env: VectorEnv,
+    count: int,
+    *,
+    seed: int,
+    name: str = "the evaluation",
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> list[Episode]:
-    """Each environment plays a fixed share. Taking the first to finish would favour short ones."""
+    """Each environment plays a fixed share. Taking the first to finish would favour short ones.
+
+    There are fewer than `count` only if it was told to stop.
+    """
     owed = np.bincount(np.arange(count) % env.num_envs, minlength=env.num_envs)
-    runner = Runner(env, ActionSelector(policy, seed=seed, greedy=greedy), length=32, seed=seed)
+    selector.reseed(seed)
+    runner = Runner(env, selector, length=32, seed=seed, name=name, should_stop=should_stop)
     episodes = []
     while owed.any() and (rollout := runner.next_rollout(version=0)):
         for episode in rollout.episodes:

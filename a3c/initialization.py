@@ -1,6 +1,5 @@
 """The weights that a new run starts from."""
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,8 @@ from a3c.errors import InputError
 from a3c.networks.policy import Policy
 from a3c.networks.weights import name_weights
 from a3c.parameters.reader import ShapeMismatch, load_weights
-from a3c.rollout import ExperienceSource
+from a3c.rollout import ExperienceSource, Rollout
+from a3c.spaces import Nest
 
 log = Logger(__name__)
 
@@ -21,17 +21,24 @@ _CALIBRATION_ENVS = 4
 
 def calibrate(policy: Policy, source: ExperienceSource) -> None:
     """Shows the policy what untrained play looks like. These steps are not trained on."""
+    if not (policy.needs_calibration or policy.normalizer.moments):
+        return
     samples, steps = [], 0
     while steps < _CALIBRATION_STEPS and (rollout := source.next_rollout(version=0)):
-        samples.append(tf.nest.map_structure(_sample, rollout.observations))
+        samples.append(_sample(rollout))
         steps += len(rollout.valid)
-    if samples:
-        policy.calibrate(tf.nest.map_structure(lambda *parts: np.concatenate(parts), *samples))
+    if not samples:
+        return
+    observations = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *samples)
+    for moments, values in policy.normalizer.samples(observations, slice(None)):
+        moments.start_from(values)
+    if policy.needs_calibration:
+        policy.calibrate(observations)
 
 
-def _sample(observations: np.ndarray) -> np.ndarray:
-    few = observations[:, :_CALIBRATION_ENVS].copy()
-    return few.reshape(math.prod(few.shape[:2]), *few.shape[2:])
+def _sample(rollout: Rollout) -> Nest:
+    chosen = rollout.valid & (np.arange(rollout.valid.shape[1]) < _CALIBRATION_ENVS)
+    return tf.nest.map_structure(lambda leaf: leaf[chosen], rollout.observations)
 
 
 def warm_start(policy: Policy, checkpoint: Path, *, partial: bool) -> None:

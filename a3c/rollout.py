@@ -1,6 +1,8 @@
 """The one form that experience takes between whoever gathers it and whoever learns from it."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +16,13 @@ class Episode(NamedTuple):
     score: float
     length: int
     env_index: int
+    parts: Mapping[str, float] = {}  # the totals of the reward's named parts
+
+
+def mean_parts(episodes: Collection[Episode]) -> dict[str, float]:
+    """Of each named part of the reward, in an episode."""
+    names = dict.fromkeys(name for episode in episodes for name in episode.parts)
+    return {name: fmean(episode.parts.get(name, 0) for episode in episodes) for name in names}
 
 
 @dataclass(frozen=True)
@@ -22,19 +31,29 @@ class Rollout:
 
     observations: Nest  # [T, B, ...]
     starts: np.ndarray  # [T, B] true where the observation is its episode's first
-    masks: np.ndarray | None  # [T, B, A] true where legal; None if the environment gives none
-    actions: np.ndarray  # [T, B] counted from 0
-    log_probs: np.ndarray  # [T, B] as recorded when acting
+    states: np.ndarray  # [T, B, S] the recurrent state that each step was given
+    masks: np.ndarray | None  # [T, B, num_logits] true where legal; None if there are none
+    actions: Nest  # [T, B, ...] as the policy's distribution has them
+    used: np.ndarray | None  # [T, B, num_components] false where it had no effect; None if unsaid
+    log_probs: np.ndarray  # [T, B] of the used components, as recorded when acting
     values: np.ndarray  # [T, B] as recorded when acting
     rewards: np.ndarray  # [T, B]
     terminated: np.ndarray  # [T, B]
     truncated: np.ndarray  # [T, B]
     next_values: np.ndarray  # [T, B] of the state each step really led to; 0 where terminated
     valid: np.ndarray  # [T, B] false on steps that never happened; they count nowhere
-    initial_state: np.ndarray  # [B, S] the recurrent state that acting started from
+    last_observations: Nest  # [B, ...] those that follow the last step
     version: int  # `updates` of the acting weights
     episodes: list[Episode] = field(default_factory=list)
     extras: dict[str, Nest] = field(default_factory=dict)  # what only one algorithm needs
+
+    @property
+    def initial_state(self) -> np.ndarray:
+        return self.states[0]
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.terminated | self.truncated
 
     @property
     def num_steps(self) -> int:

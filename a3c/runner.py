@@ -1,27 +1,28 @@
 """Steps a batch of environments with a policy, and records what happened."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from a3c import spaces
+from a3c import infos, spaces
 from a3c.acting import ActionSelector
 from a3c.errors import InputError
-from a3c.rollout import Episode, Rollout
+from a3c.infos import EnvironmentFault
+from a3c.rollout import Rollout
 from a3c.spaces import Nest
 from a3c.stopwatch import Stopwatch
 
 
 class Runner:
-    """An experience source over a worker's own environments.
+    """An experience source over a worker's own environments, which errors call `name`.
 
     They may reset in the step that ends an episode, leaving its last observation in
-    `info["final_obs"]`, or in the next step, which is then marked invalid. Scores are read from
-    `info["episode"]`, as Gymnasium's `RecordEpisodeStatistics` writes them.
+    `info["final_obs"]`, or in the next step, which is then marked invalid.
     """
 
     def __init__(
@@ -31,94 +32,96 @@ class Runner:
         *,
         length: int,
         seed: int,
+        name: str = "the batch",
         stopwatch: Stopwatch | None = None,
         should_stop: Callable[[], bool] = lambda: False,
     ) -> None:
         self._env = env
         self._select = selector
         self._length = length
+        self._name = name
         self._stopwatch = stopwatch or Stopwatch()
         self._should_stop = should_stop
         self._space = env.single_observation_space
-        self._actions = selector.policy.action_space
+        self._layout = selector.policy.actions
         self._resets_late = env.metadata.get("autoreset_mode") != AutoresetMode.SAME_STEP
+        self._episodes = infos.EpisodeReader(env.num_envs)
 
         self._observations: Nest = spaces.zeros(self._space, env.num_envs)
         self._leaves = tf.nest.flatten(self._observations)
         self._state = selector.policy.initial_state(env.num_envs)
         self._starts = np.ones(env.num_envs, bool)
         self._resetting = np.zeros(env.num_envs, bool)
-        self._uses_masks = False
-        observations, info = env.reset(seed=seed)
-        self._observe(observations, info)
+        self._uses_masks = self._reports_usage = False
+        self._steps_taken = 0
+        with self._naming_faults():
+            self._observe(*env.reset(seed=seed))
 
     def next_rollout(self, version: int) -> Rollout | None:
         rollout = self._allocate(version)
-        recorded = tf.nest.flatten(rollout.observations)
-        for t in range(self._length):
-            if self._should_stop():
-                return None
-            for history, leaf in zip(recorded, self._leaves, strict=True):
-                history[t] = leaf
-            self._step(rollout, t)
+        observations, actions = map(tf.nest.flatten, (rollout.observations, rollout.actions))
+        with self._naming_faults():
+            for t in range(self._length):
+                if self._should_stop():
+                    return None
+                for history, leaf in zip(observations, self._leaves, strict=True):
+                    history[t] = leaf
+                for history, leaf in zip(actions, self._step(rollout, t), strict=True):
+                    history[t] = leaf
 
-        last_values = self._select(
-            self._observations, self._state, self._starts, self._masks
-        ).values
-        following = np.concatenate([rollout.values[1:], last_values[np.newaxis]])
-        continues = ~(rollout.terminated | rollout.truncated)
-        np.copyto(rollout.next_values, following, where=continues)
+        last = self._select(self._observations, self._state, self._starts, self._masks)
+        following = np.concatenate([rollout.values[1:], last.values[np.newaxis]])
+        np.copyto(rollout.next_values, following, where=~rollout.ended)
         self._stopwatch.lap("policy")
-        return rollout if self._uses_masks else dataclasses.replace(rollout, masks=None)
+        return dataclasses.replace(
+            rollout,
+            masks=rollout.masks if self._uses_masks else None,
+            used=rollout.used if self._reports_usage else None,
+            last_observations=tf.nest.map_structure(np.copy, self._observations),
+        )
 
-    def _step(self, rollout: Rollout, t: int) -> None:
-        rollout.starts[t] = self._starts
+    def _step(self, rollout: Rollout, t: int) -> list[np.ndarray]:
+        """Fills row `t` but for its observations and actions, and returns the actions."""
+        assert rollout.masks is not None and rollout.used is not None
+        rollout.starts[t], rollout.states[t] = self._starts, self._state
         rollout.valid[t] = ~self._resetting
-        if rollout.masks is not None and self._masks is not None:
+        if self._masks is not None:
             rollout.masks[t] = self._masks
-        actions, rollout.log_probs[t], rollout.values[t], self._state = self._select(
+        actions, samples, log_probs, rollout.values[t], self._state = self._select(
             self._observations, self._state, self._starts, self._masks
         )
-        rollout.actions[t] = actions
         self._stopwatch.lap("policy")
 
         observations, rollout.rewards[t], rollout.terminated[t], rollout.truncated[t], info = (
-            self._env.step(actions + self._actions.start)
+            self._env.step(actions)
         )
-        self._observe(observations, info)
+        self._steps_taken += 1
+        _check_finite(rollout.rewards[t], "the reward")
         ended = rollout.terminated[t] | rollout.truncated[t]
         if self._resets_late:
             self._starts, self._resetting = self._resetting, ended
         else:
             self._starts = ended
-        if "episode" in info:
-            scores, lengths = info["episode"]["r"], info["episode"]["l"]
-            for index in np.flatnonzero(info["_episode"]).tolist():
-                rollout.episodes.append(Episode(float(scores[index]), int(lengths[index]), index))
+        self._observe(observations, info)
+        if (used := infos.read_usage(info, self._layout, self._env.num_envs)) is not None:
+            self._reports_usage, rollout.used[t], log_probs = True, used, log_probs * used
+        log_probs.sum(axis=1, out=rollout.log_probs[t])
+        rollout.episodes.extend(self._episodes.finished(info, rollout.valid[t]))
         self._stopwatch.lap("environment")
 
         cut_short = rollout.truncated[t] & ~rollout.terminated[t]
         if cut_short.any():
             rollout.next_values[t, cut_short] = self._final_values(cut_short, info)[cut_short]
+        return samples
 
     def _observe(self, observations: Nest, info: dict[str, Any]) -> None:
         for leaf, new in zip(self._leaves, tf.nest.flatten(observations), strict=True):
             leaf[...] = new
+            _check_finite(leaf, "the observation")
         self._uses_masks |= "action_mask" in info  # old Gym gives its first one with a step
-        self._masks = self._legal_actions(info) if self._uses_masks else None
-
-    def _legal_actions(self, info: dict[str, Any]) -> np.ndarray:
-        masks = np.ones((self._env.num_envs, self._actions.n), bool)
-        if "action_mask" in info:
-            given = info.get("_action_mask", slice(None))
-            legal = np.array(list(info["action_mask"][given]), bool)
-            if legal.shape[1:] != masks.shape[1:]:
-                raise InputError(
-                    f'info["action_mask"] has shape {legal.shape[1:]}, '
-                    f"but there are {self._actions.n} actions"
-                )
-            masks[given] = legal
-        return masks
+        self._masks = (
+            infos.read_masks(info, self._layout, ~self._resetting) if self._uses_masks else None
+        )
 
     def _final_values(self, cut_short: np.ndarray, info: dict[str, Any]) -> np.ndarray:
         """Values of the last observations of episodes that a time limit ended."""
@@ -134,6 +137,8 @@ class Runner:
                     observations,
                     info["final_obs"][index],
                 )
+            for leaf in tf.nest.flatten(observations):
+                _check_finite(leaf, "the episode's last observation")
         same_episode = np.zeros_like(self._starts)
         return self._select(observations, self._state, same_episode, self._masks).values
 
@@ -142,8 +147,10 @@ class Runner:
         return Rollout(
             observations=spaces.zeros(self._space, *shape),
             starts=np.empty(shape, bool),
-            masks=np.ones((*shape, self._actions.n), bool),
-            actions=np.empty(shape, np.int32),
+            states=np.empty((*shape, self._state.shape[1]), np.float32),
+            masks=np.ones((*shape, self._layout.num_logits), bool),
+            actions=self._layout.nest(self._layout.zeros(*shape)),
+            used=np.ones((*shape, self._layout.num_components), bool),
             log_probs=np.empty(shape, np.float32),
             values=np.empty(shape, np.float32),
             rewards=np.empty(shape, np.float32),
@@ -151,6 +158,22 @@ class Runner:
             truncated=np.empty(shape, bool),
             next_values=np.zeros(shape, np.float32),
             valid=np.empty(shape, bool),
-            initial_state=self._state,
+            last_observations=None,
             version=version,
         )
+
+    @contextlib.contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except EnvironmentFault as fault:
+            when = f"step {self._steps_taken:,}" if self._steps_taken else "first reset"
+            where = f"environment {fault.index} of {self._name}, at its {when}"
+            raise InputError(f"{where}: {fault}") from None
+
+
+def _check_finite(batch: np.ndarray, what: str) -> None:
+    if batch.dtype.kind == "f" and not np.isfinite(batch).all():
+        place = tuple(np.argwhere(~np.isfinite(batch))[0].tolist())
+        at = f" at {list(place[1:])}" if batch.ndim > 1 else ""
+        raise EnvironmentFault(place[0], f"{what} is {batch[place]}{at}")

@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
@@ -12,6 +12,8 @@ from a3c.errors import InputError
 from a3c.parameters.checkpoints import latest_checkpoint
 
 FORMAT_VERSION = 1
+
+WeightsChoice = Literal["best", "latest"]
 
 
 class SavedRun:
@@ -37,13 +39,18 @@ class SavedRun:
                 f"{FORMAT_VERSION}: upgrade a3c-lab"
             )
 
-    def checkpoint(self) -> Path:
-        """The weights to use: those in `best/` where there are any, or else the latest."""
+    def checkpoint(self, weights: WeightsChoice | None = None) -> Path:
+        """By default, the one in `best/` where there is one, or else the latest."""
+        if weights not in (None, "best", "latest"):
+            raise InputError(f'weights should be "best" or "latest", not {weights!r}')
         self.check_format()
-        checkpoint = latest_checkpoint(self.best) or latest_checkpoint(self.checkpoints)
-        if checkpoint is None:
-            raise InputError(f"{self.path} has no checkpoint")
-        return checkpoint
+        if weights != "latest" and (best := latest_checkpoint(self.best)):
+            return best
+        if weights == "best":
+            raise InputError(f"{self.path} has no best weights: they come from `evaluation:`")
+        if latest := latest_checkpoint(self.checkpoints):
+            return latest
+        raise InputError(f"{self.path} has no checkpoint")
 
     def read_model(self) -> dict[str, Any]:
         """What the checkpoints were trained on and with. Python objects stay placeholders."""

@@ -22,6 +22,12 @@ class Section(pydantic.BaseModel):
     def _empty_means_defaults(cls, value: Any) -> Any:
         return {} if value is None else value
 
+    def refuse_changes(self, *names: str, unless: str) -> None:
+        """For settings that nothing would read. A resolved config spells out their defaults."""
+        for name in names:
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"{name} would be ignored, unless {unless}")
+
     def as_data(self) -> Any:
         """What a user would write. Unlike `model_dump`, it leaves users' objects untouched."""
         return {name: _as_data(value) for name, value in self}

@@ -1,10 +1,9 @@
 """The `policy` and `trainer` sections of a config. Imports without TensorFlow."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from a3c.algorithms import ALGORITHMS
 from a3c.schedules import NonNegativeSchedule, Schedule
 from a3c.schema import Arguments, Count, Fraction, NonNegative, Positive, Section, plugin
 
@@ -17,6 +16,12 @@ def _check_encoder(value: Any) -> Any:
     return plugin("auto", "dense", "sequence", "small_cnn", "nature_cnn")(value)
 
 
+def _check_algorithm(value: Any) -> Any:
+    from a3c.algorithms.registry import ALGORITHMS  # whose settings extend those below
+
+    return plugin(*ALGORITHMS)(value)
+
+
 class PolicySettings(Section):
     network: Annotated[Any, AfterValidator(plugin("actor_critic"))] = "actor_critic"
     kwargs: Arguments = {}
@@ -25,15 +30,19 @@ class PolicySettings(Section):
     hidden_sizes: list[Count] = [64, 64]
     activation: Literal["tanh", "relu", "elu"] = "tanh"
     center_images: bool = True
+    normalize_observations: bool = False
     core: Annotated[
         Literal["none", "lstm", "gru"], BeforeValidator(lambda name: name or "none")
     ] = "none"
     core_size: Count = 64
     share_encoder: bool | None = None
+    initial_std: Positive = 0.5
 
 
 class TrainerSettings(Section):
-    algorithm: Annotated[Any, AfterValidator(plugin(*ALGORITHMS))] = "a3c"
+    """What every algorithm has. Each adds its own, and may change the defaults."""
+
+    algorithm: Annotated[Any, AfterValidator(_check_algorithm)] = "a3c"
     kwargs: Arguments = {}
     rollout_length: Count = 20
     discount: Fraction = 0.99
@@ -41,11 +50,20 @@ class TrainerSettings(Section):
     value_weight: NonNegative = 0.25
     entropy_weight: Schedule = Schedule(start=0.01)
     normalize_advantages: bool = False
+    normalize_returns: bool = False
     optimizer: Literal["adam", "rmsprop"] = "adam"
     learning_rate: NonNegativeSchedule = Schedule(start=7e-4)
     optimizer_epsilon: Positive = 1e-5
     max_gradient_norm: Positive | None = 0.5
+    sync: bool = False
+    sync_timeout: Positive = 30
     compile: Compilation = "auto"
+
+    @model_validator(mode="after")
+    def _check_sync(self) -> Self:
+        if not self.sync:
+            self.refuse_changes("sync_timeout", unless="sync is true")
+        return self
 
     def schedules(self) -> dict[str, Schedule]:
         return {name: value for name, value in self if isinstance(value, Schedule)}

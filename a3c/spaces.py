@@ -14,22 +14,21 @@ _MAX_RANK = 4
 
 
 def check_spaces(observation_space: Space, action_space: Space) -> None:
-    if not isinstance(action_space, spaces.Discrete):
-        raise InputError(f"unsupported action space {action_space}: actions must be Discrete")
-    for leaf in leaves(observation_space):
-        if not isinstance(
-            leaf, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-        ):
-            raise InputError(
-                f"unsupported observation space {leaf}: use Box, Discrete, MultiDiscrete or "
-                "MultiBinary, or a Dict or Tuple of those"
-            )
-        shape = leaf.shape or ()
-        if len(shape) > _MAX_RANK or 0 in shape:
-            raise InputError(
-                f"unsupported observation space {leaf}: it must hold something, in at most "
-                f"{_MAX_RANK} dimensions"
-            )
+    for role, space in (("action", action_space), ("observation", observation_space)):
+        for leaf in leaves(space):
+            if not isinstance(
+                leaf, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+            ):
+                raise InputError(
+                    f"unsupported {role} space {leaf}: use Box, Discrete, MultiDiscrete or "
+                    "MultiBinary, or a Dict or Tuple of those"
+                )
+            shape = leaf.shape or ()
+            if len(shape) > _MAX_RANK or 0 in shape:
+                raise InputError(
+                    f"unsupported {role} space {leaf}: it must hold something, in at most "
+                    f"{_MAX_RANK} dimensions"
+                )
 
 
 def parts(space: Space) -> dict[Any, Space]:

@@ -4,7 +4,7 @@ import argparse
 import time
 from pathlib import Path
 
-from benchmarks import learning, speed, trading_learning, trading_speed
+from benchmarks import algorithms, learning, speed, trading_learning, trading_speed, unreal
 
 BENCHMARKS = {
     "cartpole": learning.cartpole,
@@ -12,6 +12,8 @@ BENCHMARKS = {
     "pong-speed": speed.pong,
     "trading": trading_learning.run,
     "trading-speed": trading_speed.run,
+    "algorithms": algorithms.run,
+    "unreal": unreal.run,
     "pong": learning.pong,
 }
 

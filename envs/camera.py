@@ -1,15 +1,13 @@
 """Occasional pictures of an episode, from the first environment of a batch."""
 
-import os
-import sys
 import time
 import warnings
 from typing import Any
 
 import numpy as np
-from gymnasium.envs.classic_control.cartpole import CartPoleEnv, CartPoleVectorEnv
-from gymnasium.spaces import Box
-from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from envs.pictures import draws_charts, first_picture
 
 _FRAMES = 8
 _MAX_SIDE = 320
@@ -21,11 +19,9 @@ class EpisodeCamera(VectorWrapper):
 
     def __init__(self, env: VectorEnv, interval: float) -> None:
         super().__init__(env)
-        if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
-            os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains of no screen
         self._interval = interval
         # Such an environment needs one picture, at the end, and at its full size.
-        self._draws_charts = env.metadata.get("renders_whole_episodes", False)
+        self._draws_charts = draws_charts(env)
         self._due = 0.0
         self._steps = 0  # into the current episode
         self._stride = 1
@@ -66,7 +62,7 @@ class EpisodeCamera(VectorWrapper):
     def _film(self, frames: list[np.ndarray], observations: Any) -> None:
         started = time.monotonic()
         try:
-            frame = self._frame(observations)
+            frame = first_picture(self.env, observations)
         except Exception as error:  # a picture is not worth a run
             warnings.warn(f"No episode pictures, since render() failed: {error}", stacklevel=1)
             frame = None
@@ -74,32 +70,10 @@ class EpisodeCamera(VectorWrapper):
             self._filming, self._due = None, float("inf")
             return
         shrink = 1 if self._draws_charts else -(-max(frame.shape[:2]) // _MAX_SIDE)
-        frame = np.atleast_3d(frame)[::shrink, ::shrink].astype(np.uint8)
+        frame = frame[::shrink, ::shrink].copy()
         if not frames or frame.shape == frames[0].shape:
             frames.append(frame)
         if len(frames) > 2 * _FRAMES:
             del frames[1::2]
             self._stride *= 2
         self._render_secs += time.monotonic() - started
-
-    def _frame(self, observations: Any) -> np.ndarray | None:
-        batch: Any = self.unwrapped
-        if batch.render_mode != "rgb_array":
-            return _picture_of(self.single_observation_space, observations)
-        if isinstance(batch, SyncVectorEnv):
-            return np.asarray(batch.envs[0].render())
-        if isinstance(batch, CartPoleVectorEnv):  # which would draw every cart, at 1 MB each
-            cart = CartPoleEnv(render_mode="rgb_array")
-            cart.state = np.asarray(batch.state)[:, 0]
-            return np.asarray(cart.render())
-        return np.asarray(batch.render()[0])
-
-
-def _picture_of(space: Any, observations: Any) -> np.ndarray | None:
-    """What the first agent sees, if that is an image. Of stacked frames, the newest."""
-    if not isinstance(space, Box) or space.dtype != np.uint8 or len(space.shape) < 2:
-        return None
-    frame = observations[0]
-    if frame.ndim == 4 or (frame.ndim == 3 and frame.shape[0] < frame.shape[-1]):
-        frame = frame[-1]
-    return frame if frame.ndim == 2 or frame.shape[-1] == 3 else frame[..., -1]

@@ -9,10 +9,11 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import AsyncVectorEnv
 
+from envs.batch_info import RaggedInfo
 from envs.spawning import spawning
 
 
-class SubprocessVectorEnv(AsyncVectorEnv):
+class SubprocessVectorEnv(RaggedInfo, AsyncVectorEnv):
     """Gymnasium's, except that a failure is told once and never makes `close` hang."""
 
     def __init__(self, makers: Sequence[Callable[[], gymnasium.Env]], **options: Any) -> None:

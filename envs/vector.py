@@ -12,10 +12,11 @@ from typing import Any, Literal
 import gymnasium
 from ale_py.registration import rom_id_to_name
 from gymnasium.envs.registration import EnvSpec, load_env_creator
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from envs import old_gym
 from envs.atari import is_atari, make_atari
+from envs.batch_info import InTurnVectorEnv
 from envs.scores import EpisodeScores
 from envs.spawning import STOP_SIGNALS, leave_to_parent
 from envs.subprocesses import SubprocessVectorEnv
@@ -61,7 +62,7 @@ def make_vector_env(
     options: dict[str, Any] = {"autoreset_mode": AutoresetMode.SAME_STEP, "copy": False}
     if vectorization == "subprocess":
         return EpisodeScores(SubprocessVectorEnv(makers, **options))
-    return EpisodeScores(SyncVectorEnv(makers, **options))
+    return EpisodeScores(InTurnVectorEnv(makers, **options))
 
 
 def _make_one(

@@ -12,9 +12,13 @@ trainer:
   rollout_length: 10
   discount: 0.99 # with 0.98 and rollouts of 5 it learns to return the ball, but not to win
   gae_lambda: 0.95
-  # Both end at 0, so that the last weights are settled and their likeliest action is a good one.
-  learning_rate: {start: 1e-3, end: 0, hold: 0.7}
-  entropy_weight: {start: 0.01, end: 0, hold: 0.4}
+  learning_rate: {start: 1e-3, end: 0, hold: 0.8}
+  # Ending below 0 narrows the policy towards its likeliest actions, which `evaluate` plays.
+  entropy_weight: {start: 0.01, end: -0.005, hold: 0.45}
+evaluation: # greedy play can lose every point the same way, so keep weights that do not
+  episodes: 16
+  first_step: 1_100_000
+  every_steps: 100_000
 cluster:
   num_workers: 2
   num_ps: 1

@@ -8,10 +8,11 @@ from launcher.shadowing import check_not_hidden
 if TYPE_CHECKING:
     from a3c.errors import InputError
     from launcher.evaluation import Evaluation, evaluate
+    from launcher.exporting import export
     from launcher.launcher import Launcher
     from launcher.results import RunError, RunResult
 
-__all__ = ["Evaluation", "InputError", "Launcher", "RunError", "RunResult", "evaluate"]
+__all__ = ["Evaluation", "InputError", "Launcher", "RunError", "RunResult", "evaluate", "export"]
 
 # Imported on first use, so that `--help` is instant and a hidden package can be explained.
 _MODULE_OF = {
@@ -21,6 +22,7 @@ _MODULE_OF = {
     "RunError": "launcher.results",
     "RunResult": "launcher.results",
     "evaluate": "launcher.evaluation",
+    "export": "launcher.exporting",
 }
 
 

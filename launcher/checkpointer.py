@@ -34,7 +34,7 @@ class Checkpointer:
     def save_last(self) -> None:
         """A run that trained nothing writes nothing, so it can still be started differently."""
         self._channel.wait_for_others()
-        if self._trainer.store.read().counters.global_step != self._saved.global_step:
+        if self._trainer.store.counters().global_step != self._saved.global_step:
             self._save()
 
     def _save(self) -> None:

@@ -1,4 +1,4 @@
-"""What runs inside a ps or worker process."""
+"""What runs inside a ps, worker or evaluator process."""
 
 import contextlib
 import io
@@ -38,20 +38,25 @@ def run_task(
 
 def _run(task: Task, spec: dict[str, list[str]], channel: "_PipeChannel") -> None:
     start_tensorflow(threads=task.threads, gpu=task.gpu)
-    from launcher.servers import start_server
+    from launcher.servers import bypass_proxy, start_server
 
-    server = start_server(task, spec)
-    if task.job == "ps":
+    bypass_proxy(spec)
+    server = start_server(task, spec) if task.address else None
+    if server and task.job == "ps":
         server.join()
         return
 
     from a3c.parameters.store import Placement
+    from launcher.evaluator import run_evaluator
     from launcher.worker import Worker
 
     # Unpickled only now, since a user's class may import TensorFlow.
     plan = pickle.loads(channel.pickled_plan())
-    placement = Placement(server.target, len(spec["ps"]), task.index)
-    Worker(plan, placement, channel, task.threads).run()
+    if server:
+        placement = Placement(server.target, len(spec["ps"]), task.index, len(spec["worker"]))
+        Worker(plan, placement, channel, task.threads).run()
+    else:
+        run_evaluator(plan, Placement(f"grpc://{spec['ps'][0]}", len(spec["ps"]), None), channel)
 
 
 class _PipeChannel:

@@ -72,6 +72,8 @@ class Cluster:
                 self._wind_down(workers)
                 raise
             self._wind_down(workers)
+            for evaluator in (child for child in self._children if child.task.job == "evaluator"):
+                self._finish_evaluating(evaluator)
         finally:
             for child in self._children:
                 child.process.kill()
@@ -94,13 +96,14 @@ class Cluster:
         directory.write_processes([c.task.entry(c.process.pid) for c in self._children])
         for started in self._children:
             with contextlib.suppress(OSError):
-                started.pipe.send_bytes(pickled_plan if started.task.job == "worker" else b"")
+                started.pipe.send_bytes(pickled_plan if started.task.job != "ps" else b"")
 
     def _wind_down(self, workers: list[_Child]) -> None:
         """The other workers stop first, so that the chief's last checkpoint has all their work."""
         chief, *others = workers
-        for worker in workers:
-            worker.order(Order.STOP)
+        for child in self._children:
+            if child.task.job != "ps":
+                child.order(Order.STOP)
         self._watch(lambda: all(w.stage != _Stage.TRAINING for w in others), _WORKER_GRACE_SECS)
         for worker in others:
             if worker.stage == _Stage.TRAINING and self._has_parameters():
@@ -116,6 +119,15 @@ class Cluster:
         if chief.stage < _Stage.FINISHED:
             self._monitor.handle(Failure(chief.task.name, "it did not stop, so it could not save"))
         self._watch(lambda: all(w.stage == _Stage.GONE for w in workers), _WORKER_GRACE_SECS)
+
+    def _finish_evaluating(self, evaluator: _Child) -> None:
+        """A run that nothing stopped has its last weights scored, however long that takes."""
+        if not self._should_stop():
+            evaluator.order(Order.OTHERS_STOPPED)
+            self._watch(lambda: evaluator.stage >= _Stage.FINISHED or self._should_stop())
+        # It may be writing best/, or closing its environments.
+        busy = (_Stage.TRAINING, _Stage.FINISHED)
+        self._watch(lambda: evaluator.stage not in busy, _WORKER_GRACE_SECS)
 
     def _watch(self, until: Callable[[], bool], timeout: float = float("inf")) -> None:
         deadline = time.monotonic() + timeout

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -9,9 +10,10 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from a3c import plugins
+from a3c.algorithms.registry import A3CSettings, settings_for
 from a3c.parameters.checkpoints import Retention
 from a3c.schedules import Budget
-from a3c.schema import Arguments, Count, NonNegativeInteger, Positive, Section
+from a3c.schema import Arguments, Count, NonNegative, NonNegativeInteger, Number, Positive, Section
 from a3c.settings import PolicySettings, TrainerSettings
 
 
@@ -83,6 +85,9 @@ class EnvSettings(Section):
     def name(self) -> str:
         return self.id if isinstance(self.id, str) else getattr(self.id, "__name__", "environment")
 
+    def with_arguments(self, changes: Mapping[str, Any]) -> Self:
+        return self.model_copy(update={"kwargs": {**self.kwargs, **changes}})
+
 
 class ClusterSpec(Section):
     ps: Addresses
@@ -144,12 +149,32 @@ class RunSettings(Section):
         return Retention(self.keep_last, self.keep_every)
 
 
+class EvaluationSettings(Section):
+    episodes: Count = 10
+    env_kwargs: Arguments = {}
+    greedy: bool = True
+    max_episode_steps: Count = 100_000
+    every_secs: NonNegative = 10
+    every_steps: Count = 1
+    first_step: NonNegativeInteger = 0
+    target: Number | None = None
+    patience: Count | None = None
+    min_improvement: NonNegative = 0
+
+    @pydantic.model_validator(mode="after")
+    def _check_plateau(self) -> Self:
+        if not self.patience:
+            self.refuse_changes("min_improvement", unless="patience is set")
+        return self
+
+
 class Config(Section):
     env: EnvSettings
     policy: PolicySettings = PolicySettings()
-    trainer: TrainerSettings = TrainerSettings()
+    trainer: Annotated[TrainerSettings, BeforeValidator(settings_for)] = A3CSettings()
     cluster: ClusterSettings = ClusterSettings()
     run: RunSettings = RunSettings()
+    evaluation: EvaluationSettings | None = None
 
     @pydantic.model_validator(mode="after")
     def _check_schedules_have_a_length(self) -> Self:

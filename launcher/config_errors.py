@@ -8,6 +8,7 @@ from typing import Any
 
 import pydantic
 
+from a3c.algorithms.registry import ALGORITHMS
 from a3c.schema import Section
 
 
@@ -21,6 +22,8 @@ def _explain_one(problem: Any, known: list[str]) -> str:
     key = ".".join(map(str, problem["loc"]))
     value = problem["input"]
     match problem["type"]:
+        case "extra_forbidden" if owners := _algorithms_with(*problem["loc"]):
+            return f"{key}: the chosen algorithm would ignore it; it is for {' and '.join(owners)}"
         case "extra_forbidden" | "invalid_key":
             nearest = _nearest(key, known)
             return f"{key}: unknown key" + (f"; did you mean {nearest}?" if nearest else "")
@@ -42,6 +45,11 @@ def _explain_one(problem: Any, known: list[str]) -> str:
     return f"{key.removesuffix('.start')}: {message}, not {reprlib.repr(value)}"
 
 
+def _algorithms_with(*path: Any) -> list[str]:
+    key = path[1] if len(path) == 2 and path[0] == "trainer" else None
+    return [name for name, built_in in ALGORITHMS.items() if key in built_in.settings.model_fields]
+
+
 def _nearest(key: str, known: list[str]) -> str | None:
     """The likeliest name, in whichever section; its own section wins a near tie."""
     section, _, name = key.rpartition(".")
@@ -60,6 +68,10 @@ def _nearest(key: str, known: list[str]) -> str | None:
 def dotted_keys(schema: type[Section], prefix: str = "") -> Iterator[str]:
     for name, field in schema.model_fields.items():
         yield prefix + name
-        for kind in (field.annotation, *typing.get_args(field.annotation)):
-            if isinstance(kind, type) and issubclass(kind, Section):
-                yield from dotted_keys(kind, f"{prefix}{name}.")
+        kinds = [field.annotation, *typing.get_args(field.annotation)]
+        if prefix + name == "trainer":
+            kinds = [built_in.settings for built_in in ALGORITHMS.values()]
+        sections = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)]
+        yield from dict.fromkeys(
+            key for kind in sections for key in dotted_keys(kind, f"{prefix}{name}.")
+        )

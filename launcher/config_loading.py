@@ -25,7 +25,8 @@ def load_config(
     data = _copy(source) if isinstance(source, Mapping) else _read(Path(source).expanduser(), trust)
     for key, value in (overrides or {}).items():
         _assign(data, key, _copy(value, depth=key.count(".") + 1))
-    trading.settle_arguments(data.setdefault("env", {}), Path())
+    data.setdefault("env", {})
+    trading.settle_arguments(data, Path())
 
     problems = _environment_problems(data["env"])
     try:
@@ -59,7 +60,7 @@ def _read(path: Path, trust: bool) -> dict[str, Any]:
         raise InputError(f"{path} {what}. The smallest config is `env: {{id: CartPole-v1}}`")
     run = SavedRun(path.parent)
     data = python_objects.from_plain(data, pickle_path=run.objects_path, trust=trust)
-    trading.settle_arguments(data.get("env"), path.parent)
+    trading.settle_arguments(data, path.parent)
     section = data.get("run")
     is_runs_own = (
         path.name == "config.yaml" and run.model_path.is_file() and run.meta_path.is_file()

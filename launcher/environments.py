@@ -10,11 +10,12 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from a3c.errors import InputError, describe
-from a3c.spaces import check_spaces
+from a3c.spaces import check_spaces, to_data
 from envs.lookup import UnknownEnvironment, find_spec
 from envs.vector import make_vector_env
 from launcher.config import EnvSettings
 
+_MAX_EVALUATION_ENVS = 32
 _SEED_RANGE = 2**29  # ALE takes 32-bit seeds
 
 
@@ -42,6 +43,16 @@ def build(settings: EnvSettings, num_envs: int, **options: Any) -> VectorEnv:
         raise InputError(f"env: cannot build {settings.name}: {describe(error)}") from error
 
 
+def build_for_evaluation(settings: EnvSettings, episodes: int, **options: Any) -> VectorEnv:
+    return build(settings, min(episodes, _MAX_EVALUATION_ENVS), **options)
+
+
+def check_same_spaces(name: str, now: tuple[Space, Space], trained: tuple[Space, Space]) -> None:
+    for has, had in zip(now, trained, strict=True):
+        if to_data(has) != to_data(had):
+            raise InputError(f"{name} now has {has}, but was trained with {had}")
+
+
 def probe_spaces(settings: EnvSettings) -> tuple[Space, Space]:
     """Builds one environment, so that a bad one is refused before any process starts."""
     if settings.vectorization == "subprocess":
@@ -64,6 +75,11 @@ def training_seed(seed: int, start_step: int, first_env: int) -> int:
 def evaluation_seed(seed: int) -> int:
     """From a range that training never uses."""
     return 2 * _SEED_RANGE + _draw([seed])
+
+
+def evaluator_seed(seed: int) -> int:
+    """Not that of `evaluate`, whose score would be flattered by episodes that chose the weights."""
+    return 2 * _SEED_RANGE + _draw([seed, 1])
 
 
 def _draw(entropy: list[int]) -> int:

@@ -2,22 +2,24 @@
 
 import contextlib
 import os
+import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean, pstdev
 
 import pydantic
+from gymnasium.vector import VectorEnv
 
 import a3c
-from a3c import spaces
 from a3c.errors import InputError, describe
 from a3c.parameters.checkpoints import step_of
-from a3c.saved_run import SavedRun
+from a3c.saved_run import SavedRun, WeightsChoice
+from envs.video import VideoError, VideoRecorder
 from launcher import environments, trading
 from launcher.config import EnvSettings
 from launcher.results import RunError
 from launcher.tasks import usable_cores
-
-_MAX_ENVS = 32
 
 
 @dataclass(frozen=True)
@@ -44,41 +46,48 @@ def evaluate(
     episodes: int = 10,
     seed: int = 0,
     greedy: bool = True,
+    weights: WeightsChoice | None = None,
+    video: str | os.PathLike[str] | None = None,
     max_episode_steps: int = 100_000,
     trust: bool = False,
 ) -> Evaluation:
     """Plays whole episodes of the run's environment, on seeds that training never uses.
 
+    `weights` is "best" or "latest"; by default the best, if the run has any.
+    `video` is a .gif, .mp4 or .webm file for the first episode.
     `max_episode_steps` is for environments with no time limit, in which a greedy policy may loop.
     `trust` allows unpickling, which is needed for classes that a notebook or script defined.
     """
     if min(episodes, max_episode_steps) < 1 or seed < 0:
         raise InputError("episodes and their steps must be at least 1, and the seed at least 0")
     run = SavedRun(run_dir)
-    step = step_of(run.checkpoint())
+    step = step_of(run.checkpoint(weights))
     section = run.read_section("env", trust=trust)
-    trading.settle_arguments(section, run.path)
+    trading.settle_arguments({"env": section}, run.path)
     try:
         settings = EnvSettings.model_validate(section)
     except pydantic.ValidationError as error:
         raise InputError(f"{run.model_path} is damaged: {error}") from error
-    policy = a3c.load_agent(run.path, trust=trust).policy
-    from a3c.evaluation import play_episodes  # needs TensorFlow, which the checks above do not
+    policy = a3c.load_agent(run.path, weights=weights, trust=trust).policy
+    from a3c.acting import ActionSelector  # these need TensorFlow, which the checks above do not
+    from a3c.evaluation import play_episodes
 
-    env = environments.build(
-        settings, min(episodes, _MAX_ENVS), threads=usable_cores(), step_limit=max_episode_steps
+    env = environments.build_for_evaluation(
+        settings, episodes, threads=usable_cores(), step_limit=max_episode_steps, render=bool(video)
     )
-    with contextlib.closing(env):
-        for now, trained in (
-            (env.single_observation_space, policy.observation_space),
-            (env.single_action_space, policy.action_space),
-        ):
-            if spaces.to_data(now) != spaces.to_data(trained):
-                raise InputError(f"{settings.name} now has {now}, but was trained with {trained}")
+    with contextlib.closing(env), _filming(env, video) as env:
+        environments.check_same_spaces(
+            settings.name,
+            (env.single_observation_space, env.single_action_space),
+            (policy.observation_space, policy.action_space),
+        )
+        selector, seed = (
+            ActionSelector(policy, seed=0, greedy=greedy),
+            environments.evaluation_seed(seed),
+        )
         try:
-            seed = environments.evaluation_seed(seed)
-            played = play_episodes(policy, env, episodes, seed=seed, greedy=greedy)
-        except InputError:
+            played = play_episodes(selector, env, episodes, seed=seed, name=settings.name)
+        except (InputError, VideoError):
             raise
         except Exception as error:
             raise RunError(f"the evaluation failed: {describe(error)}") from error
@@ -92,3 +101,22 @@ def evaluate(
         cut_short=sum(episode.length == max_episode_steps for episode in played),
         env_steps=step,
     )
+
+
+@contextlib.contextmanager
+def _filming(env: VectorEnv, video: str | os.PathLike[str] | None) -> Iterator[VectorEnv]:
+    if video is None:
+        yield env
+        return
+    path = Path(video).expanduser()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # A failure leaves any earlier video of that name as it was.
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".video-") as scratch:
+            recorder = VideoRecorder(env, Path(scratch, path.name))
+            yield recorder
+            recorder.finish()
+            Path(scratch, path.name).replace(path)
+    except (VideoError, OSError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot write the video {path}: {reason}") from None

@@ -67,11 +67,17 @@ class Launcher:
             RunError: a process failed.
         """
         config = for_test_mode(self._config) if self._test_mode else self._config
-        with trading.prepared(config.env, config.run.log_dir) as env:
+        with trading.prepared(config) as env:
             return self._run(config.model_copy(update={"env": env.stored}), env)
 
     def _run(self, config: Config, env: trading.PreparedEnv) -> RunResult:
         spaces = environments.probe_spaces(env.for_workers)
+        if env.for_evaluator:
+            try:
+                others = environments.probe_spaces(env.for_evaluator)
+                environments.check_same_spaces(config.env.name, others, spaces)
+            except InputError as error:
+                raise InputError(f"evaluation.env_kwargs: {error}") from None
         model = resuming.describe_model(config, env.data_digest, *spaces)
         directory = RunDirectory(config.run.log_dir or new_log_dir(config))
         seed = secrets.randbits(31) if config.run.seed is None else config.run.seed
@@ -98,13 +104,20 @@ class Launcher:
                         finished.env_steps,
                     )
                     return finished
-            plan = Plan(config, env.for_workers, directory.path, checkpoint, warm_start)
+            plan = Plan(
+                config,
+                env.for_workers,
+                env.for_evaluator,
+                spaces,
+                directory.path,
+                checkpoint,
+                warm_start,
+            )
             return self._train(plan, record, display)
 
     def _train(self, plan: Plan, record_config: Callable[[], None], display: Display) -> RunResult:
         config, directory = plan.config, RunDirectory(plan.run_dir)
-        tasks = plan_tasks(config.cluster)
-        start_step = step_of(plan.checkpoint) if plan.checkpoint else 0
+        tasks = plan_tasks(config.cluster, evaluates=config.evaluation is not None)
 
         def commit_to_run() -> None:
             # Only once the checkpoint has opened: a failed resumption must change nothing.
@@ -112,7 +125,11 @@ class Launcher:
             directory.summary_path.unlink(missing_ok=True)
 
         monitor = Monitor(
-            directory, display, self._callbacks, start_step=start_step, on_first_join=commit_to_run
+            directory,
+            display,
+            self._callbacks,
+            start_step=plan.start_step,
+            on_first_join=commit_to_run,
         )
         log.notice(_announcement(plan))
         local_error = None
@@ -148,7 +165,7 @@ def _announcement(plan: Plan) -> str:
     cluster, name = plan.config.cluster, plan.config.env.name
     action = f"Training {name}"
     if plan.checkpoint:
-        action = f"Resuming {name} from step {step_of(plan.checkpoint):,}"
+        action = f"Resuming {name} from step {plan.start_step:,}"
     envs = f"{cluster.num_envs} environment{'s' * (cluster.num_envs > 1)}"
     if not cluster.num_ps:
         return f"{action} in this process, with {envs}"

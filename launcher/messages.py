@@ -1,4 +1,4 @@
-"""What passes between the launcher and a worker."""
+"""What passes between the launcher and a worker or the evaluator."""
 
 import enum
 import traceback
@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, Self
 
+from gymnasium import Space
+
 from a3c.errors import InputError, describe
+from a3c.parameters.checkpoints import step_of
 from a3c.rollout import Episode
 from a3c.schedules import Counters
 from launcher.config import Config, EnvSettings
@@ -18,14 +21,20 @@ class Plan:
 
     config: Config
     env: EnvSettings  # to build in place of the config's, with any data already parsed
+    evaluation_env: EnvSettings | None  # the same, with `evaluation.env_kwargs`
+    spaces: tuple[Space, Space]  # of observations and of actions
     run_dir: Path
     checkpoint: Path | None  # to resume from
     warm_start: Path | None
 
+    @property
+    def start_step(self) -> int:
+        return step_of(self.checkpoint) if self.checkpoint else 0
+
 
 class Order(enum.Enum):
     STOP = enum.auto()
-    OTHERS_STOPPED = enum.auto()  # to the chief: its last save will miss nothing
+    OTHERS_STOPPED = enum.auto()  # the weights are final, for a last save or evaluation
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,14 @@ class Saved:
 
 
 @dataclass(frozen=True)
+class Evaluated:
+    env_steps: int  # of the weights
+    mean_return: float
+    best_return: float
+    stops_run: bool
+
+
+@dataclass(frozen=True)
 class Output:
     """A line for the user's screen."""
 
@@ -83,7 +100,7 @@ class Failure:
         return cls(process, str(error) if bad_input else describe(error), details, bad_input)
 
 
-Message = Joined | Report | Stopped | Finished | Saved | Output | Failure
+Message = Joined | Report | Stopped | Finished | Saved | Evaluated | Output | Failure
 
 
 class Channel(Protocol):

@@ -8,10 +8,10 @@ from typing import Any
 
 from logbook import Logger
 
-from a3c.rollout import Episode
+from a3c.rollout import Episode, mean_parts
 from a3c.schedules import Budget, Counters
 from launcher.logs import FILE_ONLY
-from launcher.messages import Failure, Joined, Message, Output, Report, Saved
+from launcher.messages import Evaluated, Failure, Joined, Message, Output, Report, Saved
 from launcher.progress import Display
 from launcher.results import RunResult, Status
 from launcher.run_directory import RunDirectory
@@ -51,6 +51,8 @@ class Monitor:
         self._first: Report | None = None
         self._newest: Report | None = None
         self._last_row: Report | None = None
+        self._unwritten_evaluation: Evaluated | None = None
+        self._best_return: float | None = None
 
     def handle(self, message: Message) -> None:
         match message:
@@ -68,9 +70,14 @@ class Monitor:
                     self._on_first_join()
             case Report():
                 self._add(message)
+            case Evaluated():
+                if self._unwritten_evaluation and self._newest:
+                    self._write_row()
+                self._unwritten_evaluation, self._best_return = message, message.best_return
+                self.stop_requested |= message.stops_run
 
     def result(self, budget: Budget, *, interrupted: bool) -> RunResult:
-        if self._pending:
+        if self._pending or (self._unwritten_evaluation and self._newest):
             self._write_row()
         status: Status = "finished" if budget.is_spent(self._counters) else "stopped"
         if interrupted:
@@ -85,6 +92,7 @@ class Monitor:
             training_secs=self._counters.training_secs,
             steps_per_second=_speed(self._first, self._newest),
             episode_return=self._recent_mean("score"),
+            best_return=self._best_return,
             profile=dict(self._phase_secs),
         )
 
@@ -122,7 +130,11 @@ class Monitor:
             "episode_length": self._recent_mean("length"),
         }
         row |= {name: fmean(values) for name, values in metrics.items() if name not in row}
-        self._pending, self._last_row = [], self._newest
+        row |= {f"reward/{name}": mean for name, mean in mean_parts(self._episodes).items()}
+        if evaluation := self._unwritten_evaluation:
+            row["evaluation_return"] = evaluation.mean_return
+            row["evaluation_env_steps"] = evaluation.env_steps
+        self._pending, self._last_row, self._unwritten_evaluation = [], self._newest, None
         try:
             self._directory.append_metrics(row)
         except OSError as error:

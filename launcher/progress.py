@@ -90,6 +90,8 @@ class Display:
 
 def format_result(result: RunResult) -> str:
     line = _status_line(result.env_steps, result.steps_per_second, result.episode_return)
+    if result.best_return is not None:
+        line += f", best evaluation {result.best_return:.6g}"
     return f"{result.status.capitalize()}: {line}"
 
 

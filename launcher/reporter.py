@@ -5,7 +5,7 @@ from collections import defaultdict
 from statistics import fmean
 
 from a3c.acting import ActionSelector
-from a3c.rollout import Episode, Rollout
+from a3c.rollout import Episode, Rollout, mean_parts
 from a3c.stopwatch import Stopwatch
 from a3c.summaries import Summaries
 from a3c.trainer import Trainer
@@ -69,6 +69,7 @@ class Reporter:
             score = fmean(episode.score for episode in report.episodes)
             length = fmean(episode.length for episode in report.episodes)
             self._summaries.scalars(step, "episode", {"return": score, "length": length})
+            self._summaries.scalars(step, "reward", mean_parts(report.episodes))
         if self._last and (total := sum(report.phase_secs.values())):
             shares = {phase: seconds / total for phase, seconds in report.phase_secs.items()}
             self._summaries.scalars(step, "time_share", shares)

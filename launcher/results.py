@@ -14,12 +14,13 @@ class RunError(RuntimeError):
 @dataclass(frozen=True)
 class RunResult:
     run_dir: Path
-    status: Status  # finished: the budget is spent; stopped: by a callback
+    status: Status  # finished: the budget is spent; stopped: by a callback or the evaluator
     env_steps: int
     updates: int = 0
     training_secs: float = 0.0
     steps_per_second: float | None = None  # of this launch, start-up excluded
     episode_return: float | None = None  # the mean of the last 100 episodes
+    best_return: float | None = None  # of the weights in best/, as the evaluator scored them
     profile: dict[str, float] = field(default_factory=dict)  # workers' seconds, by phase
 
     def summary(self) -> dict[str, Any]:

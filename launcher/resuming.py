@@ -11,9 +11,11 @@ from a3c import python_objects, spaces
 from a3c.errors import InputError
 from a3c.parameters.checkpoints import latest_checkpoint
 from a3c.saved_run import SavedRun
+from a3c.settings import PolicySettings
 from launcher.config import Config
 
 _UNSET = "unset"
+_FIXED_TRAINER_KEYS = ("algorithm", "optimizer", "normalize_returns")
 
 
 def describe_model(
@@ -25,7 +27,7 @@ def describe_model(
         "env": plain["env"],
         "data_digest": data_digest,
         "policy": plain["policy"],
-        "trainer": {key: plain["trainer"][key] for key in ("algorithm", "optimizer")},
+        "trainer": {key: plain["trainer"][key] for key in _FIXED_TRAINER_KEYS},
         "observation_space": spaces.to_data(observation_space),
         "action_space": spaces.to_data(action_space),
     }
@@ -35,11 +37,15 @@ def check_same_model(run: SavedRun, model: dict[str, Any]) -> None:
     free = ["env.vectorization", "log_dir"]
     if model["data_digest"]:  # the prices must be the same, wherever they now come from
         free += ["env.kwargs.data", "env.kwargs.data_options"]
+    earlier = run.read_model()
+    # A key that the run does not mention is newer than it, and its default is the old behaviour.
+    earlier["policy"] = PolicySettings().as_data() | earlier["policy"]
+    earlier["trainer"].setdefault("normalize_returns", False)
     changes = [
         "env.kwargs.data holds other prices"
         if key == "data_digest"
         else f"{key} was {reprlib.repr(old)} and is now {reprlib.repr(new)}"
-        for key, old, new in _differences(run.read_model(), model)
+        for key, old, new in _differences(earlier, model)
         if not any(f"{key}.".startswith(f"{name}.") for name in free)
     ]
     in_config = [line for line in changes if not line.startswith(("observation_", "action_"))]

@@ -43,6 +43,7 @@ class RunDirectory(SavedRun):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.config_path = self.path / "config.yaml"
+        self.evaluator_path = self.path / "evaluator"
         self.log_path = self.path / "train.log"
         self.metrics_path = self.path / "metrics.jsonl"
         self.processes_path = self.path / "processes.json"

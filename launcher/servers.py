@@ -14,10 +14,13 @@ from launcher.tasks import Task
 log = Logger(__name__)
 
 
-def start_server(task: Task, spec: dict[str, list[str]]) -> tf.distribute.Server:
-    # gRPC would send even loopback traffic through the user's HTTP proxy.
+def bypass_proxy(spec: dict[str, list[str]]) -> None:
+    """gRPC would send even loopback traffic through the user's HTTP proxy."""
     hosts = {Address.parse(address).host for addresses in spec.values() for address in addresses}
     os.environ["no_grpc_proxy"] = ",".join(hosts)  # noqa: SIM112
+
+
+def start_server(task: Task, spec: dict[str, list[str]]) -> tf.distribute.Server:
     config = session_config(task.threads)
     server = tf.distribute.Server(spec, task.job, task.index, config=config, start=False)
     address = spec[task.job][task.index]

@@ -11,9 +11,9 @@ from launcher.config import Address, ClusterSettings
 
 @dataclass(frozen=True)
 class Task:
-    job: str  # "ps" or "worker"
+    job: str  # "ps", "worker" or "evaluator"
     index: int
-    address: str | None  # None in local mode
+    address: str | None  # None if it has no server: the evaluator, and local mode
     threads: int
     gpu: int | None = None
     cores: tuple[int, ...] = ()  # to be pinned to, if any
@@ -27,7 +27,7 @@ class Task:
         return {"job": self.job, "task": self.index, "pid": pid, "address": self.address}
 
 
-def plan_tasks(cluster: ClusterSettings) -> list[Task]:
+def plan_tasks(cluster: ClusterSettings, *, evaluates: bool = False) -> list[Task]:
     addresses: list[str | None]
     if cluster.spec:
         addresses = [*cluster.spec.ps, *cluster.spec.worker]
@@ -47,7 +47,8 @@ def plan_tasks(cluster: ClusterSettings) -> list[Task]:
         Task("worker", index, address, threads, gpus[index % len(gpus)], _own_cores(cluster, index))
         for index, address in enumerate(addresses[cluster.num_ps :])
     ]
-    return servers + workers
+    evaluators = [Task("evaluator", 0, None, 1)] if evaluates and cluster.num_ps else []
+    return servers + workers + evaluators
 
 
 def _own_cores(cluster: ClusterSettings, worker: int) -> tuple[int, ...]:

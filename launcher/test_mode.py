@@ -23,6 +23,7 @@ def for_test_mode(config: Config) -> Config:
         seed=real.seed,
     )
     if is_atari(environments.find(config.env)):
-        return config.model_copy(update={"run": run})
+        return config.model_copy(update={"run": run, "evaluation": None})
     policy = PolicySettings(core=config.policy.core, core_size=config.policy.core_size)
-    return config.model_copy(update={"env": _PONG, "policy": policy, "run": run})
+    changes = {"env": _PONG, "policy": policy, "run": run, "evaluation": None}
+    return config.model_copy(update=changes)

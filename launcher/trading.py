@@ -16,56 +16,83 @@ from gymnasium.envs.registration import EnvSpec
 
 from a3c.errors import InputError
 from envs.lookup import find_spec
-from launcher.config import EnvSettings
+from launcher.config import Config, EnvSettings
+
+_SOURCE_ARGUMENTS = {"data", "data_options", "timezone"}
 
 
 @dataclass(frozen=True)
 class PreparedEnv:
     stored: EnvSettings  # as the run directory records it
     for_workers: EnvSettings
+    for_evaluator: EnvSettings | None
     data_digest: str | None = None
     files: dict[str, bytes] = field(default_factory=dict)  # for the run directory to keep
 
 
-def settle_arguments(env: Any, base: Path) -> None:
-    """In a config's `env` section, makes data paths absolute and keeps training off test data."""
+def settle_arguments(config: dict[str, Any], base: Path) -> None:
+    """Makes data paths absolute, and keeps training and its evaluation off the test data."""
+    env = config.get("env")
     if not isinstance(env, dict) or not (spec := _trading_spec(env.get("id"))):
         return
-    if env.get("kwargs") is None:
-        env["kwargs"] = {}
-    if isinstance(arguments := env["kwargs"], dict):
-        if "data" in arguments:
-            arguments["data"] = _absolute(arguments["data"], base)
-        for name, value in ({"split": "train"} | spec.kwargs).items():
-            arguments.setdefault(name, value)
+    _settle(env, "kwargs", {"split": "train"} | spec.kwargs, base)
+    if isinstance(config.get("evaluation"), dict):
+        _settle(config["evaluation"], "env_kwargs", {"split": "validation"}, base)
 
 
 @contextlib.contextmanager
-def prepared(env: EnvSettings, log_dir: Path | None) -> Iterator[PreparedEnv]:
-    """Parses the data once, for all the workers to share. Other environments need nothing."""
+def prepared(config: Config) -> Iterator[PreparedEnv]:
+    """Parses the data once, for all the processes to share. Other environments need nothing."""
+    env = config.env
+    judged = env.with_arguments(config.evaluation.env_kwargs) if config.evaluation else None
     if not _trading_spec(env.id):
-        yield PreparedEnv(env, env)
+        yield PreparedEnv(env, env, judged)
         return
     from envs.trading.dataset import Dataset
     from envs.trading.market import load_market
     from envs.trading.settings import Settings
 
     with tempfile.TemporaryDirectory(prefix="a3c-lab-") as scratch:
-        try:
+        with _as_input_error("env.kwargs"):
             settings = Settings.parse(env.kwargs)
             market = load_market(settings)
-            shared = Dataset.derive(market, settings).share(Path(scratch))
-        except ValueError as error:
-            raise InputError(f"env.kwargs: {error}") from None
+            shared = Dataset.derive(market, settings).share(Path(scratch, "training"))
+        if judged and config.evaluation:
+            with _as_input_error("evaluation.env_kwargs"):
+                other = Settings.parse(judged.kwargs)
+                is_same = not config.evaluation.env_kwargs.keys() & _SOURCE_ARGUMENTS
+                dataset = Dataset.derive(
+                    market.split(other) if is_same else load_market(other), other
+                )
+            judged = judged.with_arguments({"data": dataset.share(Path(scratch, "evaluation"))})
+            del dataset
         digest, files, stored = market.digest(), {}, env
         if _is_in_memory(settings.data):
             name = f"data-{digest[:16]}.csv"
             files[name] = market.to_csv().encode()
-            stored = _with_arguments(env, data=name, data_options={})
-        elif isinstance(settings.data, str) and Path(settings.data).parent == log_dir:
-            stored = _with_arguments(env, data=Path(settings.data).name)  # moves with the run
+            stored = env.with_arguments({"data": name, "data_options": {}})
+        elif isinstance(settings.data, str) and Path(settings.data).parent == config.run.log_dir:
+            stored = env.with_arguments({"data": Path(settings.data).name})  # moves with the run
         del market
-        yield PreparedEnv(stored, _with_arguments(env, data=shared), digest, files)
+        yield PreparedEnv(stored, env.with_arguments({"data": shared}), judged, digest, files)
+
+
+def _settle(section: dict[str, Any], key: str, defaults: dict[str, Any], base: Path) -> None:
+    if section.get(key) is None:
+        section[key] = {}
+    if isinstance(arguments := section[key], dict):
+        if "data" in arguments:
+            arguments["data"] = _absolute(arguments["data"], base)
+        for name, value in defaults.items():
+            arguments.setdefault(name, value)
+
+
+@contextlib.contextmanager
+def _as_input_error(key: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{key}: {error}") from None
 
 
 def _trading_spec(env_id: Any) -> EnvSpec | None:
@@ -81,10 +108,6 @@ def _trading_spec(env_id: Any) -> EnvSpec | None:
 
 def _is_in_memory(data: Any) -> bool:
     return any(map(_is_in_memory, data)) if isinstance(data, list) else not isinstance(data, str)
-
-
-def _with_arguments(env: EnvSettings, **changes: Any) -> EnvSettings:
-    return env.model_copy(update={"kwargs": env.kwargs | changes})
 
 
 def _absolute(data: Any, base: Path) -> Any:

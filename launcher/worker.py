@@ -12,7 +12,6 @@ from a3c.acting import ActionSelector
 from a3c.algorithms.base import build_algorithm
 from a3c.errors import InputError
 from a3c.networks.policy import build_policy
-from a3c.parameters.checkpoints import step_of
 from a3c.parameters.reader import ShapeMismatch
 from a3c.parameters.store import Placement
 from a3c.runner import Runner
@@ -22,6 +21,7 @@ from a3c.trainer import Trainer
 from envs.camera import EpisodeCamera
 from launcher import environments
 from launcher.checkpointer import Checkpointer
+from launcher.evaluator import Evaluator
 from launcher.messages import Channel, Failure, Finished, Joined, Plan, Stopped
 from launcher.reporter import Reporter
 from launcher.run_directory import RunDirectory
@@ -78,14 +78,20 @@ class Worker:
             self._checkpointer = Checkpointer(
                 self._trainer, self._directory.checkpoints, self._config.run, self._channel
             )
-        self._train(reporter)
+        evaluator = None
+        if self._config.evaluation and not self._config.cluster.num_ps:  # it has no process
+            evaluator = Evaluator(self._plan, self._trainer, self._channel)
+            cleanup.callback(evaluator.close)
+        try:
+            self._train(reporter, evaluator)
+        finally:
+            self._trainer.store.leave()
 
     def _build(self, cleanup: contextlib.ExitStack) -> None:
         config, task = self._config, self._placement.task
-        start_step = step_of(self._plan.checkpoint) if self._plan.checkpoint else 0
         num_envs = config.cluster.num_envs
         assert config.run.seed is not None  # the launcher has drawn one
-        seed = environments.training_seed(config.run.seed, start_step, task * num_envs)
+        seed = environments.training_seed(config.run.seed, self._plan.start_step, task * num_envs)
         keras.utils.set_random_seed(seed)  # also Python's and NumPy's, for environments using them
 
         picture_secs = config.run.picture_secs if self._is_chief else None
@@ -105,6 +111,7 @@ class Worker:
             self._selector,
             length=config.trainer.rollout_length,
             seed=seed,
+            name=f"{config.env.name} in worker {task}",
             stopwatch=self._stopwatch,
             should_stop=self._channel.should_stop,
         )
@@ -125,20 +132,19 @@ class Worker:
             log.notice("The model has {:,} parameters", count)
         else:
             store.join()
-        self._trainer.begin()
+        self._trainer.refresh()
         step = self._trainer.counters.global_step
         log.info("Training {} environments from step {:,}", self._config.cluster.num_envs, step)
         self._channel.send(Joined(self._trainer.counters))
 
     def _initial_weights(self) -> dict[str, np.ndarray]:
-        if self._policy.needs_calibration:
-            initialization.calibrate(self._policy, self._source)
+        initialization.calibrate(self._policy, self._source)
         if self._plan.warm_start:
             partial = self._config.run.initial_ckpt_partial
             initialization.warm_start(self._policy, self._plan.warm_start, partial=partial)
         return {name: variable.numpy() for name, variable in self._trainer.weights.items()}
 
-    def _train(self, reporter: Reporter) -> None:
+    def _train(self, reporter: Reporter, evaluator: Evaluator | None) -> None:
         trainer, budget = self._trainer, self._config.run.budget
         while not budget.is_spent(trainer.counters):
             rollout = self._source.next_rollout(trainer.counters.updates)
@@ -148,4 +154,9 @@ class Worker:
             if self._checkpointer:
                 self._checkpointer.save_if_due()
             self._stopwatch.lap("bookkeeping")
+            if evaluator and evaluator.is_due(trainer.counters.global_step):
+                evaluator.evaluate(self._channel.should_stop)
+                self._stopwatch.lap("evaluation")
         reporter.flush()
+        if evaluator:
+            evaluator.evaluate(self._channel.should_stop)

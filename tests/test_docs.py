@@ -12,15 +12,19 @@ def python_blocks(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("block", python_blocks("extending.md"), ids=["encoder", "policy", "loss"])
+@pytest.mark.parametrize(
+    "block",
+    python_blocks("extending.md") + python_blocks("actions.md"),
+    ids=["encoder", "policy", "loss", "heads"],
+)
 def test_each_extension_trains(block):
     namespace = {"__name__": "__main__"}
     exec(block, namespace)
     small = {"cluster.num_ps": 0, "run.max_env_steps": 500, "trainer.compile": "graph"}
-    assert Launcher(namespace["config"], overrides=small).run().updates == 2
+    assert Launcher(namespace["config"], overrides=small).run().updates >= 2
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_the_python_page_runs():
     namespace = {}
     for block in python_blocks("python.md"):

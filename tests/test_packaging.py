@@ -9,7 +9,7 @@ import pytest
 from tests.runs import ROOT
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_a_wheel_trains_outside_the_checkout_even_beside_folders_with_our_names():
     junk = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info")
     shutil.copytree(ROOT, "source", ignore=junk)

@@ -165,3 +165,79 @@ class NeverCloses(Counter):
     def close(self):
         if self.steps:
             time.sleep(3600)
+
+
+class Errand(gymnasium.Env):
+    """Shows a cue, and two steps later pays for remembering it, through two masked heads.
+
+    The verb must be "go", which pays 1 if the target's parity is the cue. Each step hides one target
+    of each parity and one of the idle verbs, and refuses what it hid. Only "go" uses the target.
+    """
+
+    observation_space = spaces.Discrete(3)
+    action_space = spaces.Dict(verb=spaces.Discrete(3), target=spaces.Discrete(4))
+    GO, BLANK = 0, 2
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.age = int(self.np_random.integers(2)), 0
+        return self.cue, self._deal()
+
+    def step(self, action):
+        assert all(self.mask[head][action[head]] for head in action)
+        self.age += 1
+        ended, goes = self.age == 3, action["verb"] == self.GO
+        parts = {"errand": float(ended and goes and action["target"] % 2 == self.cue), "air": 0.0}
+        info = self._deal() | {"action_used": {"target": goes}, "reward_parts": parts}
+        return self.BLANK, sum(parts.values()), ended, False, info
+
+    def _deal(self):
+        idle, even, odd = self.np_random.integers(2, size=3)
+        self.mask = {
+            "verb": np.arange(3) != 1 + idle,
+            "target": np.isin(np.arange(4), [2 * even, 1 + 2 * odd]),
+        }
+        return {"action_mask": self.mask}
+
+
+class Aim(gymnasium.Env):
+    """Pays for an action near what it observes. Neither is anywhere near unit scale."""
+
+    observation_space = spaces.Box(5000, 5010, (1,))
+    action_space = spaces.Box(100, 200, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.mark = self.np_random.uniform(120, 180)
+        return np.float32([4990 + self.mark / 10]), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        return np.float32([5000]), -100 * abs(float(action[0]) - self.mark), True, False, {}
+
+
+class Strict(gymnasium.Env):
+    """Takes only members of its action space, and observes numbers, a window and a picture."""
+
+    observation_space = spaces.Dict(
+        level=spaces.Box(-np.inf, np.inf, (2,)),
+        pair=spaces.Tuple([spaces.Discrete(3, start=1), spaces.Box(0, 255, (6, 6), np.uint8)]),
+    )
+    action_space = spaces.Dict(
+        choices=spaces.MultiDiscrete([2, 5], start=[-1, 3]),
+        rest=spaces.Tuple(
+            [spaces.MultiBinary(3), spaces.Box(-2, 6, (2, 1)), spaces.Discrete(3, start=-1)]
+        ),
+    )
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.observation_space.seed(seed)
+        self.age = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        self.age += 1
+        reward = float(action["rest"][0].sum())
+        return self.observation_space.sample(), reward, False, self.age == 4, {}

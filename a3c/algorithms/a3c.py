@@ -1,62 +1,48 @@
 """Asynchronous advantage actor-critic (Mnih et al. 2016, arXiv:1602.01783)."""
 
+import keras
 import tensorflow as tf
 
-from a3c.algorithms.base import Algorithm, Batch, Update
-from a3c.algorithms.returns import generalized_advantages, standardize
+from a3c.algorithms.base import Algorithm, Batch, Metrics, Update
+from a3c.algorithms.batches import steps_of, targets_of
+from a3c.algorithms.losses import combine, score_actions, valid_mean
+from a3c.algorithms.registry import A3CSettings
+from a3c.algorithms.unreal import AuxiliaryTasks
+from a3c.networks.policy import Policy
 from a3c.rollout import Rollout
 
 
 class A3C(Algorithm):
     """One gradient from each rollout, taken at the weights that acted."""
 
-    def learn(self, rollout: Rollout, update: Update) -> None:
-        advantages = generalized_advantages(
-            rollout.rewards,
-            rollout.values,
-            rollout.next_values,
-            rollout.terminated | rollout.truncated,
-            discount=self.settings.discount,
-            gae_lambda=self.settings.gae_lambda,
-        )
-        returns = advantages + rollout.values
-        if self.settings.normalize_advantages:
-            advantages = standardize(advantages, rollout.valid)
-        update(
-            {
-                "observations": rollout.observations,
-                "initial_state": rollout.initial_state,
-                "starts": rollout.starts,
-                "masks": rollout.masks,
-                "actions": rollout.actions,
-                "advantages": advantages,
-                "returns": returns,
-                "valid": rollout.valid,
-            }
-        )
+    Settings = A3CSettings
 
-    def loss(
-        self, batch: Batch, scheduled: dict[str, tf.Tensor]
-    ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+    def __init__(self, policy: Policy, settings: A3CSettings) -> None:
+        super().__init__(policy, settings)
+        self._unreal = AuxiliaryTasks(policy, settings) if settings.uses_replay else None
+
+    def learn(self, rollout: Rollout, update: Update) -> None:
+        batch = steps_of(rollout) | targets_of(rollout, self.settings)
+        if self._unreal:
+            batch["replay"] = self._unreal.remember_and_sample(rollout, self.rng)
+        update(batch)
+
+    def loss(self, batch: Batch, scheduled: Metrics) -> tuple[tf.Tensor, Metrics]:
         output = self.policy(
             batch["observations"], batch["initial_state"], batch["starts"], training=True
         )
-        distribution = self.policy.distribution(output.logits, batch["masks"])
-        valid = batch["valid"]
-
-        policy_loss = -valid_mean(
-            distribution.log_prob(batch["actions"]) * batch["advantages"], valid
+        log_probs, entropies = score_actions(self.policy, output.logits, batch)
+        loss, metrics = combine(
+            -valid_mean(log_probs * batch["advantages"], batch["valid"]),
+            valid_mean(tf.square(output.values - batch["returns"]), batch["valid"]),
+            entropies,
+            value_weight=self.settings.value_weight,
+            entropy_weight=scheduled["entropy_weight"],
         )
-        value_loss = valid_mean(tf.square(output.values - batch["returns"]), valid)
-        entropy = valid_mean(distribution.entropy(), valid)
-        loss = (
-            policy_loss
-            + self.settings.value_weight * value_loss
-            - scheduled["entropy_weight"] * entropy
-        )
-        return loss, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        if not self._unreal:
+            return loss, metrics
+        auxiliary_loss, auxiliary_metrics = self._unreal.loss(batch["replay"])
+        return loss + auxiliary_loss, metrics | auxiliary_metrics
 
-
-def valid_mean(values: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
-    count = tf.reduce_sum(tf.cast(valid, tf.float32))
-    return tf.reduce_sum(tf.where(valid, values, 0.0)) / tf.maximum(count, 1.0)
+    def own_weights(self) -> list[keras.Variable]:
+        return self._unreal.weights if self._unreal else []

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from a3c import plugins
-from a3c.algorithms import ALGORITHMS
+from a3c.algorithms.registry import ALGORITHMS
 from a3c.networks.policy import Policy
 from a3c.networks.weights import Weights, name_weights
 from a3c.rollout import Rollout
@@ -14,27 +15,30 @@ from a3c.settings import TrainerSettings
 from a3c.spaces import Nest
 
 Batch = dict[str, Nest]
+Metrics = dict[str, tf.Tensor]
 Update = Callable[[Batch], dict[str, float]]
 
 
 class Algorithm:
     """Turns rollouts into batches (`learn`), and a batch into a loss (`loss`)."""
 
+    Settings: type[TrainerSettings] = TrainerSettings  # the keys that its `trainer` section has
+
     def __init__(self, policy: Policy, settings: TrainerSettings) -> None:
         self.policy = policy
         self.settings = settings
+        self.rng = np.random.default_rng(np.random.randint(2**31))  # the worker has seeded that
 
     def learn(self, rollout: Rollout, update: Update) -> None:
         """Calls `update(batch)` any number of times, with NumPy arrays.
 
         Each call applies the gradient of `loss` to the shared parameters, loads the fresh ones
-        and returns the batch's metrics.
+        and returns the batch's metrics. Synchronous workers all get the mean of theirs, in which,
+        as in the gradient, a batch weighs as much as its "valid" has true entries.
         """
         raise NotImplementedError
 
-    def loss(
-        self, batch: Batch, scheduled: dict[str, tf.Tensor]
-    ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+    def loss(self, batch: Batch, scheduled: Metrics) -> tuple[tf.Tensor, Metrics]:
         """The loss and scalar metrics. `scheduled` has each schedule's current value, by name."""
         raise NotImplementedError
 
@@ -48,7 +52,8 @@ class Algorithm:
 
 
 def build_algorithm(policy: Policy, settings: TrainerSettings) -> Algorithm:
-    choice = ALGORITHMS.get(settings.algorithm, settings.algorithm)
+    built_in = ALGORITHMS.get(settings.algorithm)
+    choice = built_in.reference if built_in else settings.algorithm
     return plugins.instantiate(
         "trainer.algorithm", choice, Algorithm, policy, settings, **settings.kwargs
     )

@@ -1,6 +1,7 @@
 """Returns and advantages, as pure functions of [T, B] arrays."""
 
 import numpy as np
+import tensorflow as tf
 
 
 def generalized_advantages(
@@ -17,9 +18,7 @@ def generalized_advantages(
     `next_values` are those of the state that each step led to: zero after termination, and the
     final observation's at a time limit. No sum reaches past a step that `ended` its episode.
     """
-    shapes = {array.shape for array in (rewards, values, next_values, ended)}
-    if len(shapes) != 1:
-        raise ValueError(f"the arrays must have one shape, [T, B], but have {sorted(shapes)}")
+    _check_same_shape(rewards, values, next_values, ended)
     advantages = rewards + discount * next_values - values
     carried = np.where(ended, 0, discount * gae_lambda).astype(advantages.dtype)
     for t in reversed(range(len(advantages) - 1)):
@@ -33,3 +32,64 @@ def standardize(advantages: np.ndarray, valid: np.ndarray) -> np.ndarray:
     if sample.size < 2:
         return advantages
     return (advantages - sample.mean()) / (sample.std() + 1e-8)
+
+
+def vtrace(
+    ratios: tf.Tensor,
+    rewards: tf.Tensor,
+    values: tf.Tensor,
+    next_values: tf.Tensor,
+    ended: tf.Tensor,
+    *,
+    discount: float,
+    trace_decay: float,
+    max_rho: float,
+    max_trace: float,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """V-trace's value targets and advantages (Espeholt et al. 2018, arXiv:1802.01561, section 4).
+
+    `ratios` are each action's probability now, over its probability when it was taken.
+    """
+    _check_same_shape(ratios, rewards, values, next_values, ended)
+    ratios, values, next_values = map(tf.stop_gradient, (ratios, values, next_values))
+    rhos, traces = tf.minimum(ratios, max_rho), trace_decay * tf.minimum(ratios, max_trace)
+    errors = rewards + discount * next_values - values
+    carried = tf.where(ended, 0.0, discount)
+    corrections = _sum_backwards(rhos * errors, carried * traces)
+    following = tf.concat([corrections[1:], tf.zeros_like(corrections[:1])], axis=0)
+    return values + corrections, rhos * (errors + carried * following)
+
+
+def replayed_returns(
+    rewards: tf.Tensor,
+    values: tf.Tensor,
+    terminated: tf.Tensor,
+    truncated: tf.Tensor,
+    *,
+    discount: float,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """n-step returns of a stored sequence, and where they are known.
+
+    What followed its last step, or a time limit, is not in it. There the return is the step's own
+    value, for the steps before to bootstrap from.
+    """
+    is_cut = tf.concat([truncated[:-1], tf.ones_like(truncated[-1:])], axis=0) & ~terminated
+    terms = tf.where(is_cut, tf.stop_gradient(values), rewards)
+    return _sum_backwards(terms, tf.where(is_cut | terminated, 0.0, discount)), ~is_cut
+
+
+def _sum_backwards(terms: tf.Tensor, carried: tf.Tensor) -> tf.Tensor:
+    """sums[t] = terms[t] + carried[t] * sums[t + 1]"""
+    sums = tf.scan(
+        lambda later, step: step[0] + step[1] * later,
+        (tf.stop_gradient(terms), tf.stop_gradient(carried)),
+        initializer=tf.zeros_like(terms[0]),
+        reverse=True,
+    )
+    return tf.stop_gradient(sums)
+
+
+def _check_same_shape(*arrays: np.ndarray | tf.Tensor) -> None:
+    shapes = {tuple(array.shape) for array in arrays}
+    if len(shapes) != 1:
+        raise ValueError(f"the arrays must have one shape, [T, B], but have {sorted(shapes)}")

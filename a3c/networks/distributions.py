@@ -1,9 +1,18 @@
 """Distributions over actions."""
 
+import math
+from typing import Any
+
+import numpy as np
 import tensorflow as tf
+
+from a3c.actions import ActionLayout, Leaf
+from a3c.spaces import Nest
 
 # Finite, so that an illegal action adds 0 * log(0) = 0 to the entropy rather than NaN.
 _ILLEGAL_LOGIT = -1e9
+_LOG_ROOT_TAU = math.log(math.tau) / 2
+_WIDEST_BOUNDS = 1e6  # wider ones only stand in for infinity
 
 
 class Categorical:
@@ -27,3 +36,117 @@ class Categorical:
 
     def entropy(self) -> tf.Tensor:
         return -tf.reduce_sum(tf.exp(self._log_probs) * self._log_probs, axis=-1)
+
+
+class Gaussian:
+    """Independent normals, element by element. Where `mask` is false, they count for nothing."""
+
+    def __init__(self, mean: tf.Tensor, log_std: tf.Tensor, mask: tf.Tensor | None = None) -> None:
+        self._mean, self._log_std, self._mask = mean, log_std, mask
+
+    def sample(self, seed: tf.Tensor) -> tf.Tensor:
+        noise = tf.random.stateless_normal(self._mean.shape, seed)
+        return self._mean + tf.exp(self._log_std) * noise
+
+    def mode(self) -> tf.Tensor:
+        return self._mean
+
+    def log_prob(self, actions: tf.Tensor) -> tf.Tensor:
+        distance = (actions - self._mean) * tf.exp(-self._log_std)
+        return _only(self._mask, -tf.square(distance) / 2 - self._log_std - _LOG_ROOT_TAU)
+
+    def entropy(self) -> tf.Tensor:
+        return _only(self._mask, tf.zeros_like(self._mean) + self._log_std + _LOG_ROOT_TAU + 0.5)
+
+
+class ActionDistribution:
+    """Over a whole action, whose components are independent.
+
+    `logits` and `masks` are [..., num_logits], and `used` is [..., num_components]. Actions are
+    nested as the space is. Options count from 0, and a bounded Box spans -1 to 1, unclipped.
+    """
+
+    def __init__(
+        self,
+        layout: ActionLayout,
+        logits: tf.Tensor,
+        masks: tf.Tensor | None,
+        log_std: tf.Tensor | None,  # one for each continuous component
+    ) -> None:
+        self._layout = layout
+        self._masks = [None if masks is None else masks[..., f.logits] for f in layout.leaves]
+        self._parts: list[Categorical | Gaussian] = []
+        for leaf, mask in zip(layout.leaves, self._masks, strict=True):
+            own = logits[..., leaf.logits]
+            if leaf.is_continuous:
+                assert log_std is not None
+                self._parts.append(Gaussian(own, log_std[: len(leaf.sizes)], mask))
+                log_std = log_std[len(leaf.sizes) :]
+            else:
+                self._parts.append(_choices(own, mask, leaf.sizes))
+
+    def sample(self, seed: tf.Tensor) -> Nest:
+        return self._nest([part.sample(seed + [i, 0]) for i, part in enumerate(self._parts)])  # noqa: RUF005
+
+    def mode(self) -> Nest:
+        return self._nest([part.mode() for part in self._parts])
+
+    def log_probs(self, actions: Nest) -> tf.Tensor:
+        """Of each component."""
+        pairs = zip(self._parts, self._components(actions), strict=True)
+        return tf.concat([part.log_prob(values) for part, values in pairs], axis=-1)
+
+    def log_prob(self, actions: Nest, used: tf.Tensor | None = None) -> tf.Tensor:
+        return tf.reduce_sum(_only(used, self.log_probs(actions)), axis=-1)
+
+    def entropies(self, used: tf.Tensor | None = None) -> tf.Tensor:
+        """Of each component."""
+        return _only(used, tf.concat([part.entropy() for part in self._parts], axis=-1))
+
+    def entropy(self, used: tf.Tensor | None = None) -> tf.Tensor:
+        return tf.reduce_sum(self.entropies(used), axis=-1)
+
+    def for_environment(self, actions: Nest) -> Nest:
+        """The same actions as members of the action space."""
+        triples = zip(self._layout.leaves, self._components(actions), self._masks, strict=True)
+        return self._nest([_into_space(*triple) for triple in triples])
+
+    def _nest(self, components: list[tf.Tensor]) -> Nest:
+        return self._layout.nest(
+            tf.reshape(values, [*values.shape[:-1], *leaf.space.shape])
+            for leaf, values in zip(self._layout.leaves, components, strict=True)
+        )
+
+    def _components(self, actions: Nest) -> list[tf.Tensor]:
+        return [
+            tf.reshape(values, [*values.shape[: len(values.shape) - len(leaf.space.shape)], -1])
+            for leaf, values in zip(self._layout.leaves, tf.nest.flatten(actions), strict=True)
+        ]
+
+
+def _choices(logits: tf.Tensor, mask: tf.Tensor | None, sizes: list[int]) -> Categorical:
+    """Several choices at once, as [..., choices, options]. Short ones are padded as illegal."""
+    exists = np.arange(max(sizes)) < np.array(sizes)[:, np.newaxis]
+    if exists.all():
+        logits = tf.reshape(logits, [*logits.shape[:-1], *exists.shape])
+        mask = None if mask is None else tf.reshape(mask, [*mask.shape[:-1], *exists.shape])
+        return Categorical(logits, mask)
+    places = exists.cumsum().reshape(exists.shape) - 1
+    legal = exists if mask is None else tf.gather(mask, places, axis=-1) & exists
+    return Categorical(tf.gather(logits, places, axis=-1), legal)
+
+
+def _into_space(leaf: Leaf, values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+    space: Any = leaf.space
+    if not leaf.is_continuous:
+        return tf.cast(values + np.ravel(getattr(space, "start", 0)), space.dtype)
+    low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+    is_bounded = (low > -_WIDEST_BOUNDS) & (high < _WIDEST_BOUNDS)
+    start, stop = np.where(is_bounded, low, -1), np.where(is_bounded, high, 1)
+    scaled = tf.cast(values, tf.float64) * (stop - start) / 2 + (start + stop) / 2
+    clipped = tf.clip_by_value(_only(mask, scaled), low, high)
+    return tf.cast(clipped if space.dtype.kind == "f" else tf.round(clipped), space.dtype)
+
+
+def _only(where: tf.Tensor | None, values: tf.Tensor) -> tf.Tensor:
+    return values if where is None else tf.where(where, values, tf.zeros((), values.dtype))

@@ -1,27 +1,30 @@
 """The interface of a policy, and the built-in one."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 from gymnasium import Space
-from gymnasium.spaces import Discrete
 
 from a3c import plugins, spaces
+from a3c.actions import ActionLayout
 from a3c.errors import InputError, describe
 from a3c.networks.cores import RecurrentCore
-from a3c.networks.distributions import Categorical
+from a3c.networks.distributions import ActionDistribution
 from a3c.networks.encoders import build_encoder, needs_calibration
 from a3c.networks.layers import Container, orthogonal
+from a3c.networks.moments import ObservationNormalizer
 from a3c.settings import PolicySettings
 from a3c.spaces import Nest
 
 
 class PolicyOutput(NamedTuple):
-    logits: tf.Tensor  # [T, B, A]
+    logits: tf.Tensor  # [T, B, num_logits]
     values: tf.Tensor  # [T, B]
     state: tf.Tensor  # [B, S] after the last step
+    features: tf.Tensor | None = None  # [T, B, F] behind the logits, for pixel control
 
 
 class Policy(Container):
@@ -31,12 +34,22 @@ class Policy(Container):
     needs_calibration = False
 
     def __init__(
-        self, observation_space: Space, action_space: Discrete, settings: PolicySettings
+        self, observation_space: Space, action_space: Space, settings: PolicySettings
     ) -> None:
         super().__init__(name="policy")
         self.observation_space = observation_space
         self.action_space = action_space
         self.settings = settings
+        self.actions = ActionLayout(action_space)
+        self.num_logits = self.actions.num_logits
+        self.normalizer = ObservationNormalizer(observation_space, settings.normalize_observations)
+        self.log_std = None
+        if count := int(self.actions.is_continuous.sum()):
+            initializer = keras.initializers.Constant(math.log(settings.initial_std))
+            self.log_std = self.add_weight(shape=(count,), initializer=initializer, name="log_std")
+
+    def __call__(self, observations: Nest, *arguments: Any, **options: Any) -> PolicyOutput:
+        return super().__call__(self.normalizer.standardize(observations), *arguments, **options)
 
     def call(self, observations: Nest, state: tf.Tensor, starts: tf.Tensor) -> PolicyOutput:
         """Runs [T, B, ...] observations from a [B, S] state, which is zeroed wherever `starts`."""
@@ -48,8 +61,13 @@ class Policy(Container):
     def initial_state(self, batch_size: int) -> np.ndarray:
         return np.zeros((batch_size, self.state_size), np.float32)
 
-    def distribution(self, logits: tf.Tensor, masks: tf.Tensor | None) -> Categorical:
-        return Categorical(logits, masks)
+    def distribution(self, logits: tf.Tensor, masks: tf.Tensor | None) -> ActionDistribution:
+        log_std = None if self.log_std is None else tf.convert_to_tensor(self.log_std.value)
+        return ActionDistribution(self.actions, logits, masks, log_std)
+
+    def encode(self, observations: Nest) -> tf.Tensor:
+        """[T, B, F] features of each observation alone, for reward prediction."""
+        raise InputError(f"reward prediction needs {type(self).__name__} to have `encode`")
 
 
 class Torso(Container):
@@ -65,22 +83,26 @@ class Torso(Container):
     def call(
         self, observations: Nest, state: tf.Tensor, starts: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
+        features = self.encode(observations)
+        return self.core(features, state, starts) if self.core else (features, state)
+
+    def encode(self, observations: Nest) -> tf.Tensor:
+        steps = tf.nest.flatten(observations)[0].shape[:2]
         merged = tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), observations)
-        if starts.shape.num_elements() == 1:
+        if steps.num_elements() == 1:
             # For a batch of one, oneDNN picks a convolution that is fifty times slower.
             doubled = tf.nest.map_structure(lambda x: tf.concat([x, x], axis=0), merged)
             features = self.encoder(doubled)[:1]
         else:
             features = self.encoder(merged)
-        features = tf.reshape(features, [*starts.shape, features.shape[-1]])
-        return self.core(features, state, starts) if self.core else (features, state)
+        return tf.reshape(features, [*steps, features.shape[-1]])
 
 
 class ActorCritic(Policy):
     """Linear heads for the logits and the value, on one torso or on one each."""
 
     def __init__(
-        self, observation_space: Space, action_space: Discrete, settings: PolicySettings
+        self, observation_space: Space, action_space: Space, settings: PolicySettings
     ) -> None:
         super().__init__(observation_space, action_space, settings)
         shared = settings.share_encoder
@@ -92,7 +114,7 @@ class ActorCritic(Policy):
         self.state_size = sum(torso.state_size for torso in self.torsos)
         self.needs_calibration = needs_calibration(self.torsos[0].encoder)
         self.logits_head = keras.layers.Dense(
-            int(action_space.n), kernel_initializer=orthogonal(0.01), name="logits"
+            self.num_logits, kernel_initializer=orthogonal(0.01), name="logits"
         )
         self.value_head = keras.layers.Dense(1, kernel_initializer=orthogonal(1.0), name="value")
 
@@ -109,7 +131,11 @@ class ActorCritic(Policy):
             logits=self.logits_head(features[0]),
             values=self.value_head(features[-1])[..., 0],
             state=tf.concat(states, axis=-1),
+            features=features[0],
         )
+
+    def encode(self, observations: Nest) -> tf.Tensor:
+        return self.torsos[0].encode(self.normalizer.standardize(observations))
 
 
 def build_policy(observation_space: Space, action_space: Space, settings: PolicySettings) -> Policy:
@@ -129,7 +155,7 @@ def build_policy(observation_space: Space, action_space: Space, settings: Policy
         shapes = [tuple(part.shape) for part in (output.logits, output.values, output.state)]
     except Exception as error:
         raise InputError(f"the policy fails on {observation_space}: {describe(error)}") from error
-    expected = [(1, batch_size, int(policy.action_space.n)), (1, batch_size), tuple(state.shape)]
+    expected = [(1, batch_size, policy.num_logits), (1, batch_size), tuple(state.shape)]
     if shapes != expected:
         raise InputError(
             f"policy.network: logits, values and state have shapes {shapes}, not {expected}"

@@ -1,12 +1,14 @@
 """The graph of everything that workers share: weights, the optimizer's slots and the counters."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from a3c.parameters.layout import Layout
 from a3c.parameters.optimizers import OPTIMIZERS, Step
+
+_COUNTERS = ("global_step", "updates", "training_secs")
 
 
 class Fetches(NamedTuple):
@@ -34,13 +36,15 @@ class ParameterGraph:
         self.graph = tf.Graph()
         self.variables: dict[str, tf.Variable] = {}  # by their names in a checkpoint
         self.initial_weights: dict[str, tf.Tensor] = {}  # to be fed to `initialize`
-        self._layout = layout
-        self._devices = devices
+        self.layout = layout
+        self.devices = devices
+        self.trainable = trainable
+        self._epsilon = epsilon
         self._optimizer = OPTIMIZERS[optimizer]
         self._slots: dict[str, dict[str, tf.Variable]] = {}
 
         with self.graph.as_default(), tf.device(devices[0]):
-            self._create_variables(trainable, optimizer)
+            self._create_variables(optimizer)
             self.initialize = tf.group([v.initializer for v in self.variables.values()])
             self.uninitialized = tf.compat.v1.report_uninitialized_variables(
                 list(self.variables.values())
@@ -53,31 +57,65 @@ class ParameterGraph:
                 for names in layout.shards
             ]
             steps, seconds, learning_rate = tf.unstack(self.scalars)
-            global_step = self.variables["global_step"].assign_add(tf.cast(steps, tf.int64))
-            training_secs = self.variables["training_secs"].assign_add(seconds)
-            updates = self.variables["updates"].assign_add(1)
+            self.counted = [
+                self.variables["global_step"].assign_add(
+                    tf.cast(steps, tf.int64), read_value=False
+                ),
+                self.variables["training_secs"].assign_add(seconds, read_value=False),
+            ]
+            with tf.control_dependencies(self.counted):
+                self.unchanged = self.read()
 
-            self.unchanged = Fetches(
-                [self._read(shard) for shard in range(len(layout.shards))],
-                _stack(global_step, self.variables["updates"], training_secs),
-            )
-            step = Step(tf.cast(learning_rate, tf.float32), epsilon, tf.cast(updates, tf.float32))
-            self.applied = Fetches(
-                [self._apply(shard, step) for shard in range(len(layout.shards))],
-                _stack(global_step, updates, training_secs),
-            )
+            changes = {}
+            for shard, vector in enumerate(self.changes):
+                with tf.device(devices[shard]):
+                    changes |= layout.unpack(shard, vector)
+            writes = self.write(changes, tf.cast(learning_rate, tf.float32))
+            with tf.control_dependencies([*self.counted, *writes]):
+                self.applied = self.read()
 
-    def _create_variables(self, trainable: Collection[str], optimizer: str) -> None:
+    def read(self) -> Fetches:
+        vectors = []
+        for shard, names in enumerate(self.layout.shards):
+            with tf.device(self.devices[shard]):
+                values = {name: self.variables[name].read_value() for name in names}
+                vectors.append(self.layout.pack(shard, values))
+        counters = [self.variables[name].read_value() for name in _COUNTERS]
+        return Fetches(vectors, tf.stack([tf.cast(counter, tf.float64) for counter in counters]))
+
+    def write(
+        self,
+        changes: Mapping[str, tf.Tensor],
+        learning_rate: tf.Tensor,
+        gradient_scale: tf.Tensor | None = None,
+    ) -> list[Any]:
+        """The operations of one update."""
+        number = tf.cast(self.variables["updates"].assign_add(1), tf.float32)
+        step, writes = Step(learning_rate, self._epsilon, number), [number]
+        for device, names in zip(self.devices, self.layout.shards, strict=False):
+            with tf.device(device):
+                for name in names:
+                    variable, change = self.variables[name], changes[name]
+                    if name not in self.trainable:
+                        writes.append(variable.assign_add(change, read_value=False))
+                        continue
+                    gradient = change if gradient_scale is None else change * gradient_scale
+                    writes.append(
+                        self._optimizer.apply(variable, self._slots[name], gradient, step)
+                    )
+        return writes
+
+    def _create_variables(self, optimizer: str) -> None:
         self._create("global_step", tf.constant(0, tf.int64))
         self._create("updates", tf.constant(0, tf.int64))
         self._create("training_secs", tf.constant(0, tf.float64))
-        for device, names in zip(self._devices, self._layout.shards, strict=False):
+        for device, names in zip(self.devices, self.layout.shards, strict=False):
             with tf.device(device):
                 for name in names:
-                    shape = self._layout.shapes[name]
+                    shape = self.layout.shapes[name]
                     self.initial_weights[name] = tf.compat.v1.placeholder(tf.float32, shape)
                     self._create(name, self.initial_weights[name])
-                    if name in trainable:
+                    if name in self.trainable:
                         self._slots[name] = {
                             slot: self._create(f"{optimizer}/{slot}/{name}", tf.fill(shape, value))
                             for slot, value in self._optimizer.slots.items()
@@ -88,22 +126,6 @@ class ParameterGraph:
         self.variables[name] = tf.Variable(initial_value, name=name)
         return self.variables[name]
 
-    def _read(self, shard: int) -> tf.Tensor:
-        with tf.device(self._devices[shard]):
-            names = self._layout.shards[shard]
-            return self._layout.pack(shard, {n: self.variables[n].read_value() for n in names})
 
-    def _apply(self, shard: int, step: Step) -> tf.Tensor:
-        with tf.device(self._devices[shard]):
-            writes = [
-                self._optimizer.apply(self.variables[name], self._slots[name], change, step)
-                if name in self._slots
-                else self.variables[name].assign_add(change, read_value=False)
-                for name, change in self._layout.unpack(shard, self.changes[shard]).items()
-            ]
-        with tf.control_dependencies(writes):
-            return self._read(shard)
-
-
-def _stack(*counters: Any) -> tf.Tensor:
-    return tf.stack([tf.cast(counter, tf.float64) for counter in counters])
+def clip_factor(norm: tf.Tensor, limit: float | None) -> tf.Tensor:
+    return limit / tf.maximum(norm, limit) if limit else tf.ones_like(norm)

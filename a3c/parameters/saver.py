@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
+from a3c.networks.weights import Weights
 from a3c.parameters.checkpoints import (
     STATE_FILE,
     Retention,
@@ -12,6 +14,7 @@ from a3c.parameters.checkpoints import (
     delete_checkpoint,
     saved_steps,
 )
+from a3c.schedules import Counters
 
 
 class FastSaver(tf.compat.v1.train.Saver):
@@ -28,14 +31,29 @@ class FastSaver(tf.compat.v1.train.Saver):
         path = checkpoint_path(directory, step)
         with session.graph.as_default():  # outside it, the Saver would take the process for eager
             self.save(session, str(path), write_meta_graph=False, write_state=False)
+        _keep(directory, retention.kept(saved_steps(directory)))
 
-        steps = saved_steps(directory)
-        kept = retention.kept(steps)
-        # For `tf.train.latest_checkpoint`. We go by the files themselves.
-        names = [checkpoint_path(directory, step).name for step in kept]
-        state = tf.compat.v1.train.generate_checkpoint_state_proto(
-            str(directory.absolute()), names[-1], names
-        )
-        (directory / STATE_FILE).write_text(str(state))
-        for old in set(steps) - set(kept):
-            delete_checkpoint(checkpoint_path(directory, old))
+
+def save_only(directory: Path, weights: Weights, counters: Counters) -> None:
+    """Makes these local weights the one checkpoint in `directory`."""
+    directory.mkdir(exist_ok=True)
+    values = {name: variable.numpy() for name, variable in weights.items()}
+    values |= {name: np.asarray(count) for name, count in vars(counters).items()}
+    tf.raw_ops.SaveV2(
+        prefix=str(checkpoint_path(directory, counters.global_step)),
+        tensor_names=list(values),
+        shape_and_slices=[""] * len(values),
+        tensors=list(map(tf.constant, values.values())),
+    )
+    _keep(directory, [counters.global_step])
+
+
+def _keep(directory: Path, steps: list[int]) -> None:
+    # For `tf.train.latest_checkpoint`. We go by the files themselves.
+    names = [checkpoint_path(directory, step).name for step in steps]
+    state = tf.compat.v1.train.generate_checkpoint_state_proto(
+        str(directory.absolute()), names[-1], names
+    )
+    (directory / STATE_FILE).write_text(str(state))
+    for old in set(saved_steps(directory)) - set(steps):
+        delete_checkpoint(checkpoint_path(directory, old))

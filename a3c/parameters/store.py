@@ -1,5 +1,7 @@
 """A worker's connection to the shared parameters."""
 
+import contextlib
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
+from a3c.parameters.averaging import AveragingGraph
+from a3c.parameters.barrier import Event
 from a3c.parameters.checkpoints import Retention
 from a3c.parameters.graph import Fetches, ParameterGraph
 from a3c.parameters.layout import Layout, Shapes
@@ -17,24 +22,40 @@ from a3c.parameters.sessions import session_config
 from a3c.schedules import Counters
 
 _POLL_SECS = 0.1
+_LEAVING_SECS = 5.0
 
 
 @dataclass(frozen=True)
 class Placement:
     """Where the parameters live. By default, in this process."""
 
-    target: str = ""  # this worker's own server
+    target: str = ""  # a server: the worker's own, or a ps
     num_ps: int = 0
-    task: int = 0
+    task: int | None = 0  # None for a process that only reads
+    num_workers: int = 1
 
     @property
     def is_chief(self) -> bool:
         return self.task == 0
 
 
+class Averaging(NamedTuple):
+    """Asks for synchronous updates."""
+
+    max_norm: float | None
+
+
 class Snapshot(NamedTuple):
     vectors: list[np.ndarray]  # the weights, as the layout packs them
     counters: Counters
+
+
+class Round(NamedTuple):
+    """How a synchronous update ended."""
+
+    snapshot: Snapshot
+    is_member: bool  # false if the others went on without this worker
+    figures: np.ndarray  # the norm before and after clipping, then the mean metrics; or empty
 
 
 class ParameterStore:
@@ -48,6 +69,7 @@ class ParameterStore:
         optimizer: str,
         epsilon: float,
         placement: Placement,
+        averaging: Averaging | None = None,
     ) -> None:
         devices = [f"/job:ps/task:{task}/cpu:0" for task in range(placement.num_ps)]
         self.layout = Layout(shapes, max(1, placement.num_ps))
@@ -58,6 +80,11 @@ class ParameterStore:
             epsilon=epsilon,
             devices=devices or ["/cpu:0"],
         )
+        self._averaging: AveragingGraph | None = None
+        if averaging and placement.task is not None:
+            self._averaging = AveragingGraph(
+                self._shared, placement.num_workers, placement.task, averaging.max_norm
+            )
         with self._shared.graph.as_default():
             self._saver = FastSaver(self._shared.variables)
         self._shared.graph.finalize()
@@ -68,7 +95,8 @@ class ParameterStore:
         )
         self._target = placement.target
         # With the filters, another worker's death is nothing to this one.
-        filters = ["/job:ps", f"/job:worker/task:{placement.task}"] if devices else []
+        itself = [] if placement.task is None else [f"/job:worker/task:{placement.task}"]
+        filters = ["/job:ps", *itself] if devices else []
         self._config = session_config(1, filters)
         self._session: tf.compat.v1.Session = None
 
@@ -83,6 +111,8 @@ class ParameterStore:
         self._session, _ = self._manager.recover_session(self._target, config=self._config)
         if not self._session.run(self._shared.uninitialized).size:
             return
+        if self._averaging:  # first, since the others set off as soon as there is a model
+            self._session.run(self._averaging.initialize)
         self.close()
         if checkpoint is None:
             feed = {self._shared.initial_weights[n]: v for n, v in initial_weights().items()}
@@ -106,13 +136,47 @@ class ParameterStore:
         feed[self._shared.scalars] = np.array([steps, seconds, learning_rate])
         return self._fetch(self._shared.applied, feed)
 
+    def apply_together(
+        self,
+        changes: Sequence[np.ndarray],
+        metrics: np.ndarray,
+        *,
+        weight: float,
+        is_first: bool,
+        learning_rate: float,
+        steps: int,
+        seconds: float,
+        patience: float,
+    ) -> Round:
+        """Waits for the other workers' gradients, but no longer than `patience` seconds.
+
+        The gradient in `changes` is unclipped, and already multiplied by `weight`.
+        """
+        event = Event.FIRST_UPDATE if is_first else Event.LATER_UPDATE
+        figures = weight * np.array([1, learning_rate, *metrics])
+        with contextlib.suppress(tf.errors.DeadlineExceededError):
+            return self._meet(event, patience, changes, figures, [steps, seconds, 0.0])
+        while True:
+            with contextlib.suppress(tf.errors.DeadlineExceededError):
+                return self._meet(Event.TIME_OUT, patience)
+
+    def leave(self) -> None:
+        """Tells synchronous workers not to wait for this one."""
+        if self._averaging and self._session is not None:
+            with contextlib.suppress(tf.errors.OpError):  # they have their time-out
+                self._meet(Event.LEAVE, _LEAVING_SECS)
+
     def read(self, *, steps: int = 0, seconds: float = 0.0) -> Snapshot:
         """The parameters as they are, after counting steps that gave no gradient."""
         feed = {self._shared.scalars: np.array([steps, seconds, 0.0])}
         return self._fetch(self._shared.unchanged, feed)
 
+    def counters(self) -> Counters:
+        feed = {self._shared.scalars: np.zeros(3)}
+        return _snapshot(self._session.run(self._shared.unchanged.counters, feed)).counters
+
     def save(self, directory: Path, retention: Retention) -> Counters:
-        counters = self.read().counters
+        counters = self.counters()
         self._saver.save_in(self._session, directory, counters.global_step, retention)
         return counters
 
@@ -122,5 +186,29 @@ class ParameterStore:
             self._session = None
 
     def _fetch(self, fetches: Fetches, feed: dict[tf.Tensor, np.ndarray]) -> Snapshot:
-        *vectors, counters = self._session.run([*fetches.vectors, fetches.counters], feed)
-        return Snapshot(vectors, Counters(int(counters[0]), int(counters[1]), float(counters[2])))
+        return _snapshot(*self._session.run([*fetches.vectors, fetches.counters], feed))
+
+    def _meet(
+        self,
+        event: Event,
+        patience: float,
+        changes: Sequence[np.ndarray] = (),
+        figures: ArrayLike = (),
+        scalars: ArrayLike = (0.0, 0.0, 0.0),
+    ) -> Round:
+        assert self._averaging
+        shared, fetches = self._shared, self._averaging.fetches
+        changes = changes or [np.zeros(vector.shape, np.float32) for vector in shared.changes]
+        feed: dict[tf.Tensor, ArrayLike] = dict(zip(shared.changes, changes, strict=True))
+        feed[shared.scalars] = scalars
+        feed[self._averaging.message] = np.append([event, patience], figures)
+        options = tf.compat.v1.RunOptions(timeout_in_ms=math.ceil(1000 * patience))
+        outcome, *fetched = self._session.run(
+            [self._averaging.outcome, *fetches.vectors, fetches.counters], feed, options
+        )
+        return Round(_snapshot(*fetched), bool(outcome[0]), outcome[1:])
+
+
+def _snapshot(*fetched: np.ndarray) -> Snapshot:
+    *vectors, (steps, updates, seconds) = fetched
+    return Snapshot(vectors, Counters(int(steps), int(updates), float(seconds)))

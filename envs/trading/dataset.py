@@ -48,6 +48,7 @@ class Dataset:
         return self.first_bars[chosen], self.last_bars[chosen]
 
     def share(self, directory: Path) -> "SharedDataset":
+        directory.mkdir(exist_ok=True)
         for name, array in vars(self).items():
             np.save(directory / f"{name}.npy", array)
         return SharedDataset(directory)

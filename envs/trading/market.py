@@ -1,8 +1,8 @@
 """The bars that an environment trades on, and which of them belong to its split."""
 
 import hashlib
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,10 @@ class Market:
     times: np.ndarray  # [N] the frame's index
     local_times: pd.DatetimeIndex  # [N] for weekdays, hours and split dates
     span: range  # of this split
+
+    def split(self, settings: Settings) -> Self:
+        """The same bars, with the span that these settings choose."""
+        return replace(self, span=_find_span(self.times, self.local_times, settings))
 
     def digest(self) -> str:
         """Tells these prices from any others."""

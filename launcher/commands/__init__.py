@@ -3,6 +3,6 @@
 They import what they need inside `run`, which keeps `--help` instant.
 """
 
-from launcher.commands import evaluate
+from launcher.commands import evaluate, export
 
-COMMANDS = {"evaluate": evaluate}
+COMMANDS = {"evaluate": evaluate, "export": export}

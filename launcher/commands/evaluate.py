@@ -8,9 +8,11 @@ import os
 import sys
 from collections.abc import Iterator
 
+from launcher.commands.saved_agent import add_agent_arguments
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_dir", metavar="RUN_DIR")
+    add_agent_arguments(parser)
     parser.add_argument("--episodes", metavar="N", type=int, default=10, help="default: 10")
     parser.add_argument("--seed", metavar="N", type=int, default=0, help="default: 0")
     parser.add_argument("--sample", action="store_true", help="sample actions; default: greedy")
@@ -22,11 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="cut off an episode that nothing else ends; default: 100000",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_argument(
-        "--trust",
-        action="store_true",
-        help="unpickle classes that the run's script or notebook defined; this runs their code",
-    )
+    parser.add_argument("--video", metavar="FILE", help="film the first episode: .gif, .mp4, .webm")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -38,6 +36,8 @@ def run(arguments: argparse.Namespace) -> None:
             episodes=arguments.episodes,
             seed=arguments.seed,
             greedy=not arguments.sample,
+            weights=arguments.weights,
+            video=arguments.video,
             max_episode_steps=arguments.max_episode_steps,
             trust=arguments.trust,
         )

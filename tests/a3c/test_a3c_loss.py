@@ -6,7 +6,7 @@ from gymnasium import spaces
 from a3c import A3C
 from a3c.networks.distributions import Categorical
 from a3c.networks.policy import build_policy
-from a3c.settings import PolicySettings, TrainerSettings
+from a3c.settings import PolicySettings
 
 T, B, ACTIONS = 4, 3, 5
 
@@ -48,7 +48,7 @@ def slow_terms(logits, values, batch):
 def test_loss_matches_a_slow_version(seed):
     policy = build_policy(spaces.Box(-9, 9, (2,)), spaces.Discrete(ACTIONS), PolicySettings())
     policy.logits_head.kernel.assign(policy.logits_head.kernel * 200)  # far from uniform
-    algorithm = A3C(policy, TrainerSettings(value_weight=0.7))
+    algorithm = A3C(policy, A3C.Settings(value_weight=0.7))
     batch = random_batch(seed)
     tensors = tf.nest.map_structure(tf.constant, batch)
 

@@ -4,24 +4,29 @@ import pytest
 
 from a3c import load_agent
 from launcher import evaluate
-from tests.runs import train
-from tests.tiny_envs import START, Afterlife, Recall, TimeLimitFork, resetting_late
+from tests.runs import metrics_rows, train
+from tests.tiny_envs import START, Afterlife, Errand, Recall, Strict, TimeLimitFork, resetting_late
+
+pytestmark = pytest.mark.slow
+
+ALGORITHMS = ["a3c", "ppo", "impala"]
 
 
-def learn(env, steps, **policy):
+def learn(env, steps, algorithm="a3c", **policy):
     return train(
         env,
         policy=policy,
-        trainer={"learning_rate": 1e-2, "compile": "auto"},
+        trainer={"algorithm": algorithm, "learning_rate": 1e-2, "compile": "auto"},
         cluster={"num_envs": 16},
         run={"max_env_steps": steps},
     ).run_dir
 
 
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("late", [False, True])
 @pytest.mark.parametrize("env", [TimeLimitFork, Afterlife])
-def test_time_limits_bootstrap_and_terminations_do_not(env, late):
-    agent = load_agent(learn(resetting_late(env) if late else env, 8_000), seed=0)
+def test_time_limits_bootstrap_and_terminations_do_not(env, late, algorithm):
+    agent = load_agent(learn(resetting_late(env) if late else env, 8_000, algorithm), seed=0)
     assert sum(agent.act(START, greedy=False) == 0 for _ in range(100)) >= 90
 
 
@@ -36,3 +41,18 @@ def test_a_recurrent_core_remembers_across_rollouts(core):
 
 def test_recall_cannot_be_learned_without_memory():
     assert evaluate(learn(Recall, 8_000), episodes=200).mean_return < 0.65
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_masks_and_memory_at_once(algorithm):
+    run = learn(Errand, 16_000, algorithm, core="lstm", core_size=16)
+    assert evaluate(run, episodes=64).mean_return == 1  # a half without memory
+    last = metrics_rows(run)[-1]
+    assert last["reward/errand"] == last["episode_return"] > 0.8
+    assert last["reward/air"] == 0
+    assert {"entropy/verb", "entropy/target"} < last.keys()
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_every_kind_of_action_at_once(algorithm):
+    assert evaluate(learn(Strict, 3_000, algorithm)).mean_return == 12

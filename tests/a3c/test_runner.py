@@ -87,7 +87,7 @@ def test_a_stop_does_not_wait_for_the_end_of_the_rollout():
 def test_evaluation_does_not_favour_short_episodes():
     env = EpisodeScores(SyncVectorEnv([lambda: Counter(length=1), lambda: Counter(length=50)]))
     policy = build_policy(env.single_observation_space, env.single_action_space, PolicySettings())
-    episodes = play_episodes(policy, env, 4, seed=0, greedy=True)
+    episodes = play_episodes(ActionSelector(policy, seed=0), env, 4, seed=0)
     assert sorted(episode.score for episode in episodes) == [1, 1, 50, 50]
 
 

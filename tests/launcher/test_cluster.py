@@ -22,7 +22,7 @@ from launcher.ports import free_ports
 from launcher.yaml_text import format_yaml
 from tests.runs import ROOT, local_config, metrics_rows, saved_variables, summary
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.slow
 
 CLUSTER = {"num_ps": 1, "num_workers": 2}
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}

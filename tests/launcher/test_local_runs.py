@@ -150,14 +150,25 @@ def test_an_environments_error_names_its_line_and_keeps_the_progress():
 
 
 class Poisoned(Counter):
+    def __init__(self, poison):
+        super().__init__()
+        self.poison = poison
+
     def step(self, action):
         observation, reward, *rest = super().step(action)
-        return observation, np.nan if self.steps > 10 else reward, *rest
+        return observation, self.poison if self.steps > 10 else reward, *rest
 
 
-def test_a_non_finite_gradient_is_not_applied():
-    with pytest.raises(RunError, match="gradient is not finite at step 40"):
-        train(Poisoned)
+@pytest.mark.parametrize(
+    ("poison", "error", "complaint"),
+    [
+        (np.nan, InputError, "Poisoned in worker 0, at its step 11: the reward is nan"),
+        (1e30, RunError, "gradient is not finite at step 40"),
+    ],
+)
+def test_nothing_non_finite_reaches_the_weights(poison, error, complaint):
+    with pytest.raises(error, match=complaint):
+        train(Poisoned, kwargs={"poison": poison})
     assert all(np.isfinite(value).all() for value in saved_variables("run").values())
 
 
@@ -187,10 +198,15 @@ def test_a_users_own_directory_is_not_overwritten():
     assert [path.read_text() for path in Path("run").iterdir()] == ["mine"]
 
 
+class Talker(Counter):
+    def __init__(self):
+        self.action_space = spaces.Text(5)
+
+
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [
-        ({"env": "Pendulum-v1"}, "Pendulum-v1 has an unsupported action space Box"),
+        ({"env": Talker}, "Talker has an unsupported action space Text"),
         ({"kwargs": {"lenght": 3}}, "unexpected keyword argument 'lenght'"),
         ({"run": {"log_dir": "file/run"}}, "cannot write to the run directory"),
         ({"run": {"log_dir": "file"}}, "it is a file"),

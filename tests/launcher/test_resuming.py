@@ -66,7 +66,7 @@ def test_a_finished_run_says_so_and_changes_nothing(run, capsys):
         ({"kwargs": {"length": 4}}, "env.kwargs.length"),
         ({"policy": {"core": "lstm"}}, "policy.core"),
         ({"trainer": {"optimizer": "rmsprop"}}, "trainer.optimizer"),
-        ({"trainer": {"algorithm": "mine:Algorithm"}}, "trainer.algorithm"),
+        ({"trainer": {"algorithm": "impala"}}, "trainer.algorithm"),
     ],
 )
 def test_another_model_is_refused_by_key(run, change, key):
@@ -153,7 +153,7 @@ def test_an_agent_checks_what_it_is_given(run):
     assert [agent.act([0.0], mask=mask) for mask in ([1, 0], [0, 1])] == [0, 1]
     with pytest.raises(InputError, match=r"its shape is \(2,\)"):
         agent.act([0.0, 1.0])
-    with pytest.raises(InputError, match="some of them true"):
+    with pytest.raises(InputError, match="allows no action"):
         agent.act([0.0], mask=[0, 0])
 
 

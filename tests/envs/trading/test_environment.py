@@ -190,7 +190,7 @@ def test_a_run_keeps_its_frame_without_pickling_and_refuses_other_prices():
     assert evaluate(moved, episodes=2).mean_length == 5
 
 
-@pytest.mark.cluster
+@pytest.mark.slow
 def test_workers_map_one_copy_of_the_bars():
     random_frame(0, 100).to_csv("prices.csv")
     mapped = []

@@ -1,0 +1,161 @@
+"""How any action space lies along flat axes: one of logits and masks, one of components.
+
+A component is one scalar of an action. A discrete one has a logit for each option, and a
+continuous one a single logit, its mean.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from a3c.spaces import Nest, map_leaves, parts
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One Discrete, MultiDiscrete, MultiBinary or Box of an action space."""
+
+    name: str
+    space: Any
+    sizes: list[int]  # each component's number of logits
+    logits: slice
+    components: slice
+
+    @property
+    def is_continuous(self) -> bool:
+        return isinstance(self.space, spaces.Box)
+
+
+class ActionLayout:
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.leaves: list[Leaf] = []
+        self.num_logits = self.num_components = 0
+        for name, part in _named_leaves(space):
+            sizes = _sizes(part)
+            logits = slice(self.num_logits, self.num_logits + sum(sizes))
+            components = slice(self.num_components, self.num_components + len(sizes))
+            self.leaves.append(Leaf(name, part, sizes, logits, components))
+            self.num_logits, self.num_components = logits.stop, components.stop
+
+        # A head is a leaf, or one entry of a MultiDiscrete.
+        self.heads: dict[str, slice] = {}
+        for leaf in self.leaves:
+            if isinstance(leaf.space, spaces.MultiDiscrete):
+                for entry, at in enumerate(range(leaf.components.start, leaf.components.stop)):
+                    self.heads[f"{leaf.name}/{entry}"] = slice(at, at + 1)
+            else:
+                self.heads[leaf.name] = leaf.components
+
+        sizes = [size for leaf in self.leaves for size in leaf.sizes]
+        self._first_logits = np.cumsum([0, *sizes[:-1]])
+        self.is_continuous = np.array([f.is_continuous for f in self.leaves for _ in f.sizes])
+
+    def nest(self, values: Iterable[Any]) -> Nest:
+        """One value for each leaf, nested as the space is."""
+        remaining = iter(values)
+        return map_leaves(lambda _: next(remaining), self.space)
+
+    def zeros(self, *leading: int) -> list[np.ndarray]:
+        """Room for each leaf's actions, as the policy samples them."""
+        return [
+            np.zeros((*leading, *leaf.space.shape), np.float32 if leaf.is_continuous else np.int32)
+            for leaf in self.leaves
+        ]
+
+    def flat_mask(self, mask: Any) -> np.ndarray:
+        """One environment's `action_mask`, in any of its forms, as [num_logits]."""
+        return self._flatten(mask, self.num_logits, _leaf_mask)
+
+    def flat_usage(self, used: Any) -> np.ndarray:
+        """One environment's `action_used`, as [num_components]."""
+        return self._flatten(used, self.num_components, _leaf_usage)
+
+    def find_dead_end(self, masks: np.ndarray) -> tuple[int, str] | None:
+        """The first row of [B, num_logits] that leaves a choice no option, and a complaint."""
+        is_open = np.logical_or.reduceat(masks, self._first_logits, axis=1) | self.is_continuous
+        if is_open.all():
+            return None
+        row, component = np.argwhere(~is_open)[0].tolist()
+        head = next(name for name, span in self.heads.items() if component < span.stop)
+        return row, "allows no action" if len(self.heads) == 1 else f"allows nothing for {head}"
+
+    def _flatten(
+        self, value: Any, size: int, read: Callable[[Leaf, Any], np.ndarray]
+    ) -> np.ndarray:
+        if (flat := _as_flags(value)) is not None and flat.shape == (size,):
+            return flat
+        pairs = zip(self.leaves, _split(self.space, value), strict=True)
+        return np.concatenate([read(leaf, part) for leaf, part in pairs])
+
+
+def _named_leaves(space: Space, name: str = "") -> Iterator[tuple[str, Space]]:
+    if not parts(space):
+        yield name or "action", space
+    for key, part in parts(space).items():
+        yield from _named_leaves(part, f"{name}/{key}" if name else str(key))
+
+
+def _sizes(space: Any) -> list[int]:
+    if isinstance(space, spaces.Discrete):
+        return [int(space.n)]
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.nvec.ravel().tolist()
+    return [2 if isinstance(space, spaces.MultiBinary) else 1] * math.prod(space.shape)
+
+
+def _split(space: Space, value: Any) -> Iterator[Any]:
+    """Each leaf's share of a nested value, with None where it is left out."""
+    inner = parts(space)
+    if not inner:
+        yield value
+        return
+    if isinstance(space, spaces.Tuple) and isinstance(value, tuple | list | np.ndarray):
+        value = dict(enumerate(value)) if len(value) == len(inner) else value
+    if value is None:
+        value = {}
+    if not (isinstance(value, Mapping) and value.keys() <= inner.keys()):
+        given = f"the keys {list(value)}" if isinstance(value, Mapping) else _describe(value)
+        raise ValueError(f"has {given}, but the action's parts are {list(inner)}")
+    for key, part in inner.items():
+        yield from _split(part, value.get(key))
+
+
+def _leaf_mask(leaf: Leaf, value: Any) -> np.ndarray:
+    total, shape = sum(leaf.sizes), leaf.space.shape
+    if value is None:
+        return np.ones(total, bool)
+    mask = _as_flags(value)
+    if mask is None:
+        if not isinstance(value, Mapping) and list(map(np.size, value)) == leaf.sizes:
+            return np.concatenate(value).astype(bool)  # an array for each entry
+    elif isinstance(leaf.space, spaces.MultiBinary) and mask.shape == shape:
+        return np.stack([np.ones_like(mask), mask], axis=-1).ravel()  # off is always legal
+    elif mask.size == total and mask.shape in ((total,), shape, (*shape, max(leaf.sizes))):
+        return mask.ravel()
+    raise ValueError(f"has {_describe(value)} for {leaf.space}, which needs {total} entries")
+
+
+def _leaf_usage(leaf: Leaf, value: Any) -> np.ndarray:
+    used = _as_flags(True if value is None else value)
+    if used is None or used.shape not in ((), leaf.space.shape):
+        raise ValueError(f"has {_describe(value)} for {leaf.space}: give one flag, or its shape")
+    return np.broadcast_to(used, leaf.space.shape).ravel()
+
+
+def _as_flags(value: Any) -> np.ndarray | None:
+    """None for what is nested or ragged."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        return None
+    return None if array.dtype.hasobject else array.astype(bool)
+
+
+def _describe(value: Any) -> str:
+    flags = _as_flags(value)
+    return f"a ragged {type(value).__name__}" if flags is None else f"shape {flags.shape}"

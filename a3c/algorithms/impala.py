@@ -1,0 +1,77 @@
+"""An actor-critic that corrects for stale actors (Espeholt et al. 2018, arXiv:1802.01561)."""
+
+import numpy as np
+import tensorflow as tf
+
+from a3c.algorithms.base import Algorithm, Batch, Metrics, Update
+from a3c.algorithms.batches import steps_of
+from a3c.algorithms.losses import combine, log_ratios, score_actions, valid_mean
+from a3c.algorithms.registry import IMPALASettings
+from a3c.algorithms.returns import vtrace
+from a3c.rollout import Rollout
+
+
+class IMPALA(Algorithm):
+    """One gradient from each rollout, with V-trace targets from the current weights."""
+
+    Settings = IMPALASettings
+    settings: IMPALASettings
+
+    def learn(self, rollout: Rollout, update: Update) -> None:
+        # The policy runs one step further than the rollout, for the value to bootstrap from.
+        observations = tf.nest.map_structure(
+            _append, rollout.observations, rollout.last_observations
+        )
+        update(
+            steps_of(rollout)
+            | {
+                "observations": observations,
+                "starts": _append(rollout.starts, rollout.ended[-1]),
+                "log_probs": rollout.log_probs,
+                "rewards": rollout.rewards,
+                "ended": rollout.ended,
+                "final_values": rollout.next_values,
+            }
+        )
+
+    def loss(self, batch: Batch, scheduled: Metrics) -> tuple[tf.Tensor, Metrics]:
+        settings, valid = self.settings, batch["valid"]
+        output = self.policy(
+            batch["observations"], batch["initial_state"], batch["starts"], training=True
+        )
+        values = output.values[:-1]
+        log_probs, entropies = score_actions(self.policy, output.logits[:-1], batch)
+        ratios = tf.exp(log_ratios(log_probs, batch))
+        returns, advantages = vtrace(
+            ratios,
+            batch["rewards"],
+            values,
+            tf.where(batch["ended"], batch["final_values"], output.values[1:]),
+            batch["ended"],
+            discount=settings.discount,
+            trace_decay=settings.gae_lambda,
+            max_rho=settings.max_rho,
+            max_trace=settings.max_trace,
+        )
+        if settings.normalize_advantages:
+            advantages = _standardize(advantages, valid)
+
+        loss, metrics = combine(
+            -valid_mean(log_probs * advantages, valid),
+            valid_mean(tf.square(values - returns), valid),
+            entropies,
+            value_weight=settings.value_weight,
+            entropy_weight=scheduled["entropy_weight"],
+        )
+        return loss, metrics | {"rho": valid_mean(tf.minimum(ratios, settings.max_rho), valid)}
+
+
+def _append(steps: np.ndarray, last: np.ndarray) -> np.ndarray:
+    return np.concatenate([steps, last[np.newaxis]])
+
+
+def _standardize(advantages: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
+    """As `returns.standardize`, for advantages that exist only inside the graph."""
+    centred = advantages - valid_mean(advantages, valid)
+    scaled = centred / (tf.sqrt(valid_mean(tf.square(centred), valid)) + 1e-8)
+    return tf.where(tf.math.count_nonzero(valid) > 1, scaled, advantages)

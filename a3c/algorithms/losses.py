@@ -1,0 +1,48 @@
+"""What the actor-critic losses have in common."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from a3c.algorithms.base import Batch, Metrics
+from a3c.networks.policy import Policy
+
+
+class ActionScores(NamedTuple):
+    log_probs: tf.Tensor  # [T, B] of the actions taken, under the current weights
+    entropies: Metrics  # "entropy", and each head's if there are several
+
+
+def score_actions(policy: Policy, logits: tf.Tensor, batch: Batch) -> ActionScores:
+    """A head counts only on the steps that used it."""
+    valid, used = batch["valid"], batch.get("used")
+    distribution = policy.distribution(logits, batch["masks"])
+    entropies = distribution.entropies(used)
+    metrics = {"entropy": valid_mean(tf.reduce_sum(entropies, axis=-1), valid)}
+    if len(heads := policy.actions.heads) > 1:
+        for name, span in heads.items():
+            counts = valid if used is None else valid & tf.reduce_any(used[..., span], axis=-1)
+            metrics[f"entropy/{name}"] = valid_mean(tf.reduce_sum(entropies[..., span], -1), counts)
+    return ActionScores(distribution.log_prob(batch["actions"], used), metrics)
+
+
+def combine(
+    policy_loss: tf.Tensor,
+    value_loss: tf.Tensor,
+    entropies: Metrics,
+    *,
+    value_weight: float,
+    entropy_weight: tf.Tensor,
+) -> tuple[tf.Tensor, Metrics]:
+    loss = policy_loss + value_weight * value_loss - entropy_weight * entropies["entropy"]
+    return loss, {"policy_loss": policy_loss, "value_loss": value_loss, **entropies}
+
+
+def valid_mean(values: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
+    count = tf.reduce_sum(tf.cast(valid, tf.float32))
+    return tf.reduce_sum(tf.where(valid, tf.cast(values, tf.float32), 0.0)) / tf.maximum(count, 1.0)
+
+
+def log_ratios(current: tf.Tensor, batch: Batch) -> tf.Tensor:
+    """Against the log-probabilities that the actor recorded. Safe to exponentiate."""
+    return tf.where(batch["valid"], tf.minimum(current - batch["log_probs"], 20.0), 0.0)

@@ -1,0 +1,93 @@
+"""The built-in algorithms and their settings. Imports without TensorFlow."""
+
+from typing import Any, NamedTuple, Self
+
+import pydantic
+
+from a3c import plugins
+from a3c.runtime import import_tensorflow
+from a3c.schedules import NonNegativeSchedule, Schedule
+from a3c.schema import Count, Fraction, NonNegative, Positive
+from a3c.settings import TrainerSettings
+
+
+class A3CSettings(TrainerSettings):
+    pixel_control_weight: NonNegative = 0
+    pixel_control_cells: Count = 10
+    pixel_control_discount: Fraction = 0.9
+    reward_prediction_weight: NonNegative = 0
+    value_replay_weight: NonNegative = 0
+    replay_steps: Count = 2000
+
+    @property
+    def uses_replay(self) -> bool:
+        weights = self.pixel_control_weight, self.reward_prediction_weight, self.value_replay_weight
+        return any(weights)
+
+    @pydantic.model_validator(mode="after")
+    def _check_replay(self) -> Self:
+        if not self.pixel_control_weight:
+            names = "pixel_control_cells", "pixel_control_discount"
+            self.refuse_changes(*names, unless="pixel_control_weight is above 0")
+        if not self.uses_replay:
+            self.refuse_changes("replay_steps", unless="one of UNREAL's tasks has a weight")
+        elif not 3 <= self.rollout_length <= self.replay_steps:
+            raise ValueError("UNREAL's tasks need a rollout_length from 3 to replay_steps")
+        return self
+
+
+class PPOSettings(TrainerSettings):
+    rollout_length: Count = 64
+    value_weight: NonNegative = 0.5
+    entropy_weight: Schedule = Schedule(start=0)
+    normalize_advantages: bool = True
+    normalize_returns: bool = True
+    learning_rate: NonNegativeSchedule = Schedule(start=1e-3)
+    sync: bool = True
+
+    epochs: Count = 4
+    minibatches: Count = 4
+    sequence_length: Count | None = None
+    clip_range: NonNegativeSchedule = Schedule(start=0.2)
+    value_clip_range: Positive | None = None
+    max_kl: Positive | None = None
+
+
+class IMPALASettings(TrainerSettings):
+    max_rho: Positive = 1
+    max_trace: Positive = 1
+
+
+class BuiltIn(NamedTuple):
+    reference: str  # rather than the class, which needs TensorFlow
+    settings: type[TrainerSettings]
+
+
+ALGORITHMS = {
+    "a3c": BuiltIn("a3c.algorithms.a3c:A3C", A3CSettings),
+    "ppo": BuiltIn("a3c.algorithms.ppo:PPO", PPOSettings),
+    "impala": BuiltIn("a3c.algorithms.impala:IMPALA", IMPALASettings),
+}
+
+
+def settings_for(section: Any) -> TrainerSettings:
+    """Checks a `trainer` section against the settings of the algorithm that it names."""
+    if isinstance(section, TrainerSettings):
+        return section
+    choice = section.get("algorithm", "a3c") if isinstance(section, dict) else "a3c"
+    return _settings_class(choice).model_validate(section)
+
+
+def _settings_class(choice: Any) -> Any:
+    if isinstance(choice, str) and choice in ALGORITHMS:
+        return ALGORITHMS[choice].settings
+    if isinstance(choice, str) and plugins.is_reference(choice):
+        import_tensorflow()  # quietly, before the user's module does
+        choice = plugins.resolve(choice)
+    if isinstance(choice, type) and not hasattr(choice, "Settings"):
+        raise ValueError(f"algorithm: {choice.__name__} must be a subclass of Algorithm")
+    return getattr(choice, "Settings", _AnySettings)
+
+
+class _AnySettings(A3CSettings, IMPALASettings, PPOSettings):
+    """For an algorithm that does not exist, so that only that is reported."""

@@ -1,0 +1,116 @@
+"""Reading the batched `info` of a Gymnasium vector environment."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from a3c.actions import ActionLayout
+from a3c.rollout import Episode
+
+Info = Mapping[Any, Any]
+
+
+class EnvironmentFault(Exception):
+    """One environment of a batch gave something that cannot be used."""
+
+    def __init__(self, index: int, problem: str) -> None:
+        super().__init__(problem)
+        self.index = index
+
+
+def read_masks(info: Info, layout: ActionLayout, will_act: np.ndarray) -> np.ndarray:
+    """[B, num_logits]. Everything is legal where there is no mask, or no action to take."""
+    masks = np.ones((len(will_act), layout.num_logits), bool)
+    _read_flags(info, "action_mask", layout.flat_mask, will_act, masks)
+    if dead_end := layout.find_dead_end(masks):
+        raise EnvironmentFault(dead_end[0], f'info["action_mask"] {dead_end[1]}')
+    return masks
+
+
+def read_usage(info: Info, layout: ActionLayout, num_envs: int) -> np.ndarray | None:
+    """[B, num_components] of the step just taken, or None if the environments do not say."""
+    reports = _step_reports(info, "action_used", num_envs)
+    if not reports:
+        return None
+    used = np.ones((num_envs, layout.num_components), bool)
+    for source, rows in reports:
+        _read_flags(source, "action_used", layout.flat_usage, rows, used)
+    return used
+
+
+class EpisodeReader:
+    """Reads scores as `RecordEpisodeStatistics` writes them, and adds up the reward's parts."""
+
+    def __init__(self, num_envs: int) -> None:
+        self._num_envs = num_envs
+        self._totals: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(num_envs))
+
+    def finished(self, info: Info, valid: np.ndarray) -> list[Episode]:
+        for source, rows in _step_reports(info, "reward_parts", self._num_envs):
+            self._add(source["reward_parts"], rows & valid)
+        if "episode" not in info:
+            return []
+        scores, lengths = info["episode"]["r"], info["episode"]["l"]
+        episodes = []
+        for index in np.flatnonzero(info["_episode"]).tolist():
+            parts = {name: float(totals[index]) for name, totals in self._totals.items()}
+            episodes.append(Episode(float(scores[index]), int(lengths[index]), index, parts))
+        for totals in self._totals.values():
+            totals[info["_episode"]] = 0
+        return episodes
+
+    def _add(self, parts: Any, rows: np.ndarray) -> None:
+        given = rows
+        try:
+            for name in _names(parts):
+                given = rows & parts.get(f"_{name}", True)
+                self._totals[str(name)][given] += np.asarray(parts[name])[given].astype(float)
+        except (TypeError, ValueError, LookupError, AttributeError):
+            problem = 'info["reward_parts"] must be a dict of numbers'
+            raise EnvironmentFault(int(given.argmax()), problem) from None
+
+
+def _step_reports(info: Info, key: str, num_envs: int) -> list[tuple[Info, np.ndarray]]:
+    """Where `key` is, and for which rows. A step that also resets moves its own to "final_info"."""
+    final = info.get("final_info")
+    if key not in info and not (isinstance(final, Mapping) and key in final):
+        return []
+    was_reset = info.get("_final_info", np.zeros(num_envs, bool))
+    reports = [(info, ~was_reset), (final or {}, was_reset)]
+    return [(source, rows) for source, rows in reports if key in source]
+
+
+def _read_flags(
+    info: Info, key: str, flatten: Callable[[Any], np.ndarray], rows: np.ndarray, out: np.ndarray
+) -> None:
+    if key not in info:
+        return
+    batch, rows = info[key], rows & info.get(f"_{key}", True)
+    if isinstance(batch, np.ndarray) and batch.shape == out.shape and not batch.dtype.hasobject:
+        np.copyto(out, batch, "unsafe", where=rows[:, np.newaxis])
+        return
+    for index in np.flatnonzero(rows).tolist():
+        try:
+            out[index] = flatten(_entry(batch, index))
+        except (ValueError, TypeError, IndexError) as error:
+            raise EnvironmentFault(index, f'info["{key}"] {error}') from None
+
+
+def _entry(batch: Any, index: int) -> Any:
+    """One environment's value, out of the batch's."""
+    if isinstance(batch, Mapping):
+        given = [
+            name for name in _names(batch) if f"_{name}" not in batch or batch[f"_{name}"][index]
+        ]
+        return {name: _entry(batch[name], index) for name in given}
+    if isinstance(batch, tuple):
+        return tuple(_entry(part, index) for part in batch)
+    return batch[index]
+
+
+def _names(batch: Info) -> list[Any]:
+    """Beside each "name", Gymnasium puts a "_name" that says which environments gave it."""
+    flags = {f"_{name}" for name in batch.keys()}  # noqa: SIM118  (an array must fail here)
+    return [name for name in batch if name not in flags]

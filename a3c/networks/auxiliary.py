@@ -1,0 +1,78 @@
+"""The heads of UNREAL's tasks, and the grid whose changes pixel control learns."""
+
+import math
+
+import keras
+import numpy as np
+import tensorflow as tf
+from gymnasium import Space
+from gymnasium.spaces import Box
+
+from a3c.errors import InputError
+from a3c.networks.images import image_axes
+from a3c.networks.layers import Container, dense, orthogonal
+from a3c.spaces import Nest, is_image, leaves
+
+
+class CellGrid:
+    """Equal cells over the middle of an observation's first image, or else of its first table."""
+
+    def __init__(self, space: Space, cells_a_side: int) -> None:
+        planes = [
+            (not is_image(leaf), place, leaf)
+            for place, leaf in enumerate(leaves(space))
+            if isinstance(leaf, Box) and len(leaf.shape) >= 2
+        ]
+        if not planes:
+            raise InputError(f"pixel control needs an image or a window of features, not {space}")
+        _, self._place, box = min(planes)
+        spatial, self._channels = image_axes(box.shape)
+        self._range = max(1.0, float(box.high.max())) if box.dtype == np.uint8 else 1.0
+        self._sides = [box.shape[axis] for axis in spatial]
+        self.shape = [min(side, cells_a_side) for side in self._sides]
+
+    def changes(self, observations: Nest) -> tf.Tensor:
+        """[T, B, cells]: the mean absolute change from each step to the next. The last's is 0."""
+        frames = tf.cast(tf.nest.flatten(observations)[self._place], tf.float32) / self._range
+        change = tf.reduce_mean(
+            tf.abs(frames[1:] - frames[:-1]), axis=[axis + 2 for axis in self._channels]
+        )
+        (height, width), (rows, columns) = self._sides, self.shape
+        top, left = height % rows // 2, width % columns // 2
+        tall, wide = height // rows, width // columns
+        middle = change[:, :, top : top + rows * tall, left : left + columns * wide]
+        cells = tf.reduce_mean(tf.reshape(middle, [-1, rows, tall, columns, wide]), axis=[2, 4])
+        cells = tf.reshape(cells, [*change.shape[:2], rows * columns])
+        return tf.pad(cells, [[0, 1], [0, 0], [0, 0]])
+
+
+class PixelControlHead(Container):
+    """From [T, B, F] features to each cell's value, [cells, T, B], and its action preferences."""
+
+    def __init__(self, grid: list[int], num_logits: int) -> None:
+        super().__init__(name="pixel_control")
+        self._grid = tuple(grid)
+        self._coarse = (*(max(1, math.ceil(side / 2) - 1) for side in grid), 32)
+        self.dense = dense(math.prod(self._coarse), "relu", "dense")
+        self.deconvolution = keras.layers.Conv2DTranspose(
+            1 + num_logits, 4, strides=2, kernel_initializer=orthogonal(0.1), name="deconvolution"
+        )
+
+    def call(self, features: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        rows, columns = self._grid
+        maps = self.deconvolution(tf.reshape(self.dense(features), [-1, *self._coarse]))
+        cells = tf.reshape(maps[:, :rows, :columns], [*features.shape[:2], rows * columns, -1])
+        cells = tf.transpose(cells, [2, 0, 1, 3])
+        return cells[..., 0], cells[..., 1:]
+
+
+class RewardHead(Container):
+    """From [history, N, F] features to logits of a negative, zero or positive reward."""
+
+    def __init__(self) -> None:
+        super().__init__(name="reward_prediction")
+        self.hidden = dense(128, "relu", "hidden")
+        self.signs = keras.layers.Dense(3, kernel_initializer=orthogonal(0.1), name="signs")
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        return self.signs(self.hidden(tf.concat(tf.unstack(features), axis=-1)))

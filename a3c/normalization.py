@@ -1,0 +1,46 @@
+"""What each rollout adds to the shared statistics, and its rewards in their scale."""
+
+import dataclasses
+
+import numpy as np
+
+from a3c.networks.moments import LIMIT, Moments
+from a3c.networks.policy import Policy
+from a3c.networks.weights import Weights, name_weights
+from a3c.rollout import Rollout
+from a3c.settings import TrainerSettings
+
+
+class Normalization:
+    """Statistics change only on the parameter servers, so every worker scales alike."""
+
+    def __init__(self, policy: Policy, settings: TrainerSettings) -> None:
+        self._normalizer = policy.normalizer
+        self._discount = settings.discount
+        self._return_moments = Moments(1, "returns") if settings.normalize_returns else None
+        self._running_returns = np.zeros(1)  # then one for each environment
+
+    def own_weights(self) -> Weights:
+        return name_weights(self._return_moments.weights, "returns") if self._return_moments else {}
+
+    def samples(self, rollout: Rollout) -> list[tuple[Moments, np.ndarray]]:
+        """Call it once for each rollout, in order."""
+        samples = self._normalizer.samples(rollout.observations, rollout.valid)
+        if self._return_moments:
+            samples.append((self._return_moments, self._returns_so_far(rollout)[:, np.newaxis]))
+        return samples
+
+    def scale_rewards(self, rollout: Rollout) -> Rollout:
+        """Divides, and never shifts: a shift would change how much it pays to stay alive."""
+        if not self._return_moments:
+            return rollout
+        # By the root mean square. By the deviation, 100 and 101 would both be clipped to the limit.
+        rewards = np.clip(rollout.rewards / self._return_moments.root_mean_square(), -LIMIT, LIMIT)
+        return dataclasses.replace(rollout, rewards=rewards)
+
+    def _returns_so_far(self, rollout: Rollout) -> np.ndarray:
+        carried = np.where(rollout.starts, 0.0, self._discount)
+        returns = np.empty(rollout.rewards.shape)
+        for t, rewards in enumerate(rollout.rewards):
+            returns[t] = self._running_returns = carried[t] * self._running_returns + rewards
+        return returns[rollout.valid]

@@ -1,0 +1,114 @@
+"""Where synchronous workers wait for each other, as operations on a parameter server.
+
+A round closes when every member has arrived. A member that leaves, or keeps the rest waiting too
+long, is a member no more. It comes back with the first update of a new rollout, and is let in at
+the members' next first update, so that all are again at the same point of their work.
+"""
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+ABSENT, EXPECTED, ARRIVED, JOINING = range(4)
+
+
+class Event(enum.IntEnum):
+    FIRST_UPDATE = enum.auto()  # of a rollout
+    LATER_UPDATE = enum.auto()
+    TIME_OUT = enum.auto()
+    LEAVE = enum.auto()
+
+
+class Transition(NamedTuple):
+    statuses: tf.Tensor  # [workers] afterwards
+    is_first_round: tf.Tensor  # whether the round now open has a member's first update
+    counts: tf.Tensor  # the caller's update is part of this round
+    waits: tf.Tensor  # the caller is to wait for its release
+    closes: tf.Tensor
+    released: tf.Tensor  # [workers]
+
+
+def advance(
+    statuses: tf.Tensor,
+    is_first_round: tf.Tensor,
+    worker: int,
+    event: tf.Tensor,
+    is_late: tf.Tensor,
+) -> Transition:
+    """The barrier's rules, as a pure function."""
+    status, is_first = statuses[worker], tf.equal(event, Event.FIRST_UPDATE)
+    counts = (is_first | tf.equal(event, Event.LATER_UPDATE)) & tf.equal(status, EXPECTED)
+    status = tf.where(counts, ARRIVED, status)
+    status = tf.where(is_first & tf.equal(status, ABSENT), JOINING, status)
+    status = tf.where(tf.equal(event, Event.LEAVE), ABSENT, status)
+    statuses = tf.tensor_scatter_nd_update(statuses, [[worker]], [status])
+    gives_up = tf.equal(event, Event.TIME_OUT) & is_late
+    statuses = tf.where(gives_up & tf.equal(statuses, EXPECTED), ABSENT, statuses)
+
+    arrived, joining = tf.equal(statuses, ARRIVED), tf.equal(statuses, JOINING)
+    closes = tf.reduce_all(tf.not_equal(statuses, EXPECTED)) & tf.reduce_any(arrived | joining)
+    is_first_round |= counts & is_first
+    released = closes & (arrived | joining & (is_first_round | ~tf.reduce_any(arrived)))
+    return Transition(
+        statuses=tf.where(released, EXPECTED, statuses),
+        is_first_round=is_first_round & ~closes,
+        counts=counts,
+        waits=arrived[worker] | joining[worker],
+        closes=closes,
+        released=released,
+    )
+
+
+class Barrier:
+    """One worker's view of it. Every worker is a member at the start."""
+
+    def __init__(self, num_workers: int, worker: int) -> None:
+        self._worker = worker
+        self._statuses = tf.Variable([EXPECTED] * num_workers, name="barrier/statuses")
+        self._is_first_round = tf.Variable(False, name="barrier/is_first_round")
+        self._closed_at = tf.Variable(0.0, dtype=tf.float64, name="barrier/closed_at")
+        self.variables = [self._statuses, self._is_first_round, self._closed_at]
+        self._mutex = tf.raw_ops.MutexV2(shared_name="barrier/mutex")
+        self._releases = [
+            tf.queue.FIFOQueue(2, [tf.int32], [()], shared_name=f"barrier/releases_{index}")
+            for index in range(num_workers)
+        ]
+
+    def meet(
+        self,
+        event: tf.Tensor,
+        patience: tf.Tensor,
+        inputs: Sequence[tf.Tensor],
+        work: Callable[[Transition], tf.Tensor],
+    ) -> tf.Tensor:
+        """Runs `work` under the lock, and waits for release. Gives whether we are a member."""
+        own = self._releases[self._worker]
+        # With all it needs already on the servers, a worker that dies cannot keep the lock.
+        with tf.control_dependencies([event, patience, *inputs]):
+            lock = tf.raw_ops.MutexLock(mutex=self._mutex)
+        with tf.control_dependencies([lock]):
+            unclaimed = own.dequeue_many(own.size())  # by a call that timed out just before
+            statuses, is_first_round, closed_at = (v.read_value() for v in self.variables)
+            now = tf.timestamp()
+        step = advance(statuses, is_first_round, self._worker, event, now - closed_at >= patience)
+        with tf.control_dependencies([unclaimed]):
+            done = work(step)
+        with tf.control_dependencies([done]):
+            tokens = tf.unstack(tf.cast(step.released, tf.int32))
+            writes = [
+                self._statuses.assign(step.statuses),
+                self._is_first_round.assign(step.is_first_round),
+                self._closed_at.assign(tf.where(step.closes, now, closed_at)),
+                *(
+                    queue.enqueue_many([tf.zeros([count], tf.int32)])
+                    for queue, count in zip(self._releases, tokens, strict=True)
+                ),
+            ]
+        with tf.control_dependencies(writes):
+            unlocked = tf.raw_ops.ConsumeMutexLock(mutex_lock=lock)
+        with tf.control_dependencies([unlocked]):
+            released = own.dequeue_many(tf.cast(step.waits, tf.int32))
+        with tf.control_dependencies([released]):
+            return tf.not_equal(step.statuses[self._worker], ABSENT)

@@ -1,0 +1,72 @@
+"""Seconds until each algorithm reaches a return, beside Stable-Baselines3."""
+
+import contextlib
+import functools
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+import yaml
+
+from benchmarks.commands import markdown_table
+from launcher import Launcher
+
+_HERE = Path(__file__).parent
+_SEEDS = range(3)
+
+
+class Outcome(NamedTuple):
+    seconds: float
+    steps: int
+    reached: bool  # otherwise the budget ran out first
+
+
+def run(directory: Path) -> str:
+    rows = []
+    for name, task in yaml.safe_load((_HERE / "algorithms.yaml").read_text()).items():
+        config, target, peer = task["config"], task["target"], task.get("peer")
+        ours, theirs = [], []
+        for seed in _SEEDS:  # in turn, so that the machine's drift touches both alike
+            ours.append(time_to_reach(config, target, seed, directory / f"{name}-{seed}"))
+            if peer:
+                theirs.append(_peer(peer, config["env"]["id"], target, seed))
+        ratio = f"{_median(ours) / _median(theirs):.2f}" if peer else ""
+        rows.append([name, str(target), *_describe(ours), *_describe(theirs), ratio])
+        print(*rows[-1], sep=" | ", flush=True)
+    header = ["Task", "Return", "Seconds", "Steps", "Peer's seconds", "Peer's steps", "Ratio"]
+    return markdown_table(header, rows)
+
+
+def time_to_reach(config: dict[str, Any], target: float, seed: int, directory: Path) -> Outcome:
+    """On the mean of the last 100 training episodes, which is looked at once a second."""
+    rows = []
+
+    def has_reached(row: dict[str, Any]) -> bool:
+        return row["episode_return"] is not None and row["episode_return"] >= target
+
+    overrides = {"run.seed": seed, "run.log_dir": directory, "run.picture_secs": None}
+    with contextlib.redirect_stdout(None):
+        Launcher(config, overrides=overrides, callbacks=[rows.append, has_reached]).run()
+    row = next(filter(has_reached, rows), rows[-1])
+    return Outcome(row["training_secs"], row["env_steps"], has_reached(row))
+
+
+@functools.cache  # A2C is the peer of both A3C and IMPALA
+def _peer(algorithm: str, env: str, target: float, seed: int) -> Outcome:
+    script = [sys.executable, str(_HERE / "sb3_learning.py"), "--"]
+    output = subprocess.check_output([*script, algorithm, env, str(target), str(seed)])
+    seconds, steps, score = map(float, output.splitlines()[-1].split())
+    return Outcome(seconds, int(steps), score >= target)
+
+
+def _median(outcomes: list[Outcome]) -> float:
+    return median(outcome.seconds for outcome in outcomes)
+
+
+def _describe(outcomes: list[Outcome]) -> list[str]:
+    if not outcomes:
+        return ["", ""]
+    seconds = ", ".join(f"{'' if o.reached else '>'}{o.seconds:.1f}" for o in outcomes)
+    return [seconds, f"{median(outcome.steps for outcome in outcomes):,}"]

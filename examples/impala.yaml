@@ -1,0 +1,9 @@
+# CartPole with V-trace:  python -m launcher --config examples/impala.yaml
+env:
+  id: CartPole-v1
+trainer:
+  algorithm: impala
+  learning_rate: {start: 2e-3, end: 0}
+run:
+  log_dir: runs/impala
+  max_env_steps: 500_000

@@ -1,0 +1,136 @@
+"""Scoring the weights while they train, and keeping the best."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+from statistics import fmean
+
+from logbook import Logger
+
+from a3c.acting import ActionSelector
+from a3c.algorithms.base import build_algorithm
+from a3c.evaluation import play_episodes
+from a3c.networks.policy import build_policy
+from a3c.networks.weights import name_weights
+from a3c.parameters.checkpoints import latest_checkpoint
+from a3c.parameters.reader import load_weights
+from a3c.parameters.saver import save_only
+from a3c.parameters.store import Placement
+from a3c.stopwatch import Stopwatch
+from a3c.summaries import Summaries
+from a3c.trainer import Trainer
+from launcher import environments
+from launcher.messages import Channel, Evaluated, Finished, Joined, Plan, Stopped
+from launcher.run_directory import RunDirectory
+
+log = Logger(__name__)
+
+_POLL_SECS = 0.2
+
+
+class Evaluator:
+    """Scores the weights that `trainer` holds, always on the same episodes."""
+
+    def __init__(self, plan: Plan, trainer: Trainer, channel: Channel) -> None:
+        assert plan.config.evaluation and plan.evaluation_env and plan.config.run.seed is not None
+        self._settings = settings = plan.config.evaluation
+        self._trainer = trainer
+        self._channel = channel
+        self._directory = RunDirectory(plan.run_dir)
+        self._seed = environments.evaluator_seed(plan.config.run.seed)
+        self._name = f"{plan.evaluation_env.name} in the evaluator"
+        self._env = environments.build_for_evaluation(
+            plan.evaluation_env, settings.episodes, step_limit=settings.max_episode_steps
+        )
+        policy = trainer.algorithm.policy
+        self._weights = name_weights(policy.weights, "policy")
+        self._selector = ActionSelector(
+            policy, seed=0, greedy=settings.greedy, compilation=plan.config.trainer.compile
+        )
+        self._summaries = Summaries(self._directory.evaluator_path)
+        self._best: float | None = None
+        self._to_beat, self._stalls = -math.inf, 0
+        self._last_step, self._last_time = plan.start_step, time.monotonic()
+
+    def is_due(self, step: int) -> bool:
+        settings = self._settings
+        has_rested = time.monotonic() - self._last_time >= settings.every_secs
+        return has_rested and step >= max(
+            self._last_step + settings.every_steps, settings.first_step
+        )
+
+    def evaluate(self, should_stop: Callable[[], bool]) -> None:
+        if self._best is None and not self._score_earlier_best(should_stop):
+            return
+        counters = self._trainer.counters
+        if counters.global_step == self._last_step or (score := self._play(should_stop)) is None:
+            return
+        assert self._best is not None
+        if is_best := score >= self._best:  # of equals, the later has had more training
+            self._best = score
+            save_only(self._directory.best, self._weights, counters)
+        step, note = counters.global_step, ", the best so far" * is_best
+        log.notice("Evaluation at step {:,}: {:.6g}{}", step, score, note)
+        self._summaries.scalars(step, "evaluation", {"return": score})
+        if reason := self._reason_to_stop(score):
+            log.notice("Stopping: {}", reason)
+        self._channel.send(Evaluated(step, score, self._best, stops_run=bool(reason)))
+        self._last_step, self._last_time = step, time.monotonic()
+
+    def close(self) -> None:
+        self._summaries.close()
+        self._env.close()
+
+    def _score_earlier_best(self, should_stop: Callable[[], bool]) -> bool:
+        """Anew, since a resumed run may have other evaluation settings."""
+        self._best = -math.inf
+        if checkpoint := latest_checkpoint(self._directory.best):
+            load_weights(checkpoint, self._weights)
+            self._best = self._play(should_stop)
+            self._trainer.refresh()
+        return self._best is not None
+
+    def _play(self, should_stop: Callable[[], bool]) -> float | None:
+        count = self._settings.episodes
+        played = play_episodes(
+            self._selector,
+            self._env,
+            count,
+            seed=self._seed,
+            name=self._name,
+            should_stop=should_stop,
+        )
+        return fmean(episode.score for episode in played) if len(played) == count else None
+
+    def _reason_to_stop(self, score: float) -> str | None:
+        settings = self._settings
+        if settings.target is not None and score >= settings.target:
+            return f"the evaluation has reached its target of {settings.target:g}"
+        if score > self._to_beat:
+            self._to_beat, self._stalls = score + settings.min_improvement, 0
+            return None
+        self._stalls += 1
+        is_plateau = self._stalls >= (settings.patience or math.inf)
+        return f"the last {self._stalls} evaluations brought no improvement" if is_plateau else None
+
+
+def run_evaluator(plan: Plan, placement: Placement, channel: Channel) -> None:
+    """The evaluator's own process. Its trainer only reads."""
+    config = plan.config
+    algorithm = build_algorithm(build_policy(*plan.spaces, config.policy), config.trainer)
+    trainer = Trainer(algorithm, config.run.budget, placement, Stopwatch())
+    trainer.store.join()
+    trainer.refresh()
+    with contextlib.closing(Evaluator(plan, trainer, channel)) as evaluator:
+        channel.send(Joined(trainer.counters))
+        while not channel.should_stop():
+            time.sleep(_POLL_SECS)
+            if evaluator.is_due(trainer.store.counters().global_step):
+                trainer.refresh()
+                evaluator.evaluate(channel.should_stop)
+        channel.send(Stopped())
+        channel.wait_for_others()  # answered only if the run has used up its budget
+        trainer.refresh()
+        evaluator.evaluate(should_stop=lambda: False)
+        channel.send(Finished())
