@@ -13,6 +13,7 @@ from a3c.errors import InputError, describe
 from a3c.spaces import check_spaces, to_data
 from envs.lookup import UnknownEnvironment, find_spec
 from envs.vector import make_vector_env
+from launcher import trading
 from launcher.config import EnvSettings
 
 _MAX_EVALUATION_ENVS = 32
@@ -60,6 +61,7 @@ def probe_spaces(settings: EnvSettings) -> tuple[Space, Space]:
     # The workers will give the same warnings again, into the log.
     with warnings.catch_warnings(action="ignore"), contextlib.closing(build(settings, 1)) as env:
         observation_space, action_space = env.single_observation_space, env.single_action_space
+        trading.check_split_is_chosen(env, settings.name)
     try:
         check_spaces(observation_space, action_space)
     except InputError as error:

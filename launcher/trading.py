@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from a3c.errors import InputError
 from envs.lookup import find_spec
@@ -75,6 +76,17 @@ def prepared(config: Config) -> Iterator[PreparedEnv]:
             stored = env.with_arguments({"data": Path(settings.data).name})  # moves with the run
         del market
         yield PreparedEnv(stored, env.with_arguments({"data": shared}), judged, digest, files)
+
+
+def check_split_is_chosen(env: VectorEnv, name: str) -> None:
+    """Inside a user's own class or function, the launcher cannot choose it for them."""
+    batch: Any = env.unwrapped
+    inner = batch.envs[0].unwrapped if isinstance(batch, SyncVectorEnv) else batch
+    if not getattr(inner, "has_chosen_split", True):
+        raise InputError(
+            f"{name} would train on all its data, the test split too. Give its Trading-v0 "
+            'split="train", or split=None if that is meant'
+        )
 
 
 def _settle(section: dict[str, Any], key: str, defaults: dict[str, Any], base: Path) -> None:

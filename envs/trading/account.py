@@ -13,18 +13,24 @@ from envs.trading.settings import Settings
 HOLD, BUY, SELL, CLOSE = range(4)
 MARKET, STOP, LIMIT = range(3)
 ACCEPTED, OVER_THE_CAP, NO_CASH, UNDER_A_LOT = range(4)
-REFUSALS = {
-    OVER_THE_CAP: "the position would exceed leverage times equity; lower order_size, or add cash",
-    NO_CASH: "the cash does not cover it and its fees; lower order_size, or add cash",
-    UNDER_A_LOT: "it rounds down to no lots; raise order_size, or lower lot_size",
-}
+REFUSALS = np.array(  # by those codes
+    [
+        "",
+        "the position would exceed leverage times equity; lower order_size, or add cash",
+        "the cash does not cover it and its fees; lower order_size, or add cash",
+        "it rounds down to no lots; raise order_size, or lower lot_size",
+    ],
+    object,
+)
 
 _DUST = 1e-9  # of equity: what rounding leaves over
 
 ACCOUNT = np.dtype(
     [
         *[(name, float) for name in ("cash", "size", "average_price", "target")],
-        *[(name, float) for name in ("price", "equity", "peak")],  # at the last close
+        *[
+            (name, float) for name in ("price", "equity", "peak", "yearly_interest")
+        ],  # at the last close
         *[(name, np.int64) for name in ("bar", "first_bar", "last_bar")],
         *[(name, np.int64) for name in ("orders", "rejected", "last_refusal")],
         *[(name, bool) for name in ("terminated", "truncated")],
@@ -130,6 +136,7 @@ def plan_order(rules: Rules, account: Account, action: float, bar: Bar) -> float
         return 0.0  # as near the target as lots allow
     account.orders += 1
     if opening == 0 and (closing == 0 or refusal != UNDER_A_LOT):
+        account.target = np.nan  # so that asking again tries again
         account.rejected += 1
         account.last_refusal = refusal
     return direction * (closing + opening)
@@ -159,8 +166,8 @@ def _plan_opening(
     kept = abs(account.size) - closing
     allowed = (rules.leverage * equity - kept * price) / (price * (1 + rules.leverage * fee))
     limit = OVER_THE_CAP
+    cash = account.cash - closing * price * (1 + fee) - rules.fixed_fee
     if direction > 0:
-        cash = account.cash - closing * price * (1 + fee) - rules.fixed_fee
         affordable = cash / (price * (1 / rules.leverage + fee))
         if affordable <= allowed * (1 + 1e-9):
             allowed, limit = affordable, NO_CASH
@@ -176,6 +183,8 @@ def _plan_opening(
         return 0.0, UNDER_A_LOT
     # A hair under the limit, or rounding could leave the cash below zero and the order dropped.
     size = _in_lots(rules, min(after_fees, allowed * (1 - 1e-12)))
+    if direction > 0 and cash - size * price / rules.leverage - size * fee * price < 0:
+        size -= rules.lot_size  # 100 lots at 1.1 cost the broker a little over 110
     return (size, ACCEPTED) if size * price > _DUST * abs(equity) else (0.0, limit)
 
 
@@ -210,6 +219,7 @@ def record_fill(rules: Rules, account: Account, ordered: float, filled: float) -
     if filled:
         account.cash -= rules.fixed_fee
     if abs(filled) < abs(ordered) * (1 - 1e-12):  # the broker dropped the opening part
+        account.target = np.nan
         account.rejected += 1
         account.last_refusal = NO_CASH
 
@@ -217,11 +227,12 @@ def record_fill(rules: Rules, account: Account, ordered: float, filled: float) -
 @kernel
 def settle(rules: Rules, account: Account, value: float, close: float, years: float) -> None:
     """Takes the broker's `value` at the close, charges interest, and ends the episode if due."""
+    interest = account.yearly_interest * years  # on what was held at the last close
     notional = account.size * close
-    yearly = rules.borrow_rate * max(0.0, -notional) + rules.funding_rate * max(
-        0.0, notional - value
+    borrowed = max(0.0, notional - value) if account.size > 0 else 0.0
+    account.yearly_interest = (
+        rules.borrow_rate * max(0.0, -notional) + rules.funding_rate * borrowed
     )
-    interest = yearly * years if account.size else 0.0
     account.cash -= interest
     equity = value - interest
     if account.terminated:  # sold out at the price of ruin, give or take rounding

@@ -8,7 +8,6 @@ import pandas as pd
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from envs.trading.account import REFUSALS
 from envs.trading.record import Record
 from envs.trading.settings import Settings
 from envs.trading.simulation import Simulation
@@ -24,6 +23,7 @@ class TradingEnv(gymnasium.Env):
         self._simulation = Simulation(Settings.parse(arguments), num_envs=1)
         self.observation_space = self._simulation.observation_space
         self.action_space = self._simulation.action_space
+        self.has_chosen_split = self._simulation.has_chosen_split
         self._is_running = False
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
@@ -54,7 +54,6 @@ class TradingEnv(gymnasium.Env):
     def _info(self) -> dict[str, Any]:
         info = {key: batch.item() for key, batch in self._simulation.info().items()}
         info["time"] = pd.Timestamp(info["time"])
-        info["last_rejection"] = REFUSALS.get(self._simulation.accounts["last_refusal"].item(), "")
         return info
 
 
@@ -74,6 +73,7 @@ class TradingVectorEnv(VectorEnv):
         self.single_action_space = self._simulation.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
+        self.has_chosen_split = self._simulation.has_chosen_split
         self._is_running = False
         self._just_ended: tuple[int, np.ndarray] | None = None
 

@@ -1,6 +1,7 @@
 """Users' own features: a column of the file, a function of the frame, or an indicator."""
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,7 +12,8 @@ from envs.trading.settings import import_named
 
 _CUTS = 8
 _CHECKED_BARS = 2000  # indicators are slow, and each cut computes them anew
-_HORIZONS = (1, 2, 3, 5, 10)
+_FUTURE = 100  # bars changed after a cut
+_HORIZONS = (*range(1, 11), 15, 20, 24, 30, 60)
 
 
 def compute_features(frame: pd.DataFrame, features: Any) -> tuple[np.ndarray, int]:
@@ -82,16 +84,32 @@ def _depends_on_later_bars(
     last = min(len(frame) - 1, first + _CHECKED_BARS)
     # Irregular, so that they do not all fall on the last bar of a day or a week.
     cuts = {first, last, *np.random.default_rng(0).integers(first, max(first, last) + 1, _CUTS)}
-    tolerance = 1e-9 * np.nanmax(np.abs(values), axis=0)
-    for cut in sorted(cut for cut in cuts if 0 < cut < len(frame)):
+    holes = np.flatnonzero(frame.isna().any(axis=1).to_numpy()[first:])
+    cuts |= set(first + 1 + holes[:1])  # where a backward fill would show
+    cuts = {cut for cut in cuts if 0 < cut < len(frame)}
+    trials = [(cut, frame.iloc[:cut]) for cut in sorted(cuts)]
+    # A rare event seldom falls on a cut, so make one happen there.
+    for cut, factor in itertools.product(sorted(cuts)[-2:], (0.1, 10)):
+        trials.append(
+            (cut, pd.concat([frame.iloc[:cut], factor * frame.iloc[cut : cut + _FUTURE]]))
+        )
+
+    tolerance, compared = 1e-9 * np.nanmax(np.abs(values), axis=0), False
+    for cut, bars in trials:
         try:
-            early = _evaluate(name, function, frame.iloc[:cut])
+            early = _evaluate(name, function, bars)[:cut]
         except ValueError:
             continue  # it needs more history than this
         if early.shape != values[:cut].shape:
             return True
         if not np.isclose(early, values[:cut], rtol=1e-7, atol=tolerance, equal_nan=True).all():
             return True
+        compared |= len(bars) < len(frame)
+    if trials and not compared:
+        raise ValueError(
+            f"feature {name} fails on any shorter data, so it cannot be checked for looking ahead. "
+            "Compute it from the frame that it is given, or make it a column"
+        )
     return False
 
 

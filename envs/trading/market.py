@@ -22,10 +22,12 @@ class Market:
     times: np.ndarray  # [N] the frame's index
     local_times: pd.DatetimeIndex  # [N] for weekdays, hours and split dates
     span: range  # of this split
+    first_visible: int  # where the embargo before it begins, into which a window may reach
 
     def split(self, settings: Settings) -> Self:
         """The same bars, with the span that these settings choose."""
-        return replace(self, span=_find_span(self.times, self.local_times, settings))
+        span, first_visible = _find_span(self.times, self.local_times, settings)
+        return replace(self, span=span, first_visible=first_visible)
 
     def digest(self) -> str:
         """Tells these prices from any others."""
@@ -52,7 +54,7 @@ def load_market(settings: Settings) -> Market:
         in_zone = frame.index.tz_localize("UTC").tz_convert(settings.timezone)
         local_times = in_zone.tz_localize(None)
     times = frame.index.to_numpy()
-    return Market(frame, times, local_times, _find_span(times, local_times, settings))
+    return Market(frame, times, local_times, *_find_span(times, local_times, settings))
 
 
 def _read(data: Any, options: dict[str, Any]) -> tuple[pd.DataFrame, pd.DatetimeIndex]:
@@ -64,17 +66,23 @@ def _read(data: Any, options: dict[str, Any]) -> tuple[pd.DataFrame, pd.Datetime
     return (made, made.index) if generate else read_with_local_times(data, made)
 
 
-def _find_span(times: np.ndarray, local_times: pd.DatetimeIndex, settings: Settings) -> range:
+def _find_span(
+    times: np.ndarray, local_times: pd.DatetimeIndex, settings: Settings
+) -> tuple[range, int]:
     """The embargo comes off the end of the earlier split, so a test starts on its date."""
     if settings.split is None:
-        return range(len(times))
+        return range(len(times)), 0
+
+    def embargo_start(edge: int) -> int:
+        if edge == len(times):
+            return edge
+        if isinstance(settings.embargo, pd.Timedelta):
+            return int(np.searchsorted(times, times[edge] - settings.embargo.to_numpy()))
+        return max(0, edge - (settings.window if settings.embargo is None else settings.embargo))
+
     edges = [0, *_boundaries(local_times, settings.splits), len(times)]
     start, stop = edges[_SPLITS.index(settings.split) :][:2]
-    if stop == len(times):
-        return range(start, stop)
-    if isinstance(settings.embargo, pd.Timedelta):
-        return range(start, int(np.searchsorted(times, times[stop] - settings.embargo.to_numpy())))
-    return range(start, stop - (settings.window if settings.embargo is None else settings.embargo))
+    return range(start, embargo_start(stop)), embargo_start(start)
 
 
 def _boundaries(local_times: pd.DatetimeIndex, splits: list[Any]) -> list[int]:

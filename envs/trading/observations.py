@@ -4,27 +4,29 @@ import numpy as np
 from gymnasium import spaces
 
 from envs.trading.kernels import kernel
+from envs.trading.settings import Settings
 
 _LIMIT = 10.0
 _PRICE, _VOLUME, _FEATURE = range(3)
 _BUILT_IN = [_PRICE] * 4 + [_VOLUME]
-_ACCOUNT = 4  # exposure, open profit, drawdown, return so far
 
 
 class Observer:
-    def __init__(self, inputs: np.ndarray, scales: np.ndarray, window: int, cash: float) -> None:
-        width = inputs.shape[1]
+    def __init__(self, inputs: np.ndarray, scales: np.ndarray, settings: Settings) -> None:
+        window, width = settings.window, inputs.shape[1]
         kinds = np.tile(_BUILT_IN + [_FEATURE] * (width - len(_BUILT_IN)), window)
-        self._constants = inputs, scales, kinds.astype(np.int32), cash
+        self._constants = inputs, scales, kinds.astype(np.int32), float(settings.cash)
+        # The return so far matters only to a target, and leaves its range in a long test.
+        self._account_size = 4 if settings.target_call else 3
         self._market_shape = (window, width)
         self.space = spaces.Dict(
             market=spaces.Box(-_LIMIT, _LIMIT, self._market_shape),
-            account=spaces.Box(-_LIMIT, _LIMIT, (_ACCOUNT,)),
+            account=spaces.Box(-_LIMIT, _LIMIT, (self._account_size,)),
         )
 
     def __call__(self, accounts: np.ndarray) -> dict[str, np.ndarray]:
         market = np.empty((len(accounts), *self._market_shape), np.float32)
-        account = np.empty((len(accounts), _ACCOUNT), np.float32)
+        account = np.empty((len(accounts), self._account_size), np.float32)
         _observe(*self._constants, accounts, market, account)
         return {"account": account, "market": market}
 
@@ -84,4 +86,5 @@ def _observe(
         state[index, 0] = _clip(exposure)
         state[index, 1] = _clip(open_profit)
         state[index, 2] = _clip(1 - account.equity / account.peak)
-        state[index, 3] = _clip(account.equity / cash - 1)
+        if state.shape[1] > 3:
+            state[index, 3] = _clip(account.equity / cash - 1)

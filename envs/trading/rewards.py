@@ -10,6 +10,7 @@ from envs.trading.settings import Settings
 
 _LEAST_RATIO = 1e-4  # ruin has to cost a finite amount
 _SHARPE_MEMORY = 0.01
+_LEAST_VOLATILITY = 1e-12
 _LIMIT = 10.0
 
 
@@ -52,12 +53,18 @@ def pnl(before: State, after: State) -> np.ndarray:
 class ScaledReturn:
     """The log return in units of the market's volatility so far, so near 1 on any data."""
 
-    def __init__(self, data: Dataset, bars_per_step: int) -> None:
+    def __init__(self, data: Dataset, settings: Settings) -> None:
         self._volatility = data.volatility
-        self._scale = bars_per_step**0.5
+        self._scale = settings.skip_frame**0.5
+        # On quiet data the clip would forgive most of the fees, and none of the gains.
+        reversal = settings.leverage * (
+            2 * (settings.commission + settings.slippage) + settings.spread
+        )
+        cost = reversal + settings.fixed_fee / settings.cash
+        self._least_unit = max(2 * cost / _LIMIT, _LEAST_VOLATILITY)
 
     def __call__(self, before: State, after: State) -> np.ndarray:
-        volatility = np.maximum(self._scale * self._volatility[after.bar], 1e-12)
+        volatility = np.maximum(self._scale * self._volatility[after.bar], self._least_unit)
         return np.clip(log_return(before, after) / volatility, -_LIMIT, _LIMIT)
 
 
@@ -75,7 +82,7 @@ class DifferentialSharpe:
         variance = square - mean**2
         rise = square * changes[0] - mean * changes[1] / 2
         self._moments = self._moments + _SHARPE_MEMORY * changes
-        ratio = rise / np.where(variance > 0, np.abs(variance) ** 1.5, np.inf)
+        ratio = rise / np.where(variance > _LEAST_VOLATILITY**2, np.abs(variance) ** 1.5, np.inf)
         return np.clip(ratio, -_LIMIT, _LIMIT)
 
 
@@ -100,7 +107,7 @@ def build_reward(settings: Settings, data: Dataset, num_envs: int) -> Reward:
         case "pnl":
             return pnl
         case "scaled_return":
-            return ScaledReturn(data, settings.skip_frame)
+            return ScaledReturn(data, settings)
         case "differential_sharpe":
             return DifferentialSharpe(num_envs)
         case "shaped":

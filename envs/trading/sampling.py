@@ -1,5 +1,7 @@
 """Where episodes begin and end."""
 
+import warnings
+
 import numpy as np
 
 from envs.trading.market import Market
@@ -11,9 +13,9 @@ def list_episodes(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The first bars, last bars and cumulative weights of the episodes that may be drawn.
 
-    An episode's first bar is the last of its first window, which lies inside the split.
+    An episode's first bar is the last of its first window, which no earlier split has seen.
     """
-    first = max(market.span.start, first_usable) + settings.window - 1
+    first = max(market.span.start, max(market.first_visible, first_usable) + settings.window - 1)
     last = market.span.stop - 1
     where = f"the {settings.split} split" if settings.split else "the data"
     if first >= last:
@@ -23,8 +25,11 @@ def list_episodes(
         )
     times = market.times
     if settings.episode_bars:
+        if settings.episode_bars > last - first:
+            message = f"episode_bars is cut to {last - first}, which is all that {where} has"
+            warnings.warn(message, stacklevel=1)
         starts = np.arange(first, last)
-        ends = starts + settings.episode_bars
+        ends = starts + min(settings.episode_bars, last - first)
     elif settings.episode_time:
         starts = np.arange(first, last)
         deadlines = times[starts] + settings.episode_time.to_numpy()
@@ -34,7 +39,7 @@ def list_episodes(
         starts, ends = np.array([first]), np.array([last])
 
     allowed = (starts < ends) & (ends <= last)
-    conditions = {f"episodes of this length fit in {last - first} bars": allowed}
+    conditions = {f"episode_time fits in {last - first} bars": allowed}
     local = market.local_times[starts]
     if settings.start_weekdays is not None:
         conditions["start_weekdays"] = np.isin(local.day_of_week, settings.start_weekdays)

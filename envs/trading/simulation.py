@@ -30,7 +30,7 @@ class Simulation:
         self._settings = settings
         self._rules = rules_from(settings)
         self._data = data = load_dataset(settings)
-        self._observer = Observer(data.inputs, data.scales, settings.window, settings.cash)
+        self._observer = Observer(data.inputs, data.scales, settings)
         self._reward = build_reward(settings, data, num_envs)
         self.accounts = np.zeros(num_envs, ACCOUNT)
         longest = (data.last_bars - data.first_bars).max()
@@ -39,6 +39,7 @@ class Simulation:
             self._rules, data.bars, self.accounts, settings.skip_frame
         )
         self._has_warned = False
+        self.has_chosen_split = "split" in settings.model_fields_set
 
         self.observation_space = self._observer.space
         self._choices = np.array(
@@ -75,6 +76,7 @@ class Simulation:
             "cash": state.cash,
             "equity": state.equity,
             "rejected_orders": state.accounts["rejected"],
+            "last_rejection": REFUSALS.take(state.accounts["last_refusal"]),
         }
 
     def warn_if_all_refused(self, indices: np.ndarray) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from envs.trading.prices import roles, times
 from envs.trading.prices.numbers import Numbers, to_numbers
 from envs.trading.prices.table import Column, Origin, Table
-from envs.trading.prices.vocabulary import PRICE_ROLES
+from envs.trading.prices.vocabulary import PRICE_ROLES, role_of
 
 # Columns for the reader's own use, under names that no file has.
 ADJUSTED, OFFSET = "\0adjusted", "\0offset"
@@ -40,7 +40,7 @@ class Piece(NamedTuple):
 def to_bars(table: Table, options: Options) -> Piece:
     origin = table.origin
     chosen = {role: table.find(key) for role, key in options.columns.items()}
-    dates, clocks = roles.find_time(table, chosen)
+    dates, clocks = roles.find_time(table, chosen, options.date_format)
     clock_cells = clocks.cells if clocks else None
     if options.date_format:
         when = times.with_format(dates.cells, clock_cells, options.date_format)
@@ -72,6 +72,8 @@ def to_bars(table: Table, options: Options) -> Piece:
         raise origin.error("no row has both a time and prices")
     _check_one_instrument(table, when.values, keep)
 
+    if "volume" not in role_columns:
+        _warn_of_unreadable_volume(table)
     volume = numbers[role_columns["volume"]].values if "volume" in role_columns else 0.0
     content = prices | {"volume": np.broadcast_to(np.nan_to_num(volume, posinf=0), len(keep))}
     used = [column for role, column in role_columns.items() if role != "adjusted"]
@@ -93,6 +95,13 @@ def _is_numeric(column: Column, table: Table) -> bool:
         return False
     sample = to_numbers(pd.Series(column.sample(), dtype=object), table.decimal)
     return (~np.isnan(sample.values)).sum() >= max(1, sample.unreadable.sum())
+
+
+def _warn_of_unreadable_volume(table: Table) -> None:
+    for column in table.columns:
+        if (role_of(column.heading) or ("",))[0] == "volume":
+            for row in np.flatnonzero(to_numbers(column.cells, table.decimal).unreadable)[:1]:
+                table.origin.warn(f"cannot read the volume {column.cells[row]!r}, so all are 0")
 
 
 def _prices(found: Mapping[str, np.ndarray], origin: Origin) -> dict[str, np.ndarray]:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from envs.trading.prices.bars import Options
 from envs.trading.prices.calendar_text import is_clock, is_timestamp
 from envs.trading.prices.numbers import find_decimal, is_number, parse_number
 from envs.trading.prices.table import Column, Origin, Table, mostly
-from envs.trading.prices.times import could_be_numeric_time
+from envs.trading.prices.times import could_be_numeric_time, has_format
 from envs.trading.prices.vocabulary import count_roles, role_of
 
 _HEAD_BYTES = 2**18
@@ -32,16 +33,17 @@ class _Layout(NamedTuple):
     date_position: int
 
 
-def read_delimited(content: bytes, name: str, decimal: str | None) -> Table:
+def read_delimited(content: bytes, name: str, options: Options) -> Table:
     content = _as_utf8(content)
     head = content[:_HEAD_BYTES].splitlines(keepends=True)[:_HEAD_LINES]
     lines = [line.decode(errors="replace") for line in head]
     layout = max(
-        (_try_separator(lines, s) for s in _SEPARATORS), key=lambda found: len(found.dated)
+        (_try_separator(lines, s, options.date_format) for s in _SEPARATORS),
+        key=lambda found: len(found.dated),
     )
     if not layout.dated:
-        problem = "found no rows with a date and a price" if content.strip() else "it is empty"
-        raise Origin(name).error(problem)
+        problem = "found no rows with a date and a price. If it has dates, pass their date_format"
+        raise Origin(name).error(problem if content.strip() else "it is empty")
 
     header, start = _find_header(layout)
     origin = Origin(name, first_line=start + 1)
@@ -52,7 +54,7 @@ def read_delimited(content: bytes, name: str, decimal: str | None) -> Table:
     cells = [cell for row in sample for at, cell in enumerate(row) if at != layout.date_position]
     # Had its numbers any commas, a comma-separated file would have had to quote them.
     dot_is_usual = layout.separator == "," and '"' not in lines[start]
-    decimal = decimal or find_decimal(cells, origin, dot_is_usual=dot_is_usual)
+    decimal = options.decimal or find_decimal(cells, origin, dot_is_usual=dot_is_usual)
 
     file = io.BytesIO(content)
     file.seek(sum(map(len, head[:start])))
@@ -102,19 +104,21 @@ def _lines_from_all_over(content: bytes) -> list[str]:
     return [line.decode(errors="replace") for piece in pieces for line in piece[:10]]
 
 
-def _try_separator(lines: list[str], separator: str) -> _Layout:
+def _try_separator(lines: list[str], separator: str, date_format: str | None) -> _Layout:
     rows = _split(lines, separator)
-    positions = [_date_position(row) for row in rows]
+    positions = [_date_position(row, date_format) for row in rows]
     counts = Counter(position for position in positions if position is not None)
     usual = counts.most_common(1)[0][0] if counts else 0
     dated = [index for index, position in enumerate(positions) if position == usual]
     return _Layout(separator, rows, dated, usual)
 
 
-def _date_position(row: Row) -> int | None:
+def _date_position(row: Row, date_format: str | None) -> int | None:
     """Where a row's date is, if it has a date and another number."""
     numbers = [at for at, cell in enumerate(row) if is_number(cell)]
-    written = [at for at, cell in enumerate(row) if is_timestamp(cell)]
+    written = [
+        at for at, cell in enumerate(row) if is_timestamp(cell) or has_format(cell, date_format)
+    ]
     counted = [at for at in numbers if _is_numeric_time(row[at])]
     return next((at for at in written + counted if set(numbers) - {at}), None)
 

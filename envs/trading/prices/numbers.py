@@ -13,12 +13,13 @@ import pandas as pd
 from envs.trading.prices.table import Origin
 
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₿¢]|[A-Z]{3}|zł|kr\.?|Rs\.?|руб\.?|円|元)"
+_SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "Mio": 1e6, "B": 1e9, "bn": 1e9, "Mrd": 1e9}
+_SCALES |= {"T": 1e12, "万": 1e4, "萬": 1e4, "亿": 1e8, "億": 1e8}
 _NUMBER = re.compile(
     rf"(?P<sign>[-+]?)\s*{_CURRENCY}?\s*(?P<inner_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?)(?P<exponent>[eE][-+]?\d+)?"
-    rf"\s*(?:(?P<scale>[kKMBT])|%|{_CURRENCY})?"
+    rf"\s*(?:(?P<scale>{'|'.join(_SCALES)})\.?|%|{_CURRENCY})?"
 )
-_SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "T": 1e12, None: 1}
 _PLACEHOLDER = re.compile(r"[-–—.?*\s]*|null|none|nil|nan|n[/.]?[ad]\.?|<na>|#.*", re.IGNORECASE)
 _WELL_FORMED = {
     decimal: re.compile(
@@ -52,7 +53,7 @@ def parse_number(text: str, decimal: str) -> float | None:
         return None
     digits = re.sub(rf"[^\d{decimal}]", "", match["digits"]).replace(",", ".")
     sign = "-" if "-" in match["sign"] + match["inner_sign"] else ""
-    return float(sign + digits + (match["exponent"] or "")) * _SCALES[match["scale"]]
+    return float(sign + digits + (match["exponent"] or "")) * _SCALES.get(match["scale"], 1)
 
 
 def to_numbers(cells: pd.Series, decimal: str) -> Numbers:

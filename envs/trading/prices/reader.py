@@ -64,7 +64,7 @@ def read_with_local_times(
     for role in options.columns:
         _check_choice("a key of columns", role, _ROLES)
 
-    tables = list(open_tables(source, decimal=options.decimal, sheet=options.sheet))
+    tables = list(open_tables(source, options))
     others = f" and {len(tables) - 1} more" if len(tables) > 1 else ""
     origin = Origin(tables[0].origin.name + others)
     pieces = _read_all(tables, options)

@@ -10,8 +10,8 @@ import pandas as pd
 from envs.trading.prices.calendar_text import date_length, is_clock, is_timestamp, parse_clock
 from envs.trading.prices.numbers import parse_number
 from envs.trading.prices.table import Column, Table, mostly
-from envs.trading.prices.times import could_be_numeric_time
-from envs.trading.prices.vocabulary import PRICE_ROLES, role_of
+from envs.trading.prices.times import could_be_numeric_time, has_format
+from envs.trading.prices.vocabulary import PRICE_ROLES, names_clock, role_of
 
 Chosen = Mapping[str, Column]  # by the user
 
@@ -19,9 +19,11 @@ Chosen = Mapping[str, Column]  # by the user
 _ORDERS = [order for order in itertools.permutations(range(4)) if order[0] < order[3]]
 
 
-def find_time(table: Table, chosen: Chosen) -> tuple[Column, Column | None]:
+def find_time(
+    table: Table, chosen: Chosen, date_format: str | None
+) -> tuple[Column, Column | None]:
     """The column of dates, and the column of times of day if there is one."""
-    dates = chosen.get("date") or chosen.get("time") or _find_dates(table)
+    dates = chosen.get("date") or chosen.get("time") or _find_dates(table, date_format)
     if "date" in chosen and "time" in chosen:
         return dates, chosen["time"]
     if any(map(_has_time_of_day, dates.sample())):
@@ -33,14 +35,21 @@ def find_time(table: Table, chosen: Chosen) -> tuple[Column, Column | None]:
     return dates, next((c for c in table.columns if _is_numeric_clock(c, dates)), None)
 
 
-def _find_dates(table: Table) -> Column:
-    written = [c for c in table.columns if mostly(map(_is_written_date, c.sample()))]
+def _find_dates(table: Table, date_format: str | None) -> Column:
+    def is_date(cell: object) -> bool:
+        return _is_written_date(cell) or has_format(cell, date_format)
+
+    written = [c for c in table.columns if mostly(map(is_date, c.sample()))]
     counted = [c for c in table.columns if _role(c) == "time" and _holds_large_numbers(c)]
+    if written or not all(map(_could_be_numeric_clock, counted)):
+        counted = [column for column in counted if not _could_be_numeric_clock(column)]
     if not (written or counted):
         unnamed = (c for c in table.columns if _role(c) is None)
         counted = [c for c in unnamed if _is_ordered_number(c)][:1]
     if not (written or counted):
-        raise table.origin.error('found no column of times; name it with columns={"time": ...}')
+        raise table.origin.error(
+            'found no column of times; pass date_format, or columns={"time": ...}'
+        )
 
     def merit(column: Column) -> tuple[int, bool]:
         """A timestamp tells more bars apart than a date, and a date more than an expiry."""
@@ -93,17 +102,21 @@ def _is_ordered_number(column: Column) -> bool:
     return is_ordered and mostly(map(could_be_numeric_time, numbers))
 
 
+def _could_be_numeric_clock(column: Column) -> bool:
+    numbers = _sampled_numbers(column)
+    is_time = (numbers % 1 == 0) & (numbers % 100 < 60) & (numbers >= 0) & (numbers <= 240000)
+    return len(numbers) > 0 and bool(is_time.all())
+
+
 def _is_numeric_clock(column: Column, dates: Column) -> bool:
     """93000 or 930, under a heading that says so, or with none and right after the date."""
-    numbers = _sampled_numbers(column)
-    if column is dates or not len(numbers) or (numbers % 1).any() or (numbers % 100 >= 60).any():
+    if column is dates or not _could_be_numeric_clock(column):
         return False
-    if numbers.min() < 0 or numbers.max() > 240000:
-        return False
-    if column.heading:
-        return _role(column) == "time"
     dates_repeat = dates.cells.head(1000).duplicated().mean() > 0.3
-    return column.position == dates.position + 1 and (dates_repeat or not numbers.any())
+    if column.heading:  # "day" or "period" beside daily dates is some other number
+        return names_clock(column.heading) or (_role(column) == "time" and dates_repeat)
+    is_midnight = not _sampled_numbers(column).any()
+    return column.position == dates.position + 1 and (dates_repeat or is_midnight)
 
 
 def find_prices(

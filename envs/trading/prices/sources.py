@@ -15,6 +15,7 @@ from typing import IO, Any
 import pandas as pd
 
 from envs.trading.prices import vocabulary
+from envs.trading.prices.bars import Options
 from envs.trading.prices.delimited import read_delimited
 from envs.trading.prices.numbers import find_decimal
 from envs.trading.prices.table import Column, Origin, PriceError, Table
@@ -30,21 +31,21 @@ _ZIP, _PARQUET, _OLD_EXCEL = b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
 
 
-def open_tables(source: Any, *, decimal: str | None, sheet: str | int | None) -> Iterator[Table]:
+def open_tables(source: Any, options: Options) -> Iterator[Table]:
     if isinstance(source, pd.DataFrame | pd.Series):
-        yield _from_frame(pd.DataFrame(source), Origin("the frame"), decimal)
+        yield _from_frame(pd.DataFrame(source), Origin("the frame"), options.decimal)
     elif isinstance(source, str | os.PathLike):
         for path in _expand(source):
             try:
                 with path.open("rb") as file:
                     content = _read(file, str(path), size=path.stat().st_size)
-                yield from _from_bytes(content, str(path), decimal, sheet)
+                yield from _from_bytes(content, str(path), options)
             except _DAMAGE as error:
                 reason = getattr(error, "strerror", None) or error
                 raise PriceError(f"cannot read {path}: {reason}") from None
     elif isinstance(source, list | tuple) and source:
         for part in source:
-            yield from open_tables(part, decimal=decimal, sheet=sheet)
+            yield from open_tables(part, options)
     else:
         raise PriceError(f"expected a path, a glob, a frame or a list of them, not {source!r:.60}")
 
@@ -70,32 +71,30 @@ def _read(file: IO[bytes], name: str, size: int = 0) -> bytes:
 
 
 def _from_bytes(
-    content: bytes,
-    name: str,
-    decimal: str | None,
-    sheet: str | int | None,
-    in_archive: bool = False,
+    content: bytes, name: str, options: Options, in_archive: bool = False
 ) -> Iterator[Table]:
     for magic, decompressor in _DECOMPRESSORS.items():
         if content.startswith(magic):
             content = _read(decompressor(io.BytesIO(content)), name)
     if content.startswith(_PARQUET):
-        yield _from_frame(_with_pandas(pd.read_parquet, content, name), Origin(name), decimal)
+        yield _from_frame(
+            _with_pandas(pd.read_parquet, content, name), Origin(name), options.decimal
+        )
     elif content.startswith(_OLD_EXCEL):
-        yield _from_workbook(content, name, decimal, sheet)
+        yield _from_workbook(content, name, options)
     elif content.startswith(_ZIP):
         archive = zipfile.ZipFile(io.BytesIO(content))
         _read(io.BytesIO(), name, size=sum(member.file_size for member in archive.infolist()))
         if "[Content_Types].xml" in archive.namelist():
-            yield _from_workbook(content, name, decimal, sheet)
+            yield _from_workbook(content, name, options)
         elif in_archive:
             raise PriceError(f"{name} is an archive inside an archive; unpack it first")
         else:
             for member in _data_members(archive, name):
                 inner = _read(archive.open(member), name)
-                yield from _from_bytes(inner, f"{name}/{member}", decimal, sheet, in_archive=True)
+                yield from _from_bytes(inner, f"{name}/{member}", options, in_archive=True)
     else:
-        yield read_delimited(content, name, decimal)
+        yield read_delimited(content, name, options)
 
 
 def _data_members(archive: zipfile.ZipFile, name: str) -> list[str]:
@@ -110,10 +109,9 @@ def _data_members(archive: zipfile.ZipFile, name: str) -> list[str]:
     return [member for member in files if member.lower().endswith(".csv")] or files
 
 
-def _from_workbook(
-    content: bytes, name: str, decimal: str | None, sheet: str | int | None
-) -> Table:
+def _from_workbook(content: bytes, name: str, options: Options) -> Table:
     """A sheet has titles and footers just as a text file has, so it is read as one."""
+    sheet = options.sheet
     sheets = _with_pandas(pd.read_excel, content, name, sheet_name=sheet, header=None, dtype=object)
     if sheet is None:
         filled = {title: cells for title, cells in sheets.items() if not cells.empty}
@@ -121,7 +119,7 @@ def _from_workbook(
             raise PriceError(f"{name} has the sheets {list(sheets)}; choose one with sheet=")
         (sheets,) = filled.values()
     text = sheets.replace(r"[\r\n]+", " ", regex=True).to_csv(header=False, index=False)
-    return read_delimited(text.encode(), name, decimal)
+    return read_delimited(text.encode(), name, options)
 
 
 def _with_pandas(read: Callable[..., Any], content: bytes, name: str, **options: Any) -> Any:

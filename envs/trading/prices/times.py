@@ -30,6 +30,12 @@ def could_be_numeric_time(number: float) -> bool:
     return _SPREADSHEET_DAYS[0] <= number <= _SPREADSHEET_DAYS[1] or 1e7 <= abs(number) < 9e18
 
 
+def has_format(cell: object, date_format: str | None) -> bool:
+    if not (date_format and isinstance(cell, str)):
+        return False
+    return pd.notna(pd.to_datetime(cell, format=date_format, errors="coerce"))
+
+
 def to_times(
     dates: pd.Series, clocks: pd.Series | None, origin: Origin, *, dayfirst: bool | None
 ) -> Times:

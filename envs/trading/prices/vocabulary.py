@@ -27,6 +27,7 @@ _WORDS = {
     "adjusted": "adjclose adjustedclose closeadj closeadjusted adjclosing cierreajustado "
     "fechamentoajustado 調整後終値",
 }
+_CLOCK_WORDS = "time zeit uhrzeit hora heure ora czas tijd время 时间 時間"
 PRICE_ROLES = ("open", "high", "low", "close")
 
 # "AAPL.Close" and "Close (USD)" are closes. With any of these words, it is something else.
@@ -95,6 +96,10 @@ def role_of(heading: str) -> tuple[str, int] | None:
     # In "Opening Price USD" the first meaning is the one; "price" alone would mean the close.
     role, rank = min(known, key=lambda meaning: meaning[1])
     return role, _DECORATED + rank
+
+
+def names_clock(heading: str) -> bool:
+    return "".join(_words(heading)) in _CLOCK_WORDS.split()
 
 
 def count_roles(headings: list[str]) -> int:

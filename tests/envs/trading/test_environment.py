@@ -54,8 +54,9 @@ def times_seen(env, seed=0):
 @pytest.mark.parametrize(
     ("options", "edges"),
     [
-        ({"splits": [0.5, 0.25, 0.25]}, [(1, 17), (21, 27), (31, 39)]),
-        ({"splits": ["2024-01-11", "2024-01-31"], "embargo": "3D"}, [(1, 6), (11, 26), (31, 39)]),
+        ({"splits": [0.5, 0.25, 0.25]}, [(1, 17), (20, 27), (30, 39)]),
+        ({"splits": ["2024-01-11", "2024-01-31"], "embargo": "3D"}, [(1, 6), (10, 26), (30, 39)]),
+        ({"splits": [0.5, 0.25, 0.25], "embargo": 0}, [(1, 19), (21, 29), (31, 39)]),
     ],
 )
 def test_splits_are_in_time_order_with_an_embargo(options, edges):
@@ -117,6 +118,7 @@ def test_a_column_a_function_and_an_indicator_are_features():
         lambda bars: bars.close.rolling(5, center=True, min_periods=1).mean(),
         lambda bars: bars.close.groupby(bars.index.month).transform("last"),
         lambda bars: bars.close.rolling(9).mean().bfill(),
+        lambda bars: bars.close.shift(-1) > 1.2 * bars.close,
         "label",
     ],
 )
@@ -125,6 +127,34 @@ def test_a_feature_that_looks_ahead_is_refused_by_name(feature):
     frame["label"] = frame.close.pct_change().shift(-1)
     with pytest.raises(ValueError, match="feature crystal_ball looks ahead"):
         make(frame, features={"crystal_ball": feature})
+
+
+def test_the_differential_sharpe_survives_a_long_flat_spell():
+    env = make("random_walk", reward="differential_sharpe")
+    assert np.isfinite([step[1] for step in play(env, [BUY, HOLD, 3] + [HOLD] * 60_000)]).all()
+
+
+def test_the_scaled_return_charges_whole_fees_on_quiet_data():
+    quiet = random_frame(0, volatility=2e-5)
+    env = make(quiet, reward="scaled_return", commission=5e-4, actions="target")
+    entry, reversal = (step[1] for step in play(env, [1, 2]))
+    assert reversal / entry == pytest.approx(2, rel=0.2)
+
+
+def test_a_year_of_daily_bars_is_enough_for_the_example():
+    arguments = load_config(ROOT / "examples/trading.yaml").env.kwargs | {"window": 30}
+    for split, steps in (("train", 116), ("validation", 7), ("test", 37)):
+        with pytest.warns(UserWarning, match=f"episode_bars is cut to {steps},"):
+            env = make(**arguments | {"data": random_frame(0, 252), "split": split})
+        assert len(play(env, [0] * 999)) == steps
+
+
+def test_a_users_own_class_must_choose_its_split():
+    class Mine(TradingEnv):
+        pass
+
+    with pytest.raises(InputError, match="the test split too"):
+        train(Mine)
 
 
 def test_shaping_telescopes_and_users_can_bring_a_reward():
@@ -142,7 +172,8 @@ def test_shaping_telescopes_and_users_can_bring_a_reward():
         ({"comission": 0.1}, "did you mean commission?"),
         ({"order_size": "half"}, "order_size: should be a number of units"),
         ({"window": 60}, "60 usable bars, too few for a window of 60"),
-        ({"episode_bars": 99}, "episodes of this length fit in 58 bars"),
+        ({"episode_time": "99D"}, "episode_time fits in 58 bars"),
+        ({"features": [lambda _: np.arange(60)]}, "cannot be checked for looking ahead"),
         ({"episode_bars": 9, "max_gap": "1h"}, "max_gap"),
         ({"max_gap": "1h"}, "max_gap needs episode_bars"),
         ({"split": "test", "splits": [0.5, 0.1, 0.1]}, "add up to 1"),

@@ -125,6 +125,39 @@ def test_any_mix_of_styles_reads_the_same(
     assert_same(read_text((title + "\n".join(lines)).replace("\n", newline), encoding), bars)
 
 
+@pytest.mark.parametrize("header", HEADERS[1:4])
+@pytest.mark.parametrize("date", ["%Y%m%d", "%Y-%m-%d"])
+def test_minute_bars_with_the_time_as_a_number(header, date):
+    bars = make_bars(freq="37min")
+    table = bars.set_axis([bars.index.strftime(date), bars.index.strftime("%H%M%S")])
+    assert_same(
+        read_text(
+            table.rename_axis(["a", "b"]).reset_index().to_csv(header=header.split(), index=False)
+        ),
+        bars,
+    )
+
+
+@pytest.mark.parametrize("name", ["day", "day_of_week", "period"])
+def test_a_small_number_beside_daily_dates_is_not_a_time(name):
+    bars = make_bars(freq="D").assign(**{name: lambda bars: bars.index.day_of_week.astype(float)})
+    assert_same(read_text(bars.to_csv(float_format="%.10g")), bars)
+
+
+@pytest.mark.parametrize("pattern", ["%b %Y", "%Y%m%d %H:%M:%S US/Eastern"])
+def test_date_format_reads_what_is_not_recognised(pattern):
+    bars = make_bars(freq="MS")
+    with pytest.raises(ValueError, match="date_format"):
+        read_text(bars.to_csv(date_format=pattern))
+    assert_same(read_bars("prices.csv", date_format=pattern), bars)
+
+
+def test_a_volume_is_read_with_its_scale_or_reported():
+    assert read_text("date,close,volume\n2024-01-02,5,3.4万").volume.item() == 34_000
+    with pytest.warns(UserWarning, match="cannot read the volume '2 lakh'"):
+        read_text("date,close,volume\n2024-01-02,5,2 lakh")
+
+
 @pytest.mark.parametrize(
     "order", [["low", "high", "open", "close"], ["open", "close", "high", "low"], COLUMNS[3::-1]]
 )

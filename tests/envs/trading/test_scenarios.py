@@ -154,7 +154,8 @@ def test_stops_and_targets(trade, side, bar, price):
         ({"fixed_fee": 3, "actions": "target"}, [1, 2], 6),  # a reversal is one fill
         ({"slippage": 0.001}, [BUY, CLOSE], 1),
         ({"slippage": 0.5}, [BUY, CLOSE], 10),  # no further than the bar's range
-        ({"borrow_rate": 0.36525}, [SELL, HOLD], 1),
+        ({"borrow_rate": 0.36525}, [SELL, HOLD], 0.5),  # one night
+        ({"borrow_rate": 0.36525}, [SELL, CLOSE], 0.5),
         ({"funding_rate": 0.36525, "leverage": 2, "order_size": 15}, [BUY, CLOSE], 0.5),
         ({"funding_rate": 0.36525, "leverage": 2}, [BUY, HOLD], 0),  # nothing is borrowed
     ],
@@ -179,3 +180,13 @@ def test_annualisation():
     weekdays = np.arange("2020", "2024", dtype="M8[D]")
     assert count_bars_per_year(weekdays) == pytest.approx(365.25)
     assert count_bars_per_year(weekdays[np.is_busday(weekdays)]) == pytest.approx(261, abs=1)
+
+
+def test_a_refused_target_is_tried_again(trade):
+    options = {"actions": "target", "targets": [0, 1, 2], "order_size": 6}
+    info, _ = trade([100, 100, 100, 50], [1, 2, 2], **options)
+    assert (info["position"], info["rejected_orders"]) == (12, 1)
+
+
+def test_all_in_is_not_lost_to_rounding(trade):
+    assert trade([1.1] * 2, [BUY], cash=110, lot_size=1)[0]["position"] == 99
