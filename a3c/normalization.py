@@ -1,6 +1,7 @@
 """What each rollout adds to the shared statistics, and its rewards in their scale."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,16 @@ from a3c.networks.policy import Policy
 from a3c.networks.weights import Weights, name_weights
 from a3c.rollout import Rollout
 from a3c.settings import TrainerSettings
+
+
+class RewardScaling(NamedTuple):
+    """In a rollout's `extras["scaled"]`, for an algorithm that keeps rewards for later."""
+
+    raw_rewards: np.ndarray
+    divisor: np.ndarray
+
+    def apply(self, raw_rewards: np.ndarray) -> np.ndarray:
+        return np.clip(raw_rewards / self.divisor, -LIMIT, LIMIT)
 
 
 class Normalization:
@@ -35,8 +46,9 @@ class Normalization:
         if not self._return_moments:
             return rollout
         # By the root mean square. By the deviation, 100 and 101 would both be clipped to the limit.
-        rewards = np.clip(rollout.rewards / self._return_moments.root_mean_square(), -LIMIT, LIMIT)
-        return dataclasses.replace(rollout, rewards=rewards)
+        scaled = RewardScaling(rollout.rewards, self._return_moments.root_mean_square())
+        extras = rollout.extras | {"scaled": scaled}
+        return dataclasses.replace(rollout, rewards=scaled.apply(rollout.rewards), extras=extras)
 
     def _returns_so_far(self, rollout: Rollout) -> np.ndarray:
         carried = np.where(rollout.starts, 0.0, self._discount)

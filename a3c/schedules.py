@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import pydantic
 
-from a3c.schema import Count, Number, Section
+from a3c.schema import Count, NonNegative, Section
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class Budget:
 class Schedule(Section):
     """A number, or a path from `start` to `end` over `steps` (by default, the run's budget)."""
 
-    start: Number
-    end: Number | None = None
+    start: NonNegative
+    end: NonNegative | None = None
     steps: Count | None = None
-    hold: float = pydantic.Field(0.0, ge=0, lt=1)  # the share of the path spent at `start`
+    hold: float = pydantic.Field(default=0.0, ge=0, lt=1)  # the share of the path spent at `start`
     shape: Literal["linear", "cosine", "exponential"] = "linear"
 
     @pydantic.model_validator(mode="before")
@@ -55,8 +55,8 @@ class Schedule(Section):
     def _check_ends(self) -> Self:
         if self.end is None and (self.steps or self.hold or self.shape != "linear"):
             raise ValueError("a schedule needs an end")
-        if self.shape == "exponential" and self.start * (self.end or 0) <= 0:
-            raise ValueError("an exponential schedule cannot touch or cross 0")
+        if self.shape == "exponential" and not (self.start and self.end):
+            raise ValueError("an exponential schedule cannot start or end at 0")
         return self
 
     def as_data(self) -> Any:
@@ -72,12 +72,3 @@ class Schedule(Section):
         if self.shape == "cosine":
             done = (1 - math.cos(math.pi * done)) / 2
         return self.start + (self.end - self.start) * done
-
-
-def _refuse_negative(schedule: Schedule) -> Schedule:
-    if min(schedule.start, schedule.end or 0) < 0:
-        raise ValueError("should be greater than or equal to 0")
-    return schedule
-
-
-NonNegativeSchedule = Annotated[Schedule, pydantic.AfterValidator(_refuse_negative)]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from a3c.schedules import NonNegativeSchedule, Schedule
+from a3c.schedules import Schedule
 from a3c.schema import Arguments, Count, Fraction, NonNegative, Positive, Section, plugin
 
 Compilation = Literal["auto", "xla", "graph", "eager"]
@@ -52,7 +52,7 @@ class TrainerSettings(Section):
     normalize_advantages: bool = False
     normalize_returns: bool = False
     optimizer: Literal["adam", "rmsprop"] = "adam"
-    learning_rate: NonNegativeSchedule = Schedule(start=7e-4)
+    learning_rate: Schedule = Schedule(start=7e-4)
     optimizer_epsilon: Positive = 1e-5
     max_gradient_norm: Positive | None = 0.5
     sync: bool = False

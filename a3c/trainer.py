@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import tensorflow as tf
@@ -22,8 +22,8 @@ from a3c.stopwatch import Stopwatch
 log = Logger(__name__)
 
 
-class _LeftBehind(Exception):
-    """The other synchronous workers have gone on to their next rollout without this one."""
+class _Abandon(Exception):
+    """Ends the learning from a rollout early."""
 
 
 class Trainer:
@@ -62,7 +62,7 @@ class Trainer:
         self._assign = Compiled(self._assign_weights, "graph")
         self._metric_names: list[str] = []
         self._keeps_time = placement.is_chief  # one clock for the whole cluster
-        self._clock = time.monotonic()
+        self._clock = self._released_at = time.monotonic()
         # What the next update is to take to the servers, besides its gradient.
         self._uncounted_steps = 0
         self._increments: dict[str, np.ndarray] = {}
@@ -70,13 +70,17 @@ class Trainer:
     def refresh(self) -> None:
         """Loads the shared weights and starts the clock, once the store has a session."""
         self._load(self.store.read())
-        self._clock = time.monotonic()
+        self._clock = self._released_at = time.monotonic()
 
-    def train(self, rollout: Rollout) -> list[dict[str, float]]:
+    def train(
+        self, rollout: Rollout, should_stop: Callable[[], bool] = lambda: False
+    ) -> list[dict[str, float]]:
         """Learns from a rollout, and returns the metrics of each update that it gave."""
         history: list[dict[str, float]] = []
 
         def update(batch: Batch) -> dict[str, float]:
+            if history and should_stop():
+                raise _Abandon
             history.append(self._update(batch, rollout.version, is_first=not history))
             return history[-1]
 
@@ -86,7 +90,7 @@ class Trainer:
             for moments, samples in self._normalization.samples(rollout)
         }
         if self._uncounted_steps:
-            with contextlib.suppress(_LeftBehind):
+            with contextlib.suppress(_Abandon):
                 self.algorithm.learn(self._normalization.scale_rewards(rollout), update)
         if not history:
             self._load(self.store.read(steps=self._take_steps(), seconds=self._take_seconds()))
@@ -97,7 +101,7 @@ class Trainer:
             name: schedule.value(self.counters, self._budget)
             for name, schedule in self._schedules.items()
         }
-        weight = np.count_nonzero(batch["valid"]) if "valid" in batch else 1
+        weight = int(np.count_nonzero(batch["valid"])) if "valid" in batch else 1
         *changes, values = self._differentiate(
             batch, np.array([weight, *scheduled.values()], np.float32), self._take_increments()
         )
@@ -122,7 +126,7 @@ class Trainer:
         self, changes: list[np.ndarray], values: np.ndarray, weight: int, rate: float, first: bool
     ) -> np.ndarray:
         """Returns the metrics of the whole round."""
-        worked = time.monotonic() - self._clock  # which the others may fairly need too
+        worked = time.monotonic() - self._released_at  # which the others may fairly need too
         result = self.store.apply_together(
             changes,
             values[2:],
@@ -133,10 +137,12 @@ class Trainer:
             seconds=self._take_seconds(),
             patience=self._settings.sync_timeout + worked,
         )
+        self._released_at = time.monotonic()
         self._load(result.snapshot)
+        if result.evicted:
+            log.warning("Going on without a worker that took over trainer.sync_timeout longer")
         if not result.is_member:
-            log.warning("A worker fell over trainer.sync_timeout behind, and dropped its rollout")
-            raise _LeftBehind
+            raise _Abandon  # the others have gone on to their next rollout
         return result.figures if result.figures.size else values
 
     def _changes_and_metrics(

@@ -2,16 +2,17 @@
 
 import contextlib
 import functools
+import io
+import math
 import subprocess
 import sys
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-import yaml
-
 from benchmarks.commands import markdown_table
 from launcher import Launcher
+from launcher.yaml_text import read_yaml
 
 _HERE = Path(__file__).parent
 _SEEDS = range(3)
@@ -25,14 +26,14 @@ class Outcome(NamedTuple):
 
 def run(directory: Path) -> str:
     rows = []
-    for name, task in yaml.safe_load((_HERE / "algorithms.yaml").read_text()).items():
+    for name, task in read_yaml(_HERE / "algorithms.yaml").items():
         config, target, peer = task["config"], task["target"], task.get("peer")
         ours, theirs = [], []
         for seed in _SEEDS:  # in turn, so that the machine's drift touches both alike
             ours.append(time_to_reach(config, target, seed, directory / f"{name}-{seed}"))
             if peer:
                 theirs.append(_peer(peer, config["env"]["id"], target, seed))
-        ratio = f"{_median(ours) / _median(theirs):.2f}" if peer else ""
+        ratio = _ratio(ours, theirs) if peer else ""
         rows.append([name, str(target), *_describe(ours), *_describe(theirs), ratio])
         print(*rows[-1], sep=" | ", flush=True)
     header = ["Task", "Return", "Seconds", "Steps", "Peer's seconds", "Peer's steps", "Ratio"]
@@ -41,13 +42,13 @@ def run(directory: Path) -> str:
 
 def time_to_reach(config: dict[str, Any], target: float, seed: int, directory: Path) -> Outcome:
     """On the mean of the last 100 training episodes, which is looked at once a second."""
-    rows = []
+    rows: list[dict[str, Any]] = []
 
     def has_reached(row: dict[str, Any]) -> bool:
         return row["episode_return"] is not None and row["episode_return"] >= target
 
     overrides = {"run.seed": seed, "run.log_dir": directory, "run.picture_secs": None}
-    with contextlib.redirect_stdout(None):
+    with contextlib.redirect_stdout(io.StringIO()):
         Launcher(config, overrides=overrides, callbacks=[rows.append, has_reached]).run()
     row = next(filter(has_reached, rows), rows[-1])
     return Outcome(row["training_secs"], row["env_steps"], has_reached(row))
@@ -61,8 +62,11 @@ def _peer(algorithm: str, env: str, target: float, seed: int) -> Outcome:
     return Outcome(seconds, int(steps), score >= target)
 
 
-def _median(outcomes: list[Outcome]) -> float:
-    return median(outcome.seconds for outcome in outcomes)
+def _ratio(ours: list[Outcome], theirs: list[Outcome]) -> str:
+    """Of the medians. A miss of ours is infinite; one of the peer's, the time that it had."""
+    our_median = median(o.seconds if o.reached else math.inf for o in ours)
+    is_bound = not all(o.reached for o in theirs)
+    return f"{'at most ' * is_bound}{our_median / median(o.seconds for o in theirs):.2f}"
 
 
 def _describe(outcomes: list[Outcome]) -> list[str]:

@@ -1,6 +1,7 @@
 """UNREAL against plain A3C, on a pixel task with sparse rewards."""
 
 import contextlib
+import io
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,6 +16,7 @@ _TRAINERS = {
     "A3C": {},
     "UNREAL": {
         "pixel_control_weight": 0.05,
+        "pixel_control_cells": 9,
         "reward_prediction_weight": 1,
         "value_replay_weight": 0.25,
     },
@@ -31,8 +33,7 @@ def run(directory: Path) -> str:
             label = None if seed else name
             axes.plot(steps, scores, color=f"C{colour}", linewidth=1, label=label)
         finals = [
-            fmean(row["episode_return"] for row in rows if row["env_steps"] > 0.9 * _STEPS)
-            for rows in curves
+            fmean(row["episode_return"] for row in rows[-len(rows) // 10 :]) for rows in curves
         ]
         seconds = [f"{rows[-1]['training_secs']:.0f}" for rows in curves]
         table.append([name, ", ".join(f"{final:.0%}" for final in finals), ", ".join(seconds)])
@@ -52,6 +53,6 @@ def _train(trainer: dict[str, Any], seed: int, directory: Path) -> list[dict[str
         "run": {"max_env_steps": _STEPS, "max_secs": 600, "seed": seed, "log_dir": directory},
     }
     rows: list[dict[str, Any]] = []
-    with contextlib.redirect_stdout(None):
+    with contextlib.redirect_stdout(io.StringIO()):
         Launcher(config, callbacks=[rows.append]).run()
     return [row for row in rows if row["episode_return"] is not None]

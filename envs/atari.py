@@ -1,5 +1,6 @@
 """Atari games, through ALE's native vector environment."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ def is_atari(spec: EnvSpec) -> bool:
     return spec.namespace == "ALE"
 
 
-def make_atari(spec: EnvSpec, kwargs: dict[str, Any], num_envs: int, threads: int) -> VectorEnv:
+def make_atari(
+    spec: EnvSpec, kwargs: dict[str, Any], num_envs: int, threads: int, step_limit: int | None
+) -> VectorEnv:
     """Takes `AtariVectorEnv`'s options. Clipping and lives shape learning but never the score."""
     options: dict[str, Any] = {"num_threads": threads} | spec.kwargs | kwargs
     clip_rewards = options.pop("reward_clipping", True)
@@ -22,6 +25,9 @@ def make_atari(spec: EnvSpec, kwargs: dict[str, Any], num_envs: int, threads: in
     end_at_lost_life = options.pop("episodic_life", False) | options.pop("life_loss_info", False)
     if steps := options.pop("max_episode_steps", None):
         options["max_num_frames_per_episode"] = steps * options["frameskip"]
+    if step_limit:
+        own_limit = options.get("max_num_frames_per_episode") or math.inf
+        options["max_num_frames_per_episode"] = min(own_limit, step_limit * options["frameskip"])
     ALEInterface.setLoggerMode(LoggerMode.Error)
     games = AtariVectorEnv(
         num_envs=num_envs, autoreset_mode=AutoresetMode.SAME_STEP, reward_clipping=False, **options

@@ -1,4 +1,4 @@
-"""Batching `info` entries whose shape differs from one environment to the next."""
+"""Batching `info` entries whose shape or type differs from one environment to the next."""
 
 from typing import Any
 
@@ -7,14 +7,17 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 
 class RaggedInfo(VectorEnv):
-    """Gymnasium would fail on these, naming no environment, or else broadcast them in silence."""
+    """Gymnasium forces each entry into the first one's type: after a 0, it stores 0.5 as 0."""
 
     def _add_info(self, vector_infos: dict[str, Any], env_info: Any, env_num: int) -> Any:
-        for key in env_info:
+        if not env_info:
+            return vector_infos
+        given = {key: value for key, value in env_info.items() if value is not None}
+        for key, value in given.items():
             batch = vector_infos.get(key)
-            if isinstance(batch, np.ndarray) and not _fits(env_info[key], batch):
+            if isinstance(batch, np.ndarray) and not _fits(value, batch):
                 vector_infos[key] = np.fromiter(batch, object, len(batch))
-        return super()._add_info(vector_infos, env_info, env_num)
+        return super()._add_info(vector_infos, given, env_num)
 
 
 class InTurnVectorEnv(RaggedInfo, SyncVectorEnv):
@@ -22,5 +25,5 @@ class InTurnVectorEnv(RaggedInfo, SyncVectorEnv):
 
 
 def _fits(value: Any, batch: np.ndarray) -> bool:
-    shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
-    return shape == batch.shape[1:] or batch.dtype.hasobject
+    dtype, shape = getattr(value, "dtype", type(value)), getattr(value, "shape", ())
+    return batch.dtype.hasobject or (batch.dtype == dtype and batch.shape[1:] == shape)

@@ -38,12 +38,12 @@ def make_vector_env(
 
     "auto" takes the environment's own vector version where it has one, and otherwise steps
     them in turn. With `render`, they are set to draw RGB frames if they can. `step_limit` cuts
-    off episodes that nothing else ends; native vector environments must see to that themselves.
+    off episodes that nothing else ends; native vector ones, Atari apart, must see to that.
     """
     if is_atari(spec):
         if vectorization != "auto":
             raise ValueError("Atari games run in ALE's own threads: leave vectorization at auto")
-        return make_atari(spec, kwargs, num_envs, threads)
+        return make_atari(spec, kwargs, num_envs, threads, step_limit)
 
     if spec.entry_point == "ale_py.env:AtariEnv":
         name = rom_id_to_name(spec.kwargs["game"])

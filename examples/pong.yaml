@@ -12,9 +12,8 @@ trainer:
   rollout_length: 10
   discount: 0.99 # with 0.98 and rollouts of 5 it learns to return the ball, but not to win
   gae_lambda: 0.95
-  learning_rate: {start: 1e-3, end: 0, hold: 0.8}
-  # Ending below 0 narrows the policy towards its likeliest actions, which `evaluate` plays.
-  entropy_weight: {start: 0.01, end: -0.005, hold: 0.45}
+  learning_rate: {start: 1e-3, end: 0, hold: 0.85}
+  entropy_weight: {start: 0.01, end: 0, hold: 0.5}
 evaluation: # greedy play can lose every point the same way, so keep weights that do not
   episodes: 16
   first_step: 1_100_000
@@ -25,5 +24,5 @@ cluster:
   num_envs: 16
 run:
   log_dir: runs/pong
-  max_env_steps: 1_800_000
+  max_env_steps: 1_600_000
   save_secs: 120

@@ -77,6 +77,9 @@ class _PipeChannel:
     def should_stop(self) -> bool:
         return self._orders[Order.STOP].is_set()
 
+    def should_hurry(self) -> bool:
+        return self._orders[Order.HURRY].is_set()
+
     def wait_for_others(self) -> None:
         self._orders[Order.OTHERS_STOPPED].wait()
 

@@ -122,12 +122,12 @@ class Cluster:
 
     def _finish_evaluating(self, evaluator: _Child) -> None:
         """A run that nothing stopped has its last weights scored, however long that takes."""
-        if not self._should_stop():
-            evaluator.order(Order.OTHERS_STOPPED)
-            self._watch(lambda: evaluator.stage >= _Stage.FINISHED or self._should_stop())
-        # It may be writing best/, or closing its environments.
-        busy = (_Stage.TRAINING, _Stage.FINISHED)
-        self._watch(lambda: evaluator.stage not in busy, _WORKER_GRACE_SECS)
+        if self._should_stop():
+            evaluator.order(Order.HURRY)
+        evaluator.order(Order.OTHERS_STOPPED)
+        self._watch(lambda: evaluator.stage >= _Stage.FINISHED or self._should_stop())
+        evaluator.order(Order.HURRY)
+        self._watch(lambda: evaluator.stage in (_Stage.STARTING, _Stage.GONE), _WORKER_GRACE_SECS)
 
     def _watch(self, until: Callable[[], bool], timeout: float = float("inf")) -> None:
         deadline = time.monotonic() + timeout

@@ -21,7 +21,7 @@ from a3c.stopwatch import Stopwatch
 from a3c.summaries import Summaries
 from a3c.trainer import Trainer
 from launcher import environments
-from launcher.messages import Channel, Evaluated, Finished, Joined, Plan, Stopped
+from launcher.messages import Channel, Evaluated, Finished, Joined, Plan
 from launcher.run_directory import RunDirectory
 
 log = Logger(__name__)
@@ -129,8 +129,7 @@ def run_evaluator(plan: Plan, placement: Placement, channel: Channel) -> None:
             if evaluator.is_due(trainer.store.counters().global_step):
                 trainer.refresh()
                 evaluator.evaluate(channel.should_stop)
-        channel.send(Stopped())
-        channel.wait_for_others()  # answered only if the run has used up its budget
+        channel.wait_for_others()
         trainer.refresh()
-        evaluator.evaluate(should_stop=lambda: False)
+        evaluator.evaluate(channel.should_hurry)
         channel.send(Finished())

@@ -89,6 +89,7 @@ class Launcher:
             logging_to(directory.log_path, "launcher", config.run.log_level, display.show),
         ):
             checkpoint = latest_checkpoint(directory.checkpoints)
+            resuming.check_best(directory, config, is_new=checkpoint is None)
             if checkpoint is None:
                 warm_start = resuming.find_warm_start(config.run.initial_ckpt_dir)
                 record()

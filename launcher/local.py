@@ -17,7 +17,7 @@ from launcher.tasks import Task
 class _DirectChannel:
     def __init__(self, monitor: Monitor, should_stop: Callable[[], bool]) -> None:
         self.send = monitor.handle
-        self.should_stop = should_stop
+        self.should_stop = self.should_hurry = should_stop
 
     def wait_for_others(self) -> None:
         """There are none."""

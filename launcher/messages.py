@@ -35,6 +35,7 @@ class Plan:
 class Order(enum.Enum):
     STOP = enum.auto()
     OTHERS_STOPPED = enum.auto()  # the weights are final, for a last save or evaluation
+    HURRY = enum.auto()  # the run was stopped, and needs no last evaluation
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,8 @@ class Channel(Protocol):
     def send(self, message: Message) -> None: ...
 
     def should_stop(self) -> bool: ...
+
+    def should_hurry(self) -> bool: ...
 
     def wait_for_others(self) -> None:
         """Returns once no other worker is training."""

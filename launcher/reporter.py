@@ -1,5 +1,6 @@
 """A worker's metrics, on their way to the launcher and to TensorBoard."""
 
+import math
 import time
 from collections import defaultdict
 from statistics import fmean
@@ -40,7 +41,8 @@ class Reporter:
         self._episodes += rollout.episodes
         for metrics in updates:
             for name, value in metrics.items():
-                self._metrics[name].append(value)
+                if not math.isnan(value):  # undefined for that batch
+                    self._metrics[name].append(value)
         self._has_news = True
         if self._last is None or abs(time.time() - self._last.time) >= _REPORT_SECS:
             self.flush()

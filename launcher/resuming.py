@@ -1,18 +1,22 @@
 """Where a run starts from: its own last checkpoint, another run's weights, or nothing."""
 
 import reprlib
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from gymnasium import Space
+from logbook import Logger
 
 from a3c import python_objects, spaces
 from a3c.errors import InputError
-from a3c.parameters.checkpoints import latest_checkpoint
+from a3c.parameters.checkpoints import latest_checkpoint, saved_steps
 from a3c.saved_run import SavedRun
 from a3c.settings import PolicySettings
 from launcher.config import Config
+
+log = Logger(__name__)
 
 _UNSET = "unset"
 _FIXED_TRAINER_KEYS = ("algorithm", "optimizer", "normalize_returns")
@@ -54,6 +58,17 @@ def check_same_model(run: SavedRun, model: dict[str, Any]) -> None:
             f"cannot resume {run.path}: {'; '.join(in_config or changes)}. Set a new run.log_dir, "
             "with run.initial_ckpt_dir if you want to start from these weights"
         )
+
+
+def check_best(run: SavedRun, config: Config, *, is_new: bool) -> None:
+    """Commands prefer `best/` to the latest weights, so it must not go stale in silence."""
+    if not saved_steps(run.best):
+        return
+    if is_new:
+        aside = run.best.rename(run.path / time.strftime("best-until-%Y%m%d-%H%M%S"))
+        log.warning("An earlier run left no checkpoint to resume. Its best/ is now {}", aside)
+    elif config.evaluation is None:
+        log.warning("With no `evaluation:`, best/ stays as it is. Use --weights latest afterwards")
 
 
 def find_warm_start(directory: Path | None) -> Path | None:

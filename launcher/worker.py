@@ -35,7 +35,8 @@ class Worker:
     def __init__(self, plan: Plan, placement: Placement, channel: Channel, threads: int) -> None:
         self._plan = plan
         self._config = plan.config
-        self._placement = placement
+        assert placement.task is not None
+        self._placement, self._task = placement, placement.task
         self._channel = channel
         self._threads = threads
         self._is_chief = placement.is_chief
@@ -43,6 +44,7 @@ class Worker:
         self._stopwatch = Stopwatch()
         self._camera: EpisodeCamera | None = None
         self._checkpointer: Checkpointer | None = None
+        self._evaluator: Evaluator | None = None
 
     def run(self) -> BaseException | None:
         """Tells the launcher how training ended, and returns the error if there was one.
@@ -55,6 +57,8 @@ class Worker:
             if self._checkpointer:
                 error_in_saving = self._attempt(self._checkpointer.save_last)
                 error = error or error_in_saving
+            if self._evaluator and not error:
+                error = self._attempt(self._evaluator.evaluate, self._channel.should_hurry)
             self._channel.send(Finished())
             error_in_closing = self._attempt(cleanup.close)
         return error or error_in_closing
@@ -63,14 +67,14 @@ class Worker:
         try:
             action(*arguments)
         except (Exception, SystemExit) as error:
-            self._channel.send(Failure.of(f"worker {self._placement.task}", error))
+            self._channel.send(Failure.of(f"worker {self._task}", error))
             return error
         return None
 
     def _work(self, cleanup: contextlib.ExitStack) -> None:
         self._build(cleanup)
         self._join()
-        summaries = Summaries(self._directory.worker_path(self._placement.task))
+        summaries = Summaries(self._directory.worker_path(self._task))
         cleanup.callback(summaries.close)
         reporter = Reporter(self._trainer, self._stopwatch, summaries, self._channel)
         if self._is_chief:
@@ -78,17 +82,14 @@ class Worker:
             self._checkpointer = Checkpointer(
                 self._trainer, self._directory.checkpoints, self._config.run, self._channel
             )
-        evaluator = None
         if self._config.evaluation and not self._config.cluster.num_ps:  # it has no process
-            evaluator = Evaluator(self._plan, self._trainer, self._channel)
-            cleanup.callback(evaluator.close)
-        try:
-            self._train(reporter, evaluator)
-        finally:
-            self._trainer.store.leave()
+            self._evaluator = Evaluator(self._plan, self._trainer, self._channel)
+            cleanup.callback(self._evaluator.close)
+        with self._trainer.store.taking_part(self._channel.should_stop):
+            self._train(reporter)
 
     def _build(self, cleanup: contextlib.ExitStack) -> None:
-        config, task = self._config, self._placement.task
+        config, task = self._config, self._task
         num_envs = config.cluster.num_envs
         assert config.run.seed is not None  # the launcher has drawn one
         seed = environments.training_seed(config.run.seed, self._plan.start_step, task * num_envs)
@@ -144,19 +145,18 @@ class Worker:
             initialization.warm_start(self._policy, self._plan.warm_start, partial=partial)
         return {name: variable.numpy() for name, variable in self._trainer.weights.items()}
 
-    def _train(self, reporter: Reporter, evaluator: Evaluator | None) -> None:
+    def _train(self, reporter: Reporter) -> None:
         trainer, budget = self._trainer, self._config.run.budget
         while not budget.is_spent(trainer.counters):
             rollout = self._source.next_rollout(trainer.counters.updates)
             if rollout is None:
                 break
-            reporter.record(rollout, trainer.train(rollout))
+            reporter.record(rollout, trainer.train(rollout, self._channel.should_stop))
             if self._checkpointer:
                 self._checkpointer.save_if_due()
             self._stopwatch.lap("bookkeeping")
-            if evaluator and evaluator.is_due(trainer.counters.global_step):
-                evaluator.evaluate(self._channel.should_stop)
+            if self._evaluator and self._evaluator.is_due(trainer.counters.global_step):
+                self._evaluator.evaluate(self._channel.should_stop)
+                trainer.refresh()  # which keeps that off the training clock
                 self._stopwatch.lap("evaluation")
         reporter.flush()
-        if evaluator:
-            evaluator.evaluate(self._channel.should_stop)

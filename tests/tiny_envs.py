@@ -170,8 +170,8 @@ class NeverCloses(Counter):
 class Errand(gymnasium.Env):
     """Shows a cue, and two steps later pays for remembering it, through two masked heads.
 
-    The verb must be "go", which pays 1 if the target's parity is the cue. Each step hides one target
-    of each parity and one of the idle verbs, and refuses what it hid. Only "go" uses the target.
+    The verb must be "go", which pays 1 if the target's parity is the cue, and alone uses the
+    target. Each step hides a target of each parity and an idle verb, and refuses what it hid.
     """
 
     observation_space = spaces.Discrete(3)

@@ -1,5 +1,6 @@
 """What the actor-critic losses have in common."""
 
+import math
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -22,7 +23,8 @@ def score_actions(policy: Policy, logits: tf.Tensor, batch: Batch) -> ActionScor
     if len(heads := policy.actions.heads) > 1:
         for name, span in heads.items():
             counts = valid if used is None else valid & tf.reduce_any(used[..., span], axis=-1)
-            metrics[f"entropy/{name}"] = valid_mean(tf.reduce_sum(entropies[..., span], -1), counts)
+            mean = valid_mean(tf.reduce_sum(entropies[..., span], axis=-1), counts)
+            metrics[f"entropy/{name}"] = tf.where(tf.reduce_any(counts), mean, math.nan)
     return ActionScores(distribution.log_prob(batch["actions"], used), metrics)
 
 

@@ -1,5 +1,7 @@
 """Proximal policy optimisation (Schulman et al. 2017, arXiv:1707.06347)."""
 
+import warnings
+
 import numpy as np
 import tensorflow as tf
 
@@ -27,6 +29,9 @@ class PPO(Algorithm):
             batch["values"] = rollout.values
         length = settings.sequence_length or (_RECURRENT_LENGTH if self.policy.state_size else 1)
         sequences = Sequences(batch, rollout.states, min(length, len(rollout.valid)))
+        if sequences.count < settings.minibatches:
+            message = f"A rollout has {sequences.count} sequences, so only as many minibatches"
+            warnings.warn(message, stacklevel=1)
 
         for _ in range(settings.epochs):
             order = self.rng.permutation(sequences.count)

@@ -6,7 +6,7 @@ import pydantic
 
 from a3c import plugins
 from a3c.runtime import import_tensorflow
-from a3c.schedules import NonNegativeSchedule, Schedule
+from a3c.schedules import Schedule
 from a3c.schema import Count, Fraction, NonNegative, Positive
 from a3c.settings import TrainerSettings
 
@@ -42,15 +42,21 @@ class PPOSettings(TrainerSettings):
     entropy_weight: Schedule = Schedule(start=0)
     normalize_advantages: bool = True
     normalize_returns: bool = True
-    learning_rate: NonNegativeSchedule = Schedule(start=1e-3)
+    learning_rate: Schedule = Schedule(start=1e-3)
     sync: bool = True
 
     epochs: Count = 4
     minibatches: Count = 4
     sequence_length: Count | None = None
-    clip_range: NonNegativeSchedule = Schedule(start=0.2)
+    clip_range: Schedule = Schedule(start=0.2)
     value_clip_range: Positive | None = None
     max_kl: Positive | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _check_sequences(self) -> Self:
+        if (self.sequence_length or 0) > self.rollout_length:
+            raise ValueError(f"sequence_length cannot exceed rollout_length, {self.rollout_length}")
+        return self
 
 
 class IMPALASettings(TrainerSettings):

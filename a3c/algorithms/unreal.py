@@ -62,7 +62,11 @@ class AuxiliaryTasks:
         if self._settings.pixel_control_weight or self._settings.value_replay_weight:
             first = rng.integers(len(self._memory) - length + 1, size=num_envs)
             times = first + np.arange(length)[:, np.newaxis]
-            sample["sequences"] = self._memory.read(list(steps), times, np.arange(num_envs))
+            sample["sequences"] = sequences = self._memory.read(
+                list(steps), times, np.arange(num_envs)
+            )
+            if scaled := rollout.extras.get("scaled"):
+                sequences["rewards"] = scaled.apply(sequences["rewards"])
         if self._settings.reward_prediction_weight:
             sample["histories"] = sample_histories(self._memory, num_envs, rng)
         return sample
@@ -106,7 +110,7 @@ class AuxiliaryTasks:
         )
         q_values = best_values + taken - best
 
-        changes = self._grid.changes(steps["observations"])  # [T, B, cells]
+        changes = self._grid.changes(self._policy.normalizer.standardize(steps["observations"]))
         returns, known = replayed_returns(
             tf.where(steps["terminated"][..., tf.newaxis], 0.0, changes),
             tf.transpose(best_values, [1, 2, 0]),
@@ -143,8 +147,10 @@ def _to_remember(rollout: Rollout, policy: Policy) -> Batch:
     def or_all(flags: np.ndarray | None, size: int) -> np.ndarray:
         return np.ones((*rollout.valid.shape, size), bool) if flags is None else flags
 
-    names = "observations starts states actions rewards terminated truncated valid"
+    scaled = rollout.extras.get("scaled")  # a scale that will have moved by the time of replay
+    names = "observations starts states actions terminated truncated valid"
     return {name: getattr(rollout, name) for name in names.split()} | {
+        "rewards": scaled.raw_rewards if scaled else rollout.rewards,
         "masks": or_all(rollout.masks, policy.actions.num_logits),
         "used": or_all(rollout.used, policy.actions.num_components),
     }

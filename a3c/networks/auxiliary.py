@@ -9,13 +9,13 @@ from gymnasium import Space
 from gymnasium.spaces import Box
 
 from a3c.errors import InputError
-from a3c.networks.images import image_axes
+from a3c.networks.images import image_axes, pixel_range
 from a3c.networks.layers import Container, dense, orthogonal
 from a3c.spaces import Nest, is_image, leaves
 
 
 class CellGrid:
-    """Equal cells over the middle of an observation's first image, or else of its first table."""
+    """Cells that cover an observation's first image, or else of its first table."""
 
     def __init__(self, space: Space, cells_a_side: int) -> None:
         planes = [
@@ -27,9 +27,12 @@ class CellGrid:
             raise InputError(f"pixel control needs an image or a window of features, not {space}")
         _, self._place, box = min(planes)
         spatial, self._channels = image_axes(box.shape)
-        self._range = max(1.0, float(box.high.max())) if box.dtype == np.uint8 else 1.0
-        self._sides = [box.shape[axis] for axis in spatial]
-        self.shape = [min(side, cells_a_side) for side in self._sides]
+        self._range = pixel_range(box) if is_image(box) else 1.0
+        self.shape = [min(box.shape[axis], cells_a_side) for axis in spatial]
+        self._averaging = [
+            _averaging_matrix(box.shape[axis], cells)
+            for axis, cells in zip(spatial, self.shape, strict=True)
+        ]
 
     def changes(self, observations: Nest) -> tf.Tensor:
         """[T, B, cells]: the mean absolute change from each step to the next. The last's is 0."""
@@ -37,13 +40,15 @@ class CellGrid:
         change = tf.reduce_mean(
             tf.abs(frames[1:] - frames[:-1]), axis=[axis + 2 for axis in self._channels]
         )
-        (height, width), (rows, columns) = self._sides, self.shape
-        top, left = height % rows // 2, width % columns // 2
-        tall, wide = height // rows, width // columns
-        middle = change[:, :, top : top + rows * tall, left : left + columns * wide]
-        cells = tf.reduce_mean(tf.reshape(middle, [-1, rows, tall, columns, wide]), axis=[2, 4])
-        cells = tf.reshape(cells, [*change.shape[:2], rows * columns])
-        return tf.pad(cells, [[0, 1], [0, 0], [0, 0]])
+        rows, columns = self._averaging
+        cells = tf.einsum("tbhc,hr->tbrc", tf.einsum("tbhw,wc->tbhc", change, columns), rows)
+        return tf.pad(tf.reshape(cells, [*change.shape[:2], -1]), [[0, 1], [0, 0], [0, 0]])
+
+
+def _averaging_matrix(side: int, cells: int) -> np.ndarray:
+    """[side, cells]. Where they do not divide, some cells are one wider."""
+    members = np.eye(cells, dtype=np.float32)[np.arange(side) * cells // side]
+    return members / members.sum(axis=0)
 
 
 class PixelControlHead(Container):

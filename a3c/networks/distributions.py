@@ -12,7 +12,7 @@ from a3c.spaces import Nest
 # Finite, so that an illegal action adds 0 * log(0) = 0 to the entropy rather than NaN.
 _ILLEGAL_LOGIT = -1e9
 _LOG_ROOT_TAU = math.log(math.tau) / 2
-_WIDEST_BOUNDS = 1e6  # wider ones only stand in for infinity
+_AS_GOOD_AS_INFINITE = 1e18  # for a bound, such as the largest value of its type
 
 
 class Categorical:
@@ -141,8 +141,9 @@ def _into_space(leaf: Leaf, values: tf.Tensor, mask: tf.Tensor | None) -> tf.Ten
     if not leaf.is_continuous:
         return tf.cast(values + np.ravel(getattr(space, "start", 0)), space.dtype)
     low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
-    is_bounded = (low > -_WIDEST_BOUNDS) & (high < _WIDEST_BOUNDS)
-    start, stop = np.where(is_bounded, low, -1), np.where(is_bounded, high, 1)
+    has_low, has_high = low > -_AS_GOOD_AS_INFINITE, high < _AS_GOOD_AS_INFINITE
+    start = np.where(has_low, low, np.where(has_high, high - 2, -1))
+    stop = np.where(has_high, high, start + 2)
     scaled = tf.cast(values, tf.float64) * (stop - start) / 2 + (start + stop) / 2
     clipped = tf.clip_by_value(_only(mask, scaled), low, high)
     return tf.cast(clipped if space.dtype.kind == "f" else tf.round(clipped), space.dtype)

@@ -33,6 +33,12 @@ def image_axes(shape: tuple[int, ...]) -> tuple[list[int], list[int]]:
     return spatial, [axis for axis in range(len(shape)) if axis not in spatial]
 
 
+def pixel_range(space: Box) -> float:
+    """1 where the bounds say nothing about the values."""
+    width = float(space.high.max()) - float(space.low.min())
+    return width if 0 < width <= 65535 else 1.0
+
+
 def default_architecture(space: Box) -> str:
     side = min(space.shape[axis] for axis in image_axes(space.shape)[0])
     return "nature_cnn" if side >= 64 else "small_cnn"
@@ -50,9 +56,7 @@ class ImageEncoder(Container):
             math.prod(space.shape[axis] for axis in channels),
         ]
         self._space = space
-        self._range = float(space.high.max()) - float(space.low.min())
-        if not 0 < self._range <= 65535:  # the bounds say nothing about the values
-            self._range = 1.0
+        self._range = pixel_range(space)
         self.needs_calibration = center
 
         self.convolutions = []

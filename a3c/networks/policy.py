@@ -47,6 +47,8 @@ class Policy(Container):
         if count := int(self.actions.is_continuous.sum()):
             initializer = keras.initializers.Constant(math.log(settings.initial_std))
             self.log_std = self.add_weight(shape=(count,), initializer=initializer, name="log_std")
+        elif settings.initial_std != PolicySettings().initial_std:
+            raise InputError("policy.initial_std would be ignored: no action is continuous")
 
     def __call__(self, observations: Nest, *arguments: Any, **options: Any) -> PolicyOutput:
         return super().__call__(self.normalizer.standardize(observations), *arguments, **options)

@@ -12,8 +12,8 @@ class AveragingGraph:
     """More operations for a `ParameterGraph`, whose `changes` and `scalars` they read.
 
     The gradients and `figures` arrive multiplied by the worker's weight in the average. The
-    figures are 1, the learning rate, and any metrics. `outcome` is the last round's gradient norm,
-    before and after clipping, and then its mean metrics.
+    figures are 1, the learning rate, and any metrics. `outcome` is the barrier's two flags, the
+    round's gradient norm before and after clipping, and then its mean metrics.
     """
 
     def __init__(
@@ -34,18 +34,20 @@ class AveragingGraph:
                 for name, size in (("figures", 2), ("outcome", 0))
             )
             barrier = Barrier(num_workers, worker)
+            self.wake = barrier.wake
             variables = [*self._sums, self._figures, self._outcome, *barrier.variables]
             self.initialize = tf.group([variable.initializer for variable in variables])
 
             event, patience = tf.cast(self.message[0], tf.int32), self.message[1]
             work = functools.partial(self._contribute, inputs, self.message[2:])
-            is_member = barrier.meet(
+            flags = barrier.meet(
                 event, tf.cast(patience, tf.float64), [*inputs, *shared.counted], work
             )
-            with tf.control_dependencies([is_member]):
+            with tf.control_dependencies([flags]):
                 self.fetches: Fetches = shared.read()
-                flag = tf.cast([is_member], tf.float32)
-                self.outcome = tf.concat([flag, self._outcome.read_value()], axis=0)
+                self.outcome = tf.concat(
+                    [tf.cast(flags, tf.float32), self._outcome.read_value()], 0
+                )
 
     def _contribute(
         self, changes: list[tf.Tensor], figures: tf.Tensor, step: Transition
@@ -62,7 +64,8 @@ class AveragingGraph:
 
     def _apply(self, sums: list[tf.Tensor], figures: tf.Tensor) -> tf.Tensor:
         shared, weight = self._shared, figures[0]
-        changes, squares = {}, []
+        changes: dict[str, tf.Tensor] = {}
+        squares = []
         for shard, total in enumerate(sums):
             with tf.device(shared.devices[shard]):
                 own = shared.layout.unpack(shard, total)

@@ -26,6 +26,7 @@ class Transition(NamedTuple):
     is_first_round: tf.Tensor  # whether the round now open has a member's first update
     counts: tf.Tensor  # the caller's update is part of this round
     waits: tf.Tensor  # the caller is to wait for its release
+    evicts: tf.Tensor  # the caller has given up on someone
     closes: tf.Tensor
     released: tf.Tensor  # [workers]
 
@@ -44,8 +45,8 @@ def advance(
     status = tf.where(is_first & tf.equal(status, ABSENT), JOINING, status)
     status = tf.where(tf.equal(event, Event.LEAVE), ABSENT, status)
     statuses = tf.tensor_scatter_nd_update(statuses, [[worker]], [status])
-    gives_up = tf.equal(event, Event.TIME_OUT) & is_late
-    statuses = tf.where(gives_up & tf.equal(statuses, EXPECTED), ABSENT, statuses)
+    evicted = tf.equal(event, Event.TIME_OUT) & is_late & tf.equal(statuses, EXPECTED)
+    statuses = tf.where(evicted, ABSENT, statuses)
 
     arrived, joining = tf.equal(statuses, ARRIVED), tf.equal(statuses, JOINING)
     closes = tf.reduce_all(tf.not_equal(statuses, EXPECTED)) & tf.reduce_any(arrived | joining)
@@ -56,6 +57,7 @@ def advance(
         is_first_round=is_first_round & ~closes,
         counts=counts,
         waits=arrived[worker] | joining[worker],
+        evicts=tf.reduce_any(evicted),
         closes=closes,
         released=released,
     )
@@ -72,9 +74,10 @@ class Barrier:
         self.variables = [self._statuses, self._is_first_round, self._closed_at]
         self._mutex = tf.raw_ops.MutexV2(shared_name="barrier/mutex")
         self._releases = [
-            tf.queue.FIFOQueue(2, [tf.int32], [()], shared_name=f"barrier/releases_{index}")
+            tf.queue.FIFOQueue(-1, [tf.int32], [()], shared_name=f"barrier/releases_{index}")
             for index in range(num_workers)
         ]
+        self.wake = self._releases[worker].enqueue(0)  # ends this worker's wait early
 
     def meet(
         self,
@@ -83,13 +86,13 @@ class Barrier:
         inputs: Sequence[tf.Tensor],
         work: Callable[[Transition], tf.Tensor],
     ) -> tf.Tensor:
-        """Runs `work` under the lock, and waits for release. Gives whether we are a member."""
+        """Runs `work` under the lock, and waits for release. Gives [is a member, evicts]."""
         own = self._releases[self._worker]
         # With all it needs already on the servers, a worker that dies cannot keep the lock.
         with tf.control_dependencies([event, patience, *inputs]):
             lock = tf.raw_ops.MutexLock(mutex=self._mutex)
         with tf.control_dependencies([lock]):
-            unclaimed = own.dequeue_many(own.size())  # by a call that timed out just before
+            unclaimed = own.dequeue_many(own.size())  # left by `wake`, or by a time-out
             statuses, is_first_round, closed_at = (v.read_value() for v in self.variables)
             now = tf.timestamp()
         step = advance(statuses, is_first_round, self._worker, event, now - closed_at >= patience)
@@ -111,4 +114,4 @@ class Barrier:
         with tf.control_dependencies([unlocked]):
             released = own.dequeue_many(tf.cast(step.waits, tf.int32))
         with tf.control_dependencies([released]):
-            return tf.not_equal(step.statuses[self._worker], ABSENT)
+            return tf.stack([tf.not_equal(step.statuses[self._worker], ABSENT), step.evicts])

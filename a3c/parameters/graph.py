@@ -66,7 +66,7 @@ class ParameterGraph:
             with tf.control_dependencies(self.counted):
                 self.unchanged = self.read()
 
-            changes = {}
+            changes: dict[str, tf.Tensor] = {}
             for shard, vector in enumerate(self.changes):
                 with tf.device(devices[shard]):
                     changes |= layout.unpack(shard, vector)

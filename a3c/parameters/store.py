@@ -2,7 +2,8 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -55,6 +56,7 @@ class Round(NamedTuple):
 
     snapshot: Snapshot
     is_member: bool  # false if the others went on without this worker
+    evicted: bool  # true if it went on without another
     figures: np.ndarray  # the norm before and after clipping, then the mean metrics; or empty
 
 
@@ -160,10 +162,28 @@ class ParameterStore:
             with contextlib.suppress(tf.errors.DeadlineExceededError):
                 return self._meet(Event.TIME_OUT, patience)
 
-    def leave(self) -> None:
-        """Tells synchronous workers not to wait for this one."""
-        if self._averaging and self._session is not None:
-            with contextlib.suppress(tf.errors.OpError):  # they have their time-out
+    @contextlib.contextmanager
+    def taking_part(self, should_stop: Callable[[], bool]) -> Iterator[None]:
+        """Within it, a stop cuts short any wait for other workers. After it, none waits for us."""
+        if self._averaging is None:
+            yield
+            return
+        wake, has_left = self._averaging.wake, threading.Event()
+
+        def wake_on_stop() -> None:
+            with contextlib.suppress(tf.errors.OpError):  # the waiting call gets the same error
+                while not has_left.wait(_POLL_SECS):
+                    if should_stop():
+                        self._session.run(wake)
+
+        watcher = threading.Thread(target=wake_on_stop, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            has_left.set()
+            watcher.join()
+            with contextlib.suppress(tf.errors.OpError):  # the others have their time-out
                 self._meet(Event.LEAVE, _LEAVING_SECS)
 
     def read(self, *, steps: int = 0, seconds: float = 0.0) -> Snapshot:
@@ -206,7 +226,7 @@ class ParameterStore:
         outcome, *fetched = self._session.run(
             [self._averaging.outcome, *fetches.vectors, fetches.counters], feed, options
         )
-        return Round(_snapshot(*fetched), bool(outcome[0]), outcome[1:])
+        return Round(_snapshot(*fetched), bool(outcome[0]), bool(outcome[1]), outcome[2:])
 
 
 def _snapshot(*fetched: np.ndarray) -> Snapshot:

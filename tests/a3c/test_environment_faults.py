@@ -62,3 +62,24 @@ def test_a_finished_game_may_have_no_legal_action_and_its_last_step_still_report
     assert [episode.parts for episode in rollout.episodes] == [{"win": 0}, {"win": 7}]
     assert np.argwhere(~rollout.used[..., 0]).tolist() == [[2, 1]]
     assert rollout.log_probs[2, 1] == 0
+
+
+def test_entries_of_different_types_survive_batching():
+    infos = iter(
+        [
+            {"reward_parts": {"crash": 0}, "action_mask": None},
+            {"reward_parts": {"crash": -0.5}, "action_mask": np.array([False, True])},
+        ]
+    )
+
+    class Mixed(Counter):
+        def __init__(self):
+            super().__init__()
+            self.info = next(infos)
+
+        def step(self, action):
+            return *super().step(action)[:4], self.info
+
+    rollout = make_runner(Mixed, length=3, compilation="eager")[0].next_rollout(version=0)
+    assert [episode.parts["crash"] for episode in rollout.episodes] == [0, -1.5]
+    assert rollout.masks[1].tolist() == [[True, True], [False, True]]

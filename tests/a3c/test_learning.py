@@ -3,7 +3,7 @@
 import pytest
 
 from a3c import load_agent
-from launcher import evaluate
+from launcher import Launcher, evaluate
 from tests.runs import metrics_rows, train
 from tests.tiny_envs import START, Afterlife, Errand, Recall, Strict, TimeLimitFork, resetting_late
 
@@ -56,3 +56,14 @@ def test_masks_and_memory_at_once(algorithm):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_kind_of_action_at_once(algorithm):
     assert evaluate(learn(Strict, 3_000, algorithm)).mean_return == 12
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_the_defaults_learn_cartpole(algorithm):
+    config = {
+        "env": {"id": "CartPole-v1"},
+        "trainer": {"algorithm": algorithm},
+        "cluster": {"num_ps": 0},
+        "evaluation": {"target": 475, "every_secs": 0, "every_steps": 20_000},
+    }
+    assert Launcher(config).run().best_return >= 475

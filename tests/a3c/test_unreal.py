@@ -65,10 +65,10 @@ def test_replayed_returns_match_a_slow_version(seed):
 
 
 def test_a_cells_reward_is_its_mean_change_in_an_image_or_a_window():
-    frames = np.zeros((2, 1, 2, 7, 6), np.uint8)  # two channels, and an odd row that is cropped
-    frames[1, 0, 0, 2:4, 4:6] = frames[1, 0, :, 6] = 255
-    image = CellGrid(spaces.Box(0, 255, (2, 7, 6), np.uint8), 3).changes(frames).numpy()
-    assert image[:, 0].tolist() == [[0, 0, 0, 0, 0, 0.5, 0, 0, 0], [0] * 9]
+    frames = np.zeros((2, 1, 2, 7, 6), np.float32)  # two channels, and rows that do not divide
+    frames[1, 0, 0, 3:5, 4:6] = frames[1, 0, :, 6, :2] = 255
+    image = CellGrid(spaces.Box(0, 255, (2, 7, 6)), 3).changes(frames).numpy()
+    assert image[:, 0].tolist() == [[0, 0, 0, 0, 0, 0.5, 0.5, 0, 0], [0] * 9]
 
     market = spaces.Dict(account=spaces.Box(-1, 1, (4,)), market=spaces.Box(-9, 9, (8, 2)))
     windows = np.zeros((2, 1, 8, 2), np.float32)

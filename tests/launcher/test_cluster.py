@@ -305,3 +305,11 @@ def test_another_host_cannot_reach_the_servers():
     control, *servers = json.loads(Path("answers.json").read_text())
     assert control
     assert servers == [False, False, False]
+
+
+def test_a_synchronous_run_is_saved_when_a_worker_is_killed():
+    with Command(trainer={"algorithm": "ppo", "sync_timeout": 10_000}) as command:
+        os.kill(command.wait_for_training()["worker", 1], signal.SIGKILL)
+        status, _, stderr = command.finish()
+    assert (status, "worker 1 failed" in stderr) == (1, True)
+    assert saved_variables("run")["updates"] > 0

@@ -86,7 +86,10 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (ENV + "trainer: {num_envs: 1}", "did you mean cluster.num_envs?"),
         (ENV + "trainer: {learning_rate: fast}", "trainer.learning_rate: should be a number"),
         (ENV + "trainer: {learning_rate: .nan}", "trainer.learning_rate: should be a finite"),
-        (ENV + "trainer: {learning_rate: {start: 1, end: -1}}", "learning_rate: should be greater"),
+        (
+            ENV + "trainer: {learning_rate: {start: 1, end: -1}}",
+            "learning_rate.end: should be greater",
+        ),
         (ENV + "trainer: {algorithm: dqn}", "should be a3c, ppo, impala or module:Name, not 'dqn'"),
         (
             ENV + "trainer: {epochs: 3}",

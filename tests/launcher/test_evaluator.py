@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import av
@@ -52,6 +53,14 @@ def test_the_best_weights_are_kept_through_a_resumption():
     assert saved_steps(run / "best") == [40]
     scripted([4, 6], steps=120)
     assert saved_steps(run / "best") == [120]
+
+
+def test_a_dead_runs_best_is_not_taken_for_the_next_ones():
+    run = scripted([1], steps=20).run_dir
+    shutil.rmtree(run / "checkpoints")
+    train(policy={"hidden_sizes": [3]}, run={"max_env_steps": 40})
+    assert evaluate(run).env_steps == 40
+    assert [saved_steps(aside) for aside in run.glob("best-*")] == [[20]]
 
 
 @pytest.mark.parametrize(
