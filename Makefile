@@ -21,7 +21,7 @@ test-fast: install
 	$(BIN)/pytest -m "not slow" --numprocesses 2
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --numprocesses 2
 
 lint: install
 	$(BIN)/ruff check .

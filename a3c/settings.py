@@ -36,7 +36,7 @@ class PolicySettings(Section):
     ] = "none"
     core_size: Count = 64
     share_encoder: bool | None = None
-    initial_std: Positive = 0.5
+    initial_std: Positive = 1
 
 
 class TrainerSettings(Section):

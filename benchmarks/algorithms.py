@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     seconds: float
     steps: int
     reached: bool  # otherwise the budget ran out first
+    compiling_secs: float = 0.0  # before the first update, and not in `seconds`
 
 
 def run(directory: Path) -> str:
@@ -34,10 +35,11 @@ def run(directory: Path) -> str:
             if peer:
                 theirs.append(_peer(peer, config["env"]["id"], target, seed))
         ratio = _ratio(ours, theirs) if peer else ""
-        rows.append([name, str(target), *_describe(ours), *_describe(theirs), ratio])
+        compiling = f"{median(outcome.compiling_secs for outcome in ours):.1f}"
+        rows.append([name, str(target), *_describe(ours), compiling, *_describe(theirs), ratio])
         print(*rows[-1], sep=" | ", flush=True)
-    header = ["Task", "Return", "Seconds", "Steps", "Peer's seconds", "Peer's steps", "Ratio"]
-    return markdown_table(header, rows)
+    header = ["Task", "Return", "Seconds", "Steps", "Compiling, s"]
+    return markdown_table([*header, "Peer's seconds", "Peer's steps", "Ratio"], rows)
 
 
 def time_to_reach(config: dict[str, Any], target: float, seed: int, directory: Path) -> Outcome:
@@ -49,9 +51,11 @@ def time_to_reach(config: dict[str, Any], target: float, seed: int, directory: P
 
     overrides = {"run.seed": seed, "run.log_dir": directory, "run.picture_secs": None}
     with contextlib.redirect_stdout(io.StringIO()):
-        Launcher(config, overrides=overrides, callbacks=[rows.append, has_reached]).run()
+        result = Launcher(config, overrides=overrides, callbacks=[rows.append, has_reached]).run()
     row = next(filter(has_reached, rows), rows[-1])
-    return Outcome(row["training_secs"], row["env_steps"], has_reached(row))
+    # The speed is measured from the first update on, so the first rollout is charged at that speed.
+    seconds = row["env_steps"] / (result.steps_per_second or math.nan)
+    return Outcome(seconds, row["env_steps"], has_reached(row), row["training_secs"] - seconds)
 
 
 @functools.cache  # A2C is the peer of both A3C and IMPALA

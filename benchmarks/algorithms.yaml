@@ -18,7 +18,7 @@ CartPole, PPO:
   peer: ppo
   config:
     env: {id: CartPole-v1}
-    trainer: {algorithm: ppo}
+    trainer: {algorithm: ppo, learning_rate: 3e-3}
     run: {max_env_steps: 1_000_000}
 Acrobot, PPO:
   target: -90
@@ -26,14 +26,15 @@ Acrobot, PPO:
   config:
     env: {id: Acrobot-v1}
     policy: {normalize_observations: true}
-    trainer: {algorithm: ppo}
+    trainer: {algorithm: ppo, learning_rate: 3e-3}
     run: {max_env_steps: 1_000_000}
 Pendulum, PPO:
   target: -200
   peer: ppo
   config:
     env: {id: Pendulum-v1}
-    trainer: {algorithm: ppo, discount: 0.9, learning_rate: 3e-3, epochs: 8}
+    policy: {normalize_observations: true}
+    trainer: {algorithm: ppo, discount: 0.95, learning_rate: 3e-3, epochs: 8}
     run: {max_env_steps: 500_000}
 LunarLander, PPO:
   target: 200

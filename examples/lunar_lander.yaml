@@ -16,4 +16,4 @@ evaluation:
   episodes: 10
 run:
   log_dir: runs/lunar_lander
-  max_env_steps: 1_000_000
+  max_env_steps: 600_000

@@ -1,10 +1,12 @@
 # PPO with continuous actions:  python -m launcher --config examples/pendulum.yaml
 env:
   id: Pendulum-v1
+policy:
+  normalize_observations: true
 trainer:
   algorithm: ppo
-  discount: 0.9
-  learning_rate: 3e-3
+  discount: 0.95
+  learning_rate: {start: 3e-3, end: 0, hold: 0.4}
   epochs: 8
 run:
   log_dir: runs/pendulum

@@ -9,14 +9,20 @@ from tests.tiny_envs import START, Afterlife, Errand, Recall, Strict, TimeLimitF
 
 pytestmark = pytest.mark.slow
 
-ALGORITHMS = ["a3c", "ppo", "impala"]
+# Sixteen updates from each of these tiny rollouts would settle on the first thing that pays.
+ALGORITHMS = {
+    "a3c": {},
+    "ppo": {"epochs": 2, "minibatches": 2, "entropy_weight": 0.02},
+    "impala": {},
+}
 
 
 def learn(env, steps, algorithm="a3c", **policy):
     return train(
         env,
         policy=policy,
-        trainer={"algorithm": algorithm, "learning_rate": 1e-2, "compile": "auto"},
+        trainer={"algorithm": algorithm, "learning_rate": 1e-2, "compile": "auto"}
+        | ALGORITHMS[algorithm],
         cluster={"num_envs": 16},
         run={"max_env_steps": steps},
     ).run_dir
