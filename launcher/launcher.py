@@ -1,8 +1,10 @@
 """A run, from its config to its result."""
 
+import contextlib
 import dataclasses
 import functools
 import secrets
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -67,10 +69,13 @@ class Launcher:
             RunError: a process failed.
         """
         config = for_test_mode(self._config) if self._test_mode else self._config
-        with trading.prepared(config) as env:
-            return self._run(config.model_copy(update={"env": env.stored}), env)
+        with contextlib.ExitStack() as stack:
+            with warnings.catch_warnings(record=True) as caught:  # there is no log for them yet
+                env = stack.enter_context(trading.prepared(config))
+            notes = [str(warning.message) for warning in caught]
+            return self._run(config.model_copy(update={"env": env.stored}), env, notes)
 
-    def _run(self, config: Config, env: trading.PreparedEnv) -> RunResult:
+    def _run(self, config: Config, env: trading.PreparedEnv, notes: list[str]) -> RunResult:
         spaces = environments.probe_spaces(env.for_workers)
         if env.for_evaluator:
             try:
@@ -88,6 +93,8 @@ class Launcher:
             Display(config.run.budget) as display,
             logging_to(directory.log_path, "launcher", config.run.log_level, display.show),
         ):
+            for note in notes:
+                log.warning("{}", note)
             checkpoint = latest_checkpoint(directory.checkpoints)
             resuming.check_best(directory, config, is_new=checkpoint is None)
             if checkpoint is None:

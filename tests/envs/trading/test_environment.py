@@ -149,6 +149,12 @@ def test_a_year_of_daily_bars_is_enough_for_the_example():
         assert len(play(env, [0] * 999)) == steps
 
 
+def test_warnings_about_the_data_reach_the_runs_log():
+    arguments = {"data": random_frame(0), "window": 2, "episode_bars": 99}
+    run = train("Trading-v0", kwargs=arguments, run={"max_env_steps": 20, "picture_secs": None})
+    assert "episode_bars is cut to 38" in (run.run_dir / "train.log").read_text()
+
+
 def test_a_users_own_class_must_choose_its_split():
     class Mine(TradingEnv):
         pass
