@@ -57,38 +57,36 @@ class ActionSelector:
         self._is_recurrent = policy.state_size > 0
         self._greedy = greedy
         self.step = Compiled(self._step, choose_compilation(compilation, policy.weights))
+        self._seed = tf.Variable([0, 0], dtype=tf.int64)  # cheaper than an argument
         self.reseed(seed)
 
     def reseed(self, seed: int | None) -> None:
-        self._seed = np.array([np.random.default_rng(seed).integers(2**62), 0])
+        self._seed.assign([np.random.default_rng(seed).integers(2**62), 0])
 
     def __call__(
         self, observations: Nest, state: np.ndarray, starts: np.ndarray, masks: np.ndarray | None
     ) -> Decision:
-        self._seed[1] += 1
         # Each argument and result costs more than a small network does, so send only what is used.
         if self._is_recurrent:
-            *leaves, estimates, state = self.step(observations, masks, self._seed, state, starts)
+            *leaves, estimates, state = self.step(observations, masks, state, starts)
         else:
-            *leaves, estimates = self.step(observations, masks, self._seed)
+            *leaves, estimates = self.step(observations, masks)
         half = len(leaves) // 2
-        actions = self._layout.nest(leaf.copy() for leaf in leaves[:half])  # theirs to write to
+        actions = self._layout.nest([leaf.copy() for leaf in leaves[:half]])  # theirs to write to
         return Decision(actions, leaves[half:], estimates[:, :-1], estimates[:, -1], state)
 
     def _step(
         self,
         observations: Nest,
         masks: tf.Tensor | None,
-        seed: tf.Tensor,
         state: tf.Tensor | None = None,
         starts: tf.Tensor | None = None,
     ) -> list[tf.Tensor]:
         if state is None or starts is None:
             batch_size = tf.nest.flatten(observations)[0].shape[0]
             state, starts = tf.zeros([batch_size, 0]), tf.zeros([batch_size], tf.bool)
-        chosen = decide(
-            self.policy, observations, state, starts, masks, None if self._greedy else seed
-        )
+        seed = None if self._greedy else tf.identity(self._seed.assign_add([0, 1]))
+        chosen = decide(self.policy, observations, state, starts, masks, seed)
         return [
             *tf.nest.flatten(chosen.actions),
             *chosen.samples,

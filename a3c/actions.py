@@ -5,7 +5,7 @@ continuous one a single logit, its mean.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,8 +55,10 @@ class ActionLayout:
         self._first_logits = np.cumsum([0, *sizes[:-1]])
         self.is_continuous = np.array([f.is_continuous for f in self.leaves for _ in f.sizes])
 
-    def nest(self, values: Iterable[Any]) -> Nest:
+    def nest(self, values: list[Any]) -> Nest:
         """One value for each leaf, nested as the space is."""
+        if self.leaves[0].space is self.space:  # as is usual, and asked at every step
+            return values[0]
         remaining = iter(values)
         return map_leaves(lambda _: next(remaining), self.space)
 

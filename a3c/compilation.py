@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context, execute
+from tensorflow.python.framework.ops import EagerTensor
 
 from a3c.settings import Compilation
 from a3c.spaces import Nest
@@ -56,22 +58,24 @@ class Compiled:
         if self._mode == "eager":
             return lambda arrays: flat_function(*map(tf.constant, arrays))
 
-        # Handing each op to a thread pool costs more than most of them take.
-        executor = "" if tf.config.get_visible_devices("GPU") else "SINGLE_THREADED_EXECUTOR"
-        with tf.experimental.function_executor_type(executor):
-            inner = tf.function(flat_function, jit_compile=self._mode != "graph", autograph=False)
-            self.graph = inner.get_concrete_function(*arrays).graph
-            # XLA compiles a function where it is called, so the call needs a graph of its own.
-            outer = tf.function(lambda *flat: inner(*flat), autograph=False)
-            concrete = outer.get_concrete_function(*arrays)
-        captured = concrete.captured_inputs
-        types = [output.dtype for output in concrete.outputs]
+        traced = tf.function(flat_function, jit_compile=self._mode != "graph", autograph=False)
+        concrete = traced.get_concrete_function(*arrays)
+        self.graph = concrete.graph
+        return _direct_call(concrete)
 
-        def call(arrays: list[np.ndarray]) -> list[tf.Tensor]:
-            # Calling `concrete` would spend 200 microseconds on binding its arguments.
-            outputs = tf.raw_ops.StatefulPartitionedCall(
-                args=arrays + captured, Tout=types, f=concrete, executor_type=executor
-            )
-            return outputs or []
 
-        return call
+def _direct_call(concrete: Any) -> _FlatCall:
+    """As TensorFlow runs a function, less the 200 microseconds that it takes to bind arguments."""
+    runtime = context.context()
+    concrete.add_to_graph()
+    # Handing each op to a thread pool costs more than most of them take.
+    executor = "" if tf.config.get_visible_devices("GPU") else "SINGLE_THREADED_EXECUTOR"
+    config = runtime.function_call_options.config_proto_serialized
+    options = ("executor_type", executor, "config_proto", config)
+    captured, count = concrete.captured_inputs, len(concrete.outputs)
+
+    def call(arrays: list[np.ndarray]) -> list[tf.Tensor]:
+        inputs = [EagerTensor(array, "") for array in arrays] + captured
+        return execute.execute(concrete.name.decode(), count, inputs, options, runtime) or []
+
+    return call

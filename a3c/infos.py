@@ -54,7 +54,7 @@ class EpisodeReader:
             return []
         scores, lengths = info["episode"]["r"], info["episode"]["l"]
         episodes = []
-        for index in np.flatnonzero(info["_episode"]).tolist():
+        for index in info["_episode"].nonzero()[0].tolist():
             parts = {name: float(totals[index]) for name, totals in self._totals.items()}
             episodes.append(Episode(float(scores[index]), int(lengths[index]), index, parts))
         for totals in self._totals.values():
@@ -75,7 +75,7 @@ class EpisodeReader:
 def _step_reports(info: Info, key: str, num_envs: int) -> list[tuple[Info, np.ndarray]]:
     """Where `key` is, and for which rows. A step that also resets moves its own to "final_info"."""
     final = info.get("final_info")
-    if key not in info and not (isinstance(final, Mapping) and key in final):
+    if key not in info and not (isinstance(final, dict) and key in final):
         return []
     was_reset = info.get("_final_info", np.zeros(num_envs, bool))
     reports = [(info, ~was_reset), (final or {}, was_reset)]

@@ -10,7 +10,7 @@ import tensorflow as tf
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from a3c import infos, spaces
-from a3c.acting import ActionSelector
+from a3c.acting import ActionSelector, Decision
 from a3c.errors import InputError
 from a3c.infos import EnvironmentFault
 from a3c.rollout import Rollout
@@ -58,20 +58,17 @@ class Runner:
             self._observe(*env.reset(seed=seed))
 
     def next_rollout(self, version: int) -> Rollout | None:
-        rollout = self._allocate(version)
-        observations, actions = map(tf.nest.flatten, (rollout.observations, rollout.actions))
+        rollout, decisions = self._allocate(version), []
+        observations = tf.nest.flatten(rollout.observations)
         with self._naming_faults():
             for t in range(self._length):
                 if self._should_stop():
                     return None
                 for history, leaf in zip(observations, self._leaves, strict=True):
                     history[t] = leaf
-                for history, leaf in zip(actions, self._step(rollout, t), strict=True):
-                    history[t] = leaf
-
+                decisions.append(self._step(rollout, t))
         last = self._select(self._observations, self._state, self._starts, self._masks)
-        following = np.concatenate([rollout.values[1:], last.values[np.newaxis]])
-        np.copyto(rollout.next_values, following, where=~rollout.ended)
+        self._record_decisions(rollout, decisions, last.values)
         self._stopwatch.lap("policy")
         return dataclasses.replace(
             rollout,
@@ -80,42 +77,59 @@ class Runner:
             last_observations=tf.nest.map_structure(np.copy, self._observations),
         )
 
-    def _step(self, rollout: Rollout, t: int) -> list[np.ndarray]:
-        """Fills row `t` but for its observations and actions, and returns the actions."""
+    def _step(self, rollout: Rollout, t: int) -> Decision:
+        """Each NumPy call here costs 1% of a fast environment's step, so what can wait, waits."""
         assert rollout.masks is not None and rollout.used is not None
-        rollout.starts[t], rollout.states[t] = self._starts, self._state
-        rollout.valid[t] = ~self._resetting
+        rollout.starts[t] = self._starts
+        rollout.valid[t] = valid = ~self._resetting
+        if self._state.size:
+            rollout.states[t] = self._state
         if self._masks is not None:
             rollout.masks[t] = self._masks
-        actions, samples, log_probs, rollout.values[t], self._state = self._select(
-            self._observations, self._state, self._starts, self._masks
-        )
+        decision = self._select(self._observations, self._state, self._starts, self._masks)
+        self._state = decision.state
         self._stopwatch.lap("policy")
 
-        observations, rollout.rewards[t], rollout.terminated[t], rollout.truncated[t], info = (
-            self._env.step(actions)
-        )
+        observations, rewards, terminated, truncated, info = self._env.step(decision.actions)
         self._steps_taken += 1
+        rollout.rewards[t], rollout.terminated[t], rollout.truncated[t] = (
+            rewards,
+            terminated,
+            truncated,
+        )
         _check_finite(rollout.rewards[t], "the reward")
-        ended = rollout.terminated[t] | rollout.truncated[t]
+        ended = np.logical_or(terminated, truncated)
         if self._resets_late:
             self._starts, self._resetting = self._resetting, ended
         else:
             self._starts = ended
         self._observe(observations, info)
-        if (used := infos.read_usage(info, self._layout, self._env.num_envs)) is not None:
-            self._reports_usage, rollout.used[t], log_probs = True, used, log_probs * used
-        log_probs.sum(axis=1, out=rollout.log_probs[t])
-        rollout.episodes.extend(self._episodes.finished(info, rollout.valid[t]))
+        if info:
+            if (used := infos.read_usage(info, self._layout, len(valid))) is not None:
+                self._reports_usage, rollout.used[t] = True, used
+            rollout.episodes.extend(self._episodes.finished(info, valid))
         self._stopwatch.lap("environment")
 
-        cut_short = rollout.truncated[t] & ~rollout.terminated[t]
-        if cut_short.any():
+        if np.count_nonzero(truncated):
+            cut_short = rollout.truncated[t] & ~rollout.terminated[t]
             rollout.next_values[t, cut_short] = self._final_values(cut_short, info)[cut_short]
-        return samples
+        return decision
+
+    def _record_decisions(
+        self, rollout: Rollout, decisions: list[Decision], last_values: np.ndarray
+    ) -> None:
+        _, samples, log_probs, values, _ = zip(*decisions, strict=True)
+        for history, *steps in zip(tf.nest.flatten(rollout.actions), *samples, strict=True):
+            history[...] = steps
+        rollout.log_probs[...] = (np.array(log_probs) * rollout.used).sum(axis=-1)
+        rollout.values[...] = values
+        np.copyto(rollout.next_values, [*values[1:], last_values], where=~rollout.ended)
 
     def _observe(self, observations: Nest, info: dict[str, Any]) -> None:
-        for leaf, new in zip(self._leaves, tf.nest.flatten(observations), strict=True):
+        given = (
+            [observations] if type(observations) is np.ndarray else tf.nest.flatten(observations)
+        )
+        for leaf, new in zip(self._leaves, given, strict=True):
             leaf[...] = new
             _check_finite(leaf, "the observation")
         self._uses_masks |= "action_mask" in info  # old Gym gives its first one with a step
@@ -173,7 +187,7 @@ class Runner:
 
 
 def _check_finite(batch: np.ndarray, what: str) -> None:
-    if batch.dtype.kind == "f" and not np.isfinite(batch).all():
+    if batch.dtype.kind == "f" and np.count_nonzero(np.isfinite(batch)) < batch.size:
         place = tuple(np.argwhere(~np.isfinite(batch))[0].tolist())
         at = f" at {list(place[1:])}" if batch.ndim > 1 else ""
         raise EnvironmentFault(place[0], f"{what} is {batch[place]}{at}")

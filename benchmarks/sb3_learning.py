@@ -71,7 +71,7 @@ def main() -> None:
     parser.add_argument("target", type=float)
     parser.add_argument("seed", type=int)
     arguments = parser.parse_args()
-    torch.set_num_threads(1)  # a second does not speed up batches this small
+    torch.set_num_threads(1)
     recipe = ZOO[arguments.algorithm, arguments.env]
     env: Any = make_vec_env(arguments.env, recipe.num_envs, seed=arguments.seed)
     if recipe.normalizes:

@@ -21,9 +21,16 @@ _BACKTRADER_BARS = 20_000
 
 def run(directory: Path) -> str:
     bars = read_bars(_DATA)
-    bare, anytrading = _bare_backtrader(bars[:_BACKTRADER_BARS]), _anytrading(bars)
-    fast = _engine(bars, "fast", num_envs=256, steps=10_000, episode_bars=1000)
-    real = _engine(bars, "backtrader", num_envs=1, steps=_BACKTRADER_BARS, episode_bars=1000)
+    rounds = [  # in turn, so that the machine's drift touches all alike
+        (
+            _bare_backtrader(bars[:_BACKTRADER_BARS]),
+            _anytrading(bars),
+            _engine(bars, "fast", num_envs=256, steps=10_000, episode_bars=1000),
+            _engine(bars, "backtrader", num_envs=1, steps=_BACKTRADER_BARS // 2, episode_bars=1000),
+        )
+        for _ in range(5)
+    ]
+    bare, anytrading, fast, real = np.median(rounds, axis=0)
     summary = train(
         EXAMPLES / "trading.yaml", directory / "run", {"env.kwargs.data": _DATA}
     ).summary()

@@ -29,7 +29,7 @@ class EpisodeScores(VectorWrapper):
         self._lengths += 1
         ended = terminated | truncated
         info.pop("episode", None)
-        if ended.any():
+        if np.count_nonzero(ended):
             info["episode"] = {"r": self._scores.copy(), "l": self._lengths.copy()}
             info["_episode"] = ended
             self._scores[ended] = 0

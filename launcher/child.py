@@ -52,11 +52,13 @@ def _run(task: Task, spec: dict[str, list[str]], channel: "_PipeChannel") -> Non
 
     # Unpickled only now, since a user's class may import TensorFlow.
     plan = pickle.loads(channel.pickled_plan())
+    num_ps, first_ps = len(spec["ps"]), f"grpc://{spec['ps'][0]}"
     if server:
-        placement = Placement(server.target, len(spec["ps"]), task.index, len(spec["worker"]))
+        shortcut = first_ps if num_ps == 1 else None
+        placement = Placement(server.target, num_ps, task.index, len(spec["worker"]), shortcut)
         Worker(plan, placement, channel, task.threads).run()
     else:
-        run_evaluator(plan, Placement(f"grpc://{spec['ps'][0]}", len(spec["ps"]), None), channel)
+        run_evaluator(plan, Placement(first_ps, num_ps, None), channel)
 
 
 class _PipeChannel:

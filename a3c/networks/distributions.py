@@ -112,9 +112,9 @@ class ActionDistribution:
         return self._nest([_into_space(*triple) for triple in triples])
 
     def _nest(self, components: list[tf.Tensor]) -> Nest:
+        pairs = zip(self._layout.leaves, components, strict=True)
         return self._layout.nest(
-            tf.reshape(values, [*values.shape[:-1], *leaf.space.shape])
-            for leaf, values in zip(self._layout.leaves, components, strict=True)
+            [tf.reshape(v, [*v.shape[:-1], *leaf.space.shape]) for leaf, v in pairs]
         )
 
     def _components(self, actions: Nest) -> list[tf.Tensor]:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -34,6 +34,8 @@ class Placement:
     num_ps: int = 0
     task: int | None = 0  # None for a process that only reads
     num_workers: int = 1
+    # A lone ps. Straight to it, an update is one RPC; through `target`, one for each tensor.
+    shortcut: str | None = None
 
     @property
     def is_chief(self) -> bool:
@@ -101,6 +103,10 @@ class ParameterStore:
         filters = ["/job:ps", *itself] if devices else []
         self._config = session_config(1, filters)
         self._session: tf.compat.v1.Session = None
+        self._shortcut: tf.compat.v1.Session = None
+        if placement.shortcut:  # not for checkpoints, which it would put on the ps's disk
+            graph = self._shared.graph
+            self._shortcut = tf.compat.v1.Session(placement.shortcut, graph, self._config)
 
     def join(self) -> None:
         """Waits until the chief has put a model on the parameter servers."""
@@ -115,7 +121,7 @@ class ParameterStore:
             return
         if self._averaging:  # first, since the others set off as soon as there is a model
             self._session.run(self._averaging.initialize)
-        self.close()
+        self._session.close()
         if checkpoint is None:
             feed = {self._shared.initial_weights[n]: v for n, v in initial_weights().items()}
             self._session = self._manager.prepare_session(
@@ -174,7 +180,7 @@ class ParameterStore:
             with contextlib.suppress(tf.errors.OpError):  # the waiting call gets the same error
                 while not has_left.wait(_POLL_SECS):
                     if should_stop():
-                        self._session.run(wake)
+                        self._run(wake)
 
         watcher = threading.Thread(target=wake_on_stop, daemon=True)
         watcher.start()
@@ -193,7 +199,7 @@ class ParameterStore:
 
     def counters(self) -> Counters:
         feed = {self._shared.scalars: np.zeros(3)}
-        return _snapshot(self._session.run(self._shared.unchanged.counters, feed)).counters
+        return _snapshot(self._run(self._shared.unchanged.counters, feed)).counters
 
     def save(self, directory: Path, retention: Retention) -> Counters:
         counters = self.counters()
@@ -201,12 +207,15 @@ class ParameterStore:
         return counters
 
     def close(self) -> None:
-        if self._session is not None:
-            self._session.close()
-            self._session = None
+        for session in filter(None, (self._session, self._shortcut)):
+            session.close()
+        self._session = self._shortcut = None
+
+    def _run(self, *arguments: Any) -> Any:
+        return (self._shortcut or self._session).run(*arguments)
 
     def _fetch(self, fetches: Fetches, feed: dict[tf.Tensor, np.ndarray]) -> Snapshot:
-        return _snapshot(*self._session.run([*fetches.vectors, fetches.counters], feed))
+        return _snapshot(*self._run([*fetches.vectors, fetches.counters], feed))
 
     def _meet(
         self,
@@ -223,7 +232,7 @@ class ParameterStore:
         feed[shared.scalars] = scalars
         feed[self._averaging.message] = np.append([event, patience], figures)
         options = tf.compat.v1.RunOptions(timeout_in_ms=math.ceil(1000 * patience))
-        outcome, *fetched = self._session.run(
+        outcome, *fetched = self._run(
             [self._averaging.outcome, *fetches.vectors, fetches.counters], feed, options
         )
         return Round(_snapshot(*fetched), bool(outcome[0]), bool(outcome[1]), outcome[2:])
