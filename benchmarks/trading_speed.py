@@ -106,7 +106,8 @@ def _reading(bars: pd.DataFrame, count: int, path: Path) -> list[str]:
         "".join(f"{t},{prices[i % len(prices)]}\n" for i, t in enumerate(times.tolist()))
     )
     told = {"header": None, "index_col": 0, "parse_dates": [0], "date_format": "%Y-%m-%dT%H:%M:%S"}
-    ours, theirs = _seconds(lambda: read_bars(path)), _seconds(lambda: pd.read_csv(path, **told))
+    readers = (lambda: read_bars(path), lambda: pd.read_csv(path, **told))
+    ours, theirs = np.median([list(map(_seconds, readers)) for _ in range(3)], axis=0)
     tracemalloc.start()
     read_bars(path)
     peak = tracemalloc.get_traced_memory()[1]

@@ -5,6 +5,8 @@ trainer:
   algorithm: a3c
   rollout_length: 20
   learning_rate: {start: 2e-3, end: 0}
+  entropy_weight: {start: 0.003, end: 0}
+  normalize_returns: true
 cluster:
   num_workers: 2
   num_ps: 1

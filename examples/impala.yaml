@@ -4,6 +4,8 @@ env:
 trainer:
   algorithm: impala
   learning_rate: {start: 2e-3, end: 0}
+  entropy_weight: {start: 0.003, end: 0}
+  normalize_returns: true
 run:
   log_dir: runs/impala
   max_env_steps: 500_000
