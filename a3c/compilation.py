@@ -59,17 +59,18 @@ class Compiled:
             return lambda arrays: flat_function(*map(tf.constant, arrays))
 
         traced = tf.function(flat_function, jit_compile=self._mode != "graph", autograph=False)
-        concrete = traced.get_concrete_function(*arrays)
+        # Handing each op to a thread pool costs more than most of them take.
+        executor = "" if tf.config.get_visible_devices("GPU") else "SINGLE_THREADED_EXECUTOR"
+        with tf.experimental.function_executor_type(executor):  # which loops are traced to suit
+            concrete = traced.get_concrete_function(*arrays)
         self.graph = concrete.graph
-        return _direct_call(concrete)
+        return _direct_call(concrete, executor)
 
 
-def _direct_call(concrete: Any) -> _FlatCall:
+def _direct_call(concrete: Any, executor: str) -> _FlatCall:
     """As TensorFlow runs a function, less the 200 microseconds that it takes to bind arguments."""
     runtime = context.context()
     concrete.add_to_graph()
-    # Handing each op to a thread pool costs more than most of them take.
-    executor = "" if tf.config.get_visible_devices("GPU") else "SINGLE_THREADED_EXECUTOR"
     config = runtime.function_call_options.config_proto_serialized
     options = ("executor_type", executor, "config_proto", config)
     captured, count = concrete.captured_inputs, len(concrete.outputs)
