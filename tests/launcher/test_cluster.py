@@ -103,7 +103,7 @@ def test_two_workers_learn_cartpole_on_two_ps_and_resume_on_one():
     before = saved_variables(run)
     ps, *workers = (f"localhost:{port}" for port in free_ports(4))
     overrides = {"cluster.spec": {"ps": [ps], "worker": workers}, "trainer.learning_rate": 0}
-    overrides |= {"run.max_env_steps": None}
+    overrides |= {"run.max_env_steps": None, "trainer.entropy_weight": 0}
     all_joined = lambda _: (run / "worker_2").exists()  # noqa: E731
     second = Launcher(example, overrides=overrides, callbacks=[all_joined]).run()
 
