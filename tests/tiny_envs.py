@@ -216,7 +216,7 @@ class Aim(gymnasium.Env):
         return np.float32([5000]), -100 * abs(float(action[0]) - self.mark), True, False, {}
 
 
-class Strict(gymnasium.Env):
+class Strict(Noise):
     """Takes only members of its action space, and observes numbers, a window and a picture."""
 
     observation_space = spaces.Dict(
@@ -230,11 +230,8 @@ class Strict(gymnasium.Env):
         ),
     )
 
-    def reset(self, *, seed=None, options=None):
-        if seed is not None:
-            self.observation_space.seed(seed)
-        self.age = 0
-        return self.observation_space.sample(), {}
+    def __init__(self):
+        """Its spaces are the class's own."""
 
     def step(self, action):
         assert action in self.action_space
