@@ -26,7 +26,13 @@ Acrobot, PPO:
   config:
     env: {id: Acrobot-v1}
     policy: {normalize_observations: true}
-    trainer: {algorithm: ppo, learning_rate: 3e-3}
+    trainer:
+      algorithm: ppo
+      rollout_length: 32
+      gae_lambda: 0.9
+      learning_rate: 3e-3
+      epochs: 3
+      minibatches: 2
     run: {max_env_steps: 1_000_000}
 Pendulum, PPO:
   target: -200
