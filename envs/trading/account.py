@@ -1,14 +1,14 @@
 """The account's rules: from an action to an order of explicit size, stop-outs, charges and ruin.
 
-Both engines call these compiled functions, and differ only in who fills the orders.
+Both engines call these compiled functions, and differ only in who fills the orders. A bar is
+`open_bar`, then `next_trade` and `record_fill` until there are no more, and then `settle`.
 """
-
-from typing import Any
 
 import numpy as np
 
+from envs.trading.books import Account, Position, Rules
 from envs.trading.kernels import kernel
-from envs.trading.settings import Settings
+from envs.trading.market import IS_OPEN, YEARS
 
 HOLD, BUY, SELL, CLOSE = range(4)
 MARKET, STOP, LIMIT = range(3)
@@ -25,69 +25,34 @@ REFUSALS = np.array(  # by those codes
 
 _DUST = 1e-9  # of equity: what rounding leaves over
 
-ACCOUNT = np.dtype(
-    [
-        *[(name, float) for name in ("cash", "size", "average_price", "target")],
-        *[
-            (name, float) for name in ("price", "equity", "peak", "yearly_interest")
-        ],  # at the last close
-        *[(name, np.int64) for name in ("bar", "first_bar", "last_bar")],
-        *[(name, np.int64) for name in ("orders", "rejected", "last_refusal")],
-        *[(name, bool) for name in ("terminated", "truncated")],
-    ],
-    align=True,
-)
-Account = Any  # one record of that type
 Bar = tuple[float, float, float, float]  # open, high, low, close
 
 
-_RULES = np.dtype(
-    [
-        *[(name, float) for name in ("cash", "leverage", "lot_size", "order_size")],
-        *[(name, float) for name in ("fee_rate", "fixed_fee", "slippage")],
-        *[(name, float) for name in ("borrow_rate", "funding_rate", "maintenance_margin")],
-        *[(name, float) for name in ("stop_loss", "take_profit", "drawdown_call", "target_call")],
-        *[(name, bool) for name in ("size_is_share", "action_is_target")],
-    ],
-    align=True,
-)
-Rules = Any  # one record of that type, in which zero turns an optional rule off
-
-
-def rules_from(settings: Settings) -> np.ndarray:
-    """An array of one record, which Numba takes five times faster than the record itself."""
-    values = dict(settings) | {
-        "fee_rate": settings.commission + settings.spread / 2,
-        "order_size": settings.order_size.amount,
-        "size_is_share": settings.order_size.is_share,
-        "action_is_target": settings.actions != "orders",
-    }
-    return np.array([tuple(values[name] or 0 for name in _RULES.names or ())], _RULES)
-
-
-def open_accounts(
-    cash: float, bars: np.ndarray, first_bars: np.ndarray, last_bars: np.ndarray
-) -> np.ndarray:
-    accounts = np.zeros(len(first_bars), ACCOUNT)
-    accounts["price"] = bars[first_bars, 3]
-    accounts["cash"] = accounts["equity"] = accounts["peak"] = cash
-    accounts["bar"] = accounts["first_bar"] = first_bars
-    accounts["last_bar"] = last_bars
-    return accounts
+@kernel
+def bar_at(bars: np.ndarray, t: int, k: int) -> Bar:
+    return bars[t, k, 0], bars[t, k, 1], bars[t, k, 2], bars[t, k, 3]
 
 
 @kernel
-def bar_at(bars: np.ndarray, t: int) -> Bar:
-    return bars[t, 0], bars[t, 1], bars[t, 2], bars[t, 3]
-
-
-@kernel
-def value_at(rules: Rules, account: Account, price: float) -> float:
-    size = account.size
+def _worth(rules: Rules, position: Position, price: float) -> float:
+    size = position.size
     if size > 0:
-        margin = size * account.average_price / rules.leverage
-        return account.cash + margin + size * (price - account.average_price)
-    return account.cash + size * price
+        margin = size * position.average_price / rules.leverage
+        return margin + size * (price - position.average_price)
+    return size * price
+
+
+@kernel
+def value_without(
+    rules: Rules, account: Account, positions: np.ndarray, left_out: int
+) -> tuple[float, float]:
+    """The cash and the other positions' worth, and their exposure. -1 leaves none out."""
+    value, exposure = account.cash, 0.0
+    for k in range(len(positions)):
+        if k != left_out:
+            value += _worth(rules, positions[k], positions[k].price)
+            exposure += abs(positions[k].size) * positions[k].price
+    return value, exposure
 
 
 @kernel
@@ -98,18 +63,100 @@ def slipped(rules: Rules, direction: float, price: float, worst: float) -> float
 
 
 @kernel
-def plan_order(rules: Rules, account: Account, action: float, bar: Bar) -> float:
+def accept(rules: Rules, positions: np.ndarray, actions: np.ndarray) -> None:
+    """Each action waits for its instrument's next open, unless a later one replaces it."""
+    for k in range(len(positions)):
+        if rules.action_is_target or actions[k] != HOLD:
+            positions[k].waiting = actions[k]
+
+
+@kernel
+def open_bar(account: Account, positions: np.ndarray, bars: np.ndarray) -> None:
+    account.bar += 1
+    account.exits_checked = 0
+    for k in range(len(positions)):
+        position = positions[k]
+        position.price = bars[account.bar, k, 0]
+        position.order_size = position.order_price = position.exit_size = position.exit_price = 0.0
+
+
+@kernel
+def next_trade(
+    rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray
+) -> tuple[int, int, float, float]:
+    """The instrument, kind, signed size and level of this bar's next trade. A size of 0: none."""
+    for _ in range(len(positions)):
+        k = _next_waiting(rules, account, positions, bars)
+        if k < 0:
+            break
+        others = value_without(rules, account, positions, k)
+        size = _plan_order(rules, account, positions[k], others, bar_at(bars, account.bar, k))
+        if size:
+            if _is_crowded_out(rules, account, positions, bars, k, size):
+                positions[k].target = np.nan  # so that asking again completes it
+            return k, MARKET, size, 0.0
+    for k in range(account.exits_checked, len(positions)):
+        account.exits_checked += 1
+        position, bar = positions[k], bar_at(bars, account.bar, k)
+        if position.size and bars[account.bar, k, IS_OPEN]:
+            others = value_without(rules, account, positions, k)
+            kind, level = _plan_exit(rules, account, position, others, bar)
+            if kind != MARKET:
+                return k, kind, -position.size, level
+            position.price = bar[2] if position.size > 0 else bar[1]  # the worsts may coincide
+    return 0, MARKET, 0.0, 0.0
+
+
+@kernel
+def _next_waiting(rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray) -> int:
+    """The order that adds least exposure goes first, so that sales pay for purchases. Or -1."""
+    first, least = -1, np.inf
+    for k in range(len(positions)):
+        action, held, price = positions[k].waiting, positions[k].size, positions[k].price
+        if np.isnan(action) or not bars[account.bar, k, IS_OPEN]:
+            continue
+        if len(positions) == 1:
+            return k
+        units = _units(rules, value_without(rules, account, positions, -1)[0], price)
+        after = action * units
+        if not rules.action_is_target:
+            after = 0.0 if action == CLOSE else held + (units if action == BUY else -units)
+        growth = (abs(after) - abs(held)) * price
+        if growth < least:
+            first, least = k, growth
+    return first
+
+
+@kernel
+def _is_crowded_out(
+    rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray, k: int, size: float
+) -> bool:
+    """Whether this order falls short of its target while a sale waits for a closed market."""
+    for other in range(len(positions)):
+        is_selling = abs(positions[other].waiting) < abs(positions[other].target)
+        if is_selling and not bars[account.bar, other, IS_OPEN]:
+            equity = value_without(rules, account, positions, -1)[0]
+            wanted = positions[k].target * _units(rules, equity, positions[k].price)
+            return abs(positions[k].size + size) < 0.99 * abs(wanted)
+    return False
+
+
+@kernel
+def _plan_order(
+    rules: Rules, account: Account, position: Position, others: tuple[float, float], bar: Bar
+) -> float:
     """The signed size to trade at this bar's open, or 0. Refusals are counted."""
-    held = account.size
+    action, held = position.waiting, position.size
+    position.waiting = np.nan
     if rules.action_is_target:
-        if action == account.target and action * held > 0:
+        if action == position.target and action * held > 0:
             return 0.0  # rebalancing to an unchanged share would only pay fees
-        account.target = action
+        position.target = action
         closes_all = action == 0
-        wanted = action * _units(rules, account, bar[0]) - held
+        wanted = action * _units(rules, others[0] + _worth(rules, position, bar[0]), bar[0]) - held
     else:
         closes_all = action == CLOSE
-        wanted = 1.0 if action == BUY else -1.0 if action == SELL else 0.0
+        wanted = 1.0 if action == BUY else -1.0
     if closes_all:
         account.orders += held != 0
         return -held
@@ -118,8 +165,8 @@ def plan_order(rules: Rules, account: Account, action: float, bar: Bar) -> float
 
     direction = np.sign(wanted)
     price = slipped(rules, direction, bar[0], bar[1] if direction > 0 else bar[2])
-    equity = value_at(rules, account, price)
-    amount = _units(rules, account, price)
+    equity = others[0] + _worth(rules, position, price)
+    amount = _units(rules, equity, price)
     if rules.action_is_target:
         amount = max(0.0, direction * (action * amount - held))
     dust = _DUST * abs(equity) / price
@@ -129,23 +176,29 @@ def plan_order(rules: Rules, account: Account, action: float, bar: Bar) -> float
     closing = closable if amount >= closable - dust else _in_lots(rules, amount)
     opening, refusal = 0.0, UNDER_A_LOT
     if amount > closable + dust:
+        kept = others[1] + (abs(held) - closing) * price
         opening, refusal = _plan_opening(
-            rules, account, direction, price, closing, amount - closing
+            rules, account.cash, equity, kept, direction, price, closing, amount - closing
         )
     if closing + opening == 0 and rules.action_is_target and held != 0 and refusal == UNDER_A_LOT:
         return 0.0  # as near the target as lots allow
     account.orders += 1
     if opening == 0 and (closing == 0 or refusal != UNDER_A_LOT):
-        account.target = np.nan  # so that asking again tries again
-        account.rejected += 1
-        account.last_refusal = refusal
+        _refuse(account, position, refusal)
     return direction * (closing + opening)
 
 
 @kernel
-def _units(rules: Rules, account: Account, price: float) -> float:
+def _refuse(account: Account, position: Position, reason: int) -> None:
+    position.target = np.nan  # so that asking again tries again
+    account.rejected += 1
+    account.last_refusal = reason
+
+
+@kernel
+def _units(rules: Rules, equity: float, price: float) -> float:
     if rules.size_is_share:
-        return rules.order_size * max(0.0, value_at(rules, account, price)) / price
+        return rules.order_size * max(0.0, equity) / price
     return rules.order_size
 
 
@@ -158,15 +211,21 @@ def _in_lots(rules: Rules, units: float) -> float:
 
 @kernel
 def _plan_opening(
-    rules: Rules, account: Account, direction: float, price: float, closing: float, wanted: float
+    rules: Rules,
+    cash: float,
+    equity: float,
+    kept_exposure: float,
+    direction: float,
+    price: float,
+    closing: float,
+    wanted: float,
 ) -> tuple[float, int]:
     """A share of equity is trimmed to what is allowed. A number of units is all or nothing."""
     fee = rules.fee_rate
-    equity = value_at(rules, account, price) - closing * price * fee - rules.fixed_fee
-    kept = abs(account.size) - closing
-    allowed = (rules.leverage * equity - kept * price) / (price * (1 + rules.leverage * fee))
+    equity = equity - closing * price * fee - rules.fixed_fee
+    allowed = (rules.leverage * equity - kept_exposure) / (price * (1 + rules.leverage * fee))
     limit = OVER_THE_CAP
-    cash = account.cash - closing * price * (1 + fee) - rules.fixed_fee
+    cash = cash - closing * price * (1 + fee) - rules.fixed_fee
     if direction > 0:
         affordable = cash / (price * (1 / rules.leverage + fee))
         if affordable <= allowed * (1 + 1e-9):
@@ -189,21 +248,22 @@ def _plan_opening(
 
 
 @kernel
-def plan_exit(rules: Rules, account: Account, bar: Bar) -> tuple[int, float]:
+def _plan_exit(
+    rules: Rules, account: Account, position: Position, others: tuple[float, float], bar: Bar
+) -> tuple[int, float]:
     """The kind and level of the order that closes the position within this bar. MARKET: none."""
-    if account.size == 0:
-        return MARKET, 0.0
-    side = np.sign(account.size)
+    side = np.sign(position.size)
     worst, best = (bar[2], bar[1]) if side > 0 else (bar[1], bar[2])
     # Times `side`, a higher price is always the better one.
-    profit_level = account.average_price * (1 + side * rules.take_profit)
+    profit_level = position.average_price * (1 + side * rules.take_profit)
     if rules.take_profit and side * bar[0] >= side * profit_level:
         return LIMIT, profit_level  # the open comes before anything else in the bar
 
-    cash_if_sold_at_zero = value_at(rules, account, 0.0)
-    stop_level = -cash_if_sold_at_zero / (account.size * (1 - side * rules.maintenance_margin))
-    is_ruin = not rules.maintenance_margin
-    loss_level = account.average_price * (1 - side * rules.stop_loss)
+    margin = rules.maintenance_margin
+    spare_if_sold_at_zero = others[0] + _worth(rules, position, 0.0) - margin * others[1]
+    stop_level = -spare_if_sold_at_zero / (position.size * (1 - side * margin))
+    is_ruin = not margin
+    loss_level = position.average_price * (1 - side * rules.stop_loss)
     if rules.stop_loss and side * loss_level > side * stop_level:
         stop_level, is_ruin = loss_level, False
     if side * worst <= side * stop_level:
@@ -215,29 +275,48 @@ def plan_exit(rules: Rules, account: Account, bar: Bar) -> tuple[int, float]:
 
 
 @kernel
-def record_fill(rules: Rules, account: Account, ordered: float, filled: float) -> None:
-    if filled:
+def record_fill(
+    rules: Rules,
+    account: Account,
+    position: Position,
+    kind: int,
+    ordered: float,
+    fill: tuple[float, float],
+) -> None:
+    """`fill` is the size and price that the broker gave, once it has moved the cash."""
+    if kind == MARKET:
+        position.order_size, position.order_price = fill
+    else:
+        position.exit_size, position.exit_price = fill
+    if fill[0]:
         account.cash -= rules.fixed_fee
-    if abs(filled) < abs(ordered) * (1 - 1e-12):  # the broker dropped the opening part
-        account.target = np.nan
-        account.rejected += 1
-        account.last_refusal = NO_CASH
+    if abs(fill[0]) < abs(ordered) * (1 - 1e-12):  # the broker dropped the opening part
+        _refuse(account, position, NO_CASH)
 
 
 @kernel
-def settle(rules: Rules, account: Account, value: float, close: float, years: float) -> None:
+def mark_at_close(account: Account, positions: np.ndarray, bars: np.ndarray) -> None:
+    for k in range(len(positions)):
+        positions[k].price = bars[account.bar, k, 3]
+
+
+@kernel
+def settle(
+    rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray, value: float
+) -> None:
     """Takes the broker's `value` at the close, charges interest, and ends the episode if due."""
-    interest = account.yearly_interest * years  # on what was held at the last close
-    notional = account.size * close
-    borrowed = max(0.0, notional - value) if account.size > 0 else 0.0
-    account.yearly_interest = (
-        rules.borrow_rate * max(0.0, -notional) + rules.funding_rate * borrowed
-    )
+    interest = account.yearly_interest * bars[account.bar, 0, YEARS]  # on the last close's holdings
+    long = short = 0.0
+    for k in range(len(positions)):
+        notional = positions[k].size * positions[k].price
+        long, short = long + max(0.0, notional), short + max(0.0, -notional)
+    borrowed = max(0.0, long - value) if long else 0.0
+    account.yearly_interest = rules.borrow_rate * short + rules.funding_rate * borrowed
     account.cash -= interest
     equity = value - interest
     if account.terminated:  # sold out at the price of ruin, give or take rounding
         equity = min(equity, 0.0)
-    account.price, account.equity = close, equity
+    account.equity = equity
     account.peak = max(account.peak, equity)
     account.terminated = (
         equity <= 0
@@ -245,3 +324,13 @@ def settle(rules: Rules, account: Account, value: float, close: float, years: fl
         or (rules.target_call > 0 and equity >= rules.cash * (1 + rules.target_call))
     )
     account.truncated = account.bar == account.last_bar and not account.terminated
+
+
+@kernel
+def write_history(account: Account, positions: np.ndarray, history: np.ndarray) -> None:
+    """`history` is [the episode's bars, K, HISTORY_COLUMNS]."""
+    for k in range(len(positions)):
+        position, row = positions[k], history[account.bar - account.first_bar, k]
+        row[0], row[1] = account.equity, position.size
+        row[2], row[3] = position.order_size, position.order_price
+        row[4], row[5] = position.exit_size, position.exit_price

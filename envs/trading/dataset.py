@@ -7,39 +7,66 @@ from typing import Self
 
 import numpy as np
 
-from envs.trading.features import compute_features
-from envs.trading.market import YEAR, Market, load_market
-from envs.trading.observations import window_scales
+from envs.trading.features import compute_features, standardise, standardise_by_the_past
+from envs.trading.instruments import LONE
+from envs.trading.market import Market, load_market
+from envs.trading.observations import Observer, arrange_inputs
 from envs.trading.sampling import list_episodes
 from envs.trading.settings import Settings
 
 
 @dataclass(frozen=True)
 class Dataset:
+    names: np.ndarray  # [K] of the instruments
     times: np.ndarray  # [N]
-    bars: np.ndarray  # [N, 5] open, high, low, close, and years since the bar before
-    inputs: np.ndarray  # [N, 5 + F] the log of each price, the volume, and the user's features
-    scales: np.ndarray  # [N, 2] of the window that ends at each bar
+    bars: np.ndarray  # [N, K, 7] as `Market.bars` gives them
+    inputs: np.ndarray  # [K, N, 5 + F] the log of each price, the volume, and the user's features
+    scales: np.ndarray  # [K, N, 2] of the window that ends at each bar
+    feature_scaling: np.ndarray  # [K, 2, F] means and spreads, as training leaves them
     volatility: np.ndarray  # [N] of one bar's log return, up to each bar
     first_bars: np.ndarray  # [E] of each episode that may be drawn
     last_bars: np.ndarray  # [E]
     cumulative_weights: np.ndarray  # [E]
 
     @classmethod
-    def derive(cls, market: Market, settings: Settings) -> Self:
-        prices = market.frame[["open", "high", "low", "close"]].to_numpy(float)
-        years = np.diff(market.times, prepend=market.times[:1]) / YEAR
-        features, first_usable = compute_features(market.frame, settings.features)
-        inputs = np.column_stack([np.log(prices), market.frame["volume"], features])
-        inputs = np.ascontiguousarray(inputs)
-        squares = np.diff(inputs[:, 3], prepend=inputs[0, 3]) ** 2
+    def derive(
+        cls, market: Market, settings: Settings, feature_scaling: np.ndarray | None = None
+    ) -> Self:
+        """Without a given scaling, features are scaled by their own past in the training split."""
+        features, scalings, first_usable = [], [], 0
+        for k, instrument in enumerate(market.instruments.values()):
+            table, rows = compute_features(instrument.frame, settings.features), instrument.rows
+            if feature_scaling is None:
+                stop = rows[market.training_stop - 1] + 1 if market.training_stop else 0
+                values, scaling = standardise_by_the_past(table, stop)
+            else:
+                values, scaling = standardise(table, feature_scaling[k]), feature_scaling[k]
+            features.append(values[rows])
+            scalings.append(scaling)
+            warmed_up = table.notna().all(axis=1).argmax()
+            first_usable = max(first_usable, int(np.searchsorted(rows, warmed_up)))
+
+        bars = market.bars()
+        inputs, scales = arrange_inputs(bars, features, settings.window)
+        squares = (np.diff(inputs[..., 3], prepend=inputs[:, :1, 3]) ** 2).mean(axis=0)
         return cls(
+            np.array(list(market.instruments)),
             market.times,
-            np.ascontiguousarray(np.column_stack([prices, years])),
+            bars,
             inputs,
-            window_scales(inputs, settings.window),
+            scales,
+            np.stack(scalings),
             np.sqrt(np.cumsum(squares) / np.arange(1, len(squares) + 1)),
             *list_episodes(market, settings, first_usable),
+        )
+
+    @property
+    def is_portfolio(self) -> bool:
+        return self.names.tolist() != [LONE]
+
+    def observer(self, settings: Settings) -> Observer:
+        return Observer(
+            settings, self.bars, self.inputs, self.scales, is_portfolio=self.is_portfolio
         )
 
     def draw_episodes(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:

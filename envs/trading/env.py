@@ -52,7 +52,8 @@ class TradingEnv(gymnasium.Env):
         return {key: batch[0] for key, batch in self._simulation.observe().items()}
 
     def _info(self) -> dict[str, Any]:
-        info = {key: batch.item() for key, batch in self._simulation.info().items()}
+        batches = self._simulation.info().items()
+        info = {key: batch.item() if batch.ndim == 1 else batch[0] for key, batch in batches}
         info["time"] = pd.Timestamp(info["time"])
         return info
 

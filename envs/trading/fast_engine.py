@@ -2,34 +2,41 @@
 
 import numpy as np
 
-from envs.trading.account import (
-    LIMIT,
-    MARKET,
-    Account,
-    Bar,
-    Rules,
-    bar_at,
-    plan_exit,
-    plan_order,
-    record_fill,
-    settle,
-    slipped,
-    value_at,
-)
+from envs.trading import account as rulebook
+from envs.trading.account import LIMIT, MARKET, Bar, slipped
+from envs.trading.books import Account, Books, Position, Rules
 from envs.trading.kernels import kernel
 
 
 class FastEngine:
-    def __init__(
-        self, rules: np.ndarray, bars: np.ndarray, accounts: np.ndarray, skip: int
-    ) -> None:
-        self._arguments = rules, bars, accounts, skip
+    def __init__(self, books: Books, skip: int) -> None:
+        self._arguments = *books, skip
 
     def restart(self, indices: np.ndarray) -> None:
-        """The accounts are all the state there is."""
+        """The books are all the state there is."""
 
     def advance(self, actions: np.ndarray, history: np.ndarray) -> None:
         _advance(*self._arguments, actions, history)
+
+
+def rehearse_orders(books: Books, bars: np.ndarray) -> list[int]:
+    """Fills the first account's waiting orders at [K, 7] `bars`, and lists their instruments."""
+    return _rehearse_orders(books.rules, bars[np.newaxis], books.accounts, books.positions[0])
+
+
+@kernel
+def _rehearse_orders(
+    rules: np.ndarray, bars: np.ndarray, accounts: np.ndarray, positions: np.ndarray
+) -> list[int]:
+    account, instruments = accounts[0], []
+    account.bar = -1
+    rulebook.open_bar(account, positions, bars)
+    account.exits_checked = len(positions)  # those are for the real broker to trigger
+    for _ in range(len(positions)):
+        k = _make_next_trade(rules[0], account, positions, bars)
+        if k >= 0 and positions[k].order_size:
+            instruments.append(k)
+    return instruments
 
 
 @kernel
@@ -37,32 +44,46 @@ def _advance(
     rule_array: np.ndarray,
     bars: np.ndarray,
     accounts: np.ndarray,
+    all_positions: np.ndarray,
     skip: int,
     actions: np.ndarray,
     history: np.ndarray,
 ) -> None:
     rules = rule_array[0]
     for index in range(len(accounts)):
-        account = accounts[index]
-        for step in range(skip):
-            t = account.bar = account.bar + 1
-            bar = bar_at(bars, t)
-            order = stop_out = (0.0, 0.0)
-            size = plan_order(rules, account, actions[index], bar) if step == 0 else 0.0
-            if size:
-                order = _fill(rules, account, size, _price(rules, MARKET, size, 0.0, bar))
-            kind, level = plan_exit(rules, account, bar)
-            if kind != MARKET:
-                size = -account.size
-                stop_out = _fill(rules, account, size, _price(rules, kind, size, level, bar))
-            settle(rules, account, value_at(rules, account, bar[3]), bar[3], bars[t, 4])
+        account, positions = accounts[index], all_positions[index]
+        for played in range(len(actions) * skip):
+            if played % skip == 0:
+                rulebook.accept(rules, positions, actions[played // skip, index])
+            _play_bar(rules, account, positions, bars)
             if index == 0:
-                row = history[t - account.first_bar]
-                row[0], row[1] = account.equity, account.size
-                row[2], row[3] = order
-                row[4], row[5] = stop_out
+                rulebook.write_history(account, positions, history)
             if account.terminated or account.truncated:
                 break
+
+
+@kernel
+def _play_bar(rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray) -> None:
+    rulebook.open_bar(account, positions, bars)
+    while _make_next_trade(rules, account, positions, bars) >= 0:
+        pass
+    rulebook.mark_at_close(account, positions, bars)
+    value = rulebook.value_without(rules, account, positions, -1)[0]
+    rulebook.settle(rules, account, positions, bars, value)
+
+
+@kernel
+def _make_next_trade(
+    rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray
+) -> int:
+    """Returns its instrument, or -1 if the bar has no more."""
+    k, kind, size, level = rulebook.next_trade(rules, account, positions, bars)
+    if not size:
+        return -1
+    price = _price(rules, kind, size, level, rulebook.bar_at(bars, account.bar, k))
+    fill = _fill(rules, account, positions[k], size, price)
+    rulebook.record_fill(rules, account, positions[k], kind, size, fill)
+    return k
 
 
 @kernel
@@ -81,9 +102,11 @@ def _price(rules: Rules, kind: int, size: float, level: float, bar: Bar) -> floa
 
 
 @kernel
-def _fill(rules: Rules, account: Account, size: float, price: float) -> tuple[float, float]:
+def _fill(
+    rules: Rules, account: Account, position: Position, size: float, price: float
+) -> tuple[float, float]:
     """Returns the size filled and its price. Sums keep backtrader's order, and so its rounding."""
-    held, average = account.size, account.average_price
+    held, average = position.size, position.average_price
     if held * size >= 0:
         closed, opened = 0.0, size
     elif abs(size) <= abs(held):
@@ -104,12 +127,11 @@ def _fill(rules: Rules, account: Account, size: float, price: float) -> tuple[fl
             account.cash = cash
 
     filled = closed + opened
-    account.size = held + filled
-    if account.size == 0:
-        account.average_price = 0.0
-    elif held * account.size <= 0:
-        account.average_price = price
+    position.size = held + filled
+    if position.size == 0:
+        position.average_price = 0.0
+    elif held * position.size <= 0:
+        position.average_price = price
     elif opened:
-        account.average_price = (average * held + filled * price) / account.size
-    record_fill(rules, account, size, filled)
+        position.average_price = (average * held + filled * price) / position.size
     return filled, price if filled else 0.0

@@ -1,7 +1,12 @@
 """Users' own features: a column of the file, a function of the frame, or an indicator."""
 
+import ast
+import contextlib
 import functools
+import hashlib
+import inspect
 import itertools
+import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,31 +21,65 @@ _FUTURE = 100  # bars changed after a cut
 _HORIZONS = (*range(1, 11), 15, 20, 24, 30, 60)
 
 
-def compute_features(frame: pd.DataFrame, features: Any) -> tuple[np.ndarray, int]:
-    """[N, F] values, each standardised by its own past, and the first bar at which all exist."""
-    if not isinstance(features, Mapping):
-        listed = features if isinstance(features, list | tuple) else [features]
-        pairs = [(_name_of(feature), feature) for feature in listed]
-    else:
-        pairs = list(features.items())
-    if not pairs:
-        return np.zeros((len(frame), 0), np.float32), 0
+def named(features: Any) -> list[tuple[str, Any]]:
+    if isinstance(features, Mapping):
+        return list(features.items())
+    listed = features if isinstance(features, list | tuple) else [features]
+    return [(_name_of(feature), feature) for feature in listed]
 
-    table = pd.DataFrame(np.hstack([_compute(name, feature, frame) for name, feature in pairs]))
-    table = table.ffill()
-    past = table.expanding()
-    standardised = ((table - past.mean()) / past.std()).replace([np.inf, -np.inf], np.nan).fillna(0)
-    first_usable = int(table.notna().all(axis=1).argmax())
-    return np.ascontiguousarray(standardised.to_numpy(np.float32)), first_usable
+
+def source_digests(functions: Any) -> dict[str, str]:
+    """Of those whose source can be found. In a notebook, a name outlives many definitions."""
+    digests = {}
+    for name, function in named(functions):
+        with contextlib.suppress(OSError, TypeError, SyntaxError):
+            code = ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(function))))
+            if function.__name__ != "<lambda>":  # whose source is its whole line
+                digests[name] = hashlib.sha256(code.encode()).hexdigest()[:16]
+    return digests
+
+
+def compute_features(frame: pd.DataFrame, features: Any) -> pd.DataFrame:
+    """[N, F], NaN during each one's warm-up. A feature that looks ahead is refused."""
+    return _table(frame, [_checked(name, feature, frame) for name, feature in named(features)])
+
+
+def recompute_features(frame: pd.DataFrame, features: Any) -> pd.DataFrame:
+    """The same, for features that have already passed the checks."""
+    functions = [(name, _as_function(name, feature, frame)) for name, feature in named(features)]
+    return _table(frame, [_evaluate(name, function, frame) for name, function in functions])
+
+
+def standardise_by_the_past(table: pd.DataFrame, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    """The values, and the scaling that they have from row `stop` on: [2, F] means and spreads."""
+    if table.iloc[:stop].notna().all(axis=1).sum() < 2:  # nothing to go by
+        stop = len(table)
+    past = table.iloc[:stop].expanding()
+    moments = np.stack([past.mean().to_numpy(), past.std().to_numpy()])
+    moments = np.nan_to_num(moments[:, np.minimum(np.arange(len(table)), stop - 1)])
+    return standardise(table, moments), moments[:, -1]
+
+
+def standardise(table: pd.DataFrame, scaling: np.ndarray) -> np.ndarray:
+    mean, spread = scaling
+    if mean.shape[-1] != table.shape[1]:
+        raise ValueError(
+            f"the features have {table.shape[1]} columns, and had {mean.shape[-1]} in training"
+        )
+    scaled = (table.to_numpy() - mean) / np.where(spread > 0, spread, np.inf)
+    return np.nan_to_num(scaled.astype(np.float32))
+
+
+def _table(frame: pd.DataFrame, columns: list[np.ndarray]) -> pd.DataFrame:
+    return pd.DataFrame(np.hstack([np.zeros((len(frame), 0)), *columns])).ffill()
 
 
 def _name_of(feature: Any) -> str:
     return getattr(getattr(feature, "func", feature), "__name__", str(feature))
 
 
-def _compute(name: str, feature: Any, frame: pd.DataFrame) -> np.ndarray:
-    is_column = isinstance(feature, str) and feature in frame
-    function = (lambda bars: bars[feature]) if is_column else _as_function(name, feature, frame)
+def _checked(name: str, feature: Any, frame: pd.DataFrame) -> np.ndarray:
+    function = _as_function(name, feature, frame)
     values = _evaluate(name, function, frame)
     if np.isnan(values).all(axis=0).any():
         raise ValueError(f"feature {name} has no values")
@@ -50,6 +89,8 @@ def _compute(name: str, feature: Any, frame: pd.DataFrame) -> np.ndarray:
 
 
 def _as_function(name: str, feature: Any, frame: pd.DataFrame) -> Callable[[pd.DataFrame], Any]:
+    if isinstance(feature, str) and feature in frame:
+        return lambda bars: bars[feature]
     from envs.trading import cerebro  # slow to import, and needed only here
 
     feature = import_named(feature)

@@ -14,25 +14,33 @@ _LEAST_VOLATILITY = 1e-12
 _LIMIT = 10.0
 
 
-def _column(name: str) -> Any:
+def _of_account(name: str) -> Any:
     return property(lambda state: state.accounts[name])
 
 
+def _of_position(name: str) -> Any:
+    return property(lambda state: state.positions[name])
+
+
+def _copy(records: np.ndarray) -> np.ndarray:
+    """NumPy would copy records one field at a time."""
+    return np.ndarray(records.shape, records.dtype, bytearray(records.view(np.uint8)))
+
+
 class State:
-    """Accounts at a bar's close. Each property has shape [B]."""
+    """Accounts at a bar's close. Each property is [B], but a portfolio's positions are [B, K]."""
 
-    bar = _column("bar")
-    price = _column("price")
-    position = _column("size")
-    average_price = _column("average_price")
-    cash = _column("cash")
-    equity = _column("equity")
-    terminated = _column("terminated")
-    truncated = _column("truncated")
+    bar = _of_account("bar")
+    cash = _of_account("cash")
+    equity = _of_account("equity")
+    terminated = _of_account("terminated")
+    truncated = _of_account("truncated")
+    price = _of_position("price")
+    position = _of_position("size")
+    average_price = _of_position("average_price")
 
-    def __init__(self, accounts: np.ndarray) -> None:
-        # NumPy would copy records one field at a time.
-        self.accounts = np.frombuffer(bytearray(accounts.view(np.uint8)), accounts.dtype)
+    def __init__(self, accounts: np.ndarray, positions: np.ndarray) -> None:
+        self.accounts, self.positions = _copy(accounts), _copy(positions)
 
     @property
     def is_first(self) -> np.ndarray:
@@ -91,9 +99,12 @@ class Shaped:
 
     def __init__(self, settings: Settings) -> None:
         self._discount = settings.shaping_discount
-        self._potential = settings.potential or (
-            lambda state: state.position * (state.price - state.average_price) / settings.cash
-        )
+        self._cash = settings.cash
+        self._potential = settings.potential or self._open_profit
+
+    def _open_profit(self, state: State) -> np.ndarray:
+        profits = state.position * (state.price - state.average_price)
+        return profits.reshape(len(profits), -1).sum(axis=1) / self._cash
 
     def __call__(self, before: State, after: State) -> np.ndarray:
         ahead = np.where(after.terminated, 0.0, self._potential(after))

@@ -1,6 +1,7 @@
 """The arguments of `Trading-v0`. docs/trading-reference.md explains each."""
 
 import difflib
+import math
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -10,6 +11,7 @@ from gymnasium.envs.registration import load_env_creator
 from pydantic import AfterValidator, BeforeValidator, Field
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_SAMPLING = ("start_weekdays", "start_hours", "max_gap", "recency_half_life")
 
 
 class OrderSize(NamedTuple):
@@ -17,7 +19,9 @@ class OrderSize(NamedTuple):
     is_share: bool  # of equity; otherwise units
 
 
-def _order_size(value: Any) -> OrderSize:
+def _order_size(value: Any) -> OrderSize | None:
+    if value is None:
+        return None
     is_share = isinstance(value, str) and value.strip().endswith("%")
     try:
         amount = float(value.strip()[:-1]) / 100 if is_share else float(value)
@@ -32,6 +36,13 @@ def _duration(value: Any) -> pd.Timedelta:
     if isinstance(value, int | float) or not pd.Timedelta(value) > pd.Timedelta(0):
         raise ValueError('should be a length of time, such as "6h" or "5D"')
     return pd.Timedelta(value)
+
+
+def _period(value: Any) -> tuple[pd.Timestamp | None, ...]:
+    is_pair = isinstance(value, list | tuple) and len(value) == 2
+    if not is_pair or any(isinstance(date, int | float) for date in value):
+        raise ValueError("should be two dates, [start, end], of which either may be None")
+    return tuple(None if date is None else pd.Timestamp(date).tz_localize(None) for date in value)
 
 
 def _weekday(value: Any) -> Any:
@@ -97,7 +108,7 @@ class Settings(pydantic.BaseModel):
 
     actions: Literal["orders", "target", "continuous"] = "orders"
     targets: Annotated[list[float], Field(min_length=2)] = [0, 1, -1]
-    order_size: Annotated[Any, AfterValidator(_order_size)] = "100%"
+    order_size: Annotated[Any, AfterValidator(_order_size)] = None
     lot_size: Positive | None = None
     skip_frame: Count = 1
 
@@ -108,6 +119,7 @@ class Settings(pydantic.BaseModel):
     potential: Annotated[Callable[..., Any] | None, BeforeValidator(import_named)] = None
     shaping_discount: Annotated[float, Field(ge=0, le=1)] = 0.99
 
+    period: Annotated[Any, AfterValidator(_period)] = (None, None)
     split: Literal["train", "validation", "test"] | None = None
     splits: list[Any] = [0.7, 0.15, 0.15]
     embargo: Annotated[int, Field(ge=0)] | Duration | None = None
@@ -124,12 +136,22 @@ class Settings(pydantic.BaseModel):
         if self.episode_bars and self.episode_time:
             raise ValueError("give episode_bars or episode_time, not both")
         if not (self.episode_bars or self.episode_time):
-            for name in ("start_weekdays", "start_hours", "max_gap", "recency_half_life"):
+            for name in _SAMPLING:
                 if getattr(self, name) is not None:
                     raise ValueError(f"{name} needs episode_bars or episode_time")
         if self.potential and self.reward != "shaped":
             raise ValueError('potential needs reward="shaped"')
         return self
+
+    def order_size_among(self, num_instruments: int) -> OrderSize:
+        """By default all the equity, shared equally unless the actions are weights."""
+        share = 1.0 if self.actions == "continuous" else 1 / num_instruments
+        return self.order_size or OrderSize(share, is_share=True)
+
+    def in_one_pass(self) -> Self:
+        """Without what draws or ends a training episode. Observations keep their shape."""
+        off = dict.fromkeys(("episode_bars", "episode_time", "drawdown_call", *_SAMPLING))
+        return self.model_copy(update=off | {"target_call": self.target_call and math.inf})
 
     @classmethod
     def parse(cls, arguments: dict[str, Any]) -> Self:

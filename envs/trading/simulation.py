@@ -4,15 +4,13 @@ import warnings
 from typing import Any, Protocol
 
 import numpy as np
-import pandas as pd
-from gymnasium import Space, spaces
 
-from envs.trading.account import ACCOUNT, REFUSALS, open_accounts, rules_from
-from envs.trading.dataset import load_dataset
+from envs.trading.account import REFUSALS
+from envs.trading.actions import Actions
+from envs.trading.books import HISTORY_COLUMNS, new_books
+from envs.trading.dataset import Dataset, load_dataset
 from envs.trading.fast_engine import FastEngine
-from envs.trading.kernels import kernel
-from envs.trading.observations import Observer
-from envs.trading.record import HISTORY_COLUMNS, Record, count_bars_per_year
+from envs.trading.record import Record, count_bars_per_year
 from envs.trading.rewards import State, build_reward
 from envs.trading.settings import Settings
 
@@ -22,50 +20,49 @@ class Engine(Protocol):
         """These accounts have been opened anew."""
 
     def advance(self, actions: np.ndarray, history: np.ndarray) -> None:
-        """Takes every account through one step's bars, and writes the first one's history."""
+        """Takes the accounts through [steps, B, K] actions, and writes the first one's history."""
 
 
 class Simulation:
-    def __init__(self, settings: Settings, num_envs: int) -> None:
+    def __init__(self, settings: Settings, num_envs: int, data: Dataset | None = None) -> None:
         self._settings = settings
-        self._rules = rules_from(settings)
-        self._data = data = load_dataset(settings)
-        self._observer = Observer(data.inputs, data.scales, settings)
+        self._data = data = data or load_dataset(settings)
+        self.books = books = new_books(settings, data.bars, num_envs)
+        self.actions = Actions(settings, len(data.names), is_portfolio=data.is_portfolio)
+        self._observer = data.observer(settings)
         self._reward = build_reward(settings, data, num_envs)
-        self.accounts = np.zeros(num_envs, ACCOUNT)
+        self._positions = books.positions if data.is_portfolio else books.positions[:, 0]
         longest = (data.last_bars - data.first_bars).max()
-        self._history = np.zeros((longest + 1, len(HISTORY_COLUMNS)))
-        self._engine: Engine = _engine_class(settings.engine)(
-            self._rules, data.bars, self.accounts, settings.skip_frame
-        )
+        self._history = np.zeros((longest + 1, len(data.names), len(HISTORY_COLUMNS)))
+        self._engine: Engine = _engine_class(settings.engine)(books, settings.skip_frame)
         self._has_warned = False
         self.has_chosen_split = "split" in settings.model_fields_set
-
-        self.observation_space = self._observer.space
-        self._choices = np.array(
-            settings.targets if settings.actions == "target" else range(4), float
-        )
-        self.action_space: Space = spaces.Discrete(len(self._choices))
-        if settings.actions == "continuous":
-            self.action_space = spaces.Box(-1, 1, (1,))
+        self.observation_space, self.action_space = self._observer.space, self.actions.space
 
     def restart(self, indices: np.ndarray, rng: np.random.Generator) -> None:
-        episodes = self._data.draw_episodes(rng, len(indices))
-        self.accounts[indices] = open_accounts(self._settings.cash, self._data.bars, *episodes)
+        self.books.open(indices, *self._data.draw_episodes(rng, len(indices)))
         self._engine.restart(indices)
-        self._history[0, 0] = self._settings.cash
-        self._state = State(self.accounts)
+        self._history[0, :, 0] = self._settings.cash
+        self._state = State(self.books.accounts, self._positions)
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rewards, terminated and truncated. Ended accounts must be restarted before the next."""
-        self._engine.advance(self._decode(np.asarray(actions)), self._history)
-        before, self._state = self._state, State(self.accounts)
-        rewards = np.empty(len(self.accounts))
+        accounts = self.books.accounts
+        self.advance(self.actions.decode(actions, len(accounts)))
+        before, self._state = self._state, State(accounts, self._positions)
+        rewards = np.empty(len(accounts))
         np.multiply(self._reward(before, self._state), self._settings.reward_scale, out=rewards)
         return rewards, self._state.terminated.copy(), self._state.truncated.copy()
 
+    def advance(self, decoded: np.ndarray) -> None:
+        """Only trades, through [steps, B, K] actions: there are no rewards, and no new `info`."""
+        self._engine.advance(decoded, self._history)
+
     def observe(self, indices: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        return self._observer(self.accounts if indices is None else self.accounts[indices])
+        _, _, accounts, positions = self.books
+        if indices is None:
+            return self._observer(accounts, positions)
+        return self._observer(accounts[indices], positions[indices])
 
     def info(self) -> dict[str, Any]:
         state = self._state
@@ -81,7 +78,7 @@ class Simulation:
 
     def warn_if_all_refused(self, indices: np.ndarray) -> None:
         """For episodes that have ended."""
-        ended = self.accounts[indices]
+        ended = self.books.accounts[indices]
         stuck = ended[(ended["rejected"] > 0) & (ended["rejected"] >= ended["orders"])]
         if len(stuck) and not self._has_warned:
             self._has_warned = True
@@ -90,37 +87,19 @@ class Simulation:
 
     def first_history(self) -> tuple[int, np.ndarray]:
         """The first account's episode so far: its first bar, and a row for each bar."""
-        first, last = self.accounts[["first_bar", "bar"]][0].tolist()
+        first, last = self.books.accounts[["first_bar", "bar"]][0].tolist()
         return first, self._history[: last - first + 1].copy()
 
     def record(self, first: int, rows: np.ndarray) -> Record:
-        bars = slice(first, first + len(rows))
-        history = pd.DataFrame(rows, pd.Index(self._data.times[bars], name="time"), HISTORY_COLUMNS)
-        history["close"] = self._data.bars[bars, 3]
+        data, played = self._data, slice(first, first + len(rows))
         return Record(
-            history, self._rules.view(np.recarray)[0], count_bars_per_year(self._data.times)
+            data.names.tolist(),
+            data.times[played],
+            data.bars[played],
+            rows,
+            self.books.rules.view(np.recarray)[0],
+            count_bars_per_year(data.times),
         )
-
-    def _decode(self, actions: np.ndarray) -> np.ndarray:
-        flat = actions.reshape(-1)
-        if len(flat) == len(self.accounts):
-            if self._settings.actions == "continuous" and np.isfinite(flat).all():
-                return np.clip(flat.astype(float), -1, 1)
-            if flat.dtype.kind in "iu":
-                chosen = np.empty(len(flat))
-                if _look_up(self._choices, flat.astype(np.int64), chosen):
-                    return chosen
-        raise ValueError(f"each action must be in {self.action_space}, but got {actions}")
-
-
-@kernel
-def _look_up(choices: np.ndarray, actions: np.ndarray, chosen: np.ndarray) -> bool:
-    """False if an action is out of range."""
-    for index, action in enumerate(actions):
-        if not 0 <= action < len(choices):
-            return False
-        chosen[index] = choices[action]
-    return True
 
 
 def _engine_class(name: str) -> Any:

@@ -57,8 +57,8 @@ def read_bars(
 
 def read_with_local_times(
     source: Source | Sequence[Source], options: Options
-) -> tuple[pd.DataFrame, pd.DatetimeIndex]:
-    """The bars, and their times as the source wrote them, before any offset was taken off."""
+) -> tuple[pd.DataFrame, pd.DatetimeIndex | None]:
+    """The bars, and if their times had offsets, the times before those were taken off."""
     _check_choice("decimal", options.decimal, (None, ".", ","))
     _check_choice("impossible", options.impossible, ("raise", "drop", "widen"))
     for role in options.columns:
@@ -72,8 +72,9 @@ def read_with_local_times(
         origin.warn("some times had an offset and are now in UTC, while others are as written")
     bars = pd.concat([piece.bars for piece in pieces]) if len(pieces) > 1 else pieces[0].bars
     bars = _apply_adjustment(_in_time_order(bars, origin), origin, options.adjust)
-    offsets = bars.pop(OFFSET).fillna(pd.Timedelta(0)) if OFFSET in bars else pd.Timedelta(0)
-    return bars, pd.DatetimeIndex(bars.index + offsets)
+    if OFFSET not in bars:
+        return bars, None
+    return bars, pd.DatetimeIndex(bars.index + bars.pop(OFFSET).fillna(pd.Timedelta(0)))
 
 
 def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:

@@ -4,6 +4,12 @@ import gymnasium
 import numpy as np
 import pandas as pd
 
+from envs.trading.backtest import playing
+from envs.trading.dataset import Dataset
+from envs.trading.market import load_market
+from envs.trading.settings import Settings
+from envs.trading.simulation import Simulation
+
 HOLD, BUY, SELL, CLOSE = range(4)
 
 
@@ -38,3 +44,41 @@ def play(env, actions, seed=0):
         if steps[-1][2] or steps[-1][3]:
             break
     return steps
+
+
+def random_portfolio(seed, count=60, volatility=0.03):
+    """One instrument trades daily, one on weekdays, and one misses bars at random."""
+    daily, weekdays, thin = (random_frame([seed, k], count, volatility) for k in range(3))
+    return {
+        "daily": daily,
+        "weekdays": weekdays[weekdays.index.day_of_week < 5],
+        "thin": thin[np.append(True, np.random.default_rng(seed).random(count - 1) < 0.8)],
+    }
+
+
+class Hasher:
+    """An agent whose action turns on every part of what it sees, but not on its last digits."""
+
+    def __init__(self, space):
+        self.space = space
+
+    def reset(self):
+        pass
+
+    def act(self, observation):
+        seen = np.concatenate([part.ravel() for part in observation.values()]).astype(float)
+        self.space.seed(int(abs(3 * seen @ np.cos(np.arange(len(seen))))))
+        return self.space.sample()
+
+
+def prepare(data, **arguments):
+    """What a backtest needs: settings, the market and its dataset."""
+    settings = Settings.parse({"data": data, "cash": 1000, "window": 2} | arguments).in_one_pass()
+    market = load_market(settings)
+    return settings, market, Dataset.derive(market, settings)
+
+
+def hashed_pass(data, **arguments):
+    settings, market, dataset = prepare(data, **arguments)
+    agent = Hasher(Simulation(settings, 1, dataset).action_space)
+    return playing.play([playing.Leg(agent, dataset, market.span.stop)], settings)

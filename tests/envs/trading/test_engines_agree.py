@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envs.trading import read_bars
-from tests.envs.trading.markets import make, play, random_frame
+from tests.envs.trading.markets import make, play, random_frame, random_portfolio
 from tests.runs import ROOT
 
 EURUSD = ROOT.parent / "shared/eurusd"
@@ -43,16 +43,16 @@ def assert_engines_agree(frame, seed, steps, **rules):
     (fast, fast_rejections), (real, real_rejections) = results
     assert fast_rejections == real_rejections
     assert fast.fills().index.equals(real.fills().index)
-    np.testing.assert_allclose(fast.fills(), real.fills(), rtol=1e-9)
-    np.testing.assert_allclose(fast.history.equity, real.history.equity, rtol=1e-9, atol=1e-9)
+    np.testing.assert_allclose(fast.history, real.history, rtol=1e-9, atol=1e-9)
     return fast
 
 
 @pytest.mark.filterwarnings("ignore:Every order")
+@pytest.mark.parametrize("market", [random_frame, random_portfolio])
 @settings(max_examples=60)
 @given(seed=st.integers(0, 10**6), rules=rule_sets)
-def test_on_random_markets(seed, rules):
-    record = assert_engines_agree(random_frame(seed), seed, 60, **rules)
+def test_on_random_markets(market, seed, rules):
+    record = assert_engines_agree(market(seed), seed, 60, **rules)
     if not (rules["borrow_rate"] or rules["funding_rate"]):
         change = record.history.equity.iloc[-1] - 1000
         assert record.trades().profit.sum() == pytest.approx(change, abs=1e-6)

@@ -66,6 +66,21 @@ def test_splits_are_in_time_order_with_an_embargo(options, edges):
         assert list(seen[[0, -1]]) == list(frame.index[list(expected)])
 
 
+def test_splits_are_cut_from_the_period():
+    frame, period = random_frame(0, 60), ["2024-01-11", "2024-02-20"]
+    for split, expected in ((None, [10, 49]), ("train", [10, 27]), ("test", [40, 49])):
+        seen = times_seen(make(frame, period=period, split=split, splits=[0.5, 0.25, 0.25]))
+        assert list(seen[[0, -1]]) == list(frame.index[expected])
+
+
+def test_later_splits_keep_the_scaling_that_training_ended_with():
+    frame = random_frame(0, 100)
+    observation, info = make(frame, split="test", features=["volume"]).reset()
+    trained_on = frame.volume[:68]
+    expected = (frame.volume[info["time"]] - trained_on.mean()) / trained_on.std()
+    assert observation["market"][-1, 5] == pytest.approx(expected)
+
+
 def test_no_sampled_episode_holds_a_long_gap():
     def longest_gap(**options):
         env = make(WEEKDAYS_ONLY, episode_bars=40, skip_frame=40, **options)

@@ -6,7 +6,8 @@ import json
 import numpy as np
 import pytest
 
-from envs.trading.record import count_bars_per_year, sharpe_ratio
+from envs.trading.performance import sharpe_ratio
+from envs.trading.record import count_bars_per_year
 from tests.envs.trading import markets
 from tests.envs.trading.markets import BUY, CLOSE, HOLD, SELL, frame_of, play, random_frame
 

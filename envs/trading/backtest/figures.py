@@ -1,0 +1,55 @@
+"""A backtest's figures, in words."""
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+_FORMATS = {
+    "total_return": ("Total return", "+,.2%"),
+    "buy_and_hold_return": ("Buy and hold", "+,.2%"),
+    "annual_return": ("Annual return", "+,.2%"),
+    "sharpe": ("Sharpe ratio", ",.2f"),
+    "sortino": ("Sortino ratio", ",.2f"),
+    "max_drawdown": ("Deepest drawdown", ",.2%"),
+    "drawdown_days": ("Longest drawdown, days", ",.1f"),
+    "exposure": ("Time in the market", ".1%"),
+    "turnover": ("Turnover, times equity", ",.1f"),
+    "fees": ("Fees", ",.2f"),
+    "closed_trades": ("Closed trades", ","),
+    "open_trades": ("Open trades", ","),
+    "win_rate": ("Win rate", ".1%"),
+    "profit_factor": ("Profit factor", ",.2f"),
+    "audit_difference": ("Audit difference", ".1e"),
+}
+
+
+def labelled(figures: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        label: number(figures[name], spec)
+        for name, (label, spec) in _FORMATS.items()
+        if name in figures
+    }
+
+
+def number(value: float | None, spec: str) -> str:
+    if value is None or pd.isna(value):
+        return "n/a"
+    if len(text := format(value, spec)) <= 14:
+        return text
+    return f"{100 * value:+.2e}%" if spec.endswith("%") else f"{value:.2e}"
+
+
+def period(start: Any, end: Any) -> str:
+    first, last = pd.Timestamp(start), pd.Timestamp(end)
+    are_days = first == first.normalize() and last == last.normalize()
+    spec = "%Y-%m-%d" if are_days else "%Y-%m-%d %H:%M"
+    return f"{first:{spec}} to {last:{spec}}"
+
+
+def as_text(figures: Mapping[str, Any]) -> str:
+    heading = f"{period(figures['start'], figures['end'])}, {figures['bars']:,} bars"
+    table = "\n".join(f"  {label:<28}{value:>14}" for label, value in labelled(figures).items())
+    verdict = textwrap.fill(figures["verdict"], 80)
+    return f"{heading}\n\n{table}\n\n{verdict}\n\nThe report is {figures['report']}"

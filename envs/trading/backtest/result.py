@@ -1,0 +1,133 @@
+"""A backtest's result, and the files that it is kept in."""
+
+import csv
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from envs.trading import performance
+from envs.trading.backtest import report
+from envs.trading.backtest.figures import as_text
+from envs.trading.backtest.playing import Pass
+from envs.trading.backtest.verdict import Trials, Verdict, judge
+
+_COST_LEVELS = 9
+_AUDIT_TOLERANCE = 1e-6
+_STARTS_A_FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Backtest:
+    """Each key of `summary()` is also an attribute."""
+
+    equity: pd.DataFrame  # by time: buy-and-hold, the drawdown, and each position and close
+    trades: pd.DataFrame
+    costs: pd.DataFrame  # the same decisions' total return, by the cost of a fill
+    folds: pd.DataFrame | None  # of a walk-forward
+    directory: Path
+    _figures: dict[str, Any] = field(default_factory=dict)
+    _html: str = ""
+
+    @property
+    def report(self) -> Path:
+        return self.directory / "report.html"
+
+    def summary(self) -> dict[str, Any]:
+        return dict(self._figures)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("_figures", ()):
+            raise AttributeError(f"a backtest has no {name!r}")
+        return self._figures[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._figures]
+
+    def __repr__(self) -> str:
+        return as_text(self._figures)
+
+    def _repr_html_(self) -> str:
+        return self._html
+
+
+def conclude(
+    played: Pass,
+    directory: Path,
+    *,
+    title: str,
+    trials: Trials,
+    notes: Sequence[str] = (),
+    is_in_sample: bool = False,
+    folds: pd.DataFrame | None = None,
+) -> Backtest:
+    """Audits and judges a pass, and writes its files."""
+    record, difference = played.record, played.audit()
+    verdict = judge(record, trials)
+    if is_in_sample:
+        verdict = Verdict(False, "No verdict: the agent was trained or chosen on these prices.")
+    equity = record.table("position", "close")
+    equity.insert(1, "buy_and_hold", record.equity[0] * (record.closes / record.closes[0]).mean(1))
+    equity.insert(2, "drawdown", performance.drawdowns(record.equity))
+    figures = {
+        "start": equity.index[0].isoformat(),
+        "end": equity.index[-1].isoformat(),
+        "bars": len(equity) - 1,
+        **record.summary(),
+        "buy_and_hold_return": float(equity["buy_and_hold"].iloc[-1] / record.equity[0] - 1),
+        "rejected_orders": played.rejected_orders,
+        "audit_difference": difference,
+        **verdict.summary(),
+        "trials": trials.count,
+        "looks": trials.looks,
+        "warnings": [*notes, *_troubles(played, difference)],
+        "policy_seconds": played.policy_seconds,
+        "report": os.fspath(directory / "report.html"),
+    }
+    trades, costs = record.trades(), _as_costs_rise(played, figures)
+    html = report.render(title, record, figures, verdict, equity, costs, folds)
+
+    directory.mkdir(parents=True, exist_ok=True)
+    (directory / "report.html").write_text(report.as_page(title, html), "utf-8")
+    (directory / "summary.json").write_text(json.dumps(figures, indent=2, allow_nan=False) + "\n")
+    write_csv(equity.reset_index(), directory / "equity.csv")
+    write_csv(trades, directory / "trades.csv")
+    if folds is not None:
+        write_csv(folds.reset_index(), directory / "folds.csv")
+    return Backtest(equity, trades, costs, folds, directory, figures, html)
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, which marks it as text."""
+    texts = table.select_dtypes(["str", "object"])
+    safe = {name: texts[name].replace(_STARTS_A_FORMULA, "'", regex=True) for name in texts}
+    table.assign(**safe).to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC)
+
+
+def _troubles(played: Pass, audit_difference: float) -> list[str]:
+    troubles = {
+        "The account was ruined, which ended the backtest.": played.record.equity[-1] <= 0,
+        f"{played.rejected_orders:,} orders were refused. For the last, {played.last_rejection}.": (
+            played.rejected_orders
+        ),
+        f"backtrader's equity differs from ours by up to {audit_difference:.2g}.": (
+            audit_difference > _AUDIT_TOLERANCE
+        ),
+    }
+    return [text for text, happened in troubles.items() if happened]
+
+
+def _as_costs_rise(played: Pass, figures: dict[str, Any]) -> pd.DataFrame:
+    """From no commission or spread to past the real ones, and past where the profit ends."""
+    actual = float(played.record.rules.fee_rate)
+    affordable = actual + figures["total_return"] / (figures["turnover"] or np.inf)
+    most = min(max(2 * actual, 2 * affordable) or 1e-3, max(2 * actual, 0.05))
+    rates = np.union1d(np.linspace(0, most, _COST_LEVELS), actual)
+    curves = (played.replay(commission=rate, spread=0).equity for rate in rates)
+    returns = [equity[-1] / equity[0] - 1 for equity in curves]
+    return pd.DataFrame({"total_return": returns}, pd.Index(rates, name="cost"))

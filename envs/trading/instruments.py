@@ -1,0 +1,143 @@
+"""Reading each instrument's bars, and laying several on one calendar."""
+
+import functools
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from envs.trading.generators import GENERATORS
+from envs.trading.prices.bars import Options
+from envs.trading.prices.reader import read_with_local_times
+
+LONE = ""  # the name of an instrument that is not in a portfolio
+DAY_BAR = pd.Timedelta("23h")  # or longer
+_Read = tuple[pd.DataFrame, pd.DatetimeIndex | None]
+
+
+@dataclass(frozen=True)
+class Instrument:
+    frame: pd.DataFrame  # as `read_bars` gives it
+    zoned_times: pd.DatetimeIndex | None  # as its source wrote them, if that was with offsets
+    rows: np.ndarray  # [N] its latest bar at each of the market's times
+    is_open: np.ndarray  # [N] whether that bar is new
+
+    @property
+    def local_times(self) -> pd.DatetimeIndex:
+        return self.frame.index if self.zoned_times is None else self.zoned_times
+
+    def to_csv(self) -> str:
+        """Reads back to the same bars, with the same local times."""
+        if self.zoned_times is None:
+            return self.frame.to_csv()
+        minutes = (self.local_times - self.frame.index) // pd.Timedelta("1min")
+        offsets = {
+            m: f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in set(minutes)
+        }
+        written = self.local_times.strftime("%Y-%m-%d %H:%M:%S.%f") + minutes.map(offsets)
+        return self.frame.set_axis(written).to_csv(index_label="time")
+
+
+def read_instruments(
+    data: Any, options: dict[str, Any], *, plain_times_are_utc: bool
+) -> tuple[dict[str, Instrument], np.ndarray]:
+    """The instruments by name, and every time at which one has a bar, once all have begun."""
+    if not isinstance(data, Mapping):
+        frame, zoned_times = _read(data, options)
+        lone = Instrument(frame, zoned_times, np.arange(len(frame)), np.ones(len(frame), bool))
+        return {LONE: lone}, frame.index.to_numpy()
+
+    sources = {str(name): source for name, source in data.items()}
+    if not sources or LONE in sources:
+        raise ValueError("data: a portfolio needs a name and a source for each instrument")
+    common = {key: value for key, value in options.items() if key not in sources}
+    read = {name: _read(source, common | options.get(name, {})) for name, source in sources.items()}
+    calendars = _calendars(read, plain_times_are_utc)
+    times = functools.reduce(np.union1d, calendars.values())
+    latest = max(calendars, key=lambda name: calendars[name][0])
+    if (before := int(np.searchsorted(times, calendars[latest][0]))) > len(times) / 10:
+        message = f"the portfolio begins with {latest}, which leaves out {before:,} earlier bars"
+        warnings.warn(message, stacklevel=1)
+    times = times[before:]
+
+    instruments = {}
+    for name, own in calendars.items():
+        rows = np.searchsorted(own, times, side="right") - 1
+        if (after := np.count_nonzero(times > own[-1])) > max(10, len(times) / 100):
+            message = f"{name} ends {after:,} bars early, and is then stuck at its last close"
+            warnings.warn(message, stacklevel=1)
+        instruments[name] = Instrument(*read[name], rows, own[rows] == times)
+    return instruments, times
+
+
+def bar_size(times: np.ndarray) -> pd.Timedelta:
+    """A low quantile of the gaps, since weekends and missing bars only lengthen them."""
+    if len(times) < 2:
+        raise ValueError("the data has only one bar")
+    return pd.Timedelta(np.quantile(np.diff(times), 0.25, method="lower"))
+
+
+def is_same_size(one: pd.Timedelta, other: pd.Timedelta) -> bool:
+    return max(one, other) < 1.2 * min(one, other)  # months differ by a tenth
+
+
+def in_words(size: pd.Timedelta) -> str:
+    units = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
+    unit = next((name for name, secs in units.items() if size.total_seconds() >= secs), "second")
+    count = size.total_seconds() / units[unit]
+    return f"{count:.3g} {unit}{'s' * (count != 1)}"
+
+
+def _read(data: Any, options: dict[str, Any]) -> _Read:
+    generate: Any = GENERATORS.get(data) if isinstance(data, str) else None
+    try:
+        made: Any = (generate or Options)(**options)
+    except TypeError as error:
+        raise ValueError(f"data_options: {str(error).partition('() ')[2] or error}") from None
+    return (made, None) if generate else read_with_local_times(data, made)
+
+
+def _calendars(read: dict[str, _Read], plain_times_are_utc: bool) -> dict[str, np.ndarray]:
+    """Bars that overlap in part are refused: one's close would foretell the other's move."""
+    calendars = {name: frame.index.to_numpy() for name, (frame, _) in read.items()}
+    sizes = {name: bar_size(times) for name, times in calendars.items()}
+    size = min(sizes.values())
+    if not is_same_size(size, max(sizes.values())):
+        listed = ", ".join(f"{name} has {in_words(own)}" for name, own in sizes.items())
+        raise ValueError(f"data: the instruments need bars of one size, but {listed}")
+    zoned = [name for name, (_, times) in read.items() if times is not None]
+    if size >= DAY_BAR:
+        calendars = _by_local_date(read)
+    elif 0 < len(zoned) < len(read) and not plain_times_are_utc:
+        raise ValueError(
+            f"data: the times of {', '.join(zoned)} have a zone and the others do not, so they "
+            "cannot be lined up. Give each a zone, or if those are in UTC, set timezone"
+        )
+
+    times = functools.reduce(np.union1d, calendars.values())
+    early = np.flatnonzero(np.diff(times) < 0.9 * size.to_numpy())
+    earlier, later = (
+        np.array([np.isin(times[early + ahead], own) for own in calendars.values()])
+        for ahead in (0, 1)
+    )
+    for clash in np.flatnonzero(~(earlier & later).any(axis=0))[:1]:  # not just one's short bar
+        one, other = (list(read)[has[:, clash].argmax()] for has in (earlier, later))
+        raise ValueError(
+            f"data: {other}'s bar at {pd.Timestamp(times[early[clash] + 1])} begins within one of "
+            f"{one}'s, which would leak the future. Resample them to the same times"
+        )
+    return calendars
+
+
+def _by_local_date(read: dict[str, _Read]) -> dict[str, np.ndarray]:
+    local = {name: bars.index if zoned is None else zoned for name, (bars, zoned) in read.items()}
+    hours = {name: int(np.median(times.hour)) for name, times in local.items()}
+    if len(set(hours.values())) > 1 and hours[latest := max(hours, key=hours.__getitem__)] >= 17:
+        raise ValueError(
+            f"data: {latest}'s daily bars are stamped at {hours[latest]}:00, which may be the "
+            "start of the next day's. Stamp each with the date on which it closes"
+        )
+    return {name: times.normalize().to_numpy() for name, times in local.items()}
