@@ -4,7 +4,15 @@ import argparse
 import time
 from pathlib import Path
 
-from benchmarks import algorithms, learning, speed, trading_learning, trading_speed, unreal
+from benchmarks import (
+    algorithms,
+    backtests,
+    learning,
+    speed,
+    trading_learning,
+    trading_speed,
+    unreal,
+)
 
 BENCHMARKS = {
     "cartpole": learning.cartpole,
@@ -12,6 +20,8 @@ BENCHMARKS = {
     "pong-speed": speed.pong,
     "trading": trading_learning.run,
     "trading-speed": trading_speed.run,
+    "backtest-speed": backtests.speed,
+    "eurusd": backtests.eurusd,
     "algorithms": algorithms.run,
     "unreal": unreal.run,
     "pong": learning.pong,

@@ -2,15 +2,12 @@
 
 import math
 from pathlib import Path
-from typing import Any
 
-import gymnasium
 import numpy as np
-import pandas as pd
 import yaml
 
-import a3c
 from benchmarks.commands import EXAMPLES, markdown_table, train
+from launcher import backtest
 
 _UNITS = 90  # a fixed size makes profits add up, which the best policy's recurrence needs
 
@@ -21,7 +18,7 @@ def run(directory: Path) -> str:
         settings = {"env.kwargs.data": data, "env.kwargs.order_size": _UNITS}
         trained = train(EXAMPLES / "trading.yaml", directory / data, settings)
         arguments = yaml.safe_load((trained.directory / "config.yaml").read_text())["env"]["kwargs"]
-        history = _test(trained.directory, arguments)
+        history = backtest(trained.directory).equity
         changes = history["equity"].diff().dropna()
         best = _UNITS * best_profit(history["close"].to_numpy(), arguments["commission"])
         noise = changes.std() * math.sqrt(len(changes))
@@ -39,14 +36,3 @@ def best_profit(closes: np.ndarray, commission: float) -> float:
     for price, change in zip(closes, np.diff(closes), strict=False):
         best = (best - turnover * commission * price).max(axis=1) + positions * change
     return float(best.max())
-
-
-def _test(run_dir: Path, arguments: dict[str, Any]) -> pd.DataFrame:
-    agent = a3c.load_agent(run_dir)
-    whole_split: dict[str, Any] = arguments | {"split": "test", "episode_bars": None}
-    env: Any = gymnasium.make("envs:Trading-v0", **whole_split).unwrapped
-    observation, ended = env.reset()[0], False
-    while not ended:
-        observation, _, terminated, truncated, _ = env.step(agent.act(observation))
-        ended = terminated or truncated
-    return env.record().history

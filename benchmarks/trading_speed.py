@@ -15,15 +15,15 @@ import pandas as pd
 from benchmarks.commands import EXAMPLES, markdown_table, train
 from envs.trading import read_bars
 
-_DATA = os.environ.get("EURUSD", "../shared/eurusd/*.csv")
+EURUSD = os.environ.get("EURUSD", "../shared/eurusd/*.csv")
 _BACKTRADER_BARS = 20_000
 
 
 def run(directory: Path) -> str:
-    bars = read_bars(_DATA)
+    bars = read_bars(EURUSD)
     rounds = [  # in turn, so that the machine's drift touches all alike
         (
-            _bare_backtrader(bars[:_BACKTRADER_BARS]),
+            bare_backtrader(bars[:_BACKTRADER_BARS]),
             _anytrading(bars),
             _engine(bars, "fast", num_envs=256, steps=10_000, episode_bars=1000),
             _engine(bars, "backtrader", num_envs=1, steps=_BACKTRADER_BARS // 2, episode_bars=1000),
@@ -32,7 +32,7 @@ def run(directory: Path) -> str:
     ]
     bare, anytrading, fast, real = np.median(rounds, axis=0)
     summary = train(
-        EXAMPLES / "trading.yaml", directory / "run", {"env.kwargs.data": _DATA}
+        EXAMPLES / "trading.yaml", directory / "run", {"env.kwargs.data": EURUSD}
     ).summary()
     share = summary["profile"]["environment"] / sum(summary["profile"].values())
     engines = [
@@ -57,7 +57,7 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def _bare_backtrader(bars: pd.DataFrame) -> float:
+def bare_backtrader(bars: pd.DataFrame) -> float:
     """From its first bar to its last, with no orders and no observers: loading is not timed."""
     marks = []
 

@@ -7,22 +7,51 @@ from launcher.shadowing import check_not_hidden
 
 if TYPE_CHECKING:
     from a3c.errors import InputError
+    from envs.trading.backtest.result import Backtest
+    from launcher.agent_strategy import AgentStrategy
+    from launcher.backtesting import backtest
     from launcher.evaluation import Evaluation, evaluate
     from launcher.exporting import export
     from launcher.launcher import Launcher
+    from launcher.live_curve import LiveCurve
     from launcher.results import RunError, RunResult
+    from launcher.series.sweep import sweep
+    from launcher.series.sweep_result import Sweep
+    from launcher.series.walk_forward import walk_forward
 
-__all__ = ["Evaluation", "InputError", "Launcher", "RunError", "RunResult", "evaluate", "export"]
+__all__ = [
+    "AgentStrategy",
+    "Backtest",
+    "Evaluation",
+    "InputError",
+    "Launcher",
+    "LiveCurve",
+    "RunError",
+    "RunResult",
+    "Sweep",
+    "backtest",
+    "evaluate",
+    "export",
+    "sweep",
+    "walk_forward",
+]
 
 # Imported on first use, so that `--help` is instant and a hidden package can be explained.
 _MODULE_OF = {
+    "AgentStrategy": "launcher.agent_strategy",
+    "Backtest": "envs.trading.backtest.result",
     "Evaluation": "launcher.evaluation",
     "InputError": "a3c.errors",
     "Launcher": "launcher.launcher",
+    "LiveCurve": "launcher.live_curve",
     "RunError": "launcher.results",
     "RunResult": "launcher.results",
+    "Sweep": "launcher.series.sweep_result",
+    "backtest": "launcher.backtesting",
     "evaluate": "launcher.evaluation",
     "export": "launcher.exporting",
+    "sweep": "launcher.series.sweep",
+    "walk_forward": "launcher.series.walk_forward",
 }
 
 

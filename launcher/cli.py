@@ -3,6 +3,7 @@
 import argparse
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 
 from launcher.commands import COMMANDS, train
@@ -48,7 +49,9 @@ def _run(arguments: argparse.Namespace) -> int:
     from launcher import InputError, RunError
 
     try:
-        arguments.run(arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            arguments.run(arguments)
     except InputError as error:
         return _report(error, _BAD_INPUT)
     except RunError as error:
@@ -59,3 +62,7 @@ def _run(arguments: argparse.Namespace) -> int:
 def _report(error: Exception, status: int) -> int:
     print(f"error: {error}", file=sys.stderr)
     return status
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)

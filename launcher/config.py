@@ -15,6 +15,7 @@ from a3c.parameters.checkpoints import Retention
 from a3c.schedules import Budget
 from a3c.schema import Arguments, Count, NonNegative, NonNegativeInteger, Number, Positive, Section
 from a3c.settings import PolicySettings, TrainerSettings
+from launcher.series.settings import SweepSettings, WalkForwardSettings
 
 
 class Address(NamedTuple):
@@ -175,6 +176,8 @@ class Config(Section):
     cluster: ClusterSettings = ClusterSettings()
     run: RunSettings = RunSettings()
     evaluation: EvaluationSettings | None = None
+    sweep: SweepSettings | None = None
+    walk_forward: WalkForwardSettings | None = None
 
     @pydantic.model_validator(mode="after")
     def _check_schedules_have_a_length(self) -> Self:

@@ -22,7 +22,7 @@ def load_config(
     source: ConfigSource, overrides: Mapping[str, Any] | None = None, *, trust: bool = False
 ) -> Config:
     """Raises one `InputError` that lists everything wrong with the config."""
-    data = _copy(source) if isinstance(source, Mapping) else _read(Path(source).expanduser(), trust)
+    data = read_source(source, trust=trust)
     for key, value in (overrides or {}).items():
         _assign(data, key, _copy(value, depth=key.count(".") + 1))
     data.setdefault("env", {})
@@ -38,6 +38,11 @@ def load_config(
     if problems:
         raise InputError(problems[0])
     return config
+
+
+def read_source(source: ConfigSource, *, trust: bool) -> dict[str, Any]:
+    """A mapping of the caller's own, not yet checked."""
+    return _copy(source) if isinstance(source, Mapping) else _read(Path(source).expanduser(), trust)
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

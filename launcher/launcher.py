@@ -183,10 +183,8 @@ def _announcement(plan: Plan) -> str:
 
 def _finished_result(config: Config, directory: RunDirectory, step: int) -> RunResult | None:
     """The earlier result, if the budget leaves nothing to train."""
-    summary = directory.read_summary()
     result = RunResult(directory.path, "finished", step)
-    if summary.get("env_steps") == step:
-        known = result.summary().keys() - {"status", "profile"}
-        result = dataclasses.replace(result, **{k: summary[k] for k in known & summary.keys()})
+    if (earlier := directory.read_result()) and earlier.env_steps == step:
+        result = dataclasses.replace(earlier, status="finished", profile={})
     counters = Counters(step, result.updates, result.training_secs)
     return result if config.run.budget.is_spent(counters) else None

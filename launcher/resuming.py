@@ -2,7 +2,7 @@
 
 import reprlib
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -45,19 +45,24 @@ def check_same_model(run: SavedRun, model: dict[str, Any]) -> None:
     # A key that the run does not mention is newer than it, and its default is the old behaviour.
     earlier["policy"] = PolicySettings().as_data() | earlier["policy"]
     earlier["trainer"].setdefault("normalize_returns", False)
-    changes = [
-        "env.kwargs.data holds other prices"
-        if key == "data_digest"
-        else f"{key} was {reprlib.repr(old)} and is now {reprlib.repr(new)}"
-        for key, old, new in _differences(earlier, model)
-        if not any(f"{key}.".startswith(f"{name}.") for name in free)
-    ]
+    changes = describe_changes(earlier, model, free)
     in_config = [line for line in changes if not line.startswith(("observation_", "action_"))]
     if changes:
         raise InputError(
             f"cannot resume {run.path}: {'; '.join(in_config or changes)}. Set a new run.log_dir, "
             "with run.initial_ckpt_dir if you want to start from these weights"
         )
+
+
+def describe_changes(earlier: Any, now: Any, free: Collection[str]) -> list[str]:
+    """Between two stored configs, apart from the `free` keys and whatever is under them."""
+    return [
+        "env.kwargs.data holds other prices"
+        if key == "data_digest"
+        else f"{key} was {reprlib.repr(old)} and is now {reprlib.repr(new)}"
+        for key, old, new in _differences(earlier, now)
+        if not any(f"{key}.".startswith(f"{name}.") for name in free)
+    ]
 
 
 def check_best(run: SavedRun, config: Config, *, is_new: bool) -> None:

@@ -1,6 +1,7 @@
 """Writing a run directory."""
 
 import contextlib
+import dataclasses
 import fcntl
 import importlib.metadata
 import itertools
@@ -20,6 +21,8 @@ from a3c import python_objects
 from a3c.errors import InputError
 from a3c.saved_run import FORMAT_VERSION, SavedRun
 from launcher.config import Config
+from launcher.files import append_json_line, write_atomically, write_json
+from launcher.results import RunResult
 from launcher.yaml_text import format_yaml
 
 _PACKAGES = ("a3c-lab", "tensorflow", "keras", "gymnasium", "ale-py", "numpy")
@@ -70,7 +73,7 @@ class RunDirectory(SavedRun):
                 if self.meta_path.exists():
                     self.check_format()
                 else:
-                    _write_json(self.meta_path, _provenance())
+                    write_json(self.meta_path, _provenance())
                 self.write_processes([])
             try:
                 yield
@@ -81,33 +84,32 @@ class RunDirectory(SavedRun):
         self, config: Config, model: Mapping[str, Any], files: Mapping[str, bytes]
     ) -> None:
         for name, content in files.items():
-            _write(self.path / name, content)
+            write_atomically(self.path / name, content)
         objects: dict[str, Any] = {}
         plain = python_objects.to_plain(config.as_data(), objects)
         if objects:
-            _write(self.objects_path, pickled(objects))
-        _write(self.model_path, format_yaml({**model, "log_dir": str(self.path)}).encode())
-        _write(self.config_path, format_yaml(plain).encode())
+            write_atomically(self.objects_path, pickled(objects))
+        write_atomically(
+            self.model_path, format_yaml({**model, "log_dir": str(self.path)}).encode()
+        )
+        write_atomically(self.config_path, format_yaml(plain).encode())
 
     def write_processes(self, processes: list[dict[str, Any]]) -> None:
-        _write_json(self.processes_path, processes)
+        write_json(self.processes_path, processes)
 
     def append_metrics(self, row: Mapping[str, Any]) -> None:
-        with self.metrics_path.open("ab+") as file:
-            if file.tell():
-                file.seek(-1, 2)
-                if file.read(1) != b"\n":  # a line torn by a crash must not spoil the next
-                    file.write(b"\n")
-            file.write(json.dumps(_finite(row)).encode() + b"\n")
+        append_json_line(self.metrics_path, _finite(row))
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
-        _write_json(self.summary_path, _finite(summary))
+        write_json(self.summary_path, _finite(summary))
 
-    def read_summary(self) -> dict[str, Any]:
-        """Empty if the last launcher left none."""
+    def read_result(self) -> RunResult | None:
+        """As the last launcher left it in `summary.json`, if it did."""
         with contextlib.suppress(OSError, ValueError, TypeError):
-            return dict(json.loads(self.summary_path.read_bytes()))
-        return {}
+            summary = dict(json.loads(self.summary_path.read_bytes()))
+            known = {field.name for field in dataclasses.fields(RunResult)} & summary.keys()
+            return RunResult(self.path, **{name: summary[name] for name in known})
+        return None
 
     def _refuse_if_foreign(self) -> None:
         if self.meta_path.exists():
@@ -154,14 +156,3 @@ def _finite(row: Mapping[str, Any]) -> dict[str, Any]:
         key: None if isinstance(value, float) and not math.isfinite(value) else value
         for key, value in row.items()
     }
-
-
-def _write_json(path: Path, data: Any) -> None:
-    _write(path, json.dumps(data, indent=2).encode() + b"\n")
-
-
-def _write(path: Path, content: bytes) -> None:
-    """A reader sees the old file or the new, never a part."""
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_bytes(content)
-    draft.replace(path)

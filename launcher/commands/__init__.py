@@ -3,6 +3,12 @@
 They import what they need inside `run`, which keeps `--help` instant.
 """
 
-from launcher.commands import evaluate, export
+from launcher.commands import backtest, evaluate, export, sweep, walk_forward
 
-COMMANDS = {"evaluate": evaluate, "export": export}
+COMMANDS = {
+    "evaluate": evaluate,
+    "backtest": backtest,
+    "walk-forward": walk_forward,
+    "sweep": sweep,
+    "export": export,
+}

@@ -1,14 +1,11 @@
 """Score the agent in a run directory."""
 
 import argparse
-import contextlib
 import dataclasses
 import json
-import os
-import sys
-from collections.abc import Iterator
 
-from launcher.commands.saved_agent import add_agent_arguments
+from launcher.commands.arguments import add_agent_arguments, add_json_argument
+from launcher.commands.output import stdout_to_stderr
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,14 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=100_000,
         help="cut off an episode that nothing else ends; default: 100000",
     )
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_json_argument(parser)
     parser.add_argument("--video", metavar="FILE", help="film the first episode: .gif, .mp4, .webm")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from launcher import evaluate
 
-    with _stdout_to_stderr():
+    with stdout_to_stderr():
         result = evaluate(
             arguments.run_dir,
             episodes=arguments.episodes,
@@ -42,17 +39,3 @@ def run(arguments: argparse.Namespace) -> None:
             trust=arguments.trust,
         )
     print(json.dumps(dataclasses.asdict(result)) if arguments.json else result)
-
-
-@contextlib.contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    """Whatever an environment prints, from Python or from C, stays out of the result."""
-    sys.stdout.flush()
-    original = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    finally:
-        os.dup2(original, 1)
-        os.close(original)

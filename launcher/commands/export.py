@@ -2,7 +2,7 @@
 
 import argparse
 
-from launcher.commands.saved_agent import add_agent_arguments
+from launcher.commands.arguments import add_agent_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,0 +1,26 @@
+# Choosing settings on validation:  python -m launcher sweep --config examples/sweep.yaml
+# Then, once:                       python -m launcher backtest runs/reverting/sweep/chosen
+# The same config, fold by fold:    python -m launcher walk-forward --config examples/sweep.yaml
+env:
+  id: Trading-v0
+  kwargs:
+    data: mean_reverting
+    commission: 0.0002
+    actions: target
+    reward: scaled_return
+    episode_bars: 128
+trainer:
+  discount: 0.95
+cluster:
+  num_envs: 128
+run:
+  log_dir: runs/reverting
+  max_env_steps: 500_000
+sweep:
+  parameters:
+    trainer.learning_rate: {low: 1e-4, high: 3e-3, log: true}
+    env.kwargs.window: [10, 30, 60]
+  trials: 6
+  prune: true
+walk_forward:
+  folds: 3

@@ -1,0 +1,48 @@
+"""The arguments that several commands share."""
+
+import argparse
+
+
+def add_config_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    parser.add_argument(
+        "--config", metavar="FILE", required=required, help="a YAML config; only env.id is required"
+    )
+    add_set_argument(parser, "override a setting, such as run.max_env_steps=1e6")
+    parser.add_argument(
+        "--trust",
+        action="store_true",
+        help="when resuming from a run's config.yaml, unpickle the classes that it kept",
+    )
+
+
+def add_set_argument(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        action="extend",
+        nargs="+",
+        default=[],
+        help=f"{purpose}; may be repeated",
+    )
+
+
+def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_dir", metavar="RUN_DIR")
+    parser.add_argument(
+        "--weights", choices=["best", "latest"], help="default: the best, if the run has any"
+    )
+    parser.add_argument(
+        "--trust",
+        action="store_true",
+        help="unpickle classes that the run's script or notebook defined; this runs their code",
+    )
+
+
+def add_json_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def add_trials_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--trials", metavar="N", type=int, help="configs tried before choosing this one"
+    )

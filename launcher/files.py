@@ -1,0 +1,35 @@
+"""Files that a crash or a full disk leaves readable."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """A reader sees the old file or the new, never a part."""
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_bytes(content)
+    draft.replace(path)
+
+
+def write_json(path: Path, data: Any) -> None:
+    write_atomically(path, json.dumps(data, indent=2).encode() + b"\n")
+
+
+def append_json_line(path: Path, data: Any) -> None:
+    with path.open("ab+") as file:
+        if file.tell():
+            file.seek(-1, 2)
+            if file.read(1) != b"\n":  # a line torn by a crash must not spoil the next
+                file.write(b"\n")
+        file.write(json.dumps(data).encode() + b"\n")
+
+
+def read_json_lines(path: Path) -> Iterator[Any]:
+    """Skips torn lines. A missing file has none."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        for line in file:
+            with contextlib.suppress(ValueError):
+                yield json.loads(line)

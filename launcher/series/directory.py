@@ -1,0 +1,91 @@
+"""The folder that holds a series of runs."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from a3c import python_objects
+from a3c.errors import InputError
+from envs.trading.features import named, source_digests
+from launcher import resuming, trading
+from launcher.config import Config
+from launcher.config_loading import ConfigSource, load_config, read_source
+from launcher.files import write_atomically
+from launcher.launcher import Launcher
+from launcher.monitor import Callback
+from launcher.results import RunResult
+from launcher.run_directory import RunDirectory, new_log_dir
+from launcher.yaml_text import format_yaml, read_yaml
+
+PLAN_FILE = "plan.yaml"
+TRIALS_FILE = "sweep.json"  # in each run of a sweep, so that the count moves with it
+
+_FREE = ("cluster", "run.log_dir", "run.log_level", "run.picture_secs", "sweep.trials")
+_SECTIONS = {"sweep": None, "walk_forward": None}
+
+
+class Series:
+    """It lies inside the config's `log_dir`, beside any single run of the same config."""
+
+    def __init__(
+        self, section: str, source: ConfigSource, overrides: Mapping[str, Any] | None, trust: bool
+    ) -> None:
+        self._section, self._overrides = section, dict(overrides or {})
+        self._source = read_source(source, trust=trust)  # once, since it may be edited meanwhile
+        self.trust = trust
+        self.config = load_config(self._source, overrides, trust=trust)
+        self.is_trading = trading.trading_spec(self.config.env.id) is not None
+        if self.is_trading:
+            _check_splits(self.config)
+
+    @contextlib.contextmanager
+    def claimed(self, data_digest: str | None) -> Iterator[None]:
+        """Refuses to go on with a series that was begun under other settings."""
+        home = self.config.run.log_dir or new_log_dir(self.config)
+        self.path = home / self._section.replace("_", "-")
+        data = self.config.as_data()
+        plan = python_objects.to_plain(data | _SECTIONS | {self._section: data[self._section]}, {})
+        plan["data_digest"] = data_digest
+        if self.is_trading:
+            arguments = self.config.env.kwargs
+            functions = dict(named(arguments.get("features", ()))) | {
+                "reward": arguments.get("reward")
+            }
+            plan["source"] = source_digests(functions)
+        with RunDirectory(self.path).claimed():
+            if any(self.path.glob("*/**/checkpoints")) and (self.path / PLAN_FILE).is_file():
+                free = [*_FREE, *(["env.kwargs.data"] if data_digest else [])]
+                earlier = read_yaml(self.path / PLAN_FILE)
+                if changes := resuming.describe_changes(earlier, plan, free):
+                    raise InputError(
+                        f"cannot resume {self.path}: {'; '.join(changes)}. Set a new run.log_dir"
+                    )
+            write_atomically(self.path / PLAN_FILE, format_yaml(plan).encode())
+            yield
+
+    def config_with(self, changes: Mapping[str, Any]) -> Config:
+        return load_config(self._source, self._with(changes), trust=self.trust)
+
+    def train(
+        self, name: str, changes: Mapping[str, Any], callbacks: Iterable[Callback]
+    ) -> RunResult:
+        """A run that the evaluator has stopped is as complete as one whose budget is spent."""
+        directory = RunDirectory(self.path / name)
+        if (earlier := directory.read_result()) and earlier.status in ("finished", "stopped"):
+            return earlier
+        overrides = self._with({**changes, "run.log_dir": directory.path})
+        return Launcher(
+            self._source, overrides=overrides, callbacks=callbacks, trust=self.trust
+        ).run()
+
+    def _with(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        last = _SECTIONS | dict(changes)
+        return {key: value for key, value in self._overrides.items() if key not in last} | last
+
+
+def _check_splits(config: Config) -> None:
+    if config.env.kwargs["split"] != "train":
+        raise InputError("env.kwargs.split must be train, or later splits would not be unseen")
+    judged = config.evaluation.env_kwargs if config.evaluation else {}
+    if judged.get("split", "validation") != "validation" or judged.keys() & {"splits", "period"}:
+        raise InputError("the split in evaluation.env_kwargs must be validation, as env cuts it")

@@ -1,0 +1,135 @@
+"""Optuna's study: which settings to try next, and when to give a trial up."""
+
+import itertools
+import math
+import random
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.samplers import BaseSampler, PartialFixedSampler, RandomSampler, TPESampler
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import FrozenTrial, TrialState
+
+from a3c import python_objects
+from a3c.schedules import Budget
+from launcher.series.settings import Range, SweepSettings
+
+_NAME = "sweep"
+_DEFAULT_TRIALS = 20
+_MARKS = 10  # in a run's budget, at which it may be pruned
+
+
+class Space:
+    """Optuna stores only plain values, so it knows each choice by a label."""
+
+    def __init__(self, settings: SweepSettings) -> None:
+        self.parameters: dict[str, Range | dict[str, Any]] = {
+            key: space if isinstance(space, Range) else _labelled(space)
+            for key, space in settings.parameters.items()
+        }
+        sizes = [math.inf if isinstance(s, Range) else len(s) for s in self.parameters.values()]
+        size = math.prod(sizes)
+        self.trials = int(
+            min(size, settings.trials or (size if size < math.inf else _DEFAULT_TRIALS))
+        )
+        self.size = size
+
+    def corners(self) -> Iterator[dict[str, Any]]:
+        """Every combination of the choices and of the ranges' ends, as Optuna knows them."""
+        ends = [(s.low, s.high) if isinstance(s, Range) else s for s in self.parameters.values()]
+        return (dict(zip(self.parameters, one, strict=True)) for one in itertools.product(*ends))
+
+    def draws(self, seed: int | None) -> Iterator[dict[str, Any]]:
+        """From a grid, without end."""
+        choose = random.Random(seed).choice
+        while True:
+            yield {k: choose([*s]) for k, s in self.parameters.items() if isinstance(s, dict)}
+
+    def suggest(self, trial: optuna.Trial) -> dict[str, Any]:
+        for key, space in self.parameters.items():
+            if not isinstance(space, Range):
+                trial.suggest_categorical(key, list(space))
+            elif isinstance(space.low, int) and isinstance(space.high, int):
+                trial.suggest_int(key, space.low, space.high, log=space.log)
+            else:
+                trial.suggest_float(key, space.low, space.high, log=space.log)
+        return trial.params
+
+    def values(self, params: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: params[key] if isinstance(space, Range) else space[params[key]]
+            for key, space in self.parameters.items()
+        }
+
+
+class Search:
+    def __init__(self, space: Space, path: Path, seed: int | None) -> None:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        self._space, self._seed = space, seed
+        self._storage = JournalStorage(JournalFileBackend(str(path)))
+        self.study = optuna.create_study(
+            storage=self._storage,
+            study_name=_NAME,
+            direction="maximize",
+            pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=3),
+            load_if_exists=True,
+        )
+
+    def trials(self) -> Iterator[optuna.Trial]:
+        """Those still to run, beginning with any that was interrupted."""
+        study_id = self._storage.get_study_id_from_name(_NAME)
+        for number in range(self._space.trials):
+            self.study.sampler = self._sampler(number)
+            if number == len(self.study.trials):
+                yield self.study.ask()
+            elif self.study.trials[number].state == TrialState.RUNNING:
+                trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
+                yield optuna.Trial(self.study, trial_id)
+
+    def completed(self) -> list[FrozenTrial]:
+        return self.study.get_trials(states=[TrialState.COMPLETE])
+
+    def _sampler(self, number: int) -> BaseSampler:
+        """One for each trial, so that an interruption changes no suggestion."""
+        seed = None if self._seed is None else (self._seed * 10_000 + number) % 2**32
+        if self._space.size < math.inf:
+            tried = [trial.params for trial in self.study.trials[:number]]
+            is_whole = self._space.trials == self._space.size
+            points = self._space.corners() if is_whole else self._space.draws(seed)
+            point = next(point for point in points if point not in tried)
+            with warnings.catch_warnings(action="ignore"):  # that it is experimental
+                return PartialFixedSampler(point, RandomSampler())
+        return TPESampler(seed=seed, n_startup_trials=5)
+
+
+class Pruning:
+    """A callback that stops a run whose return is below the median of earlier trials'."""
+
+    def __init__(self, trial: optuna.Trial, budget: Budget, key: str) -> None:
+        self.has_pruned = False
+        self._trial, self._budget, self._key = trial, budget, key
+        self._reported = max(trial.study.trials[trial.number].intermediate_values, default=0)
+
+    def __call__(self, row: dict[str, Any]) -> bool:
+        done = max(
+            row["env_steps"] / (self._budget.max_env_steps or math.inf),
+            row["training_secs"] / (self._budget.max_secs or math.inf),
+        )
+        if row.get(self._key) is not None and not self.has_pruned:
+            while self._reported < min(int(done * _MARKS), _MARKS - 1):
+                self._reported += 1
+                self._trial.report(row[self._key], self._reported)
+                self.has_pruned = done < 1 and self._trial.should_prune()
+        return self.has_pruned
+
+
+def _labelled(choices: list[Any]) -> dict[str, Any]:
+    labelled: dict[str, Any] = {}
+    for choice in choices:
+        plain = python_objects.to_plain(choice, {})
+        label = getattr(choice, "__name__", None) or str(plain)
+        labelled[f"{label} ({len(labelled) + 1})" if label in labelled else label] = choice
+    return labelled

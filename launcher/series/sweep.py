@@ -1,0 +1,164 @@
+"""Training with many settings, and choosing among them on validation."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import optuna
+from optuna.trial import TrialState
+
+from a3c.errors import InputError
+from envs.trading.backtest.playing import play
+from envs.trading.market import load_market
+from envs.trading.sampling import list_episodes
+from envs.trading.settings import Settings
+from launcher import trading
+from launcher.backtesting import collected_warnings
+from launcher.config import Config
+from launcher.config_loading import ConfigSource
+from launcher.evaluation import evaluate
+from launcher.files import write_atomically, write_json
+from launcher.monitor import Callback
+from launcher.results import RunError, RunResult
+from launcher.series.directory import TRIALS_FILE, Series
+from launcher.series.search import Pruning, Search, Space
+from launcher.series.sweep_result import Sweep, summarise
+from launcher.trading_run import TradingRun
+
+_CORNERS_CHECKED = 100
+_SCORING_SEED = 1  # not `evaluate`'s default, whose episodes must not have made the choice
+
+
+def sweep(
+    config: ConfigSource,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    callbacks: Iterable[Callback] = (),
+    trust: bool = False,
+) -> Sweep:
+    """Runs the trials of the config's `sweep` section, one after another.
+
+    The arguments are those of `Launcher`. Called again, it goes on from where it was stopped.
+    """
+    return _Sweeper(Series("sweep", config, overrides, trust), list(callbacks)).run()
+
+
+class _Sweeper:
+    def __init__(self, series: Series, callbacks: list[Callback]) -> None:
+        settings = series.config.sweep
+        if settings is None or not (settings.parameters or settings.seeds):
+            raise InputError("the config needs sweep.parameters, or sweep.seeds")
+        if settings.metric and not series.is_trading:
+            raise InputError("sweep.metric is for Trading-v0; other tasks are scored by return")
+        self._series, self._settings, self._callbacks = series, settings, callbacks
+        self._metric = settings.metric or ("sharpe" if series.is_trading else "return")
+        self._seeds = list(dict.fromkeys(settings.seeds or [series.config.run.seed or 0]))
+        self._space = Space(settings)
+
+    def run(self) -> Sweep:
+        series = self._series
+        self._check_space()
+        digest = self._check_data()
+        with series.claimed(digest):
+            if not any(series.path.glob("*/*/checkpoints")):  # nothing to keep of an earlier try
+                (series.path / "study.jsonl").unlink(missing_ok=True)
+            search = Search(self._space, series.path / "study.jsonl", series.config.run.seed)
+            for trial in search.trials():
+                if self._check_data() != digest:
+                    raise InputError("the prices have changed during the sweep: restore them")
+                try:
+                    search.study.tell(trial, *self._attempt(trial))
+                finally:
+                    for run_dir in series.path.glob("trial-*/seed-*"):
+                        write_json(run_dir / TRIALS_FILE, {"trials": len(search.study.trials)})
+            if not search.completed():
+                cause = search.study.trials[0].user_attrs.get("error")
+                raise RunError(f"no trial of the sweep was completed. The first: {cause}")
+            best = search.study.best_trial
+            chosen = series.path / "chosen"
+            chosen.unlink(missing_ok=True)
+            chosen.symlink_to(_run_name(best.number, self._seeds[0]))
+            return summarise(search.study, self._space, self._metric, chosen)
+
+    def _check_space(self) -> None:
+        """Some combinations may be invalid, but a misspelt key spoils them all."""
+        errors = []
+        for corner in itertools.islice(self._space.corners(), _CORNERS_CHECKED):
+            try:
+                config = self._series.config_with(self._space.values(corner))
+                if self._series.is_trading:
+                    with trading.as_input_error("env.kwargs"):
+                        Settings.parse(config.env.kwargs)
+                return
+            except InputError as error:
+                errors.append(error)
+        raise InputError(f"sweep.parameters: {errors[0]}")
+
+    def _check_data(self) -> str | None:
+        """Returns its digest, once it is seen to have a validation split."""
+        if not self._series.is_trading:
+            return None
+        with collected_warnings(), trading.as_input_error("env.kwargs"):  # each run gives them
+            settings = Settings.parse(self._series.config.env.kwargs | {"split": "validation"})
+            market = load_market(settings)
+            list_episodes(market, settings.in_one_pass(), first_usable=0)
+        return market.digest()
+
+    def _attempt(self, trial: optuna.Trial) -> tuple[float | None, TrialState]:
+        params = self._space.suggest(trial)
+        shown = ", ".join(
+            f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in params.items()
+        )
+        print(f"Trial {trial.number + 1} of {self._space.trials}: {shown}", flush=True)
+        try:
+            scores = self._score_each_seed(trial, self._space.values(params))
+        except (InputError, RunError) as error:
+            print(f"The trial failed: {error}", flush=True)
+            trial.set_user_attr("error", str(error).partition("\n")[0])
+            return None, TrialState.FAIL
+        if scores is None:
+            print("The trial was pruned", flush=True)
+            return None, TrialState.PRUNED
+        print(f"Validation {self._metric}: {fmean(scores):.4g}", flush=True)
+        trial.set_user_attr("scores", scores)
+        return fmean(scores), TrialState.COMPLETE
+
+    def _score_each_seed(self, trial: optuna.Trial, values: dict[str, Any]) -> list[float] | None:
+        """None if the first seed's run is pruned."""
+        config, scores = self._series.config_with(values), list[float]()
+        key = "evaluation_return" if config.evaluation else "episode_return"
+        pruning = Pruning(trial, config.run.budget, key)
+        for seed in self._seeds:
+            is_prunable = self._settings.prune and not scores
+            callbacks = [*self._callbacks, pruning] if is_prunable else self._callbacks
+            name = _run_name(trial.number, seed)
+            result = self._series.train(name, values | {"run.seed": seed}, callbacks)
+            if pruning.has_pruned:
+                return None
+            scores.append(self._score(config, result))
+        return scores
+
+    def _score(self, config: Config, result: RunResult) -> float:
+        if self._series.is_trading:
+            return self._score_on_validation_split(config, result.run_dir)
+        if result.best_return is not None:
+            return result.best_return
+        return evaluate(result.run_dir, seed=_SCORING_SEED, trust=self._series.trust).mean_return
+
+    def _score_on_validation_split(self, config: Config, run_dir: Path) -> float:
+        """By money, since trials may differ in their rewards. Never trading scores 0."""
+        run = TradingRun.open(run_dir, trust=self._series.trust, arguments=config.env.kwargs)
+        changes = config.evaluation.env_kwargs if config.evaluation else {"split": "validation"}
+        settings = run.settings(changes)
+        with collected_warnings(), trading.as_input_error():
+            market = load_market(settings)
+        record = play([run.leg(market, settings)], settings).record
+        training = run.training.validated_on(market).model_dump_json()
+        write_atomically(run_dir / trading.TRAINING_FILE, training.encode())
+        return record.summary()[self._metric] or 0.0
+
+
+def _run_name(number: int, seed: int) -> str:
+    return f"trial-{number + 1}/seed-{seed}"

@@ -1,0 +1,105 @@
+"""A sweep's table and plot."""
+
+import base64
+import html
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any
+
+import optuna
+import pandas as pd
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from envs.trading.backtest.result import write_csv
+from launcher.series.search import Space
+from launcher.series.settings import Range
+
+_COLUMNS = 3
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sweep:
+    trials: pd.DataFrame  # the best first
+    parameters: dict[str, Any]  # of the best, as overrides
+    metric: str
+    score: float  # of the best: the mean over its seeds
+    run_dir: Path  # of the best, on its first seed
+    plot: Path
+
+    def summary(self) -> dict[str, Any]:
+        rows = self.trials.reset_index().astype(object)
+        return vars(self) | {"trials": rows.where(rows.notna(), None).to_dict("records")}
+
+    def __repr__(self) -> str:
+        table = self.trials.reset_index().to_string(index=False, na_rep="", float_format="%.4g")
+        return f"{table}\n\n{self._conclusion()}\nThe plot is {self.plot}"
+
+    def _repr_html_(self) -> str:
+        table = self.trials.to_html(na_rep="", float_format="%.4g")
+        picture = base64.b64encode(self.plot.read_bytes()).decode()
+        return (
+            f'<p>{html.escape(self._conclusion())}</p>{table}<img alt="Scores by trial and by '
+            f'setting" src="data:image/png;base64,{picture}">'
+        )
+
+    def _conclusion(self) -> str:
+        return (
+            f"Trial {self.trials.index[0]} is the best, with a validation {self.metric} of "
+            f"{self.score:.4g}. Its run is {self.run_dir}"
+        )
+
+
+def summarise(study: optuna.Study, space: Space, metric: str, chosen: Path) -> Sweep:
+    """Also writes trials.csv and trials.png, beside `chosen`."""
+    rows = {}
+    for trial in study.trials:
+        scores = trial.user_attrs.get("scores", [])
+        rows[trial.number + 1] = {
+            "state": trial.state.name.lower().replace("fail", "failed"),
+            "score": trial.value if scores else None,
+            "spread": pstdev(scores) if len(scores) > 1 else None,
+            **trial.params,
+            "error": trial.user_attrs.get("error"),
+        }
+    table = pd.DataFrame.from_dict(rows, "index").rename_axis("trial").dropna(axis=1, how="all")
+    table = table.sort_values("score", ascending=False, kind="stable")
+    write_csv(table.reset_index(), chosen.with_name("trials.csv"))
+    _plot(study, space, metric, plot := chosen.with_name("trials.png"))
+    return Sweep(table, space.values(study.best_params), metric, study.best_value, chosen, plot)
+
+
+def _plot(study: optuna.Study, space: Space, metric: str, path: Path) -> None:
+    done = [trial for trial in study.trials if "scores" in trial.user_attrs]
+    panels = ["trial", *space.parameters]
+    rows, columns = -(-len(panels) // _COLUMNS), min(len(panels), _COLUMNS)
+    with rc_context({"text.parse_math": False, "axes.formatter.use_mathtext": False}):
+        figure = Figure(figsize=(3.2 * columns + 0.4, 2.7 * rows + 0.3), layout="constrained")
+        for index, key in enumerate(panels):
+            axes, choices = figure.add_subplot(rows, columns, index + 1), space.parameters.get(key)
+            for trial in done:
+                x = trial.params.get(key, trial.number + 1)
+                x = list(choices).index(x) if isinstance(choices, dict) else x
+                scores = trial.user_attrs["scores"]
+                is_best = trial.number == study.best_trial.number
+                axes.plot([x] * len(scores), scores, ".", color="0.7")
+                axes.plot(
+                    x, fmean(scores), "o", color="C1" if is_best else "C0", zorder=3 + is_best
+                )
+            if isinstance(choices, dict):
+                axes.set_xticks(range(len(choices)), [label[:18] for label in choices])
+                axes.set_xlim(-0.5, len(choices) - 0.5)
+            elif isinstance(choices, Range) and choices.log:
+                axes.set_xscale("log")
+                axes.xaxis.set_major_formatter("{x:g}")
+                axes.xaxis.set_minor_formatter("")
+            elif choices is None:
+                axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+            axes.set_xlabel(key)
+            axes.spines[["top", "right"]].set_visible(False)
+        figure.suptitle(
+            f"Validation {metric}. Orange: the best. Grey: single seeds", x=0.01, ha="left", size=10
+        )
+        figure.savefig(path, dpi=100)
