@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from pathlib import Path
 from typing import Any, Literal
 
@@ -44,8 +45,13 @@ class SavedRun:
         if weights not in (None, "best", "latest"):
             raise InputError(f'weights should be "best" or "latest", not {weights!r}')
         self.check_format()
-        if weights != "latest" and (best := latest_checkpoint(self.best)):
-            return best
+        try:
+            if weights != "latest" and (best := latest_checkpoint(self.best)):
+                return best
+        except InputError:
+            if weights == "best":
+                raise
+            warnings.warn(f"{self.best} is damaged, so the latest weights are used", stacklevel=1)
         if weights == "best":
             raise InputError(f"{self.path} has no best weights: they come from `evaluation:`")
         if latest := latest_checkpoint(self.checkpoints):

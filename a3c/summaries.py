@@ -1,6 +1,7 @@
 """Writing TensorBoard events."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,22 +15,25 @@ _HISTOGRAM = create_summary_metadata(display_name=None, description=None).Serial
 
 class Summaries:
     def __init__(self, directory: Path) -> None:
-        self._writer = tf.summary.create_file_writer(str(directory), flush_millis=5000)
+        try:
+            self._writer = tf.summary.create_file_writer(str(directory), flush_millis=5000)
+        except tf.errors.OpError:
+            self._writer = tf.summary.create_noop_writer()
 
     def model(self, weights: Weights, graph: tf.Graph | None) -> None:
         rows = [f"| `{name}` | {tuple(variable.shape)} |" for name, variable in weights.items()]
-        with self._writer.as_default(step=0):
+        with self._writing(0):
             tf.summary.text("model", "\n".join(["| Variable | Shape |", "|---|---|", *rows]))
             if graph is not None:
                 tf.summary.graph(graph)
 
     def scalars(self, step: int, group: str, values: Mapping[str, float]) -> None:
-        with self._writer.as_default(step=step):
+        with self._writing(step):
             for name, value in values.items():
                 tf.summary.scalar(f"{group}/{name}", value)
 
     def histograms(self, step: int, weights: Weights) -> None:
-        with self._writer.as_default(step=step):
+        with self._writing(step):
             for name, variable in weights.items():
                 tf.summary.write(name, _buckets(variable.numpy()), metadata=_HISTOGRAM)
 
@@ -41,11 +45,18 @@ class Summaries:
         rows = [
             np.hstack(tiles[start : start + columns]) for start in range(0, len(tiles), columns)
         ]
-        with self._writer.as_default(step=step):
+        with self._writing(step):
             tf.summary.image("episode/picture", np.vstack(rows)[np.newaxis])
 
     def close(self) -> None:
-        self._writer.close()
+        with contextlib.suppress(tf.errors.OpError):
+            self._writer.close()
+
+    @contextlib.contextmanager
+    def _writing(self, step: int) -> Iterator[None]:
+        """A full disk costs the events, and not the run."""
+        with contextlib.suppress(tf.errors.OpError), self._writer.as_default(step=step):
+            yield
 
 
 def _buckets(values: np.ndarray) -> np.ndarray:

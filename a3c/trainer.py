@@ -105,7 +105,7 @@ class Trainer:
         *changes, values = self._differentiate(
             batch, np.array([weight, *scheduled.values()], np.float32), self._take_increments()
         )
-        if not math.isfinite(values[0]):
+        if not (math.isfinite(values[0]) and all(np.isfinite(c).all() for c in changes)):
             raise FloatingPointError(
                 f"the gradient is not finite at step {self.counters.global_step:,}, and was not "
                 "applied. Try a lower learning rate, or normalised observations and returns"

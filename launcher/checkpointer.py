@@ -1,46 +1,68 @@
 """When the chief saves."""
 
+import errno
 import math
+import os
 import time
-from pathlib import Path
 
 from logbook import Logger
 
+from a3c.parameters.saver import DISK_ERRORS
+from a3c.saved_run import SavedRun
 from a3c.trainer import Trainer
-from launcher.config import RunSettings
-from launcher.messages import Channel, Saved
+from launcher.messages import Channel, Plan, Role, Saved
 
 log = Logger(__name__)
 
+_RETRY_SECS = 10.0
+
 
 class Checkpointer:
-    def __init__(
-        self, trainer: Trainer, directory: Path, settings: RunSettings, channel: Channel
-    ) -> None:
+    def __init__(self, trainer: Trainer, plan: Plan, channel: Channel) -> None:
         self._trainer = trainer
-        self._directory = directory
-        self._settings = settings
+        self._directory = SavedRun(plan.run_dir).checkpoints
+        self._settings = plan.config.run
         self._channel = channel
-        self._saved = trainer.counters
-        self._saved_at = time.monotonic()
+        self._saved_step = plan.start_step
+        self._since = trainer.counters.global_step, time.monotonic()  # for the cluster's speed
+        self._rest_until = 0.0
+        # A new chief saves at once, or one that kept dying might never do so.
+        self._due_at = -math.inf if plan.role == Role.REJOINING else self._next_time()
 
     def save_if_due(self) -> None:
         step, every = self._trainer.counters.global_step, self._settings.save_steps
-        passed_a_multiple = every and step // every > self._saved.global_step // every
-        waited = time.monotonic() - self._saved_at
-        if passed_a_multiple or waited >= (self._settings.save_secs or math.inf):
-            self._save()
+        passed_a_multiple = every and step // every > self._saved_step // every
+        now = time.monotonic()
+        if (passed_a_multiple or now >= self._due_at) and now >= self._rest_until:
+            try:
+                self._save()
+            except DISK_ERRORS as error:
+                log.warning("Cannot save, and will keep trying: {}", why_not_saved(error))
+                self._rest_until = now + _RETRY_SECS
 
     def save_last(self) -> None:
         """A run that trained nothing writes nothing, so it can still be started differently."""
         self._channel.wait_for_others()
-        if self._trainer.store.counters().global_step != self._saved.global_step:
-            self._save()
+        if self._trainer.store.counters().global_step != self._saved_step:
+            try:
+                self._save()
+            except DISK_ERRORS as error:
+                kept = f"step {self._saved_step:,} is the last that was saved"
+                raise OSError(f"cannot save: {why_not_saved(error)}; {kept}") from error
 
     def _save(self) -> None:
         counters = self._trainer.store.save(self._directory, self._settings.retention)
-        now = time.monotonic()
-        speed = (counters.global_step - self._saved.global_step) / (now - self._saved_at)
-        log.notice("Saved step {:,}; the cluster made {:,.0f} steps/s", counters.global_step, speed)
-        self._saved, self._saved_at = counters, now
+        step, now = counters.global_step, time.monotonic()
+        speed = (step - self._since[0]) / (now - self._since[1])
+        log.notice("Saved step {:,}; the cluster made {:,.0f} steps/s", step, speed)
+        self._saved_step, self._since, self._due_at = step, (step, now), self._next_time()
         self._channel.send(Saved(counters))
+
+    def _next_time(self) -> float:
+        return time.monotonic() + (self._settings.save_secs or math.inf)
+
+
+def why_not_saved(error: Exception) -> str:
+    """TensorFlow buries the system's words in a page about the graph."""
+    known = (os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES))
+    return next((words for words in known if words in str(error)), str(error).partition("\n")[0])

@@ -1,26 +1,39 @@
 """What runs inside a ps, worker or evaluator process."""
 
 import contextlib
+import ctypes
 import io
 import os
 import pickle
 import queue
+import signal
 import sys
 import threading
+import time
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from a3c.runtime import start_tensorflow
 from envs.spawning import STOP_SIGNALS, leave_to_parent
 from launcher.logs import logging_to
-from launcher.messages import Failure, Message, Order, Output
-from launcher.tasks import Task
+from launcher.messages import Failure, Heartbeat, Message, Order, Output
+from launcher.tasks import Spec, Task
+
+_HEARTBEAT_SECS = 0.5
+_PR_SET_PDEATHSIG = 1
+
+
+def attach_to_parent() -> None:
+    """Leaves signals to it, and on Linux ends with it, even when frozen."""
+    leave_to_parent(*STOP_SIGNALS)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def run_task(
-    task: Task, spec: dict[str, list[str]], log_path: Path, log_level: str, pipe: Connection
+    task: Task, spec: Spec, interface: str, log_path: Path, log_level: str, pipe: Connection
 ) -> None:
-    leave_to_parent(*STOP_SIGNALS)
+    attach_to_parent()
     if task.cores:
         os.sched_setaffinity(0, task.cores)
     channel = _PipeChannel(pipe)
@@ -29,19 +42,20 @@ def run_task(
     sys.stdout = _Lines(channel)
     with logging_to(log_path, task.name, log_level, channel.send):
         try:
-            _run(task, spec, channel)
+            _run(task, spec, interface, channel)
         except BaseException as error:
             channel.send(Failure.of(task.name, error))
     sys.stdout.close()
     os._exit(0)  # a started server cannot be shut down, and would hold up a normal exit
 
 
-def _run(task: Task, spec: dict[str, list[str]], channel: "_PipeChannel") -> None:
+def _run(task: Task, spec: Spec, interface: str, channel: "_PipeChannel") -> None:
     start_tensorflow(threads=task.threads, gpu=task.gpu)
     from launcher.servers import bypass_proxy, start_server
 
     bypass_proxy(spec)
-    server = start_server(task, spec) if task.address else None
+    server = start_server(task, spec, interface) if task.address else None
+    channel.note_progress()
     if server and task.job == "ps":
         server.join()
         return
@@ -67,7 +81,9 @@ class _PipeChannel:
         self._sending = threading.RLock()
         self._orders = {order: threading.Event() for order in Order}
         self._plans: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        threading.Thread(target=self._listen, daemon=True).start()
+        self._progress, self._main_thread = 0, threading.get_ident()
+        for duty in (self._listen, self._beat):
+            threading.Thread(target=duty, daemon=True).start()
 
     def pickled_plan(self) -> bytes:
         return self._plans.get()
@@ -76,7 +92,11 @@ class _PipeChannel:
         with self._sending, contextlib.suppress(OSError):  # `_listen` deals with a lost launcher
             self._pipe.send(message)
 
+    def note_progress(self) -> None:
+        self._progress += threading.get_ident() == self._main_thread
+
     def should_stop(self) -> bool:
+        self.note_progress()  # every loop of a task asks, at each step
         return self._orders[Order.STOP].is_set()
 
     def should_hurry(self) -> bool:
@@ -84,6 +104,11 @@ class _PipeChannel:
 
     def wait_for_others(self) -> None:
         self._orders[Order.OTHERS_STOPPED].wait()
+
+    def _beat(self) -> None:
+        while True:
+            self.send(Heartbeat(self._progress))
+            time.sleep(_HEARTBEAT_SECS)
 
     def _listen(self) -> None:
         with contextlib.suppress(EOFError, OSError):

@@ -1,22 +1,21 @@
-"""Starting a cluster's processes, watching them, and ending them in the right order."""
+"""Keeping a cluster's tasks running, on whatever hosts, and ending them in the right order."""
 
-import contextlib
 import enum
-import multiprocessing
-import signal
+import itertools
+import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
+from dataclasses import dataclass, replace
 
 from logbook import Logger
 
-from envs.spawning import spawning
-from launcher.child import run_task
-from launcher.messages import Failure, Finished, Joined, Order, Plan, Stopped
+from a3c.parameters.checkpoints import latest_checkpoint, step_of
+from launcher.hosts.protocol import Event, Gone, Hosts, Kill, Start, Tell
+from launcher.logs import FILE_ONLY
+from launcher.messages import Failure, Finished, Heartbeat, Joined, Order, Plan, Role, Stopped
 from launcher.monitor import Monitor
-from launcher.run_directory import RunDirectory, pickled
+from launcher.restarts import Restarts
+from launcher.run_directory import RunDirectory
 from launcher.tasks import Task
 
 log = Logger(__name__)
@@ -24,6 +23,8 @@ log = Logger(__name__)
 _POLL_SECS = 0.1
 _WORKER_GRACE_SECS = 15.0  # to finish a step of its environments, or to close them
 _CHIEF_GRACE_SECS = 120.0  # and to save
+_SAVING_ATTEMPTS = 3
+_START_UP_PATIENCE = 4  # times `silence_secs`, since loading a library holds up every thread
 
 
 class _Stage(enum.IntEnum):
@@ -31,140 +32,254 @@ class _Stage(enum.IntEnum):
     TRAINING = enum.auto()
     STOPPED = enum.auto()
     FINISHED = enum.auto()
-    GONE = enum.auto()
+    DOWN = enum.auto()
 
 
 _STAGE_AFTER = {Joined: _Stage.TRAINING, Stopped: _Stage.STOPPED, Finished: _Stage.FINISHED}
 
 
 @dataclass
-class _Child:
-    task: Task
-    process: BaseProcess
-    pipe: Connection
-    stage: _Stage = _Stage.STARTING
+class _Slot:
+    """A task, through all the processes that it lives in. Times are on the cluster's clock."""
 
-    def order(self, order: Order) -> None:
-        with contextlib.suppress(OSError):  # its end is noticed by reading
-            self.pipe.send(order)
+    task: Task
+    restarts: Restarts
+    stage: _Stage = _Stage.DOWN
+    life: int | None = None
+    starts: int = 0
+    has_joined: bool = False
+    due_at: float = 0.0
+    heard_at: float = 0.0
+    progress: int = 0
+    progressed_at: float = 0.0
 
 
 class Cluster:
     def __init__(
-        self, plan: Plan, tasks: list[Task], monitor: Monitor, should_stop: Callable[[], bool]
+        self,
+        plan: Plan,
+        tasks: list[Task],
+        hosts: Hosts,
+        monitor: Monitor,
+        should_stop: Callable[[], bool],
     ) -> None:
-        self._plan = plan
-        self._tasks = tasks
-        self._monitor = monitor
-        self._should_stop = should_stop
-        self._children: list[_Child] = []
+        self._plan, self._settings = plan, plan.config.cluster
+        self._hosts, self._monitor, self._should_stop = hosts, monitor, should_stop
+        self._slots = {t.name: _Slot(t, Restarts(self._settings.max_restarts)) for t in tasks}
+        self._servers, self._workers, self._evaluators = (
+            [slot for slot in self._slots.values() if slot.task.job == job]
+            for job in ("ps", "worker", "evaluator")
+        )
+        self._lives = itertools.count()
+        self._saved_step = plan.start_step
+        self._has_model = False  # on the servers that are now running
+        self._is_ending = False
+        self._now, self._last_tick, self._complete_at = 0.0, time.monotonic(), 0.0
 
     def run(self) -> None:
-        """Returns with every process gone. Failures are left with the monitor."""
+        """Returns with every process told to go. Failures are left with the monitor."""
         try:
-            self._start()
-            workers = [child for child in self._children if child.task.job == "worker"]
-            try:
-                self._watch(
-                    lambda: self._should_stop() or any(w.stage > _Stage.TRAINING for w in workers)
-                )
-            except Exception:  # a fault of the launcher's is no reason to lose the model
-                self._wind_down(workers)
-                raise
-            self._wind_down(workers)
-            for evaluator in (child for child in self._children if child.task.job == "evaluator"):
+            self._watch(lambda: self._should_stop() or all(map(self._hosts.has, self._slots)))
+            while not self._train_and_save() and not self._should_stop():
+                pass  # the servers were lost before the last save
+            for evaluator in self._evaluators:
                 self._finish_evaluating(evaluator)
         finally:
-            for child in self._children:
-                child.process.kill()
-            for child in self._children:
-                child.process.join()
-                child.pipe.close()
+            for slot in self._slots.values():
+                self._take_down(slot)
 
-    def _start(self) -> None:
-        directory = RunDirectory(self._plan.run_dir)
-        spec = {job: [t.address for t in self._tasks if t.job == job] for job in ("ps", "worker")}
-        pickled_plan = pickled(self._plan)
-        context = multiprocessing.get_context("spawn")  # a fork can hang once TensorFlow has run
-        for task in self._tasks:
-            ours, theirs = context.Pipe()
-            arguments = (task, spec, directory.log_path, self._plan.config.run.log_level, theirs)
-            process = context.Process(target=run_task, args=arguments, name=task.name)
-            with theirs, spawning():
-                process.start()
-                self._children.append(_Child(task, process, ours))
-        directory.write_processes([c.task.entry(c.process.pid) for c in self._children])
-        for started in self._children:
-            with contextlib.suppress(OSError):
-                started.pipe.send_bytes(pickled_plan if started.task.job != "ps" else b"")
+    def _train_and_save(self) -> bool:
+        def is_over() -> bool:
+            ended = (_Stage.STOPPED, _Stage.FINISHED)
+            if self._should_stop() or any(worker.stage in ended for worker in self._workers):
+                return True
+            self._start_what_is_due()
+            return False
 
-    def _wind_down(self, workers: list[_Child]) -> None:
-        """The other workers stop first, so that the chief's last checkpoint has all their work."""
-        chief, *others = workers
-        for child in self._children:
-            if child.task.job != "ps":
-                child.order(Order.STOP)
+        self._is_ending = False
+        try:
+            self._watch(is_over)
+        finally:  # a fault of the launcher's is no reason to lose the model
+            self._is_ending = True
+            self._stop_workers()
+            self._save_last()
+        return self._has_model
+
+    def _start_what_is_due(self) -> None:
+        """The servers start together, and nothing starts without them."""
+        if self._servers[0].stage == _Stage.DOWN:
+            if not all(map(self._is_due, self._servers)):
+                return
+            for server in self._servers:
+                self._start(server, Role.FRESH)
+        for slot in filter(self._is_due, self._workers + self._evaluators):
+            self._start(slot, Role.REJOINING if self._has_model else Role.FRESH)
+
+    def _is_due(self, slot: _Slot) -> bool:
+        is_waiting = slot.stage == _Stage.DOWN and slot.due_at <= self._now
+        return is_waiting and self._hosts.has(slot.task.name)
+
+    def _start(self, slot: _Slot, role: Role) -> None:
+        if slot is self._workers[0] and slot.starts:
+            self._find_last_save()
+        slot.life, slot.stage, slot.has_joined = next(self._lives), _Stage.STARTING, False
+        slot.heard_at = slot.progressed_at = self._now
+        seed = self._plan.config.run.seed
+        assert seed is not None
+        self._hosts.send(
+            Start(slot.task.name, slot.life, role, seed, self._saved_step, slot.starts)
+        )
+        slot.starts += 1
+
+    def _find_last_save(self) -> None:
+        checkpoints = RunDirectory(self._plan.run_dir).checkpoints
+        checkpoint = latest_checkpoint(checkpoints, to_continue=True)
+        self._saved_step = step_of(checkpoint) if checkpoint else 0
+
+    def _take_down(self, slot: _Slot) -> None:
+        if slot.life is not None:
+            self._hosts.send(Kill(slot.task.name))
+        slot.life, slot.stage = None, _Stage.DOWN
+
+    def _tell(self, slot: _Slot, *orders: Order) -> None:
+        for order in orders if slot.life is not None else ():
+            self._hosts.send(Tell(slot.task.name, order))
+
+    def _stop_workers(self) -> None:
+        """The others stop first, so that the chief's last checkpoint has all their work."""
+        for slot in self._workers + self._evaluators:
+            self._tell(slot, Order.STOP)
+        others = self._workers[1:]
         self._watch(lambda: all(w.stage != _Stage.TRAINING for w in others), _WORKER_GRACE_SECS)
         for worker in others:
-            if worker.stage == _Stage.TRAINING and self._has_parameters():
+            if worker.stage == _Stage.TRAINING:
                 log.warning("{} did not stop in time, and is being killed", worker.task.name)
             if worker.stage <= _Stage.TRAINING:
-                worker.stage = _Stage.GONE
-                worker.process.kill()
-        if not self._monitor.has_joined:
-            return  # nothing was trained
+                self._take_down(worker)
 
-        chief.order(Order.OTHERS_STOPPED)
-        self._watch(lambda: chief.stage >= _Stage.FINISHED, _CHIEF_GRACE_SECS)
-        if chief.stage < _Stage.FINISHED:
-            self._monitor.handle(Failure(chief.task.name, "it did not stop, so it could not save"))
-        self._watch(lambda: all(w.stage == _Stage.GONE for w in workers), _WORKER_GRACE_SECS)
+    def _save_last(self) -> None:
+        """If the chief cannot, a new one is started to do only that."""
+        chief = self._workers[0]
+        for _ in range(_SAVING_ATTEMPTS):
+            if not self._has_model:
+                return
+            if chief.stage == _Stage.DOWN or not chief.has_joined:
+                self._take_down(chief)
+                self._start(chief, Role.SAVING)
+            self._tell(chief, Order.STOP, Order.OTHERS_STOPPED)
+            self._watch(lambda: chief.stage >= _Stage.FINISHED, _CHIEF_GRACE_SECS)
+            if chief.stage == _Stage.FINISHED:
+                self._watch(lambda: all(w.life is None for w in self._workers), _WORKER_GRACE_SECS)
+                return
+            if chief.life is not None:
+                log.warning("{} did not stop in time, and is being killed", chief.task.name)
+                self._take_down(chief)
+        if self._has_model:
+            self._monitor.handle(Failure(chief.task.name, "it could not save the last checkpoint"))
 
-    def _finish_evaluating(self, evaluator: _Child) -> None:
+    def _finish_evaluating(self, evaluator: _Slot) -> None:
         """A run that nothing stopped has its last weights scored, however long that takes."""
         if self._should_stop():
-            evaluator.order(Order.HURRY)
-        evaluator.order(Order.OTHERS_STOPPED)
+            self._tell(evaluator, Order.HURRY)
+        elif evaluator.stage == _Stage.DOWN and self._has_model:
+            self._start(evaluator, Role.REJOINING)
+        self._tell(evaluator, Order.STOP, Order.OTHERS_STOPPED)
         self._watch(lambda: evaluator.stage >= _Stage.FINISHED or self._should_stop())
-        evaluator.order(Order.HURRY)
-        self._watch(lambda: evaluator.stage in (_Stage.STARTING, _Stage.GONE), _WORKER_GRACE_SECS)
+        self._tell(evaluator, Order.HURRY)
+        self._watch(lambda: evaluator.stage in (_Stage.STARTING, _Stage.DOWN), _WORKER_GRACE_SECS)
 
-    def _watch(self, until: Callable[[], bool], timeout: float = float("inf")) -> None:
-        deadline = time.monotonic() + timeout
-        while not until() and self._has_parameters() and time.monotonic() < deadline:
-            living = [child for child in self._children if child.stage != _Stage.GONE]
-            wait([child.pipe for child in living], _POLL_SECS)
-            for child in living:  # the ps first: its death explains the workers' errors
-                self._receive(child)
+    def _watch(self, until: Callable[[], bool], timeout: float = math.inf) -> None:
+        deadline = self._now + timeout
+        while not until() and self._now < deadline:
+            events = self._hosts.receive(_POLL_SECS)
+            # Time for which this process was suspended, or in a callback, counts against nobody.
+            self._now += min(1.0, time.monotonic() - self._last_tick)
+            self._last_tick = time.monotonic()
+            # The servers first: their death explains the workers' errors.
+            for event in sorted(events, key=lambda event: not event.task.startswith("ps")):
+                self._handle(event)
+            self._look_for_hangs()
+            self._look_for_hosts()
 
-    def _has_parameters(self) -> bool:
-        return all(c.stage != _Stage.GONE for c in self._children if c.task.job == "ps")
+    def _handle(self, event: Event) -> None:
+        slot, message = self._slots[event.task], event.message
+        if event.life != slot.life:
+            return  # the last words of a process that has been replaced
+        slot.heard_at = self._now
+        match message:
+            case Heartbeat() if message.progress != slot.progress:
+                slot.progress, slot.progressed_at = message.progress, self._now
+            case Heartbeat():
+                pass
+            case Gone() if slot.stage == _Stage.FINISHED:
+                self._take_down(slot)
+            case Gone():
+                self._recover(slot, Failure(event.task, message.cause), message.is_blameless)
+            case Failure():
+                self._recover(slot, message)
+            case _:
+                slot.stage = _STAGE_AFTER.get(type(message), slot.stage)
+                if isinstance(message, Joined):
+                    self._has_model = slot.has_joined = True
+                    slot.restarts.note_joining(self._now)
+                self._monitor.handle(message, event.task)
 
-    def _receive(self, child: _Child) -> None:
-        # Checked first, so that whatever it sent before dying is read below. The pipe alone
-        # would not tell: a simulator that it forked may hold the other end open.
-        is_alive = child.process.is_alive()
-        for _ in range(1000):  # an environment that prints without pause must not hold us here
-            try:
-                if not child.pipe.poll():
-                    break
-                message = child.pipe.recv()
-            except (EOFError, OSError):
-                is_alive = False
-                break
-            child.stage = _STAGE_AFTER.get(type(message), child.stage)
-            self._monitor.handle(message)
+    def _look_for_hangs(self) -> None:
+        trainer = self._plan.config.trainer
+        stall_secs = self._settings.stall_secs + (trainer.sync_timeout if trainer.sync else 0)
+        for slot in self._slots.values():
+            silence_secs = self._settings.silence_secs
+            if slot.stage == _Stage.STARTING and not slot.progress:
+                silence_secs *= _START_UP_PATIENCE
+            is_working = slot.stage <= _Stage.TRAINING and slot.task.job != "ps"
+            if slot.stage == _Stage.DOWN:
+                slot.progress = 0
+            elif self._now - slot.heard_at > silence_secs:
+                cause = f"it was silent for {silence_secs:g} s (cluster.silence_secs)"
+                self._recover(slot, Failure(slot.task.name, cause))
+            elif is_working and not self._is_ending and self._now - slot.progressed_at > stall_secs:
+                cause = f"it made no progress for {stall_secs:g} s (cluster.stall_secs)"
+                self._recover(slot, Failure(slot.task.name, cause))
+
+    def _look_for_hosts(self) -> None:
+        """All are needed to begin, and after that only those of the servers."""
+        needed = self._servers if self._servers[0].starts else self._slots.values()
+        missing = [slot.task.name for slot in needed if not self._hosts.has(slot.task.name)]
+        if not missing:
+            self._complete_at = self._now
+        elif self._now - self._complete_at > self._settings.host_secs:
+            cause = f"no host offered it for {self._settings.host_secs:g} s (cluster.host_secs)"
+            self._monitor.handle(Failure(", ".join(missing), cause))
+
+    def _recover(self, slot: _Slot, failure: Failure, is_blameless: bool = False) -> None:
+        is_raised = bool(failure.details) and not failure.is_lost_connection
+        is_hopeless = failure.is_bad_input or self._is_ending or not self._monitor.has_joined
+        if is_raised and is_hopeless:
+            self._monitor.handle(failure)
+            return  # it lives on, and if it is the chief, saves
+        verdict = None if is_blameless else slot.restarts.reason_to_give_up(failure, self._now)
+        if verdict is not None and not self._is_ending:
+            self._monitor.handle(replace(failure, cause=failure.cause + verdict))
+            if is_raised:
+                return
         else:
-            return
-        if not is_alive:
-            finished, child.stage = child.stage == _Stage.FINISHED, _Stage.GONE
-            child.process.join(_WORKER_GRACE_SECS)
-            if not finished:
-                self._monitor.handle(Failure(child.task.name, _how_it_died(child.process.exitcode)))
+            if failure.details:
+                log.error("{} failed: {}", failure.process, failure.details, extra=FILE_ONLY)
+            sequel = "" if self._is_ending else ". Restarting it"
+            log.warning("{} failed: {}{}", failure.process, failure.in_brief, sequel)
+        self._monitor.board.note_failure(slot.task.name, failure.cause)
+        self._take_down(slot)
+        slot.due_at = self._now + slot.restarts.pause(self._now)
+        if slot.task.job == "ps":
+            self._go_back_to_last_save()
 
-
-def _how_it_died(exit_code: int | None) -> str:
-    if exit_code is None or exit_code >= 0:
-        return f"it exited with status {exit_code}"
-    hint = ", perhaps for lack of memory" if -exit_code == signal.SIGKILL else ""
-    return f"it was ended by signal {-exit_code} ({signal.strsignal(-exit_code)}){hint}"
+    def _go_back_to_last_save(self) -> None:
+        """Every task goes, so that no server keeps weights from after the checkpoint."""
+        is_saved = self._is_ending and self._workers[0].stage >= _Stage.FINISHED
+        for slot in self._slots.values():
+            self._take_down(slot)
+        self._find_last_save()
+        if self._has_model and not (is_saved and self._saved_step >= self._monitor.step):
+            log.warning("The model goes back to its last save, at step {:,}", self._saved_step)
+            self._monitor.rewind(self._saved_step)
+        self._has_model = False

@@ -4,7 +4,7 @@ import ipaddress
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -15,6 +15,7 @@ from a3c.parameters.checkpoints import Retention
 from a3c.schedules import Budget
 from a3c.schema import Arguments, Count, NonNegative, NonNegativeInteger, Number, Positive, Section
 from a3c.settings import PolicySettings, TrainerSettings
+from launcher.mirror import is_url
 from launcher.series.settings import SweepSettings, WalkForwardSettings
 
 
@@ -36,10 +37,16 @@ class Address(NamedTuple):
         except ValueError:
             return self.host == "localhost"
 
+    @property
+    def machine(self) -> str:
+        return "localhost" if self.is_loopback else self.host
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
 
 def _check_address(text: str) -> str:
-    if not Address.parse(text).is_loopback:
-        raise ValueError("should be on localhost or 127.0.0.1: a cluster runs on one machine")
+    Address.parse(text)
     return text
 
 
@@ -73,6 +80,7 @@ def _check_tag(text: str) -> str:
 
 Text = Annotated[str, BeforeValidator(_as_text)]
 AbsolutePath = Annotated[Path, BeforeValidator(_check_path)]
+Location = Annotated[Any, AfterValidator(lambda at: at if is_url(at) else _check_path(at))]
 Addresses = Annotated[list[Annotated[str, AfterValidator(_check_address)]], Field(min_length=1)]
 LogLevel = Literal["trace", "debug", "info", "notice", "warning", "error", "critical"]
 
@@ -91,14 +99,25 @@ class EnvSettings(Section):
 
 
 class ClusterSpec(Section):
+    NEEDS_TRUST: ClassVar[str] = (
+        "a cluster on several hosts opens ports that run any code they are sent. To accept that, "
+        "name a network interface that only your own hosts can reach in cluster.trusted_interface"
+    )
+
     ps: Addresses
     worker: Addresses
 
+    @property
+    def machines(self) -> set[str]:
+        return {Address.parse(address).machine for address in self.ps + self.worker}
+
     @pydantic.model_validator(mode="after")
-    def _check_distinct(self) -> Self:
-        ports = [Address.parse(address).port for address in self.ps + self.worker]
-        if len(set(ports)) < len(ports):
+    def _check_addresses(self) -> Self:
+        addresses = [Address.parse(address) for address in self.ps + self.worker]
+        if len({(address.machine, address.port) for address in addresses}) < len(addresses):
             raise ValueError("each task needs a port of its own")
+        if "localhost" in self.machines and len(self.machines) > 1:
+            raise ValueError("other hosts cannot reach localhost: give that machine's address")
         return self
 
 
@@ -109,9 +128,17 @@ class ClusterSettings(Section):
     spec: ClusterSpec | None = None
     gpus: list[NonNegativeInteger] = []
     pin_cores: bool = True
+    max_restarts: NonNegativeInteger = 10
+    silence_secs: Annotated[Number, Field(ge=3)] = 30
+    stall_secs: Positive = 600
+    trusted_interface: Text | None = None
+    hub_port: Annotated[Count, Field(lt=65536)] | None = None
+    host_secs: Positive = 600
 
     @pydantic.model_validator(mode="after")
     def _settle_counts(self) -> Self:
+        if self.spec and self.spec.machines != {"localhost"} and not self.trusted_interface:
+            raise ValueError(ClusterSpec.NEEDS_TRUST)
         if self.spec:
             self.__dict__.update(num_ps=len(self.spec.ps), num_workers=len(self.spec.worker))
         elif self.num_ps == 0:  # so that this one setting turns any config into local mode
@@ -131,8 +158,9 @@ class RunSettings(Section):
     picture_secs: Positive | None = 60
     log_level: Annotated[LogLevel, BeforeValidator(lambda level: str(level).lower())] = "notice"
     seed: NonNegativeInteger | None = 0
-    initial_ckpt_dir: AbsolutePath | None = None
+    initial_ckpt_dir: Location | None = None
     initial_ckpt_partial: bool = False
+    mirror: Location | None = None
 
     @pydantic.model_validator(mode="before")
     @classmethod

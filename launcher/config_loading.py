@@ -13,6 +13,7 @@ from a3c.saved_run import SavedRun
 from launcher import environments, trading
 from launcher.config import Config, EnvSettings
 from launcher.config_errors import explain
+from launcher.mirror import as_local, is_url
 from launcher.yaml_text import parse_yaml, read_yaml
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -42,6 +43,8 @@ def load_config(
 
 def read_source(source: ConfigSource, *, trust: bool) -> dict[str, Any]:
     """A mapping of the caller's own, not yet checked."""
+    if is_url(source):
+        source = _fetched(str(source))
     return _copy(source) if isinstance(source, Mapping) else _read(Path(source).expanduser(), trust)
 
 
@@ -56,6 +59,14 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         overrides.pop(key, None)  # the last one wins, over any given in between
         overrides[key] = parse_yaml(text, f"--set {key}")
     return overrides
+
+
+def _fetched(url: str) -> Path:
+    """A mirror's own config, in a copy of its run."""
+    run, _, name = url.rpartition("/")
+    if name != "config.yaml":
+        raise InputError(f"{url}: a config at a URL must be the config.yaml of a run's mirror")
+    return as_local(run, to_resume=True) / name
 
 
 def _read(path: Path, trust: bool) -> dict[str, Any]:
@@ -75,8 +86,9 @@ def _read(path: Path, trust: bool) -> dict[str, Any]:
         as_written = run.read_model().get("log_dir")
         if section.get("log_dir") in (None, as_written):
             section["log_dir"] = run.path
-    if isinstance(section, dict) and isinstance(section.get("initial_ckpt_dir"), str):
-        section["initial_ckpt_dir"] = path.parent / Path(section["initial_ckpt_dir"]).expanduser()
+    start = section.get("initial_ckpt_dir") if isinstance(section, dict) else None
+    if isinstance(start, str) and not is_url(start):
+        data["run"]["initial_ckpt_dir"] = path.parent / Path(start).expanduser()
     return data
 
 

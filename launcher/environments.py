@@ -14,7 +14,7 @@ from a3c.spaces import check_spaces, to_data
 from envs.lookup import UnknownEnvironment, find_spec
 from envs.vector import make_vector_env
 from launcher import trading
-from launcher.config import EnvSettings
+from launcher.config import Config, EnvSettings
 
 _MAX_EVALUATION_ENVS = 32
 _SEED_RANGE = 2**29  # ALE takes 32-bit seeds
@@ -54,6 +54,17 @@ def check_same_spaces(name: str, now: tuple[Space, Space], trained: tuple[Space,
             raise InputError(f"{name} now has {has}, but was trained with {had}")
 
 
+def probe_all_spaces(config: Config, env: trading.PreparedEnv) -> tuple[Space, Space]:
+    """Those of training, which the evaluator's environment must share."""
+    spaces = probe_spaces(env.for_workers)
+    if env.for_evaluator:
+        try:
+            check_same_spaces(config.env.name, probe_spaces(env.for_evaluator), spaces)
+        except InputError as error:
+            raise InputError(f"evaluation.env_kwargs: {error}") from None
+    return spaces
+
+
 def probe_spaces(settings: EnvSettings) -> tuple[Space, Space]:
     """Builds one environment, so that a bad one is refused before any process starts."""
     if settings.vectorization == "subprocess":
@@ -69,9 +80,9 @@ def probe_spaces(settings: EnvSettings) -> tuple[Space, Space]:
     return observation_space, action_space
 
 
-def training_seed(seed: int, start_step: int, first_env: int) -> int:
-    """Seeds run on consecutively over all workers' environments, and change on resuming."""
-    return _draw([seed, start_step]) + first_env
+def training_seed(seed: int, start_step: int, first_env: int, attempt: int = 0) -> int:
+    """Consecutive over all workers' environments. They change on resuming, and on a restart."""
+    return _draw([seed, start_step, attempt]) + first_env
 
 
 def evaluation_seed(seed: int) -> int:

@@ -18,6 +18,7 @@ from a3c.saved_run import SavedRun, WeightsChoice
 from envs.video import VideoError, VideoRecorder
 from launcher import environments, trading
 from launcher.config import EnvSettings
+from launcher.mirror import as_local
 from launcher.results import RunError
 from launcher.tasks import usable_cores
 
@@ -60,7 +61,7 @@ def evaluate(
     """
     if min(episodes, max_episode_steps) < 1 or seed < 0:
         raise InputError("episodes and their steps must be at least 1, and the seed at least 0")
-    run = SavedRun(run_dir)
+    run = SavedRun(as_local(run_dir))
     step = step_of(run.checkpoint(weights))
     section = run.read_section("env", trust=trust)
     trading.settle_arguments({"env": section}, run.path)

@@ -4,23 +4,26 @@ import contextlib
 import math
 import time
 from collections.abc import Callable
+from pathlib import Path
 from statistics import fmean
 
 from logbook import Logger
 
 from a3c.acting import ActionSelector
 from a3c.algorithms.base import build_algorithm
+from a3c.errors import InputError
 from a3c.evaluation import play_episodes
 from a3c.networks.policy import build_policy
 from a3c.networks.weights import name_weights
-from a3c.parameters.checkpoints import latest_checkpoint
+from a3c.parameters.checkpoints import checkpoint_path, latest_checkpoint, saved_steps, set_aside
 from a3c.parameters.reader import load_weights
-from a3c.parameters.saver import save_only
+from a3c.parameters.saver import DISK_ERRORS, save_only
 from a3c.parameters.store import Placement
 from a3c.stopwatch import Stopwatch
 from a3c.summaries import Summaries
 from a3c.trainer import Trainer
 from launcher import environments
+from launcher.checkpointer import why_not_saved
 from launcher.messages import Channel, Evaluated, Finished, Joined, Plan
 from launcher.run_directory import RunDirectory
 
@@ -68,8 +71,11 @@ class Evaluator:
             return
         assert self._best is not None
         if is_best := score >= self._best:  # of equals, the later has had more training
-            self._best = score
-            save_only(self._directory.best, self._weights, counters)
+            try:
+                save_only(self._directory.best, self._weights, counters)
+                self._best = score
+            except DISK_ERRORS as error:
+                log.warning("Cannot save the best weights: {}", why_not_saved(error))
         step, note = counters.global_step, ", the best so far" * is_best
         log.notice("Evaluation at step {:,}: {:.6g}{}", step, score, note)
         self._summaries.scalars(step, "evaluation", {"return": score})
@@ -85,11 +91,21 @@ class Evaluator:
     def _score_earlier_best(self, should_stop: Callable[[], bool]) -> bool:
         """Anew, since a resumed run may have other evaluation settings."""
         self._best = -math.inf
-        if checkpoint := latest_checkpoint(self._directory.best):
+        if checkpoint := self._earlier_best():
             load_weights(checkpoint, self._weights)
             self._best = self._play(should_stop)
             self._trainer.refresh()
         return self._best is not None
+
+    def _earlier_best(self) -> Path | None:
+        best = self._directory.best
+        try:
+            return latest_checkpoint(best, to_continue=True)
+        except InputError:
+            for step in saved_steps(best):
+                kept = set_aside(checkpoint_path(best, step))
+                log.warning("The best weights are damaged. Their files are now in {}", kept)
+        return None
 
     def _play(self, should_stop: Callable[[], bool]) -> float | None:
         count = self._settings.episodes

@@ -7,6 +7,7 @@ from pathlib import Path
 import a3c
 from a3c.errors import InputError
 from a3c.saved_run import SavedRun, WeightsChoice
+from launcher.mirror import as_local
 
 
 def export(
@@ -17,6 +18,7 @@ def export(
     trust: bool = False,
 ) -> Path:
     """Writes the run's agent to a new directory as a SavedModel, and returns its path."""
+    run_dir = as_local(run_dir)
     SavedRun(run_dir).checkpoint(weights)
     target = Path(out_dir).expanduser().absolute()
     try:

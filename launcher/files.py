@@ -19,12 +19,18 @@ def write_json(path: Path, data: Any) -> None:
 
 
 def append_json_line(path: Path, data: Any) -> None:
+    end_torn_line(path)
+    with path.open("ab") as file:
+        file.write(json.dumps(data).encode() + b"\n")
+
+
+def end_torn_line(path: Path) -> None:
+    """What a crash left of a line must not spoil the next."""
     with path.open("ab+") as file:
         if file.tell():
             file.seek(-1, 2)
-            if file.read(1) != b"\n":  # a line torn by a crash must not spoil the next
+            if file.read(1) != b"\n":
                 file.write(b"\n")
-        file.write(json.dumps(data).encode() + b"\n")
 
 
 def read_json_lines(path: Path) -> Iterator[Any]:

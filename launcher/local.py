@@ -8,9 +8,8 @@ import numpy as np
 
 from a3c.errors import InputError
 from a3c.runtime import start_tensorflow
-from launcher.messages import Failure, Plan
+from launcher.messages import Failure, Plan, Spawned
 from launcher.monitor import Monitor
-from launcher.run_directory import RunDirectory
 from launcher.tasks import Task
 
 
@@ -27,7 +26,7 @@ def run_locally(
     plan: Plan, task: Task, monitor: Monitor, should_stop: Callable[[], bool]
 ) -> BaseException | None:
     """A failure is left with the monitor, and its exception returned for a debugger to see."""
-    RunDirectory(plan.run_dir).write_processes([task.entry(os.getpid())])
+    monitor.handle(Spawned(os.getpid()))
     try:
         start_tensorflow(threads=task.threads, gpu=task.gpu)
     except InputError as error:

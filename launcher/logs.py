@@ -29,10 +29,15 @@ def logging_to(
         f"{{record.time:%Y-%m-%d %H:%M:%S}} {{record.level_name:<7}} {process}: {{record.message}}"
     )
     file = logbook.FileHandler(path, encoding="utf-8", level=threshold, format_string=line)
-    handlers = logbook.NestedSetup([logbook.NullHandler(), file, _Screen(show, threshold)])
-    with contextlib.closing(file), handlers.applicationbound(), warnings.catch_warnings():
-        warnings.showwarning = _log_warning
-        yield
+    handlers = [logbook.NullHandler(), file, _Screen(show, threshold)]
+    setup = logbook.NestedSetup([logbook.Flags(errors="silent"), *handlers])  # as on a full disk
+    try:
+        with setup.applicationbound(), warnings.catch_warnings():
+            warnings.showwarning = _log_warning
+            yield
+    finally:
+        with contextlib.suppress(OSError):
+            file.close()
 
 
 class _Screen(logbook.Handler):

@@ -9,33 +9,53 @@ from typing import Protocol, Self
 from gymnasium import Space
 
 from a3c.errors import InputError, describe
-from a3c.parameters.checkpoints import step_of
+from a3c.parameters.checkpoints import checkpoint_path
 from a3c.rollout import Episode
+from a3c.saved_run import SavedRun
 from a3c.schedules import Counters
 from launcher.config import Config, EnvSettings
 
 
+class Role(enum.StrEnum):
+    FRESH = enum.auto()  # it starts along with the servers
+    REJOINING = enum.auto()  # they have a model, and others may be training it
+    SAVING = enum.auto()  # a chief that is only to save that model
+
+
 @dataclass(frozen=True)
 class Plan:
-    """What every worker is told at the start."""
+    """What a worker is told when it starts."""
 
     config: Config
     env: EnvSettings  # to build in place of the config's, with any data already parsed
     evaluation_env: EnvSettings | None  # the same, with `evaluation.env_kwargs`
     spaces: tuple[Space, Space]  # of observations and of actions
     run_dir: Path
-    checkpoint: Path | None  # to resume from
+    start_step: int  # of the last checkpoint, or 0
     warm_start: Path | None
+    role: Role = Role.FRESH
+    attempt: int = 0  # how often this task has been started before
 
     @property
-    def start_step(self) -> int:
-        return step_of(self.checkpoint) if self.checkpoint else 0
+    def checkpoint(self) -> Path | None:
+        directory = SavedRun(self.run_dir).checkpoints
+        return checkpoint_path(directory, self.start_step) if self.start_step else None
 
 
-class Order(enum.Enum):
+class Order(enum.StrEnum):
     STOP = enum.auto()
     OTHERS_STOPPED = enum.auto()  # the weights are final, for a last save or evaluation
     HURRY = enum.auto()  # the run was stopped, and needs no last evaluation
+
+
+@dataclass(frozen=True)
+class Spawned:
+    pid: int
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    progress: int  # it grows for as long as the task is not stuck
 
 
 @dataclass(frozen=True)
@@ -54,6 +74,7 @@ class Report:
     metrics: dict[str, float] = field(default_factory=dict)  # means over updates
     episodes: list[Episode] = field(default_factory=list)
     phase_secs: dict[str, float] = field(default_factory=dict)
+    steps: int = 0
 
 
 @dataclass(frozen=True)
@@ -93,15 +114,34 @@ class Failure:
     cause: str
     details: str = ""
     is_bad_input: bool = False
+    is_lost_connection: bool = False  # another task's fault
 
     @classmethod
-    def of(cls, process: str, error: BaseException) -> Self:
+    def of(cls, process: str, error: BaseException, *, is_lost_connection: bool = False) -> Self:
         bad_input = isinstance(error, InputError)
+        cause = str(error) if bad_input else describe(error)
         details = "".join(traceback.format_exception(error))
-        return cls(process, str(error) if bad_input else describe(error), details, bad_input)
+        return cls(process, cause, details, bad_input, is_lost_connection)
+
+    @property
+    def in_brief(self) -> str:
+        if self.is_lost_connection:
+            return "it lost its connection to a server"
+        return f"{self.cause.partition(':')[0]}, as train.log shows" if self.details else self.cause
 
 
-Message = Joined | Report | Stopped | Finished | Saved | Evaluated | Output | Failure
+Message = (
+    Spawned
+    | Heartbeat
+    | Joined
+    | Report
+    | Stopped
+    | Finished
+    | Saved
+    | Evaluated
+    | Output
+    | Failure
+)
 
 
 class Channel(Protocol):

@@ -11,10 +11,12 @@ from logbook import Logger
 from a3c.rollout import Episode, mean_parts
 from a3c.schedules import Budget, Counters
 from launcher.logs import FILE_ONLY
-from launcher.messages import Evaluated, Failure, Joined, Message, Output, Report, Saved
+from launcher.messages import Evaluated, Failure, Joined, Message, Output, Report, Saved, Spawned
 from launcher.progress import Display
 from launcher.results import RunResult, Status
 from launcher.run_directory import RunDirectory
+from launcher.status import StatusBoard
+from launcher.tasks import CHIEF
 
 log = Logger(__name__)
 
@@ -30,6 +32,7 @@ class Monitor:
     def __init__(
         self,
         directory: RunDirectory,
+        board: StatusBoard,
         display: Display,
         callbacks: Sequence[Callback],
         *,
@@ -40,6 +43,7 @@ class Monitor:
         self.callback_error: BaseException | None = None
         self.stop_requested = False
         self.has_joined = False
+        self.board = board
         self._directory = directory
         self._display = display
         self._callbacks = callbacks
@@ -54,7 +58,13 @@ class Monitor:
         self._unwritten_evaluation: Evaluated | None = None
         self._best_return: float | None = None
 
-    def handle(self, message: Message) -> None:
+    @property
+    def step(self) -> int:
+        return self._counters.global_step
+
+    def handle(self, message: Message, task: str = CHIEF) -> None:
+        if isinstance(message, Spawned | Joined | Report):
+            self.board.note(task, message)
         match message:
             case Output():
                 self._display.show(message)
@@ -75,6 +85,11 @@ class Monitor:
                     self._write_row()
                 self._unwritten_evaluation, self._best_return = message, message.best_return
                 self.stop_requested |= message.stops_run
+
+    def rewind(self, step: int) -> None:
+        """The model has gone back to a checkpoint."""
+        self._counters, self._pending = Counters(global_step=step), []
+        self._first = self._newest = self._last_row = None
 
     def result(self, budget: Budget, *, interrupted: bool) -> RunResult:
         if self._pending or (self._unwritten_evaluation and self._newest):

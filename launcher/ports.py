@@ -1,4 +1,4 @@
-"""Finding ports for the servers, and closing them to other hosts."""
+"""Finding ports for the servers, and closing them to all but one network interface."""
 
 import contextlib
 import os
@@ -7,8 +7,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 from a3c.errors import InputError
 from launcher.config import Address
+
+LOOPBACK = "lo"
 
 
 def free_ports(count: int) -> list[int]:
@@ -28,8 +32,40 @@ def check_free(port: int) -> None:
             raise InputError(f"cluster.spec: cannot use port {port}: {error.strerror}") from None
 
 
-def close_to_other_hosts(port: int) -> None:
-    """Ties this process's listener on `port` to the loopback device, or raises OSError.
+def address_of(interface: str) -> str:
+    if interface == LOOPBACK:
+        return "127.0.0.1"
+    if interface not in (known := _own_addresses()):
+        raise InputError(
+            f"cluster.trusted_interface: this machine has no {interface} with an IPv4 address. "
+            f"It has {', '.join(known)}"
+        )
+    return known[interface][0]
+
+
+def resolve(host: str) -> list[str]:
+    with contextlib.suppress(OSError, UnicodeError):  # a host that is not up yet may have no name
+        return socket.gethostbyname_ex(host)[2]
+    return []
+
+
+def is_ours(host: str) -> bool:
+    own = {address for addresses in _own_addresses().values() for address in addresses}
+    return Address(host, 0).is_loopback or any(
+        address in own or Address(address, 0).is_loopback for address in resolve(host)
+    )
+
+
+def _own_addresses() -> dict[str, list[str]]:
+    found = {
+        name: [entry.address for entry in entries if entry.family == socket.AF_INET]
+        for name, entries in psutil.net_if_addrs().items()
+    }
+    return {name: addresses for name, addresses in found.items() if addresses}
+
+
+def tie_to_interface(port: int, interface: str) -> None:
+    """Closes this process's listener on `port` to every other interface, or raises OSError.
 
     TensorFlow listens on every interface whatever the cluster spec says, and runs any graph it
     is sent.
@@ -39,14 +75,14 @@ def close_to_other_hosts(port: int) -> None:
     closed = False
     for own in _sockets_on(port):
         if own.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
-            own.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+            own.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
             closed = True
     if not closed:
         raise OSError("its listening socket was not found")
+    allowed = _own_addresses().get(interface, [])
     for own in _sockets_on(port):  # anyone who came in the moment before
-        with contextlib.suppress(OSError):
-            host = own.getpeername()[0].removeprefix("::ffff:")
-            if not Address(host, port).is_loopback:
+        with contextlib.suppress(OSError):  # the listener itself has no peer
+            if own.getpeername() and own.getsockname()[0].removeprefix("::ffff:") not in allowed:
                 own.shutdown(socket.SHUT_RDWR)
 
 

@@ -27,6 +27,7 @@ class Reporter:
         self._channel = channel
         self._metrics: defaultdict[str, list[float]] = defaultdict(list)
         self._episodes: list[Episode] = []
+        self._steps = 0
         self._has_news = False
         self._last: Report | None = None
         self._selector: ActionSelector | None = None
@@ -39,6 +40,7 @@ class Reporter:
 
     def record(self, rollout: Rollout, updates: list[dict[str, float]]) -> None:
         self._episodes += rollout.episodes
+        self._steps += rollout.num_steps
         for metrics in updates:
             for name, value in metrics.items():
                 if not math.isnan(value):  # undefined for that batch
@@ -57,12 +59,13 @@ class Reporter:
             {name: fmean(values) for name, values in self._metrics.items()},
             self._episodes,
             phase_secs if self._last else {},  # the first rollout's time is mostly compilation
+            self._steps,
         )
         self._channel.send(report)
         self._write_scalars(report)
         self._write_occasional(report)
         self._metrics.clear()
-        self._episodes, self._has_news, self._last = [], False, report
+        self._episodes, self._steps, self._has_news, self._last = [], 0, False, report
 
     def _write_scalars(self, report: Report) -> None:
         step = report.counters.global_step

@@ -15,6 +15,7 @@ from a3c.parameters.checkpoints import latest_checkpoint, saved_steps
 from a3c.saved_run import SavedRun
 from a3c.settings import PolicySettings
 from launcher.config import Config
+from launcher.mirror import as_local
 
 log = Logger(__name__)
 
@@ -54,12 +55,14 @@ def check_same_model(run: SavedRun, model: dict[str, Any]) -> None:
         )
 
 
-def describe_changes(earlier: Any, now: Any, free: Collection[str]) -> list[str]:
+def describe_changes(
+    earlier: Any, now: Any, free: Collection[str], wording: str = "was {} and is now {}"
+) -> list[str]:
     """Between two stored configs, apart from the `free` keys and whatever is under them."""
     return [
         "env.kwargs.data holds other prices"
         if key == "data_digest"
-        else f"{key} was {reprlib.repr(old)} and is now {reprlib.repr(new)}"
+        else f"{key} {wording.format(reprlib.repr(old), reprlib.repr(new))}"
         for key, old, new in _differences(earlier, now)
         if not any(f"{key}.".startswith(f"{name}.") for name in free)
     ]
@@ -76,11 +79,12 @@ def check_best(run: SavedRun, config: Config, *, is_new: bool) -> None:
         log.warning("With no `evaluation:`, best/ stays as it is. Use --weights latest afterwards")
 
 
-def find_warm_start(directory: Path | None) -> Path | None:
-    """`directory` is a run directory, or its `checkpoints/` or `best/`."""
-    if directory is None:
+def find_warm_start(location: Path | str | None) -> Path | None:
+    """`location` is a run directory, or its `checkpoints/` or `best/`, here or at a URL."""
+    if location is None:
         return None
     try:
+        directory = as_local(location)
         return latest_checkpoint(directory) or SavedRun(directory).checkpoint()
     except (InputError, OSError) as error:
         raise InputError(f"run.initial_ckpt_dir: {error}") from None

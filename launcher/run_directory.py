@@ -9,6 +9,7 @@ import json
 import math
 import platform
 import re
+import secrets
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
@@ -21,7 +22,7 @@ from a3c import python_objects
 from a3c.errors import InputError
 from a3c.saved_run import FORMAT_VERSION, SavedRun
 from launcher.config import Config
-from launcher.files import append_json_line, write_atomically, write_json
+from launcher.files import append_json_line, end_torn_line, write_atomically, write_json
 from launcher.results import RunResult
 from launcher.yaml_text import format_yaml
 
@@ -50,6 +51,7 @@ class RunDirectory(SavedRun):
         self.log_path = self.path / "train.log"
         self.metrics_path = self.path / "metrics.jsonl"
         self.processes_path = self.path / "processes.json"
+        self.status_path = self.path / "status.json"
         self.summary_path = self.path / "summary.json"
 
     def worker_path(self, task: int) -> Path:
@@ -74,6 +76,7 @@ class RunDirectory(SavedRun):
                     self.check_format()
                 else:
                     write_json(self.meta_path, _provenance())
+                end_torn_line(self.log_path)
                 self.write_processes([])
             try:
                 yield
@@ -138,16 +141,21 @@ def _unwritable_as_input_error(path: Path) -> Iterator[None]:
         raise InputError(f"cannot write to the run directory {path}: {reason}") from None
 
 
-def _provenance() -> dict[str, Any]:
-    versions = {"python": platform.python_version()}
+def versions() -> dict[str, Any]:
+    found = {"python": platform.python_version()}
     for package in _PACKAGES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[package] = importlib.metadata.version(package)
+            found[package] = importlib.metadata.version(package)
+    return found
+
+
+def _provenance() -> dict[str, Any]:
     commit = None
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         command = ["git", "rev-parse", "--verify", "HEAD"]
         commit = subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True).strip()
-    return {"format_version": FORMAT_VERSION, "versions": versions, "git_commit": commit}
+    origin = {"versions": versions(), "git_commit": commit}
+    return {"format_version": FORMAT_VERSION, "run_id": secrets.token_hex(8), **origin}
 
 
 def _finite(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,27 +9,27 @@ from a3c.parameters.sessions import session_config
 from launcher import ports
 from launcher.config import Address
 from launcher.logs import FILE_ONLY
-from launcher.tasks import Task
+from launcher.tasks import Spec, Task
 
 log = Logger(__name__)
 
 
-def bypass_proxy(spec: dict[str, list[str]]) -> None:
+def bypass_proxy(spec: Spec) -> None:
     """gRPC would send even loopback traffic through the user's HTTP proxy."""
     hosts = {Address.parse(address).host for addresses in spec.values() for address in addresses}
     os.environ["no_grpc_proxy"] = ",".join(hosts)  # noqa: SIM112
 
 
-def start_server(task: Task, spec: dict[str, list[str]]) -> tf.distribute.Server:
+def start_server(task: Task, spec: Spec, interface: str = ports.LOOPBACK) -> tf.distribute.Server:
     config = session_config(task.threads)
     server = tf.distribute.Server(spec, task.job, task.index, config=config, start=False)
     address = spec[task.job][task.index]
     try:
-        ports.close_to_other_hosts(Address.parse(address).port)
+        ports.tie_to_interface(Address.parse(address).port, interface)
     except OSError as error:
         log.warning(
-            "The cluster's ports could not be closed to other hosts ({}). Whoever reaches them "
-            "can run code: use a firewall, or cluster.num_ps: 0",
+            "The cluster's ports are open on every interface ({}). Whoever reaches them can "
+            "run code: use a firewall, or cluster.num_ps: 0",
             error,
         )
     server.start()

@@ -1,12 +1,14 @@
-"""The tasks of a cluster, and each one's share of the machine."""
+"""The tasks of a cluster, and each one's share of its machine."""
 
 import contextlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from launcher import ports
 from launcher.config import Address, ClusterSettings
+
+CHIEF = "worker 0"
+Spec = dict[str, list[str]]  # each job's addresses
 
 
 @dataclass(frozen=True)
@@ -27,39 +29,38 @@ class Task:
         return {"job": self.job, "task": self.index, "pid": pid, "address": self.address}
 
 
-def plan_tasks(cluster: ClusterSettings, *, evaluates: bool = False) -> list[Task]:
-    addresses: list[str | None]
-    if cluster.spec:
-        addresses = [*cluster.spec.ps, *cluster.spec.worker]
-        for address in cluster.spec.ps + cluster.spec.worker:
-            ports.check_free(Address.parse(address).port)
-    elif cluster.num_ps:
-        addresses = [
-            f"127.0.0.1:{p}" for p in ports.free_ports(cluster.num_ps + cluster.num_workers)
-        ]
-    else:
-        addresses = [None]
-
-    threads = max(1, usable_cores() // cluster.num_workers)
+def plan_tasks(cluster: ClusterSettings, spec: Spec, *, evaluates: bool) -> list[Task]:
+    """The shares hold for the tasks of the host that works them out. No spec is local mode."""
     gpus: list[int | None] = [*cluster.gpus] or [None]
-    servers = [Task("ps", i, a, threads) for i, a in enumerate(addresses[: cluster.num_ps])]
-    workers = [
-        Task("worker", index, address, threads, gpus[index % len(gpus)], _own_cores(cluster, index))
-        for index, address in enumerate(addresses[cluster.num_ps :])
+    if not spec:
+        return [Task("worker", 0, None, usable_cores(), gpus[0])]
+    hosts = [Address.parse(address).machine for address in spec["worker"]]
+    tasks = [
+        Task("ps", index, address, _threads(hosts.count(Address.parse(address).machine)))
+        for index, address in enumerate(spec["ps"])
     ]
-    evaluators = [Task("evaluator", 0, None, 1)] if evaluates and cluster.num_ps else []
-    return servers + workers + evaluators
+    for index, (address, host) in enumerate(zip(spec["worker"], hosts, strict=True)):
+        place, count = hosts[:index].count(host), hosts.count(host)
+        cores = _own_cores(place, count) if cluster.pin_cores else ()
+        tasks.append(
+            Task("worker", index, address, _threads(count), gpus[place % len(gpus)], cores)
+        )
+    return tasks + [Task("evaluator", 0, None, 1)] * evaluates
 
 
-def _own_cores(cluster: ClusterSettings, worker: int) -> tuple[int, ...]:
+def _threads(workers_on_host: int) -> int:
+    return max(1, usable_cores() // max(1, workers_on_host))
+
+
+def _own_cores(place: int, workers_on_host: int) -> tuple[int, ...]:
     """A worker's threads take turns, and waking one on another core costs more than its work."""
-    if not (cluster.pin_cores and hasattr(os, "sched_getaffinity")):
+    if not hasattr(os, "sched_getaffinity"):
         return ()
     cores = sorted(os.sched_getaffinity(0))
-    share, spare = divmod(len(cores), cluster.num_workers)
+    share, spare = divmod(len(cores), workers_on_host)
     if spare > len(cores) // 4:  # too many would be left idle
         return ()
-    return tuple(cores[worker * share : (worker + 1) * share])
+    return tuple(cores[place * share : (place + 1) * share])
 
 
 def usable_cores() -> int:

@@ -20,6 +20,7 @@ from a3c.parameters.checkpoints import saved_steps
 from a3c.saved_run import SavedRun
 from envs.lookup import find_spec
 from launcher.config import Config, EnvSettings
+from launcher.mirror import as_local
 
 if TYPE_CHECKING:
     from envs.trading.backtest.fingerprint import Fingerprint
@@ -96,6 +97,7 @@ def _seen_before(config: Config) -> list["Fingerprint"]:
         if own and saved_steps(SavedRun(own).checkpoints):
             return read(own).inherited
         if start:
+            start = as_local(start)
             return [
                 prices for _, prices in read(start.parent if saved_steps(start) else start).seen
             ]

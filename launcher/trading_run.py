@@ -18,6 +18,7 @@ from envs.trading.dataset import Dataset
 from envs.trading.market import Market, load_market
 from envs.trading.settings import Settings
 from launcher import environments, trading
+from launcher.mirror import as_local
 
 _ONLY_FOR_TRAINING = ("reward", "potential")  # which need not be unpickled to trade
 
@@ -38,7 +39,7 @@ class TradingRun:
         arguments: Mapping[str, Any] | None = None,
     ) -> Self:
         """A caller that has the run's `arguments` spares it from loading their Python objects."""
-        run = SavedRun(run_dir)
+        run = SavedRun(as_local(run_dir))
         run.check_format()
         arguments = dict(_read_arguments(run, trust) if arguments is None else arguments)
         return cls(run, arguments, _read_training(run, arguments), trust)

@@ -11,8 +11,9 @@ from a3c import initialization
 from a3c.acting import ActionSelector
 from a3c.algorithms.base import build_algorithm
 from a3c.errors import InputError
-from a3c.networks.policy import build_policy
+from a3c.networks.policy import Policy, build_policy
 from a3c.parameters.reader import ShapeMismatch
+from a3c.parameters.sessions import LOST_CONNECTION
 from a3c.parameters.store import Placement
 from a3c.runner import Runner
 from a3c.stopwatch import Stopwatch
@@ -22,7 +23,7 @@ from envs.camera import EpisodeCamera
 from launcher import environments
 from launcher.checkpointer import Checkpointer
 from launcher.evaluator import Evaluator
-from launcher.messages import Channel, Failure, Finished, Joined, Plan, Stopped
+from launcher.messages import Channel, Failure, Finished, Joined, Plan, Role, Stopped
 from launcher.reporter import Reporter
 from launcher.run_directory import RunDirectory
 
@@ -67,21 +68,28 @@ class Worker:
         try:
             action(*arguments)
         except (Exception, SystemExit) as error:
-            self._channel.send(Failure.of(f"worker {self._task}", error))
+            is_lost = isinstance(error, LOST_CONNECTION)
+            self._channel.send(
+                Failure.of(f"worker {self._task}", error, is_lost_connection=is_lost)
+            )
             return error
         return None
 
     def _work(self, cleanup: contextlib.ExitStack) -> None:
-        self._build(cleanup)
+        if self._plan.role == Role.SAVING:  # with no environments, which may be what failed
+            self._build_trainer(build_policy(*self._plan.spaces, self._config.policy), cleanup)
+        else:
+            self._build(cleanup)
         self._join()
+        if self._is_chief:
+            self._checkpointer = Checkpointer(self._trainer, self._plan, self._channel)
+        if self._plan.role == Role.SAVING:
+            return
         summaries = Summaries(self._directory.worker_path(self._task))
         cleanup.callback(summaries.close)
         reporter = Reporter(self._trainer, self._stopwatch, summaries, self._channel)
         if self._is_chief:
             reporter.add_chief_duties(self._selector, self._camera)
-            self._checkpointer = Checkpointer(
-                self._trainer, self._directory.checkpoints, self._config.run, self._channel
-            )
         if self._config.evaluation and not self._config.cluster.num_ps:  # it has no process
             self._evaluator = Evaluator(self._plan, self._trainer, self._channel)
             cleanup.callback(self._evaluator.close)
@@ -92,7 +100,9 @@ class Worker:
         config, task = self._config, self._task
         num_envs = config.cluster.num_envs
         assert config.run.seed is not None  # the launcher has drawn one
-        seed = environments.training_seed(config.run.seed, self._plan.start_step, task * num_envs)
+        seed = environments.training_seed(
+            config.run.seed, self._plan.start_step, task * num_envs, self._plan.attempt
+        )
         keras.utils.set_random_seed(seed)  # also Python's and NumPy's, for environments using them
 
         picture_secs = config.run.picture_secs if self._is_chief else None
@@ -116,8 +126,13 @@ class Worker:
             stopwatch=self._stopwatch,
             should_stop=self._channel.should_stop,
         )
-        algorithm = build_algorithm(self._policy, config.trainer)
-        self._trainer = Trainer(algorithm, config.run.budget, self._placement, self._stopwatch)
+        self._build_trainer(self._policy, cleanup)
+
+    def _build_trainer(self, policy: Policy, cleanup: contextlib.ExitStack) -> None:
+        algorithm = build_algorithm(policy, self._config.trainer)
+        self._trainer = Trainer(
+            algorithm, self._config.run.budget, self._placement, self._stopwatch
+        )
         cleanup.callback(self._trainer.store.close)
 
     def _join(self) -> None:
@@ -130,9 +145,12 @@ class Worker:
             count = sum(
                 int(np.prod(v.shape)) for v in self._trainer.weights.values() if v.trainable
             )
-            log.notice("The model has {:,} parameters", count)
+            if not self._plan.attempt:
+                log.notice("The model has {:,} parameters", count)
         else:
             store.join()
+        if self._plan.role == Role.REJOINING:
+            store.leave()  # from wherever in a round its predecessor died
         self._trainer.refresh()
         step = self._trainer.counters.global_step
         log.info("Training {} environments from step {:,}", self._config.cluster.num_envs, step)

@@ -61,3 +61,13 @@ def test_every_public_name_resolves_and_is_documented(package):
     for name in module.__all__:
         assert getattr(module, name).__name__ == name
         assert f"`{name}" in reference
+
+
+@pytest.mark.slow
+def test_what_the_nursery_loads_does_not_start_tensorflow():
+    script = """
+import launcher.worker
+from tensorflow.python.eager import context
+print(context.context()._initialized or context.context()._physical_devices is not None)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "False\n"

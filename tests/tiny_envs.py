@@ -1,7 +1,9 @@
 """Environments small enough to learn in a second, each only if one mechanism is right."""
 
+import multiprocessing
 import os
 import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -109,6 +111,16 @@ class Counter(gymnasium.Env):
         ended = self.age == self.length
         observation = np.array([self.age], np.float32)
         return observation, 1.0, ended and not self.truncates, ended and self.truncates, {}
+
+
+class HangsOnce(Counter):
+    """In training, when a file called `hang` appears."""
+
+    def step(self, action):
+        if multiprocessing.current_process().name == "worker 0" and Path("hang").exists():
+            Path("hang").unlink()
+            time.sleep(10**6)
+        return super().step(action)
 
 
 class OneLegalAction(gymnasium.Env):

@@ -1,14 +1,24 @@
 """The files in a directory of checkpoints. Imports without TensorFlow."""
 
+import contextlib
+import hashlib
+import os
 import re
+import shutil
+import time
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from a3c.errors import InputError
 
 STATE_FILE = "checkpoint"  # TensorFlow's list of them
+PARTS = ("data-00000-of-00001", "index")
+CHECKSUMS = "sha256"  # the suffix of a file that `sha256sum --check` can read
 _PREFIX = "model.ckpt"
 _FILE_NAME = re.compile(rf"{re.escape(_PREFIX)}-(\d+)\.(index|data-\d+-of-\d+)")
+_BEING_WRITTEN, _WRITTEN = ".saving", ".saved"
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,10 @@ def checkpoint_path(directory: Path, step: int) -> Path:
     return directory / f"{_PREFIX}-{step}"
 
 
+def file_of(checkpoint: Path, suffix: str) -> Path:
+    return Path(f"{checkpoint}.{suffix}")
+
+
 def step_of(checkpoint: Path) -> int:
     return int(checkpoint.name.rpartition("-")[2])
 
@@ -40,29 +54,105 @@ def saved_steps(directory: Path) -> list[int]:
     return sorted({int(match[1]) for file in files if (match := _FILE_NAME.fullmatch(file.name))})
 
 
-def latest_checkpoint(directory: Path) -> Path | None:
-    steps = saved_steps(directory)
-    if not steps and (directory / STATE_FILE).is_file():
+def latest_checkpoint(directory: Path, *, to_continue: bool = False) -> Path | None:
+    """The newest that is sound, with a warning for any after it.
+
+    `to_continue` is for the directory's one writer: it moves those out of the way of later saves.
+    """
+    if to_continue:
+        _move_into_place(directory)
+    damaged: dict[Path, str] = {}
+    for step in reversed(saved_steps(directory)):
+        checkpoint = checkpoint_path(directory, step)
+        if damage := find_damage(checkpoint):
+            damaged[checkpoint] = damage
+            continue
+        for skipped, reason in damaged.items():
+            kept = f" Its files are now in {set_aside(skipped)}" if to_continue else ""
+            message = f"{skipped} is damaged ({reason}), so step {step:,} is used instead.{kept}"
+            warnings.warn(message, stacklevel=1)
+        return checkpoint
+    if damaged:
+        raise unreadable(*next(iter(damaged.items())))
+    if (directory / STATE_FILE).is_file():
         raise InputError(
             f"the checkpoints that {directory / STATE_FILE} lists are missing. Restore them, or "
             "delete that file to start again"
         )
-    return checkpoint_path(directory, steps[-1]) if steps else None
+    return None
 
 
-def check_whole(checkpoint: Path) -> None:
-    for suffix in ("index", "data-00000-of-00001"):
-        if not Path(f"{checkpoint}.{suffix}").is_file():
-            raise unreadable(checkpoint, f"its .{suffix} file is missing")
+def find_damage(checkpoint: Path) -> str | None:
+    for suffix in PARTS:
+        if not file_of(checkpoint, suffix).is_file():
+            return f"its .{suffix} file is missing"
+    try:
+        recorded = file_of(checkpoint, CHECKSUMS)
+        if recorded.exists() and recorded.read_bytes() != checksums_of(checkpoint):
+            return "its files do not match their checksums"
+    except OSError as error:
+        return error.strerror
+    return None
+
+
+def checksums_of(checkpoint: Path) -> bytes:
+    lines = []
+    for suffix in PARTS:
+        with (path := file_of(checkpoint, suffix)).open("rb") as file:
+            lines.append(f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {path.name}\n")
+    return "".join(lines).encode()
 
 
 def unreadable(checkpoint: Path, reason: str) -> InputError:
     return InputError(
         f"cannot read checkpoint {checkpoint} ({reason}). Nothing was changed: restore its "
-        "files, or move them away to use the checkpoint before it"
+        "files, or move them away"
     )
 
 
+@contextlib.contextmanager
+def adding_checkpoint(directory: Path, step: int) -> Iterator[Path]:
+    """Gives the prefix to write to. The checkpoint appears whole and on the disk, or not at all."""
+    _move_into_place(directory)
+    scratch = directory / _BEING_WRITTEN
+    scratch.mkdir(parents=True)
+    try:
+        yield (draft := checkpoint_path(scratch, step))
+        file_of(draft, CHECKSUMS).write_bytes(checksums_of(draft))
+        for path in [*scratch.iterdir(), scratch]:
+            _flush(path)
+        scratch.rename(directory / _WRITTEN)
+    finally:
+        _move_into_place(directory)
+    _flush(directory)
+
+
 def delete_checkpoint(checkpoint: Path) -> None:
+    for suffix in (*reversed(PARTS), CHECKSUMS):
+        file_of(checkpoint, suffix).unlink(missing_ok=True)
+
+
+def set_aside(checkpoint: Path) -> Path:
+    folder = checkpoint.with_name(time.strftime("damaged-%Y%m%d-%H%M%S"))
+    folder.mkdir(exist_ok=True)
     for file in checkpoint.parent.glob(f"{checkpoint.name}.*"):
-        file.unlink()
+        file.rename(folder / file.name)
+    return folder
+
+
+def _move_into_place(directory: Path) -> None:
+    """Finishes a save that got as far as its one atomic rename, and discards one that did not."""
+    shutil.rmtree(directory / _BEING_WRITTEN, ignore_errors=True)
+    if (written := directory / _WRITTEN).is_dir():
+        for suffix in (CHECKSUMS, *PARTS):
+            for file in written.glob(f"*.{suffix}"):
+                file.replace(directory / file.name)
+        shutil.rmtree(written)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

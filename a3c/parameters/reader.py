@@ -10,8 +10,9 @@ import tensorflow as tf
 
 from a3c.errors import InputError
 from a3c.networks.weights import Weights, weight_shapes
-from a3c.parameters.checkpoints import check_whole, unreadable
+from a3c.parameters.checkpoints import unreadable
 from a3c.parameters.layout import Shapes
+from a3c.parameters.sessions import LOST_CONNECTION
 
 
 class ShapeMismatch(InputError):
@@ -44,7 +45,6 @@ def check_shapes(checkpoint: Path, shapes: Shapes) -> None:
 @contextlib.contextmanager
 def reading(checkpoint: Path) -> Iterator[str]:
     """Gives the path to pass to TensorFlow, and turns its errors into a short one."""
-    check_whole(checkpoint)
     try:
         if glob.escape(str(checkpoint)) == str(checkpoint) and "\\" not in str(checkpoint):
             yield str(checkpoint)
@@ -53,7 +53,7 @@ def reading(checkpoint: Path) -> Iterator[str]:
             link = Path(plain, "checkpoints")
             link.symlink_to(checkpoint.parent.absolute())
             yield str(link / checkpoint.name)
-    except tf.errors.UnavailableError:
+    except LOST_CONNECTION:
         raise  # the fault of a server, not of the files
     except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
         # The Saver wraps the cause in paragraphs of advice; the innermost error is the plain one.

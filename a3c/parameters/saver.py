@@ -10,11 +10,21 @@ from a3c.networks.weights import Weights
 from a3c.parameters.checkpoints import (
     STATE_FILE,
     Retention,
+    adding_checkpoint,
     checkpoint_path,
     delete_checkpoint,
     saved_steps,
 )
 from a3c.schedules import Counters
+
+# What a full or failing disk raises, from our code or from TensorFlow's.
+DISK_ERRORS = (
+    OSError,
+    tf.errors.ResourceExhaustedError,
+    tf.errors.PermissionDeniedError,
+    tf.errors.DataLossError,
+    tf.errors.OutOfRangeError,
+)
 
 
 class FastSaver(tf.compat.v1.train.Saver):
@@ -27,24 +37,23 @@ class FastSaver(tf.compat.v1.train.Saver):
     def save_in(
         self, session: tf.compat.v1.Session, directory: Path, step: int, retention: Retention
     ) -> None:
-        directory.mkdir(exist_ok=True)
-        path = checkpoint_path(directory, step)
-        with session.graph.as_default():  # outside it, the Saver would take the process for eager
+        # Outside its graph, the Saver would take the process for eager.
+        with adding_checkpoint(directory, step) as path, session.graph.as_default():
             self.save(session, str(path), write_meta_graph=False, write_state=False)
         _keep(directory, retention.kept(saved_steps(directory)))
 
 
 def save_only(directory: Path, weights: Weights, counters: Counters) -> None:
     """Makes these local weights the one checkpoint in `directory`."""
-    directory.mkdir(exist_ok=True)
     values = {name: variable.numpy() for name, variable in weights.items()}
     values |= {name: np.asarray(count) for name, count in vars(counters).items()}
-    tf.raw_ops.SaveV2(
-        prefix=str(checkpoint_path(directory, counters.global_step)),
-        tensor_names=list(values),
-        shape_and_slices=[""] * len(values),
-        tensors=list(map(tf.constant, values.values())),
-    )
+    with adding_checkpoint(directory, counters.global_step) as path:
+        tf.raw_ops.SaveV2(
+            prefix=str(path),
+            tensor_names=list(values),
+            shape_and_slices=[""] * len(values),
+            tensors=list(map(tf.constant, values.values())),
+        )
     _keep(directory, [counters.global_step])
 
 
@@ -54,6 +63,7 @@ def _keep(directory: Path, steps: list[int]) -> None:
     state = tf.compat.v1.train.generate_checkpoint_state_proto(
         str(directory.absolute()), names[-1], names
     )
-    (directory / STATE_FILE).write_text(str(state))
     for old in set(saved_steps(directory)) - set(steps):
         delete_checkpoint(checkpoint_path(directory, old))
+    (draft := directory / f".{STATE_FILE}.draft").write_text(str(state))
+    draft.replace(directory / STATE_FILE)

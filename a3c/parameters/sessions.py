@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+# What a session raises when a server has died, or been replaced.
+LOST_CONNECTION = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
+
 
 def session_config(threads: int, device_filters: Sequence[str] = ()) -> tf.compat.v1.ConfigProto:
     config = tf.compat.v1.ConfigProto(

@@ -189,6 +189,11 @@ class ParameterStore:
         finally:
             has_left.set()
             watcher.join()
+            self.leave()
+
+    def leave(self) -> None:
+        """No synchronous round waits for this worker, until it comes with a new rollout."""
+        if self._averaging:
             with contextlib.suppress(tf.errors.OpError):  # the others have their time-out
                 self._meet(Event.LEAVE, _LEAVING_SECS)
 

@@ -3,9 +3,10 @@
 They import what they need inside `run`, which keeps `--help` instant.
 """
 
-from launcher.commands import backtest, evaluate, export, sweep, walk_forward
+from launcher.commands import backtest, evaluate, export, status, sweep, walk_forward
 
 COMMANDS = {
+    "status": status,
     "evaluate": evaluate,
     "backtest": backtest,
     "walk-forward": walk_forward,

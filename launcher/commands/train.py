@@ -12,6 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="check the set-up with a short Atari run on the config's cluster and trainer",
     )
+    parser.add_argument("--job", choices=["ps", "worker"], help="start only this job of the spec")
+    parser.add_argument("--task", metavar="N", type=int, help="and only this one of its tasks")
     parser.add_argument("--profile", action="store_true", help="print where a worker's time goes")
 
 
@@ -22,7 +24,12 @@ def run(arguments: argparse.Namespace) -> None:
 
     overrides = parse_assignments(arguments.set)
     result = Launcher(
-        arguments.config, overrides=overrides, test_mode=arguments.test_mode, trust=arguments.trust
+        arguments.config,
+        overrides=overrides,
+        test_mode=arguments.test_mode,
+        trust=arguments.trust,
+        job=arguments.job,
+        task=arguments.task,
     ).run()
     if arguments.profile:
         print(format_profile(result.profile))

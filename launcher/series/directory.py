@@ -34,6 +34,8 @@ class Series:
         self._source = read_source(source, trust=trust)  # once, since it may be edited meanwhile
         self.trust = trust
         self.config = load_config(self._source, overrides, trust=trust)
+        if self.config.cluster.trusted_interface:
+            raise InputError("a series of runs needs one machine: unset cluster.trusted_interface")
         self.is_trading = trading.trading_spec(self.config.env.id) is not None
         if self.is_trading:
             _check_splits(self.config)
@@ -74,6 +76,8 @@ class Series:
         if (earlier := directory.read_result()) and earlier.status in ("finished", "stopped"):
             return earlier
         overrides = self._with({**changes, "run.log_dir": directory.path})
+        if mirror := self.config.run.mirror:
+            overrides["run.mirror"] = f"{str(mirror).rstrip('/')}/{self.path.name}/{name}"
         return Launcher(
             self._source, overrides=overrides, callbacks=callbacks, trust=self.trust
         ).run()

@@ -132,7 +132,7 @@ class _Sweeper:
         pruning = Pruning(trial, config.run.budget, key)
         for seed in self._seeds:
             is_prunable = self._settings.prune and not scores
-            callbacks = [*self._callbacks, pruning] if is_prunable else self._callbacks
+            callbacks: list[Callback] = [*self._callbacks, *[pruning] * is_prunable]
             name = _run_name(trial.number, seed)
             result = self._series.train(name, values | {"run.seed": seed}, callbacks)
             if pruning.has_pruned:

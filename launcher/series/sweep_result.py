@@ -11,7 +11,7 @@ import optuna
 import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from envs.trading.backtest.result import write_csv
 from launcher.series.search import Space
@@ -73,6 +73,7 @@ def summarise(study: optuna.Study, space: Space, metric: str, chosen: Path) -> S
 
 def _plot(study: optuna.Study, space: Space, metric: str, path: Path) -> None:
     done = [trial for trial in study.trials if "scores" in trial.user_attrs]
+    has_seeds = len(done[0].user_attrs["scores"]) > 1
     panels = ["trial", *space.parameters]
     rows, columns = -(-len(panels) // _COLUMNS), min(len(panels), _COLUMNS)
     with rc_context({"text.parse_math": False, "axes.formatter.use_mathtext": False}):
@@ -93,6 +94,9 @@ def _plot(study: optuna.Study, space: Space, metric: str, path: Path) -> None:
                 axes.set_xlim(-0.5, len(choices) - 0.5)
             elif isinstance(choices, Range) and choices.log:
                 axes.set_xscale("log")
+                axes.set_xlim(choices.low / 1.2, choices.high * 1.2)
+                if choices.high < 100 * choices.low:
+                    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
                 axes.xaxis.set_major_formatter("{x:g}")
                 axes.xaxis.set_minor_formatter("")
             elif choices is None:
@@ -100,6 +104,9 @@ def _plot(study: optuna.Study, space: Space, metric: str, path: Path) -> None:
             axes.set_xlabel(key)
             axes.spines[["top", "right"]].set_visible(False)
         figure.suptitle(
-            f"Validation {metric}. Orange: the best. Grey: single seeds", x=0.01, ha="left", size=10
+            f"Validation {metric}. Orange: the best{'. Grey: single seeds' * has_seeds}",
+            x=0.01,
+            ha="left",
+            size=10,
         )
         figure.savefig(path, dpi=100)

@@ -4,11 +4,9 @@ import contextlib
 import json
 import os
 import pty
-import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -19,69 +17,10 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from a3c.parameters.store import ParameterStore, Placement
 from launcher import InputError, Launcher, evaluate
 from launcher.ports import free_ports
-from launcher.yaml_text import format_yaml
+from tests.commands import CLUSTER, ENVIRONMENT, Command, wait_until
 from tests.runs import ROOT, local_config, metrics_rows, saved_variables, summary
 
 pytestmark = pytest.mark.slow
-
-CLUSTER = {"num_ps": 1, "num_workers": 2}
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
-
-
-def wait_until(condition, timeout=180):
-    deadline = time.monotonic() + timeout
-    while not condition():
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
-
-
-def is_running(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
-class Command:
-    """An endless run from the command line, in a process group of its own."""
-
-    def __init__(self, *, stdout=subprocess.PIPE, **sections):
-        sections = {"cluster": CLUSTER, "run": {"max_env_steps": None}} | sections
-        Path("config.yaml").write_text(format_yaml(local_config(**sections)))
-        self.descendants = []
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "launcher", "--config", "config.yaml"],
-            env=ENVIRONMENT | {"TERM": "xterm", "COLUMNS": "100"},
-            stdout=stdout,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
-
-    def wait_for(self, condition):
-        """Returns the pids in processes.json."""
-        wait_until(lambda: self.process.poll() is not None or condition())
-        assert self.process.poll() is None, self.process.communicate()
-        self.descendants = psutil.Process(self.process.pid).children(recursive=True)
-        listed = json.loads(Path("run/processes.json").read_text())
-        return {(entry["job"], entry["task"]): entry["pid"] for entry in listed}
-
-    def wait_for_training(self):
-        return self.wait_for(
-            lambda: Path("run/metrics.jsonl").exists() and Path("run/worker_1").exists()
-        )
-
-    def finish(self):
-        stdout, stderr = self.process.communicate(timeout=180)
-        wait_until(lambda: not any(map(is_running, self.descendants)), timeout=30)
-        return self.process.returncode, stdout, stderr
 
 
 def test_two_workers_learn_cartpole_on_two_ps_and_resume_on_one():
@@ -189,46 +128,32 @@ def test_a_terminal_gets_a_live_display_and_a_groups_sigterm_still_saves():
     assert b"left\r\n" not in screen  # redrawn in place
 
 
-def test_every_workers_error_reaches_the_user_once():
+def test_an_error_that_repeats_ends_the_run_and_reaches_the_user_once():
     with Command(kwargs={"fails_at": 500}) as command:
         status, stdout, stderr = command.finish()
     assert status == 1
     assert (stdout + stderr).count("the simulator caught fire") == 1
     assert "Traceback" not in stdout + stderr
+    assert "That has happened 3 times" in stderr
     assert summary("run")["status"] == "failed"
     assert saved_variables("run")["global_step"] > 0
 
 
 def test_an_environment_that_never_closes_does_not_hide_its_error():
-    with Command(env="tests.tiny_envs:NeverCloses", kwargs={"fails_at": 500}) as command:
+    with Command(
+        env="tests.tiny_envs:NeverCloses", kwargs={"fails_at": 500}, cluster={"max_restarts": 0}
+    ) as command:
         status, _, stderr = command.finish()
     assert status == 1
     assert "the simulator caught fire" in stderr
     assert saved_variables("run")["global_step"] > 0
 
 
-@pytest.mark.parametrize(("job", "task"), [("worker", 1), ("ps", 0)])
-def test_a_killed_process_ends_the_run_and_is_named(job, task):
-    with Command() as command:
-        os.kill(command.wait_for_training()[job, task], signal.SIGKILL)
-        status, _, stderr = command.finish()
-    assert status == 1
-    assert stderr.startswith(f"error: {job} {task} failed: it was ended by signal 9")
-    assert Path("run/checkpoints").exists() == (job == "worker")
-
-
-def test_the_children_do_not_outlive_a_killed_launcher():
-    with Command() as command:
-        command.wait_for_training()
-        command.process.kill()
-        command.finish()
-        assert len(command.descendants) >= 3
-
-
 def test_a_damaged_checkpoint_is_bad_input_on_a_cluster_too():
     Launcher(local_config()).run()
     (data,) = Path("run/checkpoints").glob("*.data-*")
     data.write_bytes(bytes(len(data.read_bytes())))
+    next(Path("run/checkpoints").glob("*.sha256")).unlink()  # so that only the chief can tell
     with pytest.raises(InputError, match="cannot read checkpoint"):
         Launcher(local_config(cluster=CLUSTER, run={"max_env_steps": 400})).run()
     assert summary("run")["status"] == "finished"
@@ -261,55 +186,3 @@ def test_an_example_script_runs(script):
     done = subprocess.run([sys.executable, script], env=ENVIRONMENT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert "Mean return" in done.stdout
-
-
-# Runs in a network namespace of its own, whose only other host is a second namespace.
-TWO_HOSTS = """
-import json, socket, subprocess, sys
-from launcher import Launcher
-
-def shell(command):
-    subprocess.run(command, shell=True, check=True)
-
-visitor = subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; read _"], stdin=-1, stdout=-1)
-visitor.stdout.readline()
-there = f"nsenter --net --target {visitor.pid}"
-shell(f"ip link set lo up && ip link add near type veth peer name far netns {visitor.pid}")
-shell("ip addr add 10.99.0.1/30 dev near && ip link set near up")
-shell(f"{there} ip addr add 10.99.0.2/30 dev far && {there} ip link set far up")
-
-def is_reachable(port):
-    knock = f"import socket; socket.create_connection(('10.99.0.1', {port}), 5)"
-    command = [*there.split(), sys.executable, "-c", knock]
-    return subprocess.run(command, stderr=subprocess.DEVNULL).returncode == 0
-
-def knock_on_every_port(_):
-    if open("run/train.log").read().count("Serving") == 3:
-        ports = [entry["address"].split(":")[1] for entry in json.load(open("run/processes.json"))]
-        with socket.create_server(("", 0)) as control:
-            answers = [is_reachable(port) for port in [control.getsockname()[1], *ports]]
-        json.dump(answers, open("answers.json", "w"))
-        return True
-
-config = {"env": {"id": "CartPole-v1"}, "run": {"log_dir": "run", "max_env_steps": None}}
-Launcher(config, callbacks=[knock_on_every_port]).run()
-"""
-
-
-def test_another_host_cannot_reach_the_servers():
-    tools = all(map(shutil.which, ["ip", "unshare", "nsenter"]))
-    if not tools or subprocess.run(["unshare", "--net", "true"]).returncode:
-        pytest.skip("needs iproute2 and the privilege to make network namespaces")
-    command = ["unshare", "--net", sys.executable, "-c", TWO_HOSTS]
-    subprocess.run(command, env=ENVIRONMENT, check=True, timeout=300)
-    control, *servers = json.loads(Path("answers.json").read_text())
-    assert control
-    assert servers == [False, False, False]
-
-
-def test_a_synchronous_run_is_saved_when_a_worker_is_killed():
-    with Command(trainer={"algorithm": "ppo", "sync_timeout": 10_000}) as command:
-        os.kill(command.wait_for_training()["worker", 1], signal.SIGKILL)
-        status, _, stderr = command.finish()
-    assert (status, "worker 1 failed" in stderr) == (1, True)
-    assert saved_variables("run")["updates"] > 0

@@ -104,7 +104,8 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (ENV + "run: {max_env_steps: 1.5}", "should be a whole number, not 1.5"),
         (ENV + "run: {log_dir: [a]}", "run.log_dir: should be a path"),
         (ENV + "cluster: {spec: {ps: [a], worker: ['localhost:1']}}", "should be host:port"),
-        (ENV + "cluster: {spec: {ps: ['a.invalid:2'], worker: ['localhost:1']}}", "one machine"),
+        (ENV + "cluster: {spec: {ps: ['a:2'], worker: ['localhost:1']}}", "cannot reach localhost"),
+        (ENV + "cluster: {spec: {ps: ['a:2'], worker: ['b:2']}}", "cluster.trusted_interface"),
         (
             ENV + "run: {max_env_steps: null}\ntrainer: {learning_rate: {start: 1, end: 0}}",
             "trainer.learning_rate needs `steps`",

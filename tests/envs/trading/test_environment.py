@@ -248,7 +248,7 @@ def test_workers_map_one_copy_of_the_bars():
     mapped = []
 
     def look(_):
-        workers = [child.memory_maps() for child in psutil.Process().children()]
+        workers = [child.memory_maps() for child in psutil.Process().children(True)]
         paths = [m.path for maps in workers for m in maps if m.path.endswith("/bars.npy")]
         if len(paths) == 2:  # the last call comes after the workers have gone
             mapped[:] = paths
