@@ -1,0 +1,94 @@
+"""The updates a second that one ps sustains, from clients that send ready-made gradients."""
+
+import contextlib
+import multiprocessing
+import os
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from a3c.runtime import start_tensorflow
+from benchmarks.commands import markdown_table
+from envs.spawning import spawning
+from launcher.ports import free_ports
+from launcher.tasks import Task
+
+_SIZES = (10_000, 100_000, 1_000_000, 10_000_000)
+_TENSORS, _CLIENTS, _SECONDS = 10, 4, 5
+
+
+def run(directory: Path) -> str:
+    """The ps has the first core to itself, and the clients have the others."""
+    first, *others = sorted(cores := os.sched_getaffinity(0))
+    os.sched_setaffinity(0, others)
+    try:
+        start_tensorflow(threads=1)
+        rows = [_measure(size, first) for size in _SIZES]
+    finally:
+        os.sched_setaffinity(0, cores)
+    header = [
+        "Parameters",
+        "Updates/s",
+        "MB/s each way",
+        "The ps's core in use",
+        "Its ms an update",
+    ]
+    return markdown_table(header, rows)
+
+
+def _serve(address: str, core: int) -> None:
+    os.sched_setaffinity(0, [core])
+    start_tensorflow(threads=1)
+    from launcher.servers import start_server
+
+    start_server(Task("ps", 0, address, threads=1), {"ps": [address]}).join()
+
+
+def _measure(size: int, core: int) -> list[str]:
+    from a3c.parameters.store import ParameterStore, Placement
+    from launcher.servers import bypass_proxy
+
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+    bypass_proxy({"ps": [address]})
+    server = multiprocessing.get_context("spawn").Process(target=_serve, args=(address, core))
+    shapes = {f"w{index}": (size // _TENSORS,) for index in range(_TENSORS)}
+    gradient = [np.random.default_rng(0).normal(size=size).astype(np.float32)]
+    stop = threading.Event()
+
+    def send(store: ParameterStore) -> None:
+        while not stop.is_set():
+            store.apply(gradient, learning_rate=1e-3, steps=1, seconds=0)
+
+    with contextlib.ExitStack() as cleanup:
+        with spawning():
+            server.start()
+        cleanup.callback(server.kill)
+        process = psutil.Process(server.pid)
+        while not process.net_connections():
+            time.sleep(0.2)
+        placement = Placement(f"grpc://{address}", num_ps=1)
+        stores = [
+            ParameterStore(shapes, shapes, optimizer="adam", epsilon=1e-5, placement=placement)
+            for _ in range(_CLIENTS)
+        ]
+        for store in stores:
+            store.lead(None, lambda: {name: np.zeros(shape) for name, shape in shapes.items()})
+            cleanup.callback(store.close)
+        for store in stores:
+            (client := threading.Thread(target=send, args=[store])).start()
+            cleanup.callback(client.join)
+        cleanup.callback(stop.set)
+
+        def sample(after: float) -> np.ndarray:
+            time.sleep(after)
+            updates = stores[0].counters().updates
+            return np.array([updates, sum(process.cpu_times()[:2]), time.monotonic()])
+
+        before = sample(after=2)
+        updates, busy, seconds = sample(after=_SECONDS) - before
+    rate = updates / seconds
+    figures = [f"{rate:,.0f}", f"{rate * size * 4e-6:,.0f}", f"{busy / seconds:.0%}"]
+    return [f"{size:,}", *figures, f"{1000 * busy / updates:.2f}"]
