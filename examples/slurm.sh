@@ -8,6 +8,6 @@
 #SBATCH --requeue
 
 # One launcher on each node. The signal leaves time to save, and a requeued job resumes.
-# The interface must be one that only trusted machines can reach: see docs/clusters.md.
+# The interface is the one that the nodes' names lead to. Only trusted machines may reach it.
 srun python -m launcher --config examples/pong.yaml \
-    --set cluster.num_workers=28 cluster.num_envs=4 cluster.trusted_interface=ib0
+    --set cluster.num_workers=28 cluster.num_envs=4 cluster.trusted_interface=eth0

@@ -14,7 +14,8 @@ from launcher.messages import Channel, Plan, Role, Saved
 
 log = Logger(__name__)
 
-_RETRY_SECS = 10.0
+_RETRY_SECS, _LAST_SAVE_SECS = 10.0, 60.0
+_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT)]
 
 
 class Checkpointer:
@@ -43,12 +44,18 @@ class Checkpointer:
     def save_last(self) -> None:
         """A run that trained nothing writes nothing, so it can still be started differently."""
         self._channel.wait_for_others()
-        if self._trainer.store.counters().global_step != self._saved_step:
+        deadline = time.monotonic() + _LAST_SAVE_SECS
+        while self._trainer.store.counters().global_step != self._saved_step:
             try:
-                self._save()
+                return self._save()
             except DISK_ERRORS as error:
-                kept = f"step {self._saved_step:,} is the last that was saved"
-                raise OSError(f"cannot save: {why_not_saved(error)}; {kept}") from error
+                reason = why_not_saved(error)
+                if reason not in _FULL or time.monotonic() > deadline:
+                    kept = f"step {self._saved_step:,} is the last that was saved"
+                    raise OSError(f"cannot save: {reason}; {kept}") from error
+                log.warning("The last save is waiting for a minute: {}", reason)
+                time.sleep(2)
+        return None
 
     def _save(self) -> None:
         counters = self._trainer.store.save(self._directory, self._settings.retention)
@@ -64,5 +71,5 @@ class Checkpointer:
 
 def why_not_saved(error: Exception) -> str:
     """TensorFlow buries the system's words in a page about the graph."""
-    known = (os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES))
+    known = [*_FULL, os.strerror(errno.EFBIG), os.strerror(errno.EACCES)]
     return next((words for words in known if words in str(error)), str(error).partition("\n")[0])

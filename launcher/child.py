@@ -60,6 +60,7 @@ def _run(task: Task, spec: Spec, interface: str, channel: "_PipeChannel") -> Non
         server.join()
         return
 
+    from a3c.parameters.sessions import LOST_CONNECTION
     from a3c.parameters.store import Placement
     from launcher.evaluator import run_evaluator
     from launcher.worker import Worker
@@ -72,7 +73,10 @@ def _run(task: Task, spec: Spec, interface: str, channel: "_PipeChannel") -> Non
         placement = Placement(server.target, num_ps, task.index, len(spec["worker"]), shortcut)
         Worker(plan, placement, channel, task.threads).run()
     else:
-        run_evaluator(plan, Placement(first_ps, num_ps, None), channel)
+        try:
+            run_evaluator(plan, Placement(first_ps, num_ps, None), channel)
+        except LOST_CONNECTION as error:
+            channel.send(Failure.of(task.name, error, is_lost_connection=True))
 
 
 class _PipeChannel:
@@ -100,10 +104,12 @@ class _PipeChannel:
         return self._orders[Order.STOP].is_set()
 
     def should_hurry(self) -> bool:
+        self.note_progress()
         return self._orders[Order.HURRY].is_set()
 
     def wait_for_others(self) -> None:
-        self._orders[Order.OTHERS_STOPPED].wait()
+        while not self._orders[Order.OTHERS_STOPPED].wait(_HEARTBEAT_SECS):
+            self.note_progress()
 
     def _beat(self) -> None:
         while True:

@@ -4,11 +4,13 @@ import enum
 import itertools
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from logbook import Logger
 
+from a3c.errors import InputError
 from a3c.parameters.checkpoints import latest_checkpoint, step_of
 from launcher.hosts.protocol import Event, Gone, Hosts, Kill, Start, Tell
 from launcher.logs import FILE_ONLY
@@ -24,6 +26,7 @@ _POLL_SECS = 0.1
 _WORKER_GRACE_SECS = 15.0  # to finish a step of its environments, or to close them
 _CHIEF_GRACE_SECS = 120.0  # and to save
 _SAVING_ATTEMPTS = 3
+_HOSTS_HEAD_START_SECS = 1.0  # so that a task is not blamed for the silence of its whole host
 _START_UP_PATIENCE = 4  # times `silence_secs`, since loading a library holds up every thread
 
 
@@ -48,6 +51,7 @@ class _Slot:
     life: int | None = None
     starts: int = 0
     has_joined: bool = False
+    has_finished: bool = False
     due_at: float = 0.0
     heard_at: float = 0.0
     progress: int = 0
@@ -72,6 +76,7 @@ class Cluster:
         )
         self._lives = itertools.count()
         self._saved_step = plan.start_step
+        self._returns_to: Counter[int] = Counter()
         self._has_model = False  # on the servers that are now running
         self._is_ending = False
         self._now, self._last_tick, self._complete_at = 0.0, time.monotonic(), 0.0
@@ -90,8 +95,8 @@ class Cluster:
 
     def _train_and_save(self) -> bool:
         def is_over() -> bool:
-            ended = (_Stage.STOPPED, _Stage.FINISHED)
-            if self._should_stop() or any(worker.stage in ended for worker in self._workers):
+            has_ended = (w.stage == _Stage.STOPPED or w.has_finished for w in self._workers)
+            if self._should_stop() or any(has_ended):
                 return True
             self._start_what_is_due()
             return False
@@ -122,7 +127,8 @@ class Cluster:
     def _start(self, slot: _Slot, role: Role) -> None:
         if slot is self._workers[0] and slot.starts:
             self._find_last_save()
-        slot.life, slot.stage, slot.has_joined = next(self._lives), _Stage.STARTING, False
+        slot.life, slot.stage, slot.progress = next(self._lives), _Stage.STARTING, 0
+        slot.has_joined = slot.has_finished = False
         slot.heard_at = slot.progressed_at = self._now
         seed = self._plan.config.run.seed
         assert seed is not None
@@ -133,7 +139,12 @@ class Cluster:
 
     def _find_last_save(self) -> None:
         checkpoints = RunDirectory(self._plan.run_dir).checkpoints
-        checkpoint = latest_checkpoint(checkpoints, to_continue=True)
+        try:
+            checkpoint = latest_checkpoint(checkpoints, to_continue=True)
+        except InputError:
+            if not self._has_model:
+                raise
+            checkpoint = None  # the live model is about to be saved anew
         self._saved_step = step_of(checkpoint) if checkpoint else 0
 
     def _take_down(self, slot: _Slot) -> None:
@@ -163,12 +174,14 @@ class Cluster:
         for _ in range(_SAVING_ATTEMPTS):
             if not self._has_model:
                 return
-            if chief.stage == _Stage.DOWN or not chief.has_joined:
+            if not chief.has_joined or (chief.stage == _Stage.DOWN and not chief.has_finished):
                 self._take_down(chief)
                 self._start(chief, Role.SAVING)
             self._tell(chief, Order.STOP, Order.OTHERS_STOPPED)
-            self._watch(lambda: chief.stage >= _Stage.FINISHED, _CHIEF_GRACE_SECS)
-            if chief.stage == _Stage.FINISHED:
+            self._watch(lambda: chief.stage != _Stage.TRAINING, _WORKER_GRACE_SECS)
+            if chief.stage != _Stage.TRAINING:
+                self._watch(lambda: chief.stage >= _Stage.FINISHED, _CHIEF_GRACE_SECS)
+            if chief.has_finished:
                 self._watch(lambda: all(w.life is None for w in self._workers), _WORKER_GRACE_SECS)
                 return
             if chief.life is not None:
@@ -219,6 +232,7 @@ class Cluster:
                 self._recover(slot, message)
             case _:
                 slot.stage = _STAGE_AFTER.get(type(message), slot.stage)
+                slot.has_finished |= isinstance(message, Finished)
                 if isinstance(message, Joined):
                     self._has_model = slot.has_joined = True
                     slot.restarts.note_joining(self._now)
@@ -228,17 +242,19 @@ class Cluster:
         trainer = self._plan.config.trainer
         stall_secs = self._settings.stall_secs + (trainer.sync_timeout if trainer.sync else 0)
         for slot in self._slots.values():
-            silence_secs = self._settings.silence_secs
-            if slot.stage == _Stage.STARTING and not slot.progress:
-                silence_secs *= _START_UP_PATIENCE
-            is_working = slot.stage <= _Stage.TRAINING and slot.task.job != "ps"
+            job, silence_secs = slot.task.job, self._settings.silence_secs
             if slot.stage == _Stage.DOWN:
-                slot.progress = 0
-            elif self._now - slot.heard_at > silence_secs:
+                continue
+            if slot.stage == _Stage.STARTING and not (job == "ps" and slot.progress):
+                silence_secs *= _START_UP_PATIENCE
+            # At the end, workers have deadlines of their own.
+            is_working = job == "evaluator" or (job == "worker" and not self._is_ending)
+            if self._now - slot.heard_at > silence_secs + _HOSTS_HEAD_START_SECS:
                 cause = f"it was silent for {silence_secs:g} s (cluster.silence_secs)"
                 self._recover(slot, Failure(slot.task.name, cause))
-            elif is_working and not self._is_ending and self._now - slot.progressed_at > stall_secs:
+            elif is_working and self._now - slot.progressed_at > stall_secs:
                 cause = f"it made no progress for {stall_secs:g} s (cluster.stall_secs)"
+                slot.restarts.overlook(stall_secs)
                 self._recover(slot, Failure(slot.task.name, cause))
 
     def _look_for_hosts(self) -> None:
@@ -275,11 +291,15 @@ class Cluster:
 
     def _go_back_to_last_save(self) -> None:
         """Every task goes, so that no server keeps weights from after the checkpoint."""
-        is_saved = self._is_ending and self._workers[0].stage >= _Stage.FINISHED
+        had_model, self._has_model = self._has_model, False
         for slot in self._slots.values():
             self._take_down(slot)
+            slot.has_finished = False
         self._find_last_save()
-        if self._has_model and not (is_saved and self._saved_step >= self._monitor.step):
+        if had_model and not (self._is_ending and self._saved_step >= self._monitor.step):
             log.warning("The model goes back to its last save, at step {:,}", self._saved_step)
             self._monitor.rewind(self._saved_step)
-        self._has_model = False
+            self._returns_to[self._saved_step] += 1
+            if self._returns_to[self._saved_step] > self._settings.max_restarts:
+                cause = "they keep being lost before the next save. Lower run.save_secs"
+                self._monitor.handle(Failure("the servers", cause))

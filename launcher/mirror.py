@@ -67,10 +67,8 @@ class Mirror:
         with contextlib.suppress(FileNotFoundError):
             self._files.rm_file(f"{self._root}/{name}")
 
-    def holds_another_run(self, names: set[str], directory: Path) -> bool:
-        if not complete_steps(names, "checkpoints"):
-            return False
-        return META not in names or _as_json(self.read(META)) != _as_json(
+    def is_of(self, directory: Path, names: set[str]) -> bool:
+        return META in names and _as_json(self.read(META)) == _as_json(
             (directory / META).read_bytes()
         )
 
@@ -83,7 +81,8 @@ class Mirror:
                 write_atomically(directory / name, self.read(name))
         for folder in ("best", "checkpoints", ""):
             steps = complete_steps(names, folder)
-            if steps and not any(self._fetch_checkpoint(folder, s, directory) for s in steps[::-1]):
+            is_found = any(self._fetch_checkpoint(folder, s, directory) for s in steps[::-1])
+            if steps and not is_found and folder != "best":
                 raise InputError(f"every checkpoint in {self.url.rstrip('/')}/{folder} is damaged")
 
     def _fetch_checkpoint(self, folder: str, step: int, directory: Path) -> bool:

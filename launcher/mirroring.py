@@ -13,7 +13,16 @@ from logbook import Logger
 
 from a3c.errors import InputError
 from a3c.parameters import checkpoints
-from a3c.parameters.checkpoints import CHECKSUMS, PARTS, checkpoint_path, file_of, saved_steps
+from a3c.parameters.checkpoints import (
+    CHECKSUMS,
+    PARTS,
+    Retention,
+    checkpoint_path,
+    file_of,
+    saved_steps,
+    step_of,
+)
+from launcher.config import RunSettings
 from launcher.mirror import GROWING, META, SETTLED, Mirror, complete_steps
 from launcher.run_directory import RunDirectory
 
@@ -23,18 +32,18 @@ _Result = TypeVar("_Result")
 _ANSWER_SECS = 30.0
 _POLL_SECS, _RETRY_SECS = 1.0, 5.0
 _GROWING_SECS = 60.0  # between uploads of a file that keeps growing
-_LAST_UPLOAD_SECS = 120.0
+_LAST_TRIES_SECS, _LAST_UPLOAD_SECS = 30.0, 120.0
 
 
 @contextlib.contextmanager
-def mirrored(url: str | Path | None, directory: RunDirectory) -> Iterator[None]:
+def mirrored(settings: RunSettings, directory: RunDirectory) -> Iterator[None]:
     """First catches up with the mirror if it is ahead, and then uploads in the background."""
-    if url is None:
+    if settings.mirror is None:
         yield
         return
-    mirror = Mirror(str(url))
+    mirror = Mirror(str(settings.mirror))
     _catch_up(mirror, directory)
-    uploader = _Uploader(mirror, directory.path)
+    uploader = _Uploader(mirror, directory.path, settings.retention)
     finished = _in_background(uploader.run)
     try:
         yield
@@ -52,9 +61,11 @@ def _catch_up(mirror: Mirror, directory: RunDirectory) -> None:
         return
     here, there = saved_steps(directory.checkpoints), complete_steps(names, "checkpoints")
     try:
-        if here and mirror.holds_another_run(names, directory.path):
+        if here and there and not mirror.is_of(directory.path, names):
             raise InputError(f"{mirror.url} holds another run. Change run.mirror or run.log_dir")
-        if there and there[-1] > max(here, default=-1):
+        paths = (checkpoint_path(directory.checkpoints, step) for step in reversed(here))
+        sound = next((step_of(path) for path in paths if not checkpoints.find_damage(path)), -1)
+        if there and there[-1] > sound:
             log.notice("Fetching the run from {}", mirror.url)
             mirror.fetch(names, directory.path, to_resume=True)
             directory.check_format()
@@ -65,41 +76,54 @@ def _catch_up(mirror: Mirror, directory: RunDirectory) -> None:
 
 
 class _Uploader:
-    def __init__(self, mirror: Mirror, directory: Path) -> None:
+    def __init__(self, mirror: Mirror, directory: Path, retention: Retention) -> None:
         self.ending = threading.Event()
-        self._mirror, self._directory = mirror, directory
+        self._mirror, self._directory, self._retention = mirror, directory, retention
         self._sent: dict[str, object] = {}  # each file as it then was
-        self._remote: set[str] | None = None
+        self._remote: set[str] = set()
+        self._listed_at: list[int] | None = None  # the local checkpoints, as of `_remote`
         self._growing_due = 0.0
 
     def run(self) -> bool:
         """True if the mirror has everything in the end."""
-        is_down, pause = False, _POLL_SECS
-        while True:
-            is_last = self.ending.wait(pause)
-            try:
-                self._synchronise(is_last)
-                if is_down:
-                    log.notice("The mirror is up to date again")
-                is_down, pause = False, _POLL_SECS
-            except Exception as error:  # each file system has errors of its own
-                if not is_down:
-                    log.warning(
-                        "Cannot upload to {}, and will keep trying: {}",
-                        self._mirror.url,
-                        _brief(error),
-                    )
-                is_down, pause, self._remote = True, _RETRY_SECS, None
-            if is_last:
-                return not is_down
+        is_down = False
+        while not self.ending.wait(_RETRY_SECS if is_down else _POLL_SECS):
+            is_down = not self._attempt(is_last=False, is_down=is_down)
+        deadline = time.monotonic() + _LAST_TRIES_SECS
+        while not self._attempt(is_last=True, is_down=is_down):
+            if time.monotonic() + _RETRY_SECS > deadline:
+                return False
+            is_down = True
+            time.sleep(_RETRY_SECS)
+        return True
+
+    def _attempt(self, *, is_last: bool, is_down: bool) -> bool:
+        try:
+            self._synchronise(is_last)
+        except Exception as error:  # each file system has errors of its own
+            if not is_down:
+                url, reason = self._mirror.url, _brief(error)
+                log.warning("Cannot upload to {}, and will keep trying: {}", url, reason)
+            self._listed_at = None
+            return False
+        if is_down:
+            log.notice("The mirror is up to date again")
+        return True
+
+    def _look_before_writing(self, here: list[int]) -> None:
+        self._remote = names = self._mirror.names()
+        there = complete_steps(names, "checkpoints")
+        is_ours = self._mirror.is_of(self._directory, names)
+        if there and not is_ours:
+            raise InputError("it holds another run, which is left as it is")
+        if there and there[-1] > max(here, default=-1):
+            raise InputError(f"it is further on, at step {there[-1]:,}, and is left as it is")
+        self._sent = {name: at for name, at in self._sent.items() if is_ours and name in names}
+        self._listed_at = here
 
     def _synchronise(self, is_last: bool) -> None:
-        if self._remote is None:
-            names = self._mirror.names()
-            if self._mirror.holds_another_run(names, self._directory):
-                raise InputError("it holds another run, which is left as it is")
-            self._sent = {name: stamp for name, stamp in self._sent.items() if name in names}
-            self._remote = names
+        if (here := saved_steps(self._directory / "checkpoints")) != self._listed_at:
+            self._look_before_writing(here)
         self._send_changed(SETTLED)
         if "summary.json" in self._remote and not (self._directory / "summary.json").exists():
             self._delete("summary.json")
@@ -122,16 +146,16 @@ class _Uploader:
                     self._sent[name] = stamp
 
     def _send_checkpoints(self, folder: str) -> bool:
-        """The newest first. Those that retention has deleted go only once a later one is there."""
-        assert self._remote is not None
+        """The newest first. Older ones go by the run's retention, once a later one is there."""
         here, has_news = saved_steps(self._directory / folder), False
         for step in sorted(set(here) - set(complete_steps(self._remote, folder)), reverse=True):
             has_news |= self._send_checkpoint(checkpoint_path(Path(folder), step))
-        if safe := set(here) & set(complete_steps(self._remote, folder)):
+        there = complete_steps(self._remote, folder)
+        if here and here[-1] in there:
+            kept = {*here, *(self._retention.kept(there) if folder == "checkpoints" else ())}
             pattern = re.compile(rf"{folder}/model\.ckpt-(\d+)\..*")
             for match in filter(None, map(pattern.fullmatch, sorted(self._remote, reverse=True))):
-                step = int(match[1])
-                if step not in here and (step < max(safe) or folder == "best"):
+                if int(match[1]) not in kept:
                     self._delete(match[0])
         return has_news
 
@@ -149,12 +173,10 @@ class _Uploader:
         return True
 
     def _write(self, name: str, content: bytes) -> None:
-        assert self._remote is not None
         self._mirror.write(name, content)
         self._remote.add(name)
 
     def _delete(self, name: str) -> None:
-        assert self._remote is not None
         self._mirror.delete(name)
         self._remote.discard(name)
 

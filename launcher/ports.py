@@ -56,6 +56,16 @@ def is_ours(host: str) -> bool:
     )
 
 
+def check_on_interface(host: str, interface: str) -> None:
+    """An address that is none of this machine's may still lead here, as a service's does."""
+    owners = {name for name, own in _own_addresses().items() if set(own) & set(resolve(host))}
+    if owners - {LOOPBACK} and interface not in owners:
+        raise InputError(
+            f"cluster.trusted_interface is {interface}, but the other hosts would come to "
+            f"{host} on {', '.join(sorted(owners))}"
+        )
+
+
 def _own_addresses() -> dict[str, list[str]]:
     found = {
         name: [entry.address for entry in entries if entry.family == socket.AF_INET]

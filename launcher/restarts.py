@@ -21,6 +21,10 @@ class Restarts:
     def note_joining(self, now: float) -> None:
         self._joined_at = now
 
+    def overlook(self, seconds: float) -> None:
+        """Time that a task spent stuck does not make its earlier failures any older."""
+        self._recent = [(at + seconds, kind) for at, kind in self._recent]
+
     def reason_to_give_up(self, failure: Failure, now: float) -> str | None:
         """Counts the failure. A reason is worded to follow its cause."""
         kind = re.sub(r"\d+", "#", failure.cause)  # such as the step at which it happened

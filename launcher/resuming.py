@@ -38,7 +38,7 @@ def describe_model(
     }
 
 
-def check_same_model(run: SavedRun, model: dict[str, Any]) -> None:
+def check_same_model(run: SavedRun, model: dict[str, Any], *, has_mirror: bool) -> None:
     free = ["env.vectorization", "log_dir"]
     if model["data_digest"]:  # the prices must be the same, wherever they now come from
         free += ["env.kwargs.data", "env.kwargs.data_options"]
@@ -50,7 +50,8 @@ def check_same_model(run: SavedRun, model: dict[str, Any]) -> None:
     in_config = [line for line in changes if not line.startswith(("observation_", "action_"))]
     if changes:
         raise InputError(
-            f"cannot resume {run.path}: {'; '.join(in_config or changes)}. Set a new run.log_dir, "
+            f"cannot resume {run.path}: {'; '.join(in_config or changes)}. Set a new run.log_dir"
+            f"{' and run.mirror' * has_mirror}, "
             "with run.initial_ckpt_dir if you want to start from these weights"
         )
 

@@ -1,10 +1,8 @@
 """The launcher on any host but the chief's: it starts and ends its tasks as it is told."""
 
-import contextlib
 import math
 import socket
 import time
-from collections.abc import Callable
 from typing import Any
 
 import zmq
@@ -18,6 +16,7 @@ from launcher.hosts.roster import Roster
 from launcher.hosts.shipping import Shipper
 from launcher.messages import Plan
 from launcher.results import RunError
+from launcher.signals import Interruption
 
 log = Logger(__name__)
 
@@ -33,11 +32,13 @@ class Follower:
         plan: Plan,
         roster: Roster,
         setup: dict[str, Any],
-        should_stop: Callable[[], bool],
+        interruption: Interruption,
     ) -> None:
         self._host = host
         self._hello = wire.Hello(socket.gethostname(), [task.name for task in roster.own], setup)
-        self._hub, self._settings, self._should_stop = roster.hub, plan.config.cluster, should_stop
+        self._hub, self._settings = roster.hub, plan.config.cluster
+        self._interruption = interruption
+        self._has_gap = False  # in what this session has sent
         self._has_server = any(task.job == "ps" for task in roster.own)
         self._shipper = Shipper(plan.run_dir)
 
@@ -47,7 +48,7 @@ class Follower:
             "Offering {} to the chief's host, at {}", ", ".join(self._hello.tasks), self._hub
         )
         alone_since, refusals = time.monotonic(), 0
-        while not self._should_stop():
+        while not self._interruption.signal:
             if time.monotonic() - alone_since > self._settings.host_secs:
                 raise RunError(
                     f"the chief's host, {self._hub}, did not answer for "
@@ -80,8 +81,9 @@ class Follower:
     def _obey(self) -> wire.Farewell | None:
         """Until the run ends, or the connection does."""
         self._shipper.resend_events()
+        self._has_gap = False
         heard_at, pinged_at = time.monotonic(), -math.inf
-        while self._has_server or not self._should_stop():
+        while self._has_server or not self._interruption.signal:
             for event in self._host.receive(_POLL_SECS):
                 self._send(event)
             while self._socket.poll(0):
@@ -94,14 +96,15 @@ class Follower:
                         return packet
                     case wire.Refusal():
                         heard_at = -math.inf
-            if (now := time.monotonic()) - heard_at > self._settings.silence_secs:
+            if (now := time.monotonic()) - heard_at > self._settings.silence_secs or self._has_gap:
                 log.warning("Lost touch with the chief's host. Its tasks here end until it is back")
                 self._socket.linger = 0
                 self._host.kill_all()
                 return None
             if now - pinged_at >= wire.PING_SECS:
                 pinged_at = now
-                self._send(wire.Leaving(stops_run=True) if self._should_stop() else wire.Ping())
+                number = self._interruption.signal
+                self._send(wire.Signalled(number) if number else wire.Ping())
                 self._ship()
         self._leave()
         return None
@@ -109,12 +112,14 @@ class Follower:
     def _leave(self) -> None:
         self._host.kill_all()
         self._ship()
-        self._send(wire.Leaving(stops_run=False))
+        self._send(wire.Leaving())
 
     def _ship(self) -> None:
         for chunk in self._shipper.news():
             self._send(chunk)
 
     def _send(self, packet: wire.Packet) -> None:
-        with contextlib.suppress(zmq.Again):  # the connection is gone, as its silence will show
+        try:
             self._socket.send(wire.encode(packet), zmq.NOBLOCK)
+        except zmq.Again:
+            self._has_gap = True

@@ -1,6 +1,7 @@
 """The chief's host, and through it all the others, as one set of hosts."""
 
 import contextlib
+import signal
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -35,7 +36,7 @@ class Hub:
         self, roster: Roster, setup: dict[str, Any], run_dir: Path, silence_secs: float
     ) -> None:
         assert roster.hub
-        self.stop_requested = False
+        self.signal: int | None = None  # that another host has had
         self.result: RunResult | None = None  # for the other hosts to be told, on the way out
         self._setup, self._run_dir, self._silence_secs = setup, run_dir, silence_secs
         self._remote_tasks = {task.name for task in roster.tasks if task not in roster.own}
@@ -57,6 +58,8 @@ class Hub:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if self._socket.closed:
+            return
         with self._socket:
             if self.result:
                 self._dismiss(wire.Farewell(self.result.status, self.result.env_steps))
@@ -64,7 +67,9 @@ class Hub:
                 self._dismiss(wire.Farewell("failed", 0, str(error)))
             else:
                 self._remote_tasks = set()  # the user will not want to wait for latecomers
-                self._dismiss(wire.Farewell("interrupted", 0))
+                code = getattr(error, "code", None)
+                number = code - 128 if isinstance(code, int) else signal.SIGINT
+                self._dismiss(wire.Farewell("interrupted", 0, signal=number))
 
     def with_local(self, local: Hosts) -> Self:
         self._local = local
@@ -112,12 +117,14 @@ class Hub:
                 self._tell(connection, self._greet(connection, packet))
             elif packet:
                 self._tell(connection, wire.Refusal("it was given up for lost", may_pass=True))
-        if (now := time.monotonic()) - self._pinged_at >= wire.PING_SECS:
+        now = time.monotonic()
+        for connection, follower in list(self._followers.items()):
+            if now - follower.heard_at > self._silence_secs:
+                self._drop(connection, f"its host was silent for {self._silence_secs:g} s")
+        if now - self._pinged_at >= wire.PING_SECS:
             self._pinged_at = now
-            for connection, follower in list(self._followers.items()):
+            for connection in self._followers:
                 self._tell(connection, wire.Ping())
-                if now - follower.heard_at > self._silence_secs:
-                    self._drop(connection, f"its host was silent for {self._silence_secs:g} s")
 
     def _greet(self, connection: bytes, hello: wire.Hello) -> wire.Packet:
         tasks, who = set(hello.tasks), f"{hello.host} ({', '.join(hello.tasks)})"
@@ -148,8 +155,8 @@ class Hub:
                 self._events.append(packet)
             case wire.Chunk():
                 shipping.deliver(packet, self._run_dir)
-            case wire.Leaving(stops_run=True):
-                self.stop_requested = True
+            case wire.Signalled():
+                self.signal = packet.signal
             case wire.Leaving():
                 self._drop(connection, "its host has left")
 

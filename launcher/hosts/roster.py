@@ -70,6 +70,9 @@ def draw_up(config: Config, job: str | None = None, index: int | None = None) ->
         port = cluster.hub_port or max(address.port for address in addresses.values()) + 1
         hub = Address(addresses[CHIEF].host, port)
     if interface != ports.LOOPBACK:
+        for task in own:
+            if task.address:
+                ports.check_on_interface(addresses[task.name].host, interface)
         spec = {job: [_reachable(a, interface) for a in listed] for job, listed in spec.items()}
         hub = hub and Address.parse(_reachable(str(hub), interface))
     return Roster(spec, tasks, own, interface, hub)

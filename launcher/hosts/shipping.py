@@ -10,7 +10,7 @@ from launcher.hosts.wire import Chunk
 
 _LOG = "train.log"
 _EVENTS = re.compile(r"worker_\d+/events\.out\.tfevents\.[\w.-]+")
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**18
 
 
 class Shipper:

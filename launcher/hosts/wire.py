@@ -38,7 +38,14 @@ class Ping:
 
 @dataclass(frozen=True)
 class Leaving:
-    stops_run: bool  # its host has a server, so the run must be saved first
+    """The host's tasks have ended."""
+
+
+@dataclass(frozen=True)
+class Signalled:
+    """A host with a server has been told to stop, so the whole run must."""
+
+    signal: int
 
 
 @dataclass(frozen=True)
@@ -55,9 +62,10 @@ class Farewell:
     status: Status
     env_steps: int
     cause: str = ""
+    signal: int | None = None
 
 
-Packet = Hello | Refusal | Ping | Leaving | Chunk | Farewell | Command | Event
+Packet = Hello | Refusal | Ping | Leaving | Signalled | Chunk | Farewell | Command | Event
 _KINDS = {kind.__name__: kind for kind in typing.get_args(Packet | Message | Gone)}
 
 

@@ -88,7 +88,13 @@ def test_two_hosts_learn_cartpole_and_one_rejoins_after_30_seconds(hosts):
     spec = {"ps": ["10.99.0.1:2222"], "worker": ["10.99.0.1:2223", "10.99.0.2:2223"]}
     sections = {
         "env": "CartPole-v1",
-        "cluster": {"spec": spec, "trusted_interface": "inner", "num_envs": 16, "silence_secs": 15},
+        "cluster": {
+            "spec": spec,
+            "trusted_interface": "inner",
+            "num_envs": 16,
+            "silence_secs": 15,
+            "max_restarts": 0,
+        },
         "trainer": {"rollout_length": 20, "learning_rate": 2e-3},
         "evaluation": {"every_secs": 5, "episodes": 4},
     }
@@ -109,7 +115,7 @@ def test_two_hosts_learn_cartpole_and_one_rejoins_after_30_seconds(hosts):
         second.ip("link set inner up")
         leader.wait_for_training(without=remote)
         leader.wait_for(lambda: any(row.get("evaluation_return", 0) > 300 for row in leader.rows()))
-        assert (leader.interrupt()[0], follower.finish()[0]) == (143, 0)
+        assert (leader.interrupt()[0], follower.finish()[0]) == (143, 143)
 
     assert evaluate("first/run").mean_return > 200
     assert [path.name for path in Path("second").iterdir()] == ["config.yaml"]
@@ -133,7 +139,7 @@ def test_under_slurm_the_chief_saves_on_its_own_disk_when_the_servers_host_is_to
     hiding = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o ro none ../1 && exec "$@"', "-"]
     with on(0, [*hosts[0].prefix, *hiding]) as server, on(1, hosts[1].prefix) as chief:
         chief.wait_for_training()
-        assert (server.interrupt()[0], chief.finish()[0]) == (143, 0)
+        assert (server.interrupt()[0], chief.finish()[0]) == (143, 143)
     assert saved_variables("1/run")["global_step"] == summary("1/run")["env_steps"] > 0
 
 

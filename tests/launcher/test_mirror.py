@@ -107,6 +107,14 @@ def mirrored():
 def test_the_same_config_resumes_from_the_mirror(mirrored):
     assert train(run={"mirror": "copy"}).status == "finished"
     np.testing.assert_equal(saved_variables("run"), saved_variables("lost"))
+    assert saved_steps(Path("copy/checkpoints")) == [100, 200]  # though only one was fetched
+
+
+def test_a_damaged_checkpoint_is_fetched_again(mirrored):
+    shutil.move("lost", "run")
+    Path("run/checkpoints/model.ckpt-200.index").write_bytes(b"spoilt")
+    train(run={"mirror": "copy"})
+    assert "already finished" in Path("run/train.log").read_text()
 
 
 @pytest.mark.filterwarnings("ignore:.*is damaged")

@@ -106,3 +106,11 @@ def test_deaths_have_a_budget_and_pauses_that_double_until_it_settles():
     assert [restarts.pause(now=0) for _ in range(9)] == [0, 0.5, 1, 2, 4, 8, 16, 30, 30]
     restarts.note_joining(now=100)
     assert restarts.pause(now=200) == 0
+
+
+def test_a_task_that_always_hangs_spends_its_budget():
+    restarts, verdicts = Restarts(budget=2), []
+    for now in (610, 1220, 1830):
+        restarts.overlook(600)
+        verdicts.append(bool(restarts.reason_to_give_up(Failure("worker 0", "stuck"), now)))
+    assert verdicts == [False, False, True]

@@ -1,0 +1,136 @@
+"""The launcher on the chief's host: where the run starts from, its training, and its result."""
+
+import contextlib
+import dataclasses
+import functools
+import secrets
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from logbook import Logger
+
+from a3c.errors import InputError
+from a3c.parameters.checkpoints import latest_checkpoint, step_of
+from a3c.schedules import Counters
+from launcher import resuming
+from launcher.cluster import Cluster
+from launcher.config import Config
+from launcher.hosts.hub import Hub
+from launcher.hosts.local import LocalHost
+from launcher.hosts.roster import Roster, check_ports
+from launcher.local import run_locally
+from launcher.messages import Plan
+from launcher.monitor import Callback, Monitor
+from launcher.progress import Display, format_result
+from launcher.results import RunError, RunResult
+from launcher.run_directory import RunDirectory
+from launcher.signals import Interruption
+from launcher.status import StatusBoard
+
+log = Logger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Leader:
+    roster: Roster
+    hub: Hub | None
+    display: Display
+    callbacks: list[Callback]
+
+    def run(self, plan: Plan, model: dict[str, Any], files: Mapping[str, bytes]) -> RunResult:
+        directory, seed = RunDirectory(plan.run_dir), plan.config.run.seed
+        seed = secrets.randbits(31) if seed is None else seed
+        config = plan.config.with_run(log_dir=directory.path, seed=seed)
+        record = functools.partial(directory.write_config, config, model, files)
+        checkpoint = latest_checkpoint(directory.checkpoints, to_continue=True)
+        resuming.check_best(directory, config, is_new=checkpoint is None)
+        if checkpoint is None:
+            warm_start = resuming.find_warm_start(config.run.initial_ckpt_dir)
+            plan = dataclasses.replace(plan, config=config, warm_start=warm_start)
+            record()
+        else:
+            resuming.check_same_model(directory, model, has_mirror=bool(config.run.mirror))
+            plan = dataclasses.replace(plan, config=config, start_step=step_of(checkpoint))
+            if finished := _finished_result(config, directory, plan.start_step):
+                log.notice(
+                    "The run in {} has already finished, at step {:,}. To train it further, "
+                    "raise run.max_env_steps or run.max_secs",
+                    directory.path,
+                    finished.env_steps,
+                )
+                return finished
+        check_ports(self.roster)
+        return self._train(plan, record)
+
+    def _train(self, plan: Plan, record_config: Callable[[], None]) -> RunResult:
+        roster, hub = self.roster, self.hub
+        config, directory = plan.config, RunDirectory(plan.run_dir)
+
+        def commit_to_run() -> None:
+            # Only once the checkpoint has opened: a failed resumption must change nothing.
+            record_config()
+            directory.summary_path.unlink(missing_ok=True)
+
+        monitor = Monitor(
+            directory,
+            StatusBoard(directory, roster.tasks),
+            self.display,
+            self.callbacks,
+            start_step=plan.start_step,
+            on_first_join=commit_to_run,
+        )
+        log.notice(_announcement(plan))
+        monitor.board.write()
+        local_error = None
+        with Interruption() as interruption:
+
+            def should_stop() -> bool:
+                if hub and hub.signal:
+                    interruption.signal = interruption.signal or hub.signal
+                return monitor.stop_requested or interruption.signal is not None
+
+            if config.cluster.num_ps:
+                with LocalHost(plan, roster) as local:
+                    hosts = hub.with_local(local) if hub else local
+                    Cluster(plan, roster.tasks, hosts, monitor, should_stop).run()
+            else:
+                local_error = run_locally(plan, roster.tasks[0], monitor, should_stop)
+
+            result = monitor.result(config.run.budget, interrupted=interruption.signal is not None)
+            if monitor.has_joined or plan.checkpoint is None:
+                with contextlib.suppress(OSError):  # a full disk has been reported by the save
+                    directory.write_summary(result.summary())
+            if result.status != "failed":
+                log.notice("{}\nResults are in {}", format_result(result), directory.path)
+
+        interruption.deliver()
+        if failure := monitor.failure:
+            if failure.is_bad_input:
+                raise InputError(failure.cause) from local_error
+            raise RunError(
+                f"{failure.process} failed: {failure.cause}\nSee {directory.log_path} for more."
+            ) from local_error
+        if monitor.callback_error:
+            raise monitor.callback_error
+        return result
+
+
+def _announcement(plan: Plan) -> str:
+    cluster, name = plan.config.cluster, plan.config.env.name
+    action = f"Training {name}"
+    if plan.checkpoint:
+        action = f"Resuming {name} from step {plan.start_step:,}"
+    envs = f"{cluster.num_envs} environment{'s' * (cluster.num_envs > 1)}"
+    if not cluster.num_ps:
+        return f"{action} in this process, with {envs}"
+    workers = f"{cluster.num_workers} worker{'s' * (cluster.num_workers > 1)}"
+    return f"{action} on {cluster.num_ps} ps and {workers} of {envs}"
+
+
+def _finished_result(config: Config, directory: RunDirectory, step: int) -> RunResult | None:
+    """The earlier result, if the budget leaves nothing to train."""
+    result = RunResult(directory.path, "finished", step)
+    if (earlier := directory.read_result()) and earlier.env_steps == step:
+        result = dataclasses.replace(earlier, status="finished", profile={})
+    counters = Counters(step, result.updates, result.training_secs)
+    return result if config.run.budget.is_spent(counters) else None
