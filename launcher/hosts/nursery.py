@@ -57,7 +57,8 @@ def _serve(requests: socket.socket, method: str) -> None:
         if wait([requests], _POLL_SECS):
             if not (descriptors := socket.recv_fds(requests, 1, 2)[1]):
                 return
-            pipe, fate = map(Connection, descriptors)
+            pipe: Connection = Connection(descriptors[0])
+            fate: Connection = Connection(descriptors[1])
             name, arguments = fate.recv()
             ours = [requests, fate, *children.values()] if method == "fork" else []
             child = context.Process(target=_begin, args=(ours, *arguments, pipe), name=name)
