@@ -76,9 +76,10 @@ class Mirror:
         """Its small files, and its newest sound checkpoints. `to_resume` adds logs and events."""
         directory.mkdir(parents=True, exist_ok=True)
         for name in sorted(names, key=lambda name: name != META):
-            if SETTLED.fullmatch(name) or (to_resume and GROWING.fullmatch(name)):
-                (directory / name).parent.mkdir(exist_ok=True)
+            if SETTLED.fullmatch(name):
                 write_atomically(directory / name, self.read(name))
+            elif to_resume and GROWING.fullmatch(name):
+                _merge(directory / name, self.read(name))
         for folder in ("best", "checkpoints", ""):
             steps = complete_steps(names, folder)
             is_found = any(self._fetch_checkpoint(folder, s, directory) for s in steps[::-1])
@@ -130,6 +131,19 @@ def as_local(location: str | os.PathLike[str], *, to_resume: bool = False) -> Pa
     except Exception as error:  # each file system has errors of its own
         raise InputError(f"cannot copy {url}: {type(error).__name__}: {error}") from error
     return copy.absolute()
+
+
+def _merge(path: Path, mirrored: bytes) -> None:
+    """Keeps lines that only the local file has. In place, since the log is already open."""
+    path.parent.mkdir(exist_ok=True)
+    local = path.read_bytes() if path.exists() else b""
+    if local.startswith(mirrored):
+        return
+    if not mirrored.startswith(local):
+        known = set(mirrored.splitlines())
+        own = [line for line in local.splitlines() if line not in known]
+        mirrored = b"\n".join([*mirrored.splitlines(), *own, b""])
+    path.write_bytes(mirrored)
 
 
 def _as_json(content: bytes) -> Any:

@@ -108,6 +108,7 @@ def test_the_same_config_resumes_from_the_mirror(mirrored):
     assert train(run={"mirror": "copy"}).status == "finished"
     np.testing.assert_equal(saved_variables("run"), saved_variables("lost"))
     assert saved_steps(Path("copy/checkpoints")) == [100, 200]  # though only one was fetched
+    assert "already finished" in Path("run/train.log").read_text().partition("Saved step 200")[2]
 
 
 def test_a_damaged_checkpoint_is_fetched_again(mirrored):
