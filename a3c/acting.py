@@ -60,7 +60,7 @@ class ActionSelector:
         self._seed = tf.Variable([0, 0], dtype=tf.int64)  # cheaper than an argument
         self.reseed(seed)
 
-    def reseed(self, seed: int | None) -> None:
+    def reseed(self, seed: int | list[int] | None) -> None:
         self._seed.assign([np.random.default_rng(seed).integers(2**62), 0])
 
     def __call__(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from a3c.spaces import Nest, map_leaves, parts
+from a3c.spaces import Nest, nest, parts
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,7 @@ class ActionLayout:
         """One value for each leaf, nested as the space is."""
         if self.leaves[0].space is self.space:  # as is usual, and asked at every step
             return values[0]
-        remaining = iter(values)
-        return map_leaves(lambda _: next(remaining), self.space)
+        return nest(self.space, values)
 
     def zeros(self, *leading: int) -> list[np.ndarray]:
         """Room for each leaf's actions, as the policy samples them."""

@@ -11,6 +11,8 @@ from a3c.rollout import Episode
 
 Info = Mapping[Any, Any]
 
+OPPONENT = "played_by_opponent"  # marks steps that are not the policy's own
+
 
 class EnvironmentFault(Exception):
     """One environment of a batch gave something that cannot be used."""
@@ -53,10 +55,11 @@ class EpisodeReader:
         if "episode" not in info:
             return []
         scores, lengths = info["episode"]["r"], info["episode"]["l"]
-        episodes = []
+        outcomes, episodes = info["episode"].get("won"), []
         for index in info["_episode"].nonzero()[0].tolist():
             parts = {name: float(totals[index]) for name, totals in self._totals.items()}
-            episodes.append(Episode(float(scores[index]), int(lengths[index]), index, parts))
+            won = None if outcomes is None else outcomes[index]
+            episodes.append(Episode(float(scores[index]), int(lengths[index]), index, parts, won))
         for totals in self._totals.values():
             totals[info["_episode"]] = 0
         return episodes

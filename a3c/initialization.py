@@ -10,7 +10,7 @@ from a3c.errors import InputError
 from a3c.networks.policy import Policy
 from a3c.networks.weights import name_weights
 from a3c.parameters.reader import ShapeMismatch, load_weights
-from a3c.rollout import ExperienceSource, Rollout
+from a3c.rollout import UNTRAINED, ExperienceSource, Rollout
 from a3c.spaces import Nest
 
 log = Logger(__name__)
@@ -24,7 +24,7 @@ def calibrate(policy: Policy, source: ExperienceSource) -> None:
     if not (policy.needs_calibration or policy.normalizer.moments):
         return
     samples, steps = [], 0
-    while steps < _CALIBRATION_STEPS and (rollout := source.next_rollout(version=0)):
+    while steps < _CALIBRATION_STEPS and (rollout := source.next_rollout(UNTRAINED)):
         samples.append(_sample(rollout))
         steps += len(rollout.valid)
     if not samples:

@@ -22,14 +22,28 @@ class RewardScaling(NamedTuple):
         return np.clip(raw_rewards / self.divisor, -LIMIT, LIMIT)
 
 
+class RunningReturns:
+    """Each step's discounted sum of its episode's rewards so far, across consecutive rollouts."""
+
+    def __init__(self, discount: float) -> None:
+        self._discount = discount
+        self._last = np.zeros(1)  # then one for each environment
+
+    def __call__(self, rewards: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        carried = np.where(starts, 0.0, self._discount)
+        returns = np.empty(rewards.shape)
+        for t, row in enumerate(rewards):
+            returns[t] = self._last = carried[t] * self._last + row
+        return returns
+
+
 class Normalization:
     """Statistics change only on the parameter servers, so every worker scales alike."""
 
     def __init__(self, policy: Policy, settings: TrainerSettings) -> None:
         self._normalizer = policy.normalizer
-        self._discount = settings.discount
         self._return_moments = Moments(1, "returns") if settings.normalize_returns else None
-        self._running_returns = np.zeros(1)  # then one for each environment
+        self._running_returns = RunningReturns(settings.discount)
 
     def own_weights(self) -> Weights:
         return name_weights(self._return_moments.weights, "returns") if self._return_moments else {}
@@ -38,7 +52,10 @@ class Normalization:
         """Call it once for each rollout, in order."""
         samples = self._normalizer.samples(rollout.observations, rollout.valid)
         if self._return_moments:
-            samples.append((self._return_moments, self._returns_so_far(rollout)[:, np.newaxis]))
+            returns = rollout.extras.get("returns")  # a pool's rollouts do not follow on
+            if returns is None:
+                returns = self._running_returns(rollout.rewards, rollout.starts)
+            samples.append((self._return_moments, returns[rollout.valid][:, np.newaxis]))
         return samples
 
     def scale_rewards(self, rollout: Rollout) -> Rollout:
@@ -49,10 +66,3 @@ class Normalization:
         scaled = RewardScaling(rollout.rewards, self._return_moments.root_mean_square())
         extras = rollout.extras | {"scaled": scaled}
         return dataclasses.replace(rollout, rewards=scaled.apply(rollout.rewards), extras=extras)
-
-    def _returns_so_far(self, rollout: Rollout) -> np.ndarray:
-        carried = np.where(rollout.starts, 0.0, self._discount)
-        returns = np.empty(rollout.rewards.shape)
-        for t, rewards in enumerate(rollout.rewards):
-            returns[t] = self._running_returns = carried[t] * self._running_returns + rewards
-        return returns[rollout.valid]

@@ -9,6 +9,8 @@ import numpy as np
 
 from a3c.spaces import Nest
 
+UNTRAINED = -1  # the version of weights that are not yet a run's
+
 
 class Episode(NamedTuple):
     """A finished episode as the environment scores it: on Atari, a whole game, unclipped."""
@@ -17,6 +19,13 @@ class Episode(NamedTuple):
     length: int
     env_index: int
     parts: Mapping[str, float] = {}  # the totals of the reward's named parts
+    won: bool | None = None  # in a game against other weights
+
+
+def win_rate(episodes: Collection[Episode]) -> float | None:
+    """Over the games against other weights. A draw is no win."""
+    games = [episode.won for episode in episodes if episode.won is not None]
+    return fmean(games) if games else None
 
 
 def mean_parts(episodes: Collection[Episode]) -> dict[str, float]:
@@ -46,6 +55,7 @@ class Rollout:
     version: int  # `updates` of the acting weights
     episodes: list[Episode] = field(default_factory=list)
     extras: dict[str, Nest] = field(default_factory=dict)  # what only one algorithm needs
+    new_steps: int | None = None  # taken since the last rollout, if these are not just those
 
     @property
     def initial_state(self) -> np.ndarray:
@@ -58,6 +68,11 @@ class Rollout:
     @property
     def num_steps(self) -> int:
         return int(np.count_nonzero(self.valid))
+
+    @property
+    def env_steps(self) -> int:
+        """What it adds to `global_step`."""
+        return self.num_steps if self.new_steps is None else self.new_steps
 
 
 class ExperienceSource(Protocol):

@@ -105,6 +105,8 @@ class Runner:
             self._starts = ended
         self._observe(observations, info)
         if info:
+            if infos.OPPONENT in info:
+                rollout.valid[t] = valid = valid & ~info[infos.OPPONENT]
             if (used := infos.read_usage(info, self._layout, len(valid))) is not None:
                 self._reports_usage, rollout.used[t] = True, used
             rollout.episodes.extend(self._episodes.finished(info, valid))

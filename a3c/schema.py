@@ -1,5 +1,6 @@
 """What every section of a config is made of."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -45,6 +46,22 @@ def _refuse_boolean(value: Any) -> Any:
     return value
 
 
+def _as_text(value: Any) -> Any:
+    """YAML reads `tag: 2024` as a number."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value if isinstance(value, bool | list | dict | None) else str(value)
+
+
+def check_path(value: Any) -> Path:
+    text = _as_text(value)
+    if not isinstance(text, str) or not text.strip() or "\0" in text:
+        raise ValueError("should be a path")
+    return Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+AbsolutePath = Annotated[Path, BeforeValidator(check_path)]
 Integer = Annotated[int, BeforeValidator(_refuse_boolean), Field(lt=2**63)]
 Number = Annotated[float, BeforeValidator(_refuse_boolean)]
 Count = Annotated[Integer, Field(gt=0)]

@@ -1,6 +1,6 @@
-"""The `policy` and `trainer` sections of a config. Imports without TensorFlow."""
+"""The `policy`, `trainer` and `self_play` sections of a config. Imports without TensorFlow."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
@@ -42,6 +42,8 @@ class PolicySettings(Section):
 class TrainerSettings(Section):
     """What every algorithm has. Each adds its own, and may change the defaults."""
 
+    TAKES_STALE_ROLLOUTS: ClassVar[bool] = True
+
     algorithm: Annotated[Any, AfterValidator(_check_algorithm)] = "a3c"
     kwargs: Arguments = {}
     rollout_length: Count = 20
@@ -67,3 +69,9 @@ class TrainerSettings(Section):
 
     def schedules(self) -> dict[str, Schedule]:
         return {name: value for name, value in self if isinstance(value, Schedule)}
+
+
+class SelfPlaySettings(Section):
+    past_share: Fraction = 0.2
+    snapshot_updates: Count = 200
+    keep: Count = 20

@@ -56,6 +56,21 @@ def map_leaves(function: Callable[..., Any], space: Space, *values: Nest) -> Nes
     return tuple(mapped.values()) if isinstance(space, spaces.Tuple) else mapped
 
 
+def flatten(value: Nest) -> list[Any]:
+    """In the order of `leaves`."""
+    if isinstance(value, dict):
+        value = tuple(value[key] for key in sorted(value))
+    return (
+        [leaf for part in value for leaf in flatten(part)] if isinstance(value, tuple) else [value]
+    )
+
+
+def nest(space: Space, values: list[Any]) -> Nest:
+    """The inverse of `flatten`."""
+    remaining = iter(values)
+    return map_leaves(lambda _: next(remaining), space)
+
+
 def zeros(space: Space, *leading: int) -> Nest:
     """Room for observations. Frames stay uint8 until they are inside the graph."""
 

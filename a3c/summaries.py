@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 from tensorboard.plugins.histogram.metadata import create_summary_metadata
 
 from a3c.networks.weights import Weights
@@ -32,10 +33,10 @@ class Summaries:
             for name, value in values.items():
                 tf.summary.scalar(f"{group}/{name}", value)
 
-    def histograms(self, step: int, weights: Weights) -> None:
+    def histograms(self, step: int, samples: Mapping[str, ArrayLike]) -> None:
         with self._writing(step):
-            for name, variable in weights.items():
-                tf.summary.write(name, _buckets(variable.numpy()), metadata=_HISTOGRAM)
+            for name, values in samples.items():
+                tf.summary.write(name, _buckets(np.asarray(values)), metadata=_HISTOGRAM)
 
     def filmstrip(self, step: int, frames: Sequence[np.ndarray], columns: int = 4) -> None:
         """One picture of [H, W, C] frames, in reading order."""

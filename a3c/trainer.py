@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -81,15 +82,17 @@ class Trainer:
         def update(batch: Batch) -> dict[str, float]:
             if history and should_stop():
                 raise _Abandon
+            if not (self._is_synchronous or np.any(batch.get("valid", True))):
+                return defaultdict(lambda: math.nan)  # momentum alone would move the weights
             history.append(self._update(batch, rollout.version, is_first=not history))
             return history[-1]
 
-        self._uncounted_steps = rollout.num_steps
+        self._uncounted_steps = rollout.env_steps
         self._increments = {
             self._names[id(moments.sums)]: moments.increment(samples)
             for moments, samples in self._normalization.samples(rollout)
         }
-        if self._uncounted_steps:
+        if rollout.num_steps:
             with contextlib.suppress(_Abandon):
                 self.algorithm.learn(self._normalization.scale_rewards(rollout), update)
         if not history:

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from benchmarks import (
+    actors,
     algorithms,
     backtests,
     learning,
@@ -26,6 +27,8 @@ BENCHMARKS = {
     "eurusd": backtests.eurusd,
     "ps-speed": server_speed.run,
     "soak": soak.run,
+    "actors": actors.run,
+    "self-play": actors.self_play,
     "algorithms": algorithms.run,
     "unreal": unreal.run,
     "pong": learning.pong,

@@ -50,7 +50,8 @@ def train(config: Path, directory: Path, settings: dict[str, Any]) -> Run:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_SAMPLE_SECS)
             with contextlib.suppress(OSError, psutil.Error):
-                for entry in json.loads((directory / "processes.json").read_text()):
+                launcher = {"job": "launcher", "task": 0, "pid": process.pid}
+                for entry in [*json.loads((directory / "processes.json").read_text()), launcher]:
                     if resident := psutil.Process(entry["pid"]).memory_info().rss:
                         memory[f"{entry['job']} {entry['task']}"].append(resident / 1e6)
     if process.returncode:

@@ -20,6 +20,7 @@ from envs.batch_info import InTurnVectorEnv
 from envs.scores import EpisodeScores
 from envs.spawning import STOP_SIGNALS, leave_to_parent
 from envs.subprocesses import SubprocessVectorEnv
+from envs.two_player import TwoPlayerVectorEnv, has_players
 
 Vectorization = Literal["auto", "sync", "subprocess"]
 
@@ -39,6 +40,7 @@ def make_vector_env(
     "auto" takes the environment's own vector version where it has one, and otherwise steps
     them in turn. With `render`, they are set to draw RGB frames if they can. `step_limit` cuts
     off episodes that nothing else ends; native vector ones, Atari apart, must see to that.
+    Of a two-player game, each seat counts as an environment.
     """
     if is_atari(spec):
         if vectorization != "auto":
@@ -60,9 +62,18 @@ def make_vector_env(
 
     makers = [functools.partial(_make_one, spec, kwargs, step_limit, os.getpid())] * num_envs
     options: dict[str, Any] = {"autoreset_mode": AutoresetMode.SAME_STEP, "copy": False}
-    if vectorization == "subprocess":
-        return EpisodeScores(SubprocessVectorEnv(makers, **options))
-    return EpisodeScores(InTurnVectorEnv(makers, **options))
+    batch = SubprocessVectorEnv if vectorization == "subprocess" else InTurnVectorEnv
+    try:
+        return EpisodeScores(batch(makers, **options))
+    except _HasPlayers:
+        if vectorization == "subprocess":
+            raise ValueError("games are played in turn: for more processes, use actors") from None
+    make_game = functools.partial(creator, **(spec.kwargs | kwargs))
+    return EpisodeScores(TwoPlayerVectorEnv(make_game, num_envs, step_limit))
+
+
+class _HasPlayers(Exception):
+    """What a factory makes is known only once it has made one."""
 
 
 def _make_one(
@@ -77,7 +88,11 @@ def _make_one(
     time_limit = arguments.pop("max_episode_steps", None)
     if time_limit is not None and "max_episode_steps" in _parameters(creator):
         arguments["max_episode_steps"] = time_limit
-    env = old_gym.adapt(creator(**arguments))
+    env = creator(**arguments)
+    if has_players(env):
+        env.close()
+        raise _HasPlayers
+    env = old_gym.adapt(env)
     # Gymnasium then adds the time limit and the wrappers that were registered with the id.
     bare_spec = dataclasses.replace(spec, entry_point=lambda **_: env, kwargs={})
     made = gymnasium.make(bare_spec, max_episode_steps=time_limit, disable_env_checker=True)

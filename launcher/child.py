@@ -1,4 +1,4 @@
-"""What runs inside a ps, worker or evaluator process."""
+"""What runs inside the process of a task."""
 
 import contextlib
 import ctypes
@@ -62,11 +62,15 @@ def _run(task: Task, spec: Spec, interface: str, channel: "_PipeChannel") -> Non
 
     from a3c.parameters.sessions import LOST_CONNECTION
     from a3c.parameters.store import Placement
+    from launcher.actor import run_actor
     from launcher.evaluator import run_evaluator
     from launcher.worker import Worker
 
     # Unpickled only now, since a user's class may import TensorFlow.
     plan = pickle.loads(channel.pickled_plan())
+    if task.job == "actor":
+        run_actor(plan, task.index, task.threads, channel)
+        return
     num_ps, first_ps = len(spec["ps"]), f"grpc://{spec['ps'][0]}"
     if server:
         shortcut = first_ps if num_ps == 1 else None

@@ -18,7 +18,7 @@ from launcher.messages import Failure, Finished, Heartbeat, Joined, Order, Plan,
 from launcher.monitor import Monitor
 from launcher.restarts import Restarts
 from launcher.run_directory import RunDirectory
-from launcher.tasks import Task
+from launcher.tasks import CHIEF, Task
 
 log = Logger(__name__)
 
@@ -70,9 +70,9 @@ class Cluster:
         self._plan, self._settings = plan, plan.config.cluster
         self._hosts, self._monitor, self._should_stop = hosts, monitor, should_stop
         self._slots = {t.name: _Slot(t, Restarts(self._settings.max_restarts)) for t in tasks}
-        self._servers, self._workers, self._evaluators = (
+        self._servers, self._workers, self._evaluators, self._actors = (
             [slot for slot in self._slots.values() if slot.task.job == job]
-            for job in ("ps", "worker", "evaluator")
+            for job in ("ps", "worker", "evaluator", "actor")
         )
         self._lives = itertools.count()
         self._saved_step = plan.start_step
@@ -89,9 +89,24 @@ class Cluster:
                 pass  # the servers were lost before the last save
             for evaluator in self._evaluators:
                 self._finish_evaluating(evaluator)
+            self.stop_actors()
         finally:
             for slot in self._slots.values():
                 self._take_down(slot)
+
+    def tend(self) -> None:
+        """In place of `run`, for a cluster of actors alone. It does not wait."""
+        if not self._should_stop():
+            self._start_what_is_due()
+        self._tick(0)
+
+    def stop_actors(self) -> None:
+        """Those at play are given the time to close their environments."""
+        self._is_ending = True
+        playing = [actor for actor in self._actors if actor.has_joined]
+        for actor in playing:
+            self._tell(actor, Order.STOP)
+        self._watch(lambda: all(actor.life is None for actor in playing), _WORKER_GRACE_SECS)
 
     def _train_and_save(self) -> bool:
         def is_over() -> bool:
@@ -112,12 +127,12 @@ class Cluster:
 
     def _start_what_is_due(self) -> None:
         """The servers start together, and nothing starts without them."""
-        if self._servers[0].stage == _Stage.DOWN:
+        if self._servers and self._servers[0].stage == _Stage.DOWN:
             if not all(map(self._is_due, self._servers)):
                 return
             for server in self._servers:
                 self._start(server, Role.FRESH)
-        for slot in filter(self._is_due, self._workers + self._evaluators):
+        for slot in filter(self._is_due, self._workers + self._evaluators + self._actors):
             self._start(slot, Role.REJOINING if self._has_model else Role.FRESH)
 
     def _is_due(self, slot: _Slot) -> bool:
@@ -125,7 +140,7 @@ class Cluster:
         return is_waiting and self._hosts.has(slot.task.name)
 
     def _start(self, slot: _Slot, role: Role) -> None:
-        if slot is self._workers[0] and slot.starts:
+        if slot.task.name == CHIEF and slot.starts:
             self._find_last_save()
         slot.life, slot.stage, slot.progress = next(self._lives), _Stage.STARTING, 0
         slot.has_joined = slot.has_finished = False
@@ -158,7 +173,7 @@ class Cluster:
 
     def _stop_workers(self) -> None:
         """The others stop first, so that the chief's last checkpoint has all their work."""
-        for slot in self._workers + self._evaluators:
+        for slot in self._workers + self._evaluators + self._actors:
             self._tell(slot, Order.STOP)
         others = self._workers[1:]
         self._watch(lambda: all(w.stage != _Stage.TRAINING for w in others), _WORKER_GRACE_SECS)
@@ -204,15 +219,18 @@ class Cluster:
     def _watch(self, until: Callable[[], bool], timeout: float = math.inf) -> None:
         deadline = self._now + timeout
         while not until() and self._now < deadline:
-            events = self._hosts.receive(_POLL_SECS)
-            # Time for which this process was suspended, or in a callback, counts against nobody.
-            self._now += min(1.0, time.monotonic() - self._last_tick)
-            self._last_tick = time.monotonic()
-            # The servers first: their death explains the workers' errors.
-            for event in sorted(events, key=lambda event: not event.task.startswith("ps")):
-                self._handle(event)
-            self._look_for_hangs()
-            self._look_for_hosts()
+            self._tick(_POLL_SECS)
+
+    def _tick(self, timeout: float) -> None:
+        events = self._hosts.receive(timeout)
+        # Time for which this process was suspended, or in a callback, counts against nobody.
+        self._now += min(1.0, time.monotonic() - self._last_tick)
+        self._last_tick = time.monotonic()
+        # The servers first: their death explains the workers' errors.
+        for event in sorted(events, key=lambda event: not event.task.startswith("ps")):
+            self._handle(event)
+        self._look_for_hangs()
+        self._look_for_hosts()
 
     def _handle(self, event: Event) -> None:
         slot, message = self._slots[event.task], event.message
@@ -234,7 +252,8 @@ class Cluster:
                 slot.stage = _STAGE_AFTER.get(type(message), slot.stage)
                 slot.has_finished |= isinstance(message, Finished)
                 if isinstance(message, Joined):
-                    self._has_model = slot.has_joined = True
+                    slot.has_joined = True
+                    self._has_model |= slot.task.job != "actor"
                     slot.restarts.note_joining(self._now)
                 self._monitor.handle(message, event.task)
 
@@ -248,7 +267,7 @@ class Cluster:
             if slot.stage == _Stage.STARTING and not (job == "ps" and slot.progress):
                 silence_secs *= _START_UP_PATIENCE
             # At the end, workers have deadlines of their own.
-            is_working = job == "evaluator" or (job == "worker" and not self._is_ending)
+            is_working = job == "evaluator" or (job != "ps" and not self._is_ending)
             if self._now - slot.heard_at > silence_secs + _HOSTS_HEAD_START_SECS:
                 cause = f"it was silent for {silence_secs:g} s (cluster.silence_secs)"
                 self._recover(slot, Failure(slot.task.name, cause))
@@ -259,7 +278,8 @@ class Cluster:
 
     def _look_for_hosts(self) -> None:
         """All are needed to begin, and after that only those of the servers."""
-        needed = self._servers if self._servers[0].starts else self._slots.values()
+        has_begun = any(server.starts for server in self._servers)
+        needed = self._servers if has_begun else self._slots.values()
         missing = [slot.task.name for slot in needed if not self._hosts.has(slot.task.name)]
         if not missing:
             self._complete_at = self._now

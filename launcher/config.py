@@ -1,9 +1,6 @@
-"""The schema of a config. Its `policy` and `trainer` sections are in `a3c.settings`."""
+"""The schema of a config. The sections that `a3c` reads are defined there."""
 
-import ipaddress
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import pydantic
@@ -11,10 +8,23 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from a3c import plugins
 from a3c.algorithms.registry import A3CSettings, settings_for
+from a3c.experience.endpoints import is_loopback
+from a3c.experience.settings import ActorSettings
 from a3c.parameters.checkpoints import Retention
 from a3c.schedules import Budget
-from a3c.schema import Arguments, Count, NonNegative, NonNegativeInteger, Number, Positive, Section
-from a3c.settings import PolicySettings, TrainerSettings
+from a3c.schema import (
+    AbsolutePath,
+    Arguments,
+    Count,
+    NonNegative,
+    NonNegativeInteger,
+    Number,
+    Positive,
+    Section,
+    Text,
+    check_path,
+)
+from a3c.settings import PolicySettings, SelfPlaySettings, TrainerSettings
 from launcher.mirror import is_url
 from launcher.series.settings import SweepSettings, WalkForwardSettings
 
@@ -32,10 +42,7 @@ class Address(NamedTuple):
 
     @property
     def is_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
+        return is_loopback(self.host)
 
     @property
     def machine(self) -> str:
@@ -58,29 +65,13 @@ def _check_env_id(value: Any) -> Any:
     return value.strip()
 
 
-def _as_text(value: Any) -> Any:
-    """YAML reads `tag: 2024` as a number."""
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return value if isinstance(value, bool | list | dict | None) else str(value)
-
-
-def _check_path(value: Any) -> Path:
-    text = _as_text(value)
-    if not isinstance(text, str) or not text.strip() or "\0" in text:
-        raise ValueError("should be a path")
-    return Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
-
-
 def _check_tag(text: str) -> str:
     if not all(character.isalnum() or character in "-_.+= " for character in text):
         raise ValueError("should hold only letters, digits, spaces and - _ . + =")
     return text
 
 
-Text = Annotated[str, BeforeValidator(_as_text)]
-AbsolutePath = Annotated[Path, BeforeValidator(_check_path)]
-Location = Annotated[Any, AfterValidator(lambda at: at if is_url(at) else _check_path(at))]
+Location = Annotated[Any, AfterValidator(lambda at: at if is_url(at) else check_path(at))]
 Addresses = Annotated[list[Annotated[str, AfterValidator(_check_address)]], Field(min_length=1)]
 LogLevel = Literal["trace", "debug", "info", "notice", "warning", "error", "critical"]
 
@@ -204,6 +195,8 @@ class Config(Section):
     cluster: ClusterSettings = ClusterSettings()
     run: RunSettings = RunSettings()
     evaluation: EvaluationSettings | None = None
+    actors: ActorSettings | None = None
+    self_play: SelfPlaySettings | None = None
     sweep: SweepSettings | None = None
     walk_forward: WalkForwardSettings | None = None
 
@@ -212,6 +205,15 @@ class Config(Section):
         for name, schedule in self.trainer.schedules().items():
             if schedule.end is not None and not schedule.steps and self.run.budget == Budget():
                 raise ValueError(f"trainer.{name} needs `steps`, since the run has no budget")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_actors(self) -> Self:
+        if self.actors and not self.trainer.TAKES_STALE_ROLLOUTS:
+            raise ValueError(
+                f"actors: their rollouts come from older weights, for which "
+                f"{self.trainer.algorithm} does not correct. Set trainer.algorithm to impala or ppo"
+            )
         return self
 
     def with_run(self, **changes: Any) -> Self:

@@ -24,8 +24,7 @@ def load_config(
 ) -> Config:
     """Raises one `InputError` that lists everything wrong with the config."""
     data = read_source(source, trust=trust)
-    for key, value in (overrides or {}).items():
-        _assign(data, key, _copy(value, depth=key.count(".") + 1))
+    assign_all(data, overrides or {})
     data.setdefault("env", {})
     trading.settle_arguments(data, Path())
 
@@ -46,6 +45,11 @@ def read_source(source: ConfigSource, *, trust: bool) -> dict[str, Any]:
     if is_url(source):
         source = _fetched(str(source))
     return _copy(source) if isinstance(source, Mapping) else _read(Path(source).expanduser(), trust)
+
+
+def assign_all(data: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+    for key, value in overrides.items():
+        _assign(data, key, _copy(value, depth=key.count(".") + 1))
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -89,6 +93,8 @@ def _read(path: Path, trust: bool) -> dict[str, Any]:
     start = section.get("initial_ckpt_dir") if isinstance(section, dict) else None
     if isinstance(start, str) and not is_url(start):
         data["run"]["initial_ckpt_dir"] = path.parent / Path(start).expanduser()
+    if isinstance(actors := data.get("actors"), dict) and isinstance(actors.get("keys"), str):
+        actors["keys"] = path.parent / Path(actors["keys"]).expanduser()
     return data
 
 

@@ -56,16 +56,16 @@ def check_same_spaces(name: str, now: tuple[Space, Space], trained: tuple[Space,
 
 def probe_all_spaces(config: Config, env: trading.PreparedEnv) -> tuple[Space, Space]:
     """Those of training, which the evaluator's environment must share."""
-    spaces = probe_spaces(env.for_workers)
+    spaces = probe_spaces(env.for_workers, config)
     if env.for_evaluator:
         try:
-            check_same_spaces(config.env.name, probe_spaces(env.for_evaluator), spaces)
+            check_same_spaces(config.env.name, probe_spaces(env.for_evaluator, config), spaces)
         except InputError as error:
             raise InputError(f"evaluation.env_kwargs: {error}") from None
     return spaces
 
 
-def probe_spaces(settings: EnvSettings) -> tuple[Space, Space]:
+def probe_spaces(settings: EnvSettings, config: Config) -> tuple[Space, Space]:
     """Builds one environment, so that a bad one is refused before any process starts."""
     if settings.vectorization == "subprocess":
         settings = settings.model_copy(update={"vectorization": "sync"})
@@ -73,6 +73,11 @@ def probe_spaces(settings: EnvSettings) -> tuple[Space, Space]:
     with warnings.catch_warnings(action="ignore"), contextlib.closing(build(settings, 1)) as env:
         observation_space, action_space = env.single_observation_space, env.single_action_space
         trading.check_split_is_chosen(env, settings.name)
+        is_two_player = env.metadata.get("players") == 2
+    if config.self_play and not is_two_player:
+        raise InputError(f"self_play would be ignored: {settings.name} is no game of two players")
+    if is_two_player and config.cluster.num_envs % 2:
+        raise InputError("cluster.num_envs must be even: it counts seats, and a game has two")
     try:
         check_spaces(observation_space, action_space)
     except InputError as error:

@@ -13,7 +13,8 @@ from gymnasium.vector import VectorEnv
 
 import a3c
 from a3c.errors import InputError, describe
-from a3c.parameters.checkpoints import step_of
+from a3c.parameters.checkpoints import file_of, step_of
+from a3c.rollout import win_rate
 from a3c.saved_run import SavedRun, WeightsChoice
 from envs.video import VideoError, VideoRecorder
 from launcher import environments, trading
@@ -32,13 +33,16 @@ class Evaluation:
     returns: list[float]
     cut_short: int  # episodes that reached max_episode_steps
     env_steps: int  # that the weights were trained for
+    win_rate: float | None = None  # in a game of two players
 
     def __str__(self) -> str:
         return (
             f"Mean return {self.mean_return:.6g} ± {self.std_return:.3g} over {self.episodes} "
             f"episodes (from {min(self.returns):.6g} to {max(self.returns):.6g}), "
             f"with the weights of step {self.env_steps:,}"
-        ) + (f". {self.cut_short} did not end, and were cut short" if self.cut_short else "")
+            + (f". It won {self.win_rate:.1%} of the games" if self.win_rate is not None else "")
+            + (f". {self.cut_short} did not end, and were cut short" if self.cut_short else "")
+        )
 
 
 def evaluate(
@@ -50,6 +54,7 @@ def evaluate(
     weights: WeightsChoice | None = None,
     video: str | os.PathLike[str] | None = None,
     max_episode_steps: int = 100_000,
+    opponent: str | os.PathLike[str] | None = None,
     trust: bool = False,
 ) -> Evaluation:
     """Plays whole episodes of the run's environment, on seeds that training never uses.
@@ -57,6 +62,7 @@ def evaluate(
     `weights` is "best" or "latest"; by default the best, if the run has any.
     `video` is a .gif, .mp4 or .webm file for the first episode.
     `max_episode_steps` is for environments with no time limit, in which a greedy policy may loop.
+    `opponent`, in a game of two players, is a run or a checkpoint; by default, a random player.
     `trust` allows unpickling, which is needed for classes that a notebook or script defined.
     """
     if min(episodes, max_episode_steps) < 1 or seed < 0:
@@ -72,22 +78,30 @@ def evaluate(
     policy = a3c.load_agent(run.path, weights=weights, trust=trust).policy
     from a3c.acting import ActionSelector  # these need TensorFlow, which the checks above do not
     from a3c.evaluation import play_episodes
+    from a3c.self_play import against, is_two_player
+
+    rival = _load_opponent(opponent, trust=trust) if opponent else None
 
     env = environments.build_for_evaluation(
         settings, episodes, threads=usable_cores(), step_limit=max_episode_steps, render=bool(video)
     )
     with contextlib.closing(env), _filming(env, video) as env:
-        environments.check_same_spaces(
-            settings.name,
-            (env.single_observation_space, env.single_action_space),
-            (policy.observation_space, policy.action_space),
-        )
+        if rival and not is_two_player(env):
+            raise InputError(f"{settings.name} has no place for an opponent")
+        for player in filter(None, (policy, rival)):
+            environments.check_same_spaces(
+                settings.name,
+                (env.single_observation_space, env.single_action_space),
+                (player.observation_space, player.action_space),
+            )
         selector, seed = (
             ActionSelector(policy, seed=0, greedy=greedy),
             environments.evaluation_seed(seed),
         )
         try:
-            played = play_episodes(selector, env, episodes, seed=seed, name=settings.name)
+            played = play_episodes(
+                selector, against(env, rival), episodes, seed=seed, name=settings.name
+            )
         except (InputError, VideoError):
             raise
         except Exception as error:
@@ -101,7 +115,21 @@ def evaluate(
         returns=returns,
         cut_short=sum(episode.length == max_episode_steps for episode in played),
         env_steps=step,
+        win_rate=win_rate(played),
     )
+
+
+def _load_opponent(location: str | os.PathLike[str], *, trust: bool) -> "a3c.Policy":
+    from a3c.networks.weights import name_weights
+    from a3c.parameters.reader import load_weights
+
+    path = Path(as_local(location)).expanduser()
+    checkpoint = path.with_suffix("") if path.suffix == ".index" else path
+    if not file_of(checkpoint, "index").is_file():
+        return a3c.load_agent(path, trust=trust).policy
+    policy = a3c.load_agent(checkpoint.absolute().parents[1], trust=trust).policy
+    load_weights(checkpoint, name_weights(policy.weights, "policy"))
+    return policy
 
 
 @contextlib.contextmanager

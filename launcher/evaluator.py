@@ -19,6 +19,7 @@ from a3c.parameters.checkpoints import checkpoint_path, latest_checkpoint, saved
 from a3c.parameters.reader import load_weights
 from a3c.parameters.saver import DISK_ERRORS, save_only
 from a3c.parameters.store import Placement
+from a3c.self_play import against
 from a3c.stopwatch import Stopwatch
 from a3c.summaries import Summaries
 from a3c.trainer import Trainer
@@ -43,8 +44,10 @@ class Evaluator:
         self._directory = RunDirectory(plan.run_dir)
         self._seed = environments.evaluator_seed(plan.config.run.seed)
         self._name = f"{plan.evaluation_env.name} in the evaluator"
-        self._env = environments.build_for_evaluation(
-            plan.evaluation_env, settings.episodes, step_limit=settings.max_episode_steps
+        self._env = against(
+            environments.build_for_evaluation(
+                plan.evaluation_env, settings.episodes, step_limit=settings.max_episode_steps
+            )
         )
         policy = trainer.algorithm.policy
         self._weights = name_weights(policy.weights, "policy")

@@ -10,6 +10,7 @@ from typing import Any
 from logbook import Logger
 
 from launcher import environments, resuming, trading
+from launcher.actor_address import find_endpoint
 from launcher.config_loading import ConfigSource, load_config
 from launcher.hosts.follower import Follower
 from launcher.hosts.hub import Hub
@@ -75,6 +76,7 @@ class Launcher:
         with contextlib.ExitStack() as stack:
             with warnings.catch_warnings(record=True) as caught:  # there is no log for them yet
                 roster = draw_up(config, *self._choice)
+                actors_at = find_endpoint(config.actors, has_other_hosts=bool(roster.hub))
                 env = stack.enter_context(trading.prepared(config))
             notes = [str(warning.message) for warning in caught]
             config = roster.counted_into(config).model_copy(update={"env": env.stored})
@@ -85,7 +87,14 @@ class Launcher:
                 directory = RunDirectory(config.run.log_dir or new_log_dir(config))
             else:  # all that it writes goes on to the chief's host
                 directory = RunDirectory(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-            plan = Plan(config, env.for_workers, env.for_evaluator, spaces, directory.path, 0, None)
+            plan = Plan(
+                config,
+                env.for_workers,
+                env.for_evaluator,
+                spaces,
+                directory.path,
+                actors_at=actors_at,
+            )
 
             stack.enter_context(directory.claimed())
             display = stack.enter_context(Display(config.run.budget))

@@ -4,12 +4,14 @@ import contextlib
 import dataclasses
 import functools
 import secrets
+import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from logbook import Logger
 
 from a3c.errors import InputError
+from a3c.experience import links
 from a3c.parameters.checkpoints import latest_checkpoint, step_of
 from a3c.schedules import Counters
 from launcher import resuming
@@ -60,7 +62,11 @@ class Leader:
                 )
                 return finished
         check_ports(self.roster)
-        return self._train(plan, record)
+        with contextlib.ExitStack() as stack:
+            if config.actors and plan.actors_at:
+                hosting = links.hosting(plan.actors_at, config.actors.max_message_bytes)
+                plan = dataclasses.replace(plan, actors_at=stack.enter_context(hosting))
+            return self._train(plan, record)
 
     def _train(self, plan: Plan, record_config: Callable[[], None]) -> RunResult:
         roster, hub = self.roster, self.hub
@@ -73,7 +79,7 @@ class Leader:
 
         monitor = Monitor(
             directory,
-            StatusBoard(directory, roster.tasks),
+            StatusBoard(directory, roster.tasks, plan.actors_at),
             self.display,
             self.callbacks,
             start_step=plan.start_step,
@@ -94,7 +100,7 @@ class Leader:
                     hosts = hub.with_local(local) if hub else local
                     Cluster(plan, roster.tasks, hosts, monitor, should_stop).run()
             else:
-                local_error = run_locally(plan, roster.tasks[0], monitor, should_stop)
+                local_error = run_locally(plan, roster, monitor, should_stop)
 
             result = monitor.result(config.run.budget, interrupted=interruption.signal is not None)
             if monitor.has_joined or plan.checkpoint is None:
@@ -120,11 +126,23 @@ def _announcement(plan: Plan) -> str:
     action = f"Training {name}"
     if plan.checkpoint:
         action = f"Resuming {name} from step {plan.start_step:,}"
-    envs = f"{cluster.num_envs} environment{'s' * (cluster.num_envs > 1)}"
+    envs = _counted(cluster.num_envs, "environment")
+    servers = f"{action} on {cluster.num_ps} ps and"
+    if actors := plan.config.actors:
+        learners = f"{servers} {_counted(cluster.num_workers, 'learner')}"
+        place = shlex.quote(str(plan.actors_at)) + " --keys DIR" * bool(actors.keys)
+        return (
+            f"{learners if cluster.num_ps else f'{action} in this process'}, "
+            f"with {_counted(actors.count, 'actor')} of {envs}\n"
+            f"More can join with: python -m launcher actor --connect {place}"
+        )
     if not cluster.num_ps:
         return f"{action} in this process, with {envs}"
-    workers = f"{cluster.num_workers} worker{'s' * (cluster.num_workers > 1)}"
-    return f"{action} on {cluster.num_ps} ps and {workers} of {envs}"
+    return f"{servers} {_counted(cluster.num_workers, 'worker')} of {envs}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _finished_result(config: Config, directory: RunDirectory, step: int) -> RunResult | None:

@@ -8,6 +8,9 @@ import numpy as np
 
 from a3c.errors import InputError
 from a3c.runtime import start_tensorflow
+from launcher.cluster import Cluster
+from launcher.hosts.local import LocalHost
+from launcher.hosts.roster import Roster
 from launcher.messages import Failure, Plan, Spawned
 from launcher.monitor import Monitor
 from launcher.tasks import Task
@@ -23,9 +26,28 @@ class _DirectChannel:
 
 
 def run_locally(
-    plan: Plan, task: Task, monitor: Monitor, should_stop: Callable[[], bool]
+    plan: Plan, roster: Roster, monitor: Monitor, should_stop: Callable[[], bool]
 ) -> BaseException | None:
     """A failure is left with the monitor, and its exception returned for a debugger to see."""
+    worker, *actors = roster.tasks
+    if not actors:
+        return _work(plan, worker, monitor, should_stop)
+    with LocalHost(plan, roster) as host:
+        cluster = Cluster(plan, actors, host, monitor, should_stop)
+
+        def tend_and_ask() -> bool:
+            cluster.tend()
+            return should_stop()
+
+        cluster.tend()  # so that they load TensorFlow while this process does
+        error = _work(plan, worker, monitor, tend_and_ask)
+        cluster.stop_actors()
+        return error
+
+
+def _work(
+    plan: Plan, task: Task, monitor: Monitor, should_stop: Callable[[], bool]
+) -> BaseException | None:
     monitor.handle(Spawned(os.getpid()))
     try:
         start_tensorflow(threads=task.threads, gpu=task.gpu)

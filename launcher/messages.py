@@ -1,4 +1,4 @@
-"""What passes between the launcher and a worker or the evaluator."""
+"""What passes between the launcher and its tasks."""
 
 import enum
 import traceback
@@ -9,11 +9,14 @@ from typing import Protocol, Self
 from gymnasium import Space
 
 from a3c.errors import InputError, describe
+from a3c.experience.endpoints import Endpoint
+from a3c.experience.traffic import Traffic
 from a3c.parameters.checkpoints import checkpoint_path
 from a3c.rollout import Episode
 from a3c.saved_run import SavedRun
 from a3c.schedules import Counters
 from launcher.config import Config, EnvSettings
+from launcher.environments import training_seed
 
 
 class Role(enum.StrEnum):
@@ -31,15 +34,22 @@ class Plan:
     evaluation_env: EnvSettings | None  # the same, with `evaluation.env_kwargs`
     spaces: tuple[Space, Space]  # of observations and of actions
     run_dir: Path
-    start_step: int  # of the last checkpoint, or 0
-    warm_start: Path | None
+    start_step: int = 0  # of the last checkpoint
+    warm_start: Path | None = None
     role: Role = Role.FRESH
     attempt: int = 0  # how often this task has been started before
+    actors_at: Endpoint | None = None
 
     @property
     def checkpoint(self) -> Path | None:
         directory = SavedRun(self.run_dir).checkpoints
         return checkpoint_path(directory, self.start_step) if self.start_step else None
+
+    def seed_of(self, task: int) -> int:
+        """Of a worker's or an actor's first environment."""
+        seed, first_env = self.config.run.seed, task * self.config.cluster.num_envs
+        assert seed is not None  # the launcher has drawn one
+        return training_seed(seed, self.start_step, first_env, self.attempt)
 
 
 class Order(enum.StrEnum):
@@ -75,6 +85,7 @@ class Report:
     episodes: list[Episode] = field(default_factory=list)
     phase_secs: dict[str, float] = field(default_factory=dict)
     steps: int = 0
+    traffic: Traffic | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typing import Any
 
 from logbook import Logger
 
-from a3c.rollout import Episode, mean_parts
+from a3c.experience.traffic import TrafficTotals
+from a3c.rollout import Episode, mean_parts, win_rate
 from a3c.schedules import Budget, Counters
 from launcher.logs import FILE_ONLY
 from launcher.messages import Evaluated, Failure, Joined, Message, Output, Report, Saved, Spawned
@@ -50,6 +51,8 @@ class Monitor:
         self._on_first_join = on_first_join
         self._counters = Counters(global_step=start_step)
         self._episodes: deque[Episode] = deque(maxlen=_RECENT_EPISODES)
+        self._contests: deque[Episode] = deque(maxlen=_RECENT_EPISODES)  # with past versions
+        self._traffic = TrafficTotals()
         self._phase_secs: Counter[str] = Counter()
         self._pending: list[Report] = []
         self._first: Report | None = None
@@ -79,6 +82,8 @@ class Monitor:
                     self.has_joined = True
                     self._on_first_join()
             case Report():
+                if message.traffic:
+                    self._traffic.add(task, message.traffic, message.phase_secs)
                 self._add(message)
             case Evaluated():
                 if self._unwritten_evaluation and self._newest:
@@ -120,6 +125,7 @@ class Monitor:
     def _add(self, report: Report) -> None:
         self._advance(report.counters)
         self._episodes += report.episodes
+        self._contests += (episode for episode in report.episodes if episode.won is not None)
         self._phase_secs.update(report.phase_secs)
         self._pending.append(report)
         if self._newest is None or report.counters.global_step >= self._newest.counters.global_step:
@@ -146,6 +152,9 @@ class Monitor:
         }
         row |= {name: fmean(values) for name, values in metrics.items() if name not in row}
         row |= {f"reward/{name}": mean for name, mean in mean_parts(self._episodes).items()}
+        row |= self._traffic.metrics()
+        if self._contests:
+            row["win_rate"] = win_rate(self._contests)
         if evaluation := self._unwritten_evaluation:
             row["evaluation_return"] = evaluation.mean_return
             row["evaluation_env_steps"] = evaluation.env_steps

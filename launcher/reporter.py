@@ -5,13 +5,14 @@ import time
 from collections import defaultdict
 from statistics import fmean
 
-from a3c.acting import ActionSelector
-from a3c.rollout import Episode, Rollout, mean_parts
+from a3c.experience.source import PoolSource
+from a3c.experience.traffic import TrafficTotals
+from a3c.rollout import Episode, Rollout, mean_parts, win_rate
 from a3c.stopwatch import Stopwatch
 from a3c.summaries import Summaries
 from a3c.trainer import Trainer
-from envs.camera import EpisodeCamera
 from launcher.messages import Channel, Report
+from launcher.playing import Player
 
 _REPORT_SECS = 1.0
 _HISTOGRAM_SECS = 120.0
@@ -19,9 +20,18 @@ _HISTOGRAM_SECS = 120.0
 
 class Reporter:
     def __init__(
-        self, trainer: Trainer, stopwatch: Stopwatch, summaries: Summaries, channel: Channel
+        self,
+        trainer: Trainer,
+        source: Player | PoolSource,
+        stopwatch: Stopwatch,
+        summaries: Summaries,
+        channel: Channel,
     ) -> None:
         self._trainer = trainer
+        self._player = source if isinstance(source, Player) else None
+        self._pool = source if isinstance(source, PoolSource) else None
+        self._traffic = TrafficTotals()
+        self._ages: list[int] = []
         self._stopwatch = stopwatch
         self._summaries = summaries
         self._channel = channel
@@ -30,17 +40,17 @@ class Reporter:
         self._steps = 0
         self._has_news = False
         self._last: Report | None = None
-        self._selector: ActionSelector | None = None
-        self._camera: EpisodeCamera | None = None
-        self._histograms_due = float("inf")
+        self._is_chief = False
+        self._histograms_due = math.inf
 
-    def add_chief_duties(self, selector: ActionSelector, camera: EpisodeCamera | None) -> None:
+    def add_chief_duties(self) -> None:
         """The model, its histograms and the pictures need writing only once for a cluster."""
-        self._selector, self._camera, self._histograms_due = selector, camera, 0.0
+        self._is_chief, self._histograms_due = True, 0.0
 
     def record(self, rollout: Rollout, updates: list[dict[str, float]]) -> None:
         self._episodes += rollout.episodes
-        self._steps += rollout.num_steps
+        self._steps += rollout.env_steps
+        self._ages += rollout.extras.get("ages", ())
         for metrics in updates:
             for name, value in metrics.items():
                 if not math.isnan(value):  # undefined for that batch
@@ -60,6 +70,7 @@ class Reporter:
             self._episodes,
             phase_secs if self._last else {},  # the first rollout's time is mostly compilation
             self._steps,
+            self._pool.take_traffic() if self._pool else None,
         )
         self._channel.send(report)
         self._write_scalars(report)
@@ -75,6 +86,13 @@ class Reporter:
             length = fmean(episode.length for episode in report.episodes)
             self._summaries.scalars(step, "episode", {"return": score, "length": length})
             self._summaries.scalars(step, "reward", mean_parts(report.episodes))
+        if (wins := win_rate(report.episodes)) is not None:
+            self._summaries.scalars(step, "episode", {"win_rate": wins})
+        if report.traffic:
+            self._traffic.add("", report.traffic, report.phase_secs)
+            self._summaries.scalars(step, "pool", self._traffic.metrics())
+            self._summaries.histograms(step, {"pool/weights_age": self._ages})
+            self._ages = []
         if self._last and (total := sum(report.phase_secs.values())):
             shares = {phase: seconds / total for phase, seconds in report.phase_secs.items()}
             self._summaries.scalars(step, "time_share", shares)
@@ -83,10 +101,12 @@ class Reporter:
 
     def _write_occasional(self, report: Report) -> None:
         step, weights = report.counters.global_step, self._trainer.weights
-        if self._selector and self._last is None:
-            self._summaries.model(weights, self._selector.step.graph)
+        if self._is_chief and self._last is None:
+            self._summaries.model(
+                weights, self._player.selector.step.graph if self._player else None
+            )
         if report.time >= self._histograms_due:
-            self._summaries.histograms(step, weights)
+            self._summaries.histograms(step, {name: v.numpy() for name, v in weights.items()})
             self._histograms_due = report.time + _HISTOGRAM_SECS
-        if self._camera and (frames := self._camera.take()):
+        if self._player and self._player.camera and (frames := self._player.camera.take()):
             self._summaries.filmstrip(step, frames)

@@ -13,22 +13,28 @@ from typing import Any
 import psutil
 
 from a3c.errors import InputError
+from a3c.experience.endpoints import Endpoint
 from a3c.parameters.checkpoints import checkpoint_path, file_of, saved_steps
 from launcher.files import write_json
 from launcher.messages import Joined, Message, Report, Spawned
 from launcher.run_directory import RunDirectory
 from launcher.tasks import Task
 
+_OCCUPATIONS = {"worker": "training", "evaluator": "evaluating", "actor": "acting"}
 _WRITE_SECS = 1.0
 _STALE_SECS = 120.0  # for a launcher on another host, whose process cannot be seen
 
 
 class StatusBoard:
-    def __init__(self, directory: RunDirectory, tasks: Iterable[Task]) -> None:
+    def __init__(
+        self, directory: RunDirectory, tasks: Iterable[Task], actors_at: Endpoint | None
+    ) -> None:
         self._directory = directory
+        self._actors_address = str(actors_at) if actors_at else None
         self._tasks: dict[str, dict[str, Any]] = {
             task.name: task.entry(None)
             | {"state": "waiting", "steps_per_second": None, "restarts": 0, "last_failure": None}
+            | ({"address": self._actors_address} if task.job == "actor" else {})
             for task in tasks
         }
         self._step, self._written_at = 0, 0.0
@@ -42,7 +48,7 @@ class StatusBoard:
                 entry.update(pid=message.pid, state=state, steps_per_second=None)
                 self._write_processes()
             case Joined():
-                entry["state"] = "training" if entry["job"] == "worker" else "evaluating"
+                entry["state"] = _OCCUPATIONS[entry["job"]]
             case Report():
                 self._step, seconds = message.counters.global_step, sum(message.phase_secs.values())
                 entry["steps_per_second"] = message.steps / seconds if seconds else None
@@ -61,6 +67,7 @@ class StatusBoard:
         self._written_at = time.time()
         launcher = {"host": socket.gethostname(), "pid": os.getpid()}
         status = {"time": self._written_at, "launcher": launcher, "env_steps": self._step}
+        status["actors_address"] = self._actors_address
         with contextlib.suppress(OSError):  # a full disk is reported by the next save
             write_json(self._directory.status_path, status | {"tasks": [*self._tasks.values()]})
 
@@ -77,6 +84,7 @@ class Status:
     env_steps: int
     last_save: dict[str, float] | None
     tasks: list[dict[str, Any]]
+    actors_address: str | None = None
 
     def summary(self) -> dict[str, Any]:
         return vars(self)
@@ -95,6 +103,8 @@ class Status:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         heading = f"{self.state.capitalize()}, at step {self.env_steps:,}. {saved}"
+        if self.actors_address:
+            heading += f" Actors can join at {self.actors_address}"
         return "\n".join([heading, "", *table] if self.tasks else [heading])
 
 
@@ -118,8 +128,9 @@ def read_status(run_dir: str | os.PathLike[str]) -> Status:
             entry.update(state="ended", pid=None, steps_per_second=None)
         entry["alive"] = entry["state"] not in ("waiting", "down", "ended")
     last_save = _last_save(directory)
+    step = max(step, int(last_save["env_steps"]) if last_save else 0)
     return Status(
-        state, max(step, int(last_save["env_steps"]) if last_save else 0), last_save, tasks
+        state, step, last_save, tasks, board.get("actors_address") if is_running else None
     )
 
 

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from launcher.config import Address, ClusterSettings
+from launcher.config import Address, Config
 
 CHIEF = "worker 0"
 Spec = dict[str, list[str]]  # each job's addresses
@@ -13,9 +13,9 @@ Spec = dict[str, list[str]]  # each job's addresses
 
 @dataclass(frozen=True)
 class Task:
-    job: str  # "ps", "worker" or "evaluator"
+    job: str  # "ps", "worker", "evaluator" or "actor"
     index: int
-    address: str | None  # None if it has no server: the evaluator, and local mode
+    address: str | None  # None if it has no server: the evaluator, actors, and local mode
     threads: int
     gpu: int | None = None
     cores: tuple[int, ...] = ()  # to be pinned to, if any
@@ -29,11 +29,13 @@ class Task:
         return {"job": self.job, "task": self.index, "pid": pid, "address": self.address}
 
 
-def plan_tasks(cluster: ClusterSettings, spec: Spec, *, evaluates: bool) -> list[Task]:
+def plan_tasks(config: Config, spec: Spec) -> list[Task]:
     """The shares hold for the tasks of the host that works them out. No spec is local mode."""
+    cluster, num_actors = config.cluster, config.actors.count if config.actors else 0
+    actors = [Task("actor", index, None, _threads(num_actors + 1)) for index in range(num_actors)]
     gpus: list[int | None] = [*cluster.gpus] or [None]
     if not spec:
-        return [Task("worker", 0, None, usable_cores(), gpus[0])]
+        return [Task("worker", 0, None, _threads(num_actors + 1), gpus[0]), *actors]
     hosts = [Address.parse(address).machine for address in spec["worker"]]
     tasks = [
         Task("ps", index, address, _threads(hosts.count(Address.parse(address).machine)))
@@ -41,11 +43,10 @@ def plan_tasks(cluster: ClusterSettings, spec: Spec, *, evaluates: bool) -> list
     ]
     for index, (address, host) in enumerate(zip(spec["worker"], hosts, strict=True)):
         place, count = hosts[:index].count(host), hosts.count(host)
-        cores = _own_cores(place, count) if cluster.pin_cores else ()
-        tasks.append(
-            Task("worker", index, address, _threads(count), gpus[place % len(gpus)], cores)
-        )
-    return tasks + [Task("evaluator", 0, None, 1)] * evaluates
+        cores = _own_cores(place, count) if cluster.pin_cores and not actors else ()
+        threads = _threads(count + num_actors * (host == hosts[0]))
+        tasks.append(Task("worker", index, address, threads, gpus[place % len(gpus)], cores))
+    return tasks + [Task("evaluator", 0, None, 1)] * bool(config.evaluation) + actors
 
 
 def _threads(workers_on_host: int) -> int:

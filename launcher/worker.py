@@ -8,22 +8,24 @@ import numpy as np
 from logbook import Logger
 
 from a3c import initialization
-from a3c.acting import ActionSelector
 from a3c.algorithms.base import build_algorithm
 from a3c.errors import InputError
+from a3c.experience.publisher import Publisher
+from a3c.experience.source import PoolSource
+from a3c.experience.steps import StepFormat
 from a3c.networks.policy import Policy, build_policy
+from a3c.networks.weights import name_weights
 from a3c.parameters.reader import ShapeMismatch
 from a3c.parameters.sessions import LOST_CONNECTION
 from a3c.parameters.store import Placement
-from a3c.runner import Runner
 from a3c.stopwatch import Stopwatch
 from a3c.summaries import Summaries
 from a3c.trainer import Trainer
-from envs.camera import EpisodeCamera
-from launcher import environments
+from launcher.actor_setup import describe_setup
 from launcher.checkpointer import Checkpointer
 from launcher.evaluator import Evaluator
 from launcher.messages import Channel, Failure, Finished, Joined, Plan, Role, Stopped
+from launcher.playing import Player
 from launcher.reporter import Reporter
 from launcher.run_directory import RunDirectory
 
@@ -43,7 +45,7 @@ class Worker:
         self._is_chief = placement.is_chief
         self._directory = RunDirectory(plan.run_dir)
         self._stopwatch = Stopwatch()
-        self._camera: EpisodeCamera | None = None
+        self._source: Player | PoolSource
         self._checkpointer: Checkpointer | None = None
         self._evaluator: Evaluator | None = None
 
@@ -77,9 +79,10 @@ class Worker:
 
     def _work(self, cleanup: contextlib.ExitStack) -> None:
         if self._plan.role == Role.SAVING:  # with no environments, which may be what failed
-            self._build_trainer(build_policy(*self._plan.spaces, self._config.policy), cleanup)
+            self._policy = build_policy(*self._plan.spaces, self._config.policy)
         else:
-            self._build(cleanup)
+            self._policy = self._build_source(cleanup)
+        self._build_trainer(self._policy, cleanup)
         self._join()
         if self._is_chief:
             self._checkpointer = Checkpointer(self._trainer, self._plan, self._channel)
@@ -87,46 +90,50 @@ class Worker:
             return
         summaries = Summaries(self._directory.worker_path(self._task))
         cleanup.callback(summaries.close)
-        reporter = Reporter(self._trainer, self._stopwatch, summaries, self._channel)
+        reporter = Reporter(self._trainer, self._source, self._stopwatch, summaries, self._channel)
         if self._is_chief:
-            reporter.add_chief_duties(self._selector, self._camera)
+            reporter.add_chief_duties()
         if self._config.evaluation and not self._config.cluster.num_ps:  # it has no process
             self._evaluator = Evaluator(self._plan, self._trainer, self._channel)
             cleanup.callback(self._evaluator.close)
         with self._trainer.store.taking_part(self._channel.should_stop):
             self._train(reporter)
 
-    def _build(self, cleanup: contextlib.ExitStack) -> None:
-        config, task = self._config, self._task
-        num_envs = config.cluster.num_envs
-        assert config.run.seed is not None  # the launcher has drawn one
-        seed = environments.training_seed(
-            config.run.seed, self._plan.start_step, task * num_envs, self._plan.attempt
-        )
-        keras.utils.set_random_seed(seed)  # also Python's and NumPy's, for environments using them
+    def _build_source(self, cleanup: contextlib.ExitStack) -> Policy:
+        plan, config, seed = self._plan, self._config, self._plan.seed_of(self._task)
+        should_stop = self._channel.should_stop
+        if not (config.actors and plan.actors_at):
+            self._source = Player(
+                config,
+                plan.env,
+                cleanup,
+                owner=f"worker {self._task}",
+                seed=seed,
+                threads=self._threads,
+                should_stop=should_stop,
+                picture_secs=config.run.picture_secs if self._is_chief else None,
+                stopwatch=self._stopwatch,
+            )
+            return self._source.policy
 
-        picture_secs = config.run.picture_secs if self._is_chief else None
-        env = environments.build(
-            self._plan.env, num_envs, threads=self._threads, render=bool(picture_secs)
-        )
-        cleanup.callback(env.close)
-        if picture_secs:
-            env = self._camera = EpisodeCamera(env, picture_secs)
-
-        self._policy = build_policy(
-            env.single_observation_space, env.single_action_space, config.policy
-        )
-        self._selector = ActionSelector(self._policy, seed=seed, compilation=config.trainer.compile)
-        self._source = Runner(
-            env,
-            self._selector,
-            length=config.trainer.rollout_length,
+        keras.utils.set_random_seed(seed)
+        policy, publisher = build_policy(*plan.spaces, config.policy), None
+        if self._is_chief:
+            weights = name_weights(policy.weights, "policy")
+            publisher = Publisher(plan.actors_at, weights, describe_setup(config, *plan.spaces))
+        self._source = PoolSource(
+            plan.actors_at,
+            StepFormat(policy.observation_space, policy.actions, policy.state_size),
+            config.actors,
+            config.trainer,
+            width=config.cluster.num_envs,
             seed=seed,
-            name=f"{config.env.name} in worker {task}",
+            publisher=publisher,
             stopwatch=self._stopwatch,
-            should_stop=self._channel.should_stop,
+            should_stop=should_stop,
         )
-        self._build_trainer(self._policy, cleanup)
+        cleanup.callback(self._source.close)
+        return policy
 
     def _build_trainer(self, policy: Policy, cleanup: contextlib.ExitStack) -> None:
         algorithm = build_algorithm(policy, self._config.trainer)

@@ -40,7 +40,7 @@ class Command:
     ):
         sections["cluster"] = CLUSTER | sections.get("cluster", {})
         sections["run"] = {"max_env_steps": None} | sections.get("run", {})
-        config = local_config(**sections) | {"evaluation": sections.get("evaluation")}
+        config = local_config(**sections)
         Path(folder).mkdir(exist_ok=True)
         Path(folder, "config.yaml").write_text(format_yaml(config))
         self.run, self.descendants = Path(folder, "run"), []

@@ -18,3 +18,28 @@ hypothesis.settings.load_profile("steady")
 @pytest.fixture(autouse=True)
 def in_scratch_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def running_broker(tmp_path_factory):
+    from tests.brokers import Broker
+
+    with Broker(tmp_path_factory.mktemp("broker")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def broker(running_broker, monkeypatch):
+    from tests.brokers import LOGIN
+
+    for name, value in LOGIN.items():
+        monkeypatch.setenv(name, value)
+    return running_broker
+
+
+@pytest.fixture(params=["zeromq", pytest.param("rabbitmq", marks=pytest.mark.slow)])
+def transport(request):
+    """As keys of the `actors` section."""
+    if request.param == "zeromq":
+        return {"transport": "zeromq"}
+    return {"transport": "rabbitmq", "address": request.getfixturevalue("broker").address}

@@ -12,6 +12,8 @@ from a3c.settings import TrainerSettings
 
 
 class A3CSettings(TrainerSettings):
+    TAKES_STALE_ROLLOUTS = False
+
     pixel_control_weight: NonNegative = 0
     pixel_control_cells: Count = 10
     pixel_control_discount: Fraction = 0.9

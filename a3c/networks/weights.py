@@ -2,10 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import keras
+import numpy as np
+import tensorflow as tf
 
+from a3c.compilation import Compiled
 from a3c.errors import InputError
 
 Weights = dict[str, keras.Variable]
@@ -37,3 +40,14 @@ def name_weights(variables: Iterable[keras.Variable], scope: str) -> Weights:
 
 def weight_shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
     return {name: tuple(variable.shape) for name, variable in weights.items()}
+
+
+def loader(weights: Weights) -> Callable[[Mapping[str, np.ndarray]], object]:
+    """Assigns them all in one call."""
+
+    def assign(values: Mapping[str, tf.Tensor]) -> Iterable[tf.Tensor]:
+        for name, variable in weights.items():
+            variable.value.assign(values[name])
+        return ()
+
+    return Compiled(assign, "graph")

@@ -3,7 +3,7 @@
 They import what they need inside `run`, which keeps `--help` instant.
 """
 
-from launcher.commands import backtest, evaluate, export, status, sweep, walk_forward
+from launcher.commands import actor, backtest, evaluate, export, keys, status, sweep, walk_forward
 
 COMMANDS = {
     "status": status,
@@ -12,4 +12,6 @@ COMMANDS = {
     "walk-forward": walk_forward,
     "sweep": sweep,
     "export": export,
+    "actor": actor,
+    "keys": keys,
 }

@@ -20,6 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=100_000,
         help="cut off an episode that nothing else ends; default: 100000",
     )
+    parser.add_argument(
+        "--opponent",
+        metavar="PATH",
+        help="a run or a checkpoint to play against; default: a random player",
+    )
     add_json_argument(parser)
     parser.add_argument("--video", metavar="FILE", help="film the first episode: .gif, .mp4, .webm")
 
@@ -36,6 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
             weights=arguments.weights,
             video=arguments.video,
             max_episode_steps=arguments.max_episode_steps,
+            opponent=arguments.opponent,
             trust=arguments.trust,
         )
     print(json.dumps(dataclasses.asdict(result)) if arguments.json else result)

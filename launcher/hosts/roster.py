@@ -53,7 +53,7 @@ def draw_up(config: Config, job: str | None = None, index: int | None = None) ->
         free = [f"127.0.0.1:{p}" for p in ports.free_ports(cluster.num_ps + cluster.num_workers)]
         spec = {"ps": free[: cluster.num_ps], "worker": free[cluster.num_ps :]}
 
-    tasks = plan_tasks(cluster, spec, evaluates=config.evaluation is not None)
+    tasks = plan_tasks(config, spec)
     addresses = {task.name: Address.parse(task.address) for task in tasks if task.address}
     interface = _interface(cluster.trusted_interface, addresses.values())
     if chosen is None:

@@ -14,6 +14,7 @@ from launcher.run_directory import versions
 _EACH_HOSTS_OWN = (
     *(f"run.{key}" for key in ("log_dir", "log_level", "mirror", "initial_ckpt_dir")),
     *(f"cluster.{key}" for key in ("gpus", "pin_cores", "trusted_interface")),
+    "actors.keys",
     "versions.python",
 )
 

@@ -16,6 +16,7 @@ from envs.trading.env import TradingEnv
 from envs.trading.settings import Settings
 from launcher import InputError, Launcher, evaluate
 from launcher.config_loading import load_config
+from launcher.status import read_status
 from tests.envs.trading.markets import BUY, HOLD, make, play, random_frame
 from tests.runs import ROOT, local_config, train
 
@@ -144,6 +145,7 @@ def test_a_feature_that_looks_ahead_is_refused_by_name(feature):
         make(frame, features={"crystal_ball": feature})
 
 
+@pytest.mark.slow
 def test_the_differential_sharpe_survives_a_long_flat_spell():
     env = make("random_walk", reward="differential_sharpe")
     assert np.isfinite([step[1] for step in play(env, [BUY, HOLD, 3] + [HOLD] * 60_000)]).all()
@@ -248,9 +250,10 @@ def test_workers_map_one_copy_of_the_bars():
     mapped = []
 
     def look(_):
-        workers = [child.memory_maps() for child in psutil.Process().children(True)]
+        pids = [task["pid"] for task in read_status("run").tasks if task["state"] == "training"]
+        workers = [psutil.Process(pid).memory_maps() for pid in pids if not mapped]
         paths = [m.path for maps in workers for m in maps if m.path.endswith("/bars.npy")]
-        if len(paths) == 2:  # the last call comes after the workers have gone
+        if len(paths) == 2:
             mapped[:] = paths
         return bool(mapped)
 

@@ -1,0 +1,47 @@
+"""CURVE keys, with which ZeroMQ encrypts a connection and each end knows the other."""
+
+import os
+from pathlib import Path
+
+import zmq
+import zmq.auth
+
+from a3c.errors import InputError
+
+_OWNERS = ("learner", "actor")
+
+
+def generate(directory: Path) -> None:
+    if taken := [path for owner in _OWNERS for path in directory.glob(f"{owner}.key*")]:
+        raise InputError(f"{taken[0]} already exists. Choose another directory")
+    mask = os.umask(0o077)
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        for owner in _OWNERS:
+            zmq.auth.create_certificates(directory, owner)
+    except OSError as error:
+        raise InputError(f"cannot write keys to {directory}: {error.strerror}") from None
+    finally:
+        os.umask(mask)
+
+
+def secure_client(socket: zmq.Socket, directory: Path) -> None:
+    socket.curve_publickey, socket.curve_secretkey = _read(directory / "actor.key_secret")
+    socket.curve_serverkey = _read(directory / "learner.key")[0]
+
+
+def secure_server(socket: zmq.Socket, directory: Path) -> bytes:
+    """Returns the one public key that is to be let in."""
+    socket.curve_publickey, socket.curve_secretkey = _read(directory / "learner.key_secret")
+    socket.curve_server = True
+    return _read(directory / "actor.key_secret")[0]
+
+
+def _read(path: Path) -> tuple[bytes, bytes]:
+    try:
+        public, secret = zmq.auth.load_certificate(path)
+    except (OSError, ValueError, IndexError):
+        public, secret = b"", None
+    if len(public) != 40 or (path.suffix == ".key_secret" and len(secret or b"") != 40):
+        raise InputError(f"there is no key in {path}. Make keys with `python -m launcher keys DIR`")
+    return public, secret or b""
