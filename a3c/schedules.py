@@ -16,6 +16,7 @@ class Counters:
     global_step: int = 0  # environment steps
     updates: int = 0  # applied gradients: the version of the weights
     training_secs: float = 0.0
+    games: int = 0  # if the algorithm counts them
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,19 @@ class Budget:
 
     max_env_steps: int | None = None
     max_secs: float | None = None
+    max_games: int | None = None
 
     def is_spent(self, counters: Counters) -> bool:
-        return counters.global_step >= (self.max_env_steps or math.inf) or (
-            counters.training_secs >= (self.max_secs or math.inf)
-        )
+        return max(self._shares(counters), default=0) >= 1
 
     def fraction(self, counters: Counters) -> float:
-        """How far schedules have come: by steps, or by time if that is the only limit."""
-        if self.max_env_steps:
-            return counters.global_step / self.max_env_steps
-        return counters.training_secs / (self.max_secs or math.inf)
+        """How far schedules have come: by steps if those are limited, or else games, or time."""
+        return next(iter(self._shares(counters)), 0.0)
+
+    def _shares(self, counters: Counters) -> list[float]:
+        used = counters.global_step, counters.games, counters.training_secs
+        limits = self.max_env_steps, self.max_games, self.max_secs
+        return [count / limit for count, limit in zip(used, limits, strict=True) if limit]
 
 
 class Schedule(Section):

@@ -37,6 +37,8 @@ class Section(pydantic.BaseModel):
 def _as_data(value: Any) -> Any:
     if isinstance(value, Section):
         return value.as_data()
+    if type(value) is list:
+        return [_as_data(item) for item in value]
     return str(value) if isinstance(value, Path) else value
 
 

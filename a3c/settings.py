@@ -23,7 +23,7 @@ def _check_algorithm(value: Any) -> Any:
 
 
 class PolicySettings(Section):
-    network: Annotated[Any, AfterValidator(plugin("actor_critic"))] = "actor_critic"
+    network: Annotated[Any, AfterValidator(plugin("actor_critic", "attention"))] = "actor_critic"
     kwargs: Arguments = {}
     encoder: Annotated[Any, AfterValidator(_check_encoder)] = "auto"
     encoder_kwargs: Arguments = {}
@@ -43,6 +43,8 @@ class TrainerSettings(Section):
     """What every algorithm has. Each adds its own, and may change the defaults."""
 
     TAKES_STALE_ROLLOUTS: ClassVar[bool] = True
+    PLANS: ClassVar[bool] = False
+    FIXED_ON_RESUME: ClassVar[tuple[str, ...]] = ("algorithm", "optimizer", "normalize_returns")
 
     algorithm: Annotated[Any, AfterValidator(_check_algorithm)] = "a3c"
     kwargs: Arguments = {}

@@ -1,6 +1,7 @@
 """Rollout to gradient to shared parameters, and fresh parameters back."""
 
 import contextlib
+import dataclasses
 import math
 import time
 from collections import defaultdict
@@ -123,7 +124,8 @@ class Trainer:
             self._load(self.store.apply(changes, learning_rate=rate, steps=steps, seconds=seconds))
         self._stopwatch.lap("parameters")
         metrics = dict(zip(self._metric_names, values.tolist(), strict=True)) | scheduled
-        return metrics | {"weights_age": max(0, self.counters.updates - 1 - version)}
+        notes, self.algorithm.notes = self.algorithm.notes, {}
+        return metrics | notes | {"weights_age": max(0, self.counters.updates - 1 - version)}
 
     def _apply_together(
         self, changes: list[np.ndarray], values: np.ndarray, weight: int, rate: float, first: bool
@@ -178,7 +180,7 @@ class Trainer:
 
     def _load(self, snapshot: Snapshot) -> None:
         self._assign(*snapshot.vectors)
-        self.counters = snapshot.counters
+        self.counters = dataclasses.replace(snapshot.counters, games=self.algorithm.games_played())
 
     def _assign_weights(self, *vectors: tf.Tensor) -> Iterable[tf.Tensor]:
         for shard, vector in enumerate(vectors):

@@ -17,6 +17,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from envs import old_gym
 from envs.atari import is_atari, make_atari
 from envs.batch_info import InTurnVectorEnv
+from envs.problems import ProblemVectorEnv, is_problem
 from envs.scores import EpisodeScores
 from envs.spawning import STOP_SIGNALS, leave_to_parent
 from envs.subprocesses import SubprocessVectorEnv
@@ -55,6 +56,10 @@ def make_vector_env(
 
     native = spec.vector_entry_point and vectorization == "auto" and not spec.additional_wrappers
     creator = _load(spec.vector_entry_point if native else spec.entry_point)
+    if is_problem(creator):
+        if vectorization != "auto":
+            raise ValueError("a planning problem is already a batch: leave vectorization at auto")
+        return EpisodeScores(ProblemVectorEnv(creator(**(spec.kwargs | kwargs)), num_envs))
     if render and _draws_frames(creator):
         kwargs = {"render_mode": "rgb_array"} | kwargs
     if native:

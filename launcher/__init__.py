@@ -12,26 +12,32 @@ if TYPE_CHECKING:
     from launcher.backtesting import backtest
     from launcher.evaluation import Evaluation, evaluate
     from launcher.exporting import export
+    from launcher.instances import Solution
     from launcher.launcher import Launcher
     from launcher.live_curve import LiveCurve
     from launcher.results import RunError, RunResult
     from launcher.series.sweep import sweep
     from launcher.series.sweep_result import Sweep
     from launcher.series.walk_forward import walk_forward
+    from launcher.solving import FinalTest, final_test, solve
 
 __all__ = [
     "AgentStrategy",
     "Backtest",
     "Evaluation",
+    "FinalTest",
     "InputError",
     "Launcher",
     "LiveCurve",
     "RunError",
     "RunResult",
+    "Solution",
     "Sweep",
     "backtest",
     "evaluate",
     "export",
+    "final_test",
+    "solve",
     "sweep",
     "walk_forward",
 ]
@@ -41,15 +47,19 @@ _MODULE_OF = {
     "AgentStrategy": "launcher.agent_strategy",
     "Backtest": "envs.trading.backtest.result",
     "Evaluation": "launcher.evaluation",
+    "FinalTest": "launcher.solving",
     "InputError": "a3c.errors",
     "Launcher": "launcher.launcher",
     "LiveCurve": "launcher.live_curve",
     "RunError": "launcher.results",
     "RunResult": "launcher.results",
+    "Solution": "launcher.instances",
     "Sweep": "launcher.series.sweep_result",
     "backtest": "launcher.backtesting",
     "evaluate": "launcher.evaluation",
     "export": "launcher.exporting",
+    "final_test": "launcher.solving",
+    "solve": "launcher.solving",
     "sweep": "launcher.series.sweep",
     "walk_forward": "launcher.series.walk_forward",
 }

@@ -11,11 +11,11 @@ from typing import Any
 from logbook import Logger
 
 from a3c import spaces
+from a3c.algorithms.base import shared_weights
 from a3c.errors import InputError, describe
 from a3c.experience import acting, links
 from a3c.experience.endpoints import Endpoint
 from a3c.experience.wire import Publication
-from a3c.networks.weights import name_weights
 from a3c.schedules import Counters
 from launcher import environments
 from launcher.actor_setup import config_from
@@ -111,7 +111,7 @@ def _act(
     assert config.actors
     acting.act(
         player,
-        name_weights(player.policy.weights, "policy"),
+        shared_weights(player.algorithm),
         publication,
         link,
         config.actors,

@@ -12,18 +12,19 @@ from gymnasium import Space
 from pettingzoo import ParallelEnv
 
 from a3c import plugins, python_objects, spaces
+from a3c.algorithms.base import Algorithm
 from a3c.errors import InputError
 from envs.lookup import UnknownEnvironment, find_spec
+from envs.problems import is_problem
 from launcher.config import Config
 from launcher.config_loading import assign_all, load_config
 
 _SHARED_KEYS = {
-    "trainer": ("rollout_length", "discount", "compile"),
     "cluster": ("num_envs",),
     "actors": ("rollouts", "compress", "max_message_mb"),
 }
-_SECTIONS = ("env", "policy", "self_play", *_SHARED_KEYS)
-_HARMLESS = (gymnasium.Env, gymnasium.vector.VectorEnv, ParallelEnv, keras.layers.Layer)
+_SECTIONS = ("env", "policy", "trainer", "self_play", *_SHARED_KEYS)
+_HARMLESS = (gymnasium.Env, gymnasium.vector.VectorEnv, ParallelEnv, keras.layers.Layer, Algorithm)
 
 
 def describe_setup(config: Config, observation_space: Space, action_space: Space) -> dict[str, Any]:
@@ -36,12 +37,12 @@ def describe_setup(config: Config, observation_space: Space, action_space: Space
 
 
 def config_from(setup: Mapping[str, Any], overrides: Mapping[str, Any], *, trust: bool) -> Config:
-    """Without `trust`, the run may name only classes of environments and layers."""
+    """Without `trust`, the run may name only classes of environments, layers and algorithms."""
     sections: dict[str, Any] = {name: setup.get(name) for name in _SECTIONS}
     for key, keys in _SHARED_KEYS.items():
         given = sections[key] if isinstance(sections[key], dict) else {}
         sections[key] = {name: given[name] for name in keys if name in given}
-    sections["trainer"]["algorithm"] = "impala"  # any would do: an actor only plays
+    sections["run"] = {"max_env_steps": 1}  # schedules need one; an actor reads neither
     assign_all(sections, dict.fromkeys(overrides))  # what is replaced need not be believed
     if not trust:
         for key, text in _texts(sections):
@@ -78,5 +79,5 @@ def _check_harmless(key: str, text: str) -> None:
             return
     except (InputError, UnknownEnvironment):
         return  # so nothing can call it, and if it is needed, that is reported with its key
-    if not (isinstance(named, type) and issubclass(named, _HARMLESS)):
+    if not (isinstance(named, type) and (issubclass(named, _HARMLESS) or is_problem(named))):
         raise InputError(f"the run's {key} would call {text!r}. If you trust the run, pass --trust")

@@ -1,4 +1,4 @@
-"""When the chief saves."""
+"""When the chief saves the model, and each worker what is its own."""
 
 import errno
 import math
@@ -7,10 +7,12 @@ import time
 
 from logbook import Logger
 
+from a3c.algorithms.base import Algorithm
 from a3c.parameters.saver import DISK_ERRORS
 from a3c.saved_run import SavedRun
 from a3c.trainer import Trainer
 from launcher.messages import Channel, Plan, Role, Saved
+from launcher.run_directory import RunDirectory
 
 log = Logger(__name__)
 
@@ -67,6 +69,28 @@ class Checkpointer:
 
     def _next_time(self) -> float:
         return time.monotonic() + (self._settings.save_secs or math.inf)
+
+
+class MemoryKeeper:
+    """Restores an algorithm's memory when a run resumes, and saves it as often as the model."""
+
+    def __init__(self, algorithm: Algorithm, plan: Plan, task: int) -> None:
+        self._algorithm = algorithm
+        self._path = RunDirectory(plan.run_dir).worker_path(task) / "replay.npz"
+        self._interval, self._saved_at = plan.config.run.save_secs or math.inf, time.monotonic()
+        if plan.start_step or plan.attempt:
+            algorithm.restore_memory(self._path)
+
+    def save_if_due(self) -> None:
+        if time.monotonic() - self._saved_at >= self._interval:
+            self.save()
+
+    def save(self) -> None:
+        self._saved_at = time.monotonic()
+        try:
+            self._algorithm.save_memory(self._path)
+        except OSError as error:
+            log.warning("Cannot save {}: {}", self._path, error.strerror)
 
 
 def why_not_saved(error: Exception) -> str:

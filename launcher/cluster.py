@@ -254,7 +254,8 @@ class Cluster:
                 if isinstance(message, Joined):
                     slot.has_joined = True
                     self._has_model |= slot.task.job != "actor"
-                    slot.restarts.note_joining(self._now)
+                    for joined in [slot, *self._servers]:  # which have no joining of their own
+                        joined.restarts.note_joining(self._now)
                 self._monitor.handle(message, event.task)
 
     def _look_for_hangs(self) -> None:

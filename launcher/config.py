@@ -7,7 +7,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from a3c import plugins
-from a3c.algorithms.registry import A3CSettings, settings_for
+from a3c.algorithms.registry import MOST_SIMULATIONS, A3CSettings, settings_for
 from a3c.experience.endpoints import is_loopback
 from a3c.experience.settings import ActorSettings
 from a3c.parameters.checkpoints import Retention
@@ -73,6 +73,7 @@ def _check_tag(text: str) -> str:
 
 Location = Annotated[Any, AfterValidator(lambda at: at if is_url(at) else check_path(at))]
 Addresses = Annotated[list[Annotated[str, AfterValidator(_check_address)]], Field(min_length=1)]
+Simulations = Annotated[NonNegativeInteger, Field(le=MOST_SIMULATIONS)]
 LogLevel = Literal["trace", "debug", "info", "notice", "warning", "error", "critical"]
 
 
@@ -142,6 +143,7 @@ class RunSettings(Section):
     tag: Annotated[Text, AfterValidator(_check_tag)] | None = None
     max_env_steps: Count | None = 500_000
     max_secs: Positive | None = None
+    max_games: Count | None = None
     save_secs: Positive | None = 600
     save_steps: Count | None = None
     keep_last: Count = 3
@@ -155,14 +157,14 @@ class RunSettings(Section):
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _time_replaces_default_steps(cls, value: Any) -> Any:
-        if isinstance(value, dict) and value.get("max_secs") is not None:
+    def _other_limits_replace_default_steps(cls, value: Any) -> Any:
+        if isinstance(value, dict) and (value.get("max_secs") or value.get("max_games")):
             return {"max_env_steps": None} | value
         return value
 
     @property
     def budget(self) -> Budget:
-        return Budget(self.max_env_steps, self.max_secs)
+        return Budget(self.max_env_steps, self.max_secs, self.max_games)
 
     @property
     def retention(self) -> Retention:
@@ -180,12 +182,21 @@ class EvaluationSettings(Section):
     target: Number | None = None
     patience: Count | None = None
     min_improvement: NonNegative = 0
+    files: list[AbsolutePath] = []
+    simulations: Simulations = 0
 
     @pydantic.model_validator(mode="after")
     def _check_plateau(self) -> Self:
         if not self.patience:
             self.refuse_changes("min_improvement", unless="patience is set")
         return self
+
+
+class FinalTestSettings(Section):
+    episodes: Count = 200
+    env_kwargs: Arguments = {}
+    files: list[AbsolutePath] = []
+    simulations: Simulations = 100
 
 
 class Config(Section):
@@ -195,6 +206,7 @@ class Config(Section):
     cluster: ClusterSettings = ClusterSettings()
     run: RunSettings = RunSettings()
     evaluation: EvaluationSettings | None = None
+    test: FinalTestSettings | None = None
     actors: ActorSettings | None = None
     self_play: SelfPlaySettings | None = None
     sweep: SweepSettings | None = None
@@ -214,6 +226,25 @@ class Config(Section):
                 f"actors: their rollouts come from older weights, for which "
                 f"{self.trainer.algorithm} does not correct. Set trainer.algorithm to impala or ppo"
             )
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _settle_planning(self) -> Self:
+        if not self.trainer.PLANS:
+            unless = "trainer.algorithm is gaz"
+            self.refuse_changes("test", unless=unless)
+            self.run.refuse_changes("max_games", unless=unless)
+            if self.evaluation:
+                self.evaluation.refuse_changes("files", "simulations", unless=unless)
+            return self
+        if self.evaluation:
+            self.evaluation.refuse_changes(
+                "greedy", "max_episode_steps", unless="the algorithm is another"
+            )
+        if "network" not in self.policy.model_fields_set:
+            self.__dict__["policy"] = self.policy.model_copy(update={"network": "attention"})
+        defaults = {"evaluation": EvaluationSettings(episodes=200), "test": FinalTestSettings()}
+        self.__dict__.update({k: v for k, v in defaults.items() if k not in self.model_fields_set})
         return self
 
     def with_run(self, **changes: Any) -> Self:

@@ -95,6 +95,9 @@ def _read(path: Path, trust: bool) -> dict[str, Any]:
         data["run"]["initial_ckpt_dir"] = path.parent / Path(start).expanduser()
     if isinstance(actors := data.get("actors"), dict) and isinstance(actors.get("keys"), str):
         actors["keys"] = path.parent / Path(actors["keys"]).expanduser()
+    for name in ("evaluation", "test"):
+        if isinstance(part := data.get(name), dict) and isinstance(part.get("files"), list):
+            part["files"] = [path.parent / Path(str(file)).expanduser() for file in part["files"]]
     return data
 
 

@@ -18,6 +18,7 @@ from launcher.config import Config, EnvSettings
 
 _MAX_EVALUATION_ENVS = 32
 _SEED_RANGE = 2**29  # ALE takes 32-bit seeds
+TEST_SEED = 3 * _SEED_RANGE  # beyond all others, and the same for every run
 
 
 def find(settings: EnvSettings) -> EnvSpec:
@@ -57,7 +58,7 @@ def check_same_spaces(name: str, now: tuple[Space, Space], trained: tuple[Space,
 def probe_all_spaces(config: Config, env: trading.PreparedEnv) -> tuple[Space, Space]:
     """Those of training, which the evaluator's environment must share."""
     spaces = probe_spaces(env.for_workers, config)
-    if env.for_evaluator:
+    if env.for_evaluator and not config.trainer.PLANS:  # a planner takes any size
         try:
             check_same_spaces(config.env.name, probe_spaces(env.for_evaluator, config), spaces)
         except InputError as error:

@@ -5,26 +5,22 @@ import math
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean
 
 from logbook import Logger
 
-from a3c.acting import ActionSelector
 from a3c.algorithms.base import build_algorithm
 from a3c.errors import InputError
-from a3c.evaluation import play_episodes
 from a3c.networks.policy import build_policy
 from a3c.networks.weights import name_weights
 from a3c.parameters.checkpoints import checkpoint_path, latest_checkpoint, saved_steps, set_aside
 from a3c.parameters.reader import load_weights
 from a3c.parameters.saver import DISK_ERRORS, save_only
 from a3c.parameters.store import Placement
-from a3c.self_play import against
 from a3c.stopwatch import Stopwatch
 from a3c.summaries import Summaries
 from a3c.trainer import Trainer
-from launcher import environments
 from launcher.checkpointer import why_not_saved
+from launcher.judges import appoint_judge
 from launcher.messages import Channel, Evaluated, Finished, Joined, Plan
 from launcher.run_directory import RunDirectory
 
@@ -37,23 +33,15 @@ class Evaluator:
     """Scores the weights that `trainer` holds, always on the same episodes."""
 
     def __init__(self, plan: Plan, trainer: Trainer, channel: Channel) -> None:
-        assert plan.config.evaluation and plan.evaluation_env and plan.config.run.seed is not None
-        self._settings = settings = plan.config.evaluation
+        assert plan.config.evaluation
+        self._settings = plan.config.evaluation
         self._trainer = trainer
         self._channel = channel
         self._directory = RunDirectory(plan.run_dir)
-        self._seed = environments.evaluator_seed(plan.config.run.seed)
-        self._name = f"{plan.evaluation_env.name} in the evaluator"
-        self._env = against(
-            environments.build_for_evaluation(
-                plan.evaluation_env, settings.episodes, step_limit=settings.max_episode_steps
-            )
-        )
+        self._cleanup = contextlib.ExitStack()
         policy = trainer.algorithm.policy
+        self._play = appoint_judge(plan, policy, self._cleanup)
         self._weights = name_weights(policy.weights, "policy")
-        self._selector = ActionSelector(
-            policy, seed=0, greedy=settings.greedy, compilation=plan.config.trainer.compile
-        )
         self._summaries = Summaries(self._directory.evaluator_path)
         self._best: float | None = None
         self._to_beat, self._stalls = -math.inf, 0
@@ -89,7 +77,7 @@ class Evaluator:
 
     def close(self) -> None:
         self._summaries.close()
-        self._env.close()
+        self._cleanup.close()
 
     def _score_earlier_best(self, should_stop: Callable[[], bool]) -> bool:
         """Anew, since a resumed run may have other evaluation settings."""
@@ -109,18 +97,6 @@ class Evaluator:
                 kept = set_aside(checkpoint_path(best, step))
                 log.warning("The best weights are damaged. Their files are now in {}", kept)
         return None
-
-    def _play(self, should_stop: Callable[[], bool]) -> float | None:
-        count = self._settings.episodes
-        played = play_episodes(
-            self._selector,
-            self._env,
-            count,
-            seed=self._seed,
-            name=self._name,
-            should_stop=should_stop,
-        )
-        return fmean(episode.score for episode in played) if len(played) == count else None
 
     def _reason_to_stop(self, score: float) -> str | None:
         settings = self._settings

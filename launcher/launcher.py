@@ -17,6 +17,7 @@ from launcher.hosts.hub import Hub
 from launcher.hosts.local import LocalHost
 from launcher.hosts.roster import Roster, check_ports, draw_up
 from launcher.hosts.setups import describe_setup
+from launcher.instances import check_instances
 from launcher.leader import Leader
 from launcher.logs import logging_to
 from launcher.messages import Plan
@@ -80,6 +81,7 @@ class Launcher:
                 env = stack.enter_context(trading.prepared(config))
             notes = [str(warning.message) for warning in caught]
             config = roster.counted_into(config).model_copy(update={"env": env.stored})
+            check_instances(config)
             spaces = environments.probe_all_spaces(config, env)
             model = resuming.describe_model(config, env.data_digest, *spaces)
             setup = describe_setup(config, model, roster) if roster.hub else {}

@@ -28,6 +28,7 @@ from launcher.results import RunError, RunResult
 from launcher.run_directory import RunDirectory
 from launcher.signals import Interruption
 from launcher.status import StatusBoard
+from launcher.testing import with_final_test
 
 log = Logger(__name__)
 
@@ -66,7 +67,10 @@ class Leader:
             if config.actors and plan.actors_at:
                 hosting = links.hosting(plan.actors_at, config.actors.max_message_bytes)
                 plan = dataclasses.replace(plan, actors_at=stack.enter_context(hosting))
-            return self._train(plan, record)
+            result = self._train(plan, record)
+        if config.test and result.env_steps:
+            return with_final_test(result, in_process=not config.cluster.num_ps)
+        return result
 
     def _train(self, plan: Plan, record_config: Callable[[], None]) -> RunResult:
         roster, hub = self.roster, self.hub
@@ -75,7 +79,8 @@ class Leader:
         def commit_to_run() -> None:
             # Only once the checkpoint has opened: a failed resumption must change nothing.
             record_config()
-            directory.summary_path.unlink(missing_ok=True)
+            for outdated in (directory.summary_path, directory.test_path):
+                outdated.unlink(missing_ok=True)
 
         monitor = Monitor(
             directory,
@@ -150,5 +155,5 @@ def _finished_result(config: Config, directory: RunDirectory, step: int) -> RunR
     result = RunResult(directory.path, "finished", step)
     if (earlier := directory.read_result()) and earlier.env_steps == step:
         result = dataclasses.replace(earlier, status="finished", profile={})
-    counters = Counters(step, result.updates, result.training_secs)
+    counters = Counters(step, result.updates, result.training_secs, result.games)
     return result if config.run.budget.is_spent(counters) else None

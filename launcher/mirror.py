@@ -17,7 +17,7 @@ from launcher.files import write_atomically
 META = "meta.json"
 # A listing comes from the network, so only these names are ever fetched.
 SETTLED = re.compile(
-    r"(config|model)\.yaml|(meta|summary|training|sweep)\.json|objects\.pkl|data-[\w-]+\.csv"
+    r"(config|model)\.yaml|(meta|summary|training|sweep|test)\.json|objects\.pkl|data-[\w-]+\.csv"
 )
 GROWING = re.compile(r"metrics\.jsonl|train\.log|(worker_\d+|evaluator)/events\.out\.[\w.-]+")
 _MARKER = re.compile(rf"(?:(checkpoints|best)/)?model\.ckpt-(\d+)\.{CHECKSUMS}")

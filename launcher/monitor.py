@@ -113,6 +113,7 @@ class Monitor:
             steps_per_second=_speed(self._first, self._newest),
             episode_return=self._recent_mean("score"),
             best_return=self._best_return,
+            games=self._counters.games,
             profile=dict(self._phase_secs),
         )
 
@@ -152,6 +153,8 @@ class Monitor:
         }
         row |= {name: fmean(values) for name, values in metrics.items() if name not in row}
         row |= {f"reward/{name}": mean for name, mean in mean_parts(self._episodes).items()}
+        if self._counters.games:
+            row["games"] = self._counters.games
         row |= self._traffic.metrics()
         if self._contests:
             row["win_rate"] = win_rate(self._contests)

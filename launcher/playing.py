@@ -6,9 +6,9 @@ from collections.abc import Callable
 import keras
 
 from a3c.acting import ActionSelector
+from a3c.algorithms.base import Station, build_algorithm
 from a3c.networks.policy import build_policy
 from a3c.rollout import Rollout
-from a3c.runner import Runner
 from a3c.self_play import PastVersions, is_two_player
 from a3c.settings import SelfPlaySettings
 from a3c.stopwatch import Stopwatch
@@ -52,17 +52,12 @@ class Player:
         if is_two_player(env) and self_play.past_share:
             self._past = PastVersions(env, self.policy, self_play, compilation, seed)
             env = self._past.env
-        self._runner = Runner(
-            env,
-            self.selector,
-            length=config.trainer.rollout_length,
-            seed=seed,
-            name=f"{config.env.name} in {owner}",
-            stopwatch=stopwatch,
-            should_stop=should_stop,
-        )
+        self.algorithm = build_algorithm(self.policy, config.trainer)
+        name = f"{config.env.name} in {owner}"
+        station = Station(name, seed, self.selector, stopwatch or Stopwatch(), should_stop)
+        self._source = self.algorithm.experience(env, station)
 
     def next_rollout(self, version: int) -> Rollout | None:
         if self._past:
             self._past.note(version)
-        return self._runner.next_rollout(version)
+        return self._source.next_rollout(version)

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column
 
-from a3c.schedules import Budget
+from a3c.schedules import Budget, Counters
 from launcher.messages import Output
 from launcher.results import RunResult
 
@@ -63,8 +63,12 @@ class Display:
             self._speeds.append(row["steps_per_second"])
         speed = fmean(self._speeds) if self._speeds else None
         line = _status_line(row["env_steps"], speed, row["episode_return"])
-        max_steps = self._budget.max_env_steps or math.inf
-        max_secs = self._budget.max_secs or math.inf
+        budget = self._budget
+        counters = Counters(row["env_steps"], 0, row["training_secs"], row.get("games", 0))
+        max_steps = budget.max_env_steps or math.inf
+        if budget.max_games and counters.games:
+            max_steps = min(max_steps, budget.max_games * counters.global_step / counters.games)
+        max_secs = budget.max_secs or math.inf
         secs_left = min(
             (max_steps - row["env_steps"]) / speed if speed else math.inf,
             max_secs - row["training_secs"],

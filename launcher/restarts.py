@@ -19,7 +19,7 @@ class Restarts:
         self._pause = 0.0
 
     def note_joining(self, now: float) -> None:
-        self._joined_at = now
+        self._joined_at = min(self._joined_at, now)
 
     def overlook(self, seconds: float) -> None:
         """Time that a task spent stuck does not make its earlier failures any older."""

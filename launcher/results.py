@@ -22,6 +22,8 @@ class RunResult:
     episode_return: float | None = None  # the mean of the last 100 episodes
     best_return: float | None = None  # of the weights in best/, as the evaluator scored them
     profile: dict[str, float] = field(default_factory=dict)  # workers' seconds, by phase
+    games: int = 0  # of search
+    test_objective: float | None = None  # its mean over the test set
 
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`."""

@@ -20,7 +20,6 @@ from launcher.mirror import as_local
 log = Logger(__name__)
 
 _UNSET = "unset"
-_FIXED_TRAINER_KEYS = ("algorithm", "optimizer", "normalize_returns")
 
 
 def describe_model(
@@ -32,7 +31,7 @@ def describe_model(
         "env": plain["env"],
         "data_digest": data_digest,
         "policy": plain["policy"],
-        "trainer": {key: plain["trainer"][key] for key in _FIXED_TRAINER_KEYS},
+        "trainer": {key: plain["trainer"][key] for key in config.trainer.FIXED_ON_RESUME},
         "observation_space": spaces.to_data(observation_space),
         "action_space": spaces.to_data(action_space),
     }

@@ -52,6 +52,7 @@ class RunDirectory(SavedRun):
         self.metrics_path = self.path / "metrics.jsonl"
         self.processes_path = self.path / "processes.json"
         self.status_path = self.path / "status.json"
+        self.test_path = self.path / "test.json"
         self.summary_path = self.path / "summary.json"
 
     def worker_path(self, task: int) -> Path:
@@ -92,6 +93,8 @@ class RunDirectory(SavedRun):
         plain = python_objects.to_plain(config.as_data(), objects)
         if objects:
             write_atomically(self.objects_path, pickled(objects))
+        else:  # the final test trusts that file, so it must never be another's
+            self.objects_path.unlink(missing_ok=True)
         write_atomically(
             self.model_path, format_yaml({**model, "log_dir": str(self.path)}).encode()
         )

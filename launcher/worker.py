@@ -8,21 +8,21 @@ import numpy as np
 from logbook import Logger
 
 from a3c import initialization
-from a3c.algorithms.base import build_algorithm
+from a3c.algorithms.base import Algorithm, build_algorithm, shared_weights
 from a3c.errors import InputError
 from a3c.experience.publisher import Publisher
 from a3c.experience.source import PoolSource
 from a3c.experience.steps import StepFormat
-from a3c.networks.policy import Policy, build_policy
-from a3c.networks.weights import name_weights
+from a3c.networks.policy import build_policy
 from a3c.parameters.reader import ShapeMismatch
 from a3c.parameters.sessions import LOST_CONNECTION
 from a3c.parameters.store import Placement
 from a3c.stopwatch import Stopwatch
 from a3c.summaries import Summaries
 from a3c.trainer import Trainer
+from launcher import environments
 from launcher.actor_setup import describe_setup
-from launcher.checkpointer import Checkpointer
+from launcher.checkpointer import Checkpointer, MemoryKeeper
 from launcher.evaluator import Evaluator
 from launcher.messages import Channel, Failure, Finished, Joined, Plan, Role, Stopped
 from launcher.playing import Player
@@ -79,10 +79,13 @@ class Worker:
 
     def _work(self, cleanup: contextlib.ExitStack) -> None:
         if self._plan.role == Role.SAVING:  # with no environments, which may be what failed
-            self._policy = build_policy(*self._plan.spaces, self._config.policy)
+            algorithm = self._build_algorithm()
         else:
-            self._policy = self._build_source(cleanup)
-        self._build_trainer(self._policy, cleanup)
+            algorithm = self._build_source(cleanup)
+        self._trainer = Trainer(
+            algorithm, self._config.run.budget, self._placement, self._stopwatch
+        )
+        cleanup.callback(self._trainer.store.close)
         self._join()
         if self._is_chief:
             self._checkpointer = Checkpointer(self._trainer, self._plan, self._channel)
@@ -93,13 +96,14 @@ class Worker:
         reporter = Reporter(self._trainer, self._source, self._stopwatch, summaries, self._channel)
         if self._is_chief:
             reporter.add_chief_duties()
+            algorithm.lead(lambda: environments.build(self._plan.env, 1))
         if self._config.evaluation and not self._config.cluster.num_ps:  # it has no process
             self._evaluator = Evaluator(self._plan, self._trainer, self._channel)
             cleanup.callback(self._evaluator.close)
         with self._trainer.store.taking_part(self._channel.should_stop):
             self._train(reporter)
 
-    def _build_source(self, cleanup: contextlib.ExitStack) -> Policy:
+    def _build_source(self, cleanup: contextlib.ExitStack) -> Algorithm:
         plan, config, seed = self._plan, self._config, self._plan.seed_of(self._task)
         should_stop = self._channel.should_stop
         if not (config.actors and plan.actors_at):
@@ -114,16 +118,22 @@ class Worker:
                 picture_secs=config.run.picture_secs if self._is_chief else None,
                 stopwatch=self._stopwatch,
             )
-            return self._source.policy
+            return self._source.algorithm
 
         keras.utils.set_random_seed(seed)
-        policy, publisher = build_policy(*plan.spaces, config.policy), None
+        algorithm, publisher = self._build_algorithm(), None
+        policy = algorithm.policy
         if self._is_chief:
-            weights = name_weights(policy.weights, "policy")
+            weights = shared_weights(algorithm)
             publisher = Publisher(plan.actors_at, weights, describe_setup(config, *plan.spaces))
         self._source = PoolSource(
             plan.actors_at,
-            StepFormat(policy.observation_space, policy.actions, policy.state_size),
+            StepFormat(
+                policy.observation_space,
+                policy.actions,
+                policy.state_size,
+                algorithm.extra_shapes(),
+            ),
             config.actors,
             config.trainer,
             width=config.cluster.num_envs,
@@ -133,14 +143,11 @@ class Worker:
             should_stop=should_stop,
         )
         cleanup.callback(self._source.close)
-        return policy
+        return algorithm
 
-    def _build_trainer(self, policy: Policy, cleanup: contextlib.ExitStack) -> None:
-        algorithm = build_algorithm(policy, self._config.trainer)
-        self._trainer = Trainer(
-            algorithm, self._config.run.budget, self._placement, self._stopwatch
-        )
-        cleanup.callback(self._trainer.store.close)
+    def _build_algorithm(self) -> Algorithm:
+        policy = build_policy(*self._plan.spaces, self._config.policy)
+        return build_algorithm(policy, self._config.trainer)
 
     def _join(self) -> None:
         store = self._trainer.store
@@ -164,14 +171,16 @@ class Worker:
         self._channel.send(Joined(self._trainer.counters))
 
     def _initial_weights(self) -> dict[str, np.ndarray]:
-        initialization.calibrate(self._policy, self._source)
+        policy = self._trainer.algorithm.policy
+        initialization.calibrate(policy, self._source)
         if self._plan.warm_start:
             partial = self._config.run.initial_ckpt_partial
-            initialization.warm_start(self._policy, self._plan.warm_start, partial=partial)
+            initialization.warm_start(policy, self._plan.warm_start, partial=partial)
         return {name: variable.numpy() for name, variable in self._trainer.weights.items()}
 
     def _train(self, reporter: Reporter) -> None:
         trainer, budget = self._trainer, self._config.run.budget
+        memory = MemoryKeeper(trainer.algorithm, self._plan, self._task)
         while not budget.is_spent(trainer.counters):
             rollout = self._source.next_rollout(trainer.counters.updates)
             if rollout is None:
@@ -179,9 +188,11 @@ class Worker:
             reporter.record(rollout, trainer.train(rollout, self._channel.should_stop))
             if self._checkpointer:
                 self._checkpointer.save_if_due()
+            memory.save_if_due()
             self._stopwatch.lap("bookkeeping")
             if self._evaluator and self._evaluator.is_due(trainer.counters.global_step):
                 self._evaluator.evaluate(self._channel.should_stop)
                 trainer.refresh()  # which keeps that off the training clock
                 self._stopwatch.lap("evaluation")
         reporter.flush()
+        memory.save()

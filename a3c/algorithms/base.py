@@ -1,22 +1,38 @@
 """The interface of an algorithm."""
 
 from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
+from gymnasium.vector import VectorEnv
 
 from a3c import plugins
+from a3c.acting import ActionSelector
 from a3c.algorithms.registry import ALGORITHMS
 from a3c.networks.policy import Policy
 from a3c.networks.weights import Weights, name_weights
-from a3c.rollout import Rollout
+from a3c.rollout import ExperienceSource, Rollout
+from a3c.runner import Runner
 from a3c.settings import TrainerSettings
 from a3c.spaces import Nest
+from a3c.stopwatch import Stopwatch
 
 Batch = dict[str, Nest]
 Metrics = dict[str, tf.Tensor]
 Update = Callable[[Batch], dict[str, float]]
+
+
+class Station(NamedTuple):
+    """What a worker or an actor gives its experience source."""
+
+    name: str  # for errors
+    seed: int
+    selector: ActionSelector
+    stopwatch: Stopwatch
+    should_stop: Callable[[], bool]
 
 
 class Algorithm:
@@ -28,6 +44,7 @@ class Algorithm:
         self.policy = policy
         self.settings = settings
         self.rng = np.random.default_rng(np.random.randint(2**31))  # the worker has seeded that
+        self.notes: dict[str, float] = {}  # metrics of its own, logged with the next update's
 
     def learn(self, rollout: Rollout, update: Update) -> None:
         """Calls `update(batch)` any number of times, with NumPy arrays.
@@ -49,6 +66,27 @@ class Algorithm:
         since the last update is added to the shared value.
         """
         return []
+
+    def experience(self, env: VectorEnv, station: Station) -> ExperienceSource:
+        """Where its rollouts come from, in a worker or an actor."""
+        return Runner(env, length=self.settings.rollout_length, **station._asdict())
+
+    def extra_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of one step of each float32 array in its rollouts' `extras`, which actors then send."""
+        return {}
+
+    def lead(self, build_env: Callable[[], VectorEnv]) -> None:
+        """Called on the chief alone, before training, for what a cluster is to do only once."""
+
+    def games_played(self) -> int:
+        """Over the whole run, if it counts them."""
+        return 0
+
+    def save_memory(self, path: Path) -> None:
+        """What only this worker has, such as a replay buffer."""
+
+    def restore_memory(self, path: Path) -> None:
+        """On resuming. The file may not exist."""
 
 
 def build_algorithm(policy: Policy, settings: TrainerSettings) -> Algorithm:

@@ -1,6 +1,6 @@
 """The built-in algorithms and their settings. Imports without TensorFlow."""
 
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import pydantic
 
@@ -8,7 +8,9 @@ from a3c import plugins
 from a3c.runtime import import_tensorflow
 from a3c.schedules import Schedule
 from a3c.schema import Count, Fraction, NonNegative, Positive
-from a3c.settings import TrainerSettings
+from a3c.settings import Compilation, TrainerSettings
+
+MOST_SIMULATIONS = 10_000
 
 
 class A3CSettings(TrainerSettings):
@@ -66,6 +68,59 @@ class IMPALASettings(TrainerSettings):
     max_trace: Positive = 1
 
 
+class GAZSettings(TrainerSettings):
+    PLANS = True
+    FIXED_ON_RESUME = (*TrainerSettings.FIXED_ON_RESUME, "method")
+
+    value_weight: NonNegative = 1
+    learning_rate: Schedule = Schedule(start=1e-3)
+    max_gradient_norm: Positive | None = 1
+    compile: Compilation = "graph"  # XLA is no faster here, and takes seconds for each width
+
+    method: Literal["ptp", "greedy_scalar", "vanilla", "nstep"] = "ptp"
+    simulations: Annotated[Count, pydantic.Field(le=MOST_SIMULATIONS)] = 16
+    considered_actions: Count = 8
+    value_scale: Positive = 1
+    opponent_in_tree: Literal["greedy", "sampled"] = "greedy"
+    self_share: Fraction = 0.2
+    bootstrap_moves: Count = 20
+
+    batch_size: Count = 256
+    updates_per_game: Positive = 0.125
+    replay_steps: Count = 40_000
+    min_replay_steps: Count = 2000
+    save_replay: bool = False
+    augment: bool = True
+
+    first_champion: Literal["random", "initial"] = "random"
+    arena_games: Count = 400
+    arena_instances: Count = 200
+
+    @property
+    def has_rival(self) -> bool:
+        return self.method in ("ptp", "greedy_scalar")
+
+    def schedules(self) -> dict[str, Schedule]:
+        return {"learning_rate": self.learning_rate}
+
+    @pydantic.model_validator(mode="after")
+    def _check_method(self) -> Self:
+        others = "rollout_length", "discount", "gae_lambda", "entropy_weight"
+        self.refuse_changes(
+            *others, "normalize_advantages", "normalize_returns", unless="the algorithm is another"
+        )
+        if self.method != "ptp":
+            self.refuse_changes("opponent_in_tree", "self_share", unless="method is ptp")
+        if self.method != "nstep":
+            self.refuse_changes("bootstrap_moves", unless="method is nstep")
+        if not self.has_rival:
+            arena = "first_champion", "arena_games", "arena_instances"
+            self.refuse_changes(*arena, unless="method is ptp or greedy_scalar")
+        if self.min_replay_steps > self.replay_steps:
+            raise ValueError("min_replay_steps cannot exceed replay_steps")
+        return self
+
+
 class BuiltIn(NamedTuple):
     reference: str  # rather than the class, which needs TensorFlow
     settings: type[TrainerSettings]
@@ -75,6 +130,7 @@ ALGORITHMS = {
     "a3c": BuiltIn("a3c.algorithms.a3c:A3C", A3CSettings),
     "ppo": BuiltIn("a3c.algorithms.ppo:PPO", PPOSettings),
     "impala": BuiltIn("a3c.algorithms.impala:IMPALA", IMPALASettings),
+    "gaz": BuiltIn("a3c.algorithms.gaz:GAZ", GAZSettings),
 }
 
 
@@ -97,5 +153,7 @@ def _settings_class(choice: Any) -> Any:
     return getattr(choice, "Settings", _AnySettings)
 
 
-class _AnySettings(A3CSettings, IMPALASettings, PPOSettings):
+class _AnySettings(TrainerSettings):
     """For an algorithm that does not exist, so that only that is reported."""
+
+    model_config = pydantic.ConfigDict(extra="ignore")

@@ -1,9 +1,15 @@
 """Each environment's most recent steps."""
 
+import zipfile
+from pathlib import Path
+
 import numpy as np
 import tensorflow as tf
+from logbook import Logger
 
 from a3c.algorithms.base import Batch
+
+log = Logger(__name__)
 
 
 class ReplayMemory:
@@ -30,7 +36,26 @@ class ReplayMemory:
             ring[rows] = leaf
         self._written += len(rows)
 
-    def read(self, keys: list[str], steps: np.ndarray, envs: np.ndarray | slice) -> Batch:
+    def read(self, keys: list[str], steps: np.ndarray, envs: np.ndarray | slice | int) -> Batch:
         rows = (self._written - len(self) + steps) % self._capacity
         wanted = {key: self._rings[key] for key in keys}
         return tf.nest.map_structure(lambda ring: ring[rows, envs], wanted)
+
+    def save(self, path: Path) -> None:
+        """For a memory whose arrays are not nested."""
+        draft = path.with_name(f".{path.name}")
+        path.parent.mkdir(exist_ok=True)
+        np.savez(draft, **self.read(list(self._rings), np.arange(len(self)), slice(None)))
+        draft.replace(path)
+
+    @staticmethod
+    def load(path: Path) -> Batch | None:
+        """The steps that were saved, to be appended."""
+        try:
+            with np.load(path, allow_pickle=False) as arrays:
+                return dict(arrays)
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            log.warning("{} is damaged, so the replay buffer starts empty", path)
+            return None

@@ -1,6 +1,6 @@
 """A rollout as the named arrays that travel: what they must be, and cutting them to length."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from a3c.rollout import Rollout
 
 _FLAGS = ("starts", "terminated", "truncated", "valid")
 _NUMBERS = ("log_probs", "values", "next_values", "rewards")
+_EXTRA = "extras."
 _TRUE_UNLESS_GIVEN = ("valid", "masks", "used")
 _TRUE_IN_PADDING = ("terminated", "masks", "used")
 
@@ -37,6 +38,7 @@ def to_steps(rollout: Rollout, returns: np.ndarray) -> Arrays:
     for name in (*_FLAGS, *_NUMBERS, "states", "masks", "used"):
         if (array := getattr(rollout, name)) is not None:
             steps[name] = array
+    steps |= {_EXTRA + name: array for name, array in rollout.extras.items()}
     return steps | {"returns": returns.astype(np.float32)}
 
 
@@ -75,11 +77,18 @@ def _looks_ahead(name: str) -> bool:
 class StepFormat:
     """The arrays that rollouts of one policy have."""
 
-    def __init__(self, observation_space: Space, layout: ActionLayout, state_size: int) -> None:
+    def __init__(
+        self,
+        observation_space: Space,
+        layout: ActionLayout,
+        state_size: int,
+        extras: Mapping[str, tuple[int, ...]],
+    ) -> None:
         self._space, self._layout = observation_space, layout
         flag, number = np.dtype(bool), np.dtype(np.float32)
         self._fields = dict.fromkeys(_FLAGS, _Field(flag))
         self._fields |= dict.fromkeys((*_NUMBERS, "returns"), _Field(number))
+        self._fields |= {_EXTRA + name: _Field(number, shape) for name, shape in extras.items()}
         self._fields["states"] = _Field(number, (state_size,))
         self._fields["masks"] = _Field(flag, (layout.num_logits,))
         self._fields["used"] = _Field(flag, (layout.num_components,))
@@ -132,7 +141,11 @@ class StepFormat:
                 [a for name, a in batch.items() if name.startswith("actions")]
             ),
             version=version,
-            extras={"returns": batch["returns"]},
+            extras={
+                name.removeprefix(_EXTRA): array
+                for name, array in batch.items()
+                if name == "returns" or name.startswith(_EXTRA)
+            },
             **{name: batch[name] for name in (*_FLAGS, *_NUMBERS, "states", "masks", "used")},
         )
 

@@ -21,21 +21,21 @@ class Categorical:
     def __init__(self, logits: tf.Tensor, mask: tf.Tensor | None = None) -> None:
         if mask is not None:
             logits = tf.where(mask, logits, _ILLEGAL_LOGIT)
-        self._log_probs = tf.nn.log_softmax(logits)
+        self.log_probs = tf.nn.log_softmax(logits)
 
     def sample(self, seed: tf.Tensor) -> tf.Tensor:
         """By the Gumbel-max trick, which takes any number of leading dimensions."""
-        uniform = tf.random.stateless_uniform(self._log_probs.shape, seed, minval=1e-20, maxval=1.0)
-        return tf.argmax(self._log_probs - tf.math.log(-tf.math.log(uniform)), axis=-1)
+        uniform = tf.random.stateless_uniform(self.log_probs.shape, seed, minval=1e-20, maxval=1.0)
+        return tf.argmax(self.log_probs - tf.math.log(-tf.math.log(uniform)), axis=-1)
 
     def mode(self) -> tf.Tensor:
-        return tf.argmax(self._log_probs, axis=-1)
+        return tf.argmax(self.log_probs, axis=-1)
 
     def log_prob(self, actions: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(self._log_probs * tf.one_hot(actions, self._log_probs.shape[-1]), -1)
+        return tf.reduce_sum(self.log_probs * tf.one_hot(actions, self.log_probs.shape[-1]), -1)
 
     def entropy(self) -> tf.Tensor:
-        return -tf.reduce_sum(tf.exp(self._log_probs) * self._log_probs, axis=-1)
+        return -tf.reduce_sum(tf.exp(self.log_probs) * self.log_probs, axis=-1)
 
 
 class Gaussian:

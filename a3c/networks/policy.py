@@ -140,10 +140,16 @@ class ActorCritic(Policy):
         return self.torsos[0].encode(self.normalizer.standardize(observations))
 
 
+_BUILT_IN: dict[str, Any] = {
+    "actor_critic": ActorCritic,
+    "attention": "a3c.networks.attention:AttentionPolicy",
+}
+
+
 def build_policy(observation_space: Space, action_space: Space, settings: PolicySettings) -> Policy:
     """The policy that `settings` describe, with its weights made and its outputs checked."""
     spaces.check_spaces(observation_space, action_space)
-    network = ActorCritic if settings.network == "actor_critic" else settings.network
+    network = _BUILT_IN.get(settings.network, settings.network)
     arguments = (observation_space, action_space, settings)
     policy = plugins.instantiate("policy.network", network, Policy, *arguments, **settings.kwargs)
 

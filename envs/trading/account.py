@@ -6,8 +6,8 @@ Both engines call these compiled functions, and differ only in who fills the ord
 
 import numpy as np
 
+from envs.kernels import kernel
 from envs.trading.books import Account, Position, Rules
-from envs.trading.kernels import kernel
 from envs.trading.market import IS_OPEN, YEARS
 
 HOLD, BUY, SELL, CLOSE = range(4)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from envs.trading.kernels import kernel
+from envs.kernels import kernel
 from envs.trading.settings import Settings
 
 

@@ -6,11 +6,11 @@ import backtrader as bt
 import numpy as np
 from greenlet import getcurrent, greenlet
 
+from envs.kernels import kernel
 from envs.trading import account as rulebook
 from envs.trading.account import MARKET
 from envs.trading.books import Books
 from envs.trading.cerebro import ArrayFeed, place_order
-from envs.trading.kernels import kernel
 from envs.trading.market import IS_OPEN
 
 _NO_HISTORY = np.zeros((0, 0, 0))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from envs.kernels import kernel
 from envs.trading import account as rulebook
 from envs.trading.account import LIMIT, MARKET, Bar, slipped
 from envs.trading.books import Account, Books, Position, Rules
-from envs.trading.kernels import kernel
 
 
 class FastEngine:

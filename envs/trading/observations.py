@@ -3,7 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
-from envs.trading.kernels import kernel
+from envs.kernels import kernel
 from envs.trading.market import IS_OPEN, VOLUME
 from envs.trading.settings import Settings
 

@@ -3,7 +3,18 @@
 They import what they need inside `run`, which keeps `--help` instant.
 """
 
-from launcher.commands import actor, backtest, evaluate, export, keys, status, sweep, walk_forward
+from launcher.commands import (
+    actor,
+    backtest,
+    evaluate,
+    export,
+    keys,
+    solve,
+    status,
+    sweep,
+    test,
+    walk_forward,
+)
 
 COMMANDS = {
     "status": status,
@@ -11,6 +22,8 @@ COMMANDS = {
     "backtest": backtest,
     "walk-forward": walk_forward,
     "sweep": sweep,
+    "solve": solve,
+    "test": test,
     "export": export,
     "actor": actor,
     "keys": keys,

@@ -15,6 +15,8 @@ _EACH_HOSTS_OWN = (
     *(f"run.{key}" for key in ("log_dir", "log_level", "mirror", "initial_ckpt_dir")),
     *(f"cluster.{key}" for key in ("gpus", "pin_cores", "trusted_interface")),
     "actors.keys",
+    "evaluation.files",
+    "test.files",
     "versions.python",
 )
 

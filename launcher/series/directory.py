@@ -75,7 +75,7 @@ class Series:
         directory = RunDirectory(self.path / name)
         if (earlier := directory.read_result()) and earlier.status in ("finished", "stopped"):
             return earlier
-        overrides = self._with({**changes, "run.log_dir": directory.path})
+        overrides = self._with({**changes, "run.log_dir": directory.path, "test": None})
         if mirror := self.config.run.mirror:
             overrides["run.mirror"] = f"{str(mirror).rstrip('/')}/{self.path.name}/{name}"
         return Launcher(

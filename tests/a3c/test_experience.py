@@ -41,7 +41,7 @@ class Played:
         runner = Runner(
             env, ActionSelector(policy, seed=0, compilation="graph"), length=length, seed=0
         )
-        self.format = StepFormat(policy.observation_space, policy.actions, policy.state_size)
+        self.format = StepFormat(policy.observation_space, policy.actions, policy.state_size, {})
         self.rollouts = [runner.next_rollout(version) for version in range(count)]
         returns = RunningReturns(0.9)
         self.experiences = [

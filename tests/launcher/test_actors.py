@@ -188,8 +188,8 @@ def test_an_actor_needs_keys_for_another_host(capsys):
     ],
 )
 def test_a_run_cannot_make_an_actor_call_what_it_likes(env):
-    setup = {"env": env}
+    setup = {"env": env, "trainer": IMPALA}
     with pytest.raises(InputError, match="--trust"):
         config_from(setup, {}, trust=False)
     own = {"env": {"id": "tests.tiny_envs:Counter"}}
-    assert config_from(setup, own, trust=False).env == config_from(own, {}, trust=False).env
+    assert config_from(setup, own, trust=False).env == config_from(setup | own, {}, trust=False).env

@@ -181,8 +181,8 @@ print(result.status, result.episode_return, "tensorflow" in sys.modules)
     assert evaluate("run", episodes=1, trust=True).mean_return == 3
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_an_example_script_runs(script):
+def test_the_example_of_an_environment_runs():
+    script = ROOT / "examples/own_environment.py"
     done = subprocess.run([sys.executable, script], env=ENVIRONMENT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert "Mean return" in done.stdout

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from envs.trading.kernels import kernel
+from envs.kernels import kernel
 
 _CHUNK = 2**20  # blocks drawn at once
 

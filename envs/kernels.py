@@ -1,4 +1,4 @@
-"""How the simulation's inner loops are compiled."""
+"""How environments' inner loops are compiled."""
 
 from numba import njit
 

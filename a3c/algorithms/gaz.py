@@ -1,0 +1,142 @@
+"""Gumbel AlphaZero: the network learns to give at once what the search found, and how it ended."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from gymnasium.vector import VectorEnv
+
+from a3c.algorithms.base import Algorithm, Batch, Metrics, Station, Update
+from a3c.algorithms.registry import GAZSettings
+from a3c.algorithms.replay import ReplayMemory
+from a3c.errors import InputError
+from a3c.networks.attention import AttentionPolicy
+from a3c.networks.distributions import Categorical
+from a3c.networks.policy import Policy
+from a3c.rollout import ExperienceSource, Rollout
+from a3c.search.champion import Champion
+from a3c.search.problem import Problem, problem_of
+from a3c.search.source import SearchSource
+
+_OWN, _RIVAL = "own/", "rival/"
+
+
+class GAZ(Algorithm):
+    Settings = GAZSettings
+    settings: GAZSettings
+    policy: AttentionPolicy
+
+    def __init__(self, policy: Policy, settings: GAZSettings) -> None:
+        if not isinstance(policy, AttentionPolicy):
+            raise InputError("search needs policy.network to be attention, or a subclass of it")
+        super().__init__(policy, settings)
+        self.champion = Champion(policy, settings) if settings.has_rival else None
+        self._games = keras.Variable(0.0, trainable=False, name="games")
+        self._unshared_games = 0
+        self._owed_updates = 0.0
+        self._memory: ReplayMemory | None = None
+        self._arena: Problem | None = None
+        self._next_arena = 0
+
+    def own_weights(self) -> list[keras.Variable]:
+        return [self._games, *(self.champion.weights if self.champion else [])]
+
+    def games_played(self) -> int:
+        return int(self._games.numpy()) + self._unshared_games
+
+    def experience(self, env: VectorEnv, station: Station) -> ExperienceSource:
+        return SearchSource(
+            problem_of(env),
+            self.policy,
+            self.champion,
+            self.settings,
+            count=env.num_envs,
+            seed=station.seed,
+            stopwatch=station.stopwatch,
+            should_stop=station.should_stop,
+        )
+
+    def extra_shapes(self) -> dict[str, tuple[int, ...]]:
+        shapes = {"policies": (self.policy.num_logits,), "targets": ()}
+        if self.champion:
+            space: Any = self.policy.observation_space
+            shapes |= {_RIVAL + key: part.shape for key, part in space.items()} | {"is_first": ()}
+        return shapes
+
+    def lead(self, build_env: Callable[[], VectorEnv]) -> None:
+        if self.champion:
+            with contextlib.closing(build_env()) as env:
+                self._arena = problem_of(env)
+
+    def learn(self, rollout: Rollout, update: Update) -> None:
+        settings = self.settings
+        steps = {_OWN + key: part for key, part in rollout.observations.items()}
+        steps |= {name: rollout.extras[name] for name in self.extra_shapes()}
+        steps |= {"legal": rollout.masks, "valid": rollout.valid}
+        self._remember({name: array[rollout.valid][:, np.newaxis] for name, array in steps.items()})
+        assert self._memory is not None
+        self._unshared_games += len(rollout.episodes)
+        if len(self._memory) < settings.min_replay_steps:
+            return
+
+        self._owed_updates += settings.updates_per_game * len(rollout.episodes)
+        while self._owed_updates >= 1:
+            self._owed_updates -= 1
+            # Changes to the algorithm's own weights reach the servers with the next gradient.
+            self._hold_arena_if_due()
+            if self._unshared_games:
+                self._games.assign_add(self._unshared_games)
+                self._unshared_games = 0
+            drawn = self.rng.integers(len(self._memory), size=settings.batch_size)
+            batch = self._memory.read(list(steps), drawn, 0)
+            update(self._augmented(batch) if settings.augment else batch)
+
+    def loss(self, batch: Batch, scheduled: Metrics) -> tuple[tf.Tensor, Metrics]:
+        logits, own = self.policy.assess(_side(batch, _OWN))
+        values = -own[:, -1]
+        if self.champion:
+            rival = self.policy.assess(_side(batch, _RIVAL))[1]
+            values = self.policy.compare(own, rival, batch["is_first"])
+        prior, improved = Categorical(logits, batch["legal"]), batch["policies"]
+        divergences = tf.math.xlogy(improved, improved) - improved * prior.log_probs
+        policy_loss = tf.reduce_mean(tf.reduce_sum(divergences, axis=-1))
+        value_loss = tf.reduce_mean(tf.square(values - batch["targets"]))
+        entropy = tf.reduce_mean(prior.entropy())
+        metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        return policy_loss + self.settings.value_weight * value_loss, metrics
+
+    def save_memory(self, path: Path) -> None:
+        if self.settings.save_replay and self._memory:
+            self._memory.save(path)
+
+    def restore_memory(self, path: Path) -> None:
+        if self.settings.save_replay and (steps := ReplayMemory.load(path)):
+            self._remember(steps)
+
+    def _remember(self, steps: Batch) -> None:
+        if self._memory is None:
+            self._memory = ReplayMemory(steps, self.settings.replay_steps)
+        self._memory.append(steps)
+
+    def _hold_arena_if_due(self) -> None:
+        if self.champion and self._arena and self.games_played() >= self._next_arena:
+            self.notes |= self.champion.challenge(self._arena)
+            self._next_arena = self.games_played() + self.settings.arena_games
+
+    def _augmented(self, batch: Batch) -> Batch:
+        """Each state is turned by any angle, and half of them are mirrored."""
+        for key in batch.keys() & {_OWN + "vectors", _RIVAL + "vectors"}:
+            vectors = batch[key].view(np.complex64)
+            turns = np.exp(1j * self.rng.uniform(0, math.tau, len(vectors))).astype(np.complex64)
+            vectors[::2] = vectors[::2].conj()
+            vectors *= turns[:, np.newaxis, np.newaxis]
+        return batch
+
+
+def _side(batch: Batch, prefix: str) -> Batch:
+    return {key.removeprefix(prefix): part for key, part in batch.items() if key.startswith(prefix)}

@@ -1,0 +1,119 @@
+"""A policy that attends over the items still in play, and so takes an instance of any size."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+from gymnasium import Space, spaces
+
+from a3c.errors import InputError
+from a3c.networks.layers import Container, orthogonal
+from a3c.networks.policy import Policy, PolicyOutput
+from a3c.settings import PolicySettings
+from a3c.spaces import Nest
+
+_UNUSED_SETTINGS = set(PolicySettings.model_fields) - {"network", "kwargs"}
+
+
+def _linear(
+    units: int, gain: float, name: str, activation: str | None = None
+) -> keras.layers.Layer:
+    return keras.layers.Dense(units, activation, kernel_initializer=orthogonal(gain), name=name)
+
+
+class AttentionPolicy(Policy):
+    """For the observations of a planning problem."""
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        settings: PolicySettings,
+        *,
+        width: int = 32,
+        layers: int = 2,
+        heads: int = 2,
+    ) -> None:
+        super().__init__(observation_space, action_space, settings)
+        keys = observation_space.keys() if isinstance(observation_space, spaces.Dict) else ()
+        if not {"items", "remaining", "estimate"} <= set(keys):
+            raise InputError("the attention network is for planning problems, such as TSP-v0")
+        if width % heads:
+            raise ValueError("its width must be a multiple of its heads")
+        settings.refuse_changes(*sorted(_UNUSED_SETTINGS), unless="the network is actor_critic")
+        self.embedding = _linear(width, 1, "embedding", "relu")
+        steepness = keras.initializers.Constant(np.linspace(2, -1, heads))  # from near to far sight
+        self.slopes = self.add_weight(shape=(heads,), initializer=steepness, name="slopes")
+        self.blocks = [_Block(width, heads, f"block{n}") for n in range(layers)]
+        self.item_head = _linear(2, 0.01, "item_head")
+        self.whole_head = _linear(1, 0.01, "whole_head")
+        self.rivalry = [_linear(width, 1, "rivalry", "relu"), _linear(2, 0.01, "odds")]
+        blank = tf.zeros([1, width + 1])
+        self.compare(blank, blank, tf.zeros([1]))  # makes their weights
+
+    def call(self, observations: Nest, state: tf.Tensor, starts: tf.Tensor) -> PolicyOutput:
+        view = {key: tf.reshape(leaf, [-1, *leaf.shape[2:]]) for key, leaf in observations.items()}
+        logits, summaries = self.assess(view)
+        values = view["estimate"][:, 0] - summaries[:, -1]
+        return PolicyOutput(
+            tf.reshape(logits, [*starts.shape, -1]), tf.reshape(values, starts.shape), state
+        )
+
+    def assess(self, view: Nest) -> tuple[tf.Tensor, tf.Tensor]:
+        """[B, N] logits, and [B, width + 1] summaries that end with the expected objective."""
+        remaining = view["remaining"][..., tf.newaxis]
+        inputs = [view[key] for key in ("items", "vectors") if key in view]
+        if "context" in view:
+            inputs.append(view["context"][:, tf.newaxis] * tf.ones_like(remaining))
+        # One row for each item, so that a layer is one product and not one for each instance.
+        rows = tf.concat(inputs, axis=-1)
+        rows = self.embedding(tf.reshape(rows, [-1, rows.shape[-1]]))
+        hidden = 1e9 * (view["remaining"][:, tf.newaxis, tf.newaxis] - 1)
+        distances = _distances(view["places"])[:, tf.newaxis] if "places" in view else 0.0
+        biases = hidden - tf.nn.softplus(self.slopes)[:, tf.newaxis, tf.newaxis] * distances
+        for block in self.blocks:
+            rows = block(rows, biases)
+
+        shape = [*remaining.shape[:2], -1]
+        items = tf.reshape(rows, shape)
+        logits, corrections = tf.unstack(tf.reshape(self.item_head(rows), shape) * remaining, axis=-1)
+        count = tf.reduce_sum(remaining, axis=1)
+        whole = tf.reduce_sum(items * remaining, axis=1) / tf.maximum(count, 1)
+        # A sum over items carries over to other sizes. With none left, the estimate is exact.
+        correction = tf.reduce_sum(corrections, 1, keepdims=True) + self.whole_head(whole)
+        expected = view["estimate"] + tf.minimum(count, 1) * correction
+        return logits, tf.concat([whole, expected], axis=-1)
+
+    def compare(self, own: tf.Tensor, rival: tf.Tensor, is_first: tf.Tensor) -> tf.Tensor:
+        """From two summaries, the expected result of a contest, from -1 to 1."""
+        hidden, head = self.rivalry
+        both = tf.concat([own[:, :-1], rival[:, :-1], is_first[:, tf.newaxis]], axis=-1)
+        certainty, bias = tf.unstack(head(hidden(both)), axis=-1)
+        return tf.tanh(tf.nn.softplus(certainty) * (rival[:, -1] - own[:, -1]) + bias)
+
+
+class _Block(Container):
+    """A transformer's, with no normalisation: it is shallow, and its branches start small."""
+
+    def __init__(self, width: int, heads: int, name: str) -> None:
+        super().__init__(name=name)
+        self.heads = heads
+        self.project, self.merge = _linear(3 * width, 1, "project"), _linear(width, 0.3, "merge")
+        self.widen = _linear(2 * width, 1, "widen", "relu")
+        self.narrow = _linear(width, 0.3, "narrow")
+
+    def call(self, rows: tf.Tensor, biases: tf.Tensor) -> tf.Tensor:
+        """[B * N, width] items, and [B, heads, N, N] to add to their attention's logits."""
+        parts = tf.reshape(self.project(rows), [*biases.shape[::2], 3, self.heads, -1])
+        queries, keys, values = tf.unstack(tf.transpose(parts, [2, 0, 3, 1, 4]))
+        scores = tf.matmul(queries, keys, transpose_b=True) * keys.shape[-1] ** -0.5
+        readings = tf.transpose(tf.nn.softmax(scores + biases) @ values, [0, 2, 1, 3])
+        rows += self.merge(tf.reshape(readings, rows.shape))
+        return rows + self.narrow(self.widen(rows))
+
+
+def _distances(places: tf.Tensor) -> tf.Tensor:
+    squares = [
+        tf.square(axis[:, :, tf.newaxis] - axis[:, tf.newaxis])
+        for axis in tf.unstack(places, axis=-1)
+    ]
+    return tf.sqrt(tf.add_n(squares))

@@ -1,0 +1,1 @@
+"""Planning for single-player problems: Gumbel AlphaZero, and self-competition."""

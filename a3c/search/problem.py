@@ -1,0 +1,59 @@
+"""What a planning problem is to the search."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from a3c.errors import InputError
+
+View = dict[str, np.ndarray]
+
+
+class Problem(Protocol):
+    """A batch of state machines in which each move picks one of N items.
+
+    A state is one array that also holds its instance. No method may change the states it is given.
+    """
+
+    def generate(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """The first states of `count` new instances."""
+
+    def step(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The states after one legal move each."""
+
+    def objective(self, states: np.ndarray) -> np.ndarray:
+        """[B] of the moves so far. The final one is to be minimised."""
+
+    def observe(self, states: np.ndarray) -> View:
+        """What the network sees, in numbers of about 1 whatever the instance's size and scale.
+
+        legal: [B, N] flags. A state with none is finished.
+        items: [B, N, F]
+        estimate: [B, 1] a guess at the final objective, which the network corrects. It may be in
+            any unit that an instance keeps throughout, and must be exact in a finished state.
+        remaining: optionally, [B, N] flags for the items to attend to, besides the legal ones.
+        context: optionally, [B, C].
+        places: optionally, [B, N, K]. Items that are near each other attend to each other more.
+        vectors: optionally, [B, N, 2V] pairs that mean the same if all are turned or mirrored.
+        """
+
+
+def problem_of(env: Any) -> Problem:
+    if not hasattr(env.unwrapped, "problem"):
+        raise InputError("search needs env.id to be a planning problem, such as TSP-v0")
+    return env.unwrapped.problem
+
+
+def is_finished(view: View) -> np.ndarray:
+    return np.count_nonzero(view["legal"], axis=-1) == 0
+
+
+def advance(problem: Problem, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """States with a negative action stay as they are."""
+    moves = actions >= 0
+    if moves.all():
+        return problem.step(states, actions)
+    following = states.copy()
+    if moves.any():
+        following[moves] = problem.step(states[moves], actions[moves])
+    return following

@@ -1,0 +1,111 @@
+"""Search as a way of making rollouts: each is one whole game of every environment."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from a3c.algorithms.registry import GAZSettings
+from a3c.networks.attention import AttentionPolicy
+from a3c.rollout import Episode, Rollout
+from a3c.search.champion import Champion
+from a3c.search.games import Rivals, play_out, result_of
+from a3c.search.guide import Guide, as_observation, look
+from a3c.search.planner import Interrupted, Move, Planner
+from a3c.search.problem import Problem, View
+from a3c.stopwatch import Stopwatch
+
+
+class SearchSource:
+    def __init__(
+        self,
+        problem: Problem,
+        policy: AttentionPolicy,
+        champion: Champion | None,
+        settings: GAZSettings,
+        *,
+        count: int,
+        seed: int,
+        stopwatch: Stopwatch,
+        should_stop: Callable[[], bool],
+    ) -> None:
+        self._problem, self._champion, self._settings = problem, champion, settings
+        self._count, self._stopwatch = count, stopwatch
+        self._rng = np.random.default_rng(seed)
+        self._planner = Planner(
+            problem, Guide(policy, settings.compile, stopwatch), settings, should_stop
+        )
+
+    def next_rollout(self, version: int) -> Rollout | None:
+        states = self._problem.generate(self._rng, self._count)
+        try:
+            rivals = self._play_rivals(states)
+            moves = list(self._planner.play(states, rivals, self._rng))
+        except Interrupted:
+            return None
+        rollout = self._record(moves, rivals, version)
+        self._stopwatch.lap("search")
+        return rollout
+
+    def _play_rivals(self, states: np.ndarray) -> Rivals | None:
+        if not self._champion:
+            return None
+        champion = self._champion.chooser(self._rng)
+        share = self._settings.self_share if self._settings.method == "ptp" else 0
+        is_itself = self._rng.random((self._count, 1)) < share
+
+        def choose(view: View) -> np.ndarray:
+            theirs = champion(view)
+            self._stopwatch.lap("policy")
+            return (
+                np.where(is_itself, self._planner.greedy_scores(view), theirs) if share else theirs
+            )
+
+        line = play_out(self._problem, states, choose)
+        return self._planner.rivals(line, self._rng.random(self._count) < 0.5)
+
+    def _record(self, moves: list[Move], rivals: Rivals | None, version: int) -> Rollout:
+        states, actions, policies, values, following = map(np.stack, zip(*moves, strict=True))
+        view, last = self._views(states), look(self._problem, following[-1])
+        valid, final = actions >= 0, last["estimate"][:, 0]
+        is_last = valid & ~np.append(valid[1:], np.zeros_like(valid[:1]), axis=0)
+        extras, wins = {"policies": policies}, [None] * self._count
+        if rivals:
+            theirs = look(self._problem, rivals.line[-1])["estimate"][:, 0]
+            results = result_of(final, theirs, rivals.is_second)
+            line = np.stack([rivals.line[rivals.index_at(move)] for move in range(len(moves))])
+            extras |= {f"rival/{key}": a for key, a in as_observation(self._views(line)).items()}
+            extras["is_first"] = np.broadcast_to(rivals.is_second, valid.shape)
+            wins = (results > 0).tolist()
+        extras["targets"] = np.tile(results if rivals else -final, (len(moves), 1))
+        if self._settings.method == "nstep":
+            n = self._settings.bootstrap_moves
+            np.copyto(extras["targets"][:-n], values[n:], where=valid[n:])
+
+        scores, zeros = -self._problem.objective(following[-1]), np.zeros(valid.shape, np.float32)
+        games = zip(scores.tolist(), valid.sum(axis=0).tolist(), wins, strict=True)
+        return Rollout(
+            observations=as_observation(view),
+            starts=np.arange(len(moves))[:, np.newaxis] == np.zeros(self._count),
+            states=np.zeros((*valid.shape, 0), np.float32),
+            masks=view["legal"],
+            actions=np.maximum(actions, 0).astype(np.int32),
+            used=None,
+            log_probs=zeros,
+            values=values.astype(np.float32),
+            rewards=(is_last * scores).astype(np.float32),
+            terminated=is_last,
+            truncated=np.zeros_like(valid),
+            next_values=zeros,
+            valid=valid,
+            last_observations=as_observation(last),
+            version=version,
+            episodes=[
+                Episode(score, length, i, won=won) for i, (score, length, won) in enumerate(games)
+            ],
+            extras={name: array.astype(np.float32) for name, array in extras.items()},
+        )
+
+    def _views(self, states: np.ndarray) -> View:
+        """Of [T, B, ...] states."""
+        view = look(self._problem, states.reshape(-1, *states.shape[2:]))
+        return {key: part.reshape(*states.shape[:2], *part.shape[1:]) for key, part in view.items()}
