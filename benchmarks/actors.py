@@ -56,7 +56,10 @@ def self_play(directory: Path) -> str:
         trained = train(EXAMPLES / "self_play.yaml", directory / str(seed), {"run.seed": seed})
         checkpoints = trained.directory / "checkpoints"
         early = checkpoint_path(checkpoints, saved_steps(checkpoints)[0])
-        games = (evaluate(trained.directory, episodes=1000, opponent=o) for o in (None, early))
+        games = (
+            evaluate(trained.directory, episodes=1000, greedy=False, opponent=o)
+            for o in (None, early)
+        )
         rows.append([str(seed), f"{trained.seconds:.0f} s", *(f"{g.win_rate:.1%}" for g in games)])
     return markdown_table(["Seed", "Time", "Wins against random", "Against its early self"], rows)
 

@@ -60,7 +60,8 @@ while True:
         time.sleep(0.1)
         continue
     if env is None:
-        env = gymnasium.make(gymnasium.spec(message["setup"]["env"]["id"]))
+        settings = message["setup"]["env"]
+        env = gymnasium.make(gymnasium.spec(settings["id"]), **settings["kwargs"])
         observation, _ = env.reset()
 
     steps: list[dict[str, Any]] = []

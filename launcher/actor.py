@@ -73,28 +73,25 @@ def join_run(
             raise RunError(
                 f"no weights came from {endpoint} in {patience:g} s. Is a run there{doubt}?"
             )
-        if publication:
-            config = config_from(publication.setup, overrides, trust=trust)
-            name = f"{socket.gethostname()}:{os.getpid()}"
-            seed = environments.training_seed(secrets.randbits(31) if seed is None else seed, 1, 0)
-            keep_playing = _tending(link, lambda: False)  # a slow rollout is no silence of theirs
-            player = Player(
-                config,
-                config.env,
-                cleanup,
-                owner="this actor",
-                seed=seed,
-                threads=1,
-                should_stop=keep_playing,
-            )
-            _check_spaces(config, player, publication)
-            log.notice("Playing {} from version {:,}", config.env.name, max(0, publication.version))
-            try:
-                _act(config, player, publication, link, name, is_lost)
-            except InputError:
-                raise
-            except Exception as error:
-                raise RunError(f"the actor failed: {describe(error)}") from error
+        try:
+            if publication:
+                config = config_from(publication.setup, overrides, trust=trust)
+                player = _joining_player(config, publication, link, seed, cleanup)
+                log.notice(
+                    "Playing {} from version {:,}", config.env.name, max(0, publication.version)
+                )
+                _act(
+                    config,
+                    player,
+                    publication,
+                    link,
+                    f"{socket.gethostname()}:{os.getpid()}",
+                    is_lost,
+                )
+        except InputError:
+            raise
+        except Exception as error:
+            raise RunError(f"the actor failed: {describe(error)}") from error
         if not link.run_has_ended:
             raise RunError(f"{endpoint} has not answered for {patience:g} s")
         log.notice("The run has ended")
@@ -135,7 +132,24 @@ def _tending(link: links.Link, should_stop: Callable[[], bool]) -> Callable[[], 
     return ask
 
 
-def _check_spaces(config: Config, player: Player, publication: Publication) -> None:
+def _joining_player(
+    config: Config,
+    publication: Publication,
+    link: links.Link,
+    seed: int | None,
+    cleanup: contextlib.ExitStack,
+) -> Player:
+    seed = environments.training_seed(secrets.randbits(31) if seed is None else seed, 1, 0)
+    keep_playing = _tending(link, lambda: False)  # a slow rollout is no silence of the run's
+    player = Player(
+        config,
+        config.env,
+        cleanup,
+        owner="this actor",
+        seed=seed,
+        threads=1,
+        should_stop=keep_playing,
+    )
     try:
         theirs = [
             spaces.from_data(publication.setup[f"{k}_space"]) for k in ("observation", "action")
@@ -144,3 +158,4 @@ def _check_spaces(config: Config, player: Player, publication: Publication) -> N
         raise InputError("the run did not say what its spaces are") from None
     ours = player.policy.observation_space, player.policy.action_space
     environments.check_same_spaces(config.env.name, ours, (theirs[0], theirs[1]))
+    return player

@@ -21,7 +21,7 @@ def find_endpoint(settings: ActorSettings | None, *, has_other_hosts: bool) -> E
     if settings.address:
         endpoint = Endpoint.parse(settings.address, settings.keys)
     is_settled = endpoint.port if endpoint.transport == "zeromq" else endpoint.queue
-    if has_other_hosts and not (is_settled and endpoint.host not in ("*", "0.0.0.0")):
+    if has_other_hosts and not (is_settled and not endpoint.is_wildcard):
         raise InputError(
             "learners on several hosts need an actors.address that each can dial: the chief's "
             "host and a port, or a broker and ?queue=NAME"

@@ -1,6 +1,7 @@
 """Pydantic's errors, in the terms of a config file."""
 
 import difflib
+import re
 import reprlib
 import typing
 from collections.abc import Iterator
@@ -40,7 +41,7 @@ def _explain_one(problem: Any, known: list[str]) -> str:
             message = "should be a number"
         case _:
             message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if isinstance(value, dict):
+    if isinstance(value, dict) or re.search(r"://.*@", str(value)):  # that may be a password
         return f"{key}: {message}" if key else message
     return f"{key.removesuffix('.start')}: {message}, not {reprlib.repr(value)}"
 

@@ -133,9 +133,9 @@ def _announcement(plan: Plan) -> str:
         action = f"Resuming {name} from step {plan.start_step:,}"
     envs = _counted(cluster.num_envs, "environment")
     servers = f"{action} on {cluster.num_ps} ps and"
-    if actors := plan.config.actors:
+    if (actors := plan.config.actors) and plan.actors_at:
         learners = f"{servers} {_counted(cluster.num_workers, 'learner')}"
-        place = shlex.quote(str(plan.actors_at)) + " --keys DIR" * bool(actors.keys)
+        place = shlex.quote(plan.actors_at.for_joining()) + " --keys DIR" * bool(actors.keys)
         return (
             f"{learners if cluster.num_ps else f'{action} in this process'}, "
             f"with {_counted(actors.count, 'actor')} of {envs}\n"

@@ -15,6 +15,7 @@ from launcher.messages import Channel, Report
 from launcher.playing import Player
 
 _REPORT_SECS = 1.0
+_IDLE_SECS = 10.0
 _HISTOGRAM_SECS = 120.0
 
 
@@ -30,6 +31,8 @@ class Reporter:
         self._trainer = trainer
         self._player = source if isinstance(source, Player) else None
         self._pool = source if isinstance(source, PoolSource) else None
+        if self._pool:
+            self._pool.while_waiting = self._report_if_idle
         self._traffic = TrafficTotals()
         self._ages: list[int] = []
         self._stopwatch = stopwatch
@@ -38,6 +41,7 @@ class Reporter:
         self._metrics: defaultdict[str, list[float]] = defaultdict(list)
         self._episodes: list[Episode] = []
         self._steps = 0
+        self._idle_since: float | None = None
         self._has_news = False
         self._last: Report | None = None
         self._is_chief = False
@@ -55,8 +59,15 @@ class Reporter:
             for name, value in metrics.items():
                 if not math.isnan(value):  # undefined for that batch
                     self._metrics[name].append(value)
-        self._has_news = True
+        self._has_news, self._idle_since = True, None
         if self._last is None or abs(time.time() - self._last.time) >= _REPORT_SECS:
+            self.flush()
+
+    def _report_if_idle(self) -> None:
+        """So that drops and dead actors show even while nothing is trained."""
+        self._idle_since = self._idle_since or time.monotonic()
+        if time.monotonic() - self._idle_since >= _IDLE_SECS:
+            self._has_news, self._idle_since = True, None
             self.flush()
 
     def flush(self) -> None:
@@ -91,6 +102,7 @@ class Reporter:
         if report.traffic:
             self._traffic.add("", report.traffic, report.phase_secs)
             self._summaries.scalars(step, "pool", self._traffic.metrics())
+        if self._ages:
             self._summaries.histograms(step, {"pool/weights_age": self._ages})
             self._ages = []
         if self._last and (total := sum(report.phase_secs.values())):

@@ -30,7 +30,7 @@ class StatusBoard:
         self, directory: RunDirectory, tasks: Iterable[Task], actors_at: Endpoint | None
     ) -> None:
         self._directory = directory
-        self._actors_address = str(actors_at) if actors_at else None
+        self._actors_address = actors_at.for_joining() if actors_at else None
         self._tasks: dict[str, dict[str, Any]] = {
             task.name: task.entry(None)
             | {"state": "waiting", "steps_per_second": None, "restarts": 0, "last_failure": None}

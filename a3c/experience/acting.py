@@ -18,6 +18,7 @@ from a3c.rollout import ExperienceSource
 log = Logger(__name__)
 
 _POLL_SECS = 0.05
+_LARGEST_PART = 8_000_000  # bytes of an episode, well within what any broker takes
 
 
 def first_publication(link: Link, should_stop: Callable[[], bool]) -> wire.Publication | None:
@@ -42,7 +43,11 @@ def act(
     """Until the run ends, or it is told to stop. `source` plays with `weights`."""
     load, running_returns = loader(weights), RunningReturns(discount)
     limit = settings.max_message_bytes
-    assembler = EpisodeAssembler(limit // 2) if settings.rollouts == "episodes" else None
+    assembler = (
+        EpisodeAssembler(min(limit // 2, _LARGEST_PART))
+        if settings.rollouts == "episodes"
+        else None
+    )
     newer: wire.Publication | None = publication
     while not link.run_has_ended:
         if newer:

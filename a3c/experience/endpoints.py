@@ -2,7 +2,8 @@
 
 import ipaddress
 import re
-from dataclasses import dataclass
+import socket
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 from urllib.parse import parse_qs, quote, unquote, urlsplit
@@ -32,7 +33,10 @@ class Endpoint:
             url = urlsplit(address if "://" in address else f"tcp://{address}")
             port, options = url.port or _DEFAULT_PORTS[url.scheme], parse_qs(url.query)
             queue = options.pop("queue", [None])[0]
-            is_whole = url.hostname and port and url.scheme in _DEFAULT_PORTS and not options
+            is_bare = url.scheme != "tcp" or not (url.path.strip("/") or queue)
+            is_whole = (
+                url.hostname and port and url.scheme in _DEFAULT_PORTS and is_bare and not options
+            )
         except (ValueError, KeyError):
             is_whole = False
         if not is_whole or (queue and not re.fullmatch(r"[\w.-]{1,200}", queue)):
@@ -41,14 +45,21 @@ class Endpoint:
         endpoint = cls(url.scheme, url.hostname, port, keys, unquote(url.path[1:]) or "/", queue)
         if endpoint.transport == "zeromq" and not (keys or is_loopback(endpoint.host)):
             raise ValueError(
-                "an address that other hosts can reach needs keys. Make them with "
-                "`python -m launcher keys DIR`"
+                "an address that other hosts can reach needs keys. `python -m launcher keys DIR` "
+                "makes them for actors.keys, and an actor takes the run's with --keys"
             )
         return endpoint
 
     @property
     def transport(self) -> Transport:
         return "zeromq" if self.scheme == "tcp" else "rabbitmq"
+
+    @property
+    def is_wildcard(self) -> bool:
+        return self.host in ("*", "0.0.0.0", "::")
+
+    def for_joining(self) -> str:
+        return str(replace(self, host=socket.gethostname()) if self.is_wildcard else self)
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host

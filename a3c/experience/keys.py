@@ -43,5 +43,5 @@ def _read(path: Path) -> tuple[bytes, bytes]:
     except (OSError, ValueError, IndexError):
         public, secret = b"", None
     if len(public) != 40 or (path.suffix == ".key_secret" and len(secret or b"") != 40):
-        raise InputError(f"there is no key in {path}. Make keys with `python -m launcher keys DIR`")
+        raise InputError(f"there is no key in {path}. A run's come from `python -m launcher keys`")
     return public, secret or b""

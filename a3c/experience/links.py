@@ -12,7 +12,7 @@ from a3c.experience.endpoints import Endpoint
 class Link(Protocol):
     """One thread's connection. It reconnects by itself, at the cost of what was on its way."""
 
-    answered_at: float  # when the other end last did, on the monotonic clock
+    answered_at: float  # when the run last did, on the monotonic clock
     backlog: int  # rollouts that were waiting behind the last one received
     run_has_ended: bool  # as found by `newest_weights`
 

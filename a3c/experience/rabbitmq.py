@@ -23,6 +23,7 @@ HEARTBEAT_SECS = 30
 _QUEUE_LENGTH = 2
 _EXCHANGE = "amq.direct"
 _END = b""
+_ACCESS_REFUSED = 403
 _POLL_SECS, _RETRY_SECS = 0.2, 0.5
 _FULL_SECS = 0.005, 0.2  # the first pause before trying again, and the longest
 _EXPIRY = {"x-expires": 600_000}
@@ -52,6 +53,7 @@ class RabbitMQLink:
             f"{endpoint.queue}.{name}" for name in ("rollouts", "weights", "newcomers")
         )
         self._published: bytes | None = None
+        self._unread: bytes | None = None
         self._inbox: deque[tuple[int, bytes]] = deque()
         self._counted_at = 0.0
         self._is_down = False
@@ -63,17 +65,18 @@ class RabbitMQLink:
 
     def send(self, rollout: bytes, should_stop: Callable[[], bool]) -> None:
         pause = _FULL_SECS[0]
-        while True:
+        while not self.run_has_ended:
             with self._surviving():
                 # Asking first spares sending it all in vain, and keeps the queue from expiring.
                 if self._declare_rollouts() < _QUEUE_LENGTH:
                     with contextlib.suppress(exceptions.NackError, exceptions.UnroutableError):
-                        return self._channel.basic_publish(
-                            "", self._rollouts, rollout, mandatory=True
-                        )
+                        self._channel.basic_publish("", self._rollouts, rollout, mandatory=True)
+                        return
                 self._connection.sleep(pause)
+                if pause == _FULL_SECS[1]:
+                    self._look_for_weights()  # or for the end, after which there is never room
             if should_stop():
-                return None
+                return
             pause = min(2 * pause, _FULL_SECS[1])
 
     def receive(self) -> bytes | None:
@@ -101,13 +104,9 @@ class RabbitMQLink:
 
     def newest_weights(self) -> bytes | None:
         with self._surviving():
-            self._open()
-            if self._own_queue is None:
-                self._own_queue = self._subscribe()
-            weights = self._channel.basic_get(self._own_queue, auto_ack=True)[2]
-            self.run_has_ended |= weights == _END
-            return weights or None
-        return None
+            self._look_for_weights()
+        weights, self._unread = self._unread, None
+        return weights
 
     def tend(self) -> None:
         with self._surviving():
@@ -129,6 +128,13 @@ class RabbitMQLink:
         """Throws away the rollouts that are waiting. Unlike the rest, this raises if it cannot."""
         self._open()
         self._channel.queue_purge(self._rollouts)
+
+    def _look_for_weights(self) -> None:
+        self._open()
+        self._own_queue = self._own_queue or self._subscribe()
+        weights = self._channel.basic_get(self._own_queue, auto_ack=True)[2]
+        self.run_has_ended |= weights == _END
+        self._unread = weights or self._unread
 
     def _open(self) -> None:
         if self._connection:
@@ -156,15 +162,16 @@ class RabbitMQLink:
         self._declare_rollouts()
 
     def _declare_rollouts(self) -> int:
+        """Returns the queue's length."""
         self._open()
         bounded = {"x-max-length": _QUEUE_LENGTH, "x-overflow": "reject-publish"}
-        return self._declare(self._rollouts, bounded | _EXPIRY)
+        queue = self._declare(self._rollouts, bounded | _EXPIRY)
+        if queue.consumer_count:  # a broker's answer alone says nothing of the run
+            self.answered_at = time.monotonic()
+        return queue.message_count
 
-    def _declare(self, queue: str, arguments: dict[str, Any]) -> int:
-        """Returns its length."""
-        return self._channel.queue_declare(
-            queue, durable=True, arguments=arguments
-        ).method.message_count
+    def _declare(self, queue: str, arguments: dict[str, Any]) -> Any:
+        return self._channel.queue_declare(queue, durable=True, arguments=arguments).method
 
     def _subscribe(self) -> str:
         """A queue that keeps only the newest weights, and a request for the current ones."""
@@ -188,6 +195,8 @@ class RabbitMQLink:
         except _BREAKS as error:
             if "larger than" in str(error):
                 raise InputError(f"raise RabbitMQ's max_message_size: {error.args[-1]}") from None
+            if getattr(error, "reply_code", None) == _ACCESS_REFUSED:
+                raise InputError(f"RabbitMQ at {self._endpoint}: {error.args[-1]}") from None
             if not self._is_down:
                 log.warning(
                     "There is no connection to RabbitMQ at {}. Trying again", self._endpoint
@@ -196,7 +205,7 @@ class RabbitMQLink:
             self.close()
             time.sleep(_RETRY_SECS)
         else:
-            self._is_down, self.answered_at = False, time.monotonic()
+            self._is_down = False
 
 
 @contextlib.contextmanager
@@ -205,7 +214,9 @@ def hosting(endpoint: Endpoint) -> Iterator[Endpoint]:
         try:
             link.empty()
         except _BREAKS as error:
-            reason = getattr(error, "reply_text", "is it running?")
+            reason = getattr(error, "reply_text", None) or getattr(
+                error, "verify_message", "is it running?"
+            )
             raise InputError(f"actors: cannot use RabbitMQ at {endpoint}: {reason}") from None
     try:
         yield endpoint

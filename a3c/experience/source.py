@@ -15,7 +15,7 @@ from a3c.experience.endpoints import Endpoint
 from a3c.experience.pool import Pool
 from a3c.experience.publisher import Publisher
 from a3c.experience.settings import ActorSettings
-from a3c.experience.steps import StepFormat, cut
+from a3c.experience.steps import StepFormat, cut, padded_bytes
 from a3c.experience.traffic import Traffic
 from a3c.normalization import RunningReturns
 from a3c.rollout import Episode, Rollout
@@ -48,6 +48,8 @@ class PoolSource:
         self._settings, self._trainer = settings, trainer
         self._publisher, self._stopwatch, self._should_stop = publisher, stopwatch, should_stop
         self._thread: Background | None = None
+        self.while_waiting: Callable[[], object] = lambda: None
+        self._fed_at = time.monotonic()  # or when it was last too full to be
         self._warned_at: dict[str, float] = {}
         self._changed = threading.Condition()  # guards all below
         self._pool: Pool[wire.Arrays] = Pool(settings, width, seed)
@@ -58,9 +60,10 @@ class PoolSource:
     def next_rollout(self, version: int) -> Rollout | None:
         # Not sooner: a learner still waiting for the model would hoard the chief's rollouts.
         self._thread = self._thread or Background(self._endpoint, self._fill)
-        since = time.monotonic()
         while not self._should_stop():
             self._thread.check()
+            if time.monotonic() - self._fed_at > _WARNING_SECS:
+                self._warn("waiting", f"No rollouts are coming from actors at {self._endpoint}")
             if self._publisher:
                 self._publisher.offer(version)
             with self._changed:
@@ -70,8 +73,8 @@ class PoolSource:
                 if batch:
                     break
                 self._changed.wait(_POLL_SECS)
-            if time.monotonic() - since > _WARNING_SECS:
-                self._warn("waiting", f"Still waiting for rollouts from actors at {self._endpoint}")
+            self._stopwatch.lap("waiting")
+            self.while_waiting()
         else:
             return None
         self._stopwatch.lap("waiting")
@@ -101,6 +104,7 @@ class PoolSource:
         with self._changed:
             has_room = self._changed.wait_for(lambda: not self._pool.is_full, _POLL_SECS)
         if not has_room:
+            self._fed_at = time.monotonic()
             link.tend()
         elif (content := link.receive()) is not None:
             try:
@@ -117,9 +121,12 @@ class PoolSource:
         if "returns" not in steps:
             returns = RunningReturns(self._trainer.discount)(steps["rewards"], steps["starts"])
             steps["returns"] = returns.astype(steps["rewards"].dtype)
+        if padded_bytes(steps, self._trainer.rollout_length) > self._settings.max_message_bytes:
+            raise wire.BadMessage("it is too short and wide to pad", "oversized")
         sequences = list(cut(steps, self._trainer.rollout_length))
         count = int(steps["valid"].sum())
         with self._changed:
+            self._fed_at = time.monotonic()
             self._pool.add(experience.version, sequences)
             if experience.version >= 0:
                 self._episodes += experience.episodes

@@ -14,6 +14,7 @@ from a3c.rollout import Rollout
 
 _FLAGS = ("starts", "terminated", "truncated", "valid")
 _NUMBERS = ("log_probs", "values", "next_values", "rewards")
+_LARGEST = 1e15  # whose square, summed over a batch, is still a float32
 _EXTRA = "extras."
 _TRUE_UNLESS_GIVEN = ("valid", "masks", "used")
 _TRUE_IN_PADDING = ("terminated", "masks", "used")
@@ -57,6 +58,11 @@ def cut(steps: Arrays, length: int) -> Iterator[Arrays]:
         for column in np.flatnonzero(steps["valid"][start : start + length].any(axis=0)).tolist():
             sequence = window(steps, start, start + length, column)
             yield sequence if length_of(sequence) == length else _padded(sequence, length)
+
+
+def padded_bytes(steps: Arrays, length: int) -> int:
+    """About what `cut` would allocate."""
+    return sum(array[0].nbytes for array in steps.values()) * (-length_of(steps) % length)
 
 
 def _padded(sequence: Arrays, length: int) -> Arrays:
@@ -115,6 +121,11 @@ class StepFormat:
             if (array.dtype, array.shape) != (field.dtype, shape):
                 given = f"{array.dtype.name}{list(array.shape)}"
                 raise BadMessage(f"{name} is {given}, and not {field.dtype}{list(shape)}")
+            if (
+                array.dtype.kind == "f"
+                and max(array.max(initial=0), -array.min(initial=0)) > _LARGEST
+            ):
+                raise BadMessage(f"{name} is too large to train on", "non_finite")
             if field.options is not None and np.any(
                 (array < field.low) | (array - field.options >= field.low)
             ):

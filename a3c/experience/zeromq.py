@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import zmq
 
+from a3c.errors import InputError
 from a3c.experience import keys
 from a3c.experience.endpoints import Endpoint
 
@@ -21,8 +22,10 @@ class ZeroMQLink:
         self.answered_at = time.monotonic()
         self.backlog = 0
         self.run_has_ended = False
-        if endpoint.host in ("*", "0.0.0.0"):
-            endpoint = dataclasses.replace(endpoint, host="127.0.0.1")
+        if endpoint.is_wildcard:
+            endpoint = dataclasses.replace(
+                endpoint, host="::1" if ":" in endpoint.host else "127.0.0.1"
+            )
         self._endpoint = endpoint
         self._tag = b""  # of the weights that it last gave
         self._unpublished: bytes | None = None
@@ -70,7 +73,10 @@ class ZeroMQLink:
             keys.secure_client(socket, self._endpoint.keys)
         events = zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
         self._breaks = socket.get_monitor_socket(events, f"inproc://{uuid.uuid4()}")
-        socket.connect(str(self._endpoint))
+        try:
+            socket.connect(str(self._endpoint))
+        except zmq.ZMQError as error:
+            raise InputError(f"cannot dial {self._endpoint}: {error.strerror}") from None
 
     def _ask(self, *request: bytes) -> list[bytes]:
         """Empty if the connection broke first. A slow one is given as long as it needs."""

@@ -75,7 +75,9 @@ class AttentionPolicy(Policy):
 
         shape = [*remaining.shape[:2], -1]
         items = tf.reshape(rows, shape)
-        logits, corrections = tf.unstack(tf.reshape(self.item_head(rows), shape) * remaining, axis=-1)
+        logits, corrections = tf.unstack(
+            tf.reshape(self.item_head(rows), shape) * remaining, axis=-1
+        )
         count = tf.reduce_sum(remaining, axis=1)
         whole = tf.reduce_sum(items * remaining, axis=1) / tf.maximum(count, 1)
         # A sum over items carries over to other sizes. With none left, the estimate is exact.

@@ -81,6 +81,7 @@ def changed(played, **arrays):
     ("name", "change", "fault", "words"),
     [
         ("rewards", lambda a: a * np.nan, "non_finite", "not finite"),
+        ("rewards", lambda a: a - np.float32(3e38), "non_finite", "too large"),
         ("states", lambda a: a + np.inf, "non_finite", "not finite"),
         (
             "observations.0",

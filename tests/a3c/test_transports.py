@@ -113,6 +113,22 @@ def test_actors_hear_of_the_end(transport, connect):
     assert eventually(lambda: actor.newest_weights() or actor.run_has_ended) is True
 
 
+def test_actors_that_wait_for_room_hear_of_the_end_too(transport, connect):
+    def send_many(link):
+        for _ in range(9):
+            link.send(b"rollout", never)
+
+    with hosting(**transport) as endpoint:
+        actor = connect(endpoint)
+        actor.newest_weights()
+        sender = threading.Thread(target=send_many, args=[actor], daemon=True)
+        sender.start()
+        sender.join(0.5)
+        assert sender.is_alive()
+    sender.join(60)
+    assert actor.run_has_ended
+
+
 def test_zeromq_listens_on_loopback_alone():
     with hosting() as endpoint:
         sockets = psutil.Process().net_connections()

@@ -160,6 +160,7 @@ def test_the_bare_actor_is_short_and_stands_alone():
             {"actors": {"address": "localhost:5555", "transport": "rabbitmq"}},
             "not one of rabbitmq's",
         ),
+        ({"actors": "amqp://me:secret@h"}, "should be a section"),
         ({"actors": {"capacity": 1, "batch_size": 2}}, "cannot hold a batch"),
         (
             {"actors": {"updates_per_rollout": "many"}},

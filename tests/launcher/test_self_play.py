@@ -115,7 +115,7 @@ def test_the_example_beats_a_random_player_and_its_early_self():
     run = Launcher(ROOT / "examples/self_play.yaml", overrides=overrides).run().run_dir
     early = checkpoint_path(run / "checkpoints", saved_steps(run / "checkpoints")[0])
     assert evaluate(run, episodes=200).win_rate >= 0.9
-    assert evaluate(run, episodes=200, opponent=early).win_rate >= 0.7
+    assert evaluate(run, episodes=200, greedy=False, opponent=early).win_rate >= 0.7
     assert {"win_rate", "reward/victory", "entropy/target/0"} <= metrics_rows(run)[-1].keys()
 
 
