@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from envs.kernels import kernel
+from envs.kernels import in_place, kernel
 
 if TYPE_CHECKING:
     from envs.planning.shop import Shop
@@ -58,7 +58,7 @@ def first_states(machines: np.ndarray, durations: np.ndarray) -> np.ndarray:
     return np.stack([machines, durations, np.full_like(machines, -1)], axis=-1).astype(np.int32)
 
 
-@kernel
+@in_place
 def _survey(state: np.ndarray, jobs: np.ndarray, machines: np.ndarray) -> None:
     jobs[:], machines[:] = 0, 0
     for job in range(len(state)):
@@ -76,7 +76,7 @@ def _survey(state: np.ndarray, jobs: np.ndarray, machines: np.ndarray) -> None:
                 machines[machine, _LOAD] += duration
 
 
-@kernel
+@in_place
 def _upcoming(
     state: np.ndarray, jobs: np.ndarray, machines: np.ndarray, job: int
 ) -> tuple[int, int, int]:
@@ -87,7 +87,7 @@ def _upcoming(
     return machine, start, start + state[job, step, _DURATION]
 
 
-@kernel
+@in_place
 def _find_rivals(
     state: np.ndarray, jobs: np.ndarray, machines: np.ndarray, legal: np.ndarray
 ) -> int:
@@ -98,12 +98,13 @@ def _find_rivals(
             machine, _, end = _upcoming(state, jobs, machines, job)
             if end < deadline:
                 first, contested, deadline = job, machine, end
-    legal[:] = False
+    legal[:], count = False, 0
     for job in range(len(state)):
         if jobs[job, _NEXT] < state.shape[1]:
             machine, start, _ = _upcoming(state, jobs, machines, job)
             legal[job] = job == first or (machine == contested and start < deadline)
-    return legal.sum()
+            count += legal[job]
+    return count
 
 
 @kernel
@@ -126,10 +127,11 @@ def _step(states: np.ndarray, actions: np.ndarray) -> np.ndarray:
     return following
 
 
-@kernel
+@in_place
 def _bound(state: np.ndarray, jobs: np.ndarray, machines: np.ndarray, finishes: np.ndarray) -> int:
     """Below the makespan. Writes each job's and each machine's own bound."""
     machines[:, _HEAD], machines[:, _TAIL] = 2**40, 2**40
+    bound = 0
     for job in range(len(state)):
         time, work = jobs[job, _READY], jobs[job, _WORK]
         for step in range(jobs[job, _NEXT], state.shape[1]):
@@ -138,10 +140,11 @@ def _bound(state: np.ndarray, jobs: np.ndarray, machines: np.ndarray, finishes: 
             machines[machine, _HEAD] = min(machines[machine, _HEAD], time)
             time, work = time + duration, work - duration
             machines[machine, _TAIL] = min(machines[machine, _TAIL], work)
-        finishes[job] = time
+        finishes[job], bound = time, max(bound, time)
     for row in machines:
         row[_BOUND] = row[_HEAD] + row[_LOAD] + row[_TAIL] if row[_LOAD] else row[_FREE]
-    return max(finishes.max(), machines[:, _BOUND].max())
+        bound = max(bound, row[_BOUND])
+    return bound
 
 
 @kernel
@@ -158,7 +161,10 @@ def _observe(states: np.ndarray) -> tuple[np.ndarray, ...]:
     for index in range(batch):
         state = states[index]
         _survey(state, jobs, machines)
-        unit = max(1, state[:, :, _DURATION].sum()) / (num_jobs * length)
+        work = 0
+        for job, step in np.ndindex(num_jobs, length):
+            work += state[job, step, _DURATION]
+        unit = max(1, work) / (num_jobs * length)
         bound = _bound(state, jobs, machines, finishes)
         estimate[index, 0] = bound / unit
         if not _find_rivals(state, jobs, machines, legal[index]):
@@ -210,7 +216,7 @@ def _observe(states: np.ndarray) -> tuple[np.ndarray, ...]:
     return items, places, context, estimate, legal
 
 
-@kernel
+@in_place
 def _squashed(time: float) -> float:
     """Within 2 of zero, so that a larger instance brings no larger numbers."""
     return 2 * time / (2 + abs(time))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from envs.kernels import kernel
+from envs.kernels import in_place, kernel
 
 if TYPE_CHECKING:
     from envs.planning.cities import Cities
@@ -84,7 +84,7 @@ def _lengths(states: np.ndarray) -> np.ndarray:
     return lengths
 
 
-@kernel
+@in_place
 def _travelled(state: np.ndarray, path: np.ndarray) -> tuple[float, int]:
     """The length so far, with the way home once all is visited, and the city that it is at."""
     visited = 0
@@ -161,7 +161,7 @@ def _observe(states: np.ndarray) -> tuple[np.ndarray, ...]:
     return items, vectors, places, context, estimate
 
 
-@kernel
+@in_place
 def _span(
     points: np.ndarray, count: int, neighbours: np.ndarray, links: np.ndarray, parents: np.ndarray
 ) -> float:
@@ -190,12 +190,12 @@ def _span(
     return length
 
 
-@kernel
+@in_place
 def _norm(x: float, y: float) -> float:
     return np.sqrt(x * x + y * y)
 
 
-@kernel
+@in_place
 def _squashed(distance: float) -> float:
     """From -1 towards 2, so that a larger instance brings no larger numbers."""
     return 3 * distance / (3 + distance) - 1

@@ -6,7 +6,7 @@ Both engines call these compiled functions, and differ only in who fills the ord
 
 import numpy as np
 
-from envs.kernels import kernel
+from envs.kernels import in_place
 from envs.trading.books import Account, Position, Rules
 from envs.trading.market import IS_OPEN, YEARS
 
@@ -28,12 +28,12 @@ _DUST = 1e-9  # of equity: what rounding leaves over
 Bar = tuple[float, float, float, float]  # open, high, low, close
 
 
-@kernel
+@in_place
 def bar_at(bars: np.ndarray, t: int, k: int) -> Bar:
     return bars[t, k, 0], bars[t, k, 1], bars[t, k, 2], bars[t, k, 3]
 
 
-@kernel
+@in_place
 def _worth(rules: Rules, position: Position, price: float) -> float:
     size = position.size
     if size > 0:
@@ -42,7 +42,7 @@ def _worth(rules: Rules, position: Position, price: float) -> float:
     return size * price
 
 
-@kernel
+@in_place
 def value_without(
     rules: Rules, account: Account, positions: np.ndarray, left_out: int
 ) -> tuple[float, float]:
@@ -55,14 +55,14 @@ def value_without(
     return value, exposure
 
 
-@kernel
+@in_place
 def slipped(rules: Rules, direction: float, price: float, worst: float) -> float:
     if direction > 0:
         return min(price * (1 + rules.slippage), worst)
     return max(price * (1 - rules.slippage), worst)
 
 
-@kernel
+@in_place
 def accept(rules: Rules, positions: np.ndarray, actions: np.ndarray) -> None:
     """Each action waits for its instrument's next open, unless a later one replaces it."""
     for k in range(len(positions)):
@@ -70,7 +70,7 @@ def accept(rules: Rules, positions: np.ndarray, actions: np.ndarray) -> None:
             positions[k].waiting = actions[k]
 
 
-@kernel
+@in_place
 def open_bar(account: Account, positions: np.ndarray, bars: np.ndarray) -> None:
     account.bar += 1
     account.exits_checked = 0
@@ -80,7 +80,7 @@ def open_bar(account: Account, positions: np.ndarray, bars: np.ndarray) -> None:
         position.order_size = position.order_price = position.exit_size = position.exit_price = 0.0
 
 
-@kernel
+@in_place
 def next_trade(
     rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray
 ) -> tuple[int, int, float, float]:
@@ -107,7 +107,7 @@ def next_trade(
     return 0, MARKET, 0.0, 0.0
 
 
-@kernel
+@in_place
 def _next_waiting(rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray) -> int:
     """The order that adds least exposure goes first, so that sales pay for purchases. Or -1."""
     first, least = -1, np.inf
@@ -127,7 +127,7 @@ def _next_waiting(rules: Rules, account: Account, positions: np.ndarray, bars: n
     return first
 
 
-@kernel
+@in_place
 def _is_crowded_out(
     rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray, k: int, size: float
 ) -> bool:
@@ -141,7 +141,7 @@ def _is_crowded_out(
     return False
 
 
-@kernel
+@in_place
 def _plan_order(
     rules: Rules, account: Account, position: Position, others: tuple[float, float], bar: Bar
 ) -> float:
@@ -188,28 +188,28 @@ def _plan_order(
     return direction * (closing + opening)
 
 
-@kernel
+@in_place
 def _refuse(account: Account, position: Position, reason: int) -> None:
     position.target = np.nan  # so that asking again tries again
     account.rejected += 1
     account.last_refusal = reason
 
 
-@kernel
+@in_place
 def _units(rules: Rules, equity: float, price: float) -> float:
     if rules.size_is_share:
         return rules.order_size * max(0.0, equity) / price
     return rules.order_size
 
 
-@kernel
+@in_place
 def _in_lots(rules: Rules, units: float) -> float:
     if rules.lot_size:
         return np.floor(units / rules.lot_size + 1e-9) * rules.lot_size
     return units
 
 
-@kernel
+@in_place
 def _plan_opening(
     rules: Rules,
     cash: float,
@@ -247,7 +247,7 @@ def _plan_opening(
     return (size, ACCEPTED) if size * price > _DUST * abs(equity) else (0.0, limit)
 
 
-@kernel
+@in_place
 def _plan_exit(
     rules: Rules, account: Account, position: Position, others: tuple[float, float], bar: Bar
 ) -> tuple[int, float]:
@@ -274,7 +274,7 @@ def _plan_exit(
     return MARKET, 0.0
 
 
-@kernel
+@in_place
 def record_fill(
     rules: Rules,
     account: Account,
@@ -294,13 +294,13 @@ def record_fill(
         _refuse(account, position, NO_CASH)
 
 
-@kernel
+@in_place
 def mark_at_close(account: Account, positions: np.ndarray, bars: np.ndarray) -> None:
     for k in range(len(positions)):
         positions[k].price = bars[account.bar, k, 3]
 
 
-@kernel
+@in_place
 def settle(
     rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray, value: float
 ) -> None:
@@ -326,7 +326,7 @@ def settle(
     account.truncated = account.bar == account.last_bar and not account.terminated
 
 
-@kernel
+@in_place
 def write_history(account: Account, positions: np.ndarray, history: np.ndarray) -> None:
     """`history` is [the episode's bars, K, HISTORY_COLUMNS]."""
     for k in range(len(positions)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from envs.kernels import kernel
+from envs.kernels import in_place, kernel
 from envs.trading import account as rulebook
 from envs.trading.account import LIMIT, MARKET, Bar, slipped
 from envs.trading.books import Account, Books, Position, Rules
@@ -39,7 +39,7 @@ def _rehearse_orders(
     return instruments
 
 
-@kernel
+@in_place
 def _advance(
     rule_array: np.ndarray,
     bars: np.ndarray,
@@ -62,7 +62,7 @@ def _advance(
                 break
 
 
-@kernel
+@in_place
 def _play_bar(rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray) -> None:
     rulebook.open_bar(account, positions, bars)
     while _make_next_trade(rules, account, positions, bars) >= 0:
@@ -72,7 +72,7 @@ def _play_bar(rules: Rules, account: Account, positions: np.ndarray, bars: np.nd
     rulebook.settle(rules, account, positions, bars, value)
 
 
-@kernel
+@in_place
 def _make_next_trade(
     rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray
 ) -> int:
@@ -86,7 +86,7 @@ def _make_next_trade(
     return k
 
 
-@kernel
+@in_place
 def _price(rules: Rules, kind: int, size: float, level: float, bar: Bar) -> float:
     """Of an order that this bar triggers. A gap past its level fills at the open."""
     opening, high, low, _ = bar
@@ -101,7 +101,7 @@ def _price(rules: Rules, kind: int, size: float, level: float, bar: Bar) -> floa
     return slipped(rules, size, opening, min(high, level) if size > 0 else level)
 
 
-@kernel
+@in_place
 def _fill(
     rules: Rules, account: Account, position: Position, size: float, price: float
 ) -> tuple[float, float]:
