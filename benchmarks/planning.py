@@ -35,6 +35,8 @@ def methods(directory: Path) -> str:
     sets, rows = _RandomCities(10), []
     for method in ("ptp", "greedy_scalar", "vanilla", "nstep"):
         settings = {"env.kwargs.cities": 10, "trainer.method": method}
+        if method in ("ptp", "greedy_scalar"):
+            settings["trainer.value_scale"] = 1  # the example's is for values scaled to the tree
         if method == "nstep":
             settings["trainer.bootstrap_moves"] = 3  # with more than a game's eight, it is vanilla
         trained = _train_for(5, "tsp.yaml", directory / method, settings)
@@ -111,9 +113,9 @@ def _train_for(minutes: int, example: str, directory: Path, settings: dict[str, 
 
 def _describe(trained: Run) -> str:
     summary = trained.summary()
-    search, network = (summary["profile"][phase] for phase in ("search", "policy"))
-    share = search / (search + network)
-    return f"{summary['games']:,} games. Outside the network: {share:.1%} of a search.\n\n"
+    phases = {phase: summary["profile"][phase] for phase in ("policy", "tree", "problem")}
+    shares = ", ".join(f"{name} {secs / sum(phases.values()):.1%}" for name, secs in phases.items())
+    return f"{summary['games']:,} games and {summary['env_steps']:,} steps. A search: {shares}.\n\n"
 
 
 def _files_table(

@@ -46,7 +46,7 @@ class Guide:
     ) -> None:
         self.policy = policy
         self._run = Compiled(self._advise, compilation)
-        self._stopwatch = stopwatch or Stopwatch()
+        self.stopwatch = stopwatch or Stopwatch()
 
     def __call__(
         self, view: View, rivals: np.ndarray | None = None, is_first: np.ndarray | None = None
@@ -55,15 +55,13 @@ class Guide:
 
         If those are not given, the second half of the views are the rivals of the first.
         """
-        remaining = view["remaining"]
-        width = _rounded_up(int(np.count_nonzero(remaining, axis=1).max()), remaining.shape[1])
-        chosen, present = _list_remaining(remaining, width)
+        chosen, present = _list_remaining(view["remaining"])
         packed = as_observation({key: part for key, part in view.items() if key != "remaining"})
         packed |= {key: _gather(packed[key], chosen) for key in _BY_ITEM if key in packed}
         seats = None if is_first is None else is_first.astype(np.float32)
-        self._stopwatch.lap("search")
+        self.stopwatch.lap("problem")
         logits, summaries, *results = self._run(packed | {"remaining": present}, rivals, seats)
-        self._stopwatch.lap("policy")
+        self.stopwatch.lap("policy")
         if not (np.isfinite(logits).all() and np.isfinite(summaries).all()):
             raise FloatingPointError("the network's output is not finite. Is the problem's view?")
         return Advice(
@@ -80,16 +78,18 @@ class Guide:
         return [logits, summaries, self.policy.compare(pair[0], pair[1], is_first)]
 
 
+@compiled
 def _rounded_up(count: int, total: int) -> int:
     """To one of a few widths, since each is compiled anew."""
     width = total
-    while (narrower := 2 * width // 3) >= max(count, _NARROWEST):
-        width = narrower
+    while 2 * width // 3 >= max(count, _NARROWEST):
+        width = 2 * width // 3
     return width
 
 
 @compiled
-def _list_remaining(remaining: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+def _list_remaining(remaining: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    width = _rounded_up(remaining.sum(axis=1).max(), remaining.shape[1])
     chosen = np.full((len(remaining), width), -1)
     for row in range(len(remaining)):
         count = 0

@@ -12,6 +12,7 @@ from a3c.search.games import Contest, Game, Leaf, Rivals, SampledContest, Solita
 from a3c.search.guide import Guide
 from a3c.search.problem import Problem, View, advance
 from a3c.search.tree import Trees
+from a3c.stopwatch import Stopwatch
 
 _BATCH_CELLS = 64 * 50**2  # games times items squared, since attention's memory grows so
 _BATCH_GAMES = 128
@@ -34,6 +35,7 @@ def search(
     root: Leaf,
     noise: np.ndarray,
     settings: GAZSettings,
+    stopwatch: Stopwatch,
     should_stop: Callable[[], bool],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     trees = Trees(
@@ -54,9 +56,14 @@ def search(
         for stored, part in zip(nodes, leaf.position, strict=True):
             stored[trees.size - 1] = part
         parents, actions = trees.select()
-        leaf = game.step(tuple(stored[parents, games] for stored in nodes), actions)
+        position = tuple(stored[parents, games] for stored in nodes)
+        stopwatch.lap("tree")
+        leaf = game.step(position, actions)
+        stopwatch.lap("problem")
         trees.expand(leaf.logits, leaf.values)
-    return trees.conclude()
+    conclusion = trees.conclude()
+    stopwatch.lap("tree")
+    return conclusion
 
 
 class Planner:
@@ -90,7 +97,9 @@ class Planner:
             if not np.isfinite(root.logits).any():
                 return
             noise = rng.gumbel(size=root.logits.shape) if rng else np.zeros(root.logits.shape)
-            actions, policies, values = search(game, root, noise, self._settings, self.should_stop)
+            actions, policies, values = search(
+                game, root, noise, self._settings, self._guide.stopwatch, self.should_stop
+            )
             before, states = states, advance(self.problem, states, actions)
             yield Move(before, actions, policies, values, states)
 

@@ -43,7 +43,7 @@ class SearchSource:
         except Interrupted:
             return None
         rollout = self._record(moves, rivals, version)
-        self._stopwatch.lap("search")
+        self._stopwatch.lap("problem")
         return rollout
 
     def _play_rivals(self, states: np.ndarray) -> Rivals | None:

@@ -11,6 +11,7 @@ from numba import njit
 _VISIT_OFFSET = 50.0
 
 compiled = njit(cache=True, error_model="numpy")
+_in_place = njit(cache=True, error_model="numpy", _nrt=False)  # counts no references to views
 
 
 class _Nodes(NamedTuple):
@@ -109,7 +110,7 @@ def _select(
     return parents, actions
 
 
-@compiled
+@_in_place
 def _back_up(
     nodes: _Nodes, new: int, parents: np.ndarray, actions: np.ndarray, values: np.ndarray
 ) -> None:
@@ -153,7 +154,7 @@ def _rank_survivors(
     survivors[:] = survivors[np.argsort(-scores, kind="mergesort")]
 
 
-@compiled
+@_in_place
 def _most_neglected(nodes: _Nodes, game: int, node: int, gain: float, policy: np.ndarray) -> int:
     """The action whose share of the visits is furthest below its improved probability."""
     total = _improved_policy(nodes, game, node, gain, policy)
@@ -167,19 +168,24 @@ def _most_neglected(nodes: _Nodes, game: int, node: int, gain: float, policy: np
     return best
 
 
-@compiled
+@_in_place
 def _improved_policy(nodes: _Nodes, game: int, node: int, gain: float, out: np.ndarray) -> int:
     """softmax(logits + sigma(completed q)). Returns the children's visits."""
     total = _completed_bonus(nodes, game, node, gain, out)
-    out += nodes.logits[game, node]
-    highest = out.max()
+    highest = -np.inf
+    for action in range(len(out)):
+        out[action] += nodes.logits[game, node, action]
+        highest = max(highest, out[action])
+    weights = 0.0
     for action in range(len(out)):
         out[action] = np.exp(out[action] - highest) if out[action] > -np.inf else 0.0
-    out /= out.sum()
+        weights += out[action]
+    for action in range(len(out)):
+        out[action] /= weights
     return total
 
 
-@compiled
+@_in_place
 def _completed_bonus(nodes: _Nodes, game: int, node: int, gain: float, out: np.ndarray) -> int:
     """sigma(completed q) for each action, up to a constant. Returns the children's visits."""
     children, logits = nodes.children[game, node], nodes.logits[game, node]
@@ -205,7 +211,7 @@ def _completed_bonus(nodes: _Nodes, game: int, node: int, gain: float, out: np.n
     return total
 
 
-@compiled
+@_in_place
 def _spread(nodes: _Nodes, game: int) -> float:
     """Of the visited nodes' values. Only differences count, so nothing needs shifting."""
     low = high = nodes.values[game, 0]

@@ -99,7 +99,7 @@ class ObviousSearch:
 
 def searched(maze, roots, noise, simulations, considered, scale=1.0):
     options = GAZSettings(simulations=simulations, considered_actions=considered, value_scale=scale)
-    return search(maze, maze.at(roots), noise, options, should_stop=lambda: False)
+    return search(maze, maze.at(roots), noise, options, Stopwatch(), should_stop=lambda: False)
 
 
 @settings(max_examples=60)

@@ -90,7 +90,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
             ENV + "trainer: {learning_rate: {start: 1, end: -1}}",
             "learning_rate.end: should be greater",
         ),
-        (ENV + "trainer: {algorithm: dqn}", "should be a3c, ppo, impala or module:Name, not 'dqn'"),
+        (ENV + "trainer: {algorithm: dqn}", "ppo, impala, gaz or module:Name, not 'dqn'"),
         (
             ENV + "trainer: {epochs: 3}",
             "epochs: the chosen algorithm would ignore it; it is for ppo",
