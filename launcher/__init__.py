@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from launcher.series.sweep import sweep
     from launcher.series.sweep_result import Sweep
     from launcher.series.walk_forward import walk_forward
-    from launcher.solving import FinalTest, final_test, solve
+    from launcher.solving import solve
+    from launcher.testing import FinalTest, final_test
 
 __all__ = [
     "AgentStrategy",
@@ -47,7 +48,7 @@ _MODULE_OF = {
     "AgentStrategy": "launcher.agent_strategy",
     "Backtest": "envs.trading.backtest.result",
     "Evaluation": "launcher.evaluation",
-    "FinalTest": "launcher.solving",
+    "FinalTest": "launcher.testing",
     "InputError": "a3c.errors",
     "Launcher": "launcher.launcher",
     "LiveCurve": "launcher.live_curve",
@@ -58,7 +59,7 @@ _MODULE_OF = {
     "backtest": "launcher.backtesting",
     "evaluate": "launcher.evaluation",
     "export": "launcher.exporting",
-    "final_test": "launcher.solving",
+    "final_test": "launcher.testing",
     "solve": "launcher.solving",
     "sweep": "launcher.series.sweep",
     "walk_forward": "launcher.series.walk_forward",

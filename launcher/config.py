@@ -192,6 +192,9 @@ class EvaluationSettings(Section):
         return self
 
 
+_VALIDATION: dict[str, Any] = {"episodes": 200}
+
+
 class FinalTestSettings(Section):
     episodes: Count = 200
     env_kwargs: Arguments = {}
@@ -241,9 +244,15 @@ class Config(Section):
             self.evaluation.refuse_changes(
                 "greedy", "max_episode_steps", unless="the algorithm is another"
             )
+            if "episodes" not in self.evaluation.model_fields_set:
+                self.__dict__["evaluation"] = self.evaluation.model_copy(update=_VALIDATION)
+        if self.actors:  # a planner's own buffer does the reusing
+            self.actors.refuse_changes(
+                "updates_per_rollout", "sampling", unless="the algorithm is another"
+            )
         if "network" not in self.policy.model_fields_set:
             self.__dict__["policy"] = self.policy.model_copy(update={"network": "attention"})
-        defaults = {"evaluation": EvaluationSettings(episodes=200), "test": FinalTestSettings()}
+        defaults = {"evaluation": EvaluationSettings(**_VALIDATION), "test": FinalTestSettings()}
         self.__dict__.update({k: v for k, v in defaults.items() if k not in self.model_fields_set})
         return self
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from a3c.errors import InputError
-from a3c.search.problem import problem_of
+from a3c.search.problem import check_endings, problem_of
 from launcher import environments
 from launcher.config import Config, EnvSettings
 from launcher.results import RunError
@@ -44,8 +44,9 @@ class InstanceSet:
     ) -> None:
         with contextlib.closing(environments.build(env, 1)) as built:
             self.problem: Any = problem_of(built)
-        if files and not hasattr(self.problem, "read"):
-            raise InputError(f"{env.name} cannot read files: it has no method `read`")
+        for method in ("read", "solution") if files else ():
+            if not hasattr(self.problem, method):
+                raise InputError(f"{env.name} cannot solve files: it has no method `{method}`")
         self.files = [self._read(path) for path in files]
         self._names = [str(name) for name in files or range(count)]
         self.states = [file.state for file in self.files]
@@ -78,7 +79,7 @@ def check_instances(config: Config) -> None:
     """So that a bad test file is refused before the training, and not after it."""
     if not config.trainer.PLANS:
         return
-    InstanceSet(config.env, [], 1)
+    check_endings(InstanceSet(config.env, [], 1).problem)
     for section in (config.evaluation, config.test):
         if section:
             InstanceSet(config.env.with_arguments(section.env_kwargs), section.files, 1)

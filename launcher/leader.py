@@ -57,20 +57,21 @@ class Leader:
             if finished := _finished_result(config, directory, plan.start_step):
                 log.notice(
                     "The run in {} has already finished, at step {:,}. To train it further, "
-                    "raise run.max_env_steps or run.max_secs",
+                    "raise {}",
                     directory.path,
                     finished.env_steps,
+                    "run.max_games"
+                    if config.run.max_games
+                    else "run.max_env_steps or run.max_secs",
                 )
-                return finished
+                return finished if directory.test_path.exists() else _tested(finished, config)
         check_ports(self.roster)
         with contextlib.ExitStack() as stack:
             if config.actors and plan.actors_at:
                 hosting = links.hosting(plan.actors_at, config.actors.max_message_bytes)
                 plan = dataclasses.replace(plan, actors_at=stack.enter_context(hosting))
             result = self._train(plan, record)
-        if config.test and result.env_steps:
-            return with_final_test(result, in_process=not config.cluster.num_ps)
-        return result
+        return _tested(result, config)
 
     def _train(self, plan: Plan, record_config: Callable[[], None]) -> RunResult:
         roster, hub = self.roster, self.hub
@@ -124,6 +125,12 @@ class Leader:
         if monitor.callback_error:
             raise monitor.callback_error
         return result
+
+
+def _tested(result: RunResult, config: Config) -> RunResult:
+    if config.test and result.env_steps:
+        return with_final_test(result, in_process=not config.cluster.num_ps)
+    return result
 
 
 def _announcement(plan: Plan) -> str:

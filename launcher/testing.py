@@ -2,19 +2,91 @@
 
 import dataclasses
 import multiprocessing
+import os
+import warnings
+from collections.abc import Mapping
 from multiprocessing.connection import Connection
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
+import pydantic
 from logbook import Logger
 
-from a3c.errors import describe
+from a3c.errors import InputError, describe
+from a3c.parameters.checkpoints import step_of
+from a3c.schema import Section
 from envs.spawning import spawning
+from launcher import environments
 from launcher.child import attach_to_parent
+from launcher.config import FinalTestSettings
+from launcher.config_errors import explain
+from launcher.config_loading import assign_all
+from launcher.files import write_json
+from launcher.instances import InstanceSet, Solution
 from launcher.results import RunError, RunResult
 from launcher.run_directory import RunDirectory
-from launcher.solving import FinalTest, final_test
+from launcher.saved_planner import SavedPlanner
 
 log = Logger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class FinalTest:
+    mean_objective: float
+    simulations: int
+    checkpoint: str  # within the run directory
+    env_steps: int
+    results: list[Solution]
+
+    def summary(self) -> dict[str, Any]:
+        return vars(self) | {"results": [result.summary() for result in self.results]}
+
+    def __str__(self) -> str:
+        how = f"{self.simulations} simulations" if self.simulations else "greedy play"
+        return (
+            f"Test: a mean objective of {self.mean_objective:.6g} over {len(self.results):,} "
+            f"instances, by {self.checkpoint} with {how}"
+        )
+
+
+def final_test(
+    run_dir: str | os.PathLike[str],
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    trust: bool = False,
+) -> FinalTest:
+    """Runs the best weights on the run's test set, and writes each result to `test.json`.
+
+    With `overrides` of the `test` section, by dotted key, nothing is written.
+    """
+    saved = SavedPlanner(run_dir, None, trust)
+    section = {"test": saved.config.get("test")}
+    assign_all(section, overrides or {})
+    try:
+        settings = _TestSection.model_validate(section).test
+    except pydantic.ValidationError as error:
+        raise InputError("; ".join(explain(error, _TestSection))) from None
+    env = saved.env.with_arguments(settings.env_kwargs)
+    instances = InstanceSet(env, settings.files, settings.episodes, environments.TEST_SEED)
+    results = instances.solve(saved.load(instances.problem), settings.simulations)
+    test = FinalTest(
+        fmean(result.objective for result in results),
+        settings.simulations,
+        saved.checkpoint.relative_to(saved.run.path).as_posix(),
+        step_of(saved.checkpoint),
+        results,
+    )
+    if not overrides:
+        try:
+            write_json(saved.run.test_path, test.summary())
+        except OSError as error:
+            warnings.warn(f"Cannot write {saved.run.test_path}: {error.strerror}", stacklevel=2)
+    return test
+
+
+class _TestSection(Section):
+    test: FinalTestSettings
 
 
 def with_final_test(result: RunResult, *, in_process: bool) -> RunResult:

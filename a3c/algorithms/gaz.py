@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from gymnasium.vector import VectorEnv
+from logbook import Logger
 
 from a3c.algorithms.base import Algorithm, Batch, Metrics, Station, Update
 from a3c.algorithms.registry import GAZSettings
@@ -22,6 +23,8 @@ from a3c.rollout import ExperienceSource, Rollout
 from a3c.search.champion import Champion
 from a3c.search.problem import Problem, problem_of
 from a3c.search.source import SearchSource
+
+log = Logger(__name__)
 
 _OWN, _RIVAL = "own/", "rival/"
 
@@ -82,6 +85,8 @@ class GAZ(Algorithm):
         assert self._memory is not None
         self._unshared_games += len(rollout.episodes)
         if len(self._memory) < settings.min_replay_steps:
+            if self._unshared_games == len(rollout.episodes):
+                log.notice("Updates begin once {:,} moves are buffered", settings.min_replay_steps)
             return
 
         self._owed_updates += settings.updates_per_game * len(rollout.episodes)

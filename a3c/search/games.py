@@ -69,13 +69,12 @@ class Rivals(NamedTuple):
     """Their moves depend on nobody else's, so they are played first."""
 
     line: np.ndarray  # [moves + 1, B, ...]
-    is_second: np.ndarray  # [B] true where the player moves first, and so wins a tie
+    player_is_first: np.ndarray  # [B] and so wins a tie
 
     def index_at(self, move: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
         """Into the line, for the player's turn."""
-        return np.minimum(move + ~self.is_second, len(self.line) - 1), np.arange(
-            len(self.is_second)
-        )
+        moves = np.minimum(move + ~self.player_is_first, len(self.line) - 1)
+        return moves, np.arange(len(moves))
 
 
 class Contest:
@@ -97,7 +96,7 @@ class Contest:
         return self._judge(advance(self._problem, states, actions), moves + (actions >= 0))
 
     def _judge(self, states: np.ndarray, moves: np.ndarray) -> Leaf:
-        view, wins_ties = look(self._problem, states), self._rivals.is_second
+        view, wins_ties = look(self._problem, states), self._rivals.player_is_first
         advice = self._guide(view, self._summaries[self._rivals.index_at(moves)], wins_ties)
         assert advice.results is not None
         exact = result_of(advice.summaries[:, -1], self._summaries[-1, :, -1], wins_ties)
@@ -128,7 +127,7 @@ class SampledContest:
         return self._judge(advance(self._problem, *both))
 
     def _judge(self, both: np.ndarray) -> Leaf:
-        view, wins_ties = look(self._problem, both), self._rivals.is_second
+        view, wins_ties = look(self._problem, both), self._rivals.player_is_first
         advice = self._guide(view, None, wins_ties)
         assert advice.results is not None
         (own, rival), logits = np.split(advice.summaries[:, -1], 2), np.split(advice.logits, 2)

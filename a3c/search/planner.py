@@ -77,11 +77,11 @@ class Planner:
         self.problem, self._guide, self._settings = problem, guide, settings
         self.should_stop = should_stop
 
-    def rivals(self, line: np.ndarray, is_second: np.ndarray) -> Rivals:
+    def rivals(self, line: np.ndarray, player_is_first: np.ndarray) -> Rivals:
         """As the method has them. A scalar is a rival that has already finished, and wins ties."""
         if self._settings.method == "greedy_scalar":
-            return Rivals(line[-1:], np.zeros_like(is_second))
-        return Rivals(line, is_second)
+            return Rivals(line[-1:], np.zeros_like(player_is_first))
+        return Rivals(line, player_is_first)
 
     def play(
         self, states: np.ndarray, rivals: Rivals | None, rng: np.random.Generator | None

@@ -7,6 +7,7 @@ import numpy as np
 from a3c.errors import InputError
 
 View = dict[str, np.ndarray]
+_MOST_MOVES = 10_000
 
 
 class Problem(Protocol):
@@ -57,3 +58,22 @@ def advance(problem: Problem, states: np.ndarray, actions: np.ndarray) -> np.nda
     if moves.any():
         following[moves] = problem.step(states[moves], actions[moves])
     return following
+
+
+def check_endings(problem: Problem) -> None:
+    """By random games of one instance. The search learns from their last estimates alone."""
+    rng = np.random.default_rng(0)
+    states = problem.generate(rng, 1).repeat(4, axis=0)
+    for _ in range(_MOST_MOVES):
+        if (is_over := is_finished(view := problem.observe(states))).all():
+            break
+        actions = (view["legal"] * rng.uniform(1, 2, view["legal"].shape)).argmax(axis=1)
+        states = advance(problem, states, np.where(is_over, -1, actions))
+    else:
+        raise InputError(f"a game of the problem still has legal moves after {_MOST_MOVES:,}")
+    estimates, objectives = (
+        values / (np.abs(values).max() or 1)
+        for values in (view["estimate"][:, 0], problem.objective(states))
+    )
+    if not np.allclose(estimates, objectives, atol=1e-3):
+        raise InputError("the problem's `estimate` of a finished state is not its objective")

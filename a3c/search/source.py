@@ -71,10 +71,10 @@ class SearchSource:
         extras, wins = {"policies": policies}, [None] * self._count
         if rivals:
             theirs = look(self._problem, rivals.line[-1])["estimate"][:, 0]
-            results = result_of(final, theirs, rivals.is_second)
+            results = result_of(final, theirs, rivals.player_is_first)
             line = np.stack([rivals.line[rivals.index_at(move)] for move in range(len(moves))])
             extras |= {f"rival/{key}": a for key, a in as_observation(self._views(line)).items()}
-            extras["is_first"] = np.broadcast_to(rivals.is_second, valid.shape)
+            extras["is_first"] = np.broadcast_to(rivals.player_is_first, valid.shape)
             wins = (results > 0).tolist()
         extras["targets"] = np.tile(results if rivals else -final, (len(moves), 1))
         if self._settings.method == "nstep":

@@ -17,7 +17,7 @@ def read_shop(path: Path) -> Shop:
 
     Taillard has a row of times for each, and then a row of machines, counted from 1, for each.
     """
-    lines = read_lines(path)
+    lines = [line.stripped() for line in read_lines(path)]
     if tsplib := next((line for line in lines if re.match(r"\w+_SECTION", line.text)), None):
         raise tsplib.error("this is a TSPLIB file, and not a job shop")
     numeric = [line for line in lines if re.match(r"[-+]?\d", line.text)]  # the rest are titles

@@ -3,6 +3,7 @@
 import codecs
 import math
 import reprlib
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,9 @@ class Line(NamedTuple):
     def error(self, problem: str) -> ValueError:
         return ValueError(f"line {self.number}: {problem}")
 
+    def stripped(self) -> "Line":
+        return Line(self.number, self.text.strip())
+
     def to_number(self, word: str) -> float:
         try:
             value = float(word)
@@ -27,7 +31,7 @@ class Line(NamedTuple):
 
 
 def read_lines(path: Path) -> list[Line]:
-    """Stripped, and without the blank ones. There is at least one."""
+    """Stripped of all but tabs, and without the blank ones. There is at least one."""
     with path.open("rb") as file:
         content = file.read(_MOST_BYTES + 1)
     if len(content) > _MOST_BYTES:
@@ -36,9 +40,11 @@ def read_lines(path: Path) -> list[Line]:
     text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     if "\0" in text:
         raise ValueError("it is not a text file")
-    lines = [Line(n, line.strip(" \t\x1a\xa0")) for n, line in enumerate(text.splitlines(), 1)]
+    lines = [Line(n, line.strip(" \x1a\xa0")) for n, line in enumerate(text.splitlines(), 1)]
     if not any(line.text.strip() for line in lines):
         raise ValueError("it is empty")
+    if text[-1].isdigit():
+        warnings.warn(f"{path} ends with no newline: is its last number whole?", stacklevel=2)
     return [line for line in lines if line.text.strip()]
 
 

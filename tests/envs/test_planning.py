@@ -9,6 +9,8 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
 
+from a3c.errors import InputError
+from a3c.search.problem import check_endings
 from envs.planning import TSP, JobShop, jobshop
 from envs.planning.cities import Cities
 from envs.planning.jobshop_files import read_shop
@@ -16,6 +18,8 @@ from envs.planning.shop import Shop
 from envs.planning.tsp_files import read_cities
 from envs.problems import ProblemVectorEnv
 from tests.runs import ROOT
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*no newline")
 
 SHARED = ROOT.parent / "shared/planning"
 TSPLIB = """NAME: t
@@ -139,6 +143,22 @@ def test_a_view_that_does_not_fit_is_refused():
         ProblemVectorEnv(Flat(), 2)
 
 
+def test_a_game_must_end_and_know_its_objective_then():
+    class Vague(TSP):
+        def observe(self, states):
+            return super().observe(states) | {"estimate": np.ones((len(states), 1))}
+
+    class Endless(TSP):
+        def step(self, states, actions):
+            return states
+
+    check_endings(TSP())
+    check_endings(JobShop())
+    for problem, words in [(Vague(), "is not its objective"), (Endless(3), "still has legal")]:
+        with pytest.raises(InputError, match=words):
+            check_endings(problem)
+
+
 @pytest.mark.parametrize(
     ("metric", "length"), [("EUC_2D", 3 + 4 + 5), ("CEIL_2D", 3 + 5 + 6), ("ATT", 1 + 2 + 2)]
 )
@@ -178,6 +198,12 @@ def test_published_files():
         "Y;Straße;X\n0;a;0\n0;b;3\n4,4;c;3\n",
         '"a, b",0,0\nb,3,0\nc,3,4.4',
         "1 0 0\n2 3 0\n3 3 44e-1",
+        "x_coord,y_coord,demand\n0,0,5\n3,0,\n3,4.4,7\n",
+        "\tx\ty\n0\t0\t0\n1\t3\t0\n2\t3\t4.4\n",
+        "# by hand\n# y x\n0 0\n0 3\n4.4 3\n",
+        "0,1\n0.0,0.0\n3.0,0.0\n3.0,4.4\n",
+        "#1,0,0\nnorth_section,3,0,\n#3,3,4.4\n",
+        "0,0,depot\n3,0,a\n3,4.4,b\n",
     ],
 )
 def test_cities_read_the_same_in_any_dress(text, encoding):
@@ -205,6 +231,10 @@ def test_both_layouts_are_told_apart(text):
         (read_cities, TSPLIB.replace(": TSP", ": CVRP"), "line 2: .*only TSP"),
         (read_cities, "x,y\n1,2\n3\n", "line 3: it has 1 cells"),
         (read_cities, "1,oops\n1,2\n3,4\n", "line 1: 'oops'"),
+        (read_cities, "0.1,0.2,5\n0.3,0.4,6\n", "line 1: .*table with x and y"),
+        (read_cities, "NA,NA\n1,2\n3,4\n", "line 1: 'NA'"),
+        (read_cities, "0,1,2\n1,0,3\n2,3,0\n", "line 1: .*needs coordinates"),
+        (read_cities, ",a,b,c\na,0,1,2\nb,1,0,3\nc,2,3,0\n", "line 1: .*needs coordinates"),
         (read_cities, ORLIB, "line 3: it has 6 cells"),
         (read_cities, " " * 2**21, "over the limit"),
         (read_shop, ORLIB[:-5], "line 4: it has 4 numbers"),
@@ -220,6 +250,11 @@ def test_both_layouts_are_told_apart(text):
 def test_a_bad_file_is_refused_with_its_line(read, text, words):
     with pytest.raises(ValueError, match=words):
         read(written(text))
+
+
+def test_a_file_that_may_be_cut_within_its_last_number_gets_a_warning():
+    with pytest.warns(UserWarning, match="is its last number whole"):
+        read_cities(written(TSPLIB.partition(".4")[0]))
 
 
 @given(

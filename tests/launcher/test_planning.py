@@ -45,6 +45,8 @@ def planner(tmp_path_factory):
 def test_the_final_test_runs_the_best_weights_and_no_others(planner):
     shutil.copytree(planner, "run")
     first = json.loads(Path("run/test.json").read_text())
+    Path("run/test.json").unlink()  # as if it had been interrupted
+    assert config(save_replay=True).run().test_objective == first["mean_objective"]
     assert final_test("run").summary() == first
     # Put weights in best/ that always go to the furthest city, and train on with no evaluator.
     policy = load_agent("run").policy
@@ -93,6 +95,15 @@ def test_resuming_keeps_the_champion_the_counters_and_the_buffer(planner):
         config(method="vanilla").run()
 
 
+def test_a_warm_start_takes_the_learner_alone_to_another_size_and_method(planner):
+    changes = {"run.initial_ckpt_dir": planner, "run.max_games": 16, "env.kwargs.cities": 7}
+    config(changes | {"test": None, "evaluation": None}, method="vanilla", learning_rate=0).run()
+    before, after = saved_variables(planner), saved_variables("run")
+    name = "policy/embedding/kernel"
+    np.testing.assert_array_equal(after[name], before[name])
+    assert after["algorithm/games"] == 16 and "algorithm/generation" not in after
+
+
 def test_solve_checks_prints_and_draws(planner, capsys):
     Path("three.tsp").write_text(TSPLIB)
     assert main(["solve", str(planner), "three.tsp", "--json", "--picture", "tour.png"]) == 0
@@ -119,6 +130,7 @@ def test_enough_simulations_find_the_optimum_of_a_file(planner):
         ({"test.files": ["none.tsp"]}, "cannot read .*none.tsp"),
         ({"test.files": ["a.tsp"], "evaluation.files": ["a.tsp"]}, "and then test them"),
         ({"trainer.discount": 0.9}, "discount would be ignored"),
+        ({"actors.sampling": "uniform"}, "sampling would be ignored"),
         ({"policy.core": "lstm"}, "core would be ignored"),
         ({"trainer": {"algorithm": "ppo"}}, "unless trainer.algorithm is gaz"),
     ],
