@@ -43,6 +43,7 @@ if __name__ == "__main__":
         "env": {"id": Knapsack},
         "trainer": {"algorithm": "gaz"},
         "cluster": {"num_ps": 0, "num_envs": 64},
-        "run": {"log_dir": "runs/knapsack", "max_games": 2000},
+        "run": {"log_dir": "runs/knapsack", "max_games": 1000},
+        "test": {"simulations": 16},
     }
     Launcher(config).run()

@@ -104,8 +104,9 @@ class _Block(Container):
         self.narrow = _linear(width, 0.3, "narrow")
 
     def call(self, rows: tf.Tensor, biases: tf.Tensor) -> tf.Tensor:
-        """[B * N, width] items, and [B, heads, N, N] to add to their attention's logits."""
-        parts = tf.reshape(self.project(rows), [*biases.shape[::2], 3, self.heads, -1])
+        """[B * N, width] items, and [B, heads, N or 1, N] to add to their attention's logits."""
+        batch, _, _, count = biases.shape
+        parts = tf.reshape(self.project(rows), [batch, count, 3, self.heads, -1])
         queries, keys, values = tf.unstack(tf.transpose(parts, [2, 0, 3, 1, 4]))
         scores = tf.matmul(queries, keys, transpose_b=True) * keys.shape[-1] ** -0.5
         readings = tf.transpose(tf.nn.softmax(scores + biases) @ values, [0, 2, 1, 3])
