@@ -1,6 +1,7 @@
 """Starting TensorFlow quietly, on one process's share of the machine."""
 
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -17,7 +18,7 @@ def import_tensorflow() -> None:
     # Off by default on processors without AVX-512, where it still speeds up convolutions.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    with _native_stderr_discarded():
+    with _native_stderr_discarded(), _collector_paused():
         importlib.import_module("tensorflow")
 
 
@@ -37,6 +38,18 @@ def start_tensorflow(*, threads: int, gpu: int | None = None) -> None:
         tf.config.set_visible_devices([] if gpu is None else [gpus[gpu]], "GPU")
         if gpu is not None:
             tf.config.experimental.set_memory_growth(gpus[gpu], True)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """An import makes a great many objects, and no garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextlib.contextmanager

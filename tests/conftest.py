@@ -1,3 +1,5 @@
+import gc
+
 import hypothesis
 import pytest
 
@@ -15,9 +17,20 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("steady")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # the libraries' objects, which every full collection would otherwise walk
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def with_the_same_initial_weights():
+    import keras
+
+    keras.utils.set_random_seed(0)  # whichever tests this process has run before
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ It never runs TensorFlow, since a fork can hang after that.
 """
 
 import contextlib
+import gc
 import importlib
 import multiprocessing
 import socket
@@ -48,9 +49,12 @@ class Nursery:
 def _serve(requests: socket.socket, method: str) -> None:
     attach_to_parent()
     if method == "fork":
+        gc.disable()
         with contextlib.suppress(Exception):  # each task will meet the same error, and report it
             import_tensorflow()
             importlib.import_module("launcher.worker")
+        gc.freeze()  # or each task's collector would walk, and so copy, all that it inherits
+        gc.enable()
     context: Any = multiprocessing.get_context(method)
     children: dict[BaseProcess, Connection] = {}
     while True:

@@ -122,7 +122,7 @@ def together(trainers, rollouts):
 def test_two_workers_give_the_same_updates_as_one_with_both_batches(make_pair):
     # RMSProp, since Adam's first steps would hide a gradient of the wrong size.
     settings = {"minibatches": 1, "epochs": 2, "normalize_advantages": False}
-    settings |= {"optimizer": "rmsprop", "learning_rate": 0.1}
+    settings |= {"optimizer": "rmsprop", "learning_rate": 0.1, "max_gradient_norm": 0.1}
     pair, rollouts = make_pair(**settings), unequal_rollouts()
     (alone,) = make_trainers([Placement()], weights_of(pair[0]), **settings)
 

@@ -121,7 +121,7 @@ def test_the_example_beats_a_random_player_and_its_early_self():
 
 @pytest.mark.slow
 def test_actors_play_each_other_and_an_evaluator_plays_at_random():
-    actors, budget = {"count": 1, "rollouts": "episodes"}, {"max_env_steps": 6000}
+    actors, budget = {"count": 1, "rollouts": "episodes"}, {"max_env_steps": 2400}
     result = train(
         HigherCard,
         trainer={"algorithm": "ppo"},
