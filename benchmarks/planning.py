@@ -22,12 +22,12 @@ _SIMULATIONS = 100
 
 
 def tsp(directory: Path) -> str:
-    trained = _train_for(30, "tsp.yaml", directory / "run", {})
+    trained = _train_for(10, "tsp.yaml", directory / "run", {})
     return _describe(trained) + tsp_tables(trained.directory)
 
 
 def jobshop(directory: Path) -> str:
-    trained = _train_for(30, "jobshop.yaml", directory / "run", {})
+    trained = _train_for(10, "jobshop.yaml", directory / "run", {})
     return _describe(trained) + jobshop_table(trained.directory)
 
 

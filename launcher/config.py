@@ -79,8 +79,13 @@ LogLevel = Literal["trace", "debug", "info", "notice", "warning", "error", "crit
 
 class EnvSettings(Section):
     id: Annotated[Any, AfterValidator(_check_env_id)]
+    """A Gymnasium id, `ALE/<Game>-v5`, `module:Name`, or a class. See
+    [environments](environments.md)."""
     kwargs: Arguments = {}
+    """Arguments of the environment. `max_episode_steps` adds a time limit."""
     vectorization: Literal["auto", "sync", "subprocess"] = "auto"
+    """`auto`: the environment's own vector version if it has one, else `sync`. `sync`: stepped in
+    turn. `subprocess`: a process each, for slow ones."""
 
     @property
     def name(self) -> str:
@@ -115,17 +120,37 @@ class ClusterSpec(Section):
 
 class ClusterSettings(Section):
     num_workers: Count = 2
+    """One for each core is a good choice."""
     num_ps: NonNegativeInteger = 1
+    """Several share the variables by size. `0` is local mode: one worker, in the calling
+    process."""
     num_envs: Count = 16
+    """For each worker, or each actor."""
     spec: ClusterSpec | None = None
+    """`{ps: [localhost:2222], worker: [localhost:2223]}` fixes the addresses, on [one machine or
+    several](clusters.md), and replaces the two counts."""
     gpus: list[NonNegativeInteger] = []
+    """Indices of GPUs, dealt out to the workers in turn, with memory growth. A ps takes none.
+    **Untested**: we have had no GPU to run it on."""
     pin_cores: bool = True
+    """On Linux, keep each worker to its own share of the cores, if they divide nearly evenly and
+    the launcher starts no actors."""
     max_restarts: NonNegativeInteger = 10
+    """Of each task, in any ten minutes. See [faults](faults.md)."""
     silence_secs: Annotated[Number, Field(ge=3)] = 30
+    """A process or host that is silent for this long is taken for dead. A process gets four times
+    that to start."""
     stall_secs: Positive = 600
+    """A task that makes no step for this long is restarted. `trainer.sync_timeout` is added in
+    synchronous training."""
     trusted_interface: Text | None = None
+    """Such as `eth0`. Needed for several hosts: read about [security](clusters.md#security)
+    first."""
     hub_port: Annotated[Count, Field(lt=65536)] | None = None
+    """Where the other launchers find the one on the chief's host. `null`: the spec's highest port,
+    plus 1."""
     host_secs: Positive = 600
+    """How long to wait for a host that the run cannot do without."""
 
     @pydantic.model_validator(mode="after")
     def _settle_counts(self) -> Self:
@@ -140,20 +165,41 @@ class ClusterSettings(Section):
 
 class RunSettings(Section):
     log_dir: AbsolutePath | None = None
+    """The [run directory](runs.md). If it has a checkpoint, the run resumes. `null`:
+    `runs/<env>/<time>-<tag>`."""
     tag: Annotated[Text, AfterValidator(_check_tag)] | None = None
+    """Part of the default `log_dir`."""
     max_env_steps: Count | None = 500_000
+    """Summed over every environment of every worker. Each worker may overshoot by one rollout.
+    There is no default limit if `max_secs` is given."""
     max_secs: Positive | None = None
+    """Training time, start-up excluded, summed over resumptions. With both limits `null`, the run
+    goes on until it is stopped."""
     max_games: Count | None = None
+    """For a [planner](planning.md): games played. Like `max_secs`, it lifts the default limit on
+    steps."""
     save_secs: Positive | None = 600
+    """Seconds between checkpoints. There is always one at the end."""
     save_steps: Count | None = None
+    """Also save on passing each multiple of this many steps."""
     keep_last: Count = 3
+    """How many of the newest checkpoints stay."""
     keep_every: Count | None = None
+    """Also keep the first checkpoint at or past each multiple of this many steps."""
     picture_secs: Positive | None = 60
+    """The least time between episode pictures in TensorBoard. `null`: never render."""
     log_level: Annotated[LogLevel, BeforeValidator(lambda level: str(level).lower())] = "notice"
+    """One of Logbook's: `trace`, `debug`, `info`, `notice`, `warning`, `error`, `critical`."""
     seed: NonNegativeInteger | None = 0
+    """`null` draws one, and records it. Local mode repeats exactly; a cluster cannot, since its
+    updates interleave."""
     initial_ckpt_dir: Location | None = None
+    """A run directory, or its `checkpoints/`, whose policy weights start this run at step 0. Used
+    only while `log_dir` has no checkpoint."""
     initial_ckpt_partial: bool = False
+    """Load only the variables whose names and shapes fit, and list the rest."""
     mirror: Location | None = None
+    """An fsspec URL or a path, where [a copy of the run](faults.md#a-mirror) is kept."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -173,17 +219,30 @@ class RunSettings(Section):
 
 class EvaluationSettings(Section):
     episodes: Count = 10
+    """In each evaluation."""
     env_kwargs: Arguments = {}
+    """Laid over `env.kwargs`. For trading, `split` defaults to `validation`."""
     greedy: bool = True
+    """`false` samples actions."""
     max_episode_steps: Count = 100_000
+    """Cuts off an episode that nothing else ends. A native vector environment, Atari apart, keeps
+    only its own limit."""
     every_secs: NonNegative = 10
+    """The least rest between evaluations."""
     every_steps: Count = 1
+    """The least training between them, in environment steps."""
     first_step: NonNegativeInteger = 0
+    """None is made before this step, except at the run's end."""
     target: Number | None = None
+    """Stop the run at this score."""
     patience: Count | None = None
+    """Stop it after this many evaluations in a row with no improvement."""
     min_improvement: NonNegative = 0
+    """What an improvement must exceed."""
     files: list[AbsolutePath] = []
+    """For a [planner](planning.md): instance files to use instead of generated ones."""
     simulations: Simulations = 0
+    """For a planner: for each move; 0 is greedy."""
 
     @pydantic.model_validator(mode="after")
     def _check_plateau(self) -> Self:
@@ -197,9 +256,13 @@ _VALIDATION: dict[str, Any] = {"episodes": 200}
 
 class FinalTestSettings(Section):
     episodes: Count = 200
+    """Generated instances, the same for every run."""
     env_kwargs: Arguments = {}
+    """Laid over `env.kwargs`, such as for a larger size."""
     files: list[AbsolutePath] = []
+    """Instance files to use instead, relative to the config file."""
     simulations: Simulations = 100
+    """For each move; 0 is greedy."""
 
 
 class Config(Section):

@@ -17,11 +17,17 @@ class A3CSettings(TrainerSettings):
     TAKES_STALE_ROLLOUTS = False
 
     pixel_control_weight: NonNegative = 0
+    """Above 0, turns on that task of [UNREAL](a3c.md#unreal)."""
     pixel_control_cells: Count = 10
+    """Along each side of the grid."""
     pixel_control_discount: Fraction = 0.9
+    """Of later changes, for each step."""
     reward_prediction_weight: NonNegative = 0
+    """Above 0, turns on that task."""
     value_replay_weight: NonNegative = 0
+    """Above 0, turns on that task."""
     replay_steps: Count = 2000
+    """Kept for each environment."""
 
     @property
     def uses_replay(self) -> bool:
@@ -50,11 +56,17 @@ class PPOSettings(TrainerSettings):
     sync: bool = True
 
     epochs: Count = 4
+    """Passes over each rollout."""
     minibatches: Count = 4
+    """Updates in each pass."""
     sequence_length: Count | None = None
+    """The length of the pieces that are shuffled. `null`: 16 for a recurrent policy, or else 1."""
     clip_range: Schedule = Schedule(start=0.2)
+    """How far the policy's ratio may stray from 1. A number or a schedule."""
     value_clip_range: Positive | None = None
+    """Clips the value's change, as `clip_range` does the policy's."""
     max_kl: Positive | None = None
+    """An update that measures more is the rollout's last."""
 
     @pydantic.model_validator(mode="after")
     def _check_sequences(self) -> Self:
@@ -65,7 +77,9 @@ class PPOSettings(TrainerSettings):
 
 class IMPALASettings(TrainerSettings):
     max_rho: Positive = 1
+    """V-trace's cap on the importance ratio of a step's own error."""
     max_trace: Positive = 1
+    """Its cap on the ratios that carry errors backwards."""
 
 
 class GAZSettings(TrainerSettings):
@@ -78,23 +92,39 @@ class GAZSettings(TrainerSettings):
     compile: Compilation = "graph"  # XLA is no faster here, and takes seconds for each width
 
     method: Literal["ptp", "greedy_scalar", "vanilla", "nstep"] = "ptp"
+    """Or `greedy_scalar`, `vanilla` or `nstep`."""
     simulations: Annotated[Count, pydantic.Field(le=MOST_SIMULATIONS)] = 16
+    """For each move in training."""
     considered_actions: Count = 8
+    """Sampled at the root, for sequential halving."""
     value_scale: Positive = 1
+    """The weight of values against logits: the paper's c_scale."""
     opponent_in_tree: Literal["greedy", "sampled"] = "greedy"
+    """For `ptp`: the rival's real moves; or `sampled` from the learner's policy."""
     self_share: Fraction = 0.2
+    """For `ptp`: the share of games in which the rival has the current weights."""
     bootstrap_moves: Count = 20
+    """For `nstep`."""
 
     batch_size: Count = 256
+    """Moves in an update."""
     updates_per_game: Positive = 0.125
+    """Made by a worker for each game that it plays or receives."""
     replay_steps: Count = 40_000
+    """Moves in each worker's buffer."""
     min_replay_steps: Count = 2000
+    """In it before the first update."""
     save_replay: bool = False
+    """Keep the buffer for a resumption."""
     augment: bool = True
+    """Turn and mirror each sampled state, if its problem has `vectors`."""
 
     first_champion: Literal["random", "initial"] = "random"
+    """Or an untrained network, `initial`. The first arena comes before the first update."""
     arena_games: Count = 400
+    """Between challenges."""
     arena_instances: Count = 200
+    """In each."""
 
     @property
     def has_rival(self) -> bool:

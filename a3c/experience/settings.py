@@ -19,19 +19,33 @@ def _check_ratio(value: Any) -> Any:
 
 class ActorSettings(Section):
     count: NonNegativeInteger = 2
+    """Started by the launcher on the chief's host. Others may join."""
     transport: Transport = "zeromq"
+    """Or `rabbitmq`, which an `amqp` address implies."""
     address: str | None = None
+    """On loopback, if `null`. See [transports](actors.md#transports)."""
     keys: AbsolutePath | None = None
+    """A directory made by the `keys` command, relative to the config file."""
 
     rollouts: Literal["fixed", "episodes"] = "fixed"
+    """Or whole `episodes`."""
     compress: bool = False
+    """With zlib. It pays for images on a network."""
     max_message_mb: Annotated[Number, Field(gt=0, le=1000)] = 100
+    """A larger message is dropped. If the config itself makes rollouts that large, that is an
+    error."""
 
     batch_size: Count = 1
+    """Rollouts in a batch."""
     capacity: Count | None = None
+    """Rollouts in each learner's pool. `null`: one batch."""
     sampling: Literal["fifo", "uniform"] = "fifo"
+    """Or `uniform`."""
     updates_per_rollout: Annotated[Any, AfterValidator(_check_ratio)] = None
+    """Batches trained on for each rollout received: any positive number, or `unlimited`. `null`: 1
+    ÷ `batch_size`."""
     max_age: NonNegativeInteger | None = None
+    """Drop rollouts whose weights are more than this many updates old."""
 
     @property
     def max_message_bytes(self) -> int:

@@ -56,10 +56,16 @@ class SweepSettings(Section):
     parameters: Annotated[
         dict[str, Annotated[Any, AfterValidator(_space)]], AfterValidator(_check_keys)
     ] = {}
+    """By dotted key: a list of values, or a range `{low, high, log}`, which is of whole numbers if
+    both ends are written so."""
     trials: Count | None = None
+    """How many are run. `null`: the whole grid, or else 20."""
     seeds: Annotated[list[NonNegativeInteger], Field(min_length=1)] | None = None
+    """Each trial is trained once on each. `null`: `run.seed`."""
     metric: Literal["sharpe", "total_return"] | None = None
+    """For trading: `sharpe`, which `null` means, or `total_return`."""
     prune: bool = False
+    """Give up trials that lag."""
 
     @pydantic.model_validator(mode="after")
     def _check_pruning(self) -> Self:
@@ -87,11 +93,17 @@ Length = Annotated[Any, BeforeValidator(_length)]
 
 class WalkForwardSettings(Section):
     folds: Count = 4
+    """Without `test`, the rest of the bars are cut into this many."""
     train: Length = None
+    """The length before each test. `null`: half the bars."""
     test: Length = None
+    """Each test's length. The last may be shorter."""
     validation: Annotated[Number, Field(gt=0, lt=1)] = 0.2
+    """With `evaluation:`, the share of `train` that is held out for it."""
     expanding: bool = False
+    """Every fold trains from the first bar."""
     warm_start: bool = False
+    """Each fold starts from the last one's weights."""
 
     @pydantic.model_validator(mode="after")
     def _check_folds(self) -> Self:

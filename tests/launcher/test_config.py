@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -176,7 +177,10 @@ def test_each_example_is_valid_and_stops_on_steps(path):
     assert run.max_secs is None
 
 
-def test_the_reference_lists_every_key():
+def test_the_reference_is_current_and_lists_every_key():
     reference = (ROOT / "docs/config.md").read_text()
+    assert (
+        runpy.run_path(str(ROOT / "docs/config_reference.py"))["rewritten"](reference) == reference
+    )
     settings = [key for key in dotted_keys(Config) if key.count(".") == 1]
     assert [key for key in settings if f"| `{key}` |" not in reference] == []
