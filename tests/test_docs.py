@@ -1,15 +1,25 @@
 import re
+from functools import partial
 
+import numpy as np
 import pytest
 
-from launcher import Launcher
+from envs.trading.generators import random_walk
+from launcher import Launcher, export
 from tests.runs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SMALL = {"cluster.num_ps": 0, "run.max_env_steps": 500, "trainer.compile": "graph"}
 
 
 def python_blocks(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def run_blocks(page, **namespace):
+    for block in python_blocks(page):
+        exec(block, namespace)
+    return namespace
 
 
 @pytest.mark.parametrize(
@@ -17,20 +27,46 @@ def python_blocks(page):
     python_blocks("extending.md") + python_blocks("actions.md"),
     ids=["encoder", "policy", "loss", "heads"],
 )
+@pytest.mark.slow
 def test_each_extension_trains(block):
     namespace = {"__name__": "__main__"}
     exec(block, namespace)
-    small = {"cluster.num_ps": 0, "run.max_env_steps": 500, "trainer.compile": "graph"}
-    assert Launcher(namespace["config"], overrides=small).run().updates >= 2
+    assert Launcher(namespace["config"], overrides=SMALL).run().updates >= 2
 
 
 @pytest.mark.slow
 def test_the_python_page_runs():
-    namespace = {}
-    for block in python_blocks("python.md"):
-        exec(block, namespace)
+    namespace = run_blocks("python.md")
     assert namespace["curve"][-1]["env_steps"] == namespace["result"].env_steps
     assert namespace["reward"] == 1
+
+
+@pytest.mark.slow
+def test_the_readme_trains_and_the_export_page_plays_it(monkeypatch):
+    monkeypatch.setattr("launcher.Launcher", partial(Launcher, overrides=SMALL))
+    readme, observation = run_blocks("../README.md"), np.ones(4, np.float32)
+    export(readme["result"].run_dir, "OUT_DIR")
+    action = run_blocks("export.md", observation=observation)["action"]
+    assert action == readme["agent"].act(observation)
+
+
+@pytest.mark.slow
+def test_the_trading_pages_run():
+    frame = random_walk(3000).assign(Sentiment=np.arange(3000) % 7)
+    for name in ("prices.csv", "EURUSD_201701.csv"):
+        frame.to_csv(name)
+    assert len(run_blocks("prices.md")["bars"]) == 3000
+
+    config = run_blocks("btgym.md")["config"]
+    config["env"]["kwargs"] |= {
+        "data": "prices.csv",
+        "features": run_blocks("trading.md")["features"],
+    }
+    Launcher(config, overrides=SMALL | {"run.log_dir": "runs/featured"}).run()
+    del config["env"]["kwargs"]["features"]  # a plain feed has no column for the sentiment
+    Launcher(config, overrides=SMALL | {"run.log_dir": "runs/mine"}).run()
+    page = run_blocks("backtests.md")
+    assert len(page["cerebro"].runstrats[0][0]) == 3000 > len(page["result"].equity) > 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

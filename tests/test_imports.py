@@ -43,6 +43,7 @@ def test_only_the_parameters_use_tensorflow_1():
     assert users == {"a3c/parameters"}
 
 
+@pytest.mark.slow
 def test_environments_and_config_checks_need_no_tensorflow():
     script = """
 import importlib, pkgutil, sys, envs, launcher

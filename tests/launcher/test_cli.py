@@ -26,6 +26,7 @@ def test_train_with_a_profile_then_evaluate_as_json(capfd):
     assert (result["mean_return"], result["std_return"], result["episodes"]) == (5, 0, 4)
 
 
+@pytest.mark.slow
 def test_test_mode_plays_pong_in_a_directory_of_its_own(capsys):
     assert main([*write_config(cluster={"num_envs": 1}), "--test-mode"]) == 0
     assert "Training ALE/Pong-v5" in capsys.readouterr().out

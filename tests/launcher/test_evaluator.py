@@ -39,6 +39,7 @@ def scripted(scores, steps=200, **evaluation):
     return Launcher(config | {"evaluation": evaluation}).run()
 
 
+@pytest.mark.slow
 def test_the_best_weights_are_kept_through_a_resumption():
     result = scripted([1, 5, 2, 3], steps=80)
     run = result.run_dir

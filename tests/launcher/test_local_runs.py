@@ -58,6 +58,7 @@ def test_a_run_leaves_its_results(capsys):
     }
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_exactly_and_another_does_not():
     def weights(name, seed):
         run = {"log_dir": name, "seed": seed, "max_env_steps": 600}
@@ -76,6 +77,7 @@ def test_workers_resumptions_and_evaluation_never_share_seeds():
     assert 2**30 <= evaluation_seed(0) < 2**31 - 1000
 
 
+@pytest.mark.slow
 def test_nested_observations_with_images_train_and_keep_their_mean_frame():
     space = spaces.Dict(
         {

@@ -42,6 +42,7 @@ def planner(tmp_path_factory):
     return config(run, save_replay=True).run().run_dir
 
 
+@slow
 def test_the_final_test_runs_the_best_weights_and_no_others(planner):
     shutil.copytree(planner, "run")
     first = json.loads(Path("run/test.json").read_text())
@@ -70,6 +71,7 @@ def test_the_final_test_runs_the_best_weights_and_no_others(planner):
         assert entry["solution"] == tour
 
 
+@slow
 def test_resuming_keeps_the_champion_the_counters_and_the_buffer(planner):
     shutil.copytree(planner, "run")
     before = saved_variables("run")
@@ -95,6 +97,7 @@ def test_resuming_keeps_the_champion_the_counters_and_the_buffer(planner):
         config(method="vanilla").run()
 
 
+@slow
 def test_a_warm_start_takes_the_learner_alone_to_another_size_and_method(planner):
     changes = {"run.initial_ckpt_dir": planner, "run.max_games": 16, "env.kwargs.cities": 7}
     config(changes | {"test": None, "evaluation": None}, method="vanilla", learning_rate=0).run()
@@ -104,6 +107,7 @@ def test_a_warm_start_takes_the_learner_alone_to_another_size_and_method(planner
     assert after["algorithm/games"] == 16 and "algorithm/generation" not in after
 
 
+@slow
 def test_solve_checks_prints_and_draws(planner, capsys):
     Path("three.tsp").write_text(TSPLIB)
     assert main(["solve", str(planner), "three.tsp", "--json", "--picture", "tour.png"]) == 0
@@ -115,6 +119,7 @@ def test_solve_checks_prints_and_draws(planner, capsys):
     assert "cannot read shop.txt: line 3" in capsys.readouterr().err
 
 
+@slow
 def test_enough_simulations_find_the_optimum_of_a_file(planner):
     corners = np.exp(2j * np.pi * np.array([0, 2, 4, 1, 3]) / 5)
     np.savetxt("star.csv", np.column_stack([corners.real, corners.imag]), delimiter=",")

@@ -95,6 +95,7 @@ class Tripwire:
         return Path.touch, (Path("unpickled").absolute(),)
 
 
+@pytest.mark.slow
 def test_a_class_that_cannot_be_imported_is_unpickled_only_on_trust():
     class Local(Counter):
         pass

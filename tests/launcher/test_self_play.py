@@ -111,7 +111,7 @@ def test_what_cannot_be_self_played_is_refused(sections, words):
 
 @pytest.mark.slow
 def test_the_example_beats_a_random_player_and_its_early_self():
-    overrides = {"run.log_dir": "run", "cluster.num_ps": 0, "run.max_env_steps": 150_000}
+    overrides = {"run.log_dir": "run", "cluster.num_ps": 0, "run.max_env_steps": 80_000}
     run = Launcher(ROOT / "examples/self_play.yaml", overrides=overrides).run().run_dir
     early = checkpoint_path(run / "checkpoints", saved_steps(run / "checkpoints")[0])
     assert evaluate(run, episodes=200).win_rate >= 0.9

@@ -59,6 +59,7 @@ def test_on_random_markets(market, seed, rules):
 
 
 @pytest.mark.skipif(not EURUSD.is_dir(), reason="needs the EURUSD sample beside the checkout")
+@pytest.mark.slow
 def test_on_three_months_of_eurusd():
     bars = read_bars(EURUSD / "*.csv")
     rules = {"spread": 5e-5, "slippage": 1e-5, "stop_loss": 5e-4, "take_profit": 8e-4}

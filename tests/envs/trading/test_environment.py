@@ -221,6 +221,7 @@ def test_no_name_for_the_environment_trains_on_the_test_data(name):
     assert load_config({"env": {"id": name}}).env.kwargs == {"split": "train"}
 
 
+@pytest.mark.slow
 def test_the_example_trains_on_a_file_and_logs_a_chart():
     random_frame(0, 400).to_csv("prices.csv")
     overrides = {"env.kwargs.data": "prices.csv", "run.max_env_steps": 1200}

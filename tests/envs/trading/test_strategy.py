@@ -99,6 +99,7 @@ def test_on_a_live_feed_units_make_the_same_trades(market):
     compare(market(3, 100, 0.01), {"order_size": 1, "actions": "target"}, feed=Live)
 
 
+@pytest.mark.slow
 def test_features_are_computed_and_scaled_as_in_training():
     data = {
         name: frame.assign(**{"News Tone": np.sin(np.arange(len(frame)))})
