@@ -86,7 +86,7 @@ def load_agent(
     checkpoint = run.checkpoint(weights)
     model, section = run.read_model(), run.read_section("policy", trust=trust)
     try:
-        settings = PolicySettings.model_validate(section)
+        settings = PolicySettings.model_validate(section | {"bfloat16": False})  # alike anywhere
         observation_space = spaces.from_data(model["observation_space"])
         action_space = spaces.from_data(model["action_space"])
     except (ValueError, TypeError, LookupError) as error:

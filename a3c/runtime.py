@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from a3c.errors import InputError
 
@@ -38,6 +39,12 @@ def start_tensorflow(*, threads: int, gpu: int | None = None) -> None:
         tf.config.set_visible_devices([] if gpu is None else [gpus[gpu]], "GPU")
         if gpu is not None:
             tf.config.experimental.set_memory_growth(gpus[gpu], True)
+
+
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies in it. Emulated, it is much slower than float32."""
+    cpu = Path("/proc/cpuinfo")
+    return cpu.exists() and "avx512_bf16" in cpu.read_text()
 
 
 @contextlib.contextmanager

@@ -19,7 +19,9 @@ def _check_encoder(value: Any) -> Any:
 def _check_algorithm(value: Any) -> Any:
     from a3c.algorithms.registry import ALGORITHMS  # whose settings extend those below
 
-    return plugin(*ALGORITHMS)(value)
+    choice = plugin(*ALGORITHMS)(value)
+    names = (name for name, known in ALGORITHMS.items() if known.reference == choice)
+    return next(names, choice)  # a built-in class is stored by its name, which cannot move
 
 
 class PolicySettings(Section):
@@ -40,6 +42,8 @@ class PolicySettings(Section):
     """`tanh`, `relu` or `elu`, after dense layers. Image encoders use ReLU."""
     center_images: bool = True
     """Subtract the mean frame. See [networks](networks.md)."""
+    bfloat16: bool = False
+    """Train image encoders [in 16 bits](networks.md#bfloat16), on a processor that can."""
     normalize_observations: bool = False
     """See [normalisation](networks.md#normalisation)."""
     core: Annotated[

@@ -48,7 +48,7 @@ def _build(space: Any, choice: Any, settings: PolicySettings, name: str) -> kera
     if choice in ("auto", {}):
         choice = _default_choice(space)
     if choice in ARCHITECTURES:
-        return ImageEncoder(space, choice, center=settings.center_images, name=name)
+        return ImageEncoder(space, choice, settings, name)
     return (SequenceEncoder if choice == "sequence" else DenseEncoder)(space, settings, name)
 
 

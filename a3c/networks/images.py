@@ -9,6 +9,8 @@ import tensorflow as tf
 from gymnasium.spaces import Box
 
 from a3c.networks.layers import Container, dense, orthogonal
+from a3c.runtime import has_bfloat16
+from a3c.settings import PolicySettings
 
 
 class Architecture(NamedTuple):
@@ -47,8 +49,9 @@ def default_architecture(space: Box) -> str:
 class ImageEncoder(Container):
     """Centres frames on the mean frame, which is kept with the weights, then convolves them."""
 
-    def __init__(self, space: Box, architecture: str, *, center: bool, name: str) -> None:
+    def __init__(self, space: Box, architecture: str, settings: PolicySettings, name: str) -> None:
         super().__init__(name=name)
+        dtype = "mixed_bfloat16" if settings.bfloat16 and has_bfloat16() else "float32"
         spatial, channels = image_axes(space.shape)
         self._order = [0, *(axis + 1 for axis in spatial + channels)]
         self._shape = [
@@ -57,7 +60,7 @@ class ImageEncoder(Container):
         ]
         self._space = space
         self._range = pixel_range(space)
-        self.needs_calibration = center
+        self.needs_calibration = settings.center_images
 
         self.convolutions = []
         side = min(self._shape[:2])
@@ -73,10 +76,11 @@ class ImageEncoder(Container):
                     padding,
                     activation="relu",
                     kernel_initializer=orthogonal(),
+                    dtype=dtype,
                     name=f"conv{index}",
                 )
             )
-        self.dense = dense(ARCHITECTURES[architecture].units, "relu", "dense")
+        self.dense = dense(ARCHITECTURES[architecture].units, "relu", "dense", dtype)
 
     def build(self, *_: object) -> None:
         self.mean = self.add_weight(
@@ -98,7 +102,9 @@ class ImageEncoder(Container):
 
     def call(self, frames: tf.Tensor) -> tf.Tensor:
         pixels = (tf.cast(frames, tf.float32) - self.mean) * self.scale
+        pixels = tf.cast(pixels, self.dense.compute_dtype)
         features = tf.reshape(tf.transpose(pixels, self._order), [-1, *self._shape])
         for convolution in self.convolutions:
             features = convolution(features)
-        return self.dense(tf.reshape(features, [-1, math.prod(features.shape[1:])]))
+        features = self.dense(tf.reshape(features, [-1, math.prod(features.shape[1:])]))
+        return tf.cast(features, tf.float32)

@@ -17,5 +17,7 @@ def orthogonal(gain: float = math.sqrt(2)) -> keras.initializers.Initializer:
     return keras.initializers.Orthogonal(gain)
 
 
-def dense(units: int, activation: str, name: str) -> keras.layers.Layer:
-    return keras.layers.Dense(units, activation, kernel_initializer=orthogonal(), name=name)
+def dense(units: int, activation: str, name: str, dtype: str | None = None) -> keras.layers.Layer:
+    return keras.layers.Dense(
+        units, activation, kernel_initializer=orthogonal(), dtype=dtype, name=name
+    )

@@ -9,6 +9,7 @@ from a3c import InputError, spaces
 from a3c.compilation import Compiled
 from a3c.networks.policy import build_policy
 from a3c.networks.weights import name_weights, weight_shapes
+from a3c.runtime import has_bfloat16
 from a3c.settings import PolicySettings
 
 
@@ -88,6 +89,15 @@ def test_the_nature_network_has_the_papers_size():
     convolutions = (8 * 8 * 4 + 1) * 32 + (4 * 4 * 32 + 1) * 64 + (3 * 3 * 64 + 1) * 64
     expected = convolutions + (7 * 7 * 64 + 1) * 512 + (512 + 1) * (6 + 1)
     assert sum(np.prod(weight.shape) for weight in policy.trainable_weights) == expected
+
+
+def test_bfloat16_keeps_float32_weights_and_nearly_the_same_values():
+    frames = np.random.default_rng(0).integers(256, size=(4, 42, 42))
+    exact, rough = (build(pixels(4, 42, 42), bfloat16=choice) for choice in (False, True))
+    rough.set_weights(exact.get_weights())
+    assert {weight.dtype for weight in rough.weights} == {"float32"}
+    assert value_of(rough, frames) == pytest.approx(value_of(exact, frames), abs=0.03)
+    assert (value_of(rough, frames) != value_of(exact, frames)) == has_bfloat16()
 
 
 def test_calibration_removes_the_background():
