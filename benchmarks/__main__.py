@@ -7,8 +7,10 @@ from pathlib import Path
 from benchmarks import (
     actors,
     algorithms,
+    atari,
     backtests,
     learning,
+    overheads,
     planning,
     server_speed,
     soak,
@@ -22,6 +24,7 @@ BENCHMARKS = {
     "cartpole": learning.cartpole,
     "cartpole-speed": speed.cartpole,
     "pong-speed": speed.pong,
+    "overheads": overheads.run,
     "trading": trading_learning.run,
     "trading-speed": trading_speed.run,
     "backtest-speed": backtests.speed,
@@ -35,7 +38,8 @@ BENCHMARKS = {
     "search-methods": planning.methods,
     "algorithms": algorithms.run,
     "unreal": unreal.run,
-    "pong": learning.pong,
+    "pong": atari.pong,
+    "harder-atari": atari.harder_games,
 }
 
 

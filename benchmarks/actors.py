@@ -11,7 +11,8 @@ from a3c.parameters.checkpoints import checkpoint_path, saved_steps
 from benchmarks.commands import EXAMPLES, Run, markdown_table, train
 from launcher import evaluate
 
-_ACTORS, _PONG = EXAMPLES / "actors.yaml", Path(__file__).with_name("pong_actors.yaml")
+_ACTORS, _PONG = EXAMPLES / "actors.yaml", Path(__file__).with_name("pong_small.yaml")
+_IMPALA: dict[str, Any] = {"trainer.algorithm": "impala"}
 
 
 class SleepyCartPole(CartPoleEnv):
@@ -30,10 +31,13 @@ def run(directory: Path) -> str:
         _steady_speed(train(_ACTORS, directory / f"sleepy-{n}", sleepy | {"actors.count": n}))
         for n in (1, 16)
     )
-    remote = {"actors.count": 2, "cluster.num_workers": 1}
+    remote = _IMPALA | {"actors.count": 2, "cluster.num_workers": 1}
     rounds = [
-        [_steady_speed(train(_PONG, directory / f"pong-{n}-{len(s)}", s)) for s in ({}, remote)]
-        for n in range(3)
+        [
+            _steady_speed(train(_PONG, directory / f"pong-{number}-{name}", settings))
+            for name, settings in {"workers": _IMPALA, "actors": remote}.items()
+        ]
+        for number in range(3)
     ]
     own, by_actors = map(median, zip(*rounds, strict=True))
     rows = [

@@ -6,15 +6,31 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
 
 import psutil
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 _LAUNCHER = [sys.executable, "-m", "launcher"]
 _SAMPLE_SECS = 5
+SCORED_EPISODES = 20
+OUTCOME = ["Score", "Time with start-up", "Steps", "Steps/s"]
+
+
+class Outcome(NamedTuple):
+    score: float
+    seconds: float
+    steps: int
+    steps_per_second: float
+
+    def cells(self) -> list[str]:
+        minutes, seconds = divmod(round(self.seconds), 60)
+        counts = f"{self.steps:,}", f"{self.steps_per_second:,.0f}"
+        return [f"{self.score:.1f}", f"{minutes}:{seconds:02}", *counts]
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,10 @@ class Run:
     def evaluate(self, episodes: int) -> float:
         command = [*_LAUNCHER, "evaluate", str(self.directory), f"--episodes={episodes}", "--json"]
         return json.loads(subprocess.check_output(command))["mean_return"]
+
+    def outcome(self) -> Outcome:
+        score, summary = self.evaluate(SCORED_EPISODES), self.summary()
+        return Outcome(score, self.seconds, summary["env_steps"], summary["steps_per_second"])
 
 
 def train(config: Path, directory: Path, settings: dict[str, Any]) -> Run:
@@ -62,3 +82,9 @@ def train(config: Path, directory: Path, settings: dict[str, Any]) -> Run:
 def markdown_table(header: list[str], rows: list[list[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def median_and_range(values: Iterable[float]) -> str:
+    low, *_, high = ordered = sorted(values)
+    style = ",.0f" if high >= 100 else ".3g"
+    return f"{median(ordered):{style}} ({low:{style}} to {high:{style}})"

@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from typing import Any
 
 import ale_py
 import gymnasium
@@ -9,7 +10,7 @@ import torch
 from stable_baselines3 import A2C
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack
 
 gymnasium.register_envs(ale_py)
 
@@ -36,19 +37,26 @@ class StopAfter(BaseCallback):
         return (last_step - first_step) / (ended - started)
 
 
-def build(workload: str, backend: str) -> A2C:
-    options = {
+def vector_options(backend: str) -> dict[str, Any]:
+    return {
         "vec_env_cls": BACKENDS[backend],
         "vec_env_kwargs": {"start_method": "fork"} if backend == "subprocess" else None,
-        "seed": 0,
     }
-    if workload == "cartpole":  # MlpPolicy is 64x64 for the policy and for the value, as ours is
-        return A2C(
-            "MlpPolicy", make_vec_env("CartPole-v1", 64, **options), n_steps=20, device="cpu"
-        )
+
+
+def pong_games(count: int, backend: str, seed: int = 0) -> VecEnv:
     raw_frames = {"frameskip": 1, "repeat_action_probability": 0.0}  # its wrapper skips frames
-    games = make_atari_env("ALE/Pong-v5", 16, env_kwargs=raw_frames, **options)
-    return A2C("CnnPolicy", VecFrameStack(games, 4), n_steps=5, device="cpu")
+    options = vector_options(backend)
+    games = make_atari_env("ALE/Pong-v5", count, seed, env_kwargs=raw_frames, **options)
+    return VecFrameStack(games, 4)
+
+
+def build(workload: str, backend: str) -> A2C:
+    if workload == "pong":
+        return A2C("CnnPolicy", pong_games(16, backend), n_steps=5, device="cpu")
+    # MlpPolicy is 64x64 for the policy and for the value, as ours is.
+    carts = make_vec_env("CartPole-v1", 64, seed=0, **vector_options(backend))
+    return A2C("MlpPolicy", carts, n_steps=20, device="cpu")
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from benchmarks.commands import markdown_table, train
+from benchmarks.commands import markdown_table, median_and_range, train
 from launcher.tasks import usable_cores
 
 _REPEATS = 3
@@ -34,8 +34,8 @@ def _compare(workload: str, directory: Path, seconds: float) -> str:
         theirs.append(_peer(workload, backend, threads, seconds))
 
     rows = [
-        ["a3c-lab", _median_and_range(ours)],
-        [f"Stable-Baselines3, {backend} backend, {threads} threads", _median_and_range(theirs)],
+        ["a3c-lab", median_and_range(ours)],
+        [f"Stable-Baselines3, {backend} backend, {threads} threads", median_and_range(theirs)],
         ["Ratio of the medians", f"{median(ours) / median(theirs):.2f}"],
         *(
             [f"Trial: {b} backend, {t} threads", f"{speed:,.0f}"]
@@ -49,7 +49,3 @@ def _peer(workload: str, backend: str, threads: int, seconds: float) -> float:
     script = [sys.executable, str(_HERE / "sb3_speed.py")]
     output = subprocess.check_output([*script, workload, backend, str(threads), str(seconds)])
     return float(output.splitlines()[-1])
-
-
-def _median_and_range(speeds: list[float]) -> str:
-    return f"{median(speeds):,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f})"

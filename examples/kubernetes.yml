@@ -1,4 +1,4 @@
-# Pong on three pods, with an image of your own that has a3c-lab, s3fs and examples/pong.yaml.
+# Pong on three pods, with an image of your own that has a3c-lab, s3fs and examples/pong_a3c.yaml.
 # A pod's name is in the spec, so each finds its own tasks. A replaced chief resumes from the mirror.
 apiVersion: batch/v1
 kind: Job
@@ -17,7 +17,7 @@ spec:
       containers:
         - name: launcher
           image: a3c-lab
-          command: [a3c-lab, --config, examples/pong.yaml, --set]
+          command: [a3c-lab, --config, examples/pong_a3c.yaml, --set]
           args:
             - "cluster.spec={ps: ['pong-0.pong:2222'], worker: ['pong-0.pong:2223', 'pong-1.pong:2223', 'pong-2.pong:2223']}"
             - cluster.trusted_interface=eth0

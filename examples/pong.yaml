@@ -1,4 +1,4 @@
-# Pong from pixels, on two cores:  python -m launcher --config examples/pong.yaml
+# Pong from pixels, in under eight minutes:  python -m launcher --config examples/pong.yaml
 env:
   id: ALE/Pong-v5
   kwargs:
@@ -7,22 +7,21 @@ env:
     img_width: 42
 policy:
   encoder: small_cnn
+  bfloat16: true
 trainer:
-  algorithm: a3c
-  rollout_length: 10
-  discount: 0.99 # with 0.98 and rollouts of 5 it learns to return the ball, but not to win
-  gae_lambda: 0.95
-  learning_rate: {start: 1e-3, end: 0, hold: 0.85}
+  algorithm: ppo
+  rollout_length: 32
+  epochs: 3
+  discount: 0.98
+  gae_lambda: 0.9
+  normalize_returns: false # the rewards are already of size 1
+  learning_rate: {start: 1e-3, end: 0, hold: 0.5}
   entropy_weight: {start: 0.01, end: 0, hold: 0.5}
-evaluation: # greedy play can lose every point the same way, so keep weights that do not
-  episodes: 16
-  first_step: 1_100_000
-  every_steps: 100_000
 cluster:
   num_workers: 2
   num_ps: 1
   num_envs: 16
 run:
   log_dir: runs/pong
-  max_env_steps: 1_600_000
+  max_env_steps: 560_000
   save_secs: 120
