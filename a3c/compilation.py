@@ -35,7 +35,11 @@ class Compiled:
     def __call__(self, *arguments: Nest) -> list[np.ndarray]:
         leaves = tf.nest.flatten(arguments)
         arrays = [np.asarray(leaf) for leaf in leaves if leaf is not None]
-        signature = (*[leaf is None for leaf in leaves], *[(a.shape, a.dtype) for a in arrays])
+        signature = (
+            *[frozenset(argument) for argument in arguments if type(argument) is dict],
+            *[leaf is None for leaf in leaves],
+            *[(array.shape, array.dtype) for array in arrays],
+        )
         is_new = signature not in self._traces
         try:
             if is_new:

@@ -31,11 +31,10 @@ def write_saved_model(policy: Policy, directory: Path) -> None:
 
     def serve(observation: Nest, state: tf.Tensor, mask: tf.Tensor) -> dict[str, tf.Tensor]:
         result = act(observation, state, mask)
-        actions = tf.nest.flatten(result.pop("action"))
-        names = (
-            ["action"] if len(actions) == 1 else [f"action/{f.name}" for f in policy.actions.leaves]
-        )
-        return result | dict(zip(names, actions, strict=True))
+        if not tf.nest.is_nested(result["action"]):
+            return result
+        pairs = zip(policy.actions.leaves, tf.nest.flatten(result.pop("action")), strict=True)
+        return result | {f"action/{leaf.name}": action for leaf, action in pairs}
 
     model = tf.Module()
     model.weights = [weight.value for weight in policy.variables]

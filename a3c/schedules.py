@@ -28,7 +28,11 @@ class Budget:
     max_games: int | None = None
 
     def is_spent(self, counters: Counters) -> bool:
-        return max(self._shares(counters), default=0) >= 1
+        return self.spent(counters) >= 1
+
+    def spent(self, counters: Counters) -> float:
+        """The share that is gone, of whichever limit is nearest."""
+        return max(self._shares(counters), default=0.0)
 
     def fraction(self, counters: Counters) -> float:
         """How far schedules have come: by steps if those are limited, or else games, or time."""

@@ -38,10 +38,10 @@ class Summaries:
             for name, values in samples.items():
                 tf.summary.write(name, _buckets(np.asarray(values)), metadata=_HISTOGRAM)
 
-    def filmstrip(self, step: int, frames: Sequence[np.ndarray], columns: int = 4) -> None:
+    def filmstrip(self, step: int, frames: Sequence[np.ndarray]) -> None:
         """One picture of [H, W, C] frames, in reading order."""
         tiles = [np.pad(frame, [(1, 1), (1, 1), (0, 0)], constant_values=128) for frame in frames]
-        columns = min(columns, len(tiles))
+        columns = min(4, len(tiles))
         tiles += [np.full_like(tiles[0], 128)] * (-len(tiles) % columns)
         rows = [
             np.hstack(tiles[start : start + columns]) for start in range(0, len(tiles), columns)

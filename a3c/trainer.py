@@ -24,8 +24,8 @@ from a3c.stopwatch import Stopwatch
 log = Logger(__name__)
 
 
-class _Abandon(Exception):
-    """Ends the learning from a rollout early."""
+class _Abandon(BaseException):
+    """Ends the learning from a rollout early, past any `except Exception` of an algorithm's."""
 
 
 class Trainer:
@@ -62,7 +62,7 @@ class Trainer:
         compilation = choose_compilation(settings.compile, self.weights.values())
         self._differentiate = Compiled(self._changes_and_metrics, compilation)
         self._assign = Compiled(self._assign_weights, "graph")
-        self._metric_names: list[str] = []
+        self._metric_names: dict[frozenset[str], list[str]] = {}  # by the batch's keys
         self._keeps_time = placement.is_chief  # one clock for the whole cluster
         self._clock = self._released_at = time.monotonic()
         # What the next update is to take to the servers, besides its gradient.
@@ -123,7 +123,8 @@ class Trainer:
             steps, seconds = self._take_steps(), self._take_seconds()
             self._load(self.store.apply(changes, learning_rate=rate, steps=steps, seconds=seconds))
         self._stopwatch.lap("parameters")
-        metrics = dict(zip(self._metric_names, values.tolist(), strict=True)) | scheduled
+        names = self._metric_names[frozenset(batch)]
+        metrics = dict(zip(names, values.tolist(), strict=True)) | scheduled
         notes, self.algorithm.notes = self.algorithm.notes, {}
         return metrics | notes | {"weights_age": max(0, self.counters.updates - 1 - version)}
 
@@ -171,7 +172,7 @@ class Trainer:
             changes[name] = self.weights[name].value - old + increments.get(name, 0.0)
         norms = {"gradient_norm": norm, "clipped_gradient_norm": norm * factor}
         metrics = norms | metrics | {"loss": loss}
-        self._metric_names = list(metrics)
+        self._metric_names[frozenset(batch)] = list(metrics)
         layout = self.store.layout
         return [
             *(layout.pack(shard, changes) for shard in range(len(layout.shards))),

@@ -12,9 +12,8 @@ __all__: list[str] = []
 
 
 def _problem(name: str, **kwargs: Any) -> Any:
-    return getattr(importlib.import_module("envs.planning"), name)(
-        **kwargs
-    )  # Numba is slow to load
+    planning = importlib.import_module("envs.planning")  # only now, since Numba is slow to load
+    return getattr(planning, name)(**kwargs)
 
 
 def _make_problem(name: str, **kwargs: Any) -> ProblemEnv:

@@ -73,8 +73,10 @@ def make_vector_env(
     except _HasPlayers:
         if vectorization == "subprocess":
             raise ValueError("games are played in turn: for more processes, use actors") from None
-    make_game = functools.partial(creator, **(spec.kwargs | kwargs))
-    return EpisodeScores(TwoPlayerVectorEnv(make_game, num_envs, step_limit))
+    arguments, time_limit = _with_time_limit(creator, spec.kwargs | kwargs)
+    limit = min(filter(None, (time_limit, step_limit)), default=None)
+    make_game = functools.partial(creator, **arguments)
+    return EpisodeScores(TwoPlayerVectorEnv(make_game, num_envs, limit))
 
 
 class _HasPlayers(Exception):
@@ -89,10 +91,7 @@ def _make_one(
             *STOP_SIGNALS - {signal.SIGTERM}
         )  # Gymnasium ends its subprocesses with SIGTERM
     creator = _load(spec.entry_point)
-    arguments = spec.kwargs | kwargs
-    time_limit = arguments.pop("max_episode_steps", None)
-    if time_limit is not None and "max_episode_steps" in _parameters(creator):
-        arguments["max_episode_steps"] = time_limit
+    arguments, time_limit = _with_time_limit(creator, spec.kwargs | kwargs)
     env = creator(**arguments)
     if has_players(env):
         env.close()
@@ -102,6 +101,16 @@ def _make_one(
     bare_spec = dataclasses.replace(spec, entry_point=lambda **_: env, kwargs={})
     made = gymnasium.make(bare_spec, max_episode_steps=time_limit, disable_env_checker=True)
     return gymnasium.wrappers.TimeLimit(made, step_limit) if step_limit else made
+
+
+def _with_time_limit(
+    creator: Callable[..., Any], arguments: dict[str, Any]
+) -> tuple[dict[str, Any], int | None]:
+    """The arguments that `creator` takes, and `max_episode_steps`, which it need not know."""
+    name = "max_episode_steps"
+    others = {key: value for key, value in arguments.items() if key != name}
+    is_taken = arguments.get(name) is not None and name in _parameters(creator)
+    return arguments if is_taken else others, arguments.get(name)
 
 
 def _load(entry_point: Any) -> Callable[..., Any]:

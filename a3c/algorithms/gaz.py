@@ -36,7 +36,7 @@ class GAZ(Algorithm):
 
     def __init__(self, policy: Policy, settings: GAZSettings) -> None:
         if not isinstance(policy, AttentionPolicy):
-            raise InputError("search needs policy.network to be attention, or a subclass of it")
+            raise InputError("search needs policy.network to be attention")
         super().__init__(policy, settings)
         self.champion = Champion(policy, settings) if settings.has_rival else None
         self._games = keras.Variable(0.0, trainable=False, name="games")

@@ -122,7 +122,8 @@ class AuxiliaryTasks:
         return valid_mean(errors, steps["valid"] & known[..., 0])
 
     def _reward_prediction(self, histories: Batch) -> tf.Tensor:
-        logits = self._reward_head(self._policy.encode(histories["observations"]))
+        observations = self._policy.normalizer.standardize(histories["observations"])
+        logits = self._reward_head(self._policy.encode(observations))
         return -valid_mean(Categorical(logits).log_prob(histories["signs"] + 1), histories["valid"])
 
 

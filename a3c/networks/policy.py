@@ -68,7 +68,7 @@ class Policy(Container):
         return ActionDistribution(self.actions, logits, masks, log_std)
 
     def encode(self, observations: Nest) -> tf.Tensor:
-        """[T, B, F] features of each observation alone, for reward prediction."""
+        """[T, B, F] features of each observation alone, as `call` gets it, for UNREAL."""
         raise InputError(f"reward prediction needs {type(self).__name__} to have `encode`")
 
 
@@ -137,7 +137,7 @@ class ActorCritic(Policy):
         )
 
     def encode(self, observations: Nest) -> tf.Tensor:
-        return self.torsos[0].encode(self.normalizer.standardize(observations))
+        return self.torsos[0].encode(observations)
 
 
 _BUILT_IN: dict[str, Any] = {

@@ -1,5 +1,6 @@
 """Price data, and the environment `Trading-v0`."""
 
+from envs.trading.generators import mean_reverting, random_walk, sine
 from envs.trading.prices.reader import read_bars
 
-__all__ = ["read_bars"]
+__all__ = ["mean_reverting", "random_walk", "read_bars", "sine"]

@@ -141,6 +141,8 @@ class Settings(pydantic.BaseModel):
                     raise ValueError(f"{name} needs episode_bars or episode_time")
         if self.potential and self.reward != "shaped":
             raise ValueError('potential needs reward="shaped"')
+        if self.actions != "target" and self.targets != Settings.model_fields["targets"].default:
+            raise ValueError('targets needs actions="target"')
         return self
 
     def order_size_among(self, num_instruments: int) -> OrderSize:

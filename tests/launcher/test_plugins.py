@@ -90,6 +90,30 @@ def test_an_algorithm_decides_how_often_to_update_and_keeps_state():
     assert last["weights_age"] == 1  # the mean of 0, 1 and 2
 
 
+class TwoKinds(A3C):
+    """Alternates batches that differ only in the name of a key."""
+
+    def learn(self, rollout, update):
+        def update_twice(batch):
+            for key, value in {"x": 1, "y": 2}.items():
+                assert update(batch | {key: np.float32(value)})[key] == value
+
+        super().learn(rollout, update_twice)
+
+    def loss(self, batch, scheduled):
+        loss, metrics = super().loss(batch, scheduled)
+        return loss, metrics | {key: batch[key] for key in batch.keys() & {"x", "y"}}
+
+
+def test_each_kind_of_batch_has_its_own_metrics():
+    assert train(trainer={"algorithm": TwoKinds}).updates == 20
+
+
+def test_a_built_in_class_is_the_same_as_its_name():
+    run = train(trainer={"algorithm": A3C}).run_dir
+    assert "algorithm: a3c\n" in (run / "model.yaml").read_text()
+
+
 class Tripwire:
     def __reduce__(self):
         return Path.touch, (Path("unpickled").absolute(),)

@@ -84,6 +84,11 @@ def test_a_game_keeps_its_opponent_to_the_end():
     assert games == {(0, 0, 0), (1, 1, 1)}
 
 
+def test_a_game_takes_a_time_limit_that_it_does_not_know():
+    assert train(HigherCard, kwargs={"max_episode_steps": 2}).status == "finished"
+    assert metrics_rows("run")[-1]["episode_length"] == 2
+
+
 def test_the_example_game_is_pettingzoos_kind():
     parallel_api_test(Skirmish(), num_cycles=100)
     env = make_vector_env(find_spec(Skirmish), {}, 2)

@@ -199,6 +199,7 @@ def test_shaping_telescopes_and_users_can_bring_a_reward():
         ({"features": [lambda _: np.arange(60)]}, "cannot be checked for looking ahead"),
         ({"episode_bars": 9, "max_gap": "1h"}, "max_gap"),
         ({"max_gap": "1h"}, "max_gap needs episode_bars"),
+        ({"targets": [0, 2]}, 'targets needs actions="target"'),
         ({"split": "test", "splits": [0.5, 0.1, 0.1]}, "add up to 1"),
         ({"features": ["rsi"]}, "feature rsi is not"),
         ({"data_options": {"day_first": True}}, "day_first"),
