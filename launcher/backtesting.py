@@ -16,7 +16,7 @@ from envs.trading.backtest.result import Backtest, conclude
 from envs.trading.generators import GENERATORS
 from envs.trading.market import Market, load_market
 from launcher import trading
-from launcher.looks import count_look
+from launcher.looks import check_trials, count_look
 from launcher.trading_run import TradingRun
 
 
@@ -40,10 +40,11 @@ def backtest(
         weights: "best" or "latest"; by default the best, if the run has any.
         trust: allows unpickling, which is needed for features that another process defined.
     """
-    if trials is not None and trials < 1:
-        raise InputError("trials must be at least 1")
+    check_trials(trials)
     run = TradingRun.open(run_dir, trust=trust)
     changes = dict(env_kwargs or {})
+    if data is not None and "data" in changes:
+        raise InputError("the prices are given twice: as data, and among the changed arguments")
     data = trading.absolute(changes.pop("data", data), Path())
     split = None if "period" in changes else "test"
     settings = run.settings({"split": split} | _for_other_data(run.arguments, data) | changes)

@@ -14,7 +14,10 @@ _FAILED, _BAD_INPUT = 1, 2
 
 def main(argv: Sequence[str] | None = None, *, program: str = "python -m launcher") -> int:
     parser = _build_parser(program)
+    argv = sys.argv[1:] if argv is None else argv
     arguments = parser.parse_args(argv)
+    if arguments.run is not train.run and argv[0] not in COMMANDS:
+        parser.error(f"{argv[0]} should come after the command")  # or it would be dropped
     if arguments.run is train.run and arguments.config is None:
         parser.error("give --config FILE to train, or a command")
     try:
@@ -39,7 +42,9 @@ def _build_parser(program: str) -> argparse.ArgumentParser:
     parser.set_defaults(run=train.run)
     subparsers = parser.add_subparsers(title="other commands", metavar="COMMAND")
     for name, command in COMMANDS.items():
-        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        subparser = subparsers.add_parser(
+            name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
+        )
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
     return parser

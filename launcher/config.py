@@ -82,7 +82,8 @@ class EnvSettings(Section):
     """A Gymnasium id, `ALE/<Game>-v5`, `module:Name`, or a class. See
     [environments](environments.md)."""
     kwargs: Arguments = {}
-    """Arguments of the environment. `max_episode_steps` adds a time limit."""
+    """Arguments of the environment. `max_episode_steps` adds a time limit; a native vector
+    environment, Atari apart, must take it itself."""
     vectorization: Literal["auto", "sync", "subprocess"] = "auto"
     """`auto`: the environment's own vector version if it has one, else `sync`. `sync`: stepped in
     turn. `subprocess`: a process each, for slow ones."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, pstdev
+from typing import Any
 
 import pydantic
 from gymnasium.vector import VectorEnv
@@ -34,6 +35,9 @@ class Evaluation:
     cut_short: int  # episodes that reached max_episode_steps
     env_steps: int  # that the weights were trained for
     win_rate: float | None = None  # in a game of two players
+
+    def summary(self) -> dict[str, Any]:
+        return vars(self)
 
     def __str__(self) -> str:
         return (
@@ -94,10 +98,8 @@ def evaluate(
                 (env.single_observation_space, env.single_action_space),
                 (player.observation_space, player.action_space),
             )
-        selector, seed = (
-            ActionSelector(policy, seed=0, greedy=greedy),
-            environments.evaluation_seed(seed),
-        )
+        seed = environments.evaluation_seed(seed)
+        selector = ActionSelector(policy, seed=seed, greedy=greedy)
         try:
             played = play_episodes(
                 selector, against(env, rival), episodes, seed=seed, name=settings.name

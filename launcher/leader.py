@@ -52,7 +52,7 @@ class Leader:
             plan = dataclasses.replace(plan, config=config, warm_start=warm_start)
             record()
         else:
-            resuming.check_same_model(directory, model, has_mirror=bool(config.run.mirror))
+            resuming.check_same_model(directory, model, config)
             plan = dataclasses.replace(plan, config=config, start_step=step_of(checkpoint))
             if finished := _finished_result(config, directory, plan.start_step):
                 log.notice(
@@ -64,7 +64,10 @@ class Leader:
                     if config.run.max_games
                     else "run.max_env_steps or run.max_secs",
                 )
-                return finished if directory.test_path.exists() else _tested(finished, config)
+                if directory.test_path.exists() or not config.test:
+                    return finished
+                record()  # the test trusts the stored config, so it must be ours
+                return _tested(finished, config)
         check_ports(self.roster)
         with contextlib.ExitStack() as stack:
             if config.actors and plan.actors_at:

@@ -1,6 +1,7 @@
 """A learning curve that redraws itself in a notebook."""
 
 import io
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,13 +22,13 @@ class LiveCurve:
         self._display: Any = None
 
     def __call__(self, row: Mapping[str, Any]) -> None:
-        from IPython import get_ipython
-        from IPython.display import display
-
         is_new_run = self.rows and row["env_steps"] < self.rows[-1]["env_steps"]
         self.rows = [row] if is_new_run else [*self.rows, row]
-        if get_ipython() is None:
+        ipython = sys.modules.get("IPython")  # which a script need not have installed
+        if not (ipython and ipython.get_ipython()):
             return
+        from IPython.display import display
+
         if self._display is None or is_new_run:
             self._display = display(self, display_id=True)
         else:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pydantic
 
+from a3c.errors import InputError
 from envs.trading.backtest.fingerprint import Fingerprint
 from envs.trading.backtest.playing import Pass
 from envs.trading.backtest.verdict import Trials
@@ -24,6 +25,11 @@ class _Look(pydantic.BaseModel):
     decisions: str  # a hash
     searched: int
     prices: Fingerprint
+
+
+def check_trials(trials: int | None) -> None:
+    if trials is not None and trials < 1:
+        raise InputError("trials must be at least 1")
 
 
 def count_look(run_dir: Path, market: Market, played: Pass, searched: int | None = None) -> Trials:

@@ -13,7 +13,7 @@ from a3c import python_objects, spaces
 from a3c.errors import InputError
 from a3c.parameters.checkpoints import latest_checkpoint, saved_steps
 from a3c.saved_run import SavedRun
-from a3c.settings import PolicySettings
+from a3c.schema import Section
 from launcher.config import Config
 from launcher.mirror import as_local
 
@@ -37,22 +37,29 @@ def describe_model(
     }
 
 
-def check_same_model(run: SavedRun, model: dict[str, Any], *, has_mirror: bool) -> None:
-    free = ["env.vectorization", "log_dir"]
+def check_same_model(run: SavedRun, model: dict[str, Any], config: Config) -> None:
+    earlier = run.read_model()
+    free = ["env.vectorization", "policy.bfloat16", "log_dir", *newer_keys(earlier, config)]
     if model["data_digest"]:  # the prices must be the same, wherever they now come from
         free += ["env.kwargs.data", "env.kwargs.data_options"]
-    earlier = run.read_model()
-    # A key that the run does not mention is newer than it, and its default is the old behaviour.
-    earlier["policy"] = PolicySettings().as_data() | earlier["policy"]
-    earlier["trainer"].setdefault("normalize_returns", False)
     changes = describe_changes(earlier, model, free)
     in_config = [line for line in changes if not line.startswith(("observation_", "action_"))]
     if changes:
         raise InputError(
             f"cannot resume {run.path}: {'; '.join(in_config or changes)}. Set a new run.log_dir"
-            f"{' and run.mirror' * has_mirror}, "
+            f"{' and run.mirror' * bool(config.run.mirror)}, "
             "with run.initial_ckpt_dir if you want to start from these weights"
         )
+
+
+def newer_keys(earlier: dict[str, Any], section: Section, prefix: str = "") -> Iterator[str]:
+    """Those that a stored config lacks, and that have their defaults: the old behaviour."""
+    for name, value in section:
+        if name not in earlier:
+            if value == type(section).model_fields[name].default:
+                yield prefix + name
+        elif isinstance(value, Section) and isinstance(earlier[name], dict):
+            yield from newer_keys(earlier[name], value, f"{prefix}{name}.")
 
 
 def describe_changes(

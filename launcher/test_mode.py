@@ -25,5 +25,5 @@ def for_test_mode(config: Config) -> Config:
     if config.trainer.PLANS or is_atari(environments.find(config.env)):
         return config.model_copy(update={"run": run, "evaluation": None, "test": None})
     policy = PolicySettings(core=config.policy.core, core_size=config.policy.core_size)
-    changes = {"env": _PONG, "policy": policy, "run": run, "evaluation": None}
+    changes = {"env": _PONG, "policy": policy, "run": run, "evaluation": None, "self_play": None}
     return config.model_copy(update=changes)

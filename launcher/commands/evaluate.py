@@ -1,11 +1,10 @@
 """Score the agent in a run directory."""
 
 import argparse
-import dataclasses
-import json
+import functools
 
 from launcher.commands.arguments import add_agent_arguments, add_json_argument
-from launcher.commands.output import stdout_to_stderr
+from launcher.commands.output import print_result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,16 +31,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from launcher import evaluate
 
-    with stdout_to_stderr():
-        result = evaluate(
-            arguments.run_dir,
-            episodes=arguments.episodes,
-            seed=arguments.seed,
-            greedy=not arguments.sample,
-            weights=arguments.weights,
-            video=arguments.video,
-            max_episode_steps=arguments.max_episode_steps,
-            opponent=arguments.opponent,
-            trust=arguments.trust,
-        )
-    print(json.dumps(dataclasses.asdict(result)) if arguments.json else result)
+    work = functools.partial(
+        evaluate,
+        arguments.run_dir,
+        episodes=arguments.episodes,
+        seed=arguments.seed,
+        greedy=not arguments.sample,
+        weights=arguments.weights,
+        video=arguments.video,
+        max_episode_steps=arguments.max_episode_steps,
+        opponent=arguments.opponent,
+        trust=arguments.trust,
+    )
+    print_result(work, as_json=arguments.json)

@@ -1,17 +1,20 @@
 """The folder that holds a series of runs."""
 
 import contextlib
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from a3c import python_objects
-from a3c.errors import InputError
+from a3c.errors import InputError, describe
 from envs.trading.features import named, source_digests
 from launcher import resuming, trading
 from launcher.config import Config
 from launcher.config_loading import ConfigSource, load_config, read_source
 from launcher.files import write_atomically
 from launcher.launcher import Launcher
+from launcher.mirror import Mirror
 from launcher.monitor import Callback
 from launcher.results import RunResult
 from launcher.run_directory import RunDirectory, new_log_dir
@@ -56,8 +59,9 @@ class Series:
             plan["source"] = source_digests(functions)
         with RunDirectory(self.path).claimed():
             if any(self.path.glob("*/**/checkpoints")) and (self.path / PLAN_FILE).is_file():
-                free = [*_FREE, *(["env.kwargs.data"] if data_digest else [])]
                 earlier = read_yaml(self.path / PLAN_FILE)
+                free = [*_FREE, *resuming.newer_keys(earlier, self.config)]
+                free += ["env.kwargs.data"] if data_digest else []
                 if changes := resuming.describe_changes(earlier, plan, free):
                     raise InputError(
                         f"cannot resume {self.path}: {'; '.join(changes)}. Set a new run.log_dir"
@@ -76,11 +80,25 @@ class Series:
         if (earlier := directory.read_result()) and earlier.status in ("finished", "stopped"):
             return earlier
         overrides = self._with({**changes, "run.log_dir": directory.path, "test": None})
-        if mirror := self.config.run.mirror:
-            overrides["run.mirror"] = f"{str(mirror).rstrip('/')}/{self.path.name}/{name}"
+        if self.config.run.mirror:
+            overrides["run.mirror"] = f"{self._mirror_url()}/{name}"
         return Launcher(
             self._source, overrides=overrides, callbacks=callbacks, trust=self.trust
         ).run()
+
+    def upload(self, paths: Iterable[Path]) -> None:
+        """For files that were written after their runs' own uploads had ended."""
+        if not self.config.run.mirror:
+            return
+        try:
+            mirror = Mirror(self._mirror_url())
+            for path in paths:
+                mirror.write(path.relative_to(self.path).as_posix(), path.read_bytes())
+        except Exception as error:  # each file system has errors of its own
+            warnings.warn(f"The mirror is behind ({describe(error)}). Run this again", stacklevel=1)
+
+    def _mirror_url(self) -> str:
+        return f"{str(self.config.run.mirror).rstrip('/')}/{self.path.name}"
 
     def _with(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         last = _SECTIONS | dict(changes)

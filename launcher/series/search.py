@@ -14,7 +14,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from a3c import python_objects
-from a3c.schedules import Budget
+from a3c.schedules import Budget, Counters
 from launcher.series.settings import Range, SweepSettings
 
 _NAME = "sweep"
@@ -114,10 +114,8 @@ class Pruning:
         self._reported = max(trial.study.trials[trial.number].intermediate_values, default=0)
 
     def __call__(self, row: dict[str, Any]) -> bool:
-        done = max(
-            row["env_steps"] / (self._budget.max_env_steps or math.inf),
-            row["training_secs"] / (self._budget.max_secs or math.inf),
-        )
+        counters = Counters(row["env_steps"], 0, row["training_secs"], row.get("games", 0))
+        done = self._budget.spent(counters)
         if row.get(self._key) is not None and not self.has_pruned:
             while self._reported < min(int(done * _MARKS), _MARKS - 1):
                 self._reported += 1

@@ -73,6 +73,8 @@ class _Sweeper:
                 finally:
                     for run_dir in series.path.glob("trial-*/seed-*"):
                         write_json(run_dir / TRIALS_FILE, {"trials": len(search.study.trials)})
+            for name in (TRIALS_FILE, trading.TRAINING_FILE):
+                series.upload(series.path.glob(f"trial-*/seed-*/{name}"))
             if not search.completed():
                 cause = search.study.trials[0].user_attrs.get("error")
                 raise RunError(f"no trial of the sweep was completed. The first: {cause}")

@@ -15,7 +15,7 @@ from envs.trading.settings import Settings
 from launcher import trading
 from launcher.backtesting import collected_warnings, with_warnings, writing_results
 from launcher.config_loading import ConfigSource
-from launcher.looks import count_look
+from launcher.looks import check_trials, count_look
 from launcher.monitor import Callback
 from launcher.series.directory import Series
 from launcher.series.folds import Fold, cut_folds
@@ -36,6 +36,7 @@ def walk_forward(
     `trials` is as for `backtest`; a sweep in the same `log_dir` counts by itself. The other
     arguments are those of `Launcher`. Called again, it goes on from where it was stopped.
     """
+    check_trials(trials)
     series, callbacks = Series("walk_forward", config, overrides, trust), list(callbacks)
     if not series.is_trading:
         raise InputError(f"walk-forward needs Trading-v0, not {series.config.env.name}")

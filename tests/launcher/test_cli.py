@@ -53,6 +53,12 @@ def test_errors_are_short_and_set_the_status(arguments, status, complaint, capsy
     assert len(output.err.splitlines()) <= 2
 
 
+def test_an_option_before_its_command_is_refused_rather_than_dropped(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["--set=commission=0.01", "backtest", "run"])
+    assert "should come after the command" in capsys.readouterr().err
+
+
 def test_a_folder_that_hides_our_package_is_named():
     Path("envs").mkdir()
     Path("envs/__init__.py").touch()

@@ -23,6 +23,13 @@ from tests.tiny_envs import Counter, Noise
 ENDLESS = {"max_env_steps": None}
 
 
+@pytest.fixture
+def hangup_restored():
+    handler = signal.getsignal(signal.SIGHUP)
+    yield
+    signal.signal(signal.SIGHUP, handler)
+
+
 def test_a_run_leaves_its_results(capsys):
     result = train("CartPole-v1", trainer={"compile": "auto"}, run={"max_env_steps": 2000})
 
@@ -129,7 +136,9 @@ def test_a_callbacks_error_is_raised_after_saving():
     ("number", "raised"),
     [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit), (signal.SIGHUP, SystemExit)],
 )
+@pytest.mark.usefixtures("hangup_restored")
 def test_a_signal_saves_and_is_then_passed_on(number, raised):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests themselves may be under nohup
     before = signal.getsignal(number)
     with pytest.raises(raised):
         Launcher(
@@ -138,6 +147,18 @@ def test_a_signal_saves_and_is_then_passed_on(number, raised):
     assert summary("run")["status"] == "interrupted"
     assert saved_variables("run")["global_step"] == summary("run")["env_steps"]
     assert signal.getsignal(number) is before
+
+
+@pytest.mark.usefixtures("hangup_restored")
+def test_under_nohup_a_closed_terminal_changes_nothing():
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    def hang_up_and_then_stop(_):
+        os.kill(os.getpid(), signal.SIGHUP)
+        return True
+
+    result = Launcher(local_config(run=ENDLESS), callbacks=[hang_up_and_then_stop]).run()
+    assert result.status == "stopped"
 
 
 def test_an_environments_error_names_its_line_and_keeps_the_progress():

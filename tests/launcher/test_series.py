@@ -98,9 +98,12 @@ def test_the_test_split_changes_nothing_that_training_or_a_sweep_chose():
 def test_a_grid_with_seeds_survives_a_bad_trial_and_an_interruption(capfd):
     grid = {"policy.hidden_sizes": [[4], [0], [8, 8]]}
     config = local_config("CartPole-v1") | {"sweep": {"parameters": grid, "seeds": [3, 4]}}
+    config["run"]["mirror"] = "mirror"
     with pytest.raises(KeyboardInterrupt):
         sweep(config, callbacks=[interrupt_in("run/sweep/trial-3/seed-4")])
     log = Path("run/sweep/trial-3/seed-3/train.log").read_text()
+    plan = Path("run/sweep/plan.yaml")  # as a release with fewer keys would have left it
+    plan.write_text(plan.read_text().replace("  bfloat16: false\n", ""))
     Path("sweep.yaml").write_text(format_yaml(config))
     capfd.readouterr()
     assert main(["sweep", "--config", "sweep.yaml", "--json"]) == 0
@@ -115,16 +118,20 @@ def test_a_grid_with_seeds_survives_a_bad_trial_and_an_interruption(capfd):
     assert Path("run/sweep/trial-3/seed-3/train.log").read_text() == log
     assert Path(printed["plot"]).stat().st_size > 5000
     assert len(pd.read_csv("run/sweep/trials.csv")) == 3
+    assert json.loads(Path("mirror/sweep/trial-1/seed-3/sweep.json").read_text()) == {"trials": 3}
 
 
-def test_a_trial_below_the_median_is_pruned():
+@pytest.mark.parametrize(
+    ("budget", "counter"), [(Budget(100), "env_steps"), (Budget(max_games=100), "games")]
+)
+def test_a_trial_below_the_median_is_pruned(budget, counter):
     search = Search(Space(SweepSettings(parameters={"x": [5, 6, 7, 1, 9]})), Path("study.jsonl"), 0)
     stopped_at = []
     for trial in search.trials():
         level = float(trial.suggest_categorical("x", list("56719")))
-        pruning = Pruning(trial, Budget(100), "episode_return")
-        rows = ({"env_steps": s, "training_secs": 0, "episode_return": level} for s in range(101))
-        stopped_at.append(next((row["env_steps"] for row in rows if pruning(row)), None))
+        pruning = Pruning(trial, budget, "episode_return")
+        row = {"env_steps": 0, "training_secs": 0, "episode_return": level}
+        stopped_at.append(next((n for n in range(101) if pruning(row | {counter: n})), None))
         search.study.tell(trial, level)
     assert stopped_at == [None, None, None, 30, None]
 
