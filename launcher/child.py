@@ -21,6 +21,7 @@ from launcher.tasks import Spec, Task
 
 _HEARTBEAT_SECS = 0.5
 _PR_SET_PDEATHSIG = 1
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 
 def attach_to_parent() -> None:
@@ -34,6 +35,7 @@ def run_task(
     task: Task, spec: Spec, interface: str, log_path: Path, log_level: str, pipe: Connection
 ) -> None:
     attach_to_parent()
+    _keep_freed_memory()
     if task.cores:
         os.sched_setaffinity(0, task.cores)
     channel = _PipeChannel(pipe)
@@ -47,6 +49,14 @@ def run_task(
             channel.send(Failure.of(task.name, error))
     sys.stdout.close()
     os._exit(0)  # a started server cannot be shut down, and would hold up a normal exit
+
+
+def _keep_freed_memory() -> None:
+    """Or each update's copies of the weights are returned to the kernel, and faulted in again."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TOP_PAD, 64 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def _run(task: Task, spec: Spec, interface: str, channel: "_PipeChannel") -> None:
