@@ -23,8 +23,9 @@ test: test-fast test-slow
 test-fast: install
 	$(BIN)/pytest -m "not slow" --numprocesses 2
 
+# A third process uses the time that these spend waiting for time-outs.
 test-slow: install
-	$(BIN)/pytest -m slow --numprocesses 2
+	$(BIN)/pytest -m slow --numprocesses 3
 
 lint: install
 	$(BIN)/ruff check .
