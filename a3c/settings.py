@@ -85,8 +85,8 @@ class TrainerSettings(Section):
     """To zero mean and unit variance in each rollout."""
     normalize_returns: bool = False
     """See [normalisation](networks.md#normalisation)."""
-    optimizer: Literal["adam", "rmsprop"] = "adam"
-    """`adam` (0.9, 0.999) or `rmsprop` (decay 0.99)."""
+    optimizer: Literal["adam", "rmsprop", "muon"] = "adam"
+    """`adam` (0.9, 0.999), `rmsprop` (decay 0.99) or [`muon`](networks.md#muon)."""
     learning_rate: Schedule = Schedule(start=7e-4)
     """A number or a schedule."""
     optimizer_epsilon: Positive = 1e-5

@@ -13,15 +13,16 @@ trainer:
   rollout_length: 32
   epochs: 3
   discount: 0.98
-  gae_lambda: 0.9
+  gae_lambda: 0.95
   normalize_returns: false # the rewards are already of size 1
-  learning_rate: {start: 1e-3, end: 0, hold: 0.5}
-  entropy_weight: {start: 0.01, end: 0, hold: 0.5}
+  optimizer: muon # needs about half of Adam's steps here
+  learning_rate: {start: 4e-3, end: 0}
+  entropy_weight: {start: 0.01, end: 0}
 cluster:
   num_workers: 2
   num_ps: 1
   num_envs: 16
 run:
   log_dir: runs/pong
-  max_env_steps: 560_000
+  max_env_steps: 420_000
   save_secs: 120

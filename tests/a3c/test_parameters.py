@@ -16,15 +16,15 @@ EPSILON, RATE = 1e-3, 0.1
 GRADIENTS = np.random.default_rng(0).normal(size=(6, 3)).astype("float32")
 
 
-def open_store(optimizer="adam", checkpoint=None):
+def open_store(optimizer="adam", checkpoint=None, shape=(3,)):
     store = ParameterStore(
-        {"policy/w": (3,), "policy/total": ()},
+        {"policy/w": shape, "policy/total": ()},
         ["policy/w"],
         optimizer=optimizer,
         epsilon=EPSILON,
         placement=Placement(),
     )
-    store.lead(checkpoint, lambda: {"policy/w": np.ones(3), "policy/total": np.zeros(())})
+    store.lead(checkpoint, lambda: {"policy/w": np.ones(shape), "policy/total": np.zeros(())})
     return store
 
 
@@ -51,7 +51,21 @@ def slow_rmsprop(gradients):
     return weights
 
 
-@pytest.mark.parametrize(("optimizer", "slow"), [("adam", slow_adam), ("rmsprop", slow_rmsprop)])
+def slow_muon(gradients):
+    weights, mean = 1, 0
+    for gradient in gradients.reshape(len(gradients), -1, gradients.shape[-1]):
+        mean = 0.9 * mean + gradient
+        left, values, right = np.linalg.svd(gradient + 0.9 * mean, full_matrices=False)
+        values /= np.linalg.norm(values)
+        for _ in range(5):
+            values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+        weights -= RATE * 0.2 * np.sqrt(max(gradient.shape)) * (left * values) @ right
+    return weights.ravel()
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "slow"), [("adam", slow_adam), ("rmsprop", slow_rmsprop), ("muon", slow_adam)]
+)
 def test_an_optimizer_matches_a_slow_version_across_a_checkpoint(optimizer, slow):
     before = open_store(optimizer)
     apply_all(before, GRADIENTS[:3])
@@ -63,6 +77,26 @@ def test_an_optimizer_matches_a_slow_version_across_a_checkpoint(optimizer, slow
     assert vector[:3] == pytest.approx(slow(GRADIENTS), abs=1e-5)
     assert vector[3] == 12  # what is not trainable is added up
     assert counters == Counters(global_step=60, updates=6, training_secs=3)
+
+
+@pytest.mark.parametrize("shape", [(16, 40), (3, 3, 4, 16)])
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 2e-2)])
+def test_muon_matches_a_version_by_singular_values(shape, bfloat16, tolerance, monkeypatch):
+    monkeypatch.setattr("a3c.parameters.optimizers.has_bfloat16", lambda: bfloat16)
+    gradients = np.random.default_rng(0).normal(size=(6, *shape)).astype("float32")
+    before = open_store("muon", shape=shape)
+    apply_all(before, gradients[:3])
+    before.save(Path("saved"), Retention(1))
+
+    after = open_store("muon", latest_checkpoint(Path("saved")), shape)
+    (vector,), _ = apply_all(after, gradients[3:])
+
+    assert vector[:-1] == pytest.approx(slow_muon(gradients), abs=tolerance)
+
+
+def test_muon_leaves_a_matrix_that_has_no_gradient():
+    (vector,), _ = apply_all(open_store("muon", shape=(16, 16)), np.zeros((1, 16, 16), "float32"))
+    assert (vector[:-1] == 1).all()
 
 
 def test_reading_counts_steps_but_no_update():
