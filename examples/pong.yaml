@@ -24,5 +24,5 @@ cluster:
   num_envs: 16
 run:
   log_dir: runs/pong
-  max_env_steps: 420_000
+  max_env_steps: 450_000
   save_secs: 120
