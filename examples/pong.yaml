@@ -15,7 +15,7 @@ trainer:
   discount: 0.98
   gae_lambda: 0.95
   normalize_returns: false # the rewards are already of size 1
-  optimizer: muon # needs about half of Adam's steps here
+  optimizer: muon # learns in fewer steps than Adam here
   learning_rate: {start: 4e-3, end: 0}
   entropy_weight: {start: 0.01, end: 0}
 cluster:
