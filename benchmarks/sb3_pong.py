@@ -32,7 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("deadline", type=float, help="in seconds since the epoch")
     stop = StopAt(parser.parse_args().deadline)
-    games = pong_games(8, "subprocess")  # its fastest backend here: see `pong-speed`
+    games = pong_games(8, "subprocess")
     model = PPO(
         "CnnPolicy",
         games,
