@@ -34,6 +34,14 @@ def apply_all(store, gradients):
     return snapshot
 
 
+def apply_across_a_checkpoint(optimizer, gradients):
+    shape = gradients.shape[1:]
+    before = open_store(optimizer, shape=shape)
+    apply_all(before, gradients[:3])
+    before.save(Path("saved"), Retention(1))
+    return apply_all(open_store(optimizer, latest_checkpoint(Path("saved")), shape), gradients[3:])
+
+
 def slow_adam(gradients):
     weights, mean, square = np.ones(3), 0, 0
     for t, gradient in enumerate(gradients, 1):
@@ -67,12 +75,7 @@ def slow_muon(gradients):
     ("optimizer", "slow"), [("adam", slow_adam), ("rmsprop", slow_rmsprop), ("muon", slow_adam)]
 )
 def test_an_optimizer_matches_a_slow_version_across_a_checkpoint(optimizer, slow):
-    before = open_store(optimizer)
-    apply_all(before, GRADIENTS[:3])
-    before.save(Path("saved"), Retention(1))
-
-    after = open_store(optimizer, latest_checkpoint(Path("saved")))
-    (vector,), counters = apply_all(after, GRADIENTS[3:])
+    (vector,), counters = apply_across_a_checkpoint(optimizer, GRADIENTS)
 
     assert vector[:3] == pytest.approx(slow(GRADIENTS), abs=1e-5)
     assert vector[3] == 12  # what is not trainable is added up
@@ -84,12 +87,7 @@ def test_an_optimizer_matches_a_slow_version_across_a_checkpoint(optimizer, slow
 def test_muon_matches_a_version_by_singular_values(shape, bfloat16, tolerance, monkeypatch):
     monkeypatch.setattr("a3c.parameters.optimizers.has_bfloat16", lambda: bfloat16)
     gradients = np.random.default_rng(0).normal(size=(6, *shape)).astype("float32")
-    before = open_store("muon", shape=shape)
-    apply_all(before, gradients[:3])
-    before.save(Path("saved"), Retention(1))
-
-    after = open_store("muon", latest_checkpoint(Path("saved")), shape)
-    (vector,), _ = apply_all(after, gradients[3:])
+    (vector,), _ = apply_across_a_checkpoint("muon", gradients)
 
     assert vector[:-1] == pytest.approx(slow_muon(gradients), abs=tolerance)
 
