@@ -4,16 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from numba import njit
 
 from a3c.compilation import Compiled
 from a3c.networks.attention import AttentionPolicy
 from a3c.search.problem import Problem, View
-from a3c.search.tree import compiled
 from a3c.settings import Compilation
 from a3c.stopwatch import Stopwatch
 
 _BY_ITEM = ("items", "vectors", "places")
 _NARROWEST = 6
+
+# Numba's cache notices edits to this file only, so its kernels use nothing from another.
+_compiled = njit(cache=True, error_model="numpy")
 
 
 class Advice(NamedTuple):
@@ -78,7 +81,7 @@ class Guide:
         return [logits, summaries, self.policy.compare(pair[0], pair[1], is_first)]
 
 
-@compiled
+@_compiled
 def _rounded_up(count: int, total: int) -> int:
     """To one of a few widths, since each is compiled anew."""
     width = total
@@ -87,7 +90,7 @@ def _rounded_up(count: int, total: int) -> int:
     return width
 
 
-@compiled
+@_compiled
 def _list_remaining(remaining: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     width = _rounded_up(remaining.sum(axis=1).max(), remaining.shape[1])
     chosen = np.full((len(remaining), width), -1)
@@ -100,7 +103,7 @@ def _list_remaining(remaining: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return chosen, (chosen >= 0).astype(np.float32)
 
 
-@compiled
+@_compiled
 def _gather(items: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     packed = np.zeros((*chosen.shape, items.shape[2]), np.float32)
     for row, place in np.ndindex(chosen.shape):
@@ -110,7 +113,7 @@ def _gather(items: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return packed
 
 
-@compiled
+@_compiled
 def _scatter(logits: np.ndarray, chosen: np.ndarray, legal: np.ndarray) -> np.ndarray:
     spread = np.full(legal.shape, -np.inf, np.float32)
     for row, place in np.ndindex(chosen.shape):

@@ -10,7 +10,8 @@ from numba import njit
 
 _VISIT_OFFSET = 50.0
 
-compiled = njit(cache=True, error_model="numpy")
+# Numba's cache notices edits to this file only, so its kernels use nothing from another.
+_compiled = njit(cache=True, error_model="numpy")
 _in_place = njit(cache=True, error_model="numpy", _nrt=False)  # counts no references to views
 
 
@@ -86,7 +87,7 @@ class Trees:
         return actions, policies, self._nodes.values[:, 0]
 
 
-@compiled
+@_compiled
 def _select(
     nodes: _Nodes, halving: _Halving, scale: float, bounded: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -129,7 +130,7 @@ def _back_up(
             node = nodes.parents[game, node]
 
 
-@compiled
+@_compiled
 def _conclude(
     nodes: _Nodes, halving: _Halving, scale: float, bounded: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -144,7 +145,7 @@ def _conclude(
     return actions, policies
 
 
-@compiled
+@_compiled
 def _rank_survivors(
     nodes: _Nodes, halving: _Halving, game: int, gain: float, bonus: np.ndarray
 ) -> None:
