@@ -2,25 +2,31 @@
 
 import json
 import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from a3c import load_agent
-from launcher import Launcher, evaluate
+from launcher import Launcher, backtest, evaluate, final_test
 from tests.runs import ROOT, metrics_rows, saved_variables
 
 FIXTURES = ROOT / "tests/fixtures"
+KINDS = "trading trading-class trading-factory planner planner-class game-class subclasses"
+RUNS = [f"format-1-{kind}" for kind in KINDS.split()]
 
 
-@pytest.fixture(params=["format-1"])
-def recorded(request):
+def move(name):
     """Copies the run to `moved`, and gives what its own release did with it."""
-    shutil.copytree(FIXTURES / request.param, "moved")
-    return json.loads((FIXTURES / f"{request.param}.json").read_text())
+    shutil.copytree(FIXTURES / name, "moved")
+    if Path("moved/objects.pkl").exists() and sys.version_info[:2] != (3, 11):
+        pytest.skip("pickled code runs only on the version of Python that wrote it")
+    return json.loads((FIXTURES / f"{name}.json").read_text())
 
 
-def test_it_opens_and_acts_as_it_did(recorded):
+def test_it_opens_and_acts_as_it_did():
+    recorded = move("format-1")
     agent = load_agent("moved")
     actions = [agent.act(np.array(seen, np.float32)) for seen in recorded["observations"]]
     np.testing.assert_allclose(actions, recorded["actions"], atol=1e-5)
@@ -28,14 +34,28 @@ def test_it_opens_and_acts_as_it_did(recorded):
 
 
 @pytest.mark.slow
-def test_it_resumes_with_every_variable(recorded):
+@pytest.mark.parametrize("name", RUNS)
+def test_it_evaluates_to_the_same_figures(name):
+    recorded = move(name)
+    assert evaluate("moved", episodes=3, trust=True).returns == pytest.approx(recorded["returns"])
+    if "total_return" in recorded:
+        assert backtest("moved").total_return == pytest.approx(recorded["total_return"])
+    if "test_objective" in recorded:
+        assert final_test("moved").mean_objective == pytest.approx(recorded["test_objective"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["format-1", *RUNS])
+def test_it_resumes_with_every_variable(name):
+    recorded = move(name)
     before, rows = saved_variables("moved"), metrics_rows("moved")
     further = {"run.max_env_steps": 2 * recorded["env_steps"], "trainer.learning_rate": 0}
-    result = Launcher("moved/config.yaml", overrides=further).run()
+    result = Launcher("moved/config.yaml", overrides=further, trust=True).run()
 
     after = saved_variables("moved")
-    assert result.updates == 2 * before["updates"]
+    assert result.updates == pytest.approx(2 * before["updates"], rel=0.1)  # games end unevenly
+    assert result.games == 2 * recorded.get("games", 0)
     assert after.keys() >= before.keys()
-    for name in (name for name in before if name.startswith("policy/") and "kernel" in name):
-        np.testing.assert_array_equal(after[name], before[name])
+    for key in (key for key in before if key.startswith("policy/") and "kernel" in key):
+        np.testing.assert_array_equal(after[key], before[key])
     assert metrics_rows("moved")[: len(rows)] == rows
