@@ -7,7 +7,7 @@ from a3c.errors import InputError
 from a3c.runtime import import_tensorflow
 
 if TYPE_CHECKING:
-    from a3c.agent import Agent, load_agent
+    from a3c.acting.agent import Agent, load_agent
     from a3c.algorithms.a3c import A3C
     from a3c.algorithms.base import Algorithm
     from a3c.algorithms.impala import IMPALA
@@ -31,14 +31,14 @@ __all__ = [
 # Imported on first use, so that the launcher can read this package's settings without TensorFlow.
 _MODULE_OF = {
     "A3C": "a3c.algorithms.a3c",
-    "Agent": "a3c.agent",
+    "Agent": "a3c.acting.agent",
     "Algorithm": "a3c.algorithms.base",
     "IMPALA": "a3c.algorithms.impala",
     "PPO": "a3c.algorithms.ppo",
     "Policy": "a3c.networks.policy",
     "PolicyOutput": "a3c.networks.policy",
     "Rollout": "a3c.rollout",
-    "load_agent": "a3c.agent",
+    "load_agent": "a3c.acting.agent",
 }
 
 

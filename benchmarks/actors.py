@@ -7,7 +7,7 @@ from typing import Any
 
 from gymnasium.envs.classic_control.cartpole import CartPoleEnv
 
-from a3c.parameters.checkpoints import checkpoint_path, saved_steps
+from a3c.storage.checkpoints import checkpoint_path, saved_steps
 from benchmarks.commands import EXAMPLES, Run, markdown_table, train
 from launcher import evaluate
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.commands import markdown_table
 from launcher import Launcher
-from launcher.yaml_text import read_yaml
+from launcher.config.yaml import read_yaml
 
 _HERE = Path(__file__).parent
 _SEEDS = range(3)

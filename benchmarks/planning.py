@@ -89,7 +89,7 @@ class _RandomCities:
         return np.array([_length(cities, solver) for cities in self._cities])
 
     def planned(self, run: Path, simulations: int) -> Callable[[], np.ndarray]:
-        from launcher.saved_planner import SavedPlanner
+        from launcher.planning.saved_run import SavedPlanner
 
         planner = SavedPlanner(run, "best", trust=False).load(TSP())
 

@@ -13,8 +13,8 @@ import psutil
 from a3c.runtime import start_tensorflow
 from benchmarks.commands import markdown_table
 from envs.spawning import spawning
-from launcher.ports import free_ports
-from launcher.tasks import Task
+from launcher.protocol.ports import free_ports
+from launcher.protocol.tasks import Task
 
 _SIZES = (10_000, 100_000, 1_000_000, 10_000_000)
 _TENSORS, _CLIENTS, _SECONDS = 10, 4, 5
@@ -42,14 +42,14 @@ def run(directory: Path) -> str:
 def _serve(address: str, core: int) -> None:
     os.sched_setaffinity(0, [core])
     start_tensorflow(threads=1)
-    from launcher.servers import start_server
+    from launcher.jobs.server import start_server
 
     start_server(Task("ps", 0, address, threads=1), {"ps": [address]}).join()
 
 
 def _measure(size: int, core: int) -> list[str]:
     from a3c.parameters.store import ParameterStore, Placement
-    from launcher.servers import bypass_proxy
+    from launcher.jobs.server import bypass_proxy
 
     address = f"127.0.0.1:{free_ports(1)[0]}"
     bypass_proxy({"ps": [address]})

@@ -14,11 +14,11 @@ from typing import Any
 
 import psutil
 
-from a3c.parameters.checkpoints import checkpoint_path, saved_steps
 from a3c.runtime import import_tensorflow
+from a3c.storage.checkpoints import checkpoint_path, saved_steps
 from benchmarks.commands import markdown_table
 from launcher import evaluate
-from launcher.files import read_json_lines
+from launcher.runs.files import read_json_lines
 
 _KILLS = 100
 _SHARED_MEMORY = Path("/dev/shm")

@@ -8,8 +8,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from a3c.schedules import Schedule
-from a3c.schema import Section
+from a3c.config.schedules import Schedule
+from a3c.config.schema import Section
 
 PAGE = Path(__file__).with_name("config.md")
 _MARKED_TABLE = re.compile(r"(<!-- (\w+): ([\w.:]+) -->\n)(?:\|.*\n)*")

@@ -8,19 +8,19 @@ from launcher.shadowing import check_not_hidden
 if TYPE_CHECKING:
     from a3c.errors import InputError
     from envs.trading.backtest.result import Backtest
-    from launcher.agent_strategy import AgentStrategy
-    from launcher.backtesting import backtest
-    from launcher.evaluation import Evaluation, evaluate
-    from launcher.exporting import export
-    from launcher.instances import Solution
-    from launcher.launcher import Launcher
-    from launcher.live_curve import LiveCurve
-    from launcher.results import RunError, RunResult
+    from launcher.agents.evaluate import Evaluation, evaluate
+    from launcher.agents.export import export
+    from launcher.monitoring.live_curve import LiveCurve
+    from launcher.planning.final_test import FinalTest, final_test
+    from launcher.planning.instances import Solution
+    from launcher.planning.solve import solve
+    from launcher.runs.result import RunError, RunResult
     from launcher.series.sweep import sweep
     from launcher.series.sweep_result import Sweep
     from launcher.series.walk_forward import walk_forward
-    from launcher.solving import solve
-    from launcher.testing import FinalTest, final_test
+    from launcher.trading.backtest import backtest
+    from launcher.trading.strategy import AgentStrategy
+    from launcher.training.launcher import Launcher
 
 __all__ = [
     "AgentStrategy",
@@ -45,22 +45,22 @@ __all__ = [
 
 # Imported on first use, so that `--help` is instant and a hidden package can be explained.
 _MODULE_OF = {
-    "AgentStrategy": "launcher.agent_strategy",
+    "AgentStrategy": "launcher.trading.strategy",
     "Backtest": "envs.trading.backtest.result",
-    "Evaluation": "launcher.evaluation",
-    "FinalTest": "launcher.testing",
+    "Evaluation": "launcher.agents.evaluate",
+    "FinalTest": "launcher.planning.final_test",
     "InputError": "a3c.errors",
-    "Launcher": "launcher.launcher",
-    "LiveCurve": "launcher.live_curve",
-    "RunError": "launcher.results",
-    "RunResult": "launcher.results",
-    "Solution": "launcher.instances",
+    "Launcher": "launcher.training.launcher",
+    "LiveCurve": "launcher.monitoring.live_curve",
+    "RunError": "launcher.runs.result",
+    "RunResult": "launcher.runs.result",
+    "Solution": "launcher.planning.instances",
     "Sweep": "launcher.series.sweep_result",
-    "backtest": "launcher.backtesting",
-    "evaluate": "launcher.evaluation",
-    "export": "launcher.exporting",
-    "final_test": "launcher.testing",
-    "solve": "launcher.solving",
+    "backtest": "launcher.trading.backtest",
+    "evaluate": "launcher.agents.evaluate",
+    "export": "launcher.agents.export",
+    "final_test": "launcher.planning.final_test",
+    "solve": "launcher.planning.solve",
     "sweep": "launcher.series.sweep",
     "walk_forward": "launcher.series.walk_forward",
 }

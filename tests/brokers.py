@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from launcher.ports import free_ports
+from launcher.protocol.ports import free_ports
 from tests.commands import wait_until
 
 LOGIN = {"RABBITMQ_USERNAME": "learner", "RABBITMQ_PASSWORD": "hunter2-of-the-tests"}

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from launcher.files import read_json_lines
-from launcher.yaml_text import format_yaml
+from launcher.config.yaml import format_yaml
+from launcher.runs.files import read_json_lines
 from tests.runs import ROOT, local_config
 
 CLUSTER = {"num_ps": 1, "num_workers": 2}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from a3c.parameters.checkpoints import latest_checkpoint
+from a3c.storage.checkpoints import latest_checkpoint
 from launcher import Launcher
 
 ROOT = Path(__file__).parents[1]

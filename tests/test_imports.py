@@ -67,7 +67,7 @@ def test_every_public_name_resolves_and_is_documented(package):
 @pytest.mark.slow
 def test_what_the_nursery_loads_does_not_start_tensorflow():
     script = """
-import launcher.worker
+import launcher.jobs.worker
 from tensorflow.python.eager import context
 print(context.context()._initialized or context.context()._physical_devices is not None)
 """

@@ -11,8 +11,10 @@ from tests.runs import ROOT
 
 @pytest.mark.slow
 def test_a_wheel_trains_outside_the_checkout_even_beside_folders_with_our_names():
-    junk = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info")
-    shutil.copytree(ROOT, "source", ignore=junk)
+    for package in ("a3c", "envs", "launcher"):
+        shutil.copytree(ROOT / package, Path("source", package))
+    for file in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / file, "source")
     pip = [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run([*pip, "wheel", "--no-deps", "./source"], check=True)
     (wheel,) = Path().glob("*.whl")

@@ -6,8 +6,8 @@ import tensorflow as tf
 from a3c.algorithms.base import Algorithm, Batch, Metrics, Update
 from a3c.algorithms.batches import steps_of, targets_of
 from a3c.algorithms.losses import combine, score_actions, valid_mean
-from a3c.algorithms.registry import A3CSettings
 from a3c.algorithms.unreal import AuxiliaryTasks
+from a3c.config.trainer import A3CSettings
 from a3c.networks.policy import Policy
 from a3c.rollout import Rollout
 

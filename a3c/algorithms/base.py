@@ -10,13 +10,13 @@ import tensorflow as tf
 from gymnasium.vector import VectorEnv
 
 from a3c import plugins
-from a3c.acting import ActionSelector
-from a3c.algorithms.registry import ALGORITHMS
+from a3c.acting.runner import Runner
+from a3c.acting.selector import ActionSelector
+from a3c.config.settings import TrainerSettings
+from a3c.config.trainer import ALGORITHMS
 from a3c.networks.policy import Policy
 from a3c.networks.weights import Weights, name_weights
 from a3c.rollout import ExperienceSource, Rollout
-from a3c.runner import Runner
-from a3c.settings import TrainerSettings
 from a3c.spaces import Nest
 from a3c.stopwatch import Stopwatch
 

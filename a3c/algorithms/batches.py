@@ -5,8 +5,8 @@ import tensorflow as tf
 
 from a3c.algorithms.base import Batch
 from a3c.algorithms.returns import generalized_advantages, standardize
+from a3c.config.settings import TrainerSettings
 from a3c.rollout import Rollout
-from a3c.settings import TrainerSettings
 
 
 def steps_of(rollout: Rollout) -> Batch:

@@ -13,8 +13,8 @@ from gymnasium.vector import VectorEnv
 from logbook import Logger
 
 from a3c.algorithms.base import Algorithm, Batch, Metrics, Station, Update
-from a3c.algorithms.registry import GAZSettings
 from a3c.algorithms.replay import ReplayMemory
+from a3c.config.trainer import GAZSettings
 from a3c.errors import InputError
 from a3c.networks.attention import AttentionPolicy
 from a3c.networks.distributions import Categorical

@@ -6,8 +6,8 @@ import tensorflow as tf
 from a3c.algorithms.base import Algorithm, Batch, Metrics, Update
 from a3c.algorithms.batches import steps_of
 from a3c.algorithms.losses import combine, log_ratios, score_actions, valid_mean
-from a3c.algorithms.registry import IMPALASettings
 from a3c.algorithms.returns import vtrace
+from a3c.config.trainer import IMPALASettings
 from a3c.rollout import Rollout
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from a3c.algorithms.base import Algorithm, Batch, Metrics, Update
 from a3c.algorithms.batches import Sequences, steps_of, targets_of
 from a3c.algorithms.losses import combine, log_ratios, score_actions, valid_mean
-from a3c.algorithms.registry import PPOSettings
+from a3c.config.trainer import PPOSettings
 from a3c.rollout import Rollout
 
 _RECURRENT_LENGTH = 16

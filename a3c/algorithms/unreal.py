@@ -8,9 +8,9 @@ from logbook import Logger
 from a3c import spaces
 from a3c.algorithms.base import Batch, Metrics
 from a3c.algorithms.losses import valid_mean
-from a3c.algorithms.registry import A3CSettings
 from a3c.algorithms.replay import ReplayMemory
 from a3c.algorithms.returns import replayed_returns
+from a3c.config.trainer import A3CSettings
 from a3c.errors import InputError
 from a3c.networks.auxiliary import CellGrid, PixelControlHead, RewardHead
 from a3c.networks.distributions import ActionDistribution, Categorical

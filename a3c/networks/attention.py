@@ -5,10 +5,10 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import Space, spaces
 
+from a3c.config.settings import PolicySettings
 from a3c.errors import InputError
 from a3c.networks.layers import Container, orthogonal
 from a3c.networks.policy import Policy, PolicyOutput
-from a3c.settings import PolicySettings
 from a3c.spaces import Nest
 
 _UNUSED_SETTINGS = set(PolicySettings.model_fields) - {"network", "kwargs"}

@@ -9,10 +9,10 @@ import tensorflow as tf
 from gymnasium import Space, spaces
 
 from a3c import plugins
+from a3c.config.settings import PolicySettings
 from a3c.errors import InputError
 from a3c.networks.images import ARCHITECTURES, ImageEncoder, default_architecture
 from a3c.networks.layers import Container, dense, orthogonal
-from a3c.settings import PolicySettings
 from a3c.spaces import Nest, is_image, leaves, map_leaves, parts
 
 

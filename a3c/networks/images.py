@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 from gymnasium.spaces import Box
 
+from a3c.config.settings import PolicySettings
 from a3c.networks.layers import Container, dense, orthogonal
 from a3c.runtime import has_bfloat16
-from a3c.settings import PolicySettings
 
 
 class Architecture(NamedTuple):

@@ -10,13 +10,13 @@ from gymnasium import Space
 
 from a3c import plugins, spaces
 from a3c.actions import ActionLayout
+from a3c.config.settings import PolicySettings
 from a3c.errors import InputError, describe
 from a3c.networks.cores import RecurrentCore
 from a3c.networks.distributions import ActionDistribution
 from a3c.networks.encoders import build_encoder, needs_calibration
 from a3c.networks.layers import Container, orthogonal
 from a3c.networks.moments import ObservationNormalizer
-from a3c.settings import PolicySettings
 from a3c.spaces import Nest
 
 

@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from a3c.compilation import Compiled
 from a3c.errors import InputError
+from a3c.networks.compilation import Compiled
 
 Weights = dict[str, keras.Variable]
 

@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from a3c.errors import InputError
 from a3c.networks.weights import Weights, weight_shapes
-from a3c.parameters.checkpoints import unreadable
 from a3c.parameters.layout import Shapes
 from a3c.parameters.sessions import LOST_CONNECTION
+from a3c.storage.checkpoints import unreadable
 
 
 class ShapeMismatch(InputError):

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from a3c.config.schedules import Counters
 from a3c.networks.weights import Weights
-from a3c.parameters.checkpoints import (
+from a3c.storage.checkpoints import (
     STATE_FILE,
     Retention,
     adding_checkpoint,
@@ -15,7 +16,6 @@ from a3c.parameters.checkpoints import (
     delete_checkpoint,
     saved_steps,
 )
-from a3c.schedules import Counters
 
 # What a full or failing disk raises, from our code or from TensorFlow's.
 DISK_ERRORS = (

@@ -12,15 +12,15 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
+from a3c.config.schedules import Counters
 from a3c.parameters.averaging import AveragingGraph
 from a3c.parameters.barrier import Event
-from a3c.parameters.checkpoints import Retention
 from a3c.parameters.graph import Fetches, ParameterGraph
 from a3c.parameters.layout import Layout, Shapes
 from a3c.parameters.reader import check_shapes, reading
 from a3c.parameters.saver import FastSaver
 from a3c.parameters.sessions import session_config
-from a3c.schedules import Counters
+from a3c.storage.checkpoints import Retention
 
 _POLL_SECS = 0.1
 _LEAVING_SECS = 5.0

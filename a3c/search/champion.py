@@ -6,11 +6,11 @@ import keras
 import numpy as np
 from logbook import Logger
 
-from a3c.algorithms.registry import GAZSettings
+from a3c.config.trainer import GAZSettings
 from a3c.networks.attention import AttentionPolicy
 from a3c.networks.policy import build_policy
 from a3c.search.games import Chooser, play_out
-from a3c.search.guide import Guide
+from a3c.search.network import Guide
 from a3c.search.problem import Problem, View
 
 log = Logger(__name__)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from a3c.search.guide import Guide, look
+from a3c.search.network import Guide, look
 from a3c.search.problem import Problem, View, advance, is_finished
 
 Position = tuple[np.ndarray, ...]  # [B, ...] each, the first of them the player's own states

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from a3c.algorithms.registry import GAZSettings
+from a3c.config.trainer import GAZSettings
 from a3c.search.games import Contest, Game, Leaf, Rivals, SampledContest, Solitaire, play_out
-from a3c.search.guide import Guide
+from a3c.search.network import Guide
 from a3c.search.problem import Problem, View, advance
 from a3c.search.tree import Trees
 from a3c.stopwatch import Stopwatch

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from a3c.algorithms.registry import GAZSettings
+from a3c.config.trainer import GAZSettings
 from a3c.networks.attention import AttentionPolicy
 from a3c.rollout import Episode, Rollout
 from a3c.search.champion import Champion
 from a3c.search.games import Rivals, play_out, result_of
-from a3c.search.guide import Guide, as_observation, look
+from a3c.search.network import Guide, as_observation, look
 from a3c.search.planner import Interrupted, Move, Planner
 from a3c.search.problem import Problem, View
 from a3c.stopwatch import Stopwatch

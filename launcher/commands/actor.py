@@ -28,10 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import logbook
 
+    from a3c.config.endpoints import Endpoint
     from a3c.errors import InputError
-    from a3c.experience.endpoints import Endpoint
     from a3c.runtime import start_tensorflow
-    from launcher.config_loading import parse_assignments
+    from launcher.loading.config import parse_assignments
 
     try:
         endpoint = Endpoint.parse(arguments.connect, arguments.keys)
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("--seed must be at least 0")
     overrides = parse_assignments(arguments.set)
     start_tensorflow(threads=1)
-    from launcher.actor import join_run
+    from launcher.jobs.actor import join_run
 
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that games close
     screen = logbook.StderrHandler(level="NOTICE", format_string="{record.message}")

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from launcher import backtest
-    from launcher.config_loading import parse_assignments
+    from launcher.loading.config import parse_assignments
 
     changes = parse_assignments(arguments.set)
     work = functools.partial(

@@ -9,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from a3c.experience import keys
+    from a3c.actors import keys
 
     keys.generate(arguments.directory.expanduser())
     print(

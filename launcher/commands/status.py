@@ -12,6 +12,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from launcher.status import read_status
+    from launcher.monitoring.status import read_status
 
     print_result(lambda: read_status(arguments.run_dir), as_json=arguments.json)

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from launcher import sweep
-    from launcher.config_loading import parse_assignments
+    from launcher.loading.config import parse_assignments
 
     overrides = parse_assignments(arguments.set)
     print_result(

@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from launcher import Launcher
-    from launcher.config_loading import parse_assignments
-    from launcher.progress import format_profile
+    from launcher.loading.config import parse_assignments
+    from launcher.monitoring.display import format_profile
 
     overrides = parse_assignments(arguments.set)
     result = Launcher(

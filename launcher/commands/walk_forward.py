@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from launcher import walk_forward
-    from launcher.config_loading import parse_assignments
+    from launcher.loading.config import parse_assignments
 
     work = functools.partial(
         walk_forward,

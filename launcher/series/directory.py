@@ -6,19 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from a3c import python_objects
 from a3c.errors import InputError, describe
-from envs.trading.features import named, source_digests
-from launcher import resuming, trading
-from launcher.config import Config
-from launcher.config_loading import ConfigSource, load_config, read_source
-from launcher.files import write_atomically
-from launcher.launcher import Launcher
-from launcher.mirror import Mirror
-from launcher.monitor import Callback
-from launcher.results import RunResult
-from launcher.run_directory import RunDirectory, new_log_dir
-from launcher.yaml_text import format_yaml, read_yaml
+from a3c.storage import python_objects
+from envs.trading.data.features import named, source_digests
+from launcher.config.schema import Config
+from launcher.config.yaml import format_yaml, read_yaml
+from launcher.loading.config import ConfigSource, load_config, read_source
+from launcher.monitoring.monitor import Callback
+from launcher.runs import resume
+from launcher.runs.directory import RunDirectory, new_log_dir
+from launcher.runs.files import write_atomically
+from launcher.runs.remote import Mirror
+from launcher.runs.result import RunResult
+from launcher.trading import domain
+from launcher.training.launcher import Launcher
 
 PLAN_FILE = "plan.yaml"
 TRIALS_FILE = "sweep.json"  # in each run of a sweep, so that the count moves with it
@@ -39,7 +40,7 @@ class Series:
         self.config = load_config(self._source, overrides, trust=trust)
         if self.config.cluster.trusted_interface:
             raise InputError("a series of runs needs one machine: unset cluster.trusted_interface")
-        self.is_trading = trading.trading_spec(self.config.env.id) is not None
+        self.is_trading = domain.trading_spec(self.config.env.id) is not None
         if self.is_trading:
             _check_splits(self.config)
 
@@ -60,9 +61,9 @@ class Series:
         with RunDirectory(self.path).claimed():
             if any(self.path.glob("*/**/checkpoints")) and (self.path / PLAN_FILE).is_file():
                 earlier = read_yaml(self.path / PLAN_FILE)
-                free = [*_FREE, *resuming.newer_keys(earlier, self.config)]
+                free = [*_FREE, *resume.newer_keys(earlier, self.config)]
                 free += ["env.kwargs.data"] if data_digest else []
-                if changes := resuming.describe_changes(earlier, plan, free):
+                if changes := resume.describe_changes(earlier, plan, free):
                     raise InputError(
                         f"cannot resume {self.path}: {'; '.join(changes)}. Set a new run.log_dir"
                     )

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from a3c.errors import InputError
-from envs.trading.market import Market
-from launcher.series.settings import DURATION, WalkForwardSettings
+from envs.trading.data.market import Market
+from launcher.config.series import DURATION, WalkForwardSettings
 
 
 class Fold(NamedTuple):

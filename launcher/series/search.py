@@ -13,9 +13,9 @@ from optuna.samplers import BaseSampler, PartialFixedSampler, RandomSampler, TPE
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from a3c import python_objects
-from a3c.schedules import Budget, Counters
-from launcher.series.settings import Range, SweepSettings
+from a3c.config.schedules import Budget, Counters
+from a3c.storage import python_objects
+from launcher.config.series import Range, SweepSettings
 
 _NAME = "sweep"
 _DEFAULT_TRIALS = 20

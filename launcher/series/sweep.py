@@ -11,21 +11,21 @@ from optuna.trial import TrialState
 
 from a3c.errors import InputError
 from envs.trading.backtest.playing import play
-from envs.trading.market import load_market
-from envs.trading.sampling import list_episodes
+from envs.trading.data.market import load_market
+from envs.trading.data.sampling import list_episodes
 from envs.trading.settings import Settings
-from launcher import trading
-from launcher.backtesting import collected_warnings
-from launcher.config import Config
-from launcher.config_loading import ConfigSource
-from launcher.evaluation import evaluate
-from launcher.files import write_atomically, write_json
-from launcher.monitor import Callback
-from launcher.results import RunError, RunResult
+from launcher.agents.evaluate import evaluate
+from launcher.config.schema import Config
+from launcher.loading.config import ConfigSource
+from launcher.monitoring.monitor import Callback
+from launcher.runs.files import write_atomically, write_json
+from launcher.runs.result import RunError, RunResult
 from launcher.series.directory import TRIALS_FILE, Series
 from launcher.series.search import Pruning, Search, Space
 from launcher.series.sweep_result import Sweep, summarise
-from launcher.trading_run import TradingRun
+from launcher.trading import domain
+from launcher.trading.backtest import collected_warnings
+from launcher.trading.saved_run import TradingRun
 
 _CORNERS_CHECKED = 100
 _SCORING_SEED = 1  # not `evaluate`'s default, whose episodes must not have made the choice
@@ -73,7 +73,7 @@ class _Sweeper:
                 finally:
                     for run_dir in series.path.glob("trial-*/seed-*"):
                         write_json(run_dir / TRIALS_FILE, {"trials": len(search.study.trials)})
-            for name in (TRIALS_FILE, trading.TRAINING_FILE):
+            for name in (TRIALS_FILE, domain.TRAINING_FILE):
                 series.upload(series.path.glob(f"trial-*/seed-*/{name}"))
             if not search.completed():
                 cause = search.study.trials[0].user_attrs.get("error")
@@ -91,7 +91,7 @@ class _Sweeper:
             try:
                 config = self._series.config_with(self._space.values(corner))
                 if self._series.is_trading:
-                    with trading.as_input_error("env.kwargs"):
+                    with domain.as_input_error("env.kwargs"):
                         Settings.parse(config.env.kwargs)
                 return
             except InputError as error:
@@ -102,7 +102,7 @@ class _Sweeper:
         """Returns its digest, once it is seen to have a validation split."""
         if not self._series.is_trading:
             return None
-        with collected_warnings(), trading.as_input_error("env.kwargs"):  # each run gives them
+        with collected_warnings(), domain.as_input_error("env.kwargs"):  # each run gives them
             settings = Settings.parse(self._series.config.env.kwargs | {"split": "validation"})
             market = load_market(settings)
             list_episodes(market, settings.in_one_pass(), first_usable=0)
@@ -154,11 +154,11 @@ class _Sweeper:
         run = TradingRun.open(run_dir, trust=self._series.trust, arguments=config.env.kwargs)
         changes = config.evaluation.env_kwargs if config.evaluation else {"split": "validation"}
         settings = run.settings(changes)
-        with collected_warnings(), trading.as_input_error():
+        with collected_warnings(), domain.as_input_error():
             market = load_market(settings)
         record = play([run.leg(market, settings)], settings).record
         training = run.training.validated_on(market).model_dump_json()
-        write_atomically(run_dir / trading.TRAINING_FILE, training.encode())
+        write_atomically(run_dir / domain.TRAINING_FILE, training.encode())
         return record.summary()[self._metric] or 0.0
 
 

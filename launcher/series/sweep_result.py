@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from envs.trading.backtest.result import write_csv
+from launcher.config.series import Range
 from launcher.series.search import Space
-from launcher.series.settings import Range
 
 _COLUMNS = 3
 

@@ -6,21 +6,21 @@ from typing import Any
 import pandas as pd
 
 from a3c.errors import InputError
-from envs.trading import performance
 from envs.trading.backtest.figures import period
 from envs.trading.backtest.playing import Leg, Pass, play
 from envs.trading.backtest.result import Backtest, conclude
-from envs.trading.market import Market, load_market
+from envs.trading.data.market import Market, load_market
+from envs.trading.env import performance
 from envs.trading.settings import Settings
-from launcher import trading
-from launcher.backtesting import collected_warnings, with_warnings, writing_results
-from launcher.config_loading import ConfigSource
-from launcher.looks import check_trials, count_look
-from launcher.monitor import Callback
+from launcher.config.series import WalkForwardSettings
+from launcher.loading.config import ConfigSource
+from launcher.monitoring.monitor import Callback
 from launcher.series.directory import Series
 from launcher.series.folds import Fold, cut_folds
-from launcher.series.settings import WalkForwardSettings
-from launcher.trading_run import TradingRun
+from launcher.trading import domain
+from launcher.trading.backtest import collected_warnings, with_warnings, writing_results
+from launcher.trading.saved_run import TradingRun
+from launcher.trading.trial_log import check_trials, count_look
 
 
 def walk_forward(
@@ -41,7 +41,7 @@ def walk_forward(
     if not series.is_trading:
         raise InputError(f"walk-forward needs Trading-v0, not {series.config.env.name}")
     plan, arguments = series.config.walk_forward or WalkForwardSettings(), series.config.env.kwargs
-    with collected_warnings() as notes, trading.as_input_error("env.kwargs"):
+    with collected_warnings() as notes, domain.as_input_error("env.kwargs"):
         whole = Settings.parse(arguments | {"split": None})
         market = load_market(whole)
     folds = cut_folds(market, plan, validates=series.config.evaluation is not None)

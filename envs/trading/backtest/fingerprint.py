@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pydantic
 
-from envs.trading.market import Market
+from envs.trading.data.market import Market
 
 _PROBES = 64
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from envs.trading.account import REFUSALS
-from envs.trading.dataset import Dataset
-from envs.trading.record import Record
+from envs.trading.broker.account import REFUSALS
+from envs.trading.data.dataset import Dataset
+from envs.trading.env.record import Record
+from envs.trading.env.simulation import Simulation
 from envs.trading.settings import Settings
-from envs.trading.simulation import Simulation
 
 
 class Agent(Protocol):

@@ -17,8 +17,8 @@ from matplotlib.ticker import PercentFormatter
 
 from envs.trading.backtest.figures import labelled, number, period
 from envs.trading.backtest.verdict import Verdict
-from envs.trading.chart import plot_trading, thin
-from envs.trading.record import Record
+from envs.trading.env.chart import plot_trading, thin
+from envs.trading.env.record import Record
 
 _MOST_PRICE_CHARTS = 8
 _STYLE: Any = {

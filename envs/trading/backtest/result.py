@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from envs.trading import performance
 from envs.trading.backtest import report
 from envs.trading.backtest.figures import as_text
 from envs.trading.backtest.playing import Pass
 from envs.trading.backtest.verdict import Trials, Verdict, judge
+from envs.trading.env import performance
 
 _COST_LEVELS = 9
 _AUDIT_TOLERANCE = 1e-6

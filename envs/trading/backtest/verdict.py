@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from envs.trading import performance
 from envs.trading.backtest import luck
-from envs.trading.record import Record
+from envs.trading.env import performance
+from envs.trading.env.record import Record
 
 LEVEL = 0.05
 _DRAWS = 999

@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 
 from envs.trading.backtest import playing
-from envs.trading.dataset import Dataset
-from envs.trading.market import load_market
+from envs.trading.data.dataset import Dataset
+from envs.trading.data.market import load_market
+from envs.trading.env.simulation import Simulation
 from envs.trading.settings import Settings
-from envs.trading.simulation import Simulation
 
 HOLD, BUY, SELL, CLOSE = range(4)
 

@@ -1,0 +1,96 @@
+"""A trained policy, opened from its run directory."""
+
+import os
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+from numpy.typing import ArrayLike
+
+from a3c import spaces
+from a3c.acting.selector import ActionSelector
+from a3c.config.settings import PolicySettings
+from a3c.errors import InputError
+from a3c.networks.policy import Policy, build_policy
+from a3c.networks.weights import name_weights
+from a3c.parameters.reader import load_weights
+from a3c.spaces import Nest
+from a3c.storage.saved_run import SavedRun, WeightsChoice
+
+
+class Agent:
+    """Acts in one environment, and carries its recurrent state from one step to the next."""
+
+    def __init__(self, policy: Policy, *, seed: int | None = None) -> None:
+        self.policy = policy
+        self.observation_space = policy.observation_space
+        self.action_space = policy.action_space
+        self._selectors = {
+            greedy: ActionSelector(policy, seed=seed, greedy=greedy) for greedy in (True, False)
+        }
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets the episode so far. Call it whenever the environment is reset."""
+        self._state = self.policy.initial_state(1)
+        self._starts = np.ones(1, bool)
+
+    def act(self, observation: Nest, *, mask: Any = None, greedy: bool = True) -> Any:
+        """The likeliest action, or a sampled one, among those where `mask` is true."""
+        masks = None if mask is None else self._batch_mask(mask)
+        decision = self._selectors[greedy](
+            self._batch(observation), self._state, self._starts, masks
+        )
+        self._state, self._starts = decision.state, np.zeros(1, bool)
+        return spaces.map_leaves(
+            lambda leaf, batch: batch.item() if isinstance(leaf, Discrete) else batch[0, ...],
+            self.action_space,
+            decision.actions,
+        )
+
+    def _batch_mask(self, mask: Any) -> np.ndarray:
+        try:
+            masks = self.policy.actions.flat_mask(mask)[np.newaxis]
+        except (ValueError, TypeError) as error:
+            raise InputError(f"the mask {error}") from None
+        if dead_end := self.policy.actions.find_dead_end(masks):
+            raise InputError(f"the mask {dead_end[1]}")
+        return masks
+
+    def _batch(self, observation: Nest) -> Nest:
+        def convert(_: object, template: np.ndarray, given: ArrayLike) -> np.ndarray:
+            if np.shape(given) != template.shape:
+                raise ValueError(f"its shape is {np.shape(given)}")
+            return np.asarray(given, template.dtype)[np.newaxis]
+
+        space = self.observation_space
+        try:
+            return spaces.map_leaves(convert, space, spaces.zeros(space), observation)
+        except (ValueError, TypeError, LookupError) as error:
+            raise InputError(f"the observation does not fit {space}: {error}") from None
+
+
+def load_agent(
+    run_dir: str | os.PathLike[str],
+    *,
+    weights: WeightsChoice | None = None,
+    seed: int | None = None,
+    trust: bool = False,
+) -> Agent:
+    """The agent of a run, with its "best" or "latest" `weights`; by default, the best if any.
+
+    `seed` makes sampled actions repeatable. `trust` allows unpickling, which a policy needs if
+    its classes were defined in a notebook or a script.
+    """
+    run = SavedRun(run_dir)
+    checkpoint = run.checkpoint(weights)
+    model, section = run.read_model(), run.read_section("policy", trust=trust)
+    try:
+        settings = PolicySettings.model_validate(section | {"bfloat16": False})  # alike anywhere
+        observation_space = spaces.from_data(model["observation_space"])
+        action_space = spaces.from_data(model["action_space"])
+    except (ValueError, TypeError, LookupError) as error:
+        raise InputError(f"{run.model_path} is damaged: {error}") from error
+    policy = build_policy(observation_space, action_space, settings)
+    load_weights(checkpoint, name_weights(policy.weights, "policy"))
+    return Agent(policy, seed=seed)

@@ -1,0 +1,35 @@
+"""Scoring a policy."""
+
+from collections.abc import Callable
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from a3c.acting.runner import Runner
+from a3c.acting.selector import ActionSelector
+from a3c.rollout import Episode
+
+
+def play_episodes(
+    selector: ActionSelector,
+    env: VectorEnv,
+    count: int,
+    *,
+    seed: int,
+    name: str = "the evaluation",
+    should_stop: Callable[[], bool] = lambda: False,
+) -> list[Episode]:
+    """Each environment plays a fixed share. Taking the first to finish would favour short ones.
+
+    There are fewer than `count` only if it was told to stop.
+    """
+    owed = np.bincount(np.arange(count) % env.num_envs, minlength=env.num_envs)
+    selector.reseed(seed)
+    runner = Runner(env, selector, length=32, seed=seed, name=name, should_stop=should_stop)
+    episodes = []
+    while owed.any() and (rollout := runner.next_rollout(version=0)):
+        for episode in rollout.episodes:
+            if owed[episode.env_index]:
+                owed[episode.env_index] -= 1
+                episodes.append(episode)
+    return episodes

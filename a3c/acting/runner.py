@@ -1,0 +1,196 @@
+"""Steps a batch of environments with a policy, and records what happened."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from a3c import spaces
+from a3c.acting import infos
+from a3c.acting.infos import EnvironmentFault
+from a3c.acting.selector import ActionSelector, Decision
+from a3c.errors import InputError
+from a3c.rollout import Rollout
+from a3c.spaces import Nest
+from a3c.stopwatch import Stopwatch
+
+
+class Runner:
+    """An experience source over a worker's own environments, which errors call `name`.
+
+    They may reset in the step that ends an episode, leaving its last observation in
+    `info["final_obs"]`, or in the next step, which is then marked invalid.
+    """
+
+    def __init__(
+        self,
+        env: VectorEnv,
+        selector: ActionSelector,
+        *,
+        length: int,
+        seed: int,
+        name: str = "the batch",
+        stopwatch: Stopwatch | None = None,
+        should_stop: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._env = env
+        self._select = selector
+        self._length = length
+        self._name = name
+        self._stopwatch = stopwatch or Stopwatch()
+        self._should_stop = should_stop
+        self._space = env.single_observation_space
+        self._layout = selector.policy.actions
+        self._resets_late = env.metadata.get("autoreset_mode") != AutoresetMode.SAME_STEP
+        self._episodes = infos.EpisodeReader(env.num_envs)
+
+        self._observations: Nest = spaces.zeros(self._space, env.num_envs)
+        self._leaves = tf.nest.flatten(self._observations)
+        self._state = selector.policy.initial_state(env.num_envs)
+        self._starts = np.ones(env.num_envs, bool)
+        self._resetting = np.zeros(env.num_envs, bool)
+        self._uses_masks = self._reports_usage = False
+        self._steps_taken = 0
+        with self._naming_faults():
+            self._observe(*env.reset(seed=seed))
+
+    def next_rollout(self, version: int) -> Rollout | None:
+        rollout, decisions = self._allocate(version), []
+        observations = tf.nest.flatten(rollout.observations)
+        with self._naming_faults():
+            for t in range(self._length):
+                if self._should_stop():
+                    return None
+                for history, leaf in zip(observations, self._leaves, strict=True):
+                    history[t] = leaf
+                decisions.append(self._step(rollout, t))
+        last = self._select(self._observations, self._state, self._starts, self._masks)
+        self._record_decisions(rollout, decisions, last.values)
+        self._stopwatch.lap("policy")
+        return dataclasses.replace(
+            rollout,
+            masks=rollout.masks if self._uses_masks else None,
+            used=rollout.used if self._reports_usage else None,
+            last_observations=tf.nest.map_structure(np.copy, self._observations),
+        )
+
+    def _step(self, rollout: Rollout, t: int) -> Decision:
+        """Each NumPy call here costs 1% of a fast environment's step, so what can wait, waits."""
+        assert rollout.masks is not None and rollout.used is not None
+        rollout.starts[t] = self._starts
+        rollout.valid[t] = valid = ~self._resetting
+        if self._state.size:
+            rollout.states[t] = self._state
+        if self._masks is not None:
+            rollout.masks[t] = self._masks
+        decision = self._select(self._observations, self._state, self._starts, self._masks)
+        self._state = decision.state
+        self._stopwatch.lap("policy")
+
+        observations, rewards, terminated, truncated, info = self._env.step(decision.actions)
+        self._steps_taken += 1
+        rollout.rewards[t], rollout.terminated[t], rollout.truncated[t] = (
+            rewards,
+            terminated,
+            truncated,
+        )
+        _check_finite(rollout.rewards[t], "the reward")
+        ended = np.logical_or(terminated, truncated)
+        if self._resets_late:
+            self._starts, self._resetting = self._resetting, ended
+        else:
+            self._starts = ended
+        self._observe(observations, info)
+        if info:
+            if infos.OPPONENT in info:
+                rollout.valid[t] = valid = valid & ~info[infos.OPPONENT]
+            if (used := infos.read_usage(info, self._layout, len(valid))) is not None:
+                self._reports_usage, rollout.used[t] = True, used
+            rollout.episodes.extend(self._episodes.finished(info, valid))
+        self._stopwatch.lap("environment")
+
+        if np.count_nonzero(truncated):
+            cut_short = rollout.truncated[t] & ~rollout.terminated[t]
+            rollout.next_values[t, cut_short] = self._final_values(cut_short, info)[cut_short]
+        return decision
+
+    def _record_decisions(
+        self, rollout: Rollout, decisions: list[Decision], last_values: np.ndarray
+    ) -> None:
+        _, samples, log_probs, values, _ = zip(*decisions, strict=True)
+        for history, *steps in zip(tf.nest.flatten(rollout.actions), *samples, strict=True):
+            history[...] = steps
+        rollout.log_probs[...] = (np.array(log_probs) * rollout.used).sum(axis=-1)
+        rollout.values[...] = values
+        np.copyto(rollout.next_values, [*values[1:], last_values], where=~rollout.ended)
+
+    def _observe(self, observations: Nest, info: dict[str, Any]) -> None:
+        given = (
+            [observations] if type(observations) is np.ndarray else tf.nest.flatten(observations)
+        )
+        for leaf, new in zip(self._leaves, given, strict=True):
+            leaf[...] = new
+            _check_finite(leaf, "the observation")
+        self._uses_masks |= "action_mask" in info  # old Gym gives its first one with a step
+        self._masks = (
+            infos.read_masks(info, self._layout, ~self._resetting) if self._uses_masks else None
+        )
+
+    def _final_values(self, cut_short: np.ndarray, info: dict[str, Any]) -> np.ndarray:
+        """Values of the last observations of episodes that a time limit ended."""
+        observations = self._observations
+        if not self._resets_late:
+            observations = tf.nest.map_structure(np.copy, observations)
+            for index in np.flatnonzero(cut_short):
+                spaces.map_leaves(
+                    lambda _, leaf, final, index=index: np.copyto(
+                        leaf[index, ...], final, "unsafe"
+                    ),
+                    self._space,
+                    observations,
+                    info["final_obs"][index],
+                )
+            for leaf in tf.nest.flatten(observations):
+                _check_finite(leaf, "the episode's last observation")
+        same_episode = np.zeros_like(self._starts)
+        return self._select(observations, self._state, same_episode, self._masks).values
+
+    def _allocate(self, version: int) -> Rollout:
+        shape = (self._length, self._env.num_envs)
+        return Rollout(
+            observations=spaces.zeros(self._space, *shape),
+            starts=np.empty(shape, bool),
+            states=np.empty((*shape, self._state.shape[1]), np.float32),
+            masks=np.ones((*shape, self._layout.num_logits), bool),
+            actions=self._layout.nest(self._layout.zeros(*shape)),
+            used=np.ones((*shape, self._layout.num_components), bool),
+            log_probs=np.empty(shape, np.float32),
+            values=np.empty(shape, np.float32),
+            rewards=np.empty(shape, np.float32),
+            terminated=np.empty(shape, bool),
+            truncated=np.empty(shape, bool),
+            next_values=np.zeros(shape, np.float32),
+            valid=np.empty(shape, bool),
+            last_observations=None,
+            version=version,
+        )
+
+    @contextlib.contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except EnvironmentFault as fault:
+            when = f"step {self._steps_taken:,}" if self._steps_taken else "first reset"
+            where = f"environment {fault.index} of {self._name}, at its {when}"
+            raise InputError(f"{where}: {fault}") from None
+
+
+def _check_finite(batch: np.ndarray, what: str) -> None:
+    if batch.dtype.kind == "f" and np.count_nonzero(np.isfinite(batch)) < batch.size:
+        place = tuple(np.argwhere(~np.isfinite(batch))[0].tolist())
+        at = f" at {list(place[1:])}" if batch.ndim > 1 else ""
+        raise EnvironmentFault(place[0], f"{what} is {batch[place]}{at}")

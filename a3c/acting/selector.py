@@ -1,0 +1,95 @@
+"""Choosing actions for a batch of environments, in one call of the policy."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from a3c.config.settings import Compilation
+from a3c.networks.compilation import Compiled, choose_compilation
+from a3c.networks.policy import Policy
+from a3c.spaces import Nest
+
+
+class Decision(NamedTuple):
+    actions: Nest  # [B, ...] for the environments
+    samples: list[np.ndarray]  # [B, ...] the same as the distribution has them, leaf by leaf
+    log_probs: np.ndarray  # [B, num_components]
+    values: np.ndarray  # [B]
+    state: np.ndarray  # [B, S]
+
+
+def decide(
+    policy: Policy,
+    observations: Nest,
+    state: tf.Tensor,
+    starts: tf.Tensor,
+    masks: tf.Tensor | None,
+    seed: tf.Tensor | None,
+) -> Decision:
+    """One step, in tensors. With no `seed`, the likeliest actions."""
+    one_step = tf.nest.map_structure(lambda leaf: leaf[tf.newaxis], observations)
+    output = policy(one_step, state, starts[tf.newaxis], training=False)
+    distribution = policy.distribution(output.logits[0], masks)
+    samples = distribution.mode() if seed is None else distribution.sample(seed)
+    return Decision(
+        distribution.for_environment(samples),
+        tf.nest.flatten(samples),
+        distribution.log_probs(samples),
+        output.values[0],
+        output.state,
+    )
+
+
+class ActionSelector:
+    """Samples from the policy, or takes its likeliest action, with randomness of its own."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        *,
+        seed: int | None,
+        greedy: bool = False,
+        compilation: Compilation = "auto",
+    ) -> None:
+        self.policy = policy
+        self._layout = policy.actions
+        self._is_recurrent = policy.state_size > 0
+        self._greedy = greedy
+        self.step = Compiled(self._step, choose_compilation(compilation, policy.weights))
+        self._seed = tf.Variable([0, 0], dtype=tf.int64)  # cheaper than an argument
+        self.reseed(seed)
+
+    def reseed(self, seed: int | list[int] | None) -> None:
+        self._seed.assign([np.random.default_rng(seed).integers(2**62), 0])
+
+    def __call__(
+        self, observations: Nest, state: np.ndarray, starts: np.ndarray, masks: np.ndarray | None
+    ) -> Decision:
+        # Each argument and result costs more than a small network does, so send only what is used.
+        if self._is_recurrent:
+            *leaves, estimates, state = self.step(observations, masks, state, starts)
+        else:
+            *leaves, estimates = self.step(observations, masks)
+        half = len(leaves) // 2
+        actions = self._layout.nest([leaf.copy() for leaf in leaves[:half]])  # theirs to write to
+        return Decision(actions, leaves[half:], estimates[:, :-1], estimates[:, -1], state)
+
+    def _step(
+        self,
+        observations: Nest,
+        masks: tf.Tensor | None,
+        state: tf.Tensor | None = None,
+        starts: tf.Tensor | None = None,
+    ) -> list[tf.Tensor]:
+        if state is None or starts is None:
+            batch_size = tf.nest.flatten(observations)[0].shape[0]
+            state, starts = tf.zeros([batch_size, 0]), tf.zeros([batch_size], tf.bool)
+        seed = None if self._greedy else tf.identity(self._seed.assign_add([0, 1]))
+        chosen = decide(self.policy, observations, state, starts, masks, seed)
+        return [
+            *tf.nest.flatten(chosen.actions),
+            *chosen.samples,
+            tf.concat([chosen.log_probs, chosen.values[:, tf.newaxis]], axis=1),
+            *([chosen.state] if self._is_recurrent else []),
+        ]

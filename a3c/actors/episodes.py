@@ -1,0 +1,61 @@
+"""Regrouping an actor's rollouts into whole episodes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from a3c.actors.steps import length_of, window
+from a3c.actors.wire import Arrays, Experience
+from a3c.rollout import Episode
+
+
+class EpisodeAssembler:
+    """Gives [length, 1] experiences, with the version of their first step.
+
+    An episode that outgrows `max_bytes` goes in parts, and a learner bootstraps at their ends.
+    """
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._unfinished: defaultdict[int, list[Experience]] = defaultdict(list)
+        self._scores: list[Episode] = []
+
+    def add(self, rollout: Experience) -> Iterator[Experience]:
+        steps = rollout.steps
+        self._scores += rollout.episodes
+        ended = steps["terminated"] | steps["truncated"]
+        for column, valid in enumerate(steps["valid"].T):
+            parts = self._unfinished[column]
+            stops = sorted({*(np.flatnonzero(ended[:, column]) + 1).tolist(), length_of(steps)})
+            for start, stop in zip([0, *stops], stops, strict=False):
+                if not valid[start:stop].any():
+                    continue
+                start += int(valid[start:stop].argmax())
+                part = window(steps, start, stop, slice(column, column + 1))
+                part = {name: array.copy() for name, array in part.items()}  # frees the rollout
+                if parts and _size(part) + sum(_size(p.steps) for p in parts) > self._max_bytes:
+                    yield self._take(parts)
+                parts.append(Experience(rollout.actor, rollout.version, part))
+                if ended[stop - 1, column]:
+                    yield self._take(parts)
+
+    def _take(self, parts: list[Experience]) -> Experience:
+        first, last = parts[0], parts[-1].steps
+        steps = {}
+        for name, tail in last.items():
+            # Masks and usage are left out until an environment first reports them.
+            absent = np.ones_like(tail[:1])
+            heads = [
+                np.broadcast_to(p.steps.get(name, absent)[:count], (count, *tail.shape[1:]))
+                for p in parts[:-1]
+                if (count := length_of(p.steps))
+            ]
+            steps[name] = np.concatenate([*heads, tail])
+        parts.clear()
+        scores, self._scores = self._scores, []
+        return Experience(first.actor, first.version, steps, scores)
+
+
+def _size(steps: Arrays) -> int:
+    return sum(array.nbytes for array in steps.values())

@@ -1,0 +1,85 @@
+"""An actor's loop: take the newest weights, play, send."""
+
+import time
+from collections.abc import Callable
+
+from logbook import Logger
+
+from a3c.actors import wire
+from a3c.actors.episodes import EpisodeAssembler
+from a3c.actors.links import Link
+from a3c.actors.steps import to_steps
+from a3c.algorithms.normalization import RunningReturns
+from a3c.config.actors import ActorSettings
+from a3c.errors import InputError
+from a3c.networks.weights import Weights, loader, weight_shapes
+from a3c.rollout import ExperienceSource
+
+log = Logger(__name__)
+
+_POLL_SECS = 0.05
+_LARGEST_PART = 8_000_000  # bytes of an episode, well within what any broker takes
+
+
+def first_publication(link: Link, should_stop: Callable[[], bool]) -> wire.Publication | None:
+    while not (should_stop() or link.run_has_ended):
+        if publication := _newest(link):
+            return publication
+        time.sleep(_POLL_SECS)
+    return None
+
+
+def act(
+    source: ExperienceSource,
+    weights: Weights,
+    publication: wire.Publication,
+    link: Link,
+    settings: ActorSettings,
+    *,
+    name: str,
+    discount: float,
+    should_stop: Callable[[], bool],
+) -> None:
+    """Until the run ends, or it is told to stop. `source` plays with `weights`."""
+    load, running_returns = loader(weights), RunningReturns(discount)
+    limit = settings.max_message_bytes
+    assembler = (
+        EpisodeAssembler(min(limit // 2, _LARGEST_PART))
+        if settings.rollouts == "episodes"
+        else None
+    )
+    newer: wire.Publication | None = publication
+    while not link.run_has_ended:
+        if newer:
+            _check_fit(newer, weights, publication)
+            load(newer.weights)
+            version = newer.version
+        if (rollout := source.next_rollout(version)) is None:
+            return
+        steps = to_steps(rollout, running_returns(rollout.rewards, rollout.starts))
+        played = wire.Experience(name, version, steps, rollout.episodes)
+        for experience in assembler.add(played) if assembler else [played]:
+            if (size := sum(array.nbytes for array in experience.steps.values())) > 0.99 * limit:
+                raise InputError(
+                    f"a rollout takes {size / 1e6:.3g} MB: raise actors.max_message_mb"
+                )
+            link.send(wire.encode_experience(experience, compress=settings.compress), should_stop)
+        newer = _newest(link)
+        if should_stop():
+            return
+
+
+def _newest(link: Link) -> wire.Publication | None:
+    content = link.newest_weights()
+    try:
+        return wire.decode_publication(content) if content else None
+    except wire.BadMessage as problem:
+        log.warning("Dropped a message of weights: {}", problem)
+        return None
+
+
+def _check_fit(newer: wire.Publication, weights: Weights, first: wire.Publication) -> None:
+    if any(newer.setup.get(key) != first.setup.get(key) for key in ("env", "policy")):
+        raise InputError("another run has taken over this address")
+    if {name: value.shape for name, value in newer.weights.items()} != weight_shapes(weights):
+        raise InputError("the run's weights do not fit this actor's network. Is its code the same?")

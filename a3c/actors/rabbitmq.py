@@ -1,0 +1,226 @@
+"""A link through a RabbitMQ broker, which needs no plug-in. docs/wire-format.md has the queues."""
+
+import contextlib
+import logging
+import os
+import ssl
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pika
+from logbook import Logger
+from pika import exceptions
+
+from a3c.config.endpoints import PASSWORD, USERNAME, Endpoint
+from a3c.errors import InputError
+
+log = Logger(__name__)
+logging.getLogger("pika").propagate = False  # it logs a page for every attempt to connect
+
+HEARTBEAT_SECS = 30
+_QUEUE_LENGTH = 2
+_EXCHANGE = "amq.direct"
+_END = b""
+_ACCESS_REFUSED = 403
+_POLL_SECS, _RETRY_SECS = 0.2, 0.5
+_FULL_SECS = 0.005, 0.2  # the first pause before trying again, and the longest
+_EXPIRY = {"x-expires": 600_000}
+_REFUSALS = (
+    exceptions.ProbableAuthenticationError,
+    exceptions.ProbableAccessDeniedError,
+    exceptions.AuthenticationError,
+)
+_BREAKS = (
+    exceptions.AMQPError,
+    OSError,
+    pika.adapters.utils.connection_workflow.AMQPConnectorException,
+)
+
+
+class RabbitMQLink:
+    def __init__(self, endpoint: Endpoint) -> None:
+        if not endpoint.queue:
+            raise InputError(
+                f"{endpoint} names no queue: add ?queue=NAME, as the run's log gives it"
+            )
+        self.answered_at = time.monotonic()
+        self.backlog = 0
+        self.run_has_ended = False
+        self._endpoint = endpoint
+        self._rollouts, self._updates, self._newcomers = (
+            f"{endpoint.queue}.{name}" for name in ("rollouts", "weights", "newcomers")
+        )
+        self._published: bytes | None = None
+        self._unread: bytes | None = None
+        self._inbox: deque[tuple[int, bytes]] = deque()
+        self._counted_at = 0.0
+        self._is_down = False
+        # These last as long as one connection.
+        self._connection: Any = None
+        self._channel: Any = None
+        self._own_queue: str | None = None
+        self._is_consuming = self._is_greeting = False
+
+    def send(self, rollout: bytes, should_stop: Callable[[], bool]) -> None:
+        pause = _FULL_SECS[0]
+        while not self.run_has_ended:
+            with self._surviving():
+                # Asking first spares sending it all in vain, and keeps the queue from expiring.
+                if self._declare_rollouts() < _QUEUE_LENGTH:
+                    with contextlib.suppress(exceptions.NackError, exceptions.UnroutableError):
+                        self._channel.basic_publish("", self._rollouts, rollout, mandatory=True)
+                        return
+                self._connection.sleep(pause)
+                if pause == _FULL_SECS[1]:
+                    self._look_for_weights()  # or for the end, after which there is never room
+            if should_stop():
+                return
+            pause = min(2 * pause, _FULL_SECS[1])
+
+    def receive(self) -> bytes | None:
+        with self._surviving():
+            self._open()
+            if not self._is_consuming:
+                self._channel.basic_qos(prefetch_count=1)
+                self._channel.basic_consume(self._rollouts, self._deliver)
+                self._is_consuming = True
+            if time.monotonic() - self._counted_at >= 1:
+                self.backlog, self._counted_at = self._declare_rollouts(), time.monotonic()
+            if not self._inbox:
+                self._connection.process_data_events(_POLL_SECS)
+            if self._inbox:
+                tag, rollout = self._inbox.popleft()
+                self._channel.basic_ack(tag)
+                return rollout
+        return None
+
+    def publish(self, weights: bytes) -> None:
+        self._published = weights
+        with self._surviving():
+            self._open()
+            self._channel.basic_publish(_EXCHANGE, self._updates, weights)
+
+    def newest_weights(self) -> bytes | None:
+        with self._surviving():
+            self._look_for_weights()
+        weights, self._unread = self._unread, None
+        return weights
+
+    def tend(self) -> None:
+        with self._surviving():
+            self._open()
+            if self._published and not self._is_greeting:
+                self._channel.basic_consume(self._newcomers, self._greet, auto_ack=True)
+                self._is_greeting = True
+            self._connection.process_data_events(0)
+
+    def close(self) -> None:
+        with contextlib.suppress(*_BREAKS):
+            if self._connection:
+                self._connection.close()
+        self._connection, self._own_queue = None, None
+        self._is_consuming = self._is_greeting = False
+        self._inbox.clear()  # the broker takes back what was not acknowledged
+
+    def empty(self) -> None:
+        """Throws away the rollouts that are waiting. Unlike the rest, this raises if it cannot."""
+        self._open()
+        self._channel.queue_purge(self._rollouts)
+
+    def _look_for_weights(self) -> None:
+        self._open()
+        self._own_queue = self._own_queue or self._subscribe()
+        weights = self._channel.basic_get(self._own_queue, auto_ack=True)[2]
+        self.run_has_ended |= weights == _END
+        self._unread = weights or self._unread
+
+    def _open(self) -> None:
+        if self._connection:
+            return
+        endpoint = self._endpoint
+        tls = None
+        if endpoint.scheme == "amqps":
+            tls = pika.SSLOptions(ssl.create_default_context(), endpoint.host)
+        login = pika.PlainCredentials(*(os.environ.get(n, "guest") for n in (USERNAME, PASSWORD)))
+        place = endpoint.host, endpoint.port, endpoint.vhost
+        limits = {"heartbeat": HEARTBEAT_SECS, "blocked_connection_timeout": HEARTBEAT_SECS}
+        try:
+            self._connection = pika.BlockingConnection(
+                pika.ConnectionParameters(*place, login, ssl_options=tls, **limits)
+            )
+        except _REFUSALS as error:
+            if not any(code in str(error) for code in ("(403)", "(530)")):
+                raise  # pika blames the login for a broker that dies during it
+            raise InputError(
+                f"{endpoint} refused the login: check {USERNAME}, {PASSWORD} and the vhost"
+            ) from None
+        self._channel = self._connection.channel()
+        self._channel.confirm_delivery()
+        self._declare(self._newcomers, {"x-max-length": 10_000} | _EXPIRY)
+        self._declare_rollouts()
+
+    def _declare_rollouts(self) -> int:
+        """Returns the queue's length."""
+        self._open()
+        bounded = {"x-max-length": _QUEUE_LENGTH, "x-overflow": "reject-publish"}
+        queue = self._declare(self._rollouts, bounded | _EXPIRY)
+        if queue.consumer_count:  # a broker's answer alone says nothing of the run
+            self.answered_at = time.monotonic()
+        return queue.message_count
+
+    def _declare(self, queue: str, arguments: dict[str, Any]) -> Any:
+        return self._channel.queue_declare(queue, durable=True, arguments=arguments).method
+
+    def _subscribe(self) -> str:
+        """A queue that keeps only the newest weights, and a request for the current ones."""
+        newest_only = {"x-max-length": 1}
+        queue = self._channel.queue_declare("", exclusive=True, arguments=newest_only).method.queue
+        self._channel.queue_bind(queue, _EXCHANGE, self._updates)
+        self._channel.basic_publish("", self._newcomers, b"", pika.BasicProperties(reply_to=queue))
+        return queue
+
+    def _greet(self, channel: Any, _: Any, properties: Any, __: bytes) -> None:
+        if properties.reply_to:
+            channel.basic_publish("", properties.reply_to, self._published)
+
+    def _deliver(self, _: Any, delivery: Any, __: Any, body: bytes) -> None:
+        self._inbox.append((delivery.delivery_tag, body))
+
+    @contextlib.contextmanager
+    def _surviving(self) -> Iterator[None]:
+        try:
+            yield
+        except _BREAKS as error:
+            if "larger than" in str(error):
+                raise InputError(f"raise RabbitMQ's max_message_size: {error.args[-1]}") from None
+            if getattr(error, "reply_code", None) == _ACCESS_REFUSED:
+                raise InputError(f"RabbitMQ at {self._endpoint}: {error.args[-1]}") from None
+            if not self._is_down:
+                log.warning(
+                    "There is no connection to RabbitMQ at {}. Trying again", self._endpoint
+                )
+            self._is_down = True
+            self.close()
+            time.sleep(_RETRY_SECS)
+        else:
+            self._is_down = False
+
+
+@contextlib.contextmanager
+def hosting(endpoint: Endpoint) -> Iterator[Endpoint]:
+    with contextlib.closing(RabbitMQLink(endpoint)) as link:
+        try:
+            link.empty()
+        except _BREAKS as error:
+            reason = getattr(error, "reply_text", None) or getattr(
+                error, "verify_message", "is it running?"
+            )
+            raise InputError(f"actors: cannot use RabbitMQ at {endpoint}: {reason}") from None
+    try:
+        yield endpoint
+    finally:
+        with contextlib.closing(link), contextlib.suppress(InputError, *_BREAKS):
+            link.empty()
+            link.publish(_END)

@@ -1,0 +1,170 @@
+"""A rollout as the named arrays that travel: what they must be, and cutting them to length."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Discrete, MultiDiscrete
+
+from a3c import spaces
+from a3c.actions import ActionLayout
+from a3c.actors.wire import Arrays, BadMessage
+from a3c.rollout import Rollout
+
+_FLAGS = ("starts", "terminated", "truncated", "valid")
+_NUMBERS = ("log_probs", "values", "next_values", "rewards")
+_LARGEST = 1e15  # whose square, summed over a batch, is still a float32
+_EXTRA = "extras."
+_TRUE_UNLESS_GIVEN = ("valid", "masks", "used")
+_TRUE_IN_PADDING = ("terminated", "masks", "used")
+
+
+class _Field(NamedTuple):
+    dtype: np.dtype
+    shape: tuple[int, ...] = ()  # of one step
+    low: np.ndarray | int = 0
+    options: np.ndarray | None = None  # how many from `low` on, if it is a choice
+
+
+def to_steps(rollout: Rollout, returns: np.ndarray) -> Arrays:
+    """`returns` are those of `RunningReturns`."""
+    pairs = zip(
+        *map(spaces.flatten, (rollout.observations, rollout.last_observations)), strict=True
+    )
+    steps = {
+        f"observations.{i}": np.concatenate([a, b[np.newaxis]]) for i, (a, b) in enumerate(pairs)
+    }
+    steps |= {f"actions.{i}": leaf for i, leaf in enumerate(spaces.flatten(rollout.actions))}
+    for name in (*_FLAGS, *_NUMBERS, "states", "masks", "used"):
+        if (array := getattr(rollout, name)) is not None:
+            steps[name] = array
+    steps |= {_EXTRA + name: array for name, array in rollout.extras.items()}
+    return steps | {"returns": returns.astype(np.float32)}
+
+
+def length_of(steps: Arrays) -> int:
+    return len(steps["rewards"])
+
+
+def window(steps: Arrays, start: int, stop: int, columns: int | slice = slice(None)) -> Arrays:
+    """Observations reach one step further than the rest."""
+    return {name: a[start : stop + _looks_ahead(name), columns] for name, a in steps.items()}
+
+
+def cut(steps: Arrays, length: int) -> Iterator[Arrays]:
+    """Each environment's steps, as [length, ...] sequences. None is wholly invalid."""
+    for start in range(0, length_of(steps), length):
+        for column in np.flatnonzero(steps["valid"][start : start + length].any(axis=0)).tolist():
+            sequence = window(steps, start, start + length, column)
+            yield sequence if length_of(sequence) == length else _padded(sequence, length)
+
+
+def padded_bytes(steps: Arrays, length: int) -> int:
+    """About what `cut` would allocate."""
+    return sum(array[0].nbytes for array in steps.values()) * (-length_of(steps) % length)
+
+
+def _padded(sequence: Arrays, length: int) -> Arrays:
+    real, padded = length_of(sequence), {}
+    for name, array in sequence.items():
+        shape = (length + _looks_ahead(name), *array.shape[1:])
+        padded[name] = np.full(shape, name in _TRUE_IN_PADDING, array.dtype)
+        padded[name][: len(array)] = array
+    # No return reaches into the padding: it ends on `next_values`, as at a time limit.
+    padded["truncated"][real - 1] |= ~padded["terminated"][real - 1]
+    return padded
+
+
+def _looks_ahead(name: str) -> bool:
+    return name.startswith("observations")
+
+
+class StepFormat:
+    """The arrays that rollouts of one policy have."""
+
+    def __init__(
+        self,
+        observation_space: Space,
+        layout: ActionLayout,
+        state_size: int,
+        extras: Mapping[str, tuple[int, ...]],
+    ) -> None:
+        self._space, self._layout = observation_space, layout
+        flag, number = np.dtype(bool), np.dtype(np.float32)
+        self._fields = dict.fromkeys(_FLAGS, _Field(flag))
+        self._fields |= dict.fromkeys((*_NUMBERS, "returns"), _Field(number))
+        self._fields |= {_EXTRA + name: _Field(number, shape) for name, shape in extras.items()}
+        self._fields["states"] = _Field(number, (state_size,))
+        self._fields["masks"] = _Field(flag, (layout.num_logits,))
+        self._fields["used"] = _Field(flag, (layout.num_components,))
+        for i, leaf in enumerate(spaces.leaves(observation_space)):
+            count = None
+            if isinstance(leaf, Discrete | MultiDiscrete):
+                count = np.asarray(leaf.n if isinstance(leaf, Discrete) else leaf.nvec)
+            dtype, low = spaces.zeros(leaf).dtype, getattr(leaf, "start", 0)
+            self._fields[f"observations.{i}"] = _Field(dtype, leaf.shape, low, count)
+        for i, (head, room) in enumerate(zip(layout.leaves, layout.zeros(), strict=True)):
+            count = None if head.is_continuous else np.reshape(head.sizes, room.shape)
+            self._fields[f"actions.{i}"] = _Field(room.dtype, room.shape, 0, count)
+
+    def checked(self, steps: Arrays) -> Arrays:
+        """With what may be left out filled in, except for `returns`. Raises `BadMessage`."""
+        if unknown := steps.keys() - self._fields.keys():
+            raise BadMessage(f"{min(unknown)!r} is no array of a rollout")
+        if "rewards" not in steps or steps["rewards"].ndim != 2 or not steps["rewards"].size:
+            raise BadMessage("it needs rewards of shape [T, B]")
+        length, width = steps["rewards"].shape
+        for name, array in steps.items():
+            field = self._fields[name]
+            shape = (length + _looks_ahead(name), width, *field.shape)
+            if (array.dtype, array.shape) != (field.dtype, shape):
+                given = f"{array.dtype.name}{list(array.shape)}"
+                raise BadMessage(f"{name} is {given}, and not {field.dtype}{list(shape)}")
+            if (
+                array.dtype.kind == "f"
+                and max(array.max(initial=0), -array.min(initial=0)) > _LARGEST
+            ):
+                raise BadMessage(f"{name} is too large to train on", "non_finite")
+            if field.options is not None and np.any(
+                (array < field.low) | (array - field.options >= field.low)
+            ):
+                raise BadMessage(f"{name} is outside its space")
+
+        steps = dict(steps)
+        for name in self._fields.keys() - steps.keys() - {"returns"}:
+            field = self._fields[name]
+            if name not in _TRUE_UNLESS_GIVEN and 0 not in field.shape:
+                raise BadMessage(f"it has no {name}")
+            steps[name] = np.broadcast_to(field.dtype.type(1), (length, width, *field.shape))
+        self._check_legal(steps)
+        return steps
+
+    def to_rollout(self, sequences: Sequence[Arrays], version: int) -> Rollout:
+        batch: dict[str, Any] = {
+            name: np.stack([s[name] for s in sequences], axis=1) for name in self._fields
+        }
+        observations = [array for name, array in batch.items() if _looks_ahead(name)]
+        return Rollout(
+            observations=spaces.nest(self._space, [leaf[:-1] for leaf in observations]),
+            last_observations=spaces.nest(self._space, [leaf[-1] for leaf in observations]),
+            actions=self._layout.nest(
+                [a for name, a in batch.items() if name.startswith("actions")]
+            ),
+            version=version,
+            extras={
+                name.removeprefix(_EXTRA): array
+                for name, array in batch.items()
+                if name == "returns" or name.startswith(_EXTRA)
+            },
+            **{name: batch[name] for name in (*_FLAGS, *_NUMBERS, "states", "masks", "used")},
+        )
+
+    def _check_legal(self, steps: Arrays) -> None:
+        """One illegal action, with its log-probability of -1e9, would swamp a gradient."""
+        for i, head in enumerate(self._layout.leaves):
+            if not head.is_continuous:
+                chosen = steps[f"actions.{i}"].reshape(*steps["valid"].shape, -1)
+                places = head.logits.start + np.cumsum([0, *head.sizes[:-1]]) + chosen
+                if not np.take_along_axis(steps["masks"], places, axis=-1)[steps["valid"]].all():
+                    raise BadMessage(f"actions.{i} has one that its mask forbids")

@@ -1,0 +1,93 @@
+"""A link to the launcher's ZeroMQ exchange. docs/wire-format.md has the requests."""
+
+import dataclasses
+import time
+import uuid
+from collections.abc import Callable
+
+import zmq
+
+from a3c.actors import keys
+from a3c.config.endpoints import Endpoint
+from a3c.errors import InputError
+
+_POLL_MS = 100
+_HEARTBEAT_MS, _DEAD_MS = 5000, 60_000
+
+
+class ZeroMQLink:
+    """One request at a time, on a socket that is replaced whenever its connection breaks."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.answered_at = time.monotonic()
+        self.backlog = 0
+        self.run_has_ended = False
+        if endpoint.is_wildcard:
+            endpoint = dataclasses.replace(
+                endpoint, host="::1" if ":" in endpoint.host else "127.0.0.1"
+            )
+        self._endpoint = endpoint
+        self._tag = b""  # of the weights that it last gave
+        self._unpublished: bytes | None = None
+        self._connect()
+
+    def send(self, rollout: bytes, should_stop: Callable[[], bool]) -> None:
+        answer = self._ask(b"rollout", rollout)
+        while answer == [b"held"] and not should_stop():
+            answer = self._ask(b"wait")
+
+    def receive(self) -> bytes | None:
+        match self._ask(b"take"):
+            case [b"rollout", backlog, rollout]:
+                self.backlog = int(backlog)
+                return rollout
+        self.backlog = 0
+        return None
+
+    def publish(self, weights: bytes) -> None:
+        self._unpublished = None if self._ask(b"publish", weights) else weights
+
+    def newest_weights(self) -> bytes | None:
+        match self._ask(b"weights", self._tag):
+            case [b"weights", tag, weights]:
+                self._tag = tag
+                return weights
+        return None
+
+    def tend(self) -> None:
+        if self._unpublished:
+            self.publish(self._unpublished)
+
+    def close(self) -> None:
+        self._socket.disable_monitor()
+        self._breaks.close()
+        self._socket.close()
+
+    def _connect(self) -> None:
+        socket: zmq.Socket = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket = socket
+        socket.linger, socket.ipv6 = 0, ":" in self._endpoint.host
+        socket.connect_timeout = _HEARTBEAT_MS
+        socket.heartbeat_ivl, socket.heartbeat_timeout = _HEARTBEAT_MS, _DEAD_MS
+        if self._endpoint.keys:
+            keys.secure_client(socket, self._endpoint.keys)
+        events = zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
+        self._breaks = socket.get_monitor_socket(events, f"inproc://{uuid.uuid4()}")
+        try:
+            socket.connect(str(self._endpoint))
+        except zmq.ZMQError as error:
+            raise InputError(f"cannot dial {self._endpoint}: {error.strerror}") from None
+
+    def _ask(self, *request: bytes) -> list[bytes]:
+        """Empty if the connection broke first. A slow one is given as long as it needs."""
+        if self.run_has_ended:
+            return []
+        self._socket.send_multipart(request, copy=False)
+        zmq.select([self._socket, self._breaks], [], [])
+        if not self._socket.poll(_POLL_MS):  # for the last words of an exchange that has closed
+            self.close()
+            self._connect()
+            return []
+        self.answered_at, answer = time.monotonic(), self._socket.recv_multipart()
+        self.run_has_ended = answer == [b"end"]
+        return answer

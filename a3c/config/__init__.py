@@ -1,0 +1,1 @@
+"""Defines the config sections that this package reads. It imports no TensorFlow."""

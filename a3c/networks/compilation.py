@@ -1,0 +1,86 @@
+"""Calling TensorFlow code on NumPy arrays, at a low cost per call."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context, execute
+from tensorflow.python.framework.ops import EagerTensor
+
+from a3c.config.settings import Compilation
+from a3c.spaces import Nest
+
+_FlatCall = Callable[[list[np.ndarray]], list[tf.Tensor]]
+
+
+def choose_compilation(requested: Compilation, weights: Iterable[Any]) -> Compilation:
+    """On a CPU, XLA suits dense networks, but its convolutions are slower than oneDNN's."""
+    has_convolutions = any(len(weight.shape) > 2 for weight in weights)
+    return "graph" if requested == "auto" and has_convolutions else requested
+
+
+class Compiled:
+    """A function from nests of arrays to a flat list of read-only arrays, traced for each shape.
+
+    None passes through as an argument. With "auto", what XLA cannot compile runs as a graph.
+    """
+
+    def __init__(self, function: Callable[..., Iterable[tf.Tensor]], mode: Compilation) -> None:
+        self.graph: tf.Graph | None = None  # the newest trace, for TensorBoard
+        self._function = function
+        self._mode = mode
+        self._traces: dict[tuple[Any, ...], _FlatCall] = {}
+
+    def __call__(self, *arguments: Nest) -> list[np.ndarray]:
+        leaves = tf.nest.flatten(arguments)
+        arrays = [np.asarray(leaf) for leaf in leaves if leaf is not None]
+        signature = (
+            *[frozenset(argument) for argument in arguments if type(argument) is dict],
+            *[leaf is None for leaf in leaves],
+            *[(array.shape, array.dtype) for array in arrays],
+        )
+        is_new = signature not in self._traces
+        try:
+            if is_new:
+                self._traces[signature] = self._trace(arguments, arrays)
+            return [np.asarray(output) for output in self._traces[signature](arrays)]
+        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
+            if not (is_new and self._mode == "auto"):
+                raise
+        self._mode, self._traces = "graph", {}
+        return self(*arguments)
+
+    def _trace(self, arguments: Nest, arrays: list[np.ndarray]) -> _FlatCall:
+        given = tf.nest.map_structure(lambda leaf: leaf is not None, arguments)
+
+        def flat_function(*flat: tf.Tensor) -> list[tf.Tensor]:
+            remaining = iter(flat)
+            nested = tf.nest.map_structure(lambda there: next(remaining) if there else None, given)
+            return list(self._function(*nested))
+
+        if self._mode == "eager":
+            return lambda arrays: flat_function(*map(tf.constant, arrays))
+
+        traced = tf.function(flat_function, jit_compile=self._mode != "graph", autograph=False)
+        # Handing each op to a thread pool costs more than most of them take.
+        executor = "" if tf.config.get_visible_devices("GPU") else "SINGLE_THREADED_EXECUTOR"
+        with tf.experimental.function_executor_type(executor):  # which loops are traced to suit
+            concrete = traced.get_concrete_function(*arrays)
+        self.graph = concrete.graph
+        return _direct_call(concrete, executor)
+
+
+def _direct_call(concrete: Any, executor: str) -> _FlatCall:
+    """As TensorFlow runs a function, less the 200 microseconds that it takes to bind arguments."""
+    runtime = context.context()
+    concrete.add_to_graph()
+    config = runtime.function_call_options.config_proto_serialized
+    options = ("executor_type", executor, "config_proto", config)
+    captured, count = concrete.captured_inputs, len(concrete.outputs)
+
+    def call(arrays: list[np.ndarray]) -> list[tf.Tensor]:
+        inputs = [EagerTensor(array, "") for array in arrays] + captured
+        return execute.execute(concrete.name.decode(), count, inputs, options, runtime) or []
+
+    return call

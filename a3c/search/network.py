@@ -1,0 +1,123 @@
+"""The network as the search calls it: on a batch of views, cut down to the items that remain."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from numba import njit
+
+from a3c.config.settings import Compilation
+from a3c.networks.attention import AttentionPolicy
+from a3c.networks.compilation import Compiled
+from a3c.search.problem import Problem, View
+from a3c.stopwatch import Stopwatch
+
+_BY_ITEM = ("items", "vectors", "places")
+_NARROWEST = 6
+
+# Numba's cache notices edits to this file only, so its kernels use nothing from another.
+_compiled = njit(cache=True, error_model="numpy")
+
+
+class Advice(NamedTuple):
+    logits: np.ndarray  # [B, N] -inf where illegal
+    summaries: np.ndarray  # [B, S] of which the last is the expected objective
+    results: np.ndarray | None  # expected of a contest, if there is one
+
+
+def look(problem: Problem, states: np.ndarray) -> View:
+    """With `remaining` settled: it includes what is legal, and is empty once nothing is."""
+    view = problem.observe(states)
+    legal = view["legal"]
+    remaining = (
+        (view["remaining"] | legal) & legal.any(axis=1, keepdims=True)
+        if "remaining" in view
+        else legal
+    )
+    return view | {"remaining": remaining}
+
+
+def as_observation(view: View) -> View:
+    return {
+        key: part.astype(np.float32, copy=False) for key, part in view.items() if key != "legal"
+    }
+
+
+class Guide:
+    def __init__(
+        self, policy: AttentionPolicy, compilation: Compilation, stopwatch: Stopwatch | None = None
+    ) -> None:
+        self.policy = policy
+        self._run = Compiled(self._advise, compilation)
+        self.stopwatch = stopwatch or Stopwatch()
+
+    def __call__(
+        self, view: View, rivals: np.ndarray | None = None, is_first: np.ndarray | None = None
+    ) -> Advice:
+        """With `is_first`, it also judges contests, against `rivals`' summaries.
+
+        If those are not given, the second half of the views are the rivals of the first.
+        """
+        chosen, present = _list_remaining(view["remaining"])
+        packed = as_observation({key: part for key, part in view.items() if key != "remaining"})
+        packed |= {key: _gather(packed[key], chosen) for key in _BY_ITEM if key in packed}
+        seats = None if is_first is None else is_first.astype(np.float32)
+        self.stopwatch.lap("problem")
+        logits, summaries, *results = self._run(packed | {"remaining": present}, rivals, seats)
+        self.stopwatch.lap("policy")
+        if not (np.isfinite(logits).all() and np.isfinite(summaries).all()):
+            raise FloatingPointError("the network's output is not finite. Is the problem's view?")
+        return Advice(
+            _scatter(logits, chosen, view["legal"]), summaries, results[0] if results else None
+        )
+
+    def _advise(
+        self, view: View, rivals: tf.Tensor | None, is_first: tf.Tensor | None
+    ) -> list[tf.Tensor]:
+        logits, summaries = self.policy.assess(view)
+        if is_first is None:
+            return [logits, summaries]
+        pair = tf.split(summaries, 2) if rivals is None else (summaries, rivals)
+        return [logits, summaries, self.policy.compare(pair[0], pair[1], is_first)]
+
+
+@_compiled
+def _rounded_up(count: int, total: int) -> int:
+    """To one of a few widths, since each is compiled anew."""
+    width = total
+    while 2 * width // 3 >= max(count, _NARROWEST):
+        width = 2 * width // 3
+    return width
+
+
+@_compiled
+def _list_remaining(remaining: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    width = _rounded_up(remaining.sum(axis=1).max(), remaining.shape[1])
+    chosen = np.full((len(remaining), width), -1)
+    for row in range(len(remaining)):
+        count = 0
+        for item in range(remaining.shape[1]):
+            if remaining[row, item]:
+                chosen[row, count] = item
+                count += 1
+    return chosen, (chosen >= 0).astype(np.float32)
+
+
+@_compiled
+def _gather(items: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    packed = np.zeros((*chosen.shape, items.shape[2]), np.float32)
+    for row, place in np.ndindex(chosen.shape):
+        if chosen[row, place] >= 0:
+            for feature in range(items.shape[2]):
+                packed[row, place, feature] = items[row, chosen[row, place], feature]
+    return packed
+
+
+@_compiled
+def _scatter(logits: np.ndarray, chosen: np.ndarray, legal: np.ndarray) -> np.ndarray:
+    spread = np.full(legal.shape, -np.inf, np.float32)
+    for row, place in np.ndindex(chosen.shape):
+        item = chosen[row, place]
+        if item >= 0 and legal[row, item]:
+            spread[row, item] = logits[row, place]
+    return spread

@@ -1,0 +1,77 @@
+"""Reading a run directory. Imports without TensorFlow."""
+
+import json
+import os
+import warnings
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+
+from a3c.errors import InputError
+from a3c.storage import python_objects
+from a3c.storage.checkpoints import latest_checkpoint
+
+FORMAT_VERSION = 1
+
+WeightsChoice = Literal["best", "latest"]
+
+
+class SavedRun:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.meta_path = self.path / "meta.json"
+        self.model_path = self.path / "model.yaml"
+        self.objects_path = self.path / "objects.pkl"
+        self.checkpoints = self.path / "checkpoints"
+        self.best = self.path / "best"
+
+    def check_format(self) -> None:
+        if not self.meta_path.is_file():
+            why = "it has no meta.json" if self.path.is_dir() else "there is no such directory"
+            raise InputError(f"{self.path} is not a run directory: {why}")
+        try:
+            version = int(json.loads(self.meta_path.read_bytes())["format_version"])
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise InputError(f"cannot read the format_version in {self.meta_path}") from error
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}: upgrade a3c-lab"
+            )
+
+    def checkpoint(self, weights: WeightsChoice | None = None) -> Path:
+        """By default, the one in `best/` where there is one, or else the latest."""
+        if weights not in (None, "best", "latest"):
+            raise InputError(f'weights should be "best" or "latest", not {weights!r}')
+        self.check_format()
+        try:
+            if weights != "latest" and (best := latest_checkpoint(self.best)):
+                return best
+        except InputError:
+            if weights == "best":
+                raise
+            warnings.warn(f"{self.best} is damaged, so the latest weights are used", stacklevel=1)
+        if weights == "best":
+            raise InputError(f"{self.path} has no best weights: they come from `evaluation:`")
+        if latest := latest_checkpoint(self.checkpoints):
+            return latest
+        raise InputError(f"{self.path} has no checkpoint")
+
+    def read_model(self) -> dict[str, Any]:
+        """What the checkpoints were trained on and with. Python objects stay placeholders."""
+        try:
+            model = yaml.safe_load(self.model_path.read_bytes())
+        except (OSError, yaml.YAMLError) as error:
+            reason = getattr(error, "strerror", None) or "it is not valid YAML"
+            raise InputError(f"cannot read {self.model_path}: {reason}") from error
+        for section in ("env", "policy", "trainer", "observation_space", "action_space"):
+            if not isinstance(model, dict) or not isinstance(model.get(section), dict):
+                raise InputError(f"cannot read {self.model_path}: it has no {section}")
+        return model
+
+    def read_section(self, name: str, *, trust: bool) -> dict[str, Any]:
+        """One section of the model, with its Python objects."""
+        return python_objects.from_plain(
+            self.read_model()[name], name, pickle_path=self.objects_path, trust=trust
+        )

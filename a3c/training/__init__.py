@@ -1,0 +1,1 @@
+"""Initialises a model, and trains it against the shared parameters."""

@@ -1,0 +1,1 @@
+"""Takes pictures and videos of episodes."""

@@ -1,0 +1,154 @@
+"""The real Cerebro and broker, one for each account, paused between steps."""
+
+from collections.abc import Iterator
+
+import backtrader as bt
+import numpy as np
+from greenlet import getcurrent, greenlet
+
+from envs.kernels import kernel
+from envs.trading.broker import account as rulebook
+from envs.trading.broker.account import MARKET
+from envs.trading.broker.books import Books
+from envs.trading.broker.cerebro import ArrayFeed, place_order
+from envs.trading.data.market import IS_OPEN
+
+_NO_HISTORY = np.zeros((0, 0, 0))
+_Trade = tuple[int, int, float, float]
+
+
+class BacktraderEngine:
+    def __init__(self, books: Books, skip: int) -> None:
+        self._books, self._skip = books, skip
+        self._runs: dict[int, greenlet] = {}
+
+    def restart(self, indices: np.ndarray) -> None:
+        rules, bars, accounts, positions = self._books
+        for index in indices.tolist():
+            if index in self._runs:
+                self._runs[index].parent = getcurrent()
+                self._runs[index].throw()  # unwinds the old Cerebro
+            own = Books(rules, bars, accounts[index : index + 1], positions[index])
+            self._runs[index] = greenlet(_build(own, self._skip).run)
+            self._runs[index].switch()
+
+    def advance(self, actions: np.ndarray, history: np.ndarray) -> None:
+        for index, run in self._runs.items():
+            run.parent = getcurrent()
+            run.switch(actions[:, index], _NO_HISTORY if index else history)
+
+
+def _build(books: Books, skip: int) -> bt.Cerebro:
+    cerebro = bt.Cerebro(stdstats=False, cheat_on_open=True)
+    first, last = books.accounts[["first_bar", "last_bar"]][0].tolist()
+    for bars in books.bars[first : last + 1].swapaxes(0, 1):
+        # Each feed has its own calendar. The broker needs only the order of the times.
+        rows = np.union1d(0, np.flatnonzero(bars[:, IS_OPEN]))
+        columns = dict(zip(("open", "high", "low", "close"), bars[rows].T, strict=False))
+        cerebro.adddata(ArrayFeed(times=rows.astype("M8[m]"), columns=columns))
+    cerebro.addstrategy(_Stepper, books=books, skip=skip)
+
+    broker, rules = cerebro.broker, books.rules
+    broker.setcash(rules["cash"].item())
+    broker.set_checksubmit(False)  # with it, closing a losing short can be refused
+    broker.set_slippage_perc(rules["slippage"].item())
+    broker.setcommission(
+        commission=rules["fee_rate"].item(),
+        commtype=bt.CommInfoBase.COMM_PERC,
+        percabs=True,
+        stocklike=True,
+        leverage=rules["leverage"].item(),
+    )
+    return cerebro
+
+
+class _Stepper(bt.Strategy):
+    """Trades at each open by the account's rules, and hands control back when out of actions."""
+
+    def __init__(self, books: Books, skip: int) -> None:
+        self._books, self._skip = books, skip
+        self._bars_played = self._play()
+
+    def next_open(self) -> None:
+        trade = _open_bar(*self._books, self._action, self._is_new_action)
+        while trade[2]:
+            trade = self._fill(*trade)
+
+    def next(self) -> None:
+        next(self._bars_played)
+
+    def _play(self) -> Iterator[None]:
+        """Yields while Cerebro runs a bar up to its close."""
+        broker = self.broker
+        while True:
+            actions, history = getcurrent().parent.switch()
+            for played in range(len(actions) * self._skip):
+                step, within = divmod(played, self._skip)
+                self._action, self._is_new_action = actions[step], within == 0
+                yield
+                broker.cash, has_ended = _close_bar(*self._books, broker.getvalue(), history)
+                if has_ended:
+                    break
+
+    def _fill(self, k: int, kind: int, size: float, level: float) -> _Trade:
+        feed, broker = self.datas[k], self.broker
+        order = place_order(self, feed, kind, size, None if kind == MARKET else level)
+        broker.next()  # now, since the next trade follows from the position that this leaves
+
+        fills = [(float(bit.size), float(bit.price)) for bit in order.executed.exbits]
+        position = broker.getposition(feed)
+        holdings = float(broker.cash), float(position.size), float(position.price)
+        fill = fills[0] if fills else (0.0, 0.0)
+        broker.cash, trade = _copy_fill(*self._books, (k, kind, size, level), fill, holdings)
+        return trade
+
+
+# The rules, on one account's books: reading records from Python would cost more than the broker.
+
+
+@kernel
+def _open_bar(
+    rules: np.ndarray,
+    bars: np.ndarray,
+    account: np.ndarray,
+    positions: np.ndarray,
+    action: np.ndarray,
+    is_new_action: bool,
+) -> _Trade:
+    if is_new_action:
+        rulebook.accept(rules[0], positions, action)
+    rulebook.open_bar(account[0], positions, bars)
+    return rulebook.next_trade(rules[0], account[0], positions, bars)
+
+
+@kernel
+def _copy_fill(
+    rules: np.ndarray,
+    bars: np.ndarray,
+    account: np.ndarray,
+    positions: np.ndarray,
+    trade: _Trade,
+    fill: tuple[float, float],
+    holdings: tuple[float, float, float],
+) -> tuple[float, _Trade]:
+    own, (k, kind, size, _) = account[0], trade
+    own.cash, positions[k].size, positions[k].average_price = holdings
+    rulebook.record_fill(rules[0], own, positions[k], kind, size, fill)
+    return own.cash, rulebook.next_trade(rules[0], own, positions, bars)
+
+
+@kernel
+def _close_bar(
+    rules: np.ndarray,
+    bars: np.ndarray,
+    account: np.ndarray,
+    positions: np.ndarray,
+    value: float,
+    history: np.ndarray,
+) -> tuple[float, bool]:
+    own = account[0]
+    rulebook.mark_at_close(own, positions, bars)
+    rulebook.settle(rules[0], own, positions, bars, value)
+    if len(history):
+        rulebook.write_history(own, positions, history)
+    return own.cash, own.terminated or own.truncated

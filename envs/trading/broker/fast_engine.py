@@ -1,0 +1,137 @@
+"""A compiled broker for a whole batch of accounts, which fills as backtrader 1.9.78 does."""
+
+import numpy as np
+
+from envs.kernels import in_place, kernel
+from envs.trading.broker import account as rulebook
+from envs.trading.broker.account import LIMIT, MARKET, Bar, slipped
+from envs.trading.broker.books import Account, Books, Position, Rules
+
+
+class FastEngine:
+    def __init__(self, books: Books, skip: int) -> None:
+        self._arguments = *books, skip
+
+    def restart(self, indices: np.ndarray) -> None:
+        """The books are all the state there is."""
+
+    def advance(self, actions: np.ndarray, history: np.ndarray) -> None:
+        _advance(*self._arguments, actions, history)
+
+
+def rehearse_orders(books: Books, bars: np.ndarray) -> list[int]:
+    """Fills the first account's waiting orders at [K, 7] `bars`, and lists their instruments."""
+    return _rehearse_orders(books.rules, bars[np.newaxis], books.accounts, books.positions[0])
+
+
+@kernel
+def _rehearse_orders(
+    rules: np.ndarray, bars: np.ndarray, accounts: np.ndarray, positions: np.ndarray
+) -> list[int]:
+    account, instruments = accounts[0], []
+    account.bar = -1
+    rulebook.open_bar(account, positions, bars)
+    account.exits_checked = len(positions)  # those are for the real broker to trigger
+    for _ in range(len(positions)):
+        k = _make_next_trade(rules[0], account, positions, bars)
+        if k >= 0 and positions[k].order_size:
+            instruments.append(k)
+    return instruments
+
+
+@in_place
+def _advance(
+    rule_array: np.ndarray,
+    bars: np.ndarray,
+    accounts: np.ndarray,
+    all_positions: np.ndarray,
+    skip: int,
+    actions: np.ndarray,
+    history: np.ndarray,
+) -> None:
+    rules = rule_array[0]
+    for index in range(len(accounts)):
+        account, positions = accounts[index], all_positions[index]
+        for played in range(len(actions) * skip):
+            if played % skip == 0:
+                rulebook.accept(rules, positions, actions[played // skip, index])
+            _play_bar(rules, account, positions, bars)
+            if index == 0:
+                rulebook.write_history(account, positions, history)
+            if account.terminated or account.truncated:
+                break
+
+
+@in_place
+def _play_bar(rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray) -> None:
+    rulebook.open_bar(account, positions, bars)
+    while _make_next_trade(rules, account, positions, bars) >= 0:
+        pass
+    rulebook.mark_at_close(account, positions, bars)
+    value = rulebook.value_without(rules, account, positions, -1)[0]
+    rulebook.settle(rules, account, positions, bars, value)
+
+
+@in_place
+def _make_next_trade(
+    rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray
+) -> int:
+    """Returns its instrument, or -1 if the bar has no more."""
+    k, kind, size, level = rulebook.next_trade(rules, account, positions, bars)
+    if not size:
+        return -1
+    price = _price(rules, kind, size, level, rulebook.bar_at(bars, account.bar, k))
+    fill = _fill(rules, account, positions[k], size, price)
+    rulebook.record_fill(rules, account, positions[k], kind, size, fill)
+    return k
+
+
+@in_place
+def _price(rules: Rules, kind: int, size: float, level: float, bar: Bar) -> float:
+    """Of an order that this bar triggers. A gap past its level fills at the open."""
+    opening, high, low, _ = bar
+    worst = high if size > 0 else low
+    if kind == MARKET:
+        return slipped(rules, size, opening, worst)
+    if kind != LIMIT:
+        return slipped(rules, size, max(opening, level) if size > 0 else min(opening, level), worst)
+    if size * opening > size * level:
+        return level
+    # backtrader holds a buy limit's slippage to the bar's high, but not a sell limit's to its low.
+    return slipped(rules, size, opening, min(high, level) if size > 0 else level)
+
+
+@in_place
+def _fill(
+    rules: Rules, account: Account, position: Position, size: float, price: float
+) -> tuple[float, float]:
+    """Returns the size filled and its price. Sums keep backtrader's order, and so its rounding."""
+    held, average = position.size, position.average_price
+    if held * size >= 0:
+        closed, opened = 0.0, size
+    elif abs(size) <= abs(held):
+        closed, opened = size, 0.0
+    else:
+        closed, opened = -held, held + size
+
+    if closed:
+        returned = -closed * average / (rules.leverage if held > 0 else 1.0)
+        account.cash += returned + -closed * (price - average)
+        account.cash -= abs(closed) * rules.fee_rate * price
+    if opened:
+        cash = account.cash - opened * price / (rules.leverage if opened > 0 else 1.0)
+        cash -= abs(opened) * rules.fee_rate * price
+        if cash < 0:
+            opened = 0.0
+        else:
+            account.cash = cash
+
+    filled = closed + opened
+    position.size = held + filled
+    if position.size == 0:
+        position.average_price = 0.0
+    elif held * position.size <= 0:
+        position.average_price = price
+    elif opened:
+        position.average_price = (average * held + filled * price) / position.size
+    return filled, price if filled else 0.0

@@ -1,0 +1,1 @@
+"""Turns prices into the arrays that an environment trades on and observes."""

@@ -1,0 +1,118 @@
+"""What the agent sees. Nothing here depends on the price's scale, or on any later bar."""
+
+import numpy as np
+from gymnasium import spaces
+
+from envs.kernels import kernel
+from envs.trading.data.market import IS_OPEN, VOLUME
+from envs.trading.settings import Settings
+
+_LIMIT = 10.0
+_PRICE, _VOLUME, _FEATURE = range(3)
+_BUILT_IN = [_PRICE] * 4 + [_VOLUME]
+
+
+class Observer:
+    """Its arrays are those of a `Dataset`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        bars: np.ndarray,
+        inputs: np.ndarray,
+        scales: np.ndarray,
+        *,
+        is_portfolio: bool,
+    ) -> None:
+        window, (count, _, width) = settings.window, inputs.shape
+        kinds = np.tile(_BUILT_IN + [_FEATURE] * (width - len(_BUILT_IN)), window).astype(np.int32)
+        # The return so far matters only to a target, and leaves its range in a long test.
+        cash_to_beat = float(settings.cash) if settings.target_call else 0.0
+        self._constants = bars, inputs, scales, kinds, cash_to_beat
+        self._account_size = (2 + is_portfolio) * count + 1 + bool(cash_to_beat)
+        self._windows_shape = (count, window, width)
+        self._market_shape = (window, count * width)
+        self.space = spaces.Dict(
+            market=spaces.Box(-_LIMIT, _LIMIT, self._market_shape),
+            account=spaces.Box(-_LIMIT, _LIMIT, (self._account_size,)),
+        )
+
+    def __call__(self, accounts: np.ndarray, positions: np.ndarray) -> dict[str, np.ndarray]:
+        windows = np.empty((len(accounts), *self._windows_shape), np.float32)
+        account = np.empty((len(accounts), self._account_size), np.float32)
+        _observe(*self._constants, accounts, positions, windows, account)
+        market = windows.swapaxes(1, 2).reshape(-1, *self._market_shape)
+        return {"account": account, "market": market}
+
+
+def arrange_inputs(
+    bars: np.ndarray, features: list[np.ndarray], window: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A `Dataset`'s inputs and scales, from its bars and each instrument's [N, F] features."""
+    inputs = np.empty((len(features), len(bars), len(_BUILT_IN) + features[0].shape[1]))
+    for k, own in enumerate(features):
+        inputs[k] = np.column_stack([np.log(bars[:, k, :4]), bars[:, k, VOLUME], own])
+    return inputs, np.stack([_window_scales(table, window) for table in inputs])
+
+
+@kernel
+def _window_scales(inputs: np.ndarray, window: int) -> np.ndarray:
+    """For the window that ends at each bar: one over its movement, and its mean volume."""
+    scales = np.zeros((len(inputs), 2))
+    for last in range(window - 1, len(inputs)):
+        first = last - window + 1
+        variance = volume = 0.0
+        for t in range(first, last + 1):
+            change = inputs[t, 3] - inputs[max(first, t - 1), 3]
+            variance += change**2 + (inputs[t, 1] - inputs[t, 2]) ** 2 / 4
+            volume += inputs[t, 4]
+        scales[last, 0] = variance**-0.5 if variance > 0 else 0.0
+        scales[last, 1] = volume / window
+    return scales
+
+
+@kernel
+def _clip(value: float) -> np.float32:
+    return min(max(np.float32(value), np.float32(-_LIMIT)), np.float32(_LIMIT))
+
+
+@kernel
+def _observe(
+    bars: np.ndarray,
+    inputs: np.ndarray,
+    scales: np.ndarray,
+    kinds: np.ndarray,
+    cash_to_beat: float,
+    accounts: np.ndarray,
+    positions: np.ndarray,
+    windows: np.ndarray,
+    state: np.ndarray,
+) -> None:
+    _, count, window, width = windows.shape
+    table, cells = inputs.reshape(-1), windows.reshape(len(accounts), count, -1)
+    first_flag = 2 * count + (2 if cash_to_beat else 1)
+    for index in range(len(accounts)):
+        account = accounts[index]
+        last = account.bar
+        for k in range(count):
+            log_close, gain, volume = inputs[k, last, 3], scales[k, last, 0], scales[k, last, 1]
+            volume_gain = 1 / volume if volume else 0.0
+            # One flat loop, with indices that cannot be negative, compiles to vector instructions.
+            start = np.uint64((k * len(bars) + last + 1 - window) * width)
+            for cell in range(len(kinds)):
+                is_price, is_volume = kinds[cell] == _PRICE, kinds[cell] == _VOLUME
+                centre = log_close if is_price else volume if is_volume else 0.0
+                scale = gain if is_price else volume_gain if is_volume else 1.0
+                cells[index, k, cell] = _clip((table[start + np.uint64(cell)] - centre) * scale)
+
+            position, exposure, open_profit = positions[index, k], 0.0, 0.0
+            if position.size and account.equity > 0:
+                exposure = position.size * position.price / account.equity
+                change = np.log(position.price / position.average_price)
+                open_profit = np.sign(position.size) * change * gain
+            state[index, 2 * k], state[index, 2 * k + 1] = _clip(exposure), _clip(open_profit)
+            if first_flag < state.shape[1]:
+                state[index, first_flag + k] = bars[last, k, IS_OPEN]
+        state[index, 2 * count] = _clip(1 - account.equity / account.peak)
+        if cash_to_beat:
+            state[index, 2 * count + 1] = _clip(account.equity / cash_to_beat - 1)

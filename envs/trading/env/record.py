@@ -1,0 +1,159 @@
+"""One episode, bar by bar: its fills, trades and figures."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from envs.trading.broker.books import HISTORY_COLUMNS, Rules
+from envs.trading.data.instruments import LONE
+from envs.trading.data.market import YEAR
+from envs.trading.env import performance
+
+_TRADE_COLUMNS = ["opened", "closed", "side", "profit", "fees", "size", "entry_price", "exit_price"]
+
+
+@dataclass(frozen=True)
+class Record:
+    names: list[str]  # [K] of the instruments
+    times: np.ndarray  # [T]
+    bars: np.ndarray  # [T, K, 7]
+    rows: np.ndarray  # [T, K, HISTORY_COLUMNS]
+    rules: Rules
+    bars_per_year: float
+
+    @property
+    def is_portfolio(self) -> bool:
+        return self.names != [LONE]
+
+    @property
+    def equity(self) -> np.ndarray:
+        return self.rows[:, 0, 0]
+
+    @property
+    def closes(self) -> np.ndarray:
+        return self.bars[..., 3]
+
+    def column(self, name: str) -> np.ndarray:
+        """[T, K]"""
+        return self.closes if name == "close" else self.rows[..., HISTORY_COLUMNS.index(name)]
+
+    def table(self, *columns: str) -> pd.DataFrame:
+        """The equity by time, and then `columns`, in a portfolio with each instrument's name."""
+        values = {
+            f"{column} {name}" if name else column: self.column(column)[:, k]
+            for k, name in enumerate(self.names)
+            for column in columns
+        }
+        return pd.DataFrame({"equity": self.equity} | values, pd.Index(self.times, name="time"))
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        return self.table(*HISTORY_COLUMNS[1:], "close")
+
+    def fills(self) -> pd.DataFrame:
+        bar, k, size, price, fee = self._fills
+        columns = {"size": size, "price": price, "fee": fee}
+        return self._named(pd.DataFrame(columns, pd.Index(self.times[bar], name="time")), k)
+
+    def trades(self) -> pd.DataFrame:
+        """From flat to flat, or to a reversal. `profit` is after fees and before interest."""
+        return self._trades.copy()
+
+    def summary(self) -> dict[str, Any]:
+        """Plain numbers, with None for what is undefined."""
+        _, _, size, price, fee = self._fills
+        profits = self._trades["profit"][self._trades["closed"].notna()].to_numpy()
+        returns, per_year = performance.bar_returns(self.equity), self.bars_per_year
+        peak, end = performance.longest_drawdown(self.equity)
+        holds = (self.column("position") != 0) | (self.column("exit_size") != 0)
+        return {
+            "total_return": float(self.equity[-1] / self.equity[0] - 1),
+            "annual_return": performance.annual_return(self.equity, per_year),
+            "sharpe": performance.sharpe_ratio(returns, per_year),
+            "sortino": performance.sortino_ratio(returns, per_year),
+            "max_drawdown": float(performance.drawdowns(self.equity).max()),
+            "drawdown_bars": end - peak,
+            "drawdown_days": float((self.times[end] - self.times[peak]) / np.timedelta64(1, "D")),
+            "exposure": float(holds.any(axis=1).sum() / max(1, len(returns))),
+            "turnover": float(np.abs(size * price).sum() / self.equity.clip(0).mean()),
+            "fees": float(fee.sum()),
+            "win_rate": float((profits > 0).mean()) if len(profits) else None,
+            "profit_factor": performance.profit_factor(profits),
+            "closed_trades": len(profits),
+            "open_trades": len(self._trades) - len(profits),
+        }
+
+    @cached_property
+    def _fills(self) -> tuple[np.ndarray, ...]:
+        """Each one's bar, instrument, size, price and fee. A bar's orders come before its exits."""
+        sizes, prices = self.rows[..., 2::2].swapaxes(1, 2), self.rows[..., 3::2].swapaxes(1, 2)
+        bar, _, k = where = np.nonzero(sizes)
+        fees = np.abs(sizes[where]) * prices[where] * self.rules.fee_rate + self.rules.fixed_fee
+        return bar, k, sizes[where], prices[where], fees
+
+    @cached_property
+    def _trades(self) -> pd.DataFrame:
+        trades: list[_Trade] = []
+        current: dict[int, _Trade] = {}
+        for bar, k, size, price, fee in zip(*(part.tolist() for part in self._fills), strict=True):
+            held = current[k].held if k in current else 0.0
+            closing = -held if held * (held + size) < 0 else size if held * size < 0 else 0.0
+            for part in filter(None, (closing, size - closing)):
+                if k not in current:
+                    current[k] = _Trade(k, opened=bar, direction=1 if part > 0 else -1)
+                    trades.append(current[k])
+                current[k].add(part, price, fee * part / size)
+                if abs(current[k].held) < 1e-9 * abs(part):
+                    current.pop(k).closed = bar
+
+        def each(name: str, dtype: type = float) -> np.ndarray:
+            return np.array([getattr(trade, name) for trade in trades], dtype)
+
+        k, closed, direction = each("k", int), each("closed", int), each("direction")
+        unsold = np.where(closed < 0, each("held"), 0) * self.closes[-1, k]
+        entered, exited = each("entered"), each("entered") - np.abs(each("held"))
+        columns = [
+            self.times[each("opened", int)],
+            np.where(closed < 0, np.datetime64("NaT", "ns"), self.times[closed]),
+            np.where(direction > 0, "long", "short"),
+            direction * (each("exit_value") - each("entry_value")) + unsold - each("fees"),
+            each("fees"),
+            entered,
+            each("entry_value") / entered,
+            each("exit_value") / np.where(closed < 0, np.nan, exited),
+        ]
+        return self._named(pd.DataFrame(dict(zip(_TRADE_COLUMNS, columns, strict=True))), k)
+
+    def _named(self, table: pd.DataFrame, k: np.ndarray) -> pd.DataFrame:
+        if self.is_portfolio:
+            table.insert(0, "instrument", np.array(self.names)[k])
+        return table
+
+
+@dataclass(slots=True)
+class _Trade:
+    k: int
+    opened: int
+    direction: int
+    closed: int = -1
+    held: float = 0.0
+    entered: float = 0.0  # units
+    entry_value: float = 0.0
+    exit_value: float = 0.0
+    fees: float = 0.0
+
+    def add(self, size: float, price: float, fee: float) -> None:
+        self.held += size
+        self.fees += fee
+        if size * self.direction > 0:
+            self.entered += abs(size)
+            self.entry_value += abs(size) * price
+        else:
+            self.exit_value += abs(size) * price
+
+
+def count_bars_per_year(times: np.ndarray) -> float:
+    return float((len(times) - 1) / ((times[-1] - times[0]) / YEAR))

@@ -1,0 +1,110 @@
+"""A batch of accounts on one market: everything that the single and vector environments share."""
+
+import warnings
+from typing import Any, Protocol
+
+import numpy as np
+
+from envs.trading.broker.account import REFUSALS
+from envs.trading.broker.books import HISTORY_COLUMNS, new_books
+from envs.trading.broker.fast_engine import FastEngine
+from envs.trading.data.dataset import Dataset, load_dataset
+from envs.trading.env.actions import Actions
+from envs.trading.env.record import Record, count_bars_per_year
+from envs.trading.env.rewards import State, build_reward
+from envs.trading.settings import Settings
+
+
+class Engine(Protocol):
+    def restart(self, indices: np.ndarray) -> None:
+        """These accounts have been opened anew."""
+
+    def advance(self, actions: np.ndarray, history: np.ndarray) -> None:
+        """Takes the accounts through [steps, B, K] actions, and writes the first one's history."""
+
+
+class Simulation:
+    def __init__(self, settings: Settings, num_envs: int, data: Dataset | None = None) -> None:
+        self._settings = settings
+        self._data = data = data or load_dataset(settings)
+        self.books = books = new_books(settings, data.bars, num_envs)
+        self.actions = Actions(settings, len(data.names), is_portfolio=data.is_portfolio)
+        self._observer = data.observer(settings)
+        self._reward = build_reward(settings, data, num_envs)
+        self._positions = books.positions if data.is_portfolio else books.positions[:, 0]
+        longest = (data.last_bars - data.first_bars).max()
+        self._history = np.zeros((longest + 1, len(data.names), len(HISTORY_COLUMNS)))
+        self._engine: Engine = _engine_class(settings.engine)(books, settings.skip_frame)
+        self._has_warned = False
+        self.has_chosen_split = "split" in settings.model_fields_set
+        self.observation_space, self.action_space = self._observer.space, self.actions.space
+
+    def restart(self, indices: np.ndarray, rng: np.random.Generator) -> None:
+        self.books.open(indices, *self._data.draw_episodes(rng, len(indices)))
+        self._engine.restart(indices)
+        self._history[0, :, 0] = self._settings.cash
+        self._state = State(self.books.accounts, self._positions)
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rewards, terminated and truncated. Ended accounts must be restarted before the next."""
+        accounts = self.books.accounts
+        self.advance(self.actions.decode(actions, len(accounts)))
+        before, self._state = self._state, State(accounts, self._positions)
+        rewards = np.empty(len(accounts))
+        np.multiply(self._reward(before, self._state), self._settings.reward_scale, out=rewards)
+        return rewards, self._state.terminated.copy(), self._state.truncated.copy()
+
+    def advance(self, decoded: np.ndarray) -> None:
+        """Only trades, through [steps, B, K] actions: there are no rewards, and no new `info`."""
+        self._engine.advance(decoded, self._history)
+
+    def observe(self, indices: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        _, _, accounts, positions = self.books
+        if indices is None:
+            return self._observer(accounts, positions)
+        return self._observer(accounts[indices], positions[indices])
+
+    def info(self) -> dict[str, Any]:
+        state = self._state
+        return {
+            "time": self._data.times.take(state.bar),
+            "price": state.price,
+            "position": state.position,
+            "cash": state.cash,
+            "equity": state.equity,
+            "rejected_orders": state.accounts["rejected"],
+            "last_rejection": REFUSALS.take(state.accounts["last_refusal"]),
+        }
+
+    def warn_if_all_refused(self, indices: np.ndarray) -> None:
+        """For episodes that have ended."""
+        ended = self.books.accounts[indices]
+        stuck = ended[(ended["rejected"] > 0) & (ended["rejected"] >= ended["orders"])]
+        if len(stuck) and not self._has_warned:
+            self._has_warned = True
+            reason = REFUSALS[stuck[0]["last_refusal"]]
+            warnings.warn(f"Every order of an episode was refused: {reason}", stacklevel=3)
+
+    def first_history(self) -> tuple[int, np.ndarray]:
+        """The first account's episode so far: its first bar, and a row for each bar."""
+        first, last = self.books.accounts[["first_bar", "bar"]][0].tolist()
+        return first, self._history[: last - first + 1].copy()
+
+    def record(self, first: int, rows: np.ndarray) -> Record:
+        data, played = self._data, slice(first, first + len(rows))
+        return Record(
+            data.names.tolist(),
+            data.times[played],
+            data.bars[played],
+            rows,
+            self.books.rules.view(np.recarray)[0],
+            count_bars_per_year(data.times),
+        )
+
+
+def _engine_class(name: str) -> Any:
+    if name == "fast":
+        return FastEngine
+    from envs.trading.broker.backtrader_engine import BacktraderEngine  # slow to import
+
+    return BacktraderEngine

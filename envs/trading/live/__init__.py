@@ -1,0 +1,1 @@
+"""Runs a trained agent inside a user's own Cerebro."""

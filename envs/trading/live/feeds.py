@@ -1,0 +1,160 @@
+"""The recent bars of a running Cerebro's feeds, laid out as a `Dataset` has them."""
+
+import re
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from envs.trading.backtest.training_data import Training
+from envs.trading.data.features import named, recompute_features, standardise
+from envs.trading.data.instruments import DAY_BAR, LONE
+from envs.trading.data.market import IS_OPEN, PRICES, VOLUME, YEARS
+from envs.trading.data.observations import Observer, arrange_inputs
+from envs.trading.settings import Settings
+
+
+def bar_time(stamp: Any, training: Training) -> pd.Timestamp:
+    """backtrader may stamp a day with its end, and keeps times to about ten microseconds."""
+    time = pd.Timestamp(stamp)
+    time = time.tz_convert(None) if time.tz else time
+    return time.normalize() if training.bar_size >= DAY_BAR else time.round("ms")
+
+
+class Feed:
+    """Keeps its own copy of the bars, since Cerebro may be told to keep none."""
+
+    def __init__(
+        self, source: Any, name: str, settings: Settings, training: Training, history: int
+    ) -> None:
+        if source.replaying:
+            raise ValueError("the agent needs whole bars: use resampledata, not replaydata")
+        self.source = source
+        self.times: deque[pd.Timestamp] = deque(maxlen=history)
+        self._rows: deque[list[float]] = deque(maxlen=history)
+        self._seen = 0
+        self._training = training
+        self._has_volume = "volume" in training.columns[name]
+        aliases = {_plain(alias): alias for alias in source.getlinealiases()}
+        self._lines = {
+            column: getattr(source.lines, aliases[_plain(column)])
+            for column in dict.fromkeys([*PRICES, "volume", *training.columns[name]])
+            if _plain(column) in aliases
+        }
+        training.check_columns(name, self._lines, settings)
+
+    @property
+    def has_new_bar(self) -> bool:
+        return len(self.source) > self._seen
+
+    def bar(self) -> np.ndarray:
+        """A row of `Market.bars`. With no new bar, it stays at the last close."""
+        bar = np.zeros(YEARS + 1)
+        if self.has_new_bar:
+            bar[:IS_OPEN], bar[IS_OPEN] = self._read()[:IS_OPEN], 1
+        else:
+            bar[:VOLUME] = self._rows[-1][3] if self._rows else np.nan
+        return bar
+
+    def keep_new_bar(self) -> None:
+        if self.has_new_bar:
+            self.times.append(bar_time(self.source.datetime.datetime(0), self._training))
+            self._rows.append(self._read())
+            self._seen = len(self.source)
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(list(self._rows), pd.DatetimeIndex(list(self.times)), list(self._lines))
+
+    def _read(self) -> list[float]:
+        """What a feed lacks is NaN, and is filled in as `read_bars` would."""
+        row = [line[0] for line in self._lines.values()]
+        row[:3] = [price if price > 0 else row[3] for price in row[:3]]
+        row[VOLUME] = row[VOLUME] if self._has_volume and row[VOLUME] > 0 else 0.0
+        return row
+
+
+class Feeds:
+    def __init__(
+        self, sources: Sequence[Any], settings: Settings, training: Training, history: int
+    ) -> None:
+        by_name = {source._name: source for source in sources} | {LONE: sources[0]}
+        if missing := [name for name in training.columns if name not in by_name]:
+            raise ValueError(f"the agent needs a feed: cerebro.adddata(..., name={missing[0]!r})")
+        history = max(history, settings.window)
+        self.each = [Feed(by_name[n], n, settings, training, history) for n in training.columns]
+        self._settings, self._training = settings, training
+        self._window: deque[np.ndarray] = deque(maxlen=settings.window)
+        self._has_warmed_up = False
+        self.shortfall = f"the feed is shorter than a window of {settings.window} bars"
+        training.warn_of_edits(settings)
+
+    @property
+    def has_new_bar(self) -> bool:
+        return any(feed.has_new_bar for feed in self.each)
+
+    @property
+    def time(self) -> pd.Timestamp:
+        return max(feed.times[-1] for feed in self.each)
+
+    def bars(self) -> np.ndarray:
+        """[K, 7]"""
+        return np.array([feed.bar() for feed in self.each])
+
+    def keep_new_bars(self) -> bool:
+        """False unless they make a new step: a live feed's may come after others of their time."""
+        bars, before = self.bars(), self.time if self._window else None
+        for feed in self.each:
+            feed.keep_new_bar()
+        if np.isnan(bars).any():  # not all have begun
+            return False
+        if self.time != before:
+            self._window.append(bars)
+            return True
+        if not any(feed.source.islive() for feed in self.each):
+            raise ValueError(
+                f"the bars of {self.time} came at different times. Stamp all of a day's alike, "
+                "and give the agent bars of the size that it was trained on"
+            )
+        self._window[-1] = np.where(bars[:, [IS_OPEN]], bars, self._window[-1])
+        return False
+
+    def observer(self) -> Observer | None:
+        """Of the latest window, or None until there is a whole one with all its features."""
+        settings, bars = self._settings, np.array(self._window)
+        if len(bars) < settings.window:
+            return None
+        features = [self._features(k, bars[:, k, IS_OPEN]) for k in range(len(self.each))]
+        ready = [values for values in features if values is not None]
+        if len(ready) < len(features):
+            return None
+        if not self._has_warmed_up:
+            self._has_warmed_up = True
+            if len(times := pd.DatetimeIndex(list(self.each[0].times)).to_numpy()) >= 10:
+                self._training.check_bar_size(times)
+        inputs = arrange_inputs(bars, ready, settings.window)
+        return Observer(settings, bars, *inputs, is_portfolio=LONE not in self._training.columns)
+
+    def _features(self, k: int, is_open: np.ndarray) -> np.ndarray | None:
+        if not named(self._settings.features):
+            return np.zeros((len(is_open), 0))
+        feed = self.each[k]
+        self.shortfall = "the features never had values for a whole window"
+        try:
+            table = recompute_features(feed.frame(), self._settings.features)
+        except ValueError as error:
+            self.shortfall = str(error)
+            if self._has_warmed_up or len(feed.times) == feed.times.maxlen:
+                raise
+            return None  # it may only need more bars
+        bars_since = (is_open.sum() - is_open.cumsum()).astype(int)
+        table = table.iloc[len(table) - 1 - bars_since]
+        return (
+            None if table.isna().any(axis=None) else standardise(table, self._training.scaling[k])
+        )
+
+
+def _plain(name: str) -> str:
+    """A line's name has to be an identifier, and a column's need not be."""
+    return re.sub(r"\W|_", "", name).lower()

@@ -1,0 +1,164 @@
+"""An agent as a backtrader `Strategy`, for a user's own Cerebro."""
+
+from typing import Any
+
+import backtrader as bt
+import numpy as np
+import pandas as pd
+
+from envs.trading.backtest.playing import Agent
+from envs.trading.backtest.training_data import Training
+from envs.trading.broker.account import LIMIT, MARKET, STOP, accept
+from envs.trading.broker.books import new_books
+from envs.trading.broker.cerebro import place_order
+from envs.trading.broker.fast_engine import rehearse_orders
+from envs.trading.data.instruments import LONE
+from envs.trading.data.market import IS_OPEN, VOLUME
+from envs.trading.env.actions import Actions
+from envs.trading.live.feeds import Feeds, bar_time
+from envs.trading.settings import Settings
+
+
+class Trader(bt.Strategy):
+    """Decides at each close, from the bars so far and the account as the broker has it.
+
+    On a live feed or broker, orders go out at once, sized at that close. Otherwise they are sized
+    at the next open, as in training.
+    """
+
+    def __init__(
+        self, agent: Agent, settings: Settings, training: Training, *, start: Any, history: int
+    ) -> None:
+        self._agent, self._settings = agent, settings
+        self._first_time = pd.Timestamp.min if start is None else bar_time(start, training)
+        self._market = Feeds(self.datas, settings, training, history)
+        self._sources = [feed.source for feed in self._market.each]
+        count = len(self._sources)
+        self._actions = Actions(settings, count, is_portfolio=LONE not in training.columns)
+        self._books = new_books(settings, np.ones((1, count, VOLUME)), 1)
+        self._books.rules["fixed_fee"] = 0
+        self._books.open(*np.zeros((3, 1), int))
+        self._bars_traded = 0
+        self._was_held_back = False
+        self._working: list[tuple[Any, int, float]] = []  # an order, its instrument and its action
+
+        self._is_simulated = isinstance(self.broker, bt.brokers.BackBroker)
+        is_live = not self._is_simulated or any(data.islive() for data in self.datas)
+        self._orders_at_close = is_live or self.broker.p.coc
+        if not self._orders_at_close:
+            self.env.p.cheat_on_open = True  # which only has Cerebro call `next_open`
+        agent.reset()
+
+    def next(self) -> None:
+        if not (self._market.has_new_bar and self._market.keep_new_bars()):
+            return
+        accounts, equity = self._books.accounts, self.broker.getvalue()
+        accounts["peak"] = max(accounts["peak"].item(), equity) if self._bars_traded else equity
+        is_backfill = any(source._laststatus == source.DELAYED for source in self._sources)
+        if is_backfill or self._market.time < self._first_time:
+            self._was_held_back = True
+            return
+        self._was_held_back = False
+        self._cancel_working_orders()
+        if self._bars_traded % self._settings.skip_frame == 0 and not self._decide():
+            return
+        self._bars_traded += 1
+        if self._orders_at_close:
+            bars = self._market.bars()
+            bars[:, IS_OPEN] = 1  # an order for a closed market waits at the broker
+            self._send_orders(bars)
+
+    def next_open(self) -> None:
+        if self._bars_traded and not self._orders_at_close and self._market.has_new_bar:
+            self._send_orders(self._market.bars())
+
+    def prenext(self) -> None:
+        """Another feed, or an indicator of a subclass, may begin later than ours."""
+        Trader.next(self)
+
+    prenext_open = next_open
+
+    def stop(self) -> None:
+        if not (self._bars_traded or self._was_held_back):
+            raise ValueError(f"the agent made no decision: {self._market.shortfall}")
+
+    def _decide(self) -> bool:
+        """False until trading has begun."""
+        if (observe := self._market.observer()) is None:
+            return False
+        rules, _, accounts, positions = self._books
+        self._copy_from_broker()
+        accounts["bar"] = self._settings.window - 1
+        seen = observe(accounts, positions)
+        action = self._agent.act({key: batch[0] for key, batch in seen.items()})
+        accept(rules[0], positions[0], self._actions.decode(action, 1)[0, 0])
+        return True
+
+    def _copy_from_broker(self) -> None:
+        broker, (rules, _, accounts, positions) = self.broker, self._books
+        held = [self.getposition(source) for source in self._sources]
+        positions["size"] = [position.size for position in held]
+        positions["average_price"] = [position.price for position in held]
+        positions["price"] = prices = self._market.bars()[:, 0]
+        accounts["cash"], accounts["equity"] = broker.getcash(), broker.getvalue()
+
+        # Sizes must leave room for this broker's costs, whatever those of training were.
+        terms, stake = broker.getcommissioninfo(self._sources[0]), broker.getvalue() or 1.0
+        rules["fee_rate"] = terms.getcommission(stake / prices[0], prices[0]) / abs(stake)
+        if self._is_simulated:
+            rules["slippage"] = broker.p.slip_perc
+            rules["leverage"] = min(self._settings.leverage, terms.get_leverage())
+
+    def _send_orders(self, bars: np.ndarray) -> None:
+        self._copy_from_broker()
+        positions = self._books.positions[0]
+        before = positions.copy()
+        for k in rehearse_orders(self._books, bars):
+            self._place(k, MARKET, positions[k]["order_size"], action=before[k]["waiting"])
+        for k, (old, new) in enumerate(zip(before, positions, strict=True)):
+            size = new["size"]
+            if self._orders_at_close:  # only what is held whether or not the broker takes the order
+                size = min(size, old["size"], key=abs) if size * old["size"] > 0 else 0.0
+            if size and bars[k, IS_OPEN]:
+                self._protect(k, size, new["average_price"], bars[k, 0])
+
+    def _protect(self, k: int, size: float, average: float, opening: float) -> None:
+        side, loss, profit = np.sign(size), self._settings.stop_loss, self._settings.take_profit
+        exits = [(STOP, average * (1 - side * loss))] if loss else []
+        if profit:
+            level = average * (1 + side * profit)
+            # The broker tries them in turn, and the stop wins unless the open is past the target.
+            exits.insert(0 if side * opening >= side * level else 1, (LIMIT, level))
+        other = None
+        for kind, level in exits:
+            other = self._place(k, kind, -size, level, oco=other)
+
+    def _place(
+        self,
+        k: int,
+        kind: int,
+        size: float,
+        level: float | None = None,
+        *,
+        action: float = np.nan,
+        **options: Any,
+    ) -> Any:
+        if self._is_simulated:  # the broker's own check would refuse to close a losing short
+            options["_checksubmit"] = False
+        order = place_order(self, self._sources[k], kind, float(size), level, **options)
+        if not self._orders_at_close:
+            order.created.dt = np.nextafter(order.created.dt, 0)  # it was decided before this bar
+        self._working.append((order, k, action))
+        return order
+
+    def _cancel_working_orders(self) -> None:
+        """Stops are placed afresh for each bar, and an order still waiting is sized anew."""
+        positions = self._books.positions[0]
+        for order, k, action in self._working:
+            if order.exectype == bt.Order.Market and order.status != order.Completed:
+                positions[k]["target"] = np.nan  # so that asking again tries again
+                if order.alive() and not order.executed.size:
+                    positions[k]["waiting"] = action
+            if order.alive():
+                self.cancel(order)
+        self._working = []

@@ -1,0 +1,1 @@
+"""Builds batches of environments."""

@@ -1,0 +1,58 @@
+"""Atari games, through ALE's native vector environment."""
+
+import math
+from typing import Any
+
+import numpy as np
+from ale_py import ALEInterface, AtariVectorEnv, LoggerMode
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+
+from envs.vector.scores import EpisodeScores
+
+
+def is_atari(spec: EnvSpec) -> bool:
+    return spec.namespace == "ALE"
+
+
+def make_atari(
+    spec: EnvSpec, kwargs: dict[str, Any], num_envs: int, threads: int, step_limit: int | None
+) -> VectorEnv:
+    """Takes `AtariVectorEnv`'s options. Clipping and lives shape learning but never the score."""
+    options: dict[str, Any] = {"num_threads": threads} | spec.kwargs | kwargs
+    clip_rewards = options.pop("reward_clipping", True)
+    # ALE's own `episodic_life` restarts the game, so no game would be played to its end.
+    end_at_lost_life = options.pop("episodic_life", False) | options.pop("life_loss_info", False)
+    if steps := options.pop("max_episode_steps", None):
+        options["max_num_frames_per_episode"] = steps * options["frameskip"]
+    if step_limit:
+        own_limit = options.get("max_num_frames_per_episode") or math.inf
+        options["max_num_frames_per_episode"] = min(own_limit, step_limit * options["frameskip"])
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    games = AtariVectorEnv(
+        num_envs=num_envs, autoreset_mode=AutoresetMode.SAME_STEP, reward_clipping=False, **options
+    )
+    games.metadata = dict(games.metadata)  # ALE writes into the dict that all vector envs share
+    VectorEnv.metadata.pop("autoreset_mode", None)
+    return _LearningSignal(EpisodeScores(games), clip_rewards, end_at_lost_life)
+
+
+class _LearningSignal(VectorWrapper):
+    def __init__(self, env: VectorEnv, clip_rewards: bool, end_at_lost_life: bool) -> None:
+        super().__init__(env)
+        self._clip_rewards = clip_rewards
+        self._end_at_lost_life = end_at_lost_life
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        observations, info = self.env.reset(**arguments)
+        self._lives = info["lives"]
+        return observations, info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        if self._clip_rewards:
+            rewards = np.clip(rewards, -1, 1)
+        if self._end_at_lost_life:
+            terminated = terminated | ((info["lives"] < self._lives) & ~truncated)
+            self._lives = info["lives"]
+        return observations, rewards, terminated, truncated, info

@@ -1,0 +1,108 @@
+"""Games of two players, in PettingZoo's parallel API, as a batch of seats."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+
+from envs.vector.batch_info import RaggedInfo
+
+
+def has_players(env: object) -> bool:
+    return hasattr(env, "possible_agents")
+
+
+class TwoPlayerVectorEnv(RaggedInfo):
+    """Seats 2i and 2i + 1 are the players of game i. It is over once either of them is done."""
+
+    def __init__(self, make: Callable[[], Any], num_seats: int, step_limit: int | None) -> None:
+        self._games = [make() for _ in range(-(-num_seats // 2))]
+        first = self._games[0]
+        self._players = _check(first)
+        self._step_limit = step_limit
+        self._steps = np.zeros(len(self._games), int)
+        self.num_envs = 2 * len(self._games)
+        self.single_observation_space = first.observation_space(self._players[0])
+        self.single_action_space = first.action_space(self._players[0])
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self.render_mode = getattr(first, "render_mode", None)
+        self.metadata = {
+            **getattr(first, "metadata", {}),
+            "autoreset_mode": AutoresetMode.SAME_STEP,
+            "players": 2,
+        }
+        self._observations: list[Any] = [None] * self.num_envs
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        info: dict[str, Any] = {}
+        for game in range(len(self._games)):
+            self._begin(game, info, None if seed is None else seed + game)
+        return self._batched(), info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        chosen, info = list(iterate(self.action_space, actions)), {}  # type: ignore[var-annotated]
+        rewards = np.zeros(self.num_envs)
+        terminated, truncated = np.zeros((2, self.num_envs), bool)
+        self._steps += 1
+        for game, env in enumerate(self._games):
+            seats = slice(2 * game, 2 * game + 2)
+            seen, *outcomes, told = env.step(dict(zip(self._players, chosen[seats], strict=True)))
+            for batch, outcome in zip((rewards, terminated, truncated), outcomes, strict=True):
+                batch[seats] = [outcome.get(player, 0) for player in self._players]
+            is_cut = truncated[seats].any() or self._steps[game] == self._step_limit
+            is_over = is_cut or terminated[seats].any() or not env.agents
+            for seat, own in self._observe(game, seen, told):
+                if is_over:
+                    own = {"final_obs": self._observations[seat], "final_info": own}
+                self._add_info(info, own, seat)
+            if is_over:
+                truncated[seats] = is_cut
+                terminated[seats] |= not is_cut
+                self._begin(game, info, None)
+        return self._batched(), rewards, terminated, truncated, info
+
+    def render(self) -> tuple[Any, ...]:
+        return (self._games[0].render(),)
+
+    def close_extras(self, **_: Any) -> None:
+        for game in self._games:
+            game.close()
+
+    def _begin(self, game: int, info: dict[str, Any], seed: int | None) -> None:
+        self._steps[game] = 0
+        for seat, own in self._observe(game, *self._games[game].reset(seed=seed)):
+            self._add_info(info, own, seat)
+
+    def _observe(
+        self, game: int, seen: Mapping[Any, Any], told: Mapping[Any, Any]
+    ) -> list[tuple[int, dict[str, Any]]]:
+        """Returns each seat with its info."""
+        infos = []
+        for seat, player in enumerate(self._players, 2 * game):
+            self._observations[seat] = observation = seen.get(player, self._observations[seat])
+            info = dict(told.get(player) or {})
+            if isinstance(observation, Mapping) and "action_mask" in observation:
+                info.setdefault("action_mask", observation["action_mask"])  # PettingZoo's other way
+            infos.append((seat, info))
+        return infos
+
+    def _batched(self) -> Any:
+        space = self.single_observation_space
+        room: Any = create_empty_array(space, self.num_envs)
+        return concatenate(space, self._observations, room)
+
+
+def _check(game: Any) -> list[Any]:
+    if hasattr(game, "agent_iter"):
+        raise ValueError("its players take turns. Use PettingZoo's parallel API")
+    players = list(game.possible_agents)
+    if len(players) != 2:
+        raise ValueError(f"it has {len(players)} players, and self-play is for two")
+    for space_of in (game.observation_space, game.action_space):
+        first, second = map(space_of, players)
+        if first != second:
+            raise ValueError(f"one policy cannot play both {first} and {second}")
+    return players

@@ -1,0 +1,1 @@
+"""Evaluates and exports the agent of a saved run."""

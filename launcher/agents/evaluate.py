@@ -1,0 +1,156 @@
+"""Scoring a saved run, in the calling process."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any
+
+import pydantic
+from gymnasium.vector import VectorEnv
+
+import a3c
+from a3c.errors import InputError, describe
+from a3c.rollout import win_rate
+from a3c.storage.checkpoints import file_of, step_of
+from a3c.storage.saved_run import SavedRun, WeightsChoice
+from envs.rendering.video import VideoError, VideoRecorder
+from launcher.config.schema import EnvSettings
+from launcher.domains import environments
+from launcher.protocol.tasks import usable_cores
+from launcher.runs.remote import as_local
+from launcher.runs.result import RunError
+from launcher.trading import domain
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    mean_return: float
+    std_return: float
+    episodes: int
+    mean_length: float
+    returns: list[float]
+    cut_short: int  # episodes that reached max_episode_steps
+    env_steps: int  # that the weights were trained for
+    win_rate: float | None = None  # in a game of two players
+
+    def summary(self) -> dict[str, Any]:
+        return vars(self)
+
+    def __str__(self) -> str:
+        return (
+            f"Mean return {self.mean_return:.6g} ± {self.std_return:.3g} over {self.episodes} "
+            f"episodes (from {min(self.returns):.6g} to {max(self.returns):.6g}), "
+            f"with the weights of step {self.env_steps:,}"
+            + (f". It won {self.win_rate:.1%} of the games" if self.win_rate is not None else "")
+            + (f". {self.cut_short} did not end, and were cut short" if self.cut_short else "")
+        )
+
+
+def evaluate(
+    run_dir: str | os.PathLike[str],
+    *,
+    episodes: int = 10,
+    seed: int = 0,
+    greedy: bool = True,
+    weights: WeightsChoice | None = None,
+    video: str | os.PathLike[str] | None = None,
+    max_episode_steps: int = 100_000,
+    opponent: str | os.PathLike[str] | None = None,
+    trust: bool = False,
+) -> Evaluation:
+    """Plays whole episodes of the run's environment, on seeds that training never uses.
+
+    `weights` is "best" or "latest"; by default the best, if the run has any.
+    `video` is a .gif, .mp4 or .webm file for the first episode.
+    `max_episode_steps` is for environments with no time limit, in which a greedy policy may loop.
+    `opponent`, in a game of two players, is a run or a checkpoint; by default, a random player.
+    `trust` allows unpickling, which is needed for classes that a notebook or script defined.
+    """
+    if min(episodes, max_episode_steps) < 1 or seed < 0:
+        raise InputError("episodes and their steps must be at least 1, and the seed at least 0")
+    run = SavedRun(as_local(run_dir))
+    step = step_of(run.checkpoint(weights))
+    section = run.read_section("env", trust=trust)
+    domain.settle_arguments({"env": section}, run.path)
+    try:
+        settings = EnvSettings.model_validate(section)
+    except pydantic.ValidationError as error:
+        raise InputError(f"{run.model_path} is damaged: {error}") from error
+    policy = a3c.load_agent(run.path, weights=weights, trust=trust).policy
+    from a3c.acting.evaluation import play_episodes
+    from a3c.acting.selector import (
+        ActionSelector,  # these need TensorFlow, which the checks above do not
+    )
+    from a3c.acting.self_play import against, is_two_player
+
+    rival = _load_opponent(opponent, trust=trust) if opponent else None
+
+    env = environments.build_for_evaluation(
+        settings, episodes, threads=usable_cores(), step_limit=max_episode_steps, render=bool(video)
+    )
+    with contextlib.closing(env), _filming(env, video) as env:
+        if rival and not is_two_player(env):
+            raise InputError(f"{settings.name} has no place for an opponent")
+        for player in filter(None, (policy, rival)):
+            environments.check_same_spaces(
+                settings.name,
+                (env.single_observation_space, env.single_action_space),
+                (player.observation_space, player.action_space),
+            )
+        seed = environments.evaluation_seed(seed)
+        selector = ActionSelector(policy, seed=seed, greedy=greedy)
+        try:
+            played = play_episodes(
+                selector, against(env, rival), episodes, seed=seed, name=settings.name
+            )
+        except (InputError, VideoError):
+            raise
+        except Exception as error:
+            raise RunError(f"the evaluation failed: {describe(error)}") from error
+    returns = [episode.score for episode in played]
+    return Evaluation(
+        mean_return=fmean(returns),
+        std_return=pstdev(returns),
+        episodes=len(played),
+        mean_length=fmean(episode.length for episode in played),
+        returns=returns,
+        cut_short=sum(episode.length == max_episode_steps for episode in played),
+        env_steps=step,
+        win_rate=win_rate(played),
+    )
+
+
+def _load_opponent(location: str | os.PathLike[str], *, trust: bool) -> "a3c.Policy":
+    from a3c.networks.weights import name_weights
+    from a3c.parameters.reader import load_weights
+
+    path = Path(as_local(location)).expanduser()
+    checkpoint = path.with_suffix("") if path.suffix == ".index" else path
+    if not file_of(checkpoint, "index").is_file():
+        return a3c.load_agent(path, trust=trust).policy
+    policy = a3c.load_agent(checkpoint.absolute().parents[1], trust=trust).policy
+    load_weights(checkpoint, name_weights(policy.weights, "policy"))
+    return policy
+
+
+@contextlib.contextmanager
+def _filming(env: VectorEnv, video: str | os.PathLike[str] | None) -> Iterator[VectorEnv]:
+    if video is None:
+        yield env
+        return
+    path = Path(video).expanduser()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # A failure leaves any earlier video of that name as it was.
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".video-") as scratch:
+            recorder = VideoRecorder(env, Path(scratch, path.name))
+            yield recorder
+            recorder.finish()
+            Path(scratch, path.name).replace(path)
+    except (VideoError, OSError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot write the video {path}: {reason}") from None

@@ -1,0 +1,36 @@
+"""Exporting a saved run, in the calling process."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import a3c
+from a3c.errors import InputError
+from a3c.storage.saved_run import SavedRun, WeightsChoice
+from launcher.runs.remote import as_local
+
+
+def export(
+    run_dir: str | os.PathLike[str],
+    out_dir: str | os.PathLike[str],
+    *,
+    weights: WeightsChoice | None = None,
+    trust: bool = False,
+) -> Path:
+    """Writes the run's agent to a new directory as a SavedModel, and returns its path."""
+    run_dir = as_local(run_dir)
+    SavedRun(run_dir).checkpoint(weights)
+    target = Path(out_dir).expanduser().absolute()
+    try:
+        if target.exists() and (target.is_file() or any(target.iterdir())):
+            raise InputError(f"{target} already exists. Export to a new or empty directory")
+        policy = a3c.load_agent(run_dir, weights=weights, trust=trust).policy
+        from a3c.acting.export import write_saved_model  # needs TensorFlow, which the checks do not
+
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".export-") as scratch:
+            write_saved_model(policy, Path(scratch, "model"))
+            Path(scratch, "model").replace(target)  # whole, or not at all
+    except OSError as error:
+        raise InputError(f"cannot write to {target}: {error.strerror}") from None
+    return target

@@ -1,0 +1,31 @@
+"""Where a run's actors are to meet its learners."""
+
+import dataclasses
+import secrets
+
+from a3c.config.actors import ActorSettings
+from a3c.config.endpoints import Endpoint
+from a3c.errors import InputError
+
+_DEFAULTS = {
+    "zeromq": Endpoint("tcp", "127.0.0.1", 0),
+    "rabbitmq": Endpoint("amqp", "localhost", 5672),
+}
+
+
+def find_endpoint(settings: ActorSettings | None, *, has_other_hosts: bool) -> Endpoint | None:
+    """As far as the config settles it."""
+    if settings is None:
+        return None
+    endpoint = dataclasses.replace(_DEFAULTS[settings.transport], keys=settings.keys)
+    if settings.address:
+        endpoint = Endpoint.parse(settings.address, settings.keys)
+    is_settled = endpoint.port if endpoint.transport == "zeromq" else endpoint.queue
+    if has_other_hosts and not (is_settled and not endpoint.is_wildcard):
+        raise InputError(
+            "learners on several hosts need an actors.address that each can dial: the chief's "
+            "host and a port, or a broker and ?queue=NAME"
+        )
+    if endpoint.transport == "rabbitmq" and not endpoint.queue:
+        return dataclasses.replace(endpoint, queue=f"a3c-lab-{secrets.token_hex(4)}")
+    return endpoint

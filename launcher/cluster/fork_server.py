@@ -1,0 +1,87 @@
+"""One process loads TensorFlow, and forks each task's, which spares each the seconds that takes.
+
+It never runs TensorFlow, since a fork can hang after that.
+"""
+
+import contextlib
+import gc
+import importlib
+import multiprocessing
+import socket
+import sys
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from a3c.runtime import import_tensorflow
+from envs.spawning import spawning
+from launcher.jobs.main import attach_to_parent, run_task
+
+_POLL_SECS = 0.05
+
+
+class Nursery:
+    def __init__(self, *, uses_gpus: bool) -> None:
+        method = "fork" if sys.platform == "linux" and not uses_gpus else "spawn"
+        self._requests, theirs = socket.socketpair()
+        context = multiprocessing.get_context("spawn")
+        self._process = context.Process(target=_serve, args=(theirs, method), name="nursery")
+        with theirs, spawning():
+            self._process.start()
+
+    def is_alive(self) -> bool:
+        return self._process.is_alive()
+
+    def start(self, name: str, *arguments: Any) -> tuple[Connection, Connection]:
+        """Calls `run_task`. Returns its pipe, and one that gives its pid and then its exit code."""
+        (pipe, their_pipe), (fate, their_fate) = multiprocessing.Pipe(), multiprocessing.Pipe()
+        with their_pipe, their_fate, contextlib.suppress(OSError):  # `fate` will then be at its end
+            socket.send_fds(self._requests, [b"."], [their_pipe.fileno(), their_fate.fileno()])
+            fate.send((name, arguments))
+        return pipe, fate
+
+    def close(self) -> None:
+        self._requests.close()
+        self._process.kill()
+        self._process.join()
+
+
+def _serve(requests: socket.socket, method: str) -> None:
+    attach_to_parent()
+    if method == "fork":
+        gc.disable()
+        with contextlib.suppress(Exception):  # each task will meet the same error, and report it
+            import_tensorflow()
+            importlib.import_module("launcher.jobs.worker")
+        gc.freeze()  # or each task's collector would walk, and so copy, all that it inherits
+        gc.enable()
+    context: Any = multiprocessing.get_context(method)
+    children: dict[BaseProcess, Connection] = {}
+    while True:
+        if wait([requests], _POLL_SECS):
+            if not (descriptors := socket.recv_fds(requests, 1, 2)[1]):
+                return
+            pipe: Connection = Connection(descriptors[0])
+            fate: Connection = Connection(descriptors[1])
+            name, arguments = fate.recv()
+            ours = [requests, fate, *children.values()] if method == "fork" else []
+            child = context.Process(target=_begin, args=(ours, *arguments, pipe), name=name)
+            with pipe:
+                child.start()
+            children[child] = fate
+            _tell(fate, child.pid)
+        for child in [child for child in children if child.exitcode is not None]:
+            with children.pop(child) as fate:
+                _tell(fate, child.exitcode)
+
+
+def _begin(inherited: list[Any], *arguments: Any) -> None:
+    for connection in inherited:
+        connection.close()
+    multiprocessing.set_start_method("spawn", force=True)  # for any processes of an environment's
+    run_task(*arguments)
+
+
+def _tell(fate: Connection, number: int | None) -> None:
+    with contextlib.suppress(OSError):
+        fate.send(number)

@@ -1,0 +1,171 @@
+"""The chief's host, and through it all the others, as one set of hosts."""
+
+import contextlib
+import signal
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import zmq
+from logbook import Logger
+
+from a3c.errors import InputError
+from launcher.cluster.remote import setups, shipping, wire
+from launcher.cluster.topology import Roster
+from launcher.protocol import ports
+from launcher.protocol.hosts import Command, Event, Gone, Hosts, Kill, Start
+from launcher.protocol.messages import Report
+from launcher.runs.result import RunResult
+
+log = Logger(__name__)
+
+_CLAIM_SECS = 3 * wire.PING_SECS  # a launcher heard this lately keeps its tasks
+_FAREWELL_SECS = 30.0
+
+
+@dataclass
+class _Follower:
+    hello: wire.Hello
+    heard_at: float
+    lives: dict[str, int] = field(default_factory=dict)  # of its running tasks
+
+
+class Hub:
+    def __init__(
+        self, roster: Roster, setup: dict[str, Any], run_dir: Path, silence_secs: float
+    ) -> None:
+        assert roster.hub
+        self.signal: int | None = None  # that another host has had
+        self.result: RunResult | None = None  # for the other hosts to be told, on the way out
+        self._setup, self._run_dir, self._silence_secs = setup, run_dir, silence_secs
+        self._remote_tasks = {task.name for task in roster.tasks if task not in roster.own}
+        self._followers: dict[bytes, _Follower] = {}  # by connection
+        self._events: list[Event] = []
+        self._farewell: wire.Farewell | None = None
+        self._pinged_at = 0.0
+        self._socket = wire.new_socket(zmq.ROUTER)
+        try:
+            with contextlib.suppress(zmq.ZMQError):  # only Linux has it
+                self._socket.bindtodevice = roster.interface.encode()
+            self._socket.bind(f"tcp://{ports.address_of(roster.interface)}:{roster.hub.port}")
+        except zmq.ZMQError as error:
+            self._socket.close()
+            message = f"cluster.hub_port: cannot use port {roster.hub.port}: {error.strerror}"
+            raise InputError(message) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if self._socket.closed:
+            return
+        with self._socket:
+            if self.result:
+                self._dismiss(wire.Farewell(self.result.status, self.result.env_steps))
+            elif isinstance(error, Exception):
+                self._dismiss(wire.Farewell("failed", 0, str(error)))
+            else:
+                self._remote_tasks = set()  # the user will not want to wait for latecomers
+                code = getattr(error, "code", None)
+                number = code - 128 if isinstance(code, int) else signal.SIGINT
+                self._dismiss(wire.Farewell("interrupted", 0, signal=number))
+
+    def with_local(self, local: Hosts) -> Self:
+        self._local = local
+        log.notice("Waiting for the hosts of {}", ", ".join(sorted(self._remote_tasks)))
+        return self
+
+    def has(self, task: str) -> bool:
+        return self._local.has(task) or self._connection_of(task) is not None
+
+    def send(self, command: Command) -> None:
+        if self._local.has(command.task):
+            self._local.send(command)
+        elif connection := self._connection_of(command.task):
+            lives = self._followers[connection].lives
+            if isinstance(command, Start):
+                lives[command.task] = command.life
+            elif isinstance(command, Kill):
+                lives.pop(command.task, None)
+            self._tell(connection, command)
+
+    def receive(self, timeout: float) -> list[Event]:
+        local = self._local.receive(timeout)
+        self._serve()
+        remote, self._events = self._events, []
+        return remote + local
+
+    def _dismiss(self, farewell: wire.Farewell) -> None:
+        """Waits a while for hosts that have yet to come, and for the last of everyone's files."""
+        self._farewell, deadline = farewell, time.monotonic() + _FAREWELL_SECS
+        for connection, follower in self._followers.items():
+            self._tell(connection, farewell)
+            self._remote_tasks -= set(follower.hello.tasks)
+        while time.monotonic() < deadline and (self._followers or self._remote_tasks):
+            self._socket.poll(100)
+            self._serve()
+
+    def _serve(self) -> None:
+        while self._socket.poll(0):
+            connection, *frames = self._socket.recv_multipart()
+            packet = wire.decode(frames[0]) if frames else None
+            if follower := self._followers.get(connection):
+                follower.heard_at = time.monotonic()
+                self._hear(connection, follower, packet)
+            elif isinstance(packet, wire.Hello):
+                self._tell(connection, self._greet(connection, packet))
+            elif packet:
+                self._tell(connection, wire.Refusal("it was given up for lost", may_pass=True))
+        now = time.monotonic()
+        for connection, follower in list(self._followers.items()):
+            if now - follower.heard_at > self._silence_secs:
+                self._drop(connection, f"its host was silent for {self._silence_secs:g} s")
+        if now - self._pinged_at >= wire.PING_SECS:
+            self._pinged_at = now
+            for connection in self._followers:
+                self._tell(connection, wire.Ping())
+
+    def _greet(self, connection: bytes, hello: wire.Hello) -> wire.Packet:
+        tasks, who = set(hello.tasks), f"{hello.host} ({', '.join(hello.tasks)})"
+        if self._farewell:
+            self._remote_tasks -= tasks
+            return self._farewell
+        problems = setups.differences(self._setup, hello.setup)
+        problems += [f"{task} is run by the chief's host" for task in tasks - self._remote_tasks]
+        if problems:
+            log.warning("Refused {}: {}", who, "; ".join(problems))
+            return wire.Refusal("; ".join(problems))
+        for earlier in {self._connection_of(task) for task in tasks} - {None}:
+            assert earlier
+            if time.monotonic() - self._followers[earlier].heard_at < _CLAIM_SECS:
+                rival = self._followers[earlier].hello
+                return wire.Refusal(f"{rival.host} already runs {', '.join(rival.tasks)}", True)
+            self._drop(earlier, "its host was cut off, or started again")
+        self._followers[connection] = _Follower(hello, time.monotonic())
+        log.notice("{} has joined", who)
+        return wire.Ping()
+
+    def _hear(self, connection: bytes, follower: _Follower, packet: wire.Packet | None) -> None:
+        match packet:
+            case Event(message=Report() as report) if packet.task in follower.lives:
+                by_our_clock = replace(report, time=time.time())
+                self._events.append(replace(packet, message=by_our_clock))
+            case Event() if packet.task in follower.lives:
+                self._events.append(packet)
+            case wire.Chunk():
+                shipping.deliver(packet, self._run_dir)
+            case wire.Signalled():
+                self.signal = packet.signal
+            case wire.Leaving():
+                self._drop(connection, "its host has left")
+
+    def _drop(self, connection: bytes, cause: str) -> None:
+        for task, life in self._followers.pop(connection).lives.items():
+            self._events.append(Event(task, life, Gone(cause, is_blameless=True)))
+
+    def _connection_of(self, task: str) -> bytes | None:
+        return next((c for c, f in self._followers.items() if task in f.hello.tasks), None)
+
+    def _tell(self, connection: bytes, packet: wire.Packet) -> None:
+        self._socket.send_multipart([connection, wire.encode(packet)])  # a router never waits

@@ -1,0 +1,33 @@
+"""What every host of a run must agree on."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from a3c.storage import python_objects
+from launcher.cluster.remote.wire import PROTOCOL
+from launcher.cluster.topology import Roster
+from launcher.config.schema import Config
+from launcher.runs.directory import versions
+from launcher.runs.resume import describe_changes
+
+_EACH_HOSTS_OWN = (
+    *(f"run.{key}" for key in ("log_dir", "log_level", "mirror", "initial_ckpt_dir")),
+    *(f"cluster.{key}" for key in ("gpus", "pin_cores", "trusted_interface")),
+    "actors.keys",
+    "evaluation.files",
+    "test.files",
+    "versions.python",
+)
+
+
+def describe_setup(config: Config, model: Mapping[str, Any], roster: Roster) -> dict[str, Any]:
+    setup = {**model, **python_objects.to_plain(config.as_data(), {})}
+    setup["versions"] = versions() | {"protocol": PROTOCOL}
+    setup["addresses"] = {task.name: task.address for task in roster.tasks}
+    return json.loads(json.dumps(setup, default=str))  # as it will arrive
+
+
+def differences(chiefs: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
+    free = [*_EACH_HOSTS_OWN, *(["env.kwargs.data"] if chiefs["data_digest"] else [])]
+    return describe_changes(chiefs, theirs, free, "is {} on the chief's host, and {} on this one")

@@ -1,0 +1,48 @@
+"""How soon a task that has failed is started again, and when it no longer is."""
+
+import math
+import re
+
+from launcher.protocol.messages import Failure
+
+_MEMORY_SECS = 600.0
+_REPEATS = 3
+_HEALTHY_SECS = 5.0
+_FIRST_PAUSE_SECS, _LONGEST_PAUSE_SECS = 0.5, 30.0
+
+
+class Restarts:
+    def __init__(self, budget: int) -> None:
+        self._budget = budget
+        self._recent: list[tuple[float, str]] = []
+        self._joined_at = math.inf
+        self._pause = 0.0
+
+    def note_joining(self, now: float) -> None:
+        self._joined_at = min(self._joined_at, now)
+
+    def overlook(self, seconds: float) -> None:
+        """Time that a task spent stuck does not make its earlier failures any older."""
+        self._recent = [(at + seconds, kind) for at, kind in self._recent]
+
+    def reason_to_give_up(self, failure: Failure, now: float) -> str | None:
+        """Counts the failure. A reason is worded to follow its cause."""
+        kind = re.sub(r"\d+", "#", failure.cause)  # such as the step at which it happened
+        self._recent = [(at, k) for at, k in self._recent if now - at < _MEMORY_SECS] + [
+            (now, kind)
+        ]
+        is_own_error = failure.details and not failure.is_lost_connection
+        if is_own_error and sum(k == kind for _, k in self._recent) >= _REPEATS:
+            return f"\nThat has happened {_REPEATS} times in ten minutes."
+        if len(self._recent) <= self._budget:
+            return None
+        spent = f"\nIt has had its {self._budget} restarts in ten minutes (cluster.max_restarts)."
+        return spent if self._budget else ""
+
+    def pause(self, now: float) -> float:
+        """It doubles for as long as the task fails before it has settled down."""
+        if now - self._joined_at >= _HEALTHY_SECS:
+            self._pause = 0.0
+        pause, self._joined_at = self._pause, math.inf
+        self._pause = min(max(2 * pause, _FIRST_PAUSE_SECS), _LONGEST_PAUSE_SECS)
+        return pause

@@ -1,0 +1,335 @@
+"""Keeping a cluster's tasks running, on whatever hosts, and ending them in the right order."""
+
+import enum
+import itertools
+import math
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from logbook import Logger
+
+from a3c.errors import InputError
+from a3c.storage.checkpoints import latest_checkpoint, step_of
+from launcher.cluster.restarts import Restarts
+from launcher.monitoring.monitor import Monitor
+from launcher.protocol.hosts import Event, Gone, Hosts, Kill, Start, Tell
+from launcher.protocol.logs import FILE_ONLY
+from launcher.protocol.messages import (
+    Failure,
+    Finished,
+    Heartbeat,
+    Joined,
+    Order,
+    Plan,
+    Role,
+    Stopped,
+)
+from launcher.protocol.tasks import CHIEF, Task
+from launcher.runs.directory import RunDirectory
+
+log = Logger(__name__)
+
+_POLL_SECS = 0.1
+_WORKER_GRACE_SECS = 15.0  # to finish a step of its environments, or to close them
+_CHIEF_GRACE_SECS = 120.0  # and to save
+_SAVING_ATTEMPTS = 3
+_HOSTS_HEAD_START_SECS = 1.0  # so that a task is not blamed for the silence of its whole host
+_START_UP_PATIENCE = 4  # times `silence_secs`, since loading a library holds up every thread
+
+
+class _Stage(enum.IntEnum):
+    STARTING = enum.auto()
+    TRAINING = enum.auto()
+    STOPPED = enum.auto()
+    FINISHED = enum.auto()
+    DOWN = enum.auto()
+
+
+_STAGE_AFTER = {Joined: _Stage.TRAINING, Stopped: _Stage.STOPPED, Finished: _Stage.FINISHED}
+
+
+@dataclass
+class _Slot:
+    """A task, through all the processes that it lives in. Times are on the cluster's clock."""
+
+    task: Task
+    restarts: Restarts
+    stage: _Stage = _Stage.DOWN
+    life: int | None = None
+    starts: int = 0
+    has_joined: bool = False
+    has_finished: bool = False
+    due_at: float = 0.0
+    heard_at: float = 0.0
+    progress: int = 0
+    progressed_at: float = 0.0
+
+
+class Cluster:
+    def __init__(
+        self,
+        plan: Plan,
+        tasks: list[Task],
+        hosts: Hosts,
+        monitor: Monitor,
+        should_stop: Callable[[], bool],
+    ) -> None:
+        self._plan, self._settings = plan, plan.config.cluster
+        self._hosts, self._monitor, self._should_stop = hosts, monitor, should_stop
+        self._slots = {t.name: _Slot(t, Restarts(self._settings.max_restarts)) for t in tasks}
+        self._servers, self._workers, self._evaluators, self._actors = (
+            [slot for slot in self._slots.values() if slot.task.job == job]
+            for job in ("ps", "worker", "evaluator", "actor")
+        )
+        self._lives = itertools.count()
+        self._saved_step = plan.start_step
+        self._returns_to: Counter[int] = Counter()
+        self._has_model = False  # on the servers that are now running
+        self._is_ending = False
+        self._now, self._last_tick, self._complete_at = 0.0, time.monotonic(), 0.0
+
+    def run(self) -> None:
+        """Returns with every process told to go. Failures are left with the monitor."""
+        try:
+            self._watch(lambda: self._should_stop() or all(map(self._hosts.has, self._slots)))
+            while not self._train_and_save() and not self._should_stop():
+                pass  # the servers were lost before the last save
+            for evaluator in self._evaluators:
+                self._finish_evaluating(evaluator)
+            self.stop_actors()
+        finally:
+            for slot in self._slots.values():
+                self._take_down(slot)
+
+    def tend(self) -> None:
+        """In place of `run`, for a cluster of actors alone. It does not wait."""
+        if not self._should_stop():
+            self._start_what_is_due()
+        self._tick(0)
+
+    def stop_actors(self) -> None:
+        """Those at play are given the time to close their environments."""
+        self._is_ending = True
+        playing = [actor for actor in self._actors if actor.has_joined]
+        for actor in playing:
+            self._tell(actor, Order.STOP)
+        self._watch(lambda: all(actor.life is None for actor in playing), _WORKER_GRACE_SECS)
+
+    def _train_and_save(self) -> bool:
+        def is_over() -> bool:
+            has_ended = (w.stage == _Stage.STOPPED or w.has_finished for w in self._workers)
+            if self._should_stop() or any(has_ended):
+                return True
+            self._start_what_is_due()
+            return False
+
+        self._is_ending = False
+        try:
+            self._watch(is_over)
+        finally:  # a fault of the launcher's is no reason to lose the model
+            self._is_ending = True
+            self._stop_workers()
+            self._save_last()
+        return self._has_model
+
+    def _start_what_is_due(self) -> None:
+        """The servers start together, and nothing starts without them."""
+        if self._servers and self._servers[0].stage == _Stage.DOWN:
+            if not all(map(self._is_due, self._servers)):
+                return
+            for server in self._servers:
+                self._start(server, Role.FRESH)
+        for slot in filter(self._is_due, self._workers + self._evaluators + self._actors):
+            self._start(slot, Role.REJOINING if self._has_model else Role.FRESH)
+
+    def _is_due(self, slot: _Slot) -> bool:
+        is_waiting = slot.stage == _Stage.DOWN and slot.due_at <= self._now
+        return is_waiting and self._hosts.has(slot.task.name)
+
+    def _start(self, slot: _Slot, role: Role) -> None:
+        if slot.task.name == CHIEF and slot.starts:
+            self._find_last_save()
+        slot.life, slot.stage, slot.progress = next(self._lives), _Stage.STARTING, 0
+        slot.has_joined = slot.has_finished = False
+        slot.heard_at = slot.progressed_at = self._now
+        seed = self._plan.config.run.seed
+        assert seed is not None
+        self._hosts.send(
+            Start(slot.task.name, slot.life, role, seed, self._saved_step, slot.starts)
+        )
+        slot.starts += 1
+
+    def _find_last_save(self) -> None:
+        checkpoints = RunDirectory(self._plan.run_dir).checkpoints
+        try:
+            checkpoint = latest_checkpoint(checkpoints, to_continue=True)
+        except InputError:
+            if not self._has_model:
+                raise
+            checkpoint = None  # the live model is about to be saved anew
+        self._saved_step = step_of(checkpoint) if checkpoint else 0
+
+    def _take_down(self, slot: _Slot) -> None:
+        if slot.life is not None:
+            self._hosts.send(Kill(slot.task.name))
+        slot.life, slot.stage = None, _Stage.DOWN
+
+    def _tell(self, slot: _Slot, *orders: Order) -> None:
+        for order in orders if slot.life is not None else ():
+            self._hosts.send(Tell(slot.task.name, order))
+
+    def _stop_workers(self) -> None:
+        """The others stop first, so that the chief's last checkpoint has all their work."""
+        for slot in self._workers + self._evaluators + self._actors:
+            self._tell(slot, Order.STOP)
+        others = self._workers[1:]
+        self._watch(lambda: all(w.stage != _Stage.TRAINING for w in others), _WORKER_GRACE_SECS)
+        for worker in others:
+            if worker.stage == _Stage.TRAINING:
+                log.warning("{} did not stop in time, and is being killed", worker.task.name)
+            if worker.stage <= _Stage.TRAINING:
+                self._take_down(worker)
+
+    def _save_last(self) -> None:
+        """If the chief cannot, a new one is started to do only that."""
+        chief = self._workers[0]
+        for _ in range(_SAVING_ATTEMPTS):
+            if not self._has_model:
+                return
+            if not chief.has_joined or (chief.stage == _Stage.DOWN and not chief.has_finished):
+                self._take_down(chief)
+                self._start(chief, Role.SAVING)
+            self._tell(chief, Order.STOP, Order.OTHERS_STOPPED)
+            self._watch(lambda: chief.stage != _Stage.TRAINING, _WORKER_GRACE_SECS)
+            if chief.stage != _Stage.TRAINING:
+                self._watch(lambda: chief.stage >= _Stage.FINISHED, _CHIEF_GRACE_SECS)
+            if chief.has_finished:
+                self._watch(lambda: all(w.life is None for w in self._workers), _WORKER_GRACE_SECS)
+                return
+            if chief.life is not None:
+                log.warning("{} did not stop in time, and is being killed", chief.task.name)
+                self._take_down(chief)
+        if self._has_model:
+            self._monitor.handle(Failure(chief.task.name, "it could not save the last checkpoint"))
+
+    def _finish_evaluating(self, evaluator: _Slot) -> None:
+        """A run that nothing stopped has its last weights scored, however long that takes."""
+        if self._should_stop():
+            self._tell(evaluator, Order.HURRY)
+        elif evaluator.stage == _Stage.DOWN and self._has_model:
+            self._start(evaluator, Role.REJOINING)
+        self._tell(evaluator, Order.STOP, Order.OTHERS_STOPPED)
+        self._watch(lambda: evaluator.stage >= _Stage.FINISHED or self._should_stop())
+        self._tell(evaluator, Order.HURRY)
+        self._watch(lambda: evaluator.stage in (_Stage.STARTING, _Stage.DOWN), _WORKER_GRACE_SECS)
+
+    def _watch(self, until: Callable[[], bool], timeout: float = math.inf) -> None:
+        deadline = self._now + timeout
+        while not until() and self._now < deadline:
+            self._tick(_POLL_SECS)
+
+    def _tick(self, timeout: float) -> None:
+        events = self._hosts.receive(timeout)
+        # Time for which this process was suspended, or in a callback, counts against nobody.
+        self._now += min(1.0, time.monotonic() - self._last_tick)
+        self._last_tick = time.monotonic()
+        # The servers first: their death explains the workers' errors.
+        for event in sorted(events, key=lambda event: not event.task.startswith("ps")):
+            self._handle(event)
+        self._look_for_hangs()
+        self._look_for_hosts()
+
+    def _handle(self, event: Event) -> None:
+        slot, message = self._slots[event.task], event.message
+        if event.life != slot.life:
+            return  # the last words of a process that has been replaced
+        slot.heard_at = self._now
+        match message:
+            case Heartbeat() if message.progress != slot.progress:
+                slot.progress, slot.progressed_at = message.progress, self._now
+            case Heartbeat():
+                pass
+            case Gone() if slot.stage == _Stage.FINISHED:
+                self._take_down(slot)
+            case Gone():
+                self._recover(slot, Failure(event.task, message.cause), message.is_blameless)
+            case Failure():
+                self._recover(slot, message)
+            case _:
+                slot.stage = _STAGE_AFTER.get(type(message), slot.stage)
+                slot.has_finished |= isinstance(message, Finished)
+                if isinstance(message, Joined):
+                    slot.has_joined = True
+                    self._has_model |= slot.task.job != "actor"
+                    for joined in [slot, *self._servers]:  # which have no joining of their own
+                        joined.restarts.note_joining(self._now)
+                self._monitor.handle(message, event.task)
+
+    def _look_for_hangs(self) -> None:
+        trainer = self._plan.config.trainer
+        stall_secs = self._settings.stall_secs + (trainer.sync_timeout if trainer.sync else 0)
+        for slot in self._slots.values():
+            job, silence_secs = slot.task.job, self._settings.silence_secs
+            if slot.stage == _Stage.DOWN:
+                continue
+            if slot.stage == _Stage.STARTING and not (job == "ps" and slot.progress):
+                silence_secs *= _START_UP_PATIENCE
+            # At the end, workers have deadlines of their own.
+            is_working = job == "evaluator" or (job != "ps" and not self._is_ending)
+            if self._now - slot.heard_at > silence_secs + _HOSTS_HEAD_START_SECS:
+                cause = f"it was silent for {silence_secs:g} s (cluster.silence_secs)"
+                self._recover(slot, Failure(slot.task.name, cause))
+            elif is_working and self._now - slot.progressed_at > stall_secs:
+                cause = f"it made no progress for {stall_secs:g} s (cluster.stall_secs)"
+                slot.restarts.overlook(stall_secs)
+                self._recover(slot, Failure(slot.task.name, cause))
+
+    def _look_for_hosts(self) -> None:
+        """All are needed to begin, and after that only those of the servers."""
+        has_begun = any(server.starts for server in self._servers)
+        needed = self._servers if has_begun else self._slots.values()
+        missing = [slot.task.name for slot in needed if not self._hosts.has(slot.task.name)]
+        if not missing:
+            self._complete_at = self._now
+        elif self._now - self._complete_at > self._settings.host_secs:
+            cause = f"no host offered it for {self._settings.host_secs:g} s (cluster.host_secs)"
+            self._monitor.handle(Failure(", ".join(missing), cause))
+
+    def _recover(self, slot: _Slot, failure: Failure, is_blameless: bool = False) -> None:
+        is_raised = bool(failure.details) and not failure.is_lost_connection
+        is_hopeless = failure.is_bad_input or self._is_ending or not self._monitor.has_joined
+        if is_raised and is_hopeless:
+            self._monitor.handle(failure)
+            return  # it lives on, and if it is the chief, saves
+        verdict = None if is_blameless else slot.restarts.reason_to_give_up(failure, self._now)
+        if verdict is not None and not self._is_ending:
+            self._monitor.handle(replace(failure, cause=failure.cause + verdict))
+            if is_raised:
+                return
+        else:
+            if failure.details:
+                log.error("{} failed: {}", failure.process, failure.details, extra=FILE_ONLY)
+            sequel = "" if self._is_ending else ". Restarting it"
+            log.warning("{} failed: {}{}", failure.process, failure.in_brief, sequel)
+        self._monitor.board.note_failure(slot.task.name, failure.cause)
+        self._take_down(slot)
+        slot.due_at = self._now + slot.restarts.pause(self._now)
+        if slot.task.job == "ps":
+            self._go_back_to_last_save()
+
+    def _go_back_to_last_save(self) -> None:
+        """Every task goes, so that no server keeps weights from after the checkpoint."""
+        had_model, self._has_model = self._has_model, False
+        for slot in self._slots.values():
+            self._take_down(slot)
+            slot.has_finished = False
+        self._find_last_save()
+        if had_model and not (self._is_ending and self._saved_step >= self._monitor.step):
+            log.warning("The model goes back to its last save, at step {:,}", self._saved_step)
+            self._monitor.rewind(self._saved_step)
+            self._returns_to[self._saved_step] += 1
+            if self._returns_to[self._saved_step] > self._settings.max_restarts:
+                cause = "they keep being lost before the next save. Lower run.save_secs"
+                self._monitor.handle(Failure("the servers", cause))

@@ -1,0 +1,117 @@
+"""Which tasks a cluster has, and which of them are this launcher's to start."""
+
+import json
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import pydantic
+
+from a3c.errors import InputError
+from launcher.cluster import slurm
+from launcher.config.errors import explain
+from launcher.config.schema import Address, ClusterSpec, Config
+from launcher.protocol import ports
+from launcher.protocol.tasks import CHIEF, Spec, Task, plan_tasks
+
+
+@dataclass(frozen=True)
+class Roster:
+    spec: Spec  # as this host should dial it. Empty in local mode
+    tasks: list[Task]
+    own: list[Task]
+    interface: str = ports.LOOPBACK
+    hub: Address | None = None  # where launchers meet, if there are several
+
+    @property
+    def leads(self) -> bool:
+        return any(task.name == CHIEF for task in self.own)
+
+    def counted_into(self, config: Config) -> Config:
+        """TF_CONFIG, like a spec, replaces the config's counts."""
+        counts = (
+            {"num_ps": len(self.spec["ps"]), "num_workers": len(self.spec["worker"])}
+            if self.spec
+            else {}
+        )
+        return config.model_copy(update={"cluster": config.cluster.model_copy(update=counts)})
+
+
+def draw_up(config: Config, job: str | None = None, index: int | None = None) -> Roster:
+    """By `job` and `index`, TF_CONFIG, Slurm, or else the addresses that are this machine's."""
+    cluster = config.cluster
+    spec, chosen = _from_tf_config() or slurm.spec_and_tasks(cluster) or ({}, None)
+    if cluster.spec:
+        if spec and spec != cluster.spec.as_data():
+            raise InputError("cluster.spec differs from the cluster in TF_CONFIG: give only one")
+        spec = cluster.spec.as_data()
+    if job is not None or index is not None:
+        if job not in spec:
+            raise InputError("--job must be ps or worker, and needs a cluster.spec to choose from")
+        chosen = [f"{job} {i}" for i in (range(len(spec[job])) if index is None else [index])]
+    if not spec and cluster.num_ps:
+        free = [f"127.0.0.1:{p}" for p in ports.free_ports(cluster.num_ps + cluster.num_workers)]
+        spec = {"ps": free[: cluster.num_ps], "worker": free[cluster.num_ps :]}
+
+    tasks = plan_tasks(config, spec)
+    addresses = {task.name: Address.parse(task.address) for task in tasks if task.address}
+    interface = _interface(cluster.trusted_interface, addresses.values())
+    if chosen is None:
+        chosen = [name for name, address in addresses.items() if ports.is_ours(address.host)]
+        if spec and not chosen:
+            raise InputError("no address in cluster.spec is this machine's. Give --job and --task")
+    if unknown := [name for name in chosen if name not in addresses]:
+        raise InputError(f"the cluster has no task {unknown[0]}: it has {', '.join(addresses)}")
+    with_chief = CHIEF in chosen or not spec
+    own = [task for task in tasks if task.name in chosen or (with_chief and not task.address)]
+
+    hub = None
+    if len(own) < len(tasks):
+        port = cluster.hub_port or max(address.port for address in addresses.values()) + 1
+        hub = Address(addresses[CHIEF].host, port)
+    if interface != ports.LOOPBACK:
+        for task in own:
+            if task.address:
+                ports.check_on_interface(addresses[task.name].host, interface)
+        spec = {job: [_reachable(a, interface) for a in listed] for job, listed in spec.items()}
+        hub = hub and Address.parse(_reachable(str(hub), interface))
+    return Roster(spec, tasks, own, interface, hub)
+
+
+def check_ports(roster: Roster) -> None:
+    for task in roster.own:
+        if task.address:
+            ports.check_free(Address.parse(task.address).port)
+
+
+def _interface(trusted: str | None, addresses: Collection[Address]) -> str:
+    if all(address.is_loopback for address in addresses):
+        return ports.LOOPBACK
+    if trusted is None:
+        raise InputError(ClusterSpec.NEEDS_TRUST)
+    ports.address_of(trusted)
+    return trusted
+
+
+def _reachable(text: str, interface: str) -> str:
+    """Debian resolves a machine's own name to loopback, where its servers will not listen."""
+    address = Address.parse(text)
+    is_itself = any(ip.startswith("127.") for ip in ports.resolve(address.host))
+    return str(Address(ports.address_of(interface), address.port)) if is_itself else text
+
+
+def _from_tf_config() -> tuple[Spec, list[str]] | None:
+    """Its chief, if it has one, is our worker 0."""
+    try:
+        settings = json.loads(os.environ.get("TF_CONFIG") or "{}")
+        if not (jobs := settings.get("cluster")):
+            return None
+        chiefs = [*jobs.get("chief", ()), *jobs.get("master", ())]
+        spec = ClusterSpec(ps=jobs.get("ps", []), worker=[*chiefs, *jobs.get("worker", ())])
+        job, index = settings["task"]["type"], int(settings["task"].get("index", 0))
+    except pydantic.ValidationError as error:
+        raise InputError(f"TF_CONFIG: {'; '.join(explain(error, ClusterSpec))}") from None
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        raise InputError(f"TF_CONFIG should be JSON with a cluster and a task: {error!r}") from None
+    index += len(chiefs) * (job == "worker")
+    return spec.as_data(), [f"{'worker' if job in ('chief', 'master') else job} {index}"]

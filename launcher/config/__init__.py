@@ -1,0 +1,1 @@
+"""Defines and checks the config's sections, and reads YAML."""

@@ -1,0 +1,78 @@
+"""Pydantic's errors, in the terms of a config file."""
+
+import difflib
+import re
+import reprlib
+import typing
+from collections.abc import Iterator
+from typing import Any
+
+import pydantic
+
+from a3c.config.schema import Section
+from a3c.config.trainer import ALGORITHMS
+
+
+def explain(error: pydantic.ValidationError, schema: type[Section]) -> list[str]:
+    """One line for each problem, starting with its dotted key."""
+    known = list(dotted_keys(schema))
+    return [_explain_one(problem, known) for problem in error.errors(include_url=False)]
+
+
+def _explain_one(problem: Any, known: list[str]) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    value = problem["input"]
+    match problem["type"]:
+        case "extra_forbidden" if owners := _algorithms_with(*problem["loc"]):
+            return f"{key}: the chosen algorithm would ignore it; it is for {' and '.join(owners)}"
+        case "extra_forbidden" | "invalid_key":
+            nearest = _nearest(key, known)
+            return f"{key}: unknown key" + (f"; did you mean {nearest}?" if nearest else "")
+        case "missing":
+            return f"{key}: is required"
+        case "model_type":
+            names = [name.rpartition(".")[2] for name in known if name.rpartition(".")[0] == key]
+            message = f"should be a section with keys such as {', '.join(names[:3])}"
+        case "tuple_type" | "list_type":
+            message = "should be a list"
+        case "int_parsing" | "int_from_float" | "int_type":
+            message = "should be a whole number"
+        case "float_parsing" | "float_type":
+            message = "should be a number"
+        case _:
+            message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if isinstance(value, dict) or re.search(r"://.*@", str(value)):  # that may be a password
+        return f"{key}: {message}" if key else message
+    return f"{key.removesuffix('.start')}: {message}, not {reprlib.repr(value)}"
+
+
+def _algorithms_with(*path: Any) -> list[str]:
+    key = path[1] if len(path) == 2 and path[0] == "trainer" else None
+    return [name for name, built_in in ALGORITHMS.items() if key in built_in.settings.model_fields]
+
+
+def _nearest(key: str, known: list[str]) -> str | None:
+    """The likeliest name, in whichever section; its own section wins a near tie."""
+    section, _, name = key.rpartition(".")
+
+    def likeness(candidate: str) -> float:
+        candidate_section, _, candidate_name = candidate.rpartition(".")
+        ratio = difflib.SequenceMatcher(None, name.lower(), candidate_name).ratio()
+        return ratio + (0.15 if candidate_section == section else 0)
+
+    if key in known:
+        return f"{name} under `{section}:`"  # written as one dotted key
+    best = max(known, key=likeness)
+    return best if likeness(best) >= 0.7 else None
+
+
+def dotted_keys(schema: type[Section], prefix: str = "") -> Iterator[str]:
+    for name, field in schema.model_fields.items():
+        yield prefix + name
+        kinds = [field.annotation, *typing.get_args(field.annotation)]
+        if prefix + name == "trainer":
+            kinds = [built_in.settings for built_in in ALGORITHMS.values()]
+        sections = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)]
+        yield from dict.fromkeys(
+            key for kind in sections for key in dotted_keys(kind, f"{prefix}{name}.")
+        )

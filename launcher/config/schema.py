@@ -1,0 +1,324 @@
+"""The schema of a config. The sections that `a3c` reads are defined there."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from a3c import plugins
+from a3c.config.actors import ActorSettings
+from a3c.config.endpoints import is_loopback
+from a3c.config.schedules import Budget
+from a3c.config.schema import (
+    AbsolutePath,
+    Arguments,
+    Count,
+    NonNegative,
+    NonNegativeInteger,
+    Number,
+    Positive,
+    Section,
+    Text,
+    check_path,
+)
+from a3c.config.settings import PolicySettings, SelfPlaySettings, TrainerSettings
+from a3c.config.trainer import MOST_SIMULATIONS, A3CSettings, settings_for
+from a3c.storage.checkpoints import Retention
+from launcher.config.series import SweepSettings, WalkForwardSettings
+from launcher.runs.remote import is_url
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        host, _, port = text.rpartition(":")
+        if not (host and port.isdecimal() and 0 < int(port) < 65536):
+            raise ValueError("should be host:port")
+        return cls(host.strip("[]"), int(port))
+
+    @property
+    def is_loopback(self) -> bool:
+        return is_loopback(self.host)
+
+    @property
+    def machine(self) -> str:
+        return "localhost" if self.is_loopback else self.host
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _check_address(text: str) -> str:
+    Address.parse(text)
+    return text
+
+
+def _check_env_id(value: Any) -> Any:
+    if callable(value):
+        return plugins.reference_to(value) or value
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("should be a Gymnasium id, module:Name, or a class")
+    return value.strip()
+
+
+def _check_tag(text: str) -> str:
+    if not all(character.isalnum() or character in "-_.+= " for character in text):
+        raise ValueError("should hold only letters, digits, spaces and - _ . + =")
+    return text
+
+
+Location = Annotated[Any, AfterValidator(lambda at: at if is_url(at) else check_path(at))]
+Addresses = Annotated[list[Annotated[str, AfterValidator(_check_address)]], Field(min_length=1)]
+Simulations = Annotated[NonNegativeInteger, Field(le=MOST_SIMULATIONS)]
+LogLevel = Literal["trace", "debug", "info", "notice", "warning", "error", "critical"]
+
+
+class EnvSettings(Section):
+    id: Annotated[Any, AfterValidator(_check_env_id)]
+    """A Gymnasium id, `ALE/<Game>-v5`, `module:Name`, or a class. See
+    [environments](environments.md)."""
+    kwargs: Arguments = {}
+    """Arguments of the environment. `max_episode_steps` adds a time limit; a native vector
+    environment, Atari apart, must take it itself."""
+    vectorization: Literal["auto", "sync", "subprocess"] = "auto"
+    """`auto`: the environment's own vector version if it has one, else `sync`. `sync`: stepped in
+    turn. `subprocess`: a process each, for slow ones."""
+
+    @property
+    def name(self) -> str:
+        return self.id if isinstance(self.id, str) else getattr(self.id, "__name__", "environment")
+
+    def with_arguments(self, changes: Mapping[str, Any]) -> Self:
+        return self.model_copy(update={"kwargs": {**self.kwargs, **changes}})
+
+
+class ClusterSpec(Section):
+    NEEDS_TRUST: ClassVar[str] = (
+        "a cluster on several hosts opens ports that run any code they are sent. To accept that, "
+        "name a network interface that only your own hosts can reach in cluster.trusted_interface"
+    )
+
+    ps: Addresses
+    worker: Addresses
+
+    @property
+    def machines(self) -> set[str]:
+        return {Address.parse(address).machine for address in self.ps + self.worker}
+
+    @pydantic.model_validator(mode="after")
+    def _check_addresses(self) -> Self:
+        addresses = [Address.parse(address) for address in self.ps + self.worker]
+        if len({(address.machine, address.port) for address in addresses}) < len(addresses):
+            raise ValueError("each task needs a port of its own")
+        if "localhost" in self.machines and len(self.machines) > 1:
+            raise ValueError("other hosts cannot reach localhost: give that machine's address")
+        return self
+
+
+class ClusterSettings(Section):
+    num_workers: Count = 2
+    """One for each core is a good choice."""
+    num_ps: NonNegativeInteger = 1
+    """Several share the variables by size. `0` is local mode: one worker, in the calling
+    process."""
+    num_envs: Count = 16
+    """For each worker, or each actor."""
+    spec: ClusterSpec | None = None
+    """`{ps: [localhost:2222], worker: [localhost:2223]}` fixes the addresses, on [one machine or
+    several](clusters.md), and replaces the two counts."""
+    gpus: list[NonNegativeInteger] = []
+    """Indices of GPUs, dealt out to the workers in turn, with memory growth. A ps takes none.
+    **Untested**: we have had no GPU to run it on."""
+    pin_cores: bool = True
+    """On Linux, keep each worker to its own share of the cores, if they divide nearly evenly and
+    the launcher starts no actors."""
+    max_restarts: NonNegativeInteger = 10
+    """Of each task, in any ten minutes. See [faults](faults.md)."""
+    silence_secs: Annotated[Number, Field(ge=3)] = 30
+    """A process or host that is silent for this long is taken for dead. A process gets four times
+    that to start."""
+    stall_secs: Positive = 600
+    """A task that makes no step for this long is restarted. `trainer.sync_timeout` is added in
+    synchronous training."""
+    trusted_interface: Text | None = None
+    """Such as `eth0`. Needed for several hosts: read about [security](clusters.md#security)
+    first."""
+    hub_port: Annotated[Count, Field(lt=65536)] | None = None
+    """Where the other launchers find the one on the chief's host. `null`: the spec's highest port,
+    plus 1."""
+    host_secs: Positive = 600
+    """How long to wait for a host that the run cannot do without."""
+
+    @pydantic.model_validator(mode="after")
+    def _settle_counts(self) -> Self:
+        if self.spec and self.spec.machines != {"localhost"} and not self.trusted_interface:
+            raise ValueError(ClusterSpec.NEEDS_TRUST)
+        if self.spec:
+            self.__dict__.update(num_ps=len(self.spec.ps), num_workers=len(self.spec.worker))
+        elif self.num_ps == 0:  # so that this one setting turns any config into local mode
+            self.__dict__.update(num_workers=1)
+        return self
+
+
+class RunSettings(Section):
+    log_dir: AbsolutePath | None = None
+    """The [run directory](runs.md). If it has a checkpoint, the run resumes. `null`:
+    `runs/<env>/<time>-<tag>`."""
+    tag: Annotated[Text, AfterValidator(_check_tag)] | None = None
+    """Part of the default `log_dir`."""
+    max_env_steps: Count | None = 500_000
+    """Summed over every environment of every worker. Each worker may overshoot by one rollout.
+    There is no default limit if `max_secs` is given."""
+    max_secs: Positive | None = None
+    """Training time, start-up excluded, summed over resumptions. With both limits `null`, the run
+    goes on until it is stopped."""
+    max_games: Count | None = None
+    """For a [planner](planning.md): games played. Like `max_secs`, it lifts the default limit on
+    steps."""
+    save_secs: Positive | None = 600
+    """Seconds between checkpoints. There is always one at the end."""
+    save_steps: Count | None = None
+    """Also save on passing each multiple of this many steps."""
+    keep_last: Count = 3
+    """How many of the newest checkpoints stay."""
+    keep_every: Count | None = None
+    """Also keep the first checkpoint at or past each multiple of this many steps."""
+    picture_secs: Positive | None = 60
+    """The least time between episode pictures in TensorBoard. `null`: never render."""
+    log_level: Annotated[LogLevel, BeforeValidator(lambda level: str(level).lower())] = "notice"
+    """One of Logbook's: `trace`, `debug`, `info`, `notice`, `warning`, `error`, `critical`."""
+    seed: NonNegativeInteger | None = 0
+    """`null` draws one, and records it. Local mode repeats exactly; a cluster cannot, since its
+    updates interleave."""
+    initial_ckpt_dir: Location | None = None
+    """A run directory, or its `checkpoints/`, whose policy weights start this run at step 0. Used
+    only while `log_dir` has no checkpoint."""
+    initial_ckpt_partial: bool = False
+    """Load only the variables whose names and shapes fit, and list the rest."""
+    mirror: Location | None = None
+    """An fsspec URL or a path, where [a copy of the run](faults.md#a-mirror) is kept."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _other_limits_replace_default_steps(cls, value: Any) -> Any:
+        if isinstance(value, dict) and (value.get("max_secs") or value.get("max_games")):
+            return {"max_env_steps": None} | value
+        return value
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.max_env_steps, self.max_secs, self.max_games)
+
+    @property
+    def retention(self) -> Retention:
+        return Retention(self.keep_last, self.keep_every)
+
+
+class EvaluationSettings(Section):
+    episodes: Count = 10
+    """In each evaluation."""
+    env_kwargs: Arguments = {}
+    """Laid over `env.kwargs`. For trading, `split` defaults to `validation`."""
+    greedy: bool = True
+    """`false` samples actions."""
+    max_episode_steps: Count = 100_000
+    """Cuts off an episode that nothing else ends. A native vector environment, Atari apart, keeps
+    only its own limit."""
+    every_secs: NonNegative = 10
+    """The least rest between evaluations."""
+    every_steps: Count = 1
+    """The least training between them, in environment steps."""
+    first_step: NonNegativeInteger = 0
+    """None is made before this step, except at the run's end."""
+    target: Number | None = None
+    """Stop the run at this score."""
+    patience: Count | None = None
+    """Stop it after this many evaluations in a row with no improvement."""
+    min_improvement: NonNegative = 0
+    """What an improvement must exceed."""
+    files: list[AbsolutePath] = []
+    """For a [planner](planning.md): instance files to use instead of generated ones."""
+    simulations: Simulations = 0
+    """For a planner: for each move; 0 is greedy."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_plateau(self) -> Self:
+        if not self.patience:
+            self.refuse_changes("min_improvement", unless="patience is set")
+        return self
+
+
+_VALIDATION: dict[str, Any] = {"episodes": 200}
+
+
+class FinalTestSettings(Section):
+    episodes: Count = 200
+    """Generated instances, the same for every run."""
+    env_kwargs: Arguments = {}
+    """Laid over `env.kwargs`, such as for a larger size."""
+    files: list[AbsolutePath] = []
+    """Instance files to use instead, relative to the config file."""
+    simulations: Simulations = 100
+    """For each move; 0 is greedy."""
+
+
+class Config(Section):
+    env: EnvSettings
+    policy: PolicySettings = PolicySettings()
+    trainer: Annotated[TrainerSettings, BeforeValidator(settings_for)] = A3CSettings()
+    cluster: ClusterSettings = ClusterSettings()
+    run: RunSettings = RunSettings()
+    evaluation: EvaluationSettings | None = None
+    test: FinalTestSettings | None = None
+    actors: ActorSettings | None = None
+    self_play: SelfPlaySettings | None = None
+    sweep: SweepSettings | None = None
+    walk_forward: WalkForwardSettings | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _check_schedules_have_a_length(self) -> Self:
+        for name, schedule in self.trainer.schedules().items():
+            if schedule.end is not None and not schedule.steps and self.run.budget == Budget():
+                raise ValueError(f"trainer.{name} needs `steps`, since the run has no budget")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_actors(self) -> Self:
+        if self.actors and not self.trainer.TAKES_STALE_ROLLOUTS:
+            raise ValueError(
+                f"actors: their rollouts come from older weights, for which "
+                f"{self.trainer.algorithm} does not correct. Set trainer.algorithm to impala or ppo"
+            )
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _settle_planning(self) -> Self:
+        if not self.trainer.PLANS:
+            unless = "trainer.algorithm is gaz"
+            self.refuse_changes("test", unless=unless)
+            self.run.refuse_changes("max_games", unless=unless)
+            if self.evaluation:
+                self.evaluation.refuse_changes("files", "simulations", unless=unless)
+            return self
+        if self.evaluation:
+            self.evaluation.refuse_changes(
+                "greedy", "max_episode_steps", unless="the algorithm is another"
+            )
+            if "episodes" not in self.evaluation.model_fields_set:
+                self.__dict__["evaluation"] = self.evaluation.model_copy(update=_VALIDATION)
+        if self.actors:  # a planner's own buffer does the reusing
+            self.actors.refuse_changes(
+                "updates_per_rollout", "sampling", unless="the algorithm is another"
+            )
+        if "network" not in self.policy.model_fields_set:
+            self.__dict__["policy"] = self.policy.model_copy(update={"network": "attention"})
+        defaults = {"evaluation": EvaluationSettings(**_VALIDATION), "test": FinalTestSettings()}
+        self.__dict__.update({k: v for k, v in defaults.items() if k not in self.model_fields_set})
+        return self
+
+    def with_run(self, **changes: Any) -> Self:
+        return self.model_copy(update={"run": self.run.model_copy(update=changes)})

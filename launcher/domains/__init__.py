@@ -1,0 +1,1 @@
+"""Defines the kinds of task, and builds their environments."""

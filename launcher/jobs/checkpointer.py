@@ -1,0 +1,99 @@
+"""When the chief saves the model, and each worker what is its own."""
+
+import errno
+import math
+import os
+import time
+
+from logbook import Logger
+
+from a3c.algorithms.base import Algorithm
+from a3c.parameters.saver import DISK_ERRORS
+from a3c.storage.saved_run import SavedRun
+from a3c.training.trainer import Trainer
+from launcher.protocol.messages import Channel, Plan, Role, Saved
+from launcher.runs.directory import RunDirectory
+
+log = Logger(__name__)
+
+_RETRY_SECS, _LAST_SAVE_SECS = 10.0, 60.0
+_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT)]
+
+
+class Checkpointer:
+    def __init__(self, trainer: Trainer, plan: Plan, channel: Channel) -> None:
+        self._trainer = trainer
+        self._directory = SavedRun(plan.run_dir).checkpoints
+        self._settings = plan.config.run
+        self._channel = channel
+        self._saved_step = plan.start_step
+        self._since = trainer.counters.global_step, time.monotonic()  # for the cluster's speed
+        self._rest_until = 0.0
+        # A new chief saves at once, or one that kept dying might never do so.
+        self._due_at = -math.inf if plan.role == Role.REJOINING else self._next_time()
+
+    def save_if_due(self) -> None:
+        step, every = self._trainer.counters.global_step, self._settings.save_steps
+        passed_a_multiple = every and step // every > self._saved_step // every
+        now = time.monotonic()
+        if (passed_a_multiple or now >= self._due_at) and now >= self._rest_until:
+            try:
+                self._save()
+            except DISK_ERRORS as error:
+                log.warning("Cannot save, and will keep trying: {}", why_not_saved(error))
+                self._rest_until = now + _RETRY_SECS
+
+    def save_last(self) -> None:
+        """A run that trained nothing writes nothing, so it can still be started differently."""
+        self._channel.wait_for_others()
+        deadline = time.monotonic() + _LAST_SAVE_SECS
+        while self._trainer.store.counters().global_step != self._saved_step:
+            try:
+                return self._save()
+            except DISK_ERRORS as error:
+                reason = why_not_saved(error)
+                if reason not in _FULL or time.monotonic() > deadline:
+                    kept = f"step {self._saved_step:,} is the last that was saved"
+                    raise OSError(f"cannot save: {reason}; {kept}") from error
+                log.warning("The last save is waiting for a minute: {}", reason)
+                time.sleep(2)
+        return None
+
+    def _save(self) -> None:
+        counters = self._trainer.store.save(self._directory, self._settings.retention)
+        step, now = counters.global_step, time.monotonic()
+        speed = (step - self._since[0]) / (now - self._since[1])
+        log.notice("Saved step {:,}; the cluster made {:,.0f} steps/s", step, speed)
+        self._saved_step, self._since, self._due_at = step, (step, now), self._next_time()
+        self._channel.send(Saved(counters))
+
+    def _next_time(self) -> float:
+        return time.monotonic() + (self._settings.save_secs or math.inf)
+
+
+class MemoryKeeper:
+    """Restores an algorithm's memory when a run resumes, and saves it as often as the model."""
+
+    def __init__(self, algorithm: Algorithm, plan: Plan, task: int) -> None:
+        self._algorithm = algorithm
+        self._path = RunDirectory(plan.run_dir).worker_path(task) / "replay.npz"
+        self._interval, self._saved_at = plan.config.run.save_secs or math.inf, time.monotonic()
+        if plan.start_step or plan.attempt:
+            algorithm.restore_memory(self._path)
+
+    def save_if_due(self) -> None:
+        if time.monotonic() - self._saved_at >= self._interval:
+            self.save()
+
+    def save(self) -> None:
+        self._saved_at = time.monotonic()
+        try:
+            self._algorithm.save_memory(self._path)
+        except OSError as error:
+            log.warning("Cannot save {}: {}", self._path, error.strerror)
+
+
+def why_not_saved(error: Exception) -> str:
+    """TensorFlow buries the system's words in a page about the graph."""
+    known = [*_FULL, os.strerror(errno.EFBIG), os.strerror(errno.EACCES)]
+    return next((words for words in known if words in str(error)), str(error).partition("\n")[0])

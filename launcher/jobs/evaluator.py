@@ -1,0 +1,130 @@
+"""Scoring the weights while they train, and keeping the best."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from logbook import Logger
+
+from a3c.algorithms.base import build_algorithm
+from a3c.errors import InputError
+from a3c.networks.policy import build_policy
+from a3c.networks.weights import name_weights
+from a3c.parameters.reader import load_weights
+from a3c.parameters.saver import DISK_ERRORS, save_only
+from a3c.parameters.store import Placement
+from a3c.stopwatch import Stopwatch
+from a3c.storage.checkpoints import checkpoint_path, latest_checkpoint, saved_steps, set_aside
+from a3c.training.trainer import Trainer
+from launcher.domains.gymnasium import appoint_judge
+from launcher.jobs.checkpointer import why_not_saved
+from launcher.jobs.summaries import Summaries
+from launcher.protocol.messages import Channel, Evaluated, Finished, Joined, Plan
+from launcher.runs.directory import RunDirectory
+
+log = Logger(__name__)
+
+_POLL_SECS = 0.2
+
+
+class Evaluator:
+    """Scores the weights that `trainer` holds, always on the same episodes."""
+
+    def __init__(self, plan: Plan, trainer: Trainer, channel: Channel) -> None:
+        assert plan.config.evaluation
+        self._settings = plan.config.evaluation
+        self._trainer = trainer
+        self._channel = channel
+        self._directory = RunDirectory(plan.run_dir)
+        self._cleanup = contextlib.ExitStack()
+        policy = trainer.algorithm.policy
+        self._play = appoint_judge(plan, policy, self._cleanup)
+        self._weights = name_weights(policy.weights, "policy")
+        self._summaries = Summaries(self._directory.evaluator_path)
+        self._best: float | None = None
+        self._to_beat, self._stalls = -math.inf, 0
+        self._last_step, self._last_time = plan.start_step, time.monotonic()
+
+    def is_due(self, step: int) -> bool:
+        settings = self._settings
+        has_rested = time.monotonic() - self._last_time >= settings.every_secs
+        return has_rested and step >= max(
+            self._last_step + settings.every_steps, settings.first_step
+        )
+
+    def evaluate(self, should_stop: Callable[[], bool]) -> None:
+        if self._best is None and not self._score_earlier_best(should_stop):
+            return
+        counters = self._trainer.counters
+        if counters.global_step == self._last_step or (score := self._play(should_stop)) is None:
+            return
+        assert self._best is not None
+        if is_best := score >= self._best:  # of equals, the later has had more training
+            try:
+                save_only(self._directory.best, self._weights, counters)
+                self._best = score
+            except DISK_ERRORS as error:
+                log.warning("Cannot save the best weights: {}", why_not_saved(error))
+        step, note = counters.global_step, ", the best so far" * is_best
+        log.notice("Evaluation at step {:,}: {:.6g}{}", step, score, note)
+        self._summaries.scalars(step, "evaluation", {"return": score})
+        if reason := self._reason_to_stop(score):
+            log.notice("Stopping: {}", reason)
+        self._channel.send(Evaluated(step, score, self._best, stops_run=bool(reason)))
+        self._last_step, self._last_time = step, time.monotonic()
+
+    def close(self) -> None:
+        self._summaries.close()
+        self._cleanup.close()
+
+    def _score_earlier_best(self, should_stop: Callable[[], bool]) -> bool:
+        """Anew, since a resumed run may have other evaluation settings."""
+        self._best = -math.inf
+        if checkpoint := self._earlier_best():
+            load_weights(checkpoint, self._weights)
+            self._best = self._play(should_stop)
+            self._trainer.refresh()
+        return self._best is not None
+
+    def _earlier_best(self) -> Path | None:
+        best = self._directory.best
+        try:
+            return latest_checkpoint(best, to_continue=True)
+        except InputError:
+            for step in saved_steps(best):
+                kept = set_aside(checkpoint_path(best, step))
+                log.warning("The best weights are damaged. Their files are now in {}", kept)
+        return None
+
+    def _reason_to_stop(self, score: float) -> str | None:
+        settings = self._settings
+        if settings.target is not None and score >= settings.target:
+            return f"the evaluation has reached its target of {settings.target:g}"
+        if score > self._to_beat:
+            self._to_beat, self._stalls = score + settings.min_improvement, 0
+            return None
+        self._stalls += 1
+        is_plateau = self._stalls >= (settings.patience or math.inf)
+        return f"the last {self._stalls} evaluations brought no improvement" if is_plateau else None
+
+
+def run_evaluator(plan: Plan, placement: Placement, channel: Channel) -> None:
+    """The evaluator's own process. Its trainer only reads."""
+    config = plan.config
+    algorithm = build_algorithm(build_policy(*plan.spaces, config.policy), config.trainer)
+    trainer = Trainer(algorithm, config.run.budget, placement, Stopwatch())
+    trainer.store.join()
+    trainer.refresh()
+    with contextlib.closing(Evaluator(plan, trainer, channel)) as evaluator:
+        channel.send(Joined(trainer.counters))
+        while not channel.should_stop():
+            time.sleep(_POLL_SECS)
+            if evaluator.is_due(trainer.store.counters().global_step):
+                trainer.refresh()
+                evaluator.evaluate(channel.should_stop)
+        channel.wait_for_others()
+        trainer.refresh()
+        evaluator.evaluate(channel.should_hurry)
+        channel.send(Finished())

@@ -1,0 +1,161 @@
+"""What runs inside the process of a task."""
+
+import contextlib
+import ctypes
+import io
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import time
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from a3c.runtime import start_tensorflow
+from envs.spawning import STOP_SIGNALS, leave_to_parent
+from launcher.protocol.logs import logging_to
+from launcher.protocol.messages import Failure, Heartbeat, Message, Order, Output
+from launcher.protocol.tasks import Spec, Task
+
+_HEARTBEAT_SECS = 0.5
+_PR_SET_PDEATHSIG = 1
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+
+
+def attach_to_parent() -> None:
+    """Leaves signals to it, and on Linux ends with it, even when frozen."""
+    leave_to_parent(*STOP_SIGNALS)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def run_task(
+    task: Task, spec: Spec, interface: str, log_path: Path, log_level: str, pipe: Connection
+) -> None:
+    attach_to_parent()
+    _keep_freed_memory()
+    if task.cores:
+        os.sched_setaffinity(0, task.cores)
+    channel = _PipeChannel(pipe)
+    # What native code has to say, such as why it crashed, belongs in the log and not on screen.
+    os.dup2(os.open(log_path, os.O_WRONLY | os.O_APPEND), 2)
+    sys.stdout = _Lines(channel)
+    with logging_to(log_path, task.name, log_level, channel.send):
+        try:
+            _run(task, spec, interface, channel)
+        except BaseException as error:
+            channel.send(Failure.of(task.name, error))
+    sys.stdout.close()
+    os._exit(0)  # a started server cannot be shut down, and would hold up a normal exit
+
+
+def _keep_freed_memory() -> None:
+    """Or each update's copies of the weights are returned to the kernel, and faulted in again."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TOP_PAD, 64 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+
+
+def _run(task: Task, spec: Spec, interface: str, channel: "_PipeChannel") -> None:
+    start_tensorflow(threads=task.threads, gpu=task.gpu)
+    from launcher.jobs.server import bypass_proxy, start_server
+
+    bypass_proxy(spec)
+    server = start_server(task, spec, interface) if task.address else None
+    channel.note_progress()
+    if server and task.job == "ps":
+        server.join()
+        return
+
+    from a3c.parameters.sessions import LOST_CONNECTION
+    from a3c.parameters.store import Placement
+    from launcher.jobs.actor import run_actor
+    from launcher.jobs.evaluator import run_evaluator
+    from launcher.jobs.worker import Worker
+
+    # Unpickled only now, since a user's class may import TensorFlow.
+    plan = pickle.loads(channel.pickled_plan())
+    if task.job == "actor":
+        run_actor(plan, task.index, task.threads, channel)
+        return
+    num_ps, first_ps = len(spec["ps"]), f"grpc://{spec['ps'][0]}"
+    if server:
+        shortcut = first_ps if num_ps == 1 else None
+        placement = Placement(server.target, num_ps, task.index, len(spec["worker"]), shortcut)
+        Worker(plan, placement, channel, task.threads).run()
+    else:
+        try:
+            run_evaluator(plan, Placement(first_ps, num_ps, None), channel)
+        except LOST_CONNECTION as error:
+            channel.send(Failure.of(task.name, error, is_lost_connection=True))
+
+
+class _PipeChannel:
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe = pipe
+        self._sending = threading.RLock()
+        self._orders = {order: threading.Event() for order in Order}
+        self._plans: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._progress, self._main_thread = 0, threading.get_ident()
+        for duty in (self._listen, self._beat):
+            threading.Thread(target=duty, daemon=True).start()
+
+    def pickled_plan(self) -> bytes:
+        return self._plans.get()
+
+    def send(self, message: Message) -> None:
+        with self._sending, contextlib.suppress(OSError):  # `_listen` deals with a lost launcher
+            self._pipe.send(message)
+
+    def note_progress(self) -> None:
+        self._progress += threading.get_ident() == self._main_thread
+
+    def should_stop(self) -> bool:
+        self.note_progress()  # every loop of a task asks, at each step
+        return self._orders[Order.STOP].is_set()
+
+    def should_hurry(self) -> bool:
+        self.note_progress()
+        return self._orders[Order.HURRY].is_set()
+
+    def wait_for_others(self) -> None:
+        while not self._orders[Order.OTHERS_STOPPED].wait(_HEARTBEAT_SECS):
+            self.note_progress()
+
+    def _beat(self) -> None:
+        while True:
+            self.send(Heartbeat(self._progress))
+            time.sleep(_HEARTBEAT_SECS)
+
+    def _listen(self) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            self._plans.put(self._pipe.recv_bytes())
+            while True:
+                self._orders[self._pipe.recv()].set()
+        os._exit(1)  # the launcher is gone, and nothing else would end this process
+
+
+class _Lines(io.TextIOBase):
+    """Sends what a user's code prints to the launcher, which owns the screen."""
+
+    encoding = "utf-8"
+
+    def __init__(self, channel: _PipeChannel) -> None:
+        self._channel = channel
+        self._unfinished = ""
+
+    def write(self, text: str) -> int:
+        *lines, self._unfinished = (self._unfinished + text).split("\n")
+        for line in lines:
+            self._channel.send(Output(line))
+        return len(text)
+
+    def fileno(self) -> int:
+        return 1
+
+    def close(self) -> None:
+        if self._unfinished:
+            self.write("\n")

@@ -1,0 +1,37 @@
+"""The TensorFlow server that each process of a cluster has."""
+
+import os
+
+import tensorflow as tf
+from logbook import Logger
+
+from a3c.parameters.sessions import session_config
+from launcher.config.schema import Address
+from launcher.protocol import ports
+from launcher.protocol.logs import FILE_ONLY
+from launcher.protocol.tasks import Spec, Task
+
+log = Logger(__name__)
+
+
+def bypass_proxy(spec: Spec) -> None:
+    """gRPC would send even loopback traffic through the user's HTTP proxy."""
+    hosts = {Address.parse(address).host for addresses in spec.values() for address in addresses}
+    os.environ["no_grpc_proxy"] = ",".join(hosts)  # noqa: SIM112
+
+
+def start_server(task: Task, spec: Spec, interface: str = ports.LOOPBACK) -> tf.distribute.Server:
+    config = session_config(task.threads)
+    server = tf.distribute.Server(spec, task.job, task.index, config=config, start=False)
+    address = spec[task.job][task.index]
+    try:
+        ports.tie_to_interface(Address.parse(address).port, interface)
+    except OSError as error:
+        log.warning(
+            "The cluster's ports are open on every interface ({}). Whoever reaches them can "
+            "run code: use a firewall, or cluster.num_ps: 0",
+            error,
+        )
+    server.start()
+    log.notice("Serving on {} as process {}", address, os.getpid(), extra=FILE_ONLY)
+    return server

@@ -1,0 +1,1 @@
+"""Turns a file or a mapping, with overrides, into a checked config."""

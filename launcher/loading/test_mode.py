@@ -1,0 +1,29 @@
+"""`--test-mode`: the config's cluster and trainer on a short, known workload."""
+
+import time
+from pathlib import Path
+
+from a3c.config.settings import PolicySettings
+from envs.vector.atari import is_atari
+from launcher.config.schema import Config, EnvSettings, RunSettings
+from launcher.domains import environments
+
+_STEPS = 5_000
+_PONG = EnvSettings(id="ALE/Pong-v5", kwargs={"img_height": 42, "img_width": 42})
+
+
+def for_test_mode(config: Config) -> Config:
+    real = config.run
+    beside = real.log_dir.with_name(f"{real.log_dir.name}-test-mode") if real.log_dir else None
+    run = RunSettings(
+        log_dir=(beside or Path("runs/test-mode")) / time.strftime("%Y%m%d-%H%M%S"),
+        max_env_steps=min(_STEPS, real.max_env_steps or _STEPS),
+        max_secs=real.max_secs,
+        log_level=real.log_level,
+        seed=real.seed,
+    )
+    if config.trainer.PLANS or is_atari(environments.find(config.env)):
+        return config.model_copy(update={"run": run, "evaluation": None, "test": None})
+    policy = PolicySettings(core=config.policy.core, core_size=config.policy.core_size)
+    changes = {"env": _PONG, "policy": policy, "run": run, "evaluation": None, "self_play": None}
+    return config.model_copy(update=changes)

@@ -1,0 +1,1 @@
+"""Turns the tasks' messages into metrics, a status file and a display."""

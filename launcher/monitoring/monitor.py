@@ -1,0 +1,200 @@
+"""The launcher's view of a run, made from its workers' messages."""
+
+import dataclasses
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any
+
+from logbook import Logger
+
+from a3c.actors.traffic import TrafficTotals
+from a3c.config.schedules import Budget, Counters
+from a3c.rollout import Episode, mean_parts, win_rate
+from launcher.monitoring.display import Display
+from launcher.monitoring.status import StatusBoard
+from launcher.protocol.logs import FILE_ONLY
+from launcher.protocol.messages import (
+    Evaluated,
+    Failure,
+    Joined,
+    Message,
+    Output,
+    Report,
+    Saved,
+    Spawned,
+)
+from launcher.protocol.tasks import CHIEF
+from launcher.runs.directory import RunDirectory
+from launcher.runs.result import RunResult, Status
+
+log = Logger(__name__)
+
+Callback = Callable[[dict[str, Any]], object]
+
+_ROW_SECS = 0.9  # a little under the workers' interval, so that no report just misses its row
+_RECENT_EPISODES = 100
+
+
+class Monitor:
+    """Merges reports into rows for `metrics.jsonl`, the display and the callbacks."""
+
+    def __init__(
+        self,
+        directory: RunDirectory,
+        board: StatusBoard,
+        display: Display,
+        callbacks: Sequence[Callback],
+        *,
+        start_step: int,
+        on_first_join: Callable[[], None],
+    ) -> None:
+        self.failure: Failure | None = None
+        self.callback_error: BaseException | None = None
+        self.stop_requested = False
+        self.has_joined = False
+        self.board = board
+        self._directory = directory
+        self._display = display
+        self._callbacks = callbacks
+        self._on_first_join = on_first_join
+        self._counters = Counters(global_step=start_step)
+        self._episodes: deque[Episode] = deque(maxlen=_RECENT_EPISODES)
+        self._contests: deque[Episode] = deque(maxlen=_RECENT_EPISODES)  # with past versions
+        self._traffic = TrafficTotals()
+        self._phase_secs: Counter[str] = Counter()
+        self._pending: list[Report] = []
+        self._first: Report | None = None
+        self._newest: Report | None = None
+        self._last_row: Report | None = None
+        self._unwritten_evaluation: Evaluated | None = None
+        self._best_return: float | None = None
+
+    @property
+    def step(self) -> int:
+        return self._counters.global_step
+
+    def handle(self, message: Message, task: str = CHIEF) -> None:
+        if isinstance(message, Spawned | Joined | Report):
+            self.board.note(task, message)
+        match message:
+            case Output():
+                self._display.show(message)
+            case Failure() if self.failure is None:  # any later ones follow from it
+                self.failure, self.stop_requested = message, True
+                # The user is told once, by the exception that `Launcher.run` raises.
+                account = message.details or message.cause
+                log.error("{} failed: {}", message.process, account, extra=FILE_ONLY)
+            case Joined() | Saved():
+                self._advance(message.counters)
+                if not self.has_joined:
+                    self.has_joined = True
+                    self._on_first_join()
+            case Report():
+                if message.traffic:
+                    self._traffic.add(task, message.traffic, message.phase_secs)
+                self._add(message)
+            case Evaluated():
+                if self._unwritten_evaluation and self._newest:
+                    self._write_row()
+                self._unwritten_evaluation, self._best_return = message, message.best_return
+                self.stop_requested |= message.stops_run
+
+    def rewind(self, step: int) -> None:
+        """The model has gone back to a checkpoint."""
+        self._counters, self._pending = Counters(global_step=step), []
+        self._first = self._newest = self._last_row = None
+
+    def result(self, budget: Budget, *, interrupted: bool) -> RunResult:
+        if self._pending or (self._unwritten_evaluation and self._newest):
+            self._write_row()
+        status: Status = "finished" if budget.is_spent(self._counters) else "stopped"
+        if interrupted:
+            status = "interrupted"
+        elif self.failure or self.callback_error:
+            status = "failed"
+        return RunResult(
+            run_dir=self._directory.path,
+            status=status,
+            env_steps=self._counters.global_step,
+            updates=self._counters.updates,
+            training_secs=self._counters.training_secs,
+            steps_per_second=_speed(self._first, self._newest),
+            episode_return=self._recent_mean("score"),
+            best_return=self._best_return,
+            games=self._counters.games,
+            profile=dict(self._phase_secs),
+        )
+
+    def _advance(self, counters: Counters) -> None:
+        """Messages from different workers arrive in any order, but the counters only grow."""
+        self._counters = Counters(
+            *map(max, dataclasses.astuple(self._counters), dataclasses.astuple(counters))
+        )
+
+    def _add(self, report: Report) -> None:
+        self._advance(report.counters)
+        self._episodes += report.episodes
+        self._contests += (episode for episode in report.episodes if episode.won is not None)
+        self._phase_secs.update(report.phase_secs)
+        self._pending.append(report)
+        if self._newest is None or report.counters.global_step >= self._newest.counters.global_step:
+            self._newest = report
+        if self._last_row is None:
+            self._first = self._last_row = report
+        elif abs(self._newest.time - self._last_row.time) >= _ROW_SECS:
+            self._write_row()
+
+    def _write_row(self) -> None:
+        assert self._newest is not None
+        metrics = defaultdict(list)
+        for report in self._pending:
+            for name, value in report.metrics.items():
+                metrics[name].append(value)
+        row = {
+            "time": self._newest.time,
+            "env_steps": self._counters.global_step,
+            "updates": self._counters.updates,
+            "training_secs": self._counters.training_secs,
+            "steps_per_second": _speed(self._last_row, self._newest),
+            "episode_return": self._recent_mean("score"),
+            "episode_length": self._recent_mean("length"),
+        }
+        row |= {name: fmean(values) for name, values in metrics.items() if name not in row}
+        row |= {f"reward/{name}": mean for name, mean in mean_parts(self._episodes).items()}
+        if self._counters.games:
+            row["games"] = self._counters.games
+        row |= self._traffic.metrics()
+        if self._contests:
+            row["win_rate"] = win_rate(self._contests)
+        if evaluation := self._unwritten_evaluation:
+            row["evaluation_return"] = evaluation.mean_return
+            row["evaluation_env_steps"] = evaluation.env_steps
+        self._pending, self._last_row, self._unwritten_evaluation = [], self._newest, None
+        try:
+            self._directory.append_metrics(row)
+        except OSError as error:
+            log.warning("Cannot write {}: {}", self._directory.metrics_path, error.strerror)
+        self._display.update(row)
+        self._call_back(row)
+
+    def _call_back(self, row: dict[str, Any]) -> None:
+        if self.callback_error:
+            return
+        try:
+            for callback in self._callbacks:
+                answer = callback(dict(row))
+                # Not any true value: a lambda that draws returns whatever it drew.
+                if type(answer).__name__ == "bool" and answer:  # Python's or NumPy's
+                    self.stop_requested = True
+        except (Exception, SystemExit) as error:
+            self.callback_error, self.stop_requested = error, True
+
+    def _recent_mean(self, field: str) -> float | None:
+        return fmean(getattr(e, field) for e in self._episodes) if self._episodes else None
+
+
+def _speed(earlier: Report | None, later: Report | None) -> float | None:
+    if earlier is None or later is None or later.time <= earlier.time:
+        return None
+    return (later.counters.global_step - earlier.counters.global_step) / (later.time - earlier.time)

@@ -1,0 +1,160 @@
+"""Who is alive and how fast: kept in `status.json` by the launcher, and read by `status`."""
+
+import contextlib
+import json
+import os
+import socket
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from a3c.config.endpoints import Endpoint
+from a3c.errors import InputError
+from a3c.storage.checkpoints import checkpoint_path, file_of, saved_steps
+from launcher.protocol.messages import Joined, Message, Report, Spawned
+from launcher.protocol.tasks import Task
+from launcher.runs.directory import RunDirectory
+from launcher.runs.files import write_json
+
+_OCCUPATIONS = {"worker": "training", "evaluator": "evaluating", "actor": "acting"}
+_WRITE_SECS = 1.0
+_STALE_SECS = 120.0  # for a launcher on another host, whose process cannot be seen
+
+
+class StatusBoard:
+    def __init__(
+        self, directory: RunDirectory, tasks: Iterable[Task], actors_at: Endpoint | None
+    ) -> None:
+        self._directory = directory
+        self._actors_address = actors_at.for_joining() if actors_at else None
+        self._tasks: dict[str, dict[str, Any]] = {
+            task.name: task.entry(None)
+            | {"state": "waiting", "steps_per_second": None, "restarts": 0, "last_failure": None}
+            | ({"address": self._actors_address} if task.job == "actor" else {})
+            for task in tasks
+        }
+        self._step, self._written_at = 0, 0.0
+
+    def note(self, task: str, message: Message) -> None:
+        entry = self._tasks[task]
+        match message:
+            case Spawned():
+                entry["restarts"] += entry["pid"] is not None
+                state = "serving" if entry["job"] == "ps" else "starting"
+                entry.update(pid=message.pid, state=state, steps_per_second=None)
+                self._write_processes()
+            case Joined():
+                entry["state"] = _OCCUPATIONS[entry["job"]]
+            case Report():
+                self._step, seconds = message.counters.global_step, sum(message.phase_secs.values())
+                entry["steps_per_second"] = message.steps / seconds if seconds else None
+        if not isinstance(message, Report) or time.time() - self._written_at >= _WRITE_SECS:
+            self.write()
+
+    def note_failure(self, task: str, cause: str) -> None:
+        lost = [self._tasks[task]] if not task.startswith("ps") else self._tasks.values()
+        for entry in lost:
+            entry.update(state="down", steps_per_second=None)
+        self._tasks[task]["last_failure"] = cause.partition("\n")[0]
+        self._write_processes()
+        self.write()
+
+    def write(self) -> None:
+        self._written_at = time.time()
+        launcher = {"host": socket.gethostname(), "pid": os.getpid()}
+        status = {"time": self._written_at, "launcher": launcher, "env_steps": self._step}
+        status["actors_address"] = self._actors_address
+        with contextlib.suppress(OSError):  # a full disk is reported by the next save
+            write_json(self._directory.status_path, status | {"tasks": [*self._tasks.values()]})
+
+    def _write_processes(self) -> None:
+        living = [e for e in self._tasks.values() if e["state"] not in ("waiting", "down")]
+        keys = ("job", "task", "pid", "address")
+        with contextlib.suppress(OSError):
+            self._directory.write_processes([{key: entry[key] for key in keys} for entry in living])
+
+
+@dataclass(frozen=True)
+class Status:
+    state: str  # running, killed, or as in summary.json
+    env_steps: int
+    last_save: dict[str, float] | None
+    tasks: list[dict[str, Any]]
+    actors_address: str | None = None
+
+    def summary(self) -> dict[str, Any]:
+        return vars(self)
+
+    def __str__(self) -> str:
+        saved = "Nothing is saved yet."
+        if self.last_save:
+            ago = _in_words(time.time() - self.last_save["time"])
+            saved = f"The last save was {ago} ago, at step {self.last_save['env_steps']:,}."
+        rows = [("task", "state", "pid", "address", "steps/s", "restarts", "last failure")]
+        for entry in self.tasks:
+            speed = f"{entry['steps_per_second']:,.0f}" if entry["steps_per_second"] else ""
+            name, where = f"{entry['job']} {entry['task']}", entry["address"] or ""
+            cause, pid = entry["last_failure"] or "", str(entry["pid"] or "")
+            rows.append((name, entry["state"], pid, where, speed, str(entry["restarts"]), cause))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        heading = f"{self.state.capitalize()}, at step {self.env_steps:,}. {saved}"
+        if self.actors_address:
+            heading += f" Actors can join at {self.actors_address}"
+        return "\n".join([heading, "", *table] if self.tasks else [heading])
+
+
+def read_status(run_dir: str | os.PathLike[str]) -> Status:
+    directory = RunDirectory(Path(run_dir))
+    directory.check_format()
+    board: dict[str, Any] = {"env_steps": 0, "tasks": []}
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            board = json.loads(directory.status_path.read_bytes())
+        is_running = directory.processes_path.exists() and _launcher_is_alive(board)
+        tasks = [dict(entry) for entry in board["tasks"]]
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise InputError(f"cannot read {directory.status_path}: {error}") from None
+
+    state, step = "running" if is_running else "killed", board["env_steps"]
+    if not is_running and (result := directory.read_result()):
+        state, step = result.status, result.env_steps
+    for entry in tasks:
+        if not is_running:
+            entry.update(state="ended", pid=None, steps_per_second=None)
+        entry["alive"] = entry["state"] not in ("waiting", "down", "ended")
+    last_save = _last_save(directory)
+    step = max(step, int(last_save["env_steps"]) if last_save else 0)
+    return Status(
+        state, step, last_save, tasks, board.get("actors_address") if is_running else None
+    )
+
+
+def _launcher_is_alive(board: dict[str, Any]) -> bool:
+    if "launcher" not in board:
+        return False
+    if board["launcher"]["host"] != socket.gethostname():
+        return time.time() - board["time"] < _STALE_SECS
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(board["launcher"]["pid"])
+        return process.status() != psutil.STATUS_ZOMBIE and process.create_time() <= board["time"]
+    return False
+
+
+def _last_save(directory: RunDirectory) -> dict[str, float] | None:
+    for step in reversed(saved_steps(directory.checkpoints)):
+        with contextlib.suppress(OSError):
+            index = file_of(checkpoint_path(directory.checkpoints, step), "index")
+            return {"env_steps": step, "time": index.stat().st_mtime}
+    return None
+
+
+def _in_words(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{max(0, seconds):.0f} s"

@@ -1,0 +1,1 @@
+"""Holds the planning domain, and solves instances with saved runs."""

@@ -1,0 +1,53 @@
+"""A saved planner at work on a user's file, in the calling process."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from a3c.config.trainer import MOST_SIMULATIONS
+from a3c.errors import InputError
+from a3c.storage.saved_run import WeightsChoice
+from launcher.planning.instances import InstanceSet, Solution
+from launcher.planning.saved_run import SavedPlanner
+
+
+def solve(
+    run_dir: str | os.PathLike[str],
+    file: str | os.PathLike[str],
+    *,
+    simulations: int = 0,
+    picture: str | os.PathLike[str] | None = None,
+    weights: WeightsChoice | None = None,
+    trust: bool = False,
+) -> Solution:
+    """Solves an instance file, greedily or with that many `simulations` a move.
+
+    The objective comes from a check of the solution against the file, apart from the search.
+    `picture` is a .png, .svg or .pdf file for the tour or the Gantt chart.
+    """
+    if not 0 <= simulations <= MOST_SIMULATIONS:
+        raise InputError(f"simulations should be from 0 to {MOST_SIMULATIONS:,}")
+    if picture and Path(picture).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"{picture} should end in .png, .svg or .pdf")
+    saved = SavedPlanner(run_dir, weights, trust)
+    instances = InstanceSet(saved.env, [Path(file).expanduser()])
+    if picture and not hasattr(instances.files[0], "draw"):
+        raise InputError(f"{saved.env.name} draws no pictures")
+    [solution] = instances.solve(saved.load(instances.problem), simulations)
+    if picture:
+        _draw(instances.files[0], solution, Path(picture).expanduser())
+    return solution
+
+
+def _draw(instance: Any, solution: Solution, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 6), layout="constrained")
+    axes = figure.subplots()
+    instance.draw(solution.solution, axes)
+    axes.set_title(f"{Path(solution.instance).name}: {solution.objective:,.10g}", parse_math=False)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(path, dpi=120)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""Defines what passes between the launcher, its hosts and their tasks."""

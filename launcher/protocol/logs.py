@@ -1,0 +1,54 @@
+"""Logbook, set up in the same way in every process."""
+
+import contextlib
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import logbook
+
+from launcher.protocol.messages import Output
+
+log = logbook.Logger(__name__)
+
+FILE_ONLY = {"file_only": True}
+
+
+@contextlib.contextmanager
+def logging_to(
+    path: Path, process: str, level: str, show: Callable[[Output], None]
+) -> Iterator[None]:
+    """Appends records and Python's warnings to `path`, and passes them to `show` for the screen.
+
+    A record logged with `extra=FILE_ONLY` is not shown.
+    """
+    threshold = logbook.lookup_level(level.upper())
+    line = (
+        f"{{record.time:%Y-%m-%d %H:%M:%S}} {{record.level_name:<7}} {process}: {{record.message}}"
+    )
+    file = logbook.FileHandler(path, encoding="utf-8", level=threshold, format_string=line)
+    handlers = [logbook.NullHandler(), file, _Screen(show, threshold)]
+    setup = logbook.NestedSetup([logbook.Flags(errors="silent"), *handlers])  # as on a full disk
+    try:
+        with setup.applicationbound(), warnings.catch_warnings():
+            warnings.showwarning = _log_warning
+            yield
+    finally:
+        with contextlib.suppress(OSError):
+            file.close()
+
+
+class _Screen(logbook.Handler):
+    def __init__(self, show: Callable[[Output], None], level: int) -> None:
+        super().__init__(level=level, bubble=True)
+        self._show = show
+
+    def emit(self, record: logbook.LogRecord) -> None:
+        if not record.extra["file_only"]:
+            self._show(Output(record.message, is_warning=record.level == logbook.WARNING))
+
+
+def _log_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    log.warning("{}", re.sub(r"\x1b\[[\d;]*m(WARN: )?", "", str(message)))  # Gymnasium's colours

@@ -1,0 +1,1 @@
+"""Writes, resumes and mirrors run directories."""

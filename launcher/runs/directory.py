@@ -1,0 +1,169 @@
+"""Writing a run directory."""
+
+import contextlib
+import dataclasses
+import fcntl
+import importlib.metadata
+import itertools
+import json
+import math
+import platform
+import re
+import secrets
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from a3c.errors import InputError
+from a3c.storage import python_objects
+from a3c.storage.saved_run import FORMAT_VERSION, SavedRun
+from launcher.config.schema import Config
+from launcher.config.yaml import format_yaml
+from launcher.runs.files import append_json_line, end_torn_line, write_atomically, write_json
+from launcher.runs.result import RunResult
+
+_PACKAGES = ("a3c-lab", "tensorflow", "keras", "gymnasium", "ale-py", "numpy")
+
+
+def new_log_dir(config: Config) -> Path:
+    """Makes `runs/<env>/<time>-<tag>`, with a number after it if that is taken."""
+    env = re.sub(r"[^\w.-]+", "-", config.env.name.rpartition(":")[2])
+    name = "-".join(filter(None, [time.strftime("%Y%m%d-%H%M%S"), config.run.tag]))
+    for attempt in itertools.count(1):
+        path = Path("runs", env, name if attempt == 1 else f"{name}-{attempt}").absolute()
+        with _unwritable_as_input_error(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                path.mkdir()
+                break
+    return path
+
+
+class RunDirectory(SavedRun):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.config_path = self.path / "config.yaml"
+        self.evaluator_path = self.path / "evaluator"
+        self.log_path = self.path / "train.log"
+        self.metrics_path = self.path / "metrics.jsonl"
+        self.processes_path = self.path / "processes.json"
+        self.status_path = self.path / "status.json"
+        self.test_path = self.path / "test.json"
+        self.summary_path = self.path / "summary.json"
+
+    def worker_path(self, task: int) -> Path:
+        return self.path / f"worker_{task}"
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Holds the directory against other launchers. The lock goes when this process does."""
+        with _unwritable_as_input_error(self.path):
+            self._refuse_if_foreign()
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = (self.path / ".lock").open("a")
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(
+                    f"{self.path} is in use by another launcher. Stop it, or change run.log_dir"
+                ) from None
+            with _unwritable_as_input_error(self.path):
+                if self.meta_path.exists():
+                    self.check_format()
+                else:
+                    write_json(self.meta_path, _provenance())
+                end_torn_line(self.log_path)
+                self.write_processes([])
+            try:
+                yield
+            finally:
+                self.processes_path.unlink(missing_ok=True)
+
+    def write_config(
+        self, config: Config, model: Mapping[str, Any], files: Mapping[str, bytes]
+    ) -> None:
+        for name, content in files.items():
+            write_atomically(self.path / name, content)
+        objects: dict[str, Any] = {}
+        plain = python_objects.to_plain(config.as_data(), objects)
+        if objects:
+            write_atomically(self.objects_path, pickled(objects))
+        else:  # the final test trusts that file, so it must never be another's
+            self.objects_path.unlink(missing_ok=True)
+        write_atomically(
+            self.model_path, format_yaml({**model, "log_dir": str(self.path)}).encode()
+        )
+        write_atomically(self.config_path, format_yaml(plain).encode())
+
+    def write_processes(self, processes: list[dict[str, Any]]) -> None:
+        write_json(self.processes_path, processes)
+
+    def append_metrics(self, row: Mapping[str, Any]) -> None:
+        append_json_line(self.metrics_path, _finite(row))
+
+    def write_summary(self, summary: Mapping[str, Any]) -> None:
+        write_json(self.summary_path, _finite(summary))
+
+    def read_result(self) -> RunResult | None:
+        """As the last launcher left it in `summary.json`, if it did."""
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            summary = dict(json.loads(self.summary_path.read_bytes()))
+            known = {field.name for field in dataclasses.fields(RunResult)} & summary.keys()
+            return RunResult(self.path, **{name: summary[name] for name in known})
+        return None
+
+    def _refuse_if_foreign(self) -> None:
+        if self.meta_path.exists():
+            return
+        for path in (self.config_path, self.model_path, self.summary_path, self.checkpoints):
+            if path.exists():
+                raise InputError(
+                    f"{self.path} holds {path.name} but no meta.json, so it is not a run "
+                    "directory. Set another run.log_dir"
+                )
+
+
+def pickled(value: Any) -> bytes:
+    try:
+        return cloudpickle.dumps(value)
+    except Exception as error:
+        raise InputError(f"the config holds something that cannot be pickled: {error}") from error
+
+
+@contextlib.contextmanager
+def _unwritable_as_input_error(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(f"cannot write to the run directory {path}: {reason}") from None
+
+
+def versions() -> dict[str, Any]:
+    found = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[package] = importlib.metadata.version(package)
+    return found
+
+
+def _provenance() -> dict[str, Any]:
+    commit = None
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "rev-parse", "--verify", "HEAD"]
+        commit = subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True).strip()
+    origin = {"versions": versions(), "git_commit": commit}
+    return {"format_version": FORMAT_VERSION, "run_id": secrets.token_hex(8), **origin}
+
+
+def _finite(row: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON has no NaN."""
+    return {
+        key: None if isinstance(value, float) and not math.isfinite(value) else value
+        for key, value in row.items()
+    }

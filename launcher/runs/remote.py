@@ -1,0 +1,152 @@
+"""A copy of a run directory at an fsspec URL."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import warnings
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from a3c.errors import InputError
+from a3c.storage import checkpoints
+from a3c.storage.checkpoints import CHECKSUMS, PARTS, checkpoint_path, file_of
+from launcher.runs.files import write_atomically
+
+META = "meta.json"
+# A listing comes from the network, so only these names are ever fetched.
+SETTLED = re.compile(
+    r"(config|model)\.yaml|(meta|summary|training|sweep|test)\.json|objects\.pkl|data-[\w-]+\.csv"
+)
+GROWING = re.compile(r"metrics\.jsonl|train\.log|(worker_\d+|evaluator)/events\.out\.[\w.-]+")
+_MARKER = re.compile(rf"(?:(checkpoints|best)/)?model\.ckpt-(\d+)\.{CHECKSUMS}")
+
+
+def is_url(location: object) -> bool:
+    return isinstance(location, str) and re.match(r"[a-z][\w+:.-]*://", location) is not None
+
+
+class Mirror:
+    """A checkpoint's checksums go up last and come down first, so they mark it as complete."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        try:
+            import fsspec
+
+            options = {"use_listings_cache": False, "skip_instance_cache": True}
+            self._files, root = fsspec.core.url_to_fs(url, **options)
+        except ImportError as error:
+            hint = "install the `mirror` extra" if error.name == "fsspec" else error
+            raise InputError(f"cannot open {url}: {hint}") from None
+        except (ValueError, OSError) as error:
+            raise InputError(f"cannot open {url}: {error}") from None
+        self._root = root.rstrip("/")
+
+    def names(self) -> set[str]:
+        with contextlib.suppress(FileNotFoundError):
+            return {
+                path.removeprefix(self._root).lstrip("/") for path in self._files.find(self._root)
+            }
+        return set()
+
+    def read(self, name: str) -> bytes:
+        return self._files.cat_file(f"{self._root}/{name}")
+
+    def write(self, name: str, content: bytes) -> None:
+        path = f"{self._root}/{name}"
+        if self._files.async_impl:  # an object store, where an object appears whole
+            self._files.pipe_file(path, content)
+            return
+        self._files.makedirs(str(PurePosixPath(path).parent), exist_ok=True)
+        self._files.pipe_file(f"{path}.draft", content)
+        self._files.mv(f"{path}.draft", path)
+
+    def delete(self, name: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self._files.rm_file(f"{self._root}/{name}")
+
+    def is_of(self, directory: Path, names: set[str]) -> bool:
+        return META in names and _as_json(self.read(META)) == _as_json(
+            (directory / META).read_bytes()
+        )
+
+    def fetch(self, names: set[str], directory: Path, *, to_resume: bool) -> None:
+        """Its small files, and its newest sound checkpoints. `to_resume` adds logs and events."""
+        directory.mkdir(parents=True, exist_ok=True)
+        for name in sorted(names, key=lambda name: name != META):
+            if SETTLED.fullmatch(name):
+                write_atomically(directory / name, self.read(name))
+            elif to_resume and GROWING.fullmatch(name):
+                _merge(directory / name, self.read(name))
+        for folder in ("best", "checkpoints", ""):
+            steps = complete_steps(names, folder)
+            is_found = any(self._fetch_checkpoint(folder, s, directory) for s in steps[::-1])
+            if steps and not is_found and folder != "best":
+                raise InputError(f"every checkpoint in {self.url.rstrip('/')}/{folder} is damaged")
+
+    def _fetch_checkpoint(self, folder: str, step: int, directory: Path) -> bool:
+        remote, local = (checkpoint_path(base / folder, step) for base in (Path(), directory))
+        try:
+            expected = self.read(file_of(remote, CHECKSUMS).as_posix())
+            if checkpoints.find_damage(local) or checkpoints.checksums_of(local) != expected:
+                with checkpoints.adding_checkpoint(local.parent, step) as draft:
+                    for suffix in PARTS:
+                        content = self.read(file_of(remote, suffix).as_posix())
+                        file_of(draft, suffix).write_bytes(content)
+                    if checkpoints.checksums_of(draft) != expected:
+                        raise FileNotFoundError
+        except FileNotFoundError:
+            warnings.warn(f"{remote} in {self.url} is damaged, and was passed over", stacklevel=1)
+            return False
+        if folder == "best":  # which has only one, whatever its step
+            for other in set(checkpoints.saved_steps(local.parent)) - {step}:
+                checkpoints.delete_checkpoint(checkpoint_path(local.parent, other))
+        return True
+
+
+def complete_steps(names: set[str], folder: str) -> list[int]:
+    markers = filter(None, map(_MARKER.fullmatch, names))
+    return sorted(int(marker[2]) for marker in markers if (marker[1] or "") == folder)
+
+
+def as_local(location: str | os.PathLike[str], *, to_resume: bool = False) -> Path:
+    """What is at a URL is first copied to a folder under runs/mirrored."""
+    if not is_url(location):
+        return Path(location)
+    mirror = Mirror(url := str(location).rstrip("/"))
+    try:
+        if not (names := mirror.names()):
+            raise InputError(f"there is nothing at {url}")
+        identity = url.encode() + (mirror.read(META) if META in names else b"")
+        name = re.sub(r"[^\w.-]", "-", url.rpartition("/")[2])
+        copy = Path("runs/mirrored", f"{name}-{hashlib.sha256(identity).hexdigest()[:8]}")
+        if to_resume:  # in a folder of its own, which the launcher brings up to date from then on
+            copy = copy.with_name(f"{copy.name}-resumed")
+        if not (to_resume and checkpoints.saved_steps(copy / "checkpoints")):
+            mirror.fetch(names, copy, to_resume=to_resume)
+    except InputError:
+        raise
+    except Exception as error:  # each file system has errors of its own
+        raise InputError(f"cannot copy {url}: {type(error).__name__}: {error}") from error
+    return copy.absolute()
+
+
+def _merge(path: Path, mirrored: bytes) -> None:
+    """Keeps lines that only the local file has. In place, since the log is already open."""
+    path.parent.mkdir(exist_ok=True)
+    local = path.read_bytes() if path.exists() else b""
+    if local.startswith(mirrored):
+        return
+    if not mirrored.startswith(local):
+        known = set(mirrored.splitlines())
+        own = [line for line in local.splitlines() if line not in known]
+        mirrored = b"\n".join([*mirrored.splitlines(), *own, b""])
+    path.write_bytes(mirrored)
+
+
+def _as_json(content: bytes) -> Any:
+    with contextlib.suppress(ValueError):
+        return json.loads(content)
+    return None

@@ -1,0 +1,199 @@
+"""Keeping `run.mirror` up with a run, and a run up with its mirror, without ever waiting on it."""
+
+import concurrent.futures
+import contextlib
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from logbook import Logger
+
+from a3c.errors import InputError
+from a3c.storage import checkpoints
+from a3c.storage.checkpoints import (
+    CHECKSUMS,
+    PARTS,
+    Retention,
+    checkpoint_path,
+    file_of,
+    saved_steps,
+    step_of,
+)
+from launcher.config.schema import RunSettings
+from launcher.runs.directory import RunDirectory
+from launcher.runs.remote import GROWING, META, SETTLED, Mirror, complete_steps
+
+log = Logger(__name__)
+
+_Result = TypeVar("_Result")
+_ANSWER_SECS = 30.0
+_POLL_SECS, _RETRY_SECS = 1.0, 5.0
+_GROWING_SECS = 60.0  # between uploads of a file that keeps growing
+_LAST_TRIES_SECS, _LAST_UPLOAD_SECS = 30.0, 120.0
+
+
+@contextlib.contextmanager
+def mirrored(settings: RunSettings, directory: RunDirectory) -> Iterator[None]:
+    """First catches up with the mirror if it is ahead, and then uploads in the background."""
+    if settings.mirror is None:
+        yield
+        return
+    mirror = Mirror(str(settings.mirror))
+    _catch_up(mirror, directory)
+    uploader = _Uploader(mirror, directory.path, settings.retention)
+    finished = _in_background(uploader.run)
+    try:
+        yield
+    finally:
+        uploader.ending.set()
+        if not (concurrent.futures.wait([finished], _LAST_UPLOAD_SECS).done and finished.result()):
+            log.warning("The mirror is behind. To bring it up to date, run this config again")
+
+
+def _catch_up(mirror: Mirror, directory: RunDirectory) -> None:
+    try:
+        names = _in_background(mirror.names).result(_ANSWER_SECS)
+    except Exception as error:
+        log.warning("Cannot reach {} ({}). Going on from what is here", mirror.url, _brief(error))
+        return
+    here, there = saved_steps(directory.checkpoints), complete_steps(names, "checkpoints")
+    try:
+        if here and there and not mirror.is_of(directory.path, names):
+            raise InputError(f"{mirror.url} holds another run. Change run.mirror or run.log_dir")
+        paths = (checkpoint_path(directory.checkpoints, step) for step in reversed(here))
+        sound = next((step_of(path) for path in paths if not checkpoints.find_damage(path)), -1)
+        if there and there[-1] > sound:
+            log.notice("Fetching the run from {}", mirror.url)
+            mirror.fetch(names, directory.path, to_resume=True)
+            directory.check_format()
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"cannot fetch the run from {mirror.url}: {_brief(error)}") from error
+
+
+class _Uploader:
+    def __init__(self, mirror: Mirror, directory: Path, retention: Retention) -> None:
+        self.ending = threading.Event()
+        self._mirror, self._directory, self._retention = mirror, directory, retention
+        self._sent: dict[str, object] = {}  # each file as it then was
+        self._remote: set[str] = set()
+        self._listed_at: list[int] | None = None  # the local checkpoints, as of `_remote`
+        self._growing_due = 0.0
+
+    def run(self) -> bool:
+        """True if the mirror has everything in the end."""
+        is_down = False
+        while not self.ending.wait(_RETRY_SECS if is_down else _POLL_SECS):
+            is_down = not self._attempt(is_last=False, is_down=is_down)
+        deadline = time.monotonic() + _LAST_TRIES_SECS
+        while not self._attempt(is_last=True, is_down=is_down):
+            if time.monotonic() + _RETRY_SECS > deadline:
+                return False
+            is_down = True
+            time.sleep(_RETRY_SECS)
+        return True
+
+    def _attempt(self, *, is_last: bool, is_down: bool) -> bool:
+        try:
+            self._synchronise(is_last)
+        except Exception as error:  # each file system has errors of its own
+            if not is_down:
+                url, reason = self._mirror.url, _brief(error)
+                log.warning("Cannot upload to {}, and will keep trying: {}", url, reason)
+            self._listed_at = None
+            return False
+        if is_down:
+            log.notice("The mirror is up to date again")
+        return True
+
+    def _look_before_writing(self, here: list[int]) -> None:
+        self._remote = names = self._mirror.names()
+        there = complete_steps(names, "checkpoints")
+        is_ours = self._mirror.is_of(self._directory, names)
+        if there and not is_ours:
+            raise InputError("it holds another run, which is left as it is")
+        if there and there[-1] > max(here, default=-1):
+            raise InputError(f"it is further on, at step {there[-1]:,}, and is left as it is")
+        self._sent = {name: at for name, at in self._sent.items() if is_ours and name in names}
+        self._listed_at = here
+
+    def _synchronise(self, is_last: bool) -> None:
+        if (here := saved_steps(self._directory / "checkpoints")) != self._listed_at:
+            self._look_before_writing(here)
+        self._send_changed(SETTLED)
+        if "summary.json" in self._remote and not (self._directory / "summary.json").exists():
+            self._delete("summary.json")
+        has_news = self._send_checkpoints("checkpoints")
+        self._send_checkpoints("best")
+        if has_news or is_last or time.monotonic() >= self._growing_due:
+            self._send_changed(GROWING)
+            self._growing_due = time.monotonic() + _GROWING_SECS
+
+    def _send_changed(self, pattern: re.Pattern[str]) -> None:
+        for path in [
+            self._directory / META,
+            *self._directory.glob("*"),
+            *self._directory.glob("*/events.*"),
+        ]:
+            if pattern.fullmatch(name := path.relative_to(self._directory).as_posix()):
+                status = path.stat()
+                if self._sent.get(name) != (stamp := (status.st_size, status.st_mtime_ns)):
+                    self._write(name, path.read_bytes())
+                    self._sent[name] = stamp
+
+    def _send_checkpoints(self, folder: str) -> bool:
+        """The newest first. Older ones go by the run's retention, once a later one is there."""
+        here, has_news = saved_steps(self._directory / folder), False
+        for step in sorted(set(here) - set(complete_steps(self._remote, folder)), reverse=True):
+            has_news |= self._send_checkpoint(checkpoint_path(Path(folder), step))
+        there = complete_steps(self._remote, folder)
+        if here and here[-1] in there:
+            kept = {*here, *(self._retention.kept(there) if folder == "checkpoints" else ())}
+            pattern = re.compile(rf"{folder}/model\.ckpt-(\d+)\..*")
+            for match in filter(None, map(pattern.fullmatch, sorted(self._remote, reverse=True))):
+                if int(match[1]) not in kept:
+                    self._delete(match[0])
+        return has_news
+
+    def _send_checkpoint(self, remote: Path) -> bool:
+        local = self._directory / remote
+        try:
+            contents = {suffix: file_of(local, suffix).read_bytes() for suffix in PARTS}
+            contents[CHECKSUMS] = checkpoints.checksums_of(local)
+        except FileNotFoundError:
+            return False  # it is only now being moved into place, or retention has had it
+        if checkpoints.find_damage(local):
+            return False
+        for suffix, content in contents.items():
+            self._write(file_of(remote, suffix).as_posix(), content)
+        return True
+
+    def _write(self, name: str, content: bytes) -> None:
+        self._mirror.write(name, content)
+        self._remote.add(name)
+
+    def _delete(self, name: str) -> None:
+        self._mirror.delete(name)
+        self._remote.discard(name)
+
+
+def _in_background(work: Callable[[], _Result]) -> concurrent.futures.Future[_Result]:
+    """In a daemon thread, since an executor's would hold up the exit until a dead host answered."""
+    future: concurrent.futures.Future[_Result] = concurrent.futures.Future()
+
+    def attempt() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    return future
+
+
+def _brief(error: Exception) -> str:
+    return str(error).partition("\n")[0] or type(error).__name__

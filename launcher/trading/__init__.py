@@ -1,0 +1,1 @@
+"""Holds the trading domain, and backtests saved trading runs."""

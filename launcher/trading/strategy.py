@@ -1,0 +1,32 @@
+"""Where a saved agent meets a user's own Cerebro."""
+
+import os
+from typing import Any
+
+from a3c.storage.saved_run import WeightsChoice
+from envs.trading.live.strategy import Trader
+from launcher.trading.saved_run import TradingRun
+
+
+class AgentStrategy(Trader):
+    """A backtrader strategy: `cerebro.addstrategy(AgentStrategy, run_dir="runs/mine")`.
+
+    Args:
+        start: the time of the first decision. Earlier bars only fill the window and the features.
+        history: how many bars are kept for computing features.
+        weights: "best" or "latest"; by default the best, if the run has any.
+        trust: allows unpickling, which is needed for features that another process defined.
+    """
+
+    def __init__(
+        self,
+        run_dir: str | os.PathLike[str],
+        *,
+        start: Any = None,
+        history: int = 2000,
+        weights: WeightsChoice | None = None,
+        trust: bool = False,
+    ) -> None:
+        run = TradingRun.open(run_dir, trust=trust)
+        agent = run.agent(weights)
+        super().__init__(agent, run.settings({}), run.training, start=start, history=history)

@@ -1,0 +1,72 @@
+"""The chances that luck has had: a sweep's trials, and earlier looks at the same prices."""
+
+import contextlib
+import hashlib
+import json
+import time
+import warnings
+from pathlib import Path
+
+import pydantic
+
+from a3c.errors import InputError
+from envs.trading.backtest.fingerprint import Fingerprint
+from envs.trading.backtest.playing import Pass
+from envs.trading.backtest.verdict import Trials
+from envs.trading.data.market import Market
+from launcher.runs.files import append_json_line, read_json_lines
+from launcher.series.directory import PLAN_FILE, TRIALS_FILE
+
+_LOOKS_FILE = "looks.jsonl"
+
+
+class _Look(pydantic.BaseModel):
+    time: float
+    decisions: str  # a hash
+    searched: int
+    prices: Fingerprint
+
+
+def check_trials(trials: int | None) -> None:
+    if trials is not None and trials < 1:
+        raise InputError("trials must be at least 1")
+
+
+def count_look(run_dir: Path, market: Market, played: Pass, searched: int | None = None) -> Trials:
+    """Records this look, and counts it with those of the runs around this one."""
+    run_dir = run_dir.resolve()
+    home = next((p.parent for p in [run_dir, *run_dir.parents][:3] if _is_series(p)), run_dir)
+    decisions = hashlib.sha256(played.decisions.tobytes()).hexdigest()[:16]
+    overlapping = (one for one in _looks_around(home) if one.prices.is_in(market, played.span))
+    earlier = {one.time: one for one in overlapping}.values()  # a copied run repeats its looks
+    owned_up_to = (one.searched for one in earlier if one.decisions == decisions)
+    searched = max(searched or 1, _trials_of_sweep(run_dir), *owned_up_to)
+    prices = Fingerprint.of(market, played.span)
+    look = _Look(time=time.time(), decisions=decisions, searched=searched, prices=prices)
+    try:
+        append_json_line(home / _LOOKS_FILE, look.model_dump())
+    except OSError as error:
+        warnings.warn(f"This look cannot be recorded in {home}: {error.strerror}", stacklevel=1)
+    rivals = {one.decisions for one in earlier} - {decisions}
+    return Trials(searched, looks=len(earlier) + 1, rivals=len(rivals))
+
+
+def _is_series(path: Path) -> bool:
+    return (path / PLAN_FILE).is_file()
+
+
+def _looks_around(home: Path) -> list[_Look]:
+    """Under a folder called `runs`, all of them. Elsewhere, those of the run's siblings."""
+    root = next((parent for parent in home.parents if parent.name == "runs"), None)
+    looks = []
+    for path in root.rglob(_LOOKS_FILE) if root else home.parent.glob(f"*/{_LOOKS_FILE}"):
+        for row in read_json_lines(path):
+            with contextlib.suppress(pydantic.ValidationError):
+                looks.append(_Look.model_validate(row))
+    return looks
+
+
+def _trials_of_sweep(run_dir: Path) -> int:
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        return int(json.loads((run_dir / TRIALS_FILE).read_bytes())["trials"])
+    return 1

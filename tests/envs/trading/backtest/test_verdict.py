@@ -1,0 +1,123 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from envs.trading.backtest import luck
+from envs.trading.backtest.verdict import Trials, judge
+from envs.trading.env.simulation import Simulation
+from tests.envs.trading.markets import prepare
+
+BARS = 600
+TIMES = pd.date_range("2024-01-01", periods=BARS + 2, freq="h")
+
+
+def verdict_on(moves, targets, trials=Trials(), **costs):  # noqa: B008
+    """`targets[t]` is held through `moves[t]`."""
+    path = 100 * np.cumprod(np.append([1, 1, 1], 1 + moves))
+    opens, closes = path[:-1], path[1:]
+    columns = {"high": np.maximum(opens, closes), "low": np.minimum(opens, closes)}
+    frame = pd.DataFrame({"open": opens, "close": closes, **columns}, TIMES)
+    settings, _, dataset = prepare(frame, actions="continuous", **costs)
+    simulation = Simulation(settings, 1, dataset)
+    simulation.restart(np.zeros(1, int), np.random.default_rng(0))
+    simulation.advance(np.asarray(targets, float).reshape(-1, 1, 1))
+    return judge(simulation.record(*simulation.first_history()), trials)
+
+
+def trend(moves, bars):
+    return pd.Series(moves).rolling(bars, min_periods=1).sum().shift(fill_value=0).to_numpy()
+
+
+def sticky(rng, bars):
+    return np.repeat(rng.choice([-1, 0, 1], BARS // bars), bars)
+
+
+NO_EDGE = [
+    lambda rng, moves: sticky(rng, 1),
+    lambda rng, moves: sticky(rng, 20),
+    lambda rng, moves: np.sign(trend(moves, 30)),
+    lambda rng, moves: -np.sign(trend(moves, 100)),
+    lambda rng, moves: 1.0 * (trend(moves, 10) < 0),
+    lambda rng, moves: np.tanh(-30 * trend(moves, 50)),
+    lambda rng, moves: 1.0 * (trend(moves, BARS) < 0),  # holds on until it is back in profit
+    lambda rng, moves: 1.0 * (rng.random(BARS) < 0.01),
+]
+
+
+def planted(seed, t_statistic=3, bars=5):
+    rng = np.random.default_rng(seed)
+    signal = np.repeat(rng.choice([-1, 1], BARS // bars), bars)
+    return 0.005 * (rng.normal(size=BARS) + signal * t_statistic / BARS**0.5), signal
+
+
+@pytest.mark.slow
+def test_luck_is_seldom_taken_for_an_edge():
+    claims = 0
+    for seed in range(1000):
+        rng = np.random.default_rng(seed)
+        storms = np.exp(np.repeat(rng.normal(0, 0.6, BARS // 50), 50)) if seed % 3 == 0 else 1
+        moves = (
+            0.005 * storms * (rng.standard_t(5, BARS) if seed % 5 == 0 else rng.normal(size=BARS))
+        )
+        claims += verdict_on(moves, NO_EDGE[seed % len(NO_EDGE)](rng, moves)).edge
+    print(f"{claims} claims in 1,000")
+    assert claims <= 70
+
+
+@pytest.mark.slow
+def test_a_planted_edge_is_found():
+    found = sum(verdict_on(*planted(seed, bars=(1, 5, 20)[seed % 3])).edge for seed in range(500))
+    print(f"{found} found in 500")
+    assert found >= 400
+
+
+def test_many_trials_raise_the_bar():
+    moves, signal = planted(1)
+    once, often = verdict_on(moves, signal), verdict_on(moves, signal, Trials(999, 3, 1))
+    assert once.edge and not often.edge
+    assert often.deflated_sharpe < 0.9 < once.deflated_sharpe
+    assert "1000 trials: the agent was chosen from 999, and" in str(often)
+    assert "looked at 3 times, with 2 sets of decisions" in str(often)
+
+
+@pytest.mark.parametrize("targets", [np.ones(BARS), np.arange(BARS) % 7 > 0])
+def test_a_rising_market_is_not_skill(targets):
+    markets = np.random.default_rng(0).normal(0.002, 0.005, (20, BARS))
+    verdicts = [verdict_on(moves, targets) for moves in markets]
+    assert all(verdict.sharpe_low > 0 for verdict in verdicts)
+    assert sum(verdict.edge for verdict in verdicts) <= 3  # one in twenty is expected
+
+
+def test_a_cycle_does_not_hide_an_edge():
+    moves = 0.01 * np.sin(2 * np.pi * (np.arange(BARS) + 0.5) / 10)
+    assert verdict_on(moves, np.sign(moves)).edge
+
+
+def test_good_timing_that_costs_eat_is_no_edge():
+    verdict = verdict_on(*planted(0, t_statistic=6, bars=1), commission=0.003)
+    assert not verdict.edge
+    assert "lost money after costs" in verdict.sentence
+
+
+def test_never_trading():
+    assert verdict_on(planted(0)[0], np.zeros(BARS)).sentence == "No edge: the agent never traded."
+
+
+def test_random_policies_hold_the_same_positions():
+    weights = np.repeat([[1, 0], [0, 0], [-0.5, 2], [1, 2]], [3, 5, 2, 7], axis=0).astype(float)
+    steady = np.ones_like(weights) * [1, 10]
+    returns = luck.random_timings(weights, steady, 20, np.random.default_rng(0))
+    assert returns == pytest.approx((weights * steady).sum())
+
+
+def test_the_bootstrap_allows_for_correlated_returns():
+    rng = np.random.default_rng(0)
+    independent, repeated = rng.normal(size=64_000), np.repeat(rng.normal(size=16_000), 4)
+    spreads = [luck.resampled_sharpes(each, 999, rng).std() for each in (independent, repeated)]
+    assert spreads == pytest.approx([64_000**-0.5, 16_000**-0.5], rel=0.1)
+
+
+@pytest.mark.parametrize("trials", [5, 50, 1000])
+def test_the_expected_best_is_that_of_a_simulation(trials):
+    best = np.random.default_rng(0).normal(size=(2000, trials)).max(axis=1).mean()
+    assert luck.expected_best(trials) == pytest.approx(best, abs=0.06)

@@ -1,0 +1,156 @@
+import backtrader as bt
+import numpy as np
+import pandas as pd
+import pytest
+
+from envs.trading.backtest.playing import Leg, play
+from envs.trading.backtest.training_data import Training
+from envs.trading.env.simulation import Simulation
+from envs.trading.live.strategy import Trader
+from tests.envs.trading.markets import (
+    BUY,
+    Hasher,
+    frame_of,
+    prepare,
+    random_frame,
+    random_portfolio,
+)
+
+
+class WithSentiment(bt.feeds.PandasData):
+    lines = ("news_tone",)
+    params = (("news_tone", "News Tone"),)
+
+
+class Live(bt.feeds.PandasData):
+    def islive(self):
+        return True
+
+
+def run_cerebro(data, strategy, *, feed=bt.feeds.PandasData, costs=None, cerebro=None, **arguments):
+    """Its fills, from bars that arrive one at a time."""
+    fills, costs = [], costs or {}
+
+    class Listener(bt.Analyzer):
+        def notify_order(self, order):
+            if order.status == order.Completed and (bits := order.executed.exbits):
+                time = order.data.num2date(order.executed.dt)
+                fills.append((pd.Timestamp(time), order.data._name, bits[0].size, bits[0].price))
+
+    cerebro = bt.Cerebro(**cerebro or {"preload": False, "runonce": False})
+    for name, frame in (data if isinstance(data, dict) else {"": data}).items():
+        cerebro.adddata(feed(dataname=frame), name=name)
+    cerebro.broker.setcash(costs.get("cash", 1000))
+    cerebro.broker.setcommission(costs.get("commission", 0), leverage=costs.get("leverage", 1))
+    cerebro.broker.set_slippage_perc(costs.get("slippage", 0))
+    cerebro.addstrategy(strategy, **arguments)
+    cerebro.addanalyzer(Listener)
+    cerebro.run()
+    return pd.DataFrame(fills, columns=["time", "instrument", "size", "price"])
+
+
+def assert_same_fills(fills, record):
+    expected = record.fills().reset_index()
+    expected["instrument"] = expected.get("instrument", "")
+    fills, expected = (
+        table.sort_values(["time", "instrument"], kind="stable") for table in (fills, expected)
+    )
+    assert len(expected) > 10
+    assert fills.time.tolist() == expected.time.tolist()
+    np.testing.assert_allclose(fills[["size", "price"]], expected[["size", "price"]], rtol=1e-7)
+
+
+def compare(data, rules, **options):
+    trained, market, dataset = prepare(data, split="train", splits=[0.5, 0, 0.5], **rules)
+    training, settings = (
+        Training.of(market, dataset, trained),
+        trained.model_copy(update={"split": None}),
+    )
+    whole = training.dataset(market.split(settings), settings)
+    agent = Hasher(Simulation(settings, 1, whole).action_space)
+    record = play([Leg(agent, whole, len(whole.times))], settings).record
+    arguments = {"agent": agent, "settings": settings, "training": training}
+    fills = run_cerebro(data, Trader, costs=rules, start=None, history=999, **arguments, **options)
+    assert_same_fills(fills, record)
+
+
+@pytest.mark.parametrize("market", [random_frame, random_portfolio])
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"order_size": 3, "commission": 0.002},
+        {"order_size": 2, "actions": "target", "skip_frame": 3, "slippage": 0.003},
+        {"order_size": 2, "stop_loss": 0.02, "take_profit": 0.03, "window": 12},
+        {"actions": "continuous", "commission": 0.001, "leverage": 2, "lot_size": 0.1},
+    ],
+    ids=["units", "targets", "stops", "shares"],
+)
+def test_it_makes_the_trades_of_a_backtest(market, rules):
+    compare(market(1, 100, 0.02), rules)
+
+
+@pytest.mark.parametrize("cerebro", [{"runonce": True}, {"exactbars": 1, "stdstats": False}])
+def test_in_cerebros_other_modes(cerebro):
+    compare(random_frame(2, 80, 0.02), {"order_size": 2, "window": 10}, cerebro=cerebro)
+
+
+@pytest.mark.parametrize("market", [random_frame, random_portfolio])
+def test_on_a_live_feed_units_make_the_same_trades(market):
+    compare(market(3, 100, 0.01), {"order_size": 1, "actions": "target"}, feed=Live)
+
+
+@pytest.mark.slow
+def test_features_are_computed_and_scaled_as_in_training():
+    data = {
+        name: frame.assign(**{"News Tone": np.sin(np.arange(len(frame)))})
+        for name, frame in random_portfolio(4, 70, 0.02).items()
+    }
+    features = [
+        "News Tone",
+        lambda bars: bars.close.ewm(3).mean(),
+        {"indicator": "RSI", "period": 4, "safediv": True},
+    ]
+    compare(data, {"order_size": 1, "features": features, "window": 4}, feed=WithSentiment)
+
+
+class Buyer:
+    def reset(self):
+        pass
+
+    def act(self, _):
+        return BUY
+
+
+def buy_with(frame, trained_on=None, **options):
+    settings, market, dataset = prepare(
+        frame if trained_on is None else trained_on, **options.pop("rules")
+    )
+    arguments = {
+        "agent": Buyer(),
+        "settings": settings,
+        "training": Training.of(market, dataset, settings),
+    }
+    return run_cerebro(frame, Trader, history=99, **{"start": None} | arguments | options)
+
+
+@pytest.mark.parametrize(("feed", "size"), [(Live, 500 / 100), (bt.feeds.PandasData, 500 / 125)])
+def test_a_live_feed_sizes_a_share_at_the_last_close(feed, size):
+    fills = buy_with(frame_of(100, 100, 125), rules={"order_size": "50%"}, feed=feed)
+    assert fills[["size", "price"]].to_numpy().tolist() == [[size, 125]]
+
+
+def test_bars_before_the_start_only_warm_it_up():
+    fills = buy_with(random_frame(0, 9), rules={"order_size": 1}, start="2024-01-07")
+    assert fills.time.tolist() == list(pd.to_datetime(["2024-01-08", "2024-01-09"]))
+
+
+def test_a_feed_that_does_not_fit_is_refused():
+    frame = random_frame(0)
+    with pytest.raises(ValueError, match="bar size of 2 days, but the agent was trained on 1 day"):
+        buy_with(frame[::2], frame, rules={"window": 10})
+    with pytest.raises(ValueError, match="lacks the column tone"):
+        buy_with(frame, frame.assign(tone=frame.volume), rules={"features": ["tone"]})
+    with pytest.raises(ValueError, match="no decision: the feed is shorter than a window of 10"):
+        buy_with(frame[:9], frame, rules={"window": 10})
+    with pytest.raises(ValueError, match="no decision: feature <lambda> failed: KeyError: 'tone'"):
+        buy_with(frame, frame.assign(tone=frame.volume), rules={"features": lambda b: b["tone"]})

@@ -1,0 +1,140 @@
+import contextlib
+import os
+import types
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
+
+from envs.lookup import UnknownEnvironment, find_spec
+from envs.rendering.camera import EpisodeCamera
+from envs.vector.factory import make_vector_env
+from tests.tiny_envs import Counter
+
+
+def make(env_id, num_envs=2, kwargs=None, **options):
+    return make_vector_env(find_spec(env_id), kwargs or {}, num_envs, **options)
+
+
+def step(env, times=1):
+    for _ in range(times):
+        result = env.step(np.zeros(env.num_envs, int))
+    return result
+
+
+@pytest.mark.parametrize("vectorization", ["sync", "subprocess"])
+def test_environments_have_seeds_of_their_own_and_reset_in_the_same_step(vectorization):
+    with contextlib.closing(make(Counter, vectorization=vectorization)) as env:
+        _, first = env.reset(seed=1)
+        observations, _, terminated, _, info = step(env, 3)
+        _, again = env.reset(seed=1)
+
+    assert first["draw"][0] != first["draw"][1]
+    assert (first["draw"] == again["draw"]).all()
+    assert (os.getpid() in first["pid"]) == (vectorization == "sync")
+    assert terminated.all()
+    assert (observations[0, 0], info["final_obs"][0][0], info["episode"]["r"][0]) == (0, 3, 3)
+
+
+def test_a_native_vector_environment_is_preferred():
+    assert isinstance(make("CartPole-v1").unwrapped, CartPoleVectorEnv)
+    assert not isinstance(make("CartPole-v1", vectorization="sync").unwrapped, CartPoleVectorEnv)
+
+
+@pytest.mark.parametrize("env_id", [Counter, "MountainCar-v0", "CartPole-v1"])
+def test_a_time_limit_can_be_given_to_any_environment(env_id):
+    env = make(env_id, kwargs={"max_episode_steps": 2})
+    env.reset(seed=0)
+    assert step(env, 2)[3].all()
+
+
+def test_a_registered_time_limit_applies():
+    env = make("MountainCar-v0")
+    env.reset(seed=0)
+    assert step(env, 200)[4]["episode"]["l"].tolist() == [200, 200]
+
+
+def old_space(kind, **attributes):
+    return type(kind, (types.SimpleNamespace,), {})(**attributes)
+
+
+class OldGym:
+    observation_space = old_space("Box", low=0, high=99, shape=(1,), dtype=np.float32)
+    action_space = old_space("Discrete", n=2)
+
+    def __init__(self, timed_out):
+        self.timed_out = timed_out
+
+    def seed(self, seed):
+        self.first = seed
+
+    def reset(self):
+        return np.float32([self.first])
+
+    def step(self, action):
+        return np.float32([0]), 2.0, True, {"TimeLimit.truncated": self.timed_out}
+
+
+class HalfPorted(OldGym, gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(0, 99, (1,))
+    action_space = gymnasium.spaces.Discrete(2)
+
+
+@pytest.mark.parametrize("timed_out", [False, True])
+@pytest.mark.parametrize("env_class", [OldGym, HalfPorted])
+def test_old_gym_environments_are_adapted(env_class, timed_out):
+    env = make(env_class, kwargs={"timed_out": timed_out})
+    assert env.single_action_space == gymnasium.spaces.Discrete(2)
+    assert env.reset(seed=7)[0].tolist() == [[7], [8]]
+    _, rewards, terminated, truncated, _ = step(env)
+    assert (rewards[0], terminated[0], truncated[0]) == (2, not timed_out, timed_out)
+
+
+def test_a_reference_is_an_attribute_or_else_an_id_that_the_module_registers(tmp_path, monkeypatch):
+    (tmp_path / "registers.py").write_text(
+        "import gymnasium\ngymnasium.register('Mine-v0', 'tests.tiny_envs:Counter')"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert find_spec("tests.tiny_envs:Counter").entry_point is Counter
+    assert find_spec("registers:Mine-v0").id == "Mine-v0"
+    with pytest.raises(UnknownEnvironment, match="registers has no attribute Yours"):
+        find_spec("registers:Yours")
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("cartpole-v1", "CartPole-v1"), ("ALE/Pongg-v5", "ALE/Pong-v5")]
+)
+def test_an_unknown_id_gets_a_suggestion(typed, meant):
+    with pytest.raises(UnknownEnvironment, match=f"did you mean {meant}"):
+        find_spec(typed)
+
+
+class Film(Counter):
+    metadata = {"render_modes": ["rgb_array"]}
+
+    def __init__(self, render_mode=None, broken=False):
+        super().__init__(length=40)
+        self.render_mode, self.broken = render_mode, broken
+
+    def render(self):
+        if self.broken:
+            raise OSError("no display")
+        return np.full((4, 4, 3), self.age, np.uint8)
+
+
+def test_the_camera_spreads_its_frames_over_one_episode_and_then_waits():
+    camera = EpisodeCamera(make(Film, render=True), interval=3600)
+    camera.reset(seed=0)
+    step(camera, 80)
+    assert [frame[0, 0, 0] for frame in camera.take()] == [1, 6, 11, 16, 21, 26, 31, 36]
+    step(camera, 120)
+    assert camera.take() == []
+
+
+def test_a_broken_renderer_costs_only_the_pictures():
+    camera = EpisodeCamera(make(Film, kwargs={"broken": True}, render=True), interval=0)
+    camera.reset(seed=0)
+    with pytest.warns(UserWarning, match="no display") as warnings:
+        step(camera, 200)
+    assert len(warnings) == 1

@@ -1,0 +1,188 @@
+"""Real ps and worker processes."""
+
+import contextlib
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+from a3c.parameters.store import ParameterStore, Placement
+from launcher import InputError, Launcher, evaluate
+from launcher.protocol.ports import free_ports
+from tests.commands import CLUSTER, ENVIRONMENT, Command, wait_until
+from tests.runs import ROOT, local_config, metrics_rows, saved_variables, summary
+
+pytestmark = pytest.mark.slow
+
+
+def test_two_workers_learn_cartpole_on_two_ps_and_resume_on_one():
+    example = ROOT / "examples/cartpole.yaml"
+    first = Launcher(example, overrides={"cluster.num_ps": 2, "run.max_env_steps": 200_000}).run()
+
+    run = first.run_dir
+    assert first.status == "finished"
+    assert saved_variables(run)["global_step"] == first.env_steps >= 200_000
+    assert evaluate(run).mean_return > 100  # an untrained policy gets about 20
+    assert any(row["weights_age"] > 0 for row in metrics_rows(run))  # so the workers overlapped
+    for worker in ("worker_0", "worker_1"):
+        events = EventAccumulator(str(run / worker)).Reload()
+        assert "train/entropy" in events.PluginTagToContent("scalars")
+    log = (run / "train.log").read_text()
+    assert all(f"{name}: Serving" in log for name in ("ps 0", "ps 1", "worker 0", "worker 1"))
+
+    # With a rate of 0 the weights can only change by being initialised again.
+    before = saved_variables(run)
+    ps, *workers = (f"localhost:{port}" for port in free_ports(4))
+    overrides = {"cluster.spec": {"ps": [ps], "worker": workers}, "trainer.learning_rate": 0}
+    overrides |= {"run.max_env_steps": None, "trainer.entropy_weight": 0}
+    all_joined = lambda _: (run / "worker_2").exists()  # noqa: E731
+    second = Launcher(example, overrides=overrides, callbacks=[all_joined]).run()
+
+    after = saved_variables(run)
+    assert second.status == "stopped"
+    assert after["updates"] == second.updates > first.updates
+    for name in (name for name in before if name.startswith("policy/")):
+        np.testing.assert_equal(after[name], before[name])
+    assert not [p for p in psutil.Process().children() if "spawn_main" in " ".join(p.cmdline())]
+
+
+def test_neither_a_late_worker_nor_a_new_chief_resets_the_model():
+    def connect(target):
+        placement = Placement(target, num_ps=1)
+        store = ParameterStore({"w": (1,)}, ["w"], optimizer="adam", epsilon=1, placement=placement)
+        cleanup.callback(store.close)  # first: closing a session on a dead server never returns
+        return store
+
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+    serve = f"""
+from launcher.jobs.server import start_server
+from launcher.protocol.tasks import Task
+start_server(Task("ps", 0, "{address}", threads=1), {{"ps": ["{address}"]}}).join()
+"""
+    with contextlib.ExitStack() as cleanup:
+        command = [sys.executable, "-c", serve]
+        server = cleanup.enter_context(subprocess.Popen(command, env=ENVIRONMENT))
+        cleanup.callback(server.kill)
+        wait_until(lambda: psutil.Process(server.pid).net_connections())
+        chief, late, new_chief = (connect(f"grpc://{address}") for _ in range(3))
+        chief.lead(None, lambda: {"w": [5.0]})
+        trained = chief.apply([np.ones(1)], learning_rate=1, steps=7, seconds=0)
+        late.join()
+        new_chief.lead(None, lambda: {"w": [5.0]})
+        assert trained.vectors[0] < 5
+        assert late.read() == new_chief.read() == trained
+
+
+@pytest.mark.parametrize(
+    ("number", "send"), [(signal.SIGINT, os.killpg), (signal.SIGTERM, os.kill)]
+)
+def test_a_signal_saves_and_leaves_no_process(number, send):
+    env = {"id": "tests.tiny_envs:Counter", "vectorization": "subprocess"}
+    with Command(env=env) as command:
+        assert set(command.wait_for_training()) == {("ps", 0), ("worker", 0), ("worker", 1)}
+        assert len(command.descendants) >= 3 + 2 * 4
+        send(command.process.pid, number)
+        status, stdout, stderr = command.finish()
+    assert (status, stderr) == (128 + number, "")
+    assert "Interrupted" in stdout
+    assert summary("run")["status"] == "interrupted"
+    assert saved_variables("run")["global_step"] == summary("run")["env_steps"] > 0
+    assert not Path("run/processes.json").exists()
+
+
+def test_ctrl_c_during_start_up_is_clean():
+    with Command() as command:
+        listing = Path("run/processes.json")
+        command.wait_for(lambda: listing.exists() and json.loads(listing.read_text()))
+        os.killpg(command.process.pid, signal.SIGINT)
+        status, _, stderr = command.finish()
+    assert (status, stderr) == (130, "")
+    assert "Traceback" not in Path("run/train.log").read_text()
+
+
+def test_a_terminal_gets_a_live_display_and_a_groups_sigterm_still_saves():
+    ours, theirs = pty.openpty()
+    os.set_blocking(ours, False)
+    screen = bytearray()
+
+    def has_redrawn():
+        with contextlib.suppress(BlockingIOError):
+            screen.extend(os.read(ours, 65536))
+        return screen.count(b" left") >= 3
+
+    with Command(stdout=theirs, run={"max_env_steps": 10**9}, kwargs={"says": "hi"}) as command:
+        command.wait_for(has_redrawn)
+        os.killpg(command.process.pid, signal.SIGTERM)
+        status, _, stderr = command.finish()
+    assert (status, stderr) == (143, "")
+    assert saved_variables("run")["global_step"] > 0
+    assert b"\x1b[2Khi\r\n" in screen  # printed above the display, not into it
+    assert b"left\r\n" not in screen  # redrawn in place
+
+
+def test_an_error_that_repeats_ends_the_run_and_reaches_the_user_once():
+    with Command(kwargs={"fails_at": 500}) as command:
+        status, stdout, stderr = command.finish()
+    assert status == 1
+    assert (stdout + stderr).count("the simulator caught fire") == 1
+    assert "Traceback" not in stdout + stderr
+    assert "That has happened 3 times" in stderr
+    assert summary("run")["status"] == "failed"
+    assert saved_variables("run")["global_step"] > 0
+
+
+def test_an_environment_that_never_closes_does_not_hide_its_error():
+    with Command(
+        env="tests.tiny_envs:NeverCloses", kwargs={"fails_at": 500}, cluster={"max_restarts": 0}
+    ) as command:
+        status, _, stderr = command.finish()
+    assert status == 1
+    assert "the simulator caught fire" in stderr
+    assert saved_variables("run")["global_step"] > 0
+
+
+def test_a_damaged_checkpoint_is_bad_input_on_a_cluster_too():
+    Launcher(local_config()).run()
+    (data,) = Path("run/checkpoints").glob("*.data-*")
+    data.write_bytes(bytes(len(data.read_bytes())))
+    next(Path("run/checkpoints").glob("*.sha256")).unlink()  # so that only the chief can tell
+    with pytest.raises(InputError, match="cannot read checkpoint"):
+        Launcher(local_config(cluster=CLUSTER, run={"max_env_steps": 400})).run()
+    assert summary("run")["status"] == "finished"
+
+
+def test_a_script_with_its_own_classes_and_no_main_guard_runs_without_tensorflow():
+    Path("script.py").write_text("""
+import sys
+from launcher import Launcher
+from tests.tiny_envs import Counter
+
+class Mine(Counter):
+    pass
+
+print("the script ran")
+result = Launcher({"env": {"id": Mine}, "run": {"log_dir": "run", "max_env_steps": 2000}}).run()
+print(result.status, result.episode_return, "tensorflow" in sys.modules)
+""")
+    done = subprocess.run(
+        [sys.executable, "script.py"], env=ENVIRONMENT, capture_output=True, text=True
+    )
+    assert done.stderr == ""
+    assert done.stdout.count("the script ran") == 1
+    assert done.stdout.endswith("finished 3.0 False\n")
+    assert evaluate("run", episodes=1, trust=True).mean_return == 3
+
+
+def test_the_example_of_an_environment_runs():
+    script = ROOT / "examples/own_environment.py"
+    done = subprocess.run([sys.executable, script], env=ENVIRONMENT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "Mean return" in done.stdout
