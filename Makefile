@@ -31,6 +31,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 benchmarks: install
 	$(BIN)/pip install --quiet --editable ".[benchmarks]" --config-settings editable_mode=compat

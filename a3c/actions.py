@@ -16,7 +16,7 @@ from a3c.spaces import Nest, nest, parts
 
 
 @dataclass(frozen=True)
-class Leaf:
+class ActionLeaf:
     """One Discrete, MultiDiscrete, MultiBinary or Box of an action space."""
 
     name: str
@@ -33,13 +33,13 @@ class Leaf:
 class ActionLayout:
     def __init__(self, space: Space) -> None:
         self.space = space
-        self.leaves: list[Leaf] = []
+        self.leaves: list[ActionLeaf] = []
         self.num_logits = self.num_components = 0
         for name, part in _named_leaves(space):
             sizes = _sizes(part)
             logits = slice(self.num_logits, self.num_logits + sum(sizes))
             components = slice(self.num_components, self.num_components + len(sizes))
-            self.leaves.append(Leaf(name, part, sizes, logits, components))
+            self.leaves.append(ActionLeaf(name, part, sizes, logits, components))
             self.num_logits, self.num_components = logits.stop, components.stop
 
         # A head is a leaf, or one entry of a MultiDiscrete.
@@ -86,7 +86,7 @@ class ActionLayout:
         return row, "allows no action" if len(self.heads) == 1 else f"allows nothing for {head}"
 
     def _flatten(
-        self, value: Any, size: int, read: Callable[[Leaf, Any], np.ndarray]
+        self, value: Any, size: int, read: Callable[[ActionLeaf, Any], np.ndarray]
     ) -> np.ndarray:
         if (flat := _as_flags(value)) is not None and flat.shape == (size,):
             return flat
@@ -126,7 +126,7 @@ def _split(space: Space, value: Any) -> Iterator[Any]:
         yield from _split(part, value.get(key))
 
 
-def _leaf_mask(leaf: Leaf, value: Any) -> np.ndarray:
+def _leaf_mask(leaf: ActionLeaf, value: Any) -> np.ndarray:
     total, shape = sum(leaf.sizes), leaf.space.shape
     if value is None:
         return np.ones(total, bool)
@@ -141,7 +141,7 @@ def _leaf_mask(leaf: Leaf, value: Any) -> np.ndarray:
     raise ValueError(f"has {_describe(value)} for {leaf.space}, which needs {total} entries")
 
 
-def _leaf_usage(leaf: Leaf, value: Any) -> np.ndarray:
+def _leaf_usage(leaf: ActionLeaf, value: Any) -> np.ndarray:
     used = _as_flags(True if value is None else value)
     if used is None or used.shape not in ((), leaf.space.shape):
         raise ValueError(f"has {_describe(value)} for {leaf.space}: give one flag, or its shape")

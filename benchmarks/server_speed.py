@@ -75,7 +75,9 @@ def _measure(size: int, core: int) -> list[str]:
             for _ in range(_CLIENTS)
         ]
         for store in stores:
-            store.lead(None, lambda: {name: np.zeros(shape) for name, shape in shapes.items()})
+            store.restore_or_initialize(
+                None, lambda: {name: np.zeros(shape) for name, shape in shapes.items()}
+            )
             cleanup.callback(store.close)
         for store in stores:
             (client := threading.Thread(target=send, args=[store])).start()

@@ -51,7 +51,8 @@ def _build_parser(program: str) -> argparse.ArgumentParser:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from launcher import InputError, RunError
+    from a3c.errors import InputError
+    from launcher.runs.result import RunError
 
     try:
         with warnings.catch_warnings():

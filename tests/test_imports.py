@@ -1,36 +1,9 @@
-import ast
 import subprocess
 import sys
 
 import pytest
 
 from tests.runs import ROOT
-
-FORBIDDEN = {
-    "a3c": {"envs", "launcher"},
-    "envs": {"a3c", "launcher", "tensorflow", "keras"},
-}
-
-
-def imported_packages(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module.partition(".")[0]
-
-
-@pytest.mark.parametrize("package", FORBIDDEN)
-def test_imports_run_one_way(package):
-    files = list((ROOT / package).rglob("*.py"))
-    crossings = {
-        (str(file.relative_to(ROOT)), name)
-        for file in files
-        for name in imported_packages(file)
-        if name in FORBIDDEN[package]
-    }
-    assert files
-    assert not crossings
 
 
 def test_only_the_parameters_use_tensorflow_1():
@@ -65,7 +38,7 @@ def test_every_public_name_resolves_and_is_documented(package):
 
 
 @pytest.mark.slow
-def test_what_the_nursery_loads_does_not_start_tensorflow():
+def test_what_the_fork_server_loads_does_not_start_tensorflow():
     script = """
 import launcher.jobs.worker
 from tensorflow.python.eager import context

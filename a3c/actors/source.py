@@ -18,7 +18,7 @@ from a3c.actors.traffic import Traffic
 from a3c.algorithms.normalization import RunningReturns
 from a3c.config.actors import ActorSettings
 from a3c.config.endpoints import Endpoint
-from a3c.config.settings import TrainerSettings
+from a3c.config.trainer import TrainerSettings
 from a3c.rollout import Episode, Rollout
 from a3c.stopwatch import Stopwatch
 

@@ -12,8 +12,7 @@ from gymnasium.vector import VectorEnv
 from a3c import plugins
 from a3c.acting.runner import Runner
 from a3c.acting.selector import ActionSelector
-from a3c.config.settings import TrainerSettings
-from a3c.config.trainer import ALGORITHMS
+from a3c.config.trainer import ALGORITHMS, TrainerSettings
 from a3c.networks.policy import Policy
 from a3c.networks.weights import Weights, name_weights
 from a3c.rollout import ExperienceSource, Rollout
@@ -25,7 +24,7 @@ Metrics = dict[str, tf.Tensor]
 Update = Callable[[Batch], dict[str, float]]
 
 
-class Station(NamedTuple):
+class RolloutContext(NamedTuple):
     """What a worker or an actor gives its experience source."""
 
     name: str  # for errors
@@ -67,9 +66,9 @@ class Algorithm:
         """
         return []
 
-    def experience(self, env: VectorEnv, station: Station) -> ExperienceSource:
+    def experience(self, env: VectorEnv, context: RolloutContext) -> ExperienceSource:
         """Where its rollouts come from, in a worker or an actor."""
-        return Runner(env, length=self.settings.rollout_length, **station._asdict())
+        return Runner(env, length=self.settings.rollout_length, **context._asdict())
 
     def extra_shapes(self) -> dict[str, tuple[int, ...]]:
         """Of one step of each float32 array in its rollouts' `extras`, which actors then send."""

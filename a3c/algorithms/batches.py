@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from a3c.algorithms.base import Batch
 from a3c.algorithms.returns import generalized_advantages, standardize
-from a3c.config.settings import TrainerSettings
+from a3c.config.trainer import TrainerSettings
 from a3c.rollout import Rollout
 
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 from gymnasium.vector import VectorEnv
 from logbook import Logger
 
-from a3c.algorithms.base import Algorithm, Batch, Metrics, Station, Update
+from a3c.algorithms.base import Algorithm, Batch, Metrics, RolloutContext, Update
 from a3c.algorithms.replay import ReplayMemory
 from a3c.config.trainer import GAZSettings
 from a3c.errors import InputError
@@ -52,16 +52,16 @@ class GAZ(Algorithm):
     def games_played(self) -> int:
         return int(self._games.numpy()) + self._unshared_games
 
-    def experience(self, env: VectorEnv, station: Station) -> ExperienceSource:
+    def experience(self, env: VectorEnv, context: RolloutContext) -> ExperienceSource:
         return SearchSource(
             problem_of(env),
             self.policy,
             self.champion,
             self.settings,
             count=env.num_envs,
-            seed=station.seed,
-            stopwatch=station.stopwatch,
-            should_stop=station.should_stop,
+            seed=context.seed,
+            stopwatch=context.stopwatch,
+            should_stop=context.should_stop,
         )
 
     def extra_shapes(self) -> dict[str, tuple[int, ...]]:

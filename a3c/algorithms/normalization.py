@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from a3c.config.settings import TrainerSettings
+from a3c.config.trainer import TrainerSettings
 from a3c.networks.moments import LIMIT, Moments
 from a3c.networks.policy import Policy
 from a3c.networks.weights import Weights, name_weights

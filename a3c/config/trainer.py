@@ -1,16 +1,74 @@
-"""The built-in algorithms and their settings. Imports without TensorFlow."""
+"""Defines the `trainer` section of a config, for each built-in algorithm."""
 
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import pydantic
 
 from a3c import plugins
 from a3c.config.schedules import Schedule
-from a3c.config.schema import Count, Fraction, NonNegative, Positive
-from a3c.config.settings import Compilation, TrainerSettings
+from a3c.config.schema import Arguments, Count, Fraction, NonNegative, Positive, Section, plugin
+from a3c.config.settings import Compilation
 from a3c.runtime import import_tensorflow
 
 MOST_SIMULATIONS = 10_000
+
+
+def _check_algorithm(value: Any) -> Any:
+    choice = plugin(*ALGORITHMS)(value)
+    names = (name for name, known in ALGORITHMS.items() if known.reference == choice)
+    return next(names, choice)  # a built-in class is stored by its name, which cannot move
+
+
+class TrainerSettings(Section):
+    """What every algorithm has. Each adds its own, and may change the defaults."""
+
+    TAKES_STALE_ROLLOUTS: ClassVar[bool] = True
+    PLANS: ClassVar[bool] = False
+    FIXED_ON_RESUME: ClassVar[tuple[str, ...]] = ("algorithm", "optimizer", "normalize_returns")
+
+    algorithm: Annotated[Any, pydantic.AfterValidator(_check_algorithm)] = "a3c"
+    """[`a3c`](a3c.md), [`ppo`](ppo.md), [`impala`](impala.md), [`gaz`](planning.md), or [your
+    own](extending.md)."""
+    kwargs: Arguments = {}
+    """Arguments of your own algorithm."""
+    rollout_length: Count = 20
+    """Steps of each environment in a rollout."""
+    discount: Fraction = 0.99
+    """Of later rewards, for each step."""
+    gae_lambda: Fraction = 0.95
+    """`1` gives plain n-step returns. In IMPALA, V-trace's λ."""
+    value_weight: NonNegative = 0.25
+    """The weight of the value's squared error."""
+    entropy_weight: Schedule = Schedule(start=0.01)
+    """Of the bonus for entropy. A number or a schedule."""
+    normalize_advantages: bool = False
+    """To zero mean and unit variance in each rollout."""
+    normalize_returns: bool = False
+    """See [normalisation](networks.md#normalisation)."""
+    optimizer: Literal["adam", "rmsprop", "muon"] = "adam"
+    """`adam` (0.9, 0.999), `rmsprop` (decay 0.99) or [`muon`](networks.md#muon)."""
+    learning_rate: Schedule = Schedule(start=7e-4)
+    """A number or a schedule."""
+    optimizer_epsilon: Positive = 1e-5
+    """RMSProp's is inside the square root, as in the A3C paper."""
+    max_gradient_norm: Positive | None = 0.5
+    """`null` turns clipping off."""
+    sync: bool = False
+    """[Synchronous updates](synchronous.md)."""
+    sync_timeout: Positive = 30
+    """Seconds to wait for another worker, beyond the time that this one's own work took."""
+    compile: Compilation = "auto"
+    """`xla`, `graph`, or `eager` for a debugger. `auto`: XLA, unless the network has convolutions
+    or XLA cannot compile it."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_sync(self) -> Self:
+        if not self.sync:
+            self.refuse_changes("sync_timeout", unless="sync is true")
+        return self
+
+    def schedules(self) -> dict[str, Schedule]:
+        return {name: value for name, value in self if isinstance(value, Schedule)}
 
 
 class A3CSettings(TrainerSettings):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from a3c.actions import ActionLayout, Leaf
+from a3c.actions import ActionLayout, ActionLeaf
 from a3c.spaces import Nest
 
 # Finite, so that an illegal action adds 0 * log(0) = 0 to the entropy rather than NaN.
@@ -136,7 +136,7 @@ def _choices(logits: tf.Tensor, mask: tf.Tensor | None, sizes: list[int]) -> Cat
     return Categorical(tf.gather(logits, places, axis=-1), legal)
 
 
-def _into_space(leaf: Leaf, values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+def _into_space(leaf: ActionLeaf, values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
     space: Any = leaf.space
     if not leaf.is_continuous:
         return tf.cast(values + np.ravel(getattr(space, "start", 0)), space.dtype)

@@ -14,7 +14,7 @@ import tensorflow as tf
 ABSENT, EXPECTED, ARRIVED, JOINING = range(4)
 
 
-class Event(enum.IntEnum):
+class BarrierEvent(enum.IntEnum):
     FIRST_UPDATE = enum.auto()  # of a rollout
     LATER_UPDATE = enum.auto()
     TIME_OUT = enum.auto()
@@ -39,13 +39,13 @@ def advance(
     is_late: tf.Tensor,
 ) -> Transition:
     """The barrier's rules, as a pure function."""
-    status, is_first = statuses[worker], tf.equal(event, Event.FIRST_UPDATE)
-    counts = (is_first | tf.equal(event, Event.LATER_UPDATE)) & tf.equal(status, EXPECTED)
+    status, is_first = statuses[worker], tf.equal(event, BarrierEvent.FIRST_UPDATE)
+    counts = (is_first | tf.equal(event, BarrierEvent.LATER_UPDATE)) & tf.equal(status, EXPECTED)
     status = tf.where(counts, ARRIVED, status)
     status = tf.where(is_first & tf.equal(status, ABSENT), JOINING, status)
-    status = tf.where(tf.equal(event, Event.LEAVE), ABSENT, status)
+    status = tf.where(tf.equal(event, BarrierEvent.LEAVE), ABSENT, status)
     statuses = tf.tensor_scatter_nd_update(statuses, [[worker]], [status])
-    evicted = tf.equal(event, Event.TIME_OUT) & is_late & tf.equal(statuses, EXPECTED)
+    evicted = tf.equal(event, BarrierEvent.TIME_OUT) & is_late & tf.equal(statuses, EXPECTED)
     statuses = tf.where(evicted, ABSENT, statuses)
 
     arrived, joining = tf.equal(statuses, ARRIVED), tf.equal(statuses, JOINING)

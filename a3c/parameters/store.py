@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from a3c.config.schedules import Counters
 from a3c.parameters.averaging import AveragingGraph
-from a3c.parameters.barrier import Event
+from a3c.parameters.barrier import BarrierEvent
 from a3c.parameters.graph import Fetches, ParameterGraph
 from a3c.parameters.layout import Layout, Shapes
 from a3c.parameters.reader import check_shapes, reading
@@ -112,7 +112,7 @@ class ParameterStore:
         """Waits until the chief has put a model on the parameter servers."""
         self._session = self._manager.wait_for_session(self._target, self._config)
 
-    def lead(
+    def restore_or_initialize(
         self, checkpoint: Path | None, initial_weights: Callable[[], Mapping[str, np.ndarray]]
     ) -> None:
         """Keeps the servers' live model, or else restores `checkpoint`, or else initialises."""
@@ -160,13 +160,13 @@ class ParameterStore:
 
         The gradient in `changes` is unclipped, and already multiplied by `weight`.
         """
-        event = Event.FIRST_UPDATE if is_first else Event.LATER_UPDATE
+        event = BarrierEvent.FIRST_UPDATE if is_first else BarrierEvent.LATER_UPDATE
         figures = weight * np.array([1, learning_rate, *metrics])
         with contextlib.suppress(tf.errors.DeadlineExceededError):
             return self._meet(event, patience, changes, figures, [steps, seconds, 0.0])
         while True:
             with contextlib.suppress(tf.errors.DeadlineExceededError):
-                return self._meet(Event.TIME_OUT, patience)
+                return self._meet(BarrierEvent.TIME_OUT, patience)
 
     @contextlib.contextmanager
     def taking_part(self, should_stop: Callable[[], bool]) -> Iterator[None]:
@@ -195,7 +195,7 @@ class ParameterStore:
         """No synchronous round waits for this worker, until it comes with a new rollout."""
         if self._averaging:
             with contextlib.suppress(tf.errors.OpError):  # the others have their time-out
-                self._meet(Event.LEAVE, _LEAVING_SECS)
+                self._meet(BarrierEvent.LEAVE, _LEAVING_SECS)
 
     def read(self, *, steps: int = 0, seconds: float = 0.0) -> Snapshot:
         """The parameters as they are, after counting steps that gave no gradient."""
@@ -224,7 +224,7 @@ class ParameterStore:
 
     def _meet(
         self,
-        event: Event,
+        event: BarrierEvent,
         patience: float,
         changes: Sequence[np.ndarray] = (),
         figures: ArrayLike = (),

@@ -10,7 +10,7 @@ from a3c.config.trainer import GAZSettings
 from a3c.networks.attention import AttentionPolicy
 from a3c.networks.policy import build_policy
 from a3c.search.games import Chooser, play_out
-from a3c.search.network import Guide
+from a3c.search.network import SearchNetwork
 from a3c.search.problem import Problem, View
 
 log = Logger(__name__)
@@ -29,7 +29,9 @@ class Champion:
         self._policy.trainable = False
         self._generation = keras.Variable(0.0, trainable=False, name="generation")
         self.weights = [*self._policy.weights, self._generation]
-        self._guides = [Guide(policy, settings.compile) for policy in (learner, self._policy)]
+        self._networks = [
+            SearchNetwork(policy, settings.compile) for policy in (learner, self._policy)
+        ]
         self.copy_learner()
 
     @property
@@ -45,7 +47,7 @@ class Champion:
 
         if self._settings.first_champion == "random" and not self.generation:
             return at_random
-        return lambda view: self._guides[1](view).logits
+        return lambda view: self._networks[1](view).logits
 
     def challenge(self, problem: Problem) -> dict[str, float]:
         """If the learner does better on the arena's instances, the weights that did take over."""
@@ -53,7 +55,7 @@ class Champion:
         instances = problem.generate(rng, self._settings.arena_instances)
         learner, champion = (
             float(problem.objective(play_out(problem, instances, choose)[-1]).mean())
-            for choose in (lambda view: self._guides[0](view).logits, self.chooser(rng))
+            for choose in (lambda view: self._networks[0](view).logits, self.chooser(rng))
         )
         if learner < champion:
             self.copy_learner()

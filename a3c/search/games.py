@@ -8,15 +8,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from a3c.search.network import Guide, look
+from a3c.search.network import SearchNetwork, look
 from a3c.search.problem import Problem, View, advance, is_finished
 
-Position = tuple[np.ndarray, ...]  # [B, ...] each, the first of them the player's own states
+GameState = tuple[np.ndarray, ...]  # [B, ...] each, the first of them the player's own states
 Chooser = Callable[[View], np.ndarray]  # [B, N] scores, of which the highest is played
 
 
-class Leaf(NamedTuple):
-    position: Position
+class SearchNode(NamedTuple):
+    position: GameState
     logits: np.ndarray
     values: np.ndarray
 
@@ -24,10 +24,10 @@ class Leaf(NamedTuple):
 class Game(Protocol):
     is_bounded: bool
 
-    def root(self, states: np.ndarray, move: int) -> Leaf:
+    def root(self, states: np.ndarray, move: int) -> SearchNode:
         """Before the player's move of that number."""
 
-    def step(self, position: Position, actions: np.ndarray) -> Leaf:
+    def step(self, position: GameState, actions: np.ndarray) -> SearchNode:
         """One network call."""
 
 
@@ -54,14 +54,14 @@ class Solitaire:
 
     is_bounded = False
 
-    def __init__(self, problem: Problem, guide: Guide) -> None:
-        self._problem, self._guide = problem, guide
+    def __init__(self, problem: Problem, network: SearchNetwork) -> None:
+        self._problem, self._network = problem, network
 
-    def root(self, states: np.ndarray, move: int) -> Leaf:
-        advice = self._guide(look(self._problem, states))
-        return Leaf((states,), advice.logits, -advice.summaries[:, -1])
+    def root(self, states: np.ndarray, move: int) -> SearchNode:
+        output = self._network(look(self._problem, states))
+        return SearchNode((states,), output.logits, -output.summaries[:, -1])
 
-    def step(self, position: Position, actions: np.ndarray) -> Leaf:
+    def step(self, position: GameState, actions: np.ndarray) -> SearchNode:
         return self.root(advance(self._problem, position[0], actions), 0)
 
 
@@ -82,26 +82,26 @@ class Contest:
 
     is_bounded = True
 
-    def __init__(self, problem: Problem, guide: Guide, rivals: Rivals) -> None:
-        self._problem, self._guide, self._rivals = problem, guide, rivals
+    def __init__(self, problem: Problem, network: SearchNetwork, rivals: Rivals) -> None:
+        self._problem, self._network, self._rivals = problem, network, rivals
         self._summaries = np.stack(
-            [guide(look(problem, states)).summaries for states in rivals.line]
+            [network(look(problem, states)).summaries for states in rivals.line]
         )
 
-    def root(self, states: np.ndarray, move: int) -> Leaf:
+    def root(self, states: np.ndarray, move: int) -> SearchNode:
         return self._judge(states, np.full(len(states), move))
 
-    def step(self, position: Position, actions: np.ndarray) -> Leaf:
+    def step(self, position: GameState, actions: np.ndarray) -> SearchNode:
         states, moves = position
         return self._judge(advance(self._problem, states, actions), moves + (actions >= 0))
 
-    def _judge(self, states: np.ndarray, moves: np.ndarray) -> Leaf:
+    def _judge(self, states: np.ndarray, moves: np.ndarray) -> SearchNode:
         view, wins_ties = look(self._problem, states), self._rivals.player_is_first
-        advice = self._guide(view, self._summaries[self._rivals.index_at(moves)], wins_ties)
-        assert advice.results is not None
-        exact = result_of(advice.summaries[:, -1], self._summaries[-1, :, -1], wins_ties)
-        return Leaf(
-            (states, moves), advice.logits, np.where(is_finished(view), exact, advice.results)
+        output = self._network(view, self._summaries[self._rivals.index_at(moves)], wins_ties)
+        assert output.results is not None
+        exact = result_of(output.summaries[:, -1], self._summaries[-1, :, -1], wins_ties)
+        return SearchNode(
+            (states, moves), output.logits, np.where(is_finished(view), exact, output.results)
         )
 
 
@@ -111,14 +111,14 @@ class SampledContest:
     is_bounded = True
 
     def __init__(
-        self, problem: Problem, guide: Guide, rivals: Rivals, rng: np.random.Generator
+        self, problem: Problem, network: SearchNetwork, rivals: Rivals, rng: np.random.Generator
     ) -> None:
-        self._problem, self._guide, self._rivals, self._rng = problem, guide, rivals, rng
+        self._problem, self._network, self._rivals, self._rng = problem, network, rivals, rng
 
-    def root(self, states: np.ndarray, move: int) -> Leaf:
+    def root(self, states: np.ndarray, move: int) -> SearchNode:
         return self._judge(np.concatenate([states, self._rivals.line[self._rivals.index_at(move)]]))
 
-    def step(self, position: Position, actions: np.ndarray) -> Leaf:
+    def step(self, position: GameState, actions: np.ndarray) -> SearchNode:
         states, rivals, logits = position
         answers = np.where(
             actions >= 0, best_legal(logits + self._rng.gumbel(size=logits.shape)), -1
@@ -126,11 +126,11 @@ class SampledContest:
         both = np.concatenate([states, rivals]), np.concatenate([actions, answers])
         return self._judge(advance(self._problem, *both))
 
-    def _judge(self, both: np.ndarray) -> Leaf:
+    def _judge(self, both: np.ndarray) -> SearchNode:
         view, wins_ties = look(self._problem, both), self._rivals.player_is_first
-        advice = self._guide(view, None, wins_ties)
-        assert advice.results is not None
-        (own, rival), logits = np.split(advice.summaries[:, -1], 2), np.split(advice.logits, 2)
+        output = self._network(view, None, wins_ties)
+        assert output.results is not None
+        (own, rival), logits = np.split(output.summaries[:, -1], 2), np.split(output.logits, 2)
         is_over = is_finished(view).reshape(2, -1).all(axis=0)
-        values = np.where(is_over, result_of(own, rival, wins_ties), advice.results)
-        return Leaf((*np.split(both, 2), logits[1]), logits[0], values)
+        values = np.where(is_over, result_of(own, rival, wins_ties), output.results)
+        return SearchNode((*np.split(both, 2), logits[1]), logits[0], values)

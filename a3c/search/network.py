@@ -19,7 +19,7 @@ _NARROWEST = 6
 _compiled = njit(cache=True, error_model="numpy")
 
 
-class Advice(NamedTuple):
+class NetworkOutput(NamedTuple):
     logits: np.ndarray  # [B, N] -inf where illegal
     summaries: np.ndarray  # [B, S] of which the last is the expected objective
     results: np.ndarray | None  # expected of a contest, if there is one
@@ -43,17 +43,17 @@ def as_observation(view: View) -> View:
     }
 
 
-class Guide:
+class SearchNetwork:
     def __init__(
         self, policy: AttentionPolicy, compilation: Compilation, stopwatch: Stopwatch | None = None
     ) -> None:
         self.policy = policy
-        self._run = Compiled(self._advise, compilation)
+        self._run = Compiled(self._infer, compilation)
         self.stopwatch = stopwatch or Stopwatch()
 
     def __call__(
         self, view: View, rivals: np.ndarray | None = None, is_first: np.ndarray | None = None
-    ) -> Advice:
+    ) -> NetworkOutput:
         """With `is_first`, it also judges contests, against `rivals`' summaries.
 
         If those are not given, the second half of the views are the rivals of the first.
@@ -67,11 +67,11 @@ class Guide:
         self.stopwatch.lap("policy")
         if not (np.isfinite(logits).all() and np.isfinite(summaries).all()):
             raise FloatingPointError("the network's output is not finite. Is the problem's view?")
-        return Advice(
+        return NetworkOutput(
             _scatter(logits, chosen, view["legal"]), summaries, results[0] if results else None
         )
 
-    def _advise(
+    def _infer(
         self, view: View, rivals: tf.Tensor | None, is_first: tf.Tensor | None
     ) -> list[tf.Tensor]:
         logits, summaries = self.policy.assess(view)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from a3c.config.trainer import GAZSettings
-from a3c.search.games import Contest, Game, Leaf, Rivals, SampledContest, Solitaire, play_out
-from a3c.search.network import Guide
+from a3c.search.games import Contest, Game, Rivals, SampledContest, SearchNode, Solitaire, play_out
+from a3c.search.network import SearchNetwork
 from a3c.search.problem import Problem, View, advance
 from a3c.search.tree import Trees
 from a3c.stopwatch import Stopwatch
@@ -32,7 +32,7 @@ class Interrupted(Exception):
 
 def search(
     game: Game,
-    root: Leaf,
+    root: SearchNode,
     noise: np.ndarray,
     settings: GAZSettings,
     stopwatch: Stopwatch,
@@ -70,11 +70,11 @@ class Planner:
     def __init__(
         self,
         problem: Problem,
-        guide: Guide,
+        network: SearchNetwork,
         settings: GAZSettings,
         should_stop: Callable[[], bool] = lambda: False,
     ) -> None:
-        self.problem, self._guide, self._settings = problem, guide, settings
+        self.problem, self._network, self._settings = problem, network, settings
         self.should_stop = should_stop
 
     def rivals(self, line: np.ndarray, player_is_first: np.ndarray) -> Rivals:
@@ -87,18 +87,18 @@ class Planner:
         self, states: np.ndarray, rivals: Rivals | None, rng: np.random.Generator | None
     ) -> Iterator[Move]:
         """With no `rng`, nothing is random."""
-        game: Game = Solitaire(self.problem, self._guide)
+        game: Game = Solitaire(self.problem, self._network)
         if rivals and rng and self._settings.opponent_in_tree == "sampled":
-            game = SampledContest(self.problem, self._guide, rivals, rng)
+            game = SampledContest(self.problem, self._network, rivals, rng)
         elif rivals:
-            game = Contest(self.problem, self._guide, rivals)
+            game = Contest(self.problem, self._network, rivals)
         for move in itertools.count():
             root = game.root(states, move)
             if not np.isfinite(root.logits).any():
                 return
             noise = rng.gumbel(size=root.logits.shape) if rng else np.zeros(root.logits.shape)
             actions, policies, values = search(
-                game, root, noise, self._settings, self._guide.stopwatch, self.should_stop
+                game, root, noise, self._settings, self._network.stopwatch, self.should_stop
             )
             before, states = states, advance(self.problem, states, actions)
             yield Move(before, actions, policies, values, states)
@@ -121,7 +121,7 @@ class Planner:
     def greedy_scores(self, view: View) -> np.ndarray:
         if self.should_stop():
             raise Interrupted
-        return self._guide(view).logits
+        return self._network(view).logits
 
     def _solve(self, states: np.ndarray, simulations: int) -> np.ndarray:
         """In a contest, its rival is its own greedy play, whose solution is never the answer."""
@@ -132,7 +132,7 @@ class Planner:
                 return line[-1]
             rivals = self.rivals(line, np.ones(len(states), bool))
         settings = self._settings.model_copy(update={"simulations": simulations})
-        for move in Planner(self.problem, self._guide, settings, self.should_stop).play(
+        for move in Planner(self.problem, self._network, settings, self.should_stop).play(
             states, rivals, None
         ):
             states = move.following
@@ -141,4 +141,4 @@ class Planner:
 
 def planner_for(problem: Problem, policy: Any, settings: Any) -> Planner:
     """For solving, with the policy and the `trainer` section of a planner's run."""
-    return Planner(problem, Guide(policy, settings.compile), settings)
+    return Planner(problem, SearchNetwork(policy, settings.compile), settings)

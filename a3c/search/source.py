@@ -9,7 +9,7 @@ from a3c.networks.attention import AttentionPolicy
 from a3c.rollout import Episode, Rollout
 from a3c.search.champion import Champion
 from a3c.search.games import Rivals, play_out, result_of
-from a3c.search.network import Guide, as_observation, look
+from a3c.search.network import SearchNetwork, as_observation, look
 from a3c.search.planner import Interrupted, Move, Planner
 from a3c.search.problem import Problem, View
 from a3c.stopwatch import Stopwatch
@@ -32,7 +32,7 @@ class SearchSource:
         self._count, self._stopwatch = count, stopwatch
         self._rng = np.random.default_rng(seed)
         self._planner = Planner(
-            problem, Guide(policy, settings.compile, stopwatch), settings, should_stop
+            problem, SearchNetwork(policy, settings.compile, stopwatch), settings, should_stop
         )
 
     def next_rollout(self, version: int) -> Rollout | None:

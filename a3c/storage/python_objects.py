@@ -4,9 +4,11 @@ The stored text has a placeholder for each object. What no other process could i
 pickled, in a file of its own that is read only when the caller trusts it.
 """
 
+import contextlib
 import datetime
 import functools
 import hashlib
+import importlib
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,6 +20,11 @@ from a3c import plugins
 from a3c.errors import InputError, describe
 
 _OBJECT, _TUPLE, _PATH = "python_object", "python_tuple", "python_path"
+_NEW_HOMES = {  # by package, where to look for a class or function whose module has moved
+    "a3c": ["a3c", *(f"a3c.config.{m}" for m in ("schema", "schedules", "settings", "trainer"))],
+    "envs": [],
+    "launcher": ["launcher"],
+}
 _PLAIN = (type(None), bool, int, float, str, datetime.date, datetime.datetime)
 
 
@@ -71,9 +78,34 @@ def from_plain(value: Any, key: str = "", *, pickle_path: Path, trust: bool) -> 
     return restore(value, key)
 
 
+class _Unpickler(pickle.Unpickler):
+    """Loads objects that name a module of ours by the path that it had in an earlier release."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("cloudpickle.cloudpickle", "subimport"):
+            return _import_if_present
+        for home in [module, *_NEW_HOMES.get(module.partition(".")[0], ())]:
+            with contextlib.suppress(ModuleNotFoundError, AttributeError):
+                return super().find_class(home, name)
+        return super().find_class(module, name)  # which raises the original error
+
+
+def _import_if_present(module: str) -> Any:
+    """Imports a module. cloudpickle lists any of ours whose name a function happens to use."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        if module.partition(".")[0] not in _NEW_HOMES:
+            raise
+        return None
+
+
 def _unpickle(path: Path) -> dict[str, Any]:
     try:
-        return pickle.loads(path.read_bytes()) if path.exists() else {}
+        with path.open("rb") as file:
+            return _Unpickler(file).load()
+    except FileNotFoundError:
+        return {}
     except Exception as error:
         raise InputError(f"cannot load {path}: {describe(error)}") from error
 

@@ -20,12 +20,12 @@ from launcher.jobs.main import attach_to_parent, run_task
 _POLL_SECS = 0.05
 
 
-class Nursery:
+class ForkServer:
     def __init__(self, *, uses_gpus: bool) -> None:
         method = "fork" if sys.platform == "linux" and not uses_gpus else "spawn"
         self._requests, theirs = socket.socketpair()
         context = multiprocessing.get_context("spawn")
-        self._process = context.Process(target=_serve, args=(theirs, method), name="nursery")
+        self._process = context.Process(target=_serve, args=(theirs, method), name="fork server")
         with theirs, spawning():
             self._process.start()
 

@@ -9,8 +9,8 @@ import numpy as np
 from a3c.errors import InputError
 from a3c.runtime import start_tensorflow
 from launcher.cluster.local_host import LocalHost
-from launcher.cluster.supervisor import Cluster
-from launcher.cluster.topology import Roster
+from launcher.cluster.supervisor import Supervisor
+from launcher.cluster.topology import Topology
 from launcher.monitoring.monitor import Monitor
 from launcher.protocol.messages import Failure, Plan, Spawned
 from launcher.protocol.tasks import Task
@@ -26,14 +26,14 @@ class _DirectChannel:
 
 
 def run_locally(
-    plan: Plan, roster: Roster, monitor: Monitor, should_stop: Callable[[], bool]
+    plan: Plan, topology: Topology, monitor: Monitor, should_stop: Callable[[], bool]
 ) -> BaseException | None:
     """A failure is left with the monitor, and its exception returned for a debugger to see."""
-    worker, *actors = roster.tasks
+    worker, *actors = topology.tasks
     if not actors:
         return _work(plan, worker, monitor, should_stop)
-    with LocalHost(plan, roster) as host:
-        cluster = Cluster(plan, actors, host, monitor, should_stop)
+    with LocalHost(plan, topology) as host:
+        cluster = Supervisor(plan, actors, host, monitor, should_stop)
 
         def tend_and_ask() -> bool:
             cluster.tend()

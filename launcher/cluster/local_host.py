@@ -11,9 +11,9 @@ from typing import Self
 
 import psutil
 
-from launcher.cluster.fork_server import Nursery
-from launcher.cluster.topology import Roster
-from launcher.protocol.hosts import Command, Event, Gone, Kill, Start, Tell
+from launcher.cluster.fork_server import ForkServer
+from launcher.cluster.topology import Topology
+from launcher.protocol.hosts import Command, Gone, Kill, Start, TaskEvent, Tell
 from launcher.protocol.messages import Joined, Message, Plan, Spawned
 from launcher.runs.directory import RunDirectory, pickled
 
@@ -23,20 +23,20 @@ _BACKLOG = 1000  # events; beyond it, an environment that prints without pause h
 
 
 class LocalHost:
-    def __init__(self, plan: Plan, roster: Roster) -> None:
-        self._plan, self._roster = plan, roster
-        self._tasks = {task.name: task for task in roster.own}
-        self._nursery: Nursery | None = None
+    def __init__(self, plan: Plan, topology: Topology) -> None:
+        self._plan, self._topology = plan, topology
+        self._tasks = {task.name: task for task in topology.own}
+        self._fork_server: ForkServer | None = None
         self._children: dict[str, _Child] = {}
-        self._events: queue.Queue[Event] = queue.Queue(_BACKLOG)
+        self._events: queue.Queue[TaskEvent] = queue.Queue(_BACKLOG)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.kill_all()
-        if self._nursery:
-            self._nursery.close()
+        if self._fork_server:
+            self._fork_server.close()
 
     def has(self, task: str) -> bool:
         return task in self._tasks
@@ -51,7 +51,7 @@ class LocalHost:
             case Kill() if command.task in self._children:
                 self._children.pop(command.task).kill()
 
-    def receive(self, timeout: float) -> list[Event]:
+    def receive(self, timeout: float) -> list[TaskEvent]:
         try:
             first = self._events.get(timeout=timeout)
         except queue.Empty:
@@ -72,11 +72,11 @@ class LocalHost:
             attempt=start.attempt,
         )
         content = b"" if task.job == "ps" else pickled(plan)
-        if not (self._nursery and self._nursery.is_alive()):
-            self._nursery = Nursery(uses_gpus=bool(plan.config.cluster.gpus))
-        network = self._roster.spec, self._roster.interface
+        if not (self._fork_server and self._fork_server.is_alive()):
+            self._fork_server = ForkServer(uses_gpus=bool(plan.config.cluster.gpus))
+        network = self._topology.spec, self._topology.interface
         logging = RunDirectory(plan.run_dir).log_path, plan.config.run.log_level
-        pipes = self._nursery.start(task.name, task, *network, *logging)
+        pipes = self._fork_server.start(task.name, task, *network, *logging)
         self._children[task.name] = child = _Child(start, *pipes, self._events)
         child.send(content)
 
@@ -85,7 +85,7 @@ class _Child:
     """Threads do its talking, so that one frozen in mid-message cannot hold up the launcher."""
 
     def __init__(
-        self, start: Start, pipe: Connection, fate: Connection, events: queue.Queue[Event]
+        self, start: Start, pipe: Connection, fate: Connection, events: queue.Queue[TaskEvent]
     ) -> None:
         self._start, self._pipe, self._fate, self._events = start, pipe, fate, events
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
@@ -142,7 +142,7 @@ class _Child:
                     self._note_descendants()  # which cannot be found once it has died
 
     def _report(self, message: Message | Gone) -> None:
-        event = Event(self._start.task, self._start.life, message)
+        event = TaskEvent(self._start.task, self._start.life, message)
         while not self._is_killed:
             with contextlib.suppress(queue.Full):
                 self._events.put(event, timeout=_POLL_SECS)

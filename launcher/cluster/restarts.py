@@ -21,7 +21,7 @@ class Restarts:
     def note_joining(self, now: float) -> None:
         self._joined_at = min(self._joined_at, now)
 
-    def overlook(self, seconds: float) -> None:
+    def exclude_stalled_time(self, seconds: float) -> None:
         """Time that a task spent stuck does not make its earlier failures any older."""
         self._recent = [(at + seconds, kind) for at, kind in self._recent]
 

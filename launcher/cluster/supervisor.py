@@ -14,7 +14,7 @@ from a3c.errors import InputError
 from a3c.storage.checkpoints import latest_checkpoint, step_of
 from launcher.cluster.restarts import Restarts
 from launcher.monitoring.monitor import Monitor
-from launcher.protocol.hosts import Event, Gone, Hosts, Kill, Start, Tell
+from launcher.protocol.hosts import Gone, Hosts, Kill, Start, TaskEvent, Tell
 from launcher.protocol.logs import FILE_ONLY
 from launcher.protocol.messages import (
     Failure,
@@ -67,7 +67,7 @@ class _Slot:
     progressed_at: float = 0.0
 
 
-class Cluster:
+class Supervisor:
     def __init__(
         self,
         plan: Plan,
@@ -241,7 +241,7 @@ class Cluster:
         self._look_for_hangs()
         self._look_for_hosts()
 
-    def _handle(self, event: Event) -> None:
+    def _handle(self, event: TaskEvent) -> None:
         slot, message = self._slots[event.task], event.message
         if event.life != slot.life:
             return  # the last words of a process that has been replaced
@@ -283,7 +283,7 @@ class Cluster:
                 self._recover(slot, Failure(slot.task.name, cause))
             elif is_working and self._now - slot.progressed_at > stall_secs:
                 cause = f"it made no progress for {stall_secs:g} s (cluster.stall_secs)"
-                slot.restarts.overlook(stall_secs)
+                slot.restarts.exclude_stalled_time(stall_secs)
                 self._recover(slot, Failure(slot.task.name, cause))
 
     def _look_for_hosts(self) -> None:

@@ -16,7 +16,7 @@ from launcher.protocol.tasks import CHIEF, Spec, Task, plan_tasks
 
 
 @dataclass(frozen=True)
-class Roster:
+class Topology:
     spec: Spec  # as this host should dial it. Empty in local mode
     tasks: list[Task]
     own: list[Task]
@@ -24,7 +24,7 @@ class Roster:
     hub: Address | None = None  # where launchers meet, if there are several
 
     @property
-    def leads(self) -> bool:
+    def has_chief(self) -> bool:
         return any(task.name == CHIEF for task in self.own)
 
     def counted_into(self, config: Config) -> Config:
@@ -37,7 +37,7 @@ class Roster:
         return config.model_copy(update={"cluster": config.cluster.model_copy(update=counts)})
 
 
-def draw_up(config: Config, job: str | None = None, index: int | None = None) -> Roster:
+def plan_cluster(config: Config, job: str | None = None, index: int | None = None) -> Topology:
     """By `job` and `index`, TF_CONFIG, Slurm, or else the addresses that are this machine's."""
     cluster = config.cluster
     spec, chosen = _from_tf_config() or slurm.spec_and_tasks(cluster) or ({}, None)
@@ -75,11 +75,11 @@ def draw_up(config: Config, job: str | None = None, index: int | None = None) ->
                 ports.check_on_interface(addresses[task.name].host, interface)
         spec = {job: [_reachable(a, interface) for a in listed] for job, listed in spec.items()}
         hub = hub and Address.parse(_reachable(str(hub), interface))
-    return Roster(spec, tasks, own, interface, hub)
+    return Topology(spec, tasks, own, interface, hub)
 
 
-def check_ports(roster: Roster) -> None:
-    for task in roster.own:
+def check_ports(topology: Topology) -> None:
+    for task in topology.own:
         if task.address:
             ports.check_free(Address.parse(task.address).port)
 

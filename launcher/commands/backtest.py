@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from launcher import backtest
     from launcher.loading.config import parse_assignments
+    from launcher.trading.backtest import backtest
 
     changes = parse_assignments(arguments.set)
     work = functools.partial(

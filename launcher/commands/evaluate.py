@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from launcher import evaluate
+    from launcher.agents.evaluate import evaluate
 
     work = functools.partial(
         evaluate,

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from launcher import export
+    from launcher.agents.export import export
 
     path = export(
         arguments.run_dir, arguments.out_dir, weights=arguments.weights, trust=arguments.trust

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from launcher import solve
+    from launcher.planning.solve import solve
 
     options = {
         name: getattr(arguments, name) for name in ("simulations", "picture", "weights", "trust")

@@ -12,8 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from launcher import sweep
     from launcher.loading.config import parse_assignments
+    from launcher.series.sweep import sweep
 
     overrides = parse_assignments(arguments.set)
     print_result(

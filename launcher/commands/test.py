@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from launcher import final_test
     from launcher.loading.config import parse_assignments
+    from launcher.planning.final_test import final_test
 
     overrides = parse_assignments(arguments.set)
     print_result(

@@ -18,9 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from launcher import Launcher
     from launcher.loading.config import parse_assignments
     from launcher.monitoring.display import format_profile
+    from launcher.training.launcher import Launcher
 
     overrides = parse_assignments(arguments.set)
     result = Launcher(

@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from launcher import walk_forward
     from launcher.loading.config import parse_assignments
+    from launcher.series.walk_forward import walk_forward
 
     work = functools.partial(
         walk_forward,

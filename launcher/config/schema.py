@@ -1,5 +1,6 @@
 """The schema of a config. The sections that `a3c` reads are defined there."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
@@ -22,11 +23,10 @@ from a3c.config.schema import (
     Text,
     check_path,
 )
-from a3c.config.settings import PolicySettings, SelfPlaySettings, TrainerSettings
-from a3c.config.trainer import MOST_SIMULATIONS, A3CSettings, settings_for
+from a3c.config.settings import PolicySettings, SelfPlaySettings
+from a3c.config.trainer import MOST_SIMULATIONS, A3CSettings, TrainerSettings, settings_for
 from a3c.storage.checkpoints import Retention
 from launcher.config.series import SweepSettings, WalkForwardSettings
-from launcher.runs.remote import is_url
 
 
 class Address(NamedTuple):
@@ -50,6 +50,10 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def is_url(location: object) -> bool:
+    return isinstance(location, str) and re.match(r"[a-z][\w+:.-]*://", location) is not None
 
 
 def _check_address(text: str) -> str:

@@ -16,7 +16,7 @@ from launcher.protocol.messages import Plan
 Judge = Callable[[Callable[[], bool]], float | None]  # None if it is told to stop first
 
 
-def appoint_judge(plan: Plan, policy: Policy, cleanup: contextlib.ExitStack) -> Judge:
+def make_scorer(plan: Plan, policy: Policy, cleanup: contextlib.ExitStack) -> Judge:
     config, settings, env_settings = plan.config, plan.config.evaluation, plan.evaluation_env
     assert settings and env_settings and config.run.seed is not None
     count, seed = settings.episodes, environments.evaluator_seed(config.run.seed)

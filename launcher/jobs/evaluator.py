@@ -18,7 +18,7 @@ from a3c.parameters.store import Placement
 from a3c.stopwatch import Stopwatch
 from a3c.storage.checkpoints import checkpoint_path, latest_checkpoint, saved_steps, set_aside
 from a3c.training.trainer import Trainer
-from launcher.domains.gymnasium import appoint_judge
+from launcher.domains.gymnasium import make_scorer
 from launcher.jobs.checkpointer import why_not_saved
 from launcher.jobs.summaries import Summaries
 from launcher.protocol.messages import Channel, Evaluated, Finished, Joined, Plan
@@ -40,7 +40,7 @@ class Evaluator:
         self._directory = RunDirectory(plan.run_dir)
         self._cleanup = contextlib.ExitStack()
         policy = trainer.algorithm.policy
-        self._play = appoint_judge(plan, policy, self._cleanup)
+        self._play = make_scorer(plan, policy, self._cleanup)
         self._weights = name_weights(policy.weights, "policy")
         self._summaries = Summaries(self._directory.evaluator_path)
         self._best: float | None = None

@@ -7,7 +7,7 @@ import keras
 
 from a3c.acting.selector import ActionSelector
 from a3c.acting.self_play import PastVersions, is_two_player
-from a3c.algorithms.base import Station, build_algorithm
+from a3c.algorithms.base import RolloutContext, build_algorithm
 from a3c.config.settings import SelfPlaySettings
 from a3c.networks.policy import build_policy
 from a3c.rollout import Rollout
@@ -54,8 +54,8 @@ class Player:
             env = self._past.env
         self.algorithm = build_algorithm(self.policy, config.trainer)
         name = f"{config.env.name} in {owner}"
-        station = Station(name, seed, self.selector, stopwatch or Stopwatch(), should_stop)
-        self._source = self.algorithm.experience(env, station)
+        context = RolloutContext(name, seed, self.selector, stopwatch or Stopwatch(), should_stop)
+        self._source = self.algorithm.experience(env, context)
 
     def next_rollout(self, version: int) -> Rollout | None:
         if self._past:

@@ -153,7 +153,7 @@ class Worker:
         store = self._trainer.store
         if self._is_chief:
             try:
-                store.lead(self._plan.checkpoint, self._initial_weights)
+                store.restore_or_initialize(self._plan.checkpoint, self._initial_weights)
             except ShapeMismatch as error:
                 raise InputError(f"{error}. Set a new run.log_dir") from None
             count = sum(

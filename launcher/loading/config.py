@@ -11,10 +11,10 @@ from a3c.errors import InputError
 from a3c.storage import python_objects
 from a3c.storage.saved_run import SavedRun
 from launcher.config.errors import explain
-from launcher.config.schema import Config, EnvSettings
+from launcher.config.schema import Config, EnvSettings, is_url
 from launcher.config.yaml import parse_yaml, read_yaml
 from launcher.domains import environments
-from launcher.runs.remote import as_local, is_url
+from launcher.runs.remote import as_local
 from launcher.trading import domain
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]

@@ -26,7 +26,7 @@ from launcher.protocol.messages import (
 )
 from launcher.protocol.tasks import CHIEF
 from launcher.runs.directory import RunDirectory
-from launcher.runs.result import RunResult, Status
+from launcher.runs.result import Outcome, RunResult
 
 log = Logger(__name__)
 
@@ -108,7 +108,7 @@ class Monitor:
     def result(self, budget: Budget, *, interrupted: bool) -> RunResult:
         if self._pending or (self._unwritten_evaluation and self._newest):
             self._write_row()
-        status: Status = "finished" if budget.is_spent(self._counters) else "stopped"
+        status: Outcome = "finished" if budget.is_spent(self._counters) else "stopped"
         if interrupted:
             status = "interrupted"
         elif self.failure or self.callback_error:

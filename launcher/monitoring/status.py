@@ -79,7 +79,7 @@ class StatusBoard:
 
 
 @dataclass(frozen=True)
-class Status:
+class RunStatus:
     state: str  # running, killed, or as in summary.json
     env_steps: int
     last_save: dict[str, float] | None
@@ -108,7 +108,7 @@ class Status:
         return "\n".join([heading, "", *table] if self.tasks else [heading])
 
 
-def read_status(run_dir: str | os.PathLike[str]) -> Status:
+def read_status(run_dir: str | os.PathLike[str]) -> RunStatus:
     directory = RunDirectory(Path(run_dir))
     directory.check_format()
     board: dict[str, Any] = {"env_steps": 0, "tasks": []}
@@ -129,7 +129,7 @@ def read_status(run_dir: str | os.PathLike[str]) -> Status:
         entry["alive"] = entry["state"] not in ("waiting", "down", "ended")
     last_save = _last_save(directory)
     step = max(step, int(last_save["env_steps"]) if last_save else 0)
-    return Status(
+    return RunStatus(
         state, step, last_save, tasks, board.get("actors_address") if is_running else None
     )
 

@@ -37,7 +37,7 @@ class Gone:
 
 
 @dataclass(frozen=True)
-class Event:
+class TaskEvent:
     task: str
     life: int
     message: Message | Gone
@@ -49,4 +49,4 @@ class Hosts(Protocol):
 
     def send(self, command: Command) -> None: ...
 
-    def receive(self, timeout: float) -> list[Event]: ...
+    def receive(self, timeout: float) -> list[TaskEvent]: ...

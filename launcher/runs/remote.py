@@ -12,6 +12,7 @@ from typing import Any
 from a3c.errors import InputError
 from a3c.storage import checkpoints
 from a3c.storage.checkpoints import CHECKSUMS, PARTS, checkpoint_path, file_of
+from launcher.config.schema import is_url
 from launcher.runs.files import write_atomically
 
 META = "meta.json"
@@ -21,10 +22,6 @@ SETTLED = re.compile(
 )
 GROWING = re.compile(r"metrics\.jsonl|train\.log|(worker_\d+|evaluator)/events\.out\.[\w.-]+")
 _MARKER = re.compile(rf"(?:(checkpoints|best)/)?model\.ckpt-(\d+)\.{CHECKSUMS}")
-
-
-def is_url(location: object) -> bool:
-    return isinstance(location, str) and re.match(r"[a-z][\w+:.-]*://", location) is not None
 
 
 class Mirror:

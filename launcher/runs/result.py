@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-Status = Literal["finished", "stopped", "interrupted", "failed"]
+Outcome = Literal["finished", "stopped", "interrupted", "failed"]
 
 
 class RunError(RuntimeError):
@@ -14,7 +14,7 @@ class RunError(RuntimeError):
 @dataclass(frozen=True)
 class RunResult:
     run_dir: Path
-    status: Status  # finished: the budget is spent; stopped: by a callback or the evaluator
+    status: Outcome  # finished: the budget is spent; stopped: by a callback or the evaluator
     env_steps: int
     updates: int = 0
     training_secs: float = 0.0

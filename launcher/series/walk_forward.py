@@ -7,7 +7,7 @@ import pandas as pd
 
 from a3c.errors import InputError
 from envs.trading.backtest.figures import period
-from envs.trading.backtest.playing import Leg, Pass, play
+from envs.trading.backtest.playing import BacktestRun, Leg, play
 from envs.trading.backtest.result import Backtest, conclude
 from envs.trading.data.market import Market, load_market
 from envs.trading.env import performance
@@ -20,7 +20,7 @@ from launcher.series.folds import Fold, cut_folds
 from launcher.trading import domain
 from launcher.trading.backtest import collected_warnings, with_warnings, writing_results
 from launcher.trading.saved_run import TradingRun
-from launcher.trading.trial_log import check_trials, count_look
+from launcher.trading.trial_log import check_trials, record_backtest
 
 
 def walk_forward(
@@ -72,7 +72,7 @@ def walk_forward(
                 for run, fold in zip(runs, folds, strict=True)
             ]
             swept = len(list(series.path.parent.glob("sweep/trial-*")))
-            counted = count_look(series.path, market, played, max(trials or 1, swept))
+            counted = record_backtest(series.path, market, played, max(trials or 1, swept))
         with writing_results(series.path):
             result = conclude(
                 played,
@@ -94,7 +94,7 @@ def _dates(market: Market, fold: Fold) -> dict[str, Any]:
     return {"period": [start, stop], "splits": [validation, test]}
 
 
-def _fold_table(runs: list[TradingRun], folds: list[Fold], played: Pass) -> pd.DataFrame:
+def _fold_table(runs: list[TradingRun], folds: list[Fold], played: BacktestRun) -> pd.DataFrame:
     """Each fold has the returns that follow from its decisions. Ruin leaves later folds none."""
     rows, first, record = [], played.span.start - 1, played.record
     for run, fold in zip(runs, folds, strict=True):

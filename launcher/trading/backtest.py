@@ -17,7 +17,7 @@ from envs.trading.data.market import Market, load_market
 from envs.trading.generators import GENERATORS
 from launcher.trading import domain
 from launcher.trading.saved_run import TradingRun
-from launcher.trading.trial_log import check_trials, count_look
+from launcher.trading.trial_log import check_trials, record_backtest
 
 
 def backtest(
@@ -56,7 +56,7 @@ def backtest(
             warnings.warn("The run's prices have changed since it was trained.", stacklevel=1)
         played = play([run.leg(market, settings, weights)], settings)
         is_in_sample = run.training.warn_of_overlap(market, played.span)
-        counted = count_look(run.run.path, market, played, trials)
+        counted = record_backtest(run.run.path, market, played, trials)
 
     subject = f"the {settings.split} split" if data is None and settings.split else _name_of(data)
     folder = _folder_name(settings.split, data, market, changes, weights)

@@ -57,7 +57,7 @@ def prepared(config: Config) -> Iterator[PreparedEnv]:
     if not trading_spec(env.id):
         yield PreparedEnv(env, env, judged)
         return
-    from envs.trading.backtest.training_data import Training
+    from envs.trading.backtest.training_data import TrainingDataProfile
     from envs.trading.data.dataset import Dataset
     from envs.trading.data.market import load_market
     from envs.trading.settings import Settings
@@ -67,7 +67,9 @@ def prepared(config: Config) -> Iterator[PreparedEnv]:
             settings = Settings.parse(env.kwargs)
             market = load_market(settings)
             dataset = Dataset.derive(market, settings)
-        training = Training.of(market, dataset, settings).inheriting(_seen_before(config))
+        training = TrainingDataProfile.of(market, dataset, settings).inheriting(
+            _seen_before(config)
+        )
         shared = dataset.share(Path(scratch, "training"))
         if judged and config.evaluation:
             with as_input_error("evaluation.env_kwargs"):
@@ -87,10 +89,10 @@ def prepared(config: Config) -> Iterator[PreparedEnv]:
 
 def _seen_before(config: Config) -> list["Fingerprint"]:
     """By the weights of a warm start, whose run may be gone by the time that this one resumes."""
-    from envs.trading.backtest.training_data import Training
+    from envs.trading.backtest.training_data import TrainingDataProfile
 
-    def read(directory: Path) -> Training:
-        return Training.model_validate_json((directory / TRAINING_FILE).read_bytes())
+    def read(directory: Path) -> TrainingDataProfile:
+        return TrainingDataProfile.model_validate_json((directory / TRAINING_FILE).read_bytes())
 
     own, start = config.run.log_dir, config.run.initial_ckpt_dir
     with contextlib.suppress(OSError, ValueError):

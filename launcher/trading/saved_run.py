@@ -12,7 +12,7 @@ from a3c.errors import InputError
 from a3c.storage import python_objects
 from a3c.storage.saved_run import SavedRun, WeightsChoice
 from envs.trading.backtest.playing import Leg
-from envs.trading.backtest.training_data import Training
+from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.dataset import Dataset
 from envs.trading.data.market import Market, load_market
 from envs.trading.env.actions import Actions
@@ -28,7 +28,7 @@ _ONLY_FOR_TRAINING = ("reward", "potential")  # which need not be unpickled to t
 class TradingRun:
     run: SavedRun
     arguments: dict[str, Any]
-    training: Training
+    training: TrainingDataProfile
     trust: bool
 
     @classmethod
@@ -79,10 +79,10 @@ def _read_arguments(run: SavedRun, trust: bool) -> dict[str, Any]:
     return section["kwargs"]
 
 
-def _read_training(run: SavedRun, arguments: dict[str, Any]) -> Training:
+def _read_training(run: SavedRun, arguments: dict[str, Any]) -> TrainingDataProfile:
     path = run.path / domain.TRAINING_FILE
     try:
-        return Training.model_validate_json(path.read_bytes())
+        return TrainingDataProfile.model_validate_json(path.read_bytes())
     except (OSError, pydantic.ValidationError):
         pass  # it can be made again, for as long as the prices stay the same
     with domain.as_input_error():
@@ -90,4 +90,4 @@ def _read_training(run: SavedRun, arguments: dict[str, Any]) -> Training:
         market = load_market(settings)
         if market.digest() != run.read_model().get("data_digest"):
             raise InputError(f"{path} is missing or damaged, and the run's prices have changed")
-        return Training.of(market, Dataset.derive(market, settings), settings)
+        return TrainingDataProfile.of(market, Dataset.derive(market, settings), settings)

@@ -11,7 +11,7 @@ import pydantic
 
 from a3c.errors import InputError
 from envs.trading.backtest.fingerprint import Fingerprint
-from envs.trading.backtest.playing import Pass
+from envs.trading.backtest.playing import BacktestRun
 from envs.trading.backtest.verdict import Trials
 from envs.trading.data.market import Market
 from launcher.runs.files import append_json_line, read_json_lines
@@ -32,7 +32,9 @@ def check_trials(trials: int | None) -> None:
         raise InputError("trials must be at least 1")
 
 
-def count_look(run_dir: Path, market: Market, played: Pass, searched: int | None = None) -> Trials:
+def record_backtest(
+    run_dir: Path, market: Market, played: BacktestRun, searched: int | None = None
+) -> Trials:
     """Records this look, and counts it with those of the runs around this one."""
     run_dir = run_dir.resolve()
     home = next((p.parent for p in [run_dir, *run_dir.parents][:3] if _is_series(p)), run_dir)

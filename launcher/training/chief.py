@@ -17,8 +17,8 @@ from a3c.storage.checkpoints import latest_checkpoint, step_of
 from launcher.cluster.in_process import run_locally
 from launcher.cluster.local_host import LocalHost
 from launcher.cluster.remote.hub import Hub
-from launcher.cluster.supervisor import Cluster
-from launcher.cluster.topology import Roster, check_ports
+from launcher.cluster.supervisor import Supervisor
+from launcher.cluster.topology import Topology, check_ports
 from launcher.config.schema import Config
 from launcher.monitoring.display import Display, format_result
 from launcher.monitoring.monitor import Callback, Monitor
@@ -34,8 +34,8 @@ log = Logger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Leader:
-    roster: Roster
+class ChiefLauncher:
+    topology: Topology
     hub: Hub | None
     display: Display
     callbacks: list[Callback]
@@ -68,7 +68,7 @@ class Leader:
                     return finished
                 record()  # the test trusts the stored config, so it must be ours
                 return _tested(finished, config)
-        check_ports(self.roster)
+        check_ports(self.topology)
         with contextlib.ExitStack() as stack:
             if config.actors and plan.actors_at:
                 hosting = links.hosting(plan.actors_at, config.actors.max_message_bytes)
@@ -77,7 +77,7 @@ class Leader:
         return _tested(result, config)
 
     def _train(self, plan: Plan, record_config: Callable[[], None]) -> RunResult:
-        roster, hub = self.roster, self.hub
+        topology, hub = self.topology, self.hub
         config, directory = plan.config, RunDirectory(plan.run_dir)
 
         def commit_to_run() -> None:
@@ -88,7 +88,7 @@ class Leader:
 
         monitor = Monitor(
             directory,
-            StatusBoard(directory, roster.tasks, plan.actors_at),
+            StatusBoard(directory, topology.tasks, plan.actors_at),
             self.display,
             self.callbacks,
             start_step=plan.start_step,
@@ -105,11 +105,11 @@ class Leader:
                 return monitor.stop_requested or interruption.signal is not None
 
             if config.cluster.num_ps:
-                with LocalHost(plan, roster) as local:
+                with LocalHost(plan, topology) as local:
                     hosts = hub.with_local(local) if hub else local
-                    Cluster(plan, roster.tasks, hosts, monitor, should_stop).run()
+                    Supervisor(plan, topology.tasks, hosts, monitor, should_stop).run()
             else:
-                local_error = run_locally(plan, roster, monitor, should_stop)
+                local_error = run_locally(plan, topology, monitor, should_stop)
 
             result = monitor.result(config.run.budget, interrupted=interruption.signal is not None)
             if monitor.has_joined or plan.checkpoint is None:

@@ -14,7 +14,7 @@ from launcher.cluster.local_host import LocalHost
 from launcher.cluster.remote.follower import Follower
 from launcher.cluster.remote.hub import Hub
 from launcher.cluster.remote.setups import describe_setup
-from launcher.cluster.topology import Roster, check_ports, draw_up
+from launcher.cluster.topology import Topology, check_ports, plan_cluster
 from launcher.domains import environments
 from launcher.loading.config import ConfigSource, load_config
 from launcher.loading.test_mode import for_test_mode
@@ -29,7 +29,7 @@ from launcher.runs.directory import RunDirectory, new_log_dir
 from launcher.runs.result import RunError, RunResult
 from launcher.runs.uploader import mirrored
 from launcher.trading import domain
-from launcher.training.chief import Leader
+from launcher.training.chief import ChiefLauncher
 
 log = Logger(__name__)
 
@@ -78,16 +78,16 @@ class Launcher:
         config = for_test_mode(self._config) if self._test_mode else self._config
         with contextlib.ExitStack() as stack:
             with warnings.catch_warnings(record=True) as caught:  # there is no log for them yet
-                roster = draw_up(config, *self._choice)
-                actors_at = find_endpoint(config.actors, has_other_hosts=bool(roster.hub))
+                topology = plan_cluster(config, *self._choice)
+                actors_at = find_endpoint(config.actors, has_other_hosts=bool(topology.hub))
                 env = stack.enter_context(domain.prepared(config))
             notes = [str(warning.message) for warning in caught]
-            config = roster.counted_into(config).model_copy(update={"env": env.stored})
+            config = topology.counted_into(config).model_copy(update={"env": env.stored})
             check_instances(config)
             spaces = environments.probe_all_spaces(config, env)
             model = resume.describe_model(config, env.data_digest, *spaces)
-            setup = describe_setup(config, model, roster) if roster.hub else {}
-            if roster.leads:
+            setup = describe_setup(config, model, topology) if topology.hub else {}
+            if topology.has_chief:
                 directory = RunDirectory(config.run.log_dir or new_log_dir(config))
             else:  # all that it writes goes on to the chief's host
                 directory = RunDirectory(Path(stack.enter_context(tempfile.TemporaryDirectory())))
@@ -102,28 +102,32 @@ class Launcher:
 
             stack.enter_context(directory.claimed())
             display = stack.enter_context(Display(config.run.budget))
-            name = "launcher" if roster.leads else f"launcher of {roster.own[0].name}"
+            name = "launcher" if topology.has_chief else f"launcher of {topology.own[0].name}"
             stack.enter_context(
                 logging_to(directory.log_path, name, config.run.log_level, display.show)
             )
             for note in notes:
                 log.warning("{}", note)
-            if not roster.leads:
-                return _follow(plan, roster, setup)
-            hub = Hub(roster, setup, directory.path, config.cluster.silence_secs) if setup else None
+            if not topology.has_chief:
+                return _follow(plan, topology, setup)
+            hub = (
+                Hub(topology, setup, directory.path, config.cluster.silence_secs) if setup else None
+            )
             stack.enter_context(hub or contextlib.nullcontext())  # should the mirror refuse
             stack.enter_context(mirrored(config.run, directory))
             with hub or contextlib.nullcontext():  # its hosts leave before the last upload
-                result = Leader(roster, hub, display, self._callbacks).run(plan, model, env.files)
+                result = ChiefLauncher(topology, hub, display, self._callbacks).run(
+                    plan, model, env.files
+                )
                 if hub:
                     hub.result = result
                 return result
 
 
-def _follow(plan: Plan, roster: Roster, setup: dict[str, Any]) -> RunResult:
-    check_ports(roster)
-    with Interruption() as interruption, LocalHost(plan, roster) as host:
-        ending = Follower(host, plan, roster, setup, interruption).run()
+def _follow(plan: Plan, topology: Topology, setup: dict[str, Any]) -> RunResult:
+    check_ports(topology)
+    with Interruption() as interruption, LocalHost(plan, topology) as host:
+        ending = Follower(host, plan, topology, setup, interruption).run()
     interruption.signal = interruption.signal or (ending.signal if ending else None)
     interruption.deliver()  # every host exits as a stopped one, so that a scheduler retries all
     assert ending

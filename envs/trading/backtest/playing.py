@@ -30,7 +30,7 @@ class Leg(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pass:
+class BacktestRun:
     settings: Settings
     data: Dataset
     decisions: np.ndarray  # [steps, 1, K]
@@ -60,7 +60,7 @@ class Pass:
         return float((np.abs(ours - theirs) / scale).max())
 
 
-def play(legs: Iterable[Leg], settings: Settings) -> Pass:
+def play(legs: Iterable[Leg], settings: Settings) -> BacktestRun:
     """One account, from the first leg's first bar to the end of its data, or to ruin."""
     settings = settings.model_copy(update={"engine": "fast"})
     legs = iter(legs)
@@ -86,7 +86,7 @@ def play(legs: Iterable[Leg], settings: Settings) -> Pass:
 
     rejected, reason = accounts[["rejected", "last_refusal"]][0].tolist()
     record = simulation.record(*simulation.first_history())
-    return Pass(
+    return BacktestRun(
         settings, first.data, decisions[:steps], record, rejected, REFUSALS[reason], policy_seconds
     )
 

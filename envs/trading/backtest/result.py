@@ -13,7 +13,7 @@ import pandas as pd
 
 from envs.trading.backtest import report
 from envs.trading.backtest.figures import as_text
-from envs.trading.backtest.playing import Pass
+from envs.trading.backtest.playing import BacktestRun
 from envs.trading.backtest.verdict import Trials, Verdict, judge
 from envs.trading.env import performance
 
@@ -57,7 +57,7 @@ class Backtest:
 
 
 def conclude(
-    played: Pass,
+    played: BacktestRun,
     directory: Path,
     *,
     title: str,
@@ -109,7 +109,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     table.assign(**safe).to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC)
 
 
-def _troubles(played: Pass, audit_difference: float) -> list[str]:
+def _troubles(played: BacktestRun, audit_difference: float) -> list[str]:
     troubles = {
         "The account was ruined, which ended the backtest.": played.record.equity[-1] <= 0,
         f"{played.rejected_orders:,} orders were refused. For the last, {played.last_rejection}.": (
@@ -122,7 +122,7 @@ def _troubles(played: Pass, audit_difference: float) -> list[str]:
     return [text for text, happened in troubles.items() if happened]
 
 
-def _as_costs_rise(played: Pass, figures: dict[str, Any]) -> pd.DataFrame:
+def _as_costs_rise(played: BacktestRun, figures: dict[str, Any]) -> pd.DataFrame:
     """From no commission or spread to past the real ones, and past where the profit ends."""
     actual = float(played.record.rules.fee_rate)
     affordable = actual + figures["total_return"] / (figures["turnover"] or np.inf)

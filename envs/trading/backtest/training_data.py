@@ -17,7 +17,7 @@ from envs.trading.data.market import Market
 from envs.trading.settings import Settings
 
 
-class Training(pydantic.BaseModel):
+class TrainingDataProfile(pydantic.BaseModel):
     bar_seconds: float
     columns: dict[str, list[str]]  # by instrument, those that held information
     feature_scaling: list[list[list[float]]]  # as in a `Dataset`

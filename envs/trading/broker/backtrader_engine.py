@@ -1,6 +1,7 @@
 """The real Cerebro and broker, one for each account, paused between steps."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import backtrader as bt
 import numpy as np
@@ -10,11 +11,24 @@ from envs.kernels import kernel
 from envs.trading.broker import account as rulebook
 from envs.trading.broker.account import MARKET
 from envs.trading.broker.books import Books
-from envs.trading.broker.cerebro import ArrayFeed, place_order
+from envs.trading.data.cerebro import ArrayFeed
 from envs.trading.data.market import IS_OPEN
 
 _NO_HISTORY = np.zeros((0, 0, 0))
 _Trade = tuple[int, int, float, float]
+
+_ORDER_TYPES = {
+    rulebook.MARKET: bt.Order.Market,
+    rulebook.STOP: bt.Order.Stop,
+    rulebook.LIMIT: bt.Order.Limit,
+}
+
+
+def place_order(
+    strategy: bt.Strategy, feed: Any, kind: int, size: float, level: float | None, **options: Any
+) -> Any:
+    place = strategy.buy if size > 0 else strategy.sell
+    return place(feed, size=abs(size), price=level, exectype=_ORDER_TYPES[kind], **options)
 
 
 class BacktraderEngine:

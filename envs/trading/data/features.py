@@ -91,7 +91,7 @@ def _checked(name: str, feature: Any, frame: pd.DataFrame) -> np.ndarray:
 def _as_function(name: str, feature: Any, frame: pd.DataFrame) -> Callable[[pd.DataFrame], Any]:
     if isinstance(feature, str) and feature in frame:
         return lambda bars: bars[feature]
-    from envs.trading.broker import cerebro  # slow to import, and needed only here
+    from envs.trading.data import cerebro  # slow to import, and needed only here
 
     feature = import_named(feature)
     if indicator := cerebro.as_indicator(feature):

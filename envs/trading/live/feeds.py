@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from envs.trading.backtest.training_data import Training
+from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.features import named, recompute_features, standardise
 from envs.trading.data.instruments import DAY_BAR, LONE
 from envs.trading.data.market import IS_OPEN, PRICES, VOLUME, YEARS
@@ -16,7 +16,7 @@ from envs.trading.data.observations import Observer, arrange_inputs
 from envs.trading.settings import Settings
 
 
-def bar_time(stamp: Any, training: Training) -> pd.Timestamp:
+def bar_time(stamp: Any, training: TrainingDataProfile) -> pd.Timestamp:
     """backtrader may stamp a day with its end, and keeps times to about ten microseconds."""
     time = pd.Timestamp(stamp)
     time = time.tz_convert(None) if time.tz else time
@@ -27,7 +27,12 @@ class Feed:
     """Keeps its own copy of the bars, since Cerebro may be told to keep none."""
 
     def __init__(
-        self, source: Any, name: str, settings: Settings, training: Training, history: int
+        self,
+        source: Any,
+        name: str,
+        settings: Settings,
+        training: TrainingDataProfile,
+        history: int,
     ) -> None:
         if source.replaying:
             raise ValueError("the agent needs whole bars: use resampledata, not replaydata")
@@ -77,7 +82,11 @@ class Feed:
 
 class Feeds:
     def __init__(
-        self, sources: Sequence[Any], settings: Settings, training: Training, history: int
+        self,
+        sources: Sequence[Any],
+        settings: Settings,
+        training: TrainingDataProfile,
+        history: int,
     ) -> None:
         by_name = {source._name: source for source in sources} | {LONE: sources[0]}
         if missing := [name for name in training.columns if name not in by_name]:

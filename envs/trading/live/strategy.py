@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from envs.trading.backtest.playing import Agent
-from envs.trading.backtest.training_data import Training
+from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.broker.account import LIMIT, MARKET, STOP, accept
+from envs.trading.broker.backtrader_engine import place_order
 from envs.trading.broker.books import new_books
-from envs.trading.broker.cerebro import place_order
 from envs.trading.broker.fast_engine import rehearse_orders
 from envs.trading.data.instruments import LONE
 from envs.trading.data.market import IS_OPEN, VOLUME
@@ -27,7 +27,13 @@ class Trader(bt.Strategy):
     """
 
     def __init__(
-        self, agent: Agent, settings: Settings, training: Training, *, start: Any, history: int
+        self,
+        agent: Agent,
+        settings: Settings,
+        training: TrainingDataProfile,
+        *,
+        start: Any,
+        history: int,
     ) -> None:
         self._agent, self._settings = agent, settings
         self._first_time = pd.Timestamp.min if start is None else bar_time(start, training)

@@ -12,7 +12,7 @@ from a3c.errors import InputError
 from launcher.cluster.local_host import LocalHost
 from launcher.cluster.remote import wire
 from launcher.cluster.remote.shipping import Shipper
-from launcher.cluster.topology import Roster
+from launcher.cluster.topology import Topology
 from launcher.protocol.hosts import Kill, Start, Tell
 from launcher.protocol.messages import Plan
 from launcher.protocol.signals import Interruption
@@ -30,16 +30,16 @@ class Follower:
         self,
         host: LocalHost,
         plan: Plan,
-        roster: Roster,
+        topology: Topology,
         setup: dict[str, Any],
         interruption: Interruption,
     ) -> None:
         self._host = host
-        self._hello = wire.Hello(socket.gethostname(), [task.name for task in roster.own], setup)
-        self._hub, self._settings = roster.hub, plan.config.cluster
+        self._hello = wire.Hello(socket.gethostname(), [task.name for task in topology.own], setup)
+        self._hub, self._settings = topology.hub, plan.config.cluster
         self._interruption = interruption
         self._has_gap = False  # in what this session has sent
-        self._has_server = any(task.job == "ps" for task in roster.own)
+        self._has_server = any(task.job == "ps" for task in topology.own)
         self._shipper = Shipper(plan.run_dir)
 
     def run(self) -> wire.Farewell | None:

@@ -12,9 +12,9 @@ from logbook import Logger
 
 from a3c.errors import InputError
 from launcher.cluster.remote import setups, shipping, wire
-from launcher.cluster.topology import Roster
+from launcher.cluster.topology import Topology
 from launcher.protocol import ports
-from launcher.protocol.hosts import Command, Event, Gone, Hosts, Kill, Start
+from launcher.protocol.hosts import Command, Gone, Hosts, Kill, Start, TaskEvent
 from launcher.protocol.messages import Report
 from launcher.runs.result import RunResult
 
@@ -33,25 +33,25 @@ class _Follower:
 
 class Hub:
     def __init__(
-        self, roster: Roster, setup: dict[str, Any], run_dir: Path, silence_secs: float
+        self, topology: Topology, setup: dict[str, Any], run_dir: Path, silence_secs: float
     ) -> None:
-        assert roster.hub
+        assert topology.hub
         self.signal: int | None = None  # that another host has had
         self.result: RunResult | None = None  # for the other hosts to be told, on the way out
         self._setup, self._run_dir, self._silence_secs = setup, run_dir, silence_secs
-        self._remote_tasks = {task.name for task in roster.tasks if task not in roster.own}
+        self._remote_tasks = {task.name for task in topology.tasks if task not in topology.own}
         self._followers: dict[bytes, _Follower] = {}  # by connection
-        self._events: list[Event] = []
+        self._events: list[TaskEvent] = []
         self._farewell: wire.Farewell | None = None
         self._pinged_at = 0.0
         self._socket = wire.new_socket(zmq.ROUTER)
         try:
             with contextlib.suppress(zmq.ZMQError):  # only Linux has it
-                self._socket.bindtodevice = roster.interface.encode()
-            self._socket.bind(f"tcp://{ports.address_of(roster.interface)}:{roster.hub.port}")
+                self._socket.bindtodevice = topology.interface.encode()
+            self._socket.bind(f"tcp://{ports.address_of(topology.interface)}:{topology.hub.port}")
         except zmq.ZMQError as error:
             self._socket.close()
-            message = f"cluster.hub_port: cannot use port {roster.hub.port}: {error.strerror}"
+            message = f"cluster.hub_port: cannot use port {topology.hub.port}: {error.strerror}"
             raise InputError(message) from None
 
     def __enter__(self) -> Self:
@@ -90,7 +90,7 @@ class Hub:
                 lives.pop(command.task, None)
             self._tell(connection, command)
 
-    def receive(self, timeout: float) -> list[Event]:
+    def receive(self, timeout: float) -> list[TaskEvent]:
         local = self._local.receive(timeout)
         self._serve()
         remote, self._events = self._events, []
@@ -148,10 +148,10 @@ class Hub:
 
     def _hear(self, connection: bytes, follower: _Follower, packet: wire.Packet | None) -> None:
         match packet:
-            case Event(message=Report() as report) if packet.task in follower.lives:
+            case TaskEvent(message=Report() as report) if packet.task in follower.lives:
                 by_our_clock = replace(report, time=time.time())
                 self._events.append(replace(packet, message=by_our_clock))
-            case Event() if packet.task in follower.lives:
+            case TaskEvent() if packet.task in follower.lives:
                 self._events.append(packet)
             case wire.Chunk():
                 shipping.deliver(packet, self._run_dir)
@@ -162,7 +162,7 @@ class Hub:
 
     def _drop(self, connection: bytes, cause: str) -> None:
         for task, life in self._followers.pop(connection).lives.items():
-            self._events.append(Event(task, life, Gone(cause, is_blameless=True)))
+            self._events.append(TaskEvent(task, life, Gone(cause, is_blameless=True)))
 
     def _connection_of(self, task: str) -> bytes | None:
         return next((c for c, f in self._followers.items() if task in f.hello.tasks), None)

@@ -6,7 +6,7 @@ from typing import Any
 
 from a3c.storage import python_objects
 from launcher.cluster.remote.wire import PROTOCOL
-from launcher.cluster.topology import Roster
+from launcher.cluster.topology import Topology
 from launcher.config.schema import Config
 from launcher.runs.directory import versions
 from launcher.runs.resume import describe_changes
@@ -21,10 +21,10 @@ _EACH_HOSTS_OWN = (
 )
 
 
-def describe_setup(config: Config, model: Mapping[str, Any], roster: Roster) -> dict[str, Any]:
+def describe_setup(config: Config, model: Mapping[str, Any], topology: Topology) -> dict[str, Any]:
     setup = {**model, **python_objects.to_plain(config.as_data(), {})}
     setup["versions"] = versions() | {"protocol": PROTOCOL}
-    setup["addresses"] = {task.name: task.address for task in roster.tasks}
+    setup["addresses"] = {task.name: task.address for task in topology.tasks}
     return json.loads(json.dumps(setup, default=str))  # as it will arrive
 
 

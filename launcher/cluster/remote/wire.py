@@ -9,9 +9,9 @@ from typing import Any
 import pydantic
 import zmq
 
-from launcher.protocol.hosts import Command, Event, Gone
+from launcher.protocol.hosts import Command, Gone, TaskEvent
 from launcher.protocol.messages import Message
-from launcher.runs.result import Status
+from launcher.runs.result import Outcome
 
 PROTOCOL = 1
 PING_SECS = 1.0
@@ -59,13 +59,13 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Farewell:
-    status: Status
+    status: Outcome
     env_steps: int
     cause: str = ""
     signal: int | None = None
 
 
-Packet = Hello | Refusal | Ping | Leaving | Signalled | Chunk | Farewell | Command | Event
+Packet = Hello | Refusal | Ping | Leaving | Signalled | Chunk | Farewell | Command | TaskEvent
 _KINDS = {kind.__name__: kind for kind in typing.get_args(Packet | Message | Gone)}
 
 
@@ -88,18 +88,18 @@ def decode(content: bytes) -> Packet | None:
 
 
 def _to_data(packet: Any) -> list[Any]:
-    if isinstance(packet, Event):
-        return ["Event", [packet.task, packet.life, _to_data(packet.message)]]
+    if isinstance(packet, TaskEvent):
+        return ["TaskEvent", [packet.task, packet.life, _to_data(packet.message)]]
     name = type(packet).__name__
     return [name, _adapter(name).dump_python(packet, warnings=False)]
 
 
 def _from_data(data: Any) -> Any:
     name, fields = data
-    if name != "Event":
+    if name != "TaskEvent":
         return _adapter(name).validate_python(fields)
     task, life, message = str(fields[0]), int(fields[1]), _from_data(fields[2])
-    return Event(task, life, message) if isinstance(message, Message | Gone) else None
+    return TaskEvent(task, life, message) if isinstance(message, Message | Gone) else None
 
 
 @functools.cache

@@ -199,7 +199,7 @@ def test_padding_changes_no_update(cartpole, section, has_ended):
         )
         if length == 5:
             initial = {name: variable.numpy() for name, variable in trainer.weights.items()}
-        trainer.store.lead(None, initial.copy)
+        trainer.store.restore_or_initialize(None, initial.copy)
         trainer.refresh()
         rollout = cartpole.format.to_rollout(list(cut(steps, length)), version=0)
         rollout.observations[6:] = 1e3

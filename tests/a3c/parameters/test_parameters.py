@@ -24,7 +24,9 @@ def open_store(optimizer="adam", checkpoint=None, shape=(3,)):
         epsilon=EPSILON,
         placement=Placement(),
     )
-    store.lead(checkpoint, lambda: {"policy/w": np.ones(shape), "policy/total": np.zeros(())})
+    store.restore_or_initialize(
+        checkpoint, lambda: {"policy/w": np.ones(shape), "policy/total": np.zeros(())}
+    )
     return store
 
 

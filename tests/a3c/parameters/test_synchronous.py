@@ -14,7 +14,7 @@ from a3c import PPO
 from a3c.config.schedules import Budget
 from a3c.config.settings import PolicySettings
 from a3c.networks.policy import build_policy
-from a3c.parameters.barrier import ABSENT, ARRIVED, EXPECTED, JOINING, Event, advance
+from a3c.parameters.barrier import ABSENT, ARRIVED, EXPECTED, JOINING, BarrierEvent, advance
 from a3c.parameters.store import Placement
 from a3c.stopwatch import Stopwatch
 from a3c.training.trainer import Trainer
@@ -38,16 +38,23 @@ CODES = {"-": ABSENT, "e": EXPECTED, "a": ARRIVED, "j": JOINING}
 @pytest.mark.parametrize(
     ("before", "is_first_round", "event", "is_late", "after", "counts"),
     [
-        ("eee", False, Event.LATER_UPDATE, True, "aee", True),
-        ("eaa", False, Event.LATER_UPDATE, False, "eee", True),
-        ("eaa", False, Event.LEAVE, False, "-ee", False),
-        ("aea", False, Event.TIME_OUT, True, "e-e", False),
-        ("jea", False, Event.TIME_OUT, False, "jea", False),  # rounds are closing: no one is dead
-        ("-ea", False, Event.LATER_UPDATE, False, "-ea", False),
-        ("-ea", False, Event.FIRST_UPDATE, False, "jea", False),
-        ("eaj", False, Event.LATER_UPDATE, False, "eej", True),
-        ("eaj", True, Event.FIRST_UPDATE, False, "eee", True),
-        ("---", False, Event.FIRST_UPDATE, False, "e--", False),
+        ("eee", False, BarrierEvent.LATER_UPDATE, True, "aee", True),
+        ("eaa", False, BarrierEvent.LATER_UPDATE, False, "eee", True),
+        ("eaa", False, BarrierEvent.LEAVE, False, "-ee", False),
+        ("aea", False, BarrierEvent.TIME_OUT, True, "e-e", False),
+        (
+            "jea",
+            False,
+            BarrierEvent.TIME_OUT,
+            False,
+            "jea",
+            False,
+        ),  # rounds are closing: no one is dead
+        ("-ea", False, BarrierEvent.LATER_UPDATE, False, "-ea", False),
+        ("-ea", False, BarrierEvent.FIRST_UPDATE, False, "jea", False),
+        ("eaj", False, BarrierEvent.LATER_UPDATE, False, "eej", True),
+        ("eaj", True, BarrierEvent.FIRST_UPDATE, False, "eee", True),
+        ("---", False, BarrierEvent.FIRST_UPDATE, False, "e--", False),
     ],
 )
 def test_the_barriers_rules(before, is_first_round, event, is_late, after, counts):
@@ -85,7 +92,9 @@ def make_trainers(placements, initial=None, **settings):
         algorithm = PPO(policy, PPO.Settings(compile="graph", **settings))
         trainer = Trainer(algorithm, Budget(), placement, Stopwatch())
         if placement.is_chief:
-            trainer.store.lead(None, lambda trainer=trainer: initial or weights_of(trainer))
+            trainer.store.restore_or_initialize(
+                None, lambda trainer=trainer: initial or weights_of(trainer)
+            )
         else:
             trainer.store.join()
         trainer.refresh()

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from a3c.algorithms.base import Station, build_algorithm
+from a3c.algorithms.base import RolloutContext, build_algorithm
 from a3c.config.settings import PolicySettings
 from a3c.config.trainer import GAZSettings
 from a3c.networks.policy import build_policy
-from a3c.search.games import Leaf, play_out
-from a3c.search.network import Guide, as_observation, look
+from a3c.search.games import SearchNode, play_out
+from a3c.search.network import SearchNetwork, as_observation, look
 from a3c.search.planner import search
 from a3c.stopwatch import Stopwatch
 from envs.planning import TSP, JobShop
@@ -45,7 +45,7 @@ class Maze:
                 )
 
     def at(self, nodes):
-        return Leaf((nodes,), self.logits[nodes], self.values[nodes])
+        return SearchNode((nodes,), self.logits[nodes], self.values[nodes])
 
     def step(self, position, actions):
         return self.at(np.where(actions >= 0, ACTIONS * position[0] + 1 + actions, position[0]))
@@ -147,23 +147,25 @@ def algorithm_for(problem, **options):
     algorithm = build_algorithm(
         policy, GAZSettings(algorithm="gaz", compile="graph", simulations=4, **options)
     )
-    return algorithm, algorithm.experience(env, Station("", 0, None, Stopwatch(), lambda: False))
+    return algorithm, algorithm.experience(
+        env, RolloutContext("", 0, None, Stopwatch(), lambda: False)
+    )
 
 
 @pytest.mark.parametrize(("small", "large"), [(TSP(4), TSP(15)), (JobShop(2, 2), JobShop(12, 2))])
 def test_the_network_takes_any_size_and_ignores_what_is_done(small, large):
     policy = algorithm_for(small)[0].policy
-    guide = Guide(policy, "eager")
+    network = SearchNetwork(policy, "eager")
     line = play_out(
-        large, large.generate(np.random.default_rng(0), 3), lambda view: guide(view).logits
+        large, large.generate(np.random.default_rng(0), 3), lambda view: network(view).logits
     )
     view = look(large, line[-3])
     logits, summaries = policy.assess(as_observation(view))
-    advice = guide(view)  # which leaves those items out
-    np.testing.assert_allclose(advice.logits, np.where(view["legal"], logits, -np.inf), atol=1e-4)
-    np.testing.assert_allclose(advice.summaries, summaries, atol=1e-4)
+    output = network(view)  # which leaves those items out
+    np.testing.assert_allclose(output.logits, np.where(view["legal"], logits, -np.inf), atol=1e-4)
+    np.testing.assert_allclose(output.summaries, summaries, atol=1e-4)
     finished = look(large, line[-1])
-    np.testing.assert_array_equal(guide(finished).summaries[:, -1:], finished["estimate"])
+    np.testing.assert_array_equal(network(finished).summaries[:, -1:], finished["estimate"])
 
 
 def test_solitary_targets_are_the_objective_or_a_later_root():

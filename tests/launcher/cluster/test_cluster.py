@@ -73,10 +73,10 @@ start_server(Task("ps", 0, "{address}", threads=1), {{"ps": ["{address}"]}}).joi
         cleanup.callback(server.kill)
         wait_until(lambda: psutil.Process(server.pid).net_connections())
         chief, late, new_chief = (connect(f"grpc://{address}") for _ in range(3))
-        chief.lead(None, lambda: {"w": [5.0]})
+        chief.restore_or_initialize(None, lambda: {"w": [5.0]})
         trained = chief.apply([np.ones(1)], learning_rate=1, steps=7, seconds=0)
         late.join()
-        new_chief.lead(None, lambda: {"w": [5.0]})
+        new_chief.restore_or_initialize(None, lambda: {"w": [5.0]})
         assert trained.vectors[0] < 5
         assert late.read() == new_chief.read() == trained
 

@@ -18,9 +18,9 @@ from a3c.rollout import Episode
 from launcher import InputError, evaluate
 from launcher.cluster import slurm
 from launcher.cluster.remote import shipping, wire
-from launcher.cluster.topology import draw_up
+from launcher.cluster.topology import plan_cluster
 from launcher.loading.config import load_config
-from launcher.protocol.hosts import Event, Start
+from launcher.protocol.hosts import Start, TaskEvent
 from launcher.protocol.messages import Report, Role
 from launcher.protocol.ports import free_ports
 from tests.commands import Command
@@ -164,8 +164,8 @@ def test_a_host_with_another_config_is_refused_and_all_exit_at_the_end():
         assert (server.finish()[0], "already finished" in chief.finish()[1]) == (0, True)
 
 
-def roster_of(*choice, **cluster):
-    return draw_up(load_config({"env": {"id": "CartPole-v1"}, "cluster": cluster}), *choice)
+def topology_of(*choice, **cluster):
+    return plan_cluster(load_config({"env": {"id": "CartPole-v1"}, "cluster": cluster}), *choice)
 
 
 def test_tf_config_gives_the_cluster_and_the_task(monkeypatch):
@@ -177,9 +177,13 @@ def test_tf_config_gives_the_cluster_and_the_task(monkeypatch):
     monkeypatch.setenv(
         "TF_CONFIG", json.dumps({"cluster": jobs, "task": {"type": "worker", "index": 1}})
     )
-    roster = roster_of()
-    assert [(task.name, task.address) for task in roster.own] == [("worker 2", "localhost:13")]
-    assert (roster.leads, str(roster.hub), len(roster.tasks)) == (False, "localhost:15", 4)
+    topology = topology_of()
+    assert [(task.name, task.address) for task in topology.own] == [("worker 2", "localhost:13")]
+    assert (topology.has_chief, str(topology.hub), len(topology.tasks)) == (
+        False,
+        "localhost:15",
+        4,
+    )
 
 
 @pytest.mark.parametrize(
@@ -200,16 +204,16 @@ def test_tf_config_gives_the_cluster_and_the_task(monkeypatch):
 def test_a_bad_tf_config_is_explained(monkeypatch, variable, complaint):
     monkeypatch.setenv("TF_CONFIG", variable)
     with pytest.raises(InputError, match=complaint):
-        roster_of()
+        topology_of()
 
 
 def test_a_task_must_be_in_the_spec_and_an_interface_must_exist():
     with pytest.raises(InputError, match=r"a cluster\.spec to choose from"):
-        roster_of("ps", 0)
+        topology_of("ps", 0)
     with pytest.raises(InputError, match="no task worker 1"):
-        roster_of("worker", 1, spec={"ps": ["localhost:1"], "worker": ["localhost:2"]})
+        topology_of("worker", 1, spec={"ps": ["localhost:1"], "worker": ["localhost:2"]})
     with pytest.raises(InputError, match="this machine has no nonesuch"):
-        roster_of(
+        topology_of(
             spec={"ps": ["10.99.0.1:1"], "worker": ["10.99.0.2:1"]}, trusted_interface="nonesuch"
         )
 
@@ -229,14 +233,14 @@ def test_slurms_tasks_are_dealt_out(monkeypatch):
     assert spec == {"ps": ["n1:20000"], "worker": ["n1:20001", "n2:20002", "n1:20003", "n1:20004"]}
     assert own == ["worker 0", "worker 3"]
     with pytest.warns(UserWarning, match="a run of its own"):
-        assert roster_of().hub is None
+        assert topology_of().hub is None
 
 
 REPORT = Report(1.5, Counters(7, 2, 0.5), {"loss": float("inf")}, [Episode(1.0, 2, 0, {"a": 3.0})])
 
 
 @pytest.mark.parametrize(
-    "packet", [Event("worker 1", 3, REPORT), Start("ps 0", 1, Role.FRESH, 0, 0, 0)]
+    "packet", [TaskEvent("worker 1", 3, REPORT), Start("ps 0", 1, Role.FRESH, 0, 0, 0)]
 )
 @given(data=st.data())
 def test_packets_arrive_as_they_left_and_a_spoilt_one_raises_nothing(packet, data):

@@ -111,6 +111,6 @@ def test_deaths_have_a_budget_and_pauses_that_double_until_it_settles():
 def test_a_task_that_always_hangs_spends_its_budget():
     restarts, verdicts = Restarts(budget=2), []
     for now in (610, 1220, 1830):
-        restarts.overlook(600)
+        restarts.exclude_stalled_time(600)
         verdicts.append(bool(restarts.reason_to_give_up(Failure("worker 0", "stuck"), now)))
     assert verdicts == [False, False, True]

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from envs.trading.backtest.playing import Leg, play
-from envs.trading.backtest.training_data import Training
+from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.env.simulation import Simulation
 from envs.trading.live.strategy import Trader
 from tests.envs.trading.markets import (
@@ -63,7 +63,7 @@ def assert_same_fills(fills, record):
 def compare(data, rules, **options):
     trained, market, dataset = prepare(data, split="train", splits=[0.5, 0, 0.5], **rules)
     training, settings = (
-        Training.of(market, dataset, trained),
+        TrainingDataProfile.of(market, dataset, trained),
         trained.model_copy(update={"split": None}),
     )
     whole = training.dataset(market.split(settings), settings)
@@ -128,7 +128,7 @@ def buy_with(frame, trained_on=None, **options):
     arguments = {
         "agent": Buyer(),
         "settings": settings,
-        "training": Training.of(market, dataset, settings),
+        "training": TrainingDataProfile.of(market, dataset, settings),
     }
     return run_cerebro(frame, Trader, history=99, **{"start": None} | arguments | options)
 

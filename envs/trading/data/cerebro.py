@@ -9,9 +9,6 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 
-from envs.trading.broker.account import LIMIT, MARKET, STOP
-
-_ORDER_TYPES = {MARKET: bt.Order.Market, STOP: bt.Order.Stop, LIMIT: bt.Order.Limit}
 _UNIX_EPOCH = 719_163  # in backtrader's count of days
 
 
@@ -31,13 +28,6 @@ class ArrayFeed(bt.feed.DataBase):
     def advance(self, size: int = 1, datamaster: Any = None, ticks: bool = True) -> None:
         """Skips copying each bar into the tick prices, which only replayed data needs."""
         super().advance(size, datamaster, ticks=False)
-
-
-def place_order(
-    strategy: bt.Strategy, feed: Any, kind: int, size: float, level: float | None, **options: Any
-) -> Any:
-    place = strategy.buy if size > 0 else strategy.sell
-    return place(feed, size=abs(size), price=level, exectype=_ORDER_TYPES[kind], **options)
 
 
 def as_indicator(feature: Any) -> Callable[..., Any] | None:
