@@ -8,6 +8,7 @@ import tensorflow as tf
 from logbook import Logger
 
 from a3c.algorithms.base import Batch
+from a3c.storage.files import replacing
 
 log = Logger(__name__)
 
@@ -43,10 +44,9 @@ class ReplayMemory:
 
     def save(self, path: Path) -> None:
         """For a memory whose arrays are not nested."""
-        draft = path.with_name(f".{path.name}")
         path.parent.mkdir(exist_ok=True)
-        np.savez(draft, **self.read(list(self._rings), np.arange(len(self)), slice(None)))
-        draft.replace(path)
+        with replacing(path) as draft:
+            np.savez(draft, **self.read(list(self._rings), np.arange(len(self)), slice(None)))
 
     @staticmethod
     def load(path: Path) -> Batch | None:

@@ -16,6 +16,7 @@ from a3c.storage.checkpoints import (
     delete_checkpoint,
     saved_steps,
 )
+from a3c.storage.files import write_atomically
 
 # What a full or failing disk raises, from our code or from TensorFlow's.
 DISK_ERRORS = (
@@ -65,5 +66,4 @@ def _keep(directory: Path, steps: list[int]) -> None:
     )
     for old in set(saved_steps(directory)) - set(steps):
         delete_checkpoint(checkpoint_path(directory, old))
-    (draft := directory / f".{STATE_FILE}.draft").write_text(str(state))
-    draft.replace(directory / STATE_FILE)
+    write_atomically(directory / STATE_FILE, str(state).encode())

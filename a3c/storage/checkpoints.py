@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 import re
 import shutil
 import time
@@ -12,13 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from a3c.errors import InputError
+from a3c.storage.files import discard_draft, flush, replacing
 
 STATE_FILE = "checkpoint"  # TensorFlow's list of them
 PARTS = ("data-00000-of-00001", "index")
 CHECKSUMS = "sha256"  # the suffix of a file that `sha256sum --check` can read
 _PREFIX = "model.ckpt"
 _FILE_NAME = re.compile(rf"{re.escape(_PREFIX)}-(\d+)\.(index|data-\d+-of-\d+)")
-_BEING_WRITTEN, _WRITTEN = ".saving", ".saved"
+_WRITTEN = ".saved"  # a folder with a whole checkpoint, whose files are yet to be moved out
 
 
 @dataclass(frozen=True)
@@ -114,17 +114,13 @@ def unreadable(checkpoint: Path, reason: str) -> InputError:
 def adding_checkpoint(directory: Path, step: int) -> Iterator[Path]:
     """Gives the prefix to write to. The checkpoint appears whole and on the disk, or not at all."""
     _move_into_place(directory)
-    scratch = directory / _BEING_WRITTEN
-    scratch.mkdir(parents=True)
-    try:
-        yield (draft := checkpoint_path(scratch, step))
+    directory.mkdir(parents=True, exist_ok=True)
+    with replacing(directory / _WRITTEN) as folder:
+        folder.mkdir()
+        yield (draft := checkpoint_path(folder, step))
         file_of(draft, CHECKSUMS).write_bytes(checksums_of(draft))
-        for path in [*scratch.iterdir(), scratch]:
-            _flush(path)
-        scratch.rename(directory / _WRITTEN)
-    finally:
-        _move_into_place(directory)
-    _flush(directory)
+    _move_into_place(directory)
+    flush(directory)
 
 
 def delete_checkpoint(checkpoint: Path) -> None:
@@ -142,17 +138,9 @@ def set_aside(checkpoint: Path) -> Path:
 
 def _move_into_place(directory: Path) -> None:
     """Finishes a save that got as far as its one atomic rename, and discards one that did not."""
-    shutil.rmtree(directory / _BEING_WRITTEN, ignore_errors=True)
+    discard_draft(directory / _WRITTEN)
     if (written := directory / _WRITTEN).is_dir():
         for suffix in (CHECKSUMS, *PARTS):
             for file in written.glob(f"*.{suffix}"):
                 file.replace(directory / file.name)
         shutil.rmtree(written)
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

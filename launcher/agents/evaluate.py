@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ import a3c
 from a3c.errors import InputError, describe
 from a3c.rollout import win_rate
 from a3c.storage.checkpoints import file_of, step_of
+from a3c.storage.files import replacing
 from a3c.storage.saved_run import SavedRun, WeightsChoice
 from envs.rendering.video import VideoError, VideoRecorder
 from launcher.config.schema import EnvSettings
@@ -145,12 +145,10 @@ def _filming(env: VectorEnv, video: str | os.PathLike[str] | None) -> Iterator[V
     path = Path(video).expanduser()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        # A failure leaves any earlier video of that name as it was.
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".video-") as scratch:
-            recorder = VideoRecorder(env, Path(scratch, path.name))
+        with replacing(path) as draft:
+            recorder = VideoRecorder(env, draft)
             yield recorder
             recorder.finish()
-            Path(scratch, path.name).replace(path)
     except (VideoError, OSError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"cannot write the video {path}: {reason}") from None

@@ -1,11 +1,11 @@
 """Exporting a saved run, in the calling process."""
 
 import os
-import tempfile
 from pathlib import Path
 
 import a3c
 from a3c.errors import InputError
+from a3c.storage.files import replacing
 from a3c.storage.saved_run import SavedRun, WeightsChoice
 from launcher.runs.remote import as_local
 
@@ -28,9 +28,8 @@ def export(
         from a3c.acting.export import write_saved_model  # needs TensorFlow, which the checks do not
 
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".export-") as scratch:
-            write_saved_model(policy, Path(scratch, "model"))
-            Path(scratch, "model").replace(target)  # whole, or not at all
+        with replacing(target) as draft:
+            write_saved_model(policy, draft)
     except OSError as error:
         raise InputError(f"cannot write to {target}: {error.strerror}") from None
     return target

@@ -68,8 +68,10 @@ class StatusBoard:
         launcher = {"host": socket.gethostname(), "pid": os.getpid()}
         status = {"time": self._written_at, "launcher": launcher, "env_steps": self._step}
         status["actors_address"] = self._actors_address
+        status["tasks"] = [*self._tasks.values()]
         with contextlib.suppress(OSError):  # a full disk is reported by the next save
-            write_json(self._directory.status_path, status | {"tasks": [*self._tasks.values()]})
+            # Not durable, so that a slow disk does not hold up the supervisor every second.
+            write_json(self._directory.status_path, status, durable=False)
 
     def _write_processes(self) -> None:
         living = [e for e in self._tasks.values() if e["state"] not in ("waiting", "down")]

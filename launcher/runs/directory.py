@@ -20,10 +20,11 @@ import cloudpickle
 
 from a3c.errors import InputError
 from a3c.storage import python_objects
+from a3c.storage.files import write_atomically
 from a3c.storage.saved_run import FORMAT_VERSION, SavedRun
 from launcher.config.schema import Config
 from launcher.config.yaml import format_yaml
-from launcher.runs.files import append_json_line, end_torn_line, write_atomically, write_json
+from launcher.runs.files import append_json_line, end_torn_line, write_json
 from launcher.runs.result import RunResult
 
 _PACKAGES = ("a3c-lab", "tensorflow", "keras", "gymnasium", "ale-py", "numpy")
@@ -101,7 +102,7 @@ class RunDirectory(SavedRun):
         write_atomically(self.config_path, format_yaml(plain).encode())
 
     def write_processes(self, processes: list[dict[str, Any]]) -> None:
-        write_json(self.processes_path, processes)
+        write_json(self.processes_path, processes, durable=False)  # they end with the machine
 
     def append_metrics(self, row: Mapping[str, Any]) -> None:
         append_json_line(self.metrics_path, _finite(row))

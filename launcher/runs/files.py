@@ -6,16 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """A reader sees the old file or the new, never a part."""
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_bytes(content)
-    draft.replace(path)
+from a3c.storage.files import write_atomically
 
 
-def write_json(path: Path, data: Any) -> None:
-    write_atomically(path, json.dumps(data, indent=2).encode() + b"\n")
+def write_json(path: Path, data: Any, *, durable: bool = True) -> None:
+    """Replaces a JSON file atomically."""
+    write_atomically(path, json.dumps(data, indent=2).encode() + b"\n", durable=durable)
 
 
 def append_json_line(path: Path, data: Any) -> None:

@@ -12,8 +12,8 @@ from typing import Any
 from a3c.errors import InputError
 from a3c.storage import checkpoints
 from a3c.storage.checkpoints import CHECKSUMS, PARTS, checkpoint_path, file_of
+from a3c.storage.files import write_atomically
 from launcher.config.schema import is_url
-from launcher.runs.files import write_atomically
 
 META = "meta.json"
 # A listing comes from the network, so only these names are ever fetched.

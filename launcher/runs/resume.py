@@ -1,8 +1,6 @@
 """Where a run starts from: its own last checkpoint, another run's weights, or nothing."""
 
-import reprlib
 import time
-from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +8,17 @@ from gymnasium import Space
 from logbook import Logger
 
 from a3c import spaces
-from a3c.config.schema import Section
 from a3c.errors import InputError
 from a3c.storage import python_objects
 from a3c.storage.checkpoints import latest_checkpoint, saved_steps
 from a3c.storage.saved_run import SavedRun
+from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config
 from launcher.runs.remote import as_local
 
 log = Logger(__name__)
 
-_UNSET = "unset"
+_MAY_CHANGE = ("env.vectorization", "policy.bfloat16", "log_dir")
 
 
 def describe_model(
@@ -39,41 +37,15 @@ def describe_model(
 
 
 def check_same_model(run: SavedRun, model: dict[str, Any], config: Config) -> None:
-    earlier = run.read_model()
-    free = ["env.vectorization", "policy.bfloat16", "log_dir", *newer_keys(earlier, config)]
-    if model["data_digest"]:  # the prices must be the same, wherever they now come from
-        free += ["env.kwargs.data", "env.kwargs.data_options"]
-    changes = describe_changes(earlier, model, free)
+    """Refuses to resume a run whose checkpoints belong to another environment or network."""
+    changes = describe_changes(run.read_model(), model, config, ignored=_MAY_CHANGE)
     in_config = [line for line in changes if not line.startswith(("observation_", "action_"))]
     if changes:
+        places = "run.log_dir and run.mirror" if config.run.mirror else "run.log_dir"
         raise InputError(
-            f"cannot resume {run.path}: {'; '.join(in_config or changes)}. Set a new run.log_dir"
-            f"{' and run.mirror' * bool(config.run.mirror)}, "
+            f"cannot resume {run.path}: {'; '.join(in_config or changes)}. Set a new {places}, "
             "with run.initial_ckpt_dir if you want to start from these weights"
         )
-
-
-def newer_keys(earlier: dict[str, Any], section: Section, prefix: str = "") -> Iterator[str]:
-    """Those that a stored config lacks, and that have their defaults: the old behaviour."""
-    for name, value in section:
-        if name not in earlier:
-            if value == type(section).model_fields[name].default:
-                yield prefix + name
-        elif isinstance(value, Section) and isinstance(earlier[name], dict):
-            yield from newer_keys(earlier[name], value, f"{prefix}{name}.")
-
-
-def describe_changes(
-    earlier: Any, now: Any, free: Collection[str], wording: str = "was {} and is now {}"
-) -> list[str]:
-    """Between two stored configs, apart from the `free` keys and whatever is under them."""
-    return [
-        "env.kwargs.data holds other prices"
-        if key == "data_digest"
-        else f"{key} {wording.format(reprlib.repr(old), reprlib.repr(new))}"
-        for key, old, new in _differences(earlier, now)
-        if not any(f"{key}.".startswith(f"{name}.") for name in free)
-    ]
 
 
 def check_best(run: SavedRun, config: Config, *, is_new: bool) -> None:
@@ -96,12 +68,3 @@ def find_warm_start(location: Path | str | None) -> Path | None:
         return latest_checkpoint(directory) or SavedRun(directory).checkpoint()
     except (InputError, OSError) as error:
         raise InputError(f"run.initial_ckpt_dir: {error}") from None
-
-
-def _differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in old | new:
-            inner = f"{key}.{name}" if key else name
-            yield from _differences(old.get(name, _UNSET), new.get(name, _UNSET), inner)
-    elif old != new and repr(old) != repr(new):  # NaN differs from itself
-        yield key, old, new

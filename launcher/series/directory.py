@@ -8,14 +8,14 @@ from typing import Any
 
 from a3c.errors import InputError, describe
 from a3c.storage import python_objects
+from a3c.storage.files import write_atomically
 from envs.trading.data.features import named, source_digests
+from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config
 from launcher.config.yaml import format_yaml, read_yaml
 from launcher.loading.config import ConfigSource, load_config, read_source
 from launcher.monitoring.monitor import Callback
-from launcher.runs import resume
 from launcher.runs.directory import RunDirectory, new_log_dir
-from launcher.runs.files import write_atomically
 from launcher.runs.remote import Mirror
 from launcher.runs.result import RunResult
 from launcher.trading import domain
@@ -61,9 +61,7 @@ class Series:
         with RunDirectory(self.path).claimed():
             if any(self.path.glob("*/**/checkpoints")) and (self.path / PLAN_FILE).is_file():
                 earlier = read_yaml(self.path / PLAN_FILE)
-                free = [*_FREE, *resume.newer_keys(earlier, self.config)]
-                free += ["env.kwargs.data"] if data_digest else []
-                if changes := resume.describe_changes(earlier, plan, free):
+                if changes := describe_changes(earlier, plan, self.config, ignored=_FREE):
                     raise InputError(
                         f"cannot resume {self.path}: {'; '.join(changes)}. Set a new run.log_dir"
                     )

@@ -10,6 +10,7 @@ import optuna
 from optuna.trial import TrialState
 
 from a3c.errors import InputError
+from a3c.storage.files import write_atomically
 from envs.trading.backtest.playing import play
 from envs.trading.data.market import load_market
 from envs.trading.data.sampling import list_episodes
@@ -18,7 +19,7 @@ from launcher.agents.evaluate import evaluate
 from launcher.config.schema import Config
 from launcher.loading.config import ConfigSource
 from launcher.monitoring.monitor import Callback
-from launcher.runs.files import write_atomically, write_json
+from launcher.runs.files import write_json
 from launcher.runs.result import RunError, RunResult
 from launcher.series.directory import TRIALS_FILE, Series
 from launcher.series.search import Pruning, Search, Space

@@ -7,9 +7,9 @@ from typing import Any
 from a3c.storage import python_objects
 from launcher.cluster.remote.wire import PROTOCOL
 from launcher.cluster.topology import Topology
+from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config
 from launcher.runs.directory import versions
-from launcher.runs.resume import describe_changes
 
 _EACH_HOSTS_OWN = (
     *(f"run.{key}" for key in ("log_dir", "log_level", "mirror", "initial_ckpt_dir")),
@@ -29,5 +29,6 @@ def describe_setup(config: Config, model: Mapping[str, Any], topology: Topology)
 
 
 def differences(chiefs: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
-    free = [*_EACH_HOSTS_OWN, *(["env.kwargs.data"] if chiefs["data_digest"] else [])]
-    return describe_changes(chiefs, theirs, free, "is {} on the chief's host, and {} on this one")
+    """Returns a line for each setting in which another host differs from the chief's."""
+    wording = "is {} on the chief's host, and {} on this one"
+    return describe_changes(chiefs, theirs, ignored=_EACH_HOSTS_OWN, wording=wording)
