@@ -1,49 +1,17 @@
-"""Networks, algorithms and shared parameters. Knows Gymnasium's spaces, but no environment."""
+"""Holds the networks, algorithms and shared parameters. It knows spaces, but no environment.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+The public names are listed in `__init__.pyi`. They are imported on first use, so that the launcher
+can read this package's settings without TensorFlow.
+"""
 
-from a3c.errors import InputError
+import lazy_loader
+
 from a3c.runtime import import_tensorflow
 
-if TYPE_CHECKING:
-    from a3c.acting.agent import Agent, load_agent
-    from a3c.algorithms.a3c import A3C
-    from a3c.algorithms.base import Algorithm
-    from a3c.algorithms.impala import IMPALA
-    from a3c.algorithms.ppo import PPO
-    from a3c.networks.policy import Policy, PolicyOutput
-    from a3c.rollout import Rollout
-
-__all__ = [
-    "A3C",
-    "IMPALA",
-    "PPO",
-    "Agent",
-    "Algorithm",
-    "InputError",
-    "Policy",
-    "PolicyOutput",
-    "Rollout",
-    "load_agent",
-]
-
-# Imported on first use, so that the launcher can read this package's settings without TensorFlow.
-_MODULE_OF = {
-    "A3C": "a3c.algorithms.a3c",
-    "Agent": "a3c.acting.agent",
-    "Algorithm": "a3c.algorithms.base",
-    "IMPALA": "a3c.algorithms.impala",
-    "PPO": "a3c.algorithms.ppo",
-    "Policy": "a3c.networks.policy",
-    "PolicyOutput": "a3c.networks.policy",
-    "Rollout": "a3c.rollout",
-    "load_agent": "a3c.acting.agent",
-}
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    import_tensorflow()
-    return getattr(import_module(_MODULE_OF[name]), name)
+def __getattr__(name: str) -> object:
+    if name in __all__ and name != "InputError":
+        import_tensorflow()
+    return _load(name)

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from a3c.errors import InputError as InputError  # `launcher` exports it from here
+
 Outcome = Literal["finished", "stopped", "interrupted", "failed"]
 
 

@@ -1,0 +1,10 @@
+from .acting.agent import Agent as Agent
+from .acting.agent import load_agent as load_agent
+from .algorithms.a3c import A3C as A3C
+from .algorithms.base import Algorithm as Algorithm
+from .algorithms.impala import IMPALA as IMPALA
+from .algorithms.ppo import PPO as PPO
+from .errors import InputError as InputError
+from .networks.policy import Policy as Policy
+from .networks.policy import PolicyOutput as PolicyOutput
+from .rollout import Rollout as Rollout
