@@ -1,6 +1,7 @@
 """YAML as people type it, within limits on its size."""
 
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from a3c.errors import InputError
 MAX_BYTES = 256 * 1024
 _MAX_DEPTH = 50
 
-_INT, _FLOAT, _MERGE = (f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "merge"))
+_INT, _FLOAT, _TEXT = (f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "str"))
 # YAML 1.1 would read 7e-4 as text, 010 as eight and 09:30 as 570.
 _NUMBERS = {
     _INT: re.compile(r"[-+]?([0-9][0-9_]*|0x[0-9a-fA-F]+)$"),
@@ -20,6 +21,9 @@ _NUMBERS = {
         r"|[-+]?\.(inf|Inf|INF)$|\.(nan|NaN|NAN)$"
     ),
 }
+# As keys, these are names, such as tickers. `true`, `false` and `null` are what we write for the
+# keys True, False and None, so they keep their meaning.
+_NAMES = re.compile(r"(?i:yes|no|on|off)|TRUE|FALSE|NULL")
 
 
 class _Loader(yaml.SafeLoader):
@@ -32,6 +36,22 @@ class _Loader(yaml.SafeLoader):
         if self.flow_level > _MAX_DEPTH:  # the scanner's time grows with the square of the depth
             raise RecursionError
         super().fetch_flow_collection_start(token_class)
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """Reads keys such as `ON` as text, and refuses duplicate keys."""
+        mapping = super().compose_mapping_node(anchor)
+        lines: dict[tuple[str, str], int] = {}
+        for index, (key, value) in enumerate(mapping.value):
+            if not isinstance(key, yaml.ScalarNode) or key.tag.endswith(":merge"):
+                continue
+            if _NAMES.fullmatch(key.value):  # in a new node, since an alias may share the old one
+                key = yaml.ScalarNode(_TEXT, key.value, key.start_mark)
+                mapping.value[index] = key, value
+            if first := lines.get((key.tag, key.value)):
+                problem = f"duplicate key {key.value}, first given on line {first}"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            lines[key.tag, key.value] = key.start_mark.line + 1
+        return mapping
 
     def construct_decimal(self, node: yaml.ScalarNode) -> int:
         digits = node.value.replace("_", "")
@@ -66,62 +86,43 @@ def parse_yaml(content: bytes | str, source: str) -> Any:
         raise InputError(f"{source} is larger than the limit of {MAX_BYTES // 1024} KiB")
     try:
         loader = _Loader(content)
-        root = loader.get_single_node()
-        if root is None:
+        if (root := loader.get_single_node()) is None:
             return None
-        _check_tree(root, source)
-        return loader.construct_document(root)
-    except InputError:
-        raise
+        if _expanded_size(root, {}) <= MAX_BYTES:
+            return loader.construct_document(root)
     except yaml.reader.ReaderError as error:
         raise InputError(f"{source} is not UTF-8 text (at byte {error.position})") from None
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        problem = ", ".join(filter(None, [error.context, error.problem]))
-        if "'\\t'" in problem:
-            problem = "YAML allows no tabs here; use spaces"
-        elif isinstance(content, bytes) and "\N{NO-BREAK SPACE}".encode() in content:
-            problem += " (the text has no-break spaces, which YAML does not take for spaces)"
-        raise InputError(f"{source}{line}: {problem}") from None
+        raise InputError(_explain(error, source)) from None
     except RecursionError:
         raise InputError(f"{source} is nested too deeply, or an alias contains itself") from None
     except (ValueError, LookupError, AttributeError) as error:  # such as the date 2024-02-31
         raise InputError(f"{source} has a value that cannot be read: {error}") from None
+    raise InputError(f"{source}: its aliases expand past the limit of {MAX_BYTES // 1024} KiB")
 
 
 def format_yaml(data: Any) -> str:
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
-def _check_tree(root: yaml.Node, source: str) -> None:
-    """Refuses duplicate keys, and measures what aliases expand to without expanding them."""
-    sizes: dict[yaml.Node, int] = {}
-
-    def expanded_size(node: yaml.Node, depth: int) -> int:
-        if depth > _MAX_DEPTH:
-            raise RecursionError
-        if isinstance(node, yaml.ScalarNode):
-            return len(node.value) + 1
-        if node not in sizes:
-            children = node.value
-            if isinstance(node, yaml.MappingNode):
-                _check_unique_keys(node, source)
-                children = [child for pair in node.value for child in pair]
-            sizes[node] = 1 + sum(expanded_size(child, depth + 1) for child in children)
-        return sizes[node]
-
-    if expanded_size(root, 0) > MAX_BYTES:
-        raise InputError(f"{source}: its aliases expand past the limit of {MAX_BYTES // 1024} KiB")
+def _expanded_size(node: yaml.Node, sizes: dict[yaml.Node, int], depth: int = 0) -> int:
+    """Measures a node with its aliases expanded, without expanding them. `sizes` is a cache."""
+    if depth > _MAX_DEPTH:
+        raise RecursionError
+    if isinstance(node, yaml.ScalarNode):
+        return len(node.value) + 1
+    if node not in sizes:
+        children = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+        sizes[node] = 1 + sum(_expanded_size(child, sizes, depth + 1) for child in children)
+    return sizes[node]
 
 
-def _check_unique_keys(mapping: yaml.MappingNode, source: str) -> None:
-    lines: dict[tuple[str, str], int] = {}
-    for key, _ in mapping.value:
-        if not isinstance(key, yaml.ScalarNode) or key.tag == _MERGE:
-            continue
-        line = key.start_mark.line + 1
-        if first := lines.get((key.tag, key.value)):
-            raise InputError(
-                f"{source}, line {line}: duplicate key {key.value}, first given on line {first}"
-            )
-        lines[key.tag, key.value] = line
+def _explain(error: yaml.MarkedYAMLError, source: str) -> str:
+    problem = ", ".join(filter(None, [error.context, error.problem]))
+    if not (mark := error.problem_mark) or not mark.buffer:
+        return f"{source}: {problem}"
+    if mark.buffer[mark.pointer] == "\t":
+        problem = "YAML allows no tabs here; use spaces"
+    elif "\N{NO-BREAK SPACE}" in mark.buffer:
+        problem += " (the text has no-break spaces, which YAML does not take for spaces)"
+    return f"{source}, line {mark.line + 1}: {problem}"

@@ -3,6 +3,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -48,16 +49,27 @@ def test_an_environments_arguments_are_read_as_written():
     assert parse_yaml(text, "") == [0.001, 1e6, 0.5, 10, "09:30", 1000, "1e3", "1.2.3", -2]
 
 
+def test_keys_stay_as_typed_while_values_may_be_booleans():
+    text = "{ON: yes, NO: off, TRUE: &word on, *word : 1, NULL: 2, 7: 3, true: 4}"
+    read = {"ON": True, "NO": False, "TRUE": True, "on": 1, "NULL": 2, 7: 3, True: 4}
+    assert parse_yaml(text, "") == read
+    with pytest.raises(InputError, match="duplicate key ON"):
+        parse_yaml("{ON: 1, 'ON': 2}", "")
+
+
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False)
-texts = st.text("0123456789eE_.:-+xo é\n")
+texts = st.text("0123456789eE_.:-+xo é\n") | st.sampled_from(["ON", "no", "TRUE", "null"])
 documents = st.recursive(
-    scalars | texts, lambda inner: st.lists(inner) | st.dictionaries(texts, inner), max_leaves=8
+    scalars | texts,
+    lambda inner: st.lists(inner) | st.dictionaries(scalars | texts, inner),
+    max_leaves=8,
 )
 
 
 @given(documents)
 def test_what_is_written_reads_back(document):
     assert parse_yaml(format_yaml(document), "") == document
+    assert yaml.safe_load(format_yaml(document)) == document  # as a saved run reads its model
 
 
 @given(st.lists(st.sampled_from([*"[]{}:,&*?-\n\t\"'a1 ", "<<", "!!int ", "!!set ", "2024-13-45"])))
