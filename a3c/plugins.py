@@ -1,7 +1,7 @@
 """Users' own classes, given as "module:Name" or as the class itself."""
 
-import functools
-import importlib
+import contextlib
+import pkgutil
 import re
 import sys
 from typing import Any
@@ -20,17 +20,16 @@ def reference_to(value: Any) -> str | None:
     module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
     if name is None or module == "__main__" or module not in sys.modules:
         return None
-    try:
-        found = _attribute(sys.modules[module], name)
-    except AttributeError:
-        return None
-    return f"{module}:{name}" if found is value else None
+    with contextlib.suppress(AttributeError, ValueError):  # such as for a class inside a function
+        if pkgutil.resolve_name(reference := f"{module}:{name}") is value:
+            return reference
+    return None
 
 
 def resolve(reference: str) -> Any:
-    module, _, name = reference.partition(":")
+    """Imports and returns what a "module:Name" refers to."""
     try:
-        return _attribute(importlib.import_module(module), name)
+        return pkgutil.resolve_name(reference)
     except Exception as error:
         raise InputError(f"cannot import {reference}: {describe(error)}") from error
 
@@ -49,7 +48,3 @@ def instantiate(key: str, plugin: str | type, base: type, /, *args: Any, **kwarg
         raise
     except Exception as error:
         raise InputError(f"{key}: cannot build {cls.__name__}: {describe(error)}") from error
-
-
-def _attribute(owner: object, dotted_name: str) -> Any:
-    return functools.reduce(getattr, dotted_name.split("."), owner)

@@ -48,6 +48,19 @@ def has_bfloat16() -> bool:
 
 
 @contextlib.contextmanager
+def redirected(descriptor: int, *, to: int) -> Iterator[None]:
+    """Redirects standard output (1) or standard error (2), also for code that is not Python."""
+    (sys.stdout if descriptor == 1 else sys.stderr).flush()
+    original = os.dup(descriptor)
+    os.dup2(to, descriptor)
+    try:
+        yield
+    finally:
+        os.dup2(original, descriptor)
+        os.close(original)
+
+
+@contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
     """An import makes a great many objects, and no garbage."""
     was_enabled = gc.isenabled()
@@ -62,13 +75,5 @@ def _collector_paused() -> Iterator[None]:
 @contextlib.contextmanager
 def _native_stderr_discarded() -> Iterator[None]:
     """Some banners are written before TensorFlow reads its log level."""
-    sys.stderr.flush()
-    original = os.dup(2)
-    sink = os.open(os.devnull, os.O_WRONLY)
-    try:
-        os.dup2(sink, 2)
+    with Path(os.devnull).open("w") as sink, redirected(2, to=sink.fileno()):
         yield
-    finally:
-        os.dup2(original, 2)
-        os.close(original)
-        os.close(sink)

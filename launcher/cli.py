@@ -1,68 +1,84 @@
-"""The command line: picks a command, and turns its errors into exit statuses."""
+"""Runs a command, prints its result, and turns its errors into exit statuses."""
 
-import argparse
+import contextlib
+import json
 import signal
 import sys
 import warnings
+from argparse import ArgumentParser
 from collections.abc import Sequence
+from typing import Any
 
-from launcher.commands import COMMANDS, train
+import launcher
+from launcher.commands import COMMANDS
+from launcher.commands.arguments import Action
+from launcher.commands.training import train
 from launcher.shadowing import check_not_hidden
 
 _FAILED, _BAD_INPUT = 1, 2
 
 
 def main(argv: Sequence[str] | None = None, *, program: str = "python -m launcher") -> int:
-    parser = _build_parser(program)
-    argv = sys.argv[1:] if argv is None else argv
-    arguments = parser.parse_args(argv)
-    if arguments.run is not train.run and argv[0] not in COMMANDS:
-        parser.error(f"{argv[0]} should come after the command")  # or it would be dropped
-    if arguments.run is train.run and arguments.config is None:
-        parser.error("give --config FILE to train, or a command")
+    """Runs the command line, and returns its exit status."""
+    options = _parse(sys.argv[1:] if argv is None else argv, program)
     try:
         check_not_hidden()
     except ImportError as error:
         return _report(error, _BAD_INPUT)
     try:
-        return _run(arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            _run(**options)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except launcher.InputError as error:
+        return _report(error, _BAD_INPUT)
+    except launcher.RunError as error:
+        return _report(error, _FAILED)
+    return 0
 
 
 def console_script() -> int:
+    """Runs the installed `a3c-lab` command."""
     # The user's modules are found as with `python -m`, but cannot hide the installed packages.
     sys.path.append("")
     return main(program="a3c-lab")
 
 
-def _build_parser(program: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(program, description=train.__doc__, allow_abbrev=False)
-    train.add_arguments(parser)
-    parser.set_defaults(run=train.run)
+def _parse(argv: Sequence[str], program: str) -> dict[str, Any]:
+    """Returns the chosen command's own options, and its `action`. The default is to train."""
+    parser = ArgumentParser(program, description=train.__doc__, allow_abbrev=False)
+    parser.set_defaults(action=(training := train(parser)))
     subparsers = parser.add_subparsers(title="other commands", metavar="COMMAND")
     for name, command in COMMANDS.items():
         subparser = subparsers.add_parser(
             name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
         )
-        command.add_arguments(subparser)
-        subparser.set_defaults(run=command.run)
-    return parser
+        subparser.set_defaults(action=command(subparser))
+    if argv and argv[0] in COMMANDS:
+        return vars(subparsers.choices[argv[0]].parse_args(argv[1:]))
+    arguments = parser.parse_args(argv)
+    if arguments.action is not training:
+        parser.error(f"{argv[0]} should come after the command")  # or it would be dropped
+    if arguments.config is None:
+        parser.error("give --config FILE to train, or a command")
+    return vars(arguments)
 
 
-def _run(arguments: argparse.Namespace) -> int:
-    from a3c.errors import InputError
-    from launcher.runs.result import RunError
+def _run(action: Action, as_json: bool = False, **options: Any) -> None:
+    if "overrides" in options:
+        from launcher.loading.config import parse_assignments
 
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
-            arguments.run(arguments)
-    except InputError as error:
-        return _report(error, _BAD_INPUT)
-    except RunError as error:
-        return _report(error, _FAILED)
-    return 0
+        options["overrides"] = parse_assignments(options["overrides"])
+    if as_json:
+        from a3c.runtime import redirected
+
+        # Whatever an environment prints, from Python or from C, stays out of the result.
+        with redirected(1, to=2), contextlib.redirect_stdout(sys.stderr):
+            result = action(**options)
+        print(json.dumps(result.summary(), allow_nan=False, default=str))
+    elif (result := action(**options)) is not None:
+        print(result)
 
 
 def _report(error: Exception, status: int) -> int:

@@ -1,30 +1,21 @@
-"""One module for each command, with `add_arguments(parser)` and `run(arguments)`.
+"""Defines the commands, grouped as the folders of the launcher are.
 
-They import what they need inside `run`, which keeps `--help` instant.
+A command is a function whose docstring is its help. It adds its arguments to a parser, and returns
+the action to call with them by name. The command line prints what the action returns. Actions
+import what they need when they are called, which keeps `--help` instant.
 """
 
-from launcher.commands import (
-    actor,
-    backtest,
-    evaluate,
-    export,
-    keys,
-    solve,
-    status,
-    sweep,
-    test,
-    walk_forward,
-)
+from launcher.commands import actors, agents, planning, trading, training
 
 COMMANDS = {
-    "status": status,
-    "evaluate": evaluate,
-    "backtest": backtest,
-    "walk-forward": walk_forward,
-    "sweep": sweep,
-    "solve": solve,
-    "test": test,
-    "export": export,
-    "actor": actor,
-    "keys": keys,
+    "status": training.status,
+    "evaluate": agents.evaluate,
+    "backtest": trading.backtest,
+    "walk-forward": trading.walk_forward,
+    "sweep": training.sweep,
+    "solve": planning.solve,
+    "test": planning.test,
+    "export": agents.export,
+    "actor": actors.actor,
+    "keys": actors.keys,
 }

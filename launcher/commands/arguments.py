@@ -1,9 +1,13 @@
-"""The arguments that several commands share."""
+"""Defines the arguments that several commands share."""
 
-import argparse
+from argparse import ArgumentParser
+from collections.abc import Callable
+from typing import Any
+
+Action = Callable[..., Any]
 
 
-def add_config_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+def add_config_arguments(parser: ArgumentParser, *, required: bool = True) -> None:
     parser.add_argument(
         "--config", metavar="FILE", required=required, help="a YAML config; only env.id is required"
     )
@@ -15,9 +19,10 @@ def add_config_arguments(parser: argparse.ArgumentParser, *, required: bool = Tr
     )
 
 
-def add_set_argument(parser: argparse.ArgumentParser, purpose: str) -> None:
+def add_set_argument(parser: ArgumentParser, purpose: str) -> None:
     parser.add_argument(
         "--set",
+        dest="overrides",
         metavar="KEY=VALUE",
         action="extend",
         nargs="+",
@@ -26,7 +31,7 @@ def add_set_argument(parser: argparse.ArgumentParser, purpose: str) -> None:
     )
 
 
-def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
+def add_agent_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run_dir", metavar="RUN_DIR")
     parser.add_argument(
         "--weights", choices=["best", "latest"], help="default: the best, if the run has any"
@@ -38,11 +43,11 @@ def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_json_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+def add_json_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
 
 
-def add_trials_argument(parser: argparse.ArgumentParser) -> None:
+def add_trials_argument(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--trials", metavar="N", type=int, help="configs tried before choosing this one"
     )

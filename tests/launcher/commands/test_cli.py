@@ -53,6 +53,24 @@ def test_errors_are_short_and_set_the_status(arguments, status, complaint, capsy
     assert len(output.err.splitlines()) <= 2
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "status absent",
+        "evaluate absent --sample",
+        "export absent out",
+        "backtest absent --data a.csv --out out --set commission=0",
+        "solve absent cities.tsp",
+        "test absent",
+        "sweep --config absent",
+        "walk-forward --config absent --trials 2",
+    ],
+)
+def test_each_command_passes_on_options_that_its_function_takes(line, capsys):
+    assert main(line.split()) == 2
+    assert "absent" in capsys.readouterr().err
+
+
 def test_an_option_before_its_command_is_refused_rather_than_dropped(capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["--set=commission=0.01", "backtest", "run"])

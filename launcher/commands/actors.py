@@ -1,0 +1,68 @@
+"""Defines the commands for remote actors."""
+
+import signal
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+import launcher
+from launcher.commands.arguments import (
+    Action,
+    add_set_argument,
+)
+
+
+def actor(parser: ArgumentParser) -> Action:
+    """Play for a run that has `actors`, until it ends."""
+    parser.add_argument("--connect", metavar="ADDRESS", required=True, help="as the run prints it")
+    parser.add_argument("--keys", metavar="DIR", type=Path, help="for ZeroMQ, if the run has keys")
+    add_set_argument(parser, "override a setting of the run's, such as env.kwargs.server=local")
+    parser.add_argument("--seed", metavar="N", type=int, help="default: a random one")
+    parser.add_argument(
+        "--patience",
+        metavar="SECS",
+        type=float,
+        default=120,
+        help="give up on a run that is silent for this long; default: 120",
+    )
+    parser.add_argument(
+        "--trust", action="store_true", help="call any function that the run's config names"
+    )
+    return _join
+
+
+def keys(parser: ArgumentParser) -> Action:
+    """Make the keys that let actors on other hosts join over ZeroMQ."""
+    parser.add_argument("directory", metavar="DIR", type=Path)
+    return _generate_keys
+
+
+def _join(connect: str, keys: Path | None, seed: int | None, **options: Any) -> None:
+    import logbook
+
+    from a3c.config.endpoints import Endpoint
+    from a3c.runtime import start_tensorflow
+
+    try:
+        endpoint = Endpoint.parse(connect, keys)
+    except ValueError as error:
+        raise launcher.InputError(f"--connect: {error}") from None
+    if (seed or 0) < 0:
+        raise launcher.InputError("--seed must be at least 0")
+    start_tensorflow(threads=1)
+    from launcher.jobs.actor import join_run
+
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that games close
+    with logbook.StderrHandler(level="NOTICE", format_string="{record.message}").applicationbound():
+        join_run(endpoint, seed=seed, **options)
+
+
+def _generate_keys(directory: Path) -> str:
+    from a3c.actors.keys import generate
+
+    generate(directory.expanduser())
+    return (
+        f"Set actors.keys to {directory}. Copy actor.key_secret and learner.key from "
+        "there to each actor's host, and give their directory to `actor --keys`."
+    )

@@ -1,0 +1,48 @@
+"""Defines the commands that use the agent of any saved run."""
+
+from argparse import ArgumentParser
+from typing import Any
+
+import launcher
+from launcher.commands.arguments import (
+    Action,
+    add_agent_arguments,
+    add_json_argument,
+)
+
+
+def evaluate(parser: ArgumentParser) -> Action:
+    """Score the agent in a run directory."""
+    add_agent_arguments(parser)
+    parser.add_argument("--episodes", metavar="N", type=int, default=10, help="default: 10")
+    parser.add_argument("--seed", metavar="N", type=int, default=0, help="default: 0")
+    parser.add_argument(
+        "--sample", dest="greedy", action="store_false", help="sample actions; default: greedy"
+    )
+    parser.add_argument(
+        "--max-episode-steps",
+        metavar="N",
+        type=int,
+        default=100_000,
+        help="cut off an episode that nothing else ends; default: 100000",
+    )
+    parser.add_argument(
+        "--opponent",
+        metavar="PATH",
+        help="a run or a checkpoint to play against; default: a random player",
+    )
+    add_json_argument(parser)
+    parser.add_argument("--video", metavar="FILE", help="film the first episode: .gif, .mp4, .webm")
+    return lambda **options: launcher.evaluate(**options)
+
+
+def export(parser: ArgumentParser) -> Action:
+    """Write a run's agent as a SavedModel, which needs only TensorFlow."""
+    add_agent_arguments(parser)
+    parser.add_argument("out_dir", metavar="OUT_DIR", help="a new or empty directory")
+    return _export
+
+
+def _export(**options: Any) -> str:
+    path = launcher.export(**options)
+    return f"Wrote {path}. To use it: tf.saved_model.load(path).act(observation)"

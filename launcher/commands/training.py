@@ -1,0 +1,52 @@
+"""Defines the commands that train, and the one that watches a run."""
+
+from argparse import ArgumentParser
+from typing import Any
+
+import launcher
+from launcher.commands.arguments import (
+    Action,
+    add_config_arguments,
+    add_json_argument,
+)
+
+
+def train(parser: ArgumentParser) -> Action:
+    """Train an agent, or resume the run in the config's log_dir."""
+    add_config_arguments(parser, required=False)
+    parser.add_argument(
+        "--test-mode",
+        action="store_true",
+        help="check the set-up with a short Atari run on the config's cluster and trainer",
+    )
+    parser.add_argument("--job", choices=["ps", "worker"], help="start only this job of the spec")
+    parser.add_argument("--task", metavar="N", type=int, help="and only this one of its tasks")
+    parser.add_argument("--profile", action="store_true", help="print where a worker's time goes")
+    return _train
+
+
+def sweep(parser: ArgumentParser) -> Action:
+    """Try the settings under the config's `sweep:`, and choose among them on validation."""
+    add_config_arguments(parser)
+    add_json_argument(parser)
+    return lambda **options: launcher.sweep(**options)
+
+
+def status(parser: ArgumentParser) -> Action:
+    """Show who is alive in a run, each worker's speed, its restarts and its last save."""
+    parser.add_argument("run_dir", metavar="RUN_DIR")
+    add_json_argument(parser)
+    return _status
+
+
+def _train(profile: bool, **options: Any) -> str | None:
+    from launcher.monitoring.display import format_profile
+
+    result = launcher.Launcher(**options).run()
+    return format_profile(result.profile) if profile else None
+
+
+def _status(run_dir: str) -> object:
+    from launcher.monitoring.status import read_status
+
+    return read_status(run_dir)
