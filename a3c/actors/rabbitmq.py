@@ -23,7 +23,7 @@ HEARTBEAT_SECS = 30
 _QUEUE_LENGTH = 2
 _EXCHANGE = "amq.direct"
 _END = b""
-_ACCESS_REFUSED = 403
+_ACCESS_REFUSED, _PRECONDITION_FAILED = 403, 406
 _POLL_SECS, _RETRY_SECS = 0.2, 0.5
 _FULL_SECS = 0.005, 0.2  # the first pause before trying again, and the longest
 _EXPIRY = {"x-expires": 600_000}
@@ -70,7 +70,7 @@ class RabbitMQLink:
                 # Asking first spares sending it all in vain, and keeps the queue from expiring.
                 if self._declare_rollouts() < _QUEUE_LENGTH:
                     with contextlib.suppress(exceptions.NackError, exceptions.UnroutableError):
-                        self._channel.basic_publish("", self._rollouts, rollout, mandatory=True)
+                        self._publish("", self._rollouts, rollout, mandatory=True)
                         return
                 self._connection.sleep(pause)
                 if pause == _FULL_SECS[1]:
@@ -100,7 +100,7 @@ class RabbitMQLink:
         self._published = weights
         with self._surviving():
             self._open()
-            self._channel.basic_publish(_EXCHANGE, self._updates, weights)
+            self._publish(_EXCHANGE, self._updates, weights)
 
     def newest_weights(self) -> bytes | None:
         with self._surviving():
@@ -129,6 +129,14 @@ class RabbitMQLink:
         self._open()
         self._channel.queue_purge(self._rollouts)
 
+    def _publish(self, exchange: str, key: str, body: bytes, *, mandatory: bool = False) -> None:
+        try:
+            self._channel.basic_publish(exchange, key, body, mandatory=mandatory)
+        except exceptions.ChannelClosedByBroker as error:
+            if error.reply_code != _PRECONDITION_FAILED:
+                raise
+            raise InputError(f"raise RabbitMQ's max_message_size: {error.reply_text}") from None
+
     def _look_for_weights(self) -> None:
         self._open()
         self._own_queue = self._own_queue or self._subscribe()
@@ -151,8 +159,9 @@ class RabbitMQLink:
                 pika.ConnectionParameters(*place, login, ssl_options=tls, **limits)
             )
         except _REFUSALS as error:
+            # pika keeps the broker's reply code only as text in these errors.
             if not any(code in str(error) for code in ("(403)", "(530)")):
-                raise  # pika blames the login for a broker that dies during it
+                raise  # the broker died during the login
             raise InputError(
                 f"{endpoint} refused the login: check {USERNAME}, {PASSWORD} and the vhost"
             ) from None
@@ -193,8 +202,6 @@ class RabbitMQLink:
         try:
             yield
         except _BREAKS as error:
-            if "larger than" in str(error):
-                raise InputError(f"raise RabbitMQ's max_message_size: {error.args[-1]}") from None
             if getattr(error, "reply_code", None) == _ACCESS_REFUSED:
                 raise InputError(f"RabbitMQ at {self._endpoint}: {error.args[-1]}") from None
             if not self._is_down:

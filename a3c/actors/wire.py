@@ -1,19 +1,20 @@
 """The two messages, as msgpack with raw arrays. docs/wire-format.md describes them."""
 
+import functools
 import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeVar
 
-import msgpack
+import msgspec
 import numpy as np
-import pydantic
-from pydantic import Field
+from msgspec import Meta, Struct
 
 from a3c.rollout import Episode
 
 FORMAT = 1
+_LARGEST_SCORE = 1e100  # so that sums of scores stay finite
 
 Arrays = dict[str, np.ndarray]
 Fault = Literal["malformed", "oversized", "non_finite"]
@@ -40,69 +41,67 @@ class Publication:
     weights: Arrays
 
 
-class _Part(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(strict=True, allow_inf_nan=False)
+_Name = Annotated[str, Meta(max_length=200)]
+_Integer = Annotated[int, Meta(ge=-1, le=2**63 - 1)]
 
 
-_Name = Annotated[str, Field(max_length=200)]
-_Integer = Annotated[int, Field(ge=-1, lt=2**63)]
-
-
-class _Array(_Part):
+class _Array(Struct, omit_defaults=True):
     dtype: Literal["bool", "uint8", "int32", "float32"]
-    shape: Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(max_length=8)]
+    shape: Annotated[tuple[Annotated[int, Meta(ge=0, lt=2**31)], ...], Meta(max_length=8)]
     data: bytes
     zlib: bool = False
 
 
-class _Episode(_Part):
-    score: Annotated[float, Field(ge=-1e100, le=1e100)]  # so that sums of them stay finite
+class _Episode(Struct):
+    score: float
     length: _Integer
-    parts: Annotated[
-        dict[_Name, Annotated[float, Field(ge=-1e100, le=1e100)]], Field(max_length=100)
-    ] = {}
+    parts: Annotated[dict[_Name, float], Meta(max_length=100)] = {}
     won: bool | None = None
 
 
-class _Experience(_Part):
+class _Header(Struct):
+    format: float
+
+
+class _Experience(_Header):
     actor: _Name
     version: _Integer
-    steps: dict[_Name, _Array]
-    episodes: list[_Episode] = []
+    steps: Annotated[dict[_Name, _Array], Meta(max_length=2**16)]
+    episodes: Annotated[list[_Episode], Meta(max_length=2**20)] = []
 
 
-class _Publication(_Part):
+class _Publication(_Header):
     version: _Integer
     setup: dict[str, Any]
-    weights: dict[str, _Array]
+    weights: Annotated[dict[str, _Array], Meta(max_length=2**16)]
 
 
-_Message = TypeVar("_Message", bound=_Part)
+_Message = TypeVar("_Message", bound=_Header)
+_encode = functools.partial(msgspec.msgpack.encode, enc_hook=lambda scalar: scalar.item())
 
 
 def encode_experience(experience: Experience, *, compress: bool = False) -> bytes:
-    episodes = [
-        {"score": e.score, "length": e.length, "parts": dict(e.parts), "won": e.won}
-        for e in experience.episodes
-    ]
-    steps = _pack(experience.steps, compress)
-    return _encode(
-        actor=experience.actor, version=experience.version, steps=steps, episodes=episodes
-    )
+    episodes = [_Episode(e.score, e.length, dict(e.parts), e.won) for e in experience.episodes]
+    steps = {name: _pack(array, compress) for name, array in experience.steps.items()}
+    return _encode(_Experience(FORMAT, experience.actor, experience.version, steps, episodes))
 
 
 def decode_experience(content: bytes, max_bytes: int) -> Experience:
-    """Raises only `BadMessage`. The limit holds after decompression too."""
+    """Decodes a rollout, or raises `BadMessage`. The limit holds after decompression too."""
     if len(content) > max_bytes:
         raise _too_large(max_bytes)
     message = _decode(content, _Experience)
+    scores = (score for e in message.episodes for score in (e.score, *e.parts.values()))
+    if not all(abs(score) <= _LARGEST_SCORE for score in scores):
+        raise BadMessage("an episode's score is too large, or not finite", "non_finite")
     episodes = [Episode(e.score, e.length, 0, e.parts, e.won) for e in message.episodes]
     return Experience(message.actor, message.version, _unpack(message.steps, max_bytes), episodes)
 
 
 def encode_publication(publication: Publication) -> bytes:
-    weights = _pack(publication.weights, compress=False)  # they are as good as noise
-    return _encode(version=publication.version, setup=publication.setup, weights=weights)
+    """Encodes weights without compression, from which they gain next to nothing."""
+    weights = {name: _pack(array, compress=False) for name, array in publication.weights.items()}
+    return _encode(_Publication(FORMAT, publication.version, publication.setup, weights))
 
 
 def decode_publication(content: bytes) -> Publication:
@@ -110,34 +109,21 @@ def decode_publication(content: bytes) -> Publication:
     return Publication(message.version, message.setup, _unpack(message.weights, len(content)))
 
 
-def _encode(**fields: Any) -> bytes:
-    return msgpack.packb({"format": FORMAT, **fields})
-
-
 def _decode(content: bytes, kind: type[_Message]) -> _Message:
     try:
-        data = msgpack.unpackb(content, max_array_len=2**20, max_map_len=2**16, max_ext_len=0)
-    except (ValueError, TypeError, OverflowError, msgpack.UnpackException):
+        if msgspec.msgpack.decode(content, type=_Header).format == FORMAT:
+            return msgspec.msgpack.decode(content, type=kind)
+    except msgspec.ValidationError as error:
+        raise BadMessage(str(error)[-200:]) from None  # it may quote a value of any length
+    except (msgspec.DecodeError, ValueError, TypeError, RecursionError):
         raise BadMessage("it is not msgpack") from None
-    if not isinstance(data, dict) or data.get("format") != FORMAT:
-        raise BadMessage(f"it is not in format {FORMAT}. Is it from another release?")
-    try:
-        return kind.model_validate(data)
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        fault: Fault = "non_finite" if first["type"] == "finite_number" else "malformed"
-        place = ".".join(map(str, first["loc"]))
-        raise BadMessage(f"{place[:100]!r}: {first['msg'].lower()}", fault) from None
+    raise BadMessage(f"it is not in format {FORMAT}. Is it from another release?")
 
 
-def _pack(arrays: Mapping[str, np.ndarray], compress: bool) -> dict[str, Any]:
-    packed: dict[str, Any] = {}
-    for name, array in arrays.items():
-        data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
-        packed[name] = {"dtype": array.dtype.name, "shape": array.shape, "data": data}
-        if compress:
-            packed[name] |= {"data": zlib.compress(data, level=1), "zlib": True}
-    return packed
+def _pack(array: np.ndarray, compress: bool) -> _Array:
+    data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+    dtype: Any = array.dtype.name
+    return _Array(dtype, array.shape, zlib.compress(data, level=1) if compress else data, compress)
 
 
 def _unpack(packed: Mapping[str, _Array], max_bytes: int) -> Arrays:

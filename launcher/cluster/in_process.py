@@ -35,12 +35,12 @@ def run_locally(
     with LocalHost(plan, topology) as host:
         cluster = Supervisor(plan, actors, host, monitor, should_stop)
 
-        def tend_and_ask() -> bool:
-            cluster.tend()
+        def poll_and_ask() -> bool:
+            cluster.poll()
             return should_stop()
 
-        cluster.tend()  # so that they load TensorFlow while this process does
-        error = _work(plan, worker, monitor, tend_and_ask)
+        cluster.poll()  # so that they load TensorFlow while this process does
+        error = _work(plan, worker, monitor, poll_and_ask)
         cluster.stop_actors()
         return error
 

@@ -13,7 +13,7 @@ import psutil
 
 from launcher.cluster.fork_server import ForkServer
 from launcher.cluster.topology import Topology
-from launcher.protocol.hosts import Command, Gone, Kill, Start, TaskEvent, Tell
+from launcher.protocol.hosts import Command, Ended, Kill, Start, TaskEvent, Tell
 from launcher.protocol.messages import Joined, Message, Plan, Spawned
 from launcher.runs.directory import RunDirectory, pickled
 
@@ -132,7 +132,7 @@ class _Child:
         self._has_ended.set()
         if reader.ident:  # for its last words. The pipe may outlive it, in a simulator's fork
             reader.join(_LAST_WORDS_SECS)
-        self._report(Gone(_how_it_died(exit_code)))
+        self._report(Ended(_how_it_died(exit_code)))
 
     def _read(self) -> None:
         with contextlib.suppress(EOFError, OSError):
@@ -141,8 +141,8 @@ class _Child:
                 if isinstance(message, Joined):
                     self._note_descendants()  # which cannot be found once it has died
 
-    def _report(self, message: Message | Gone) -> None:
-        event = TaskEvent(self._start.task, self._start.life, message)
+    def _report(self, message: Message | Ended) -> None:
+        event = TaskEvent(self._start.task, self._start.start_id, message)
         while not self._is_killed:
             with contextlib.suppress(queue.Full):
                 self._events.put(event, timeout=_POLL_SECS)

@@ -1,7 +1,6 @@
 """How soon a task that has failed is started again, and when it no longer is."""
 
 import math
-import re
 
 from launcher.protocol.messages import Failure
 
@@ -14,7 +13,7 @@ _FIRST_PAUSE_SECS, _LONGEST_PAUSE_SECS = 0.5, 30.0
 class Restarts:
     def __init__(self, budget: int) -> None:
         self._budget = budget
-        self._recent: list[tuple[float, str]] = []
+        self._recent: list[tuple[float, tuple[str, str]]] = []  # times, and errors' origins
         self._joined_at = math.inf
         self._pause = 0.0
 
@@ -23,16 +22,14 @@ class Restarts:
 
     def exclude_stalled_time(self, seconds: float) -> None:
         """Time that a task spent stuck does not make its earlier failures any older."""
-        self._recent = [(at + seconds, kind) for at, kind in self._recent]
+        self._recent = [(at + seconds, origin) for at, origin in self._recent]
 
     def reason_to_give_up(self, failure: Failure, now: float) -> str | None:
         """Counts the failure. A reason is worded to follow its cause."""
-        kind = re.sub(r"\d+", "#", failure.cause)  # such as the step at which it happened
-        self._recent = [(at, k) for at, k in self._recent if now - at < _MEMORY_SECS] + [
-            (now, kind)
-        ]
-        is_own_error = failure.details and not failure.is_lost_connection
-        if is_own_error and sum(k == kind for _, k in self._recent) >= _REPEATS:
+        origin = failure.error_type, failure.raised_at
+        self._recent = [(at, o) for at, o in self._recent if now - at < _MEMORY_SECS]
+        self._recent.append((now, origin))
+        if failure.is_own_error and sum(o == origin for _, o in self._recent) >= _REPEATS:
             return f"\nThat has happened {_REPEATS} times in ten minutes."
         if len(self._recent) <= self._budget:
             return None

@@ -1,46 +1,40 @@
 """What a cluster asks of the hosts that run its tasks, and what it hears from them."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
-from launcher.protocol.messages import Message, Order, Role
+from launcher.protocol.messages import Message, Order, Record, Role
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(Record, frozen=True):
     task: str
-    life: int  # tells this process's events from those of the task's others
+    start_id: int  # tells this process's events from those of the task's others
     role: Role
     seed: int
     saved_step: int
     attempt: int
 
 
-@dataclass(frozen=True)
-class Tell:
+class Tell(Record, frozen=True):
     task: str
     order: Order
 
 
-@dataclass(frozen=True)
-class Kill:
+class Kill(Record, frozen=True):
     task: str
 
 
 Command = Start | Tell | Kill
 
 
-@dataclass(frozen=True)
-class Gone:
+class Ended(Record, frozen=True):
     cause: str
-    is_blameless: bool = False  # its host went, so it costs the task no restart
+    is_host_lost: bool = False  # its host went, so it costs the task no restart
 
 
-@dataclass(frozen=True)
-class TaskEvent:
+class TaskEvent(Record, frozen=True):
     task: str
-    life: int
-    message: Message | Gone
+    start_id: int
+    message: Message | Ended
 
 
 class Hosts(Protocol):

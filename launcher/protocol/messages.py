@@ -2,10 +2,11 @@
 
 import enum
 import traceback
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, Self
 
+import msgspec
 from gymnasium import Space
 
 from a3c.actors.traffic import Traffic
@@ -58,87 +59,94 @@ class Order(enum.StrEnum):
     HURRY = enum.auto()  # the run was stopped, and needs no last evaluation
 
 
-@dataclass(frozen=True)
-class Spawned:
+class Record(msgspec.Struct, frozen=True, tag=True):
+    """Is the base of all that passes between launchers, and is tagged with its class's name."""
+
+
+class Spawned(Record, frozen=True):
     pid: int
 
 
-@dataclass(frozen=True)
-class Heartbeat:
+class Heartbeat(Record, frozen=True):
     progress: int  # it grows for as long as the task is not stuck
 
 
-@dataclass(frozen=True)
-class Joined:
+class Joined(Record, frozen=True):
     """The worker holds the shared weights, and is about to train."""
 
     counters: Counters
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Record, frozen=True):
     """What a worker did since its last report."""
 
     time: float
     counters: Counters
-    metrics: dict[str, float] = field(default_factory=dict)  # means over updates
-    episodes: list[Episode] = field(default_factory=list)
-    phase_secs: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float] = {}  # means over updates
+    episodes: list[Episode] = []
+    phase_secs: dict[str, float] = {}
     steps: int = 0
     traffic: Traffic | None = None
 
 
-@dataclass(frozen=True)
-class Stopped:
+class Stopped(Record, frozen=True):
     """The worker will send no more gradients."""
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(Record, frozen=True):
     """The worker has only its clean-up left, and if it is the chief, has saved."""
 
 
-@dataclass(frozen=True)
-class Saved:
+class Saved(Record, frozen=True):
     counters: Counters
 
 
-@dataclass(frozen=True)
-class Evaluated:
+class Evaluated(Record, frozen=True):
     env_steps: int  # of the weights
     mean_return: float
     best_return: float
     stops_run: bool
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(Record, frozen=True):
     """A line for the user's screen."""
 
     text: str
     is_warning: bool = False
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Record, frozen=True):
     process: str
     cause: str
-    details: str = ""
+    details: str = ""  # the traceback, if an exception was raised
+    error_type: str = ""
+    raised_at: str = ""  # a file and a line
     is_bad_input: bool = False
-    is_lost_connection: bool = False  # another task's fault
+    is_lost_connection: bool = False
 
     @classmethod
     def of(cls, process: str, error: BaseException, *, is_lost_connection: bool = False) -> Self:
-        bad_input = isinstance(error, InputError)
-        cause = str(error) if bad_input else describe(error)
+        """Describes an exception that `process` raised."""
+        is_bad_input = isinstance(error, InputError)
+        cause = str(error) if is_bad_input else describe(error)
+        if is_lost_connection:
+            cause = "it lost its connection to a server"
         details = "".join(traceback.format_exception(error))
-        return cls(process, cause, details, bad_input, is_lost_connection)
+        frames = traceback.extract_tb(error.__traceback__)
+        place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else ""
+        return cls(
+            process, cause, details, type(error).__name__, place, is_bad_input, is_lost_connection
+        )
+
+    @property
+    def is_own_error(self) -> bool:
+        """Returns whether the task raised an exception that no lost server explains."""
+        return bool(self.error_type) and not self.is_lost_connection
 
     @property
     def in_brief(self) -> str:
-        if self.is_lost_connection:
-            return "it lost its connection to a server"
-        return f"{self.cause.partition(':')[0]}, as train.log shows" if self.details else self.cause
+        """Returns the cause as one short line for the screen."""
+        return f"{self.error_type}, as train.log shows" if self.is_own_error else self.cause
 
 
 Message = (

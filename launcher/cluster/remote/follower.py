@@ -42,7 +42,7 @@ class Follower:
         self._has_server = any(task.job == "ps" for task in topology.own)
         self._shipper = Shipper(plan.run_dir)
 
-    def run(self) -> wire.Farewell | None:
+    def run(self) -> wire.RunEnded | None:
         """Returns how the run ended, or None if this host was told to stop before that."""
         log.notice(
             "Offering {} to the chief's host, at {}", ", ".join(self._hello.tasks), self._hub
@@ -56,16 +56,16 @@ class Follower:
                 )
             with wire.new_socket(zmq.DEALER) as self._socket:
                 match answer := self._dial():
-                    case wire.Farewell():
+                    case wire.RunEnded():
                         return answer
                     case wire.Refusal():
-                        if (refusals := refusals + 1) == _REFUSALS or not answer.may_pass:
+                        if (refusals := refusals + 1) == _REFUSALS or not answer.is_temporary:
                             raise InputError(f"the chief's host refused this one: {answer.reason}")
                         time.sleep(wire.PING_SECS)
                     case wire.Ping():
                         log.notice("Joined the run")
-                        if farewell := self._obey():
-                            return farewell
+                        if ending := self._obey():
+                            return ending
                         alone_since, refusals = time.monotonic(), 0
         return None
 
@@ -74,11 +74,12 @@ class Follower:
         self._socket.connect(f"tcp://{self._hub}")
         self._send(self._hello)
         if self._socket.poll(int(1000 * _ANSWER_SECS)):
-            return wire.decode(self._socket.recv())
+            unreadable = wire.Refusal("its answer is in another protocol. Is it another release?")
+            return wire.decode(self._socket.recv()) or unreadable
         self._socket.linger = 0
         return None
 
-    def _obey(self) -> wire.Farewell | None:
+    def _obey(self) -> wire.RunEnded | None:
         """Until the run ends, or the connection does."""
         self._shipper.resend_events()
         self._has_gap = False
@@ -91,7 +92,7 @@ class Follower:
                 match packet := wire.decode(self._socket.recv()):
                     case Start() | Tell() | Kill() if self._host.has(packet.task):
                         self._host.send(packet)
-                    case wire.Farewell():
+                    case wire.RunEnded():
                         self._leave()
                         return packet
                     case wire.Refusal():

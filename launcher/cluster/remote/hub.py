@@ -3,32 +3,33 @@
 import contextlib
 import signal
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import zmq
 from logbook import Logger
+from msgspec.structs import replace
 
 from a3c.errors import InputError
 from launcher.cluster.remote import setups, shipping, wire
 from launcher.cluster.topology import Topology
 from launcher.protocol import ports
-from launcher.protocol.hosts import Command, Gone, Hosts, Kill, Start, TaskEvent
+from launcher.protocol.hosts import Command, Ended, Hosts, Kill, Start, TaskEvent
 from launcher.protocol.messages import Report
 from launcher.runs.result import RunResult
 
 log = Logger(__name__)
 
 _CLAIM_SECS = 3 * wire.PING_SECS  # a launcher heard this lately keeps its tasks
-_FAREWELL_SECS = 30.0
+_CLOSING_SECS = 30.0
 
 
 @dataclass
 class _Follower:
     hello: wire.Hello
     heard_at: float
-    lives: dict[str, int] = field(default_factory=dict)  # of its running tasks
+    start_ids: dict[str, int] = field(default_factory=dict)  # of its running tasks
 
 
 class Hub:
@@ -42,7 +43,7 @@ class Hub:
         self._remote_tasks = {task.name for task in topology.tasks if task not in topology.own}
         self._followers: dict[bytes, _Follower] = {}  # by connection
         self._events: list[TaskEvent] = []
-        self._farewell: wire.Farewell | None = None
+        self._ending: wire.RunEnded | None = None
         self._pinged_at = 0.0
         self._socket = wire.new_socket(zmq.ROUTER)
         try:
@@ -62,14 +63,14 @@ class Hub:
             return
         with self._socket:
             if self.result:
-                self._dismiss(wire.Farewell(self.result.status, self.result.env_steps))
+                self._dismiss(wire.RunEnded(self.result.status, self.result.env_steps))
             elif isinstance(error, Exception):
-                self._dismiss(wire.Farewell("failed", 0, str(error)))
+                self._dismiss(wire.RunEnded("failed", 0, str(error)))
             else:
                 self._remote_tasks = set()  # the user will not want to wait for latecomers
                 code = getattr(error, "code", None)
                 number = code - 128 if isinstance(code, int) else signal.SIGINT
-                self._dismiss(wire.Farewell("interrupted", 0, signal=number))
+                self._dismiss(wire.RunEnded("interrupted", 0, signal=number))
 
     def with_local(self, local: Hosts) -> Self:
         self._local = local
@@ -83,11 +84,11 @@ class Hub:
         if self._local.has(command.task):
             self._local.send(command)
         elif connection := self._connection_of(command.task):
-            lives = self._followers[connection].lives
+            start_ids = self._followers[connection].start_ids
             if isinstance(command, Start):
-                lives[command.task] = command.life
+                start_ids[command.task] = command.start_id
             elif isinstance(command, Kill):
-                lives.pop(command.task, None)
+                start_ids.pop(command.task, None)
             self._tell(connection, command)
 
     def receive(self, timeout: float) -> list[TaskEvent]:
@@ -96,11 +97,11 @@ class Hub:
         remote, self._events = self._events, []
         return remote + local
 
-    def _dismiss(self, farewell: wire.Farewell) -> None:
+    def _dismiss(self, ending: wire.RunEnded) -> None:
         """Waits a while for hosts that have yet to come, and for the last of everyone's files."""
-        self._farewell, deadline = farewell, time.monotonic() + _FAREWELL_SECS
+        self._ending, deadline = ending, time.monotonic() + _CLOSING_SECS
         for connection, follower in self._followers.items():
-            self._tell(connection, farewell)
+            self._tell(connection, ending)
             self._remote_tasks -= set(follower.hello.tasks)
         while time.monotonic() < deadline and (self._followers or self._remote_tasks):
             self._socket.poll(100)
@@ -116,7 +117,7 @@ class Hub:
             elif isinstance(packet, wire.Hello):
                 self._tell(connection, self._greet(connection, packet))
             elif packet:
-                self._tell(connection, wire.Refusal("it was given up for lost", may_pass=True))
+                self._tell(connection, wire.Refusal("it was given up for lost", is_temporary=True))
         now = time.monotonic()
         for connection, follower in list(self._followers.items()):
             if now - follower.heard_at > self._silence_secs:
@@ -128,10 +129,10 @@ class Hub:
 
     def _greet(self, connection: bytes, hello: wire.Hello) -> wire.Packet:
         tasks, who = set(hello.tasks), f"{hello.host} ({', '.join(hello.tasks)})"
-        if self._farewell:
-            self._remote_tasks -= tasks
-            return self._farewell
         problems = setups.differences(self._setup, hello.setup)
+        if self._ending and not problems:
+            self._remote_tasks -= tasks
+            return self._ending
         problems += [f"{task} is run by the chief's host" for task in tasks - self._remote_tasks]
         if problems:
             log.warning("Refused {}: {}", who, "; ".join(problems))
@@ -148,10 +149,10 @@ class Hub:
 
     def _hear(self, connection: bytes, follower: _Follower, packet: wire.Packet | None) -> None:
         match packet:
-            case TaskEvent(message=Report() as report) if packet.task in follower.lives:
+            case TaskEvent(message=Report() as report) if packet.task in follower.start_ids:
                 by_our_clock = replace(report, time=time.time())
                 self._events.append(replace(packet, message=by_our_clock))
-            case TaskEvent() if packet.task in follower.lives:
+            case TaskEvent() if packet.task in follower.start_ids:
                 self._events.append(packet)
             case wire.Chunk():
                 shipping.deliver(packet, self._run_dir)
@@ -161,8 +162,8 @@ class Hub:
                 self._drop(connection, "its host has left")
 
     def _drop(self, connection: bytes, cause: str) -> None:
-        for task, life in self._followers.pop(connection).lives.items():
-            self._events.append(TaskEvent(task, life, Gone(cause, is_blameless=True)))
+        for task, start_id in self._followers.pop(connection).start_ids.items():
+            self._events.append(TaskEvent(task, start_id, Ended(cause, is_host_lost=True)))
 
     def _connection_of(self, task: str) -> bytes | None:
         return next((c for c, f in self._followers.items() if task in f.hello.tasks), None)

@@ -1,6 +1,5 @@
 """A host's log and TensorBoard events, on their way to the run directory on the chief's host."""
 
-import base64
 import contextlib
 import os
 import re
@@ -29,7 +28,7 @@ class Shipper:
                 content = content[: content.rfind(b"\n") + 1 or len(content)]
             if content:
                 self._sent[name] = offset + len(content)
-                chunks.append(Chunk(name, offset, base64.b64encode(content).decode()))
+                chunks.append(Chunk(name, offset, content))
         return chunks
 
     def resend_events(self) -> None:
@@ -45,4 +44,4 @@ def deliver(chunk: Chunk, directory: Path) -> None:
         path.touch()
         with path.open("ab" if chunk.path == _LOG else "r+b") as file:
             file.seek(min(chunk.offset, file.seek(0, os.SEEK_END)))
-            file.write(base64.b64decode(chunk.base64))
+            file.write(chunk.content)

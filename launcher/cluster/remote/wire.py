@@ -1,72 +1,65 @@
-"""What launchers say to each other: JSON, checked against its dataclass, and never a pickle."""
+"""Defines the packets that launchers exchange: JSON checked against its type, never a pickle.
 
-import functools
+A packet is `[name of its class, fields]`. That envelope, `Hello` and `Refusal.reason` are the same
+in every protocol, so that a launcher of another one is refused with both protocols' numbers.
+"""
+
 import json
-import typing
-from dataclasses import dataclass
 from typing import Any
 
-import pydantic
+import msgspec
 import zmq
 
-from launcher.protocol.hosts import Command, Gone, TaskEvent
-from launcher.protocol.messages import Message
+from launcher.protocol.hosts import Command, TaskEvent
+from launcher.protocol.messages import Record
 from launcher.runs.result import Outcome
 
-PROTOCOL = 1
+PROTOCOL = 2
 PING_SECS = 1.0
 _LARGEST_BYTES = 2**24
 
 
-@dataclass(frozen=True)
-class Hello:
+class Hello(Record, frozen=True):
     host: str
     tasks: list[str]
     setup: dict[str, Any]  # all that must be the same on every host
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(Record, frozen=True):
     reason: str
-    may_pass: bool = False
+    is_temporary: bool = False
 
 
-@dataclass(frozen=True)
-class Ping:
+class Ping(Record, frozen=True):
     """Also the answer to a `Hello` that is accepted."""
 
 
-@dataclass(frozen=True)
-class Leaving:
+class Leaving(Record, frozen=True):
     """The host's tasks have ended."""
 
 
-@dataclass(frozen=True)
-class Signalled:
+class Signalled(Record, frozen=True):
     """A host with a server has been told to stop, so the whole run must."""
 
     signal: int
 
 
-@dataclass(frozen=True)
-class Chunk:
+class Chunk(Record, frozen=True):
     """More of a file that belongs in the run directory."""
 
     path: str
     offset: int
-    base64: str
+    content: bytes
 
 
-@dataclass(frozen=True)
-class Farewell:
+class RunEnded(Record, frozen=True):
     status: Outcome
     env_steps: int
     cause: str = ""
     signal: int | None = None
 
 
-Packet = Hello | Refusal | Ping | Leaving | Signalled | Chunk | Farewell | Command | TaskEvent
-_KINDS = {kind.__name__: kind for kind in typing.get_args(Packet | Message | Gone)}
+Packet = Hello | Refusal | Ping | Leaving | Signalled | Chunk | RunEnded | Command | TaskEvent
 
 
 def new_socket(kind: int) -> zmq.Socket:
@@ -76,32 +69,16 @@ def new_socket(kind: int) -> zmq.Socket:
 
 
 def encode(packet: Packet) -> bytes:
-    return json.dumps(_to_data(packet), default=lambda value: value.item()).encode()
+    """Returns the packet as JSON, in which NumPy's scalars become Python's."""
+    fields = msgspec.to_builtins(packet, enc_hook=lambda scalar: scalar.item())
+    # Unlike msgspec's JSON, the standard library's keeps a loss that is NaN or infinite.
+    return json.dumps([fields.pop("type"), fields]).encode()
 
 
 def decode(content: bytes) -> Packet | None:
-    """None for anything else."""
+    """Returns the packet, or None if `content` is not one of this protocol."""
     try:
-        return _from_data(json.loads(content))
-    except (ValueError, TypeError, LookupError, RecursionError):
+        name, fields = json.loads(content)
+        return msgspec.convert(fields | {"type": name}, Packet, strict=False)
+    except (ValueError, TypeError, RecursionError, msgspec.ValidationError):
         return None
-
-
-def _to_data(packet: Any) -> list[Any]:
-    if isinstance(packet, TaskEvent):
-        return ["TaskEvent", [packet.task, packet.life, _to_data(packet.message)]]
-    name = type(packet).__name__
-    return [name, _adapter(name).dump_python(packet, warnings=False)]
-
-
-def _from_data(data: Any) -> Any:
-    name, fields = data
-    if name != "TaskEvent":
-        return _adapter(name).validate_python(fields)
-    task, life, message = str(fields[0]), int(fields[1]), _from_data(fields[2])
-    return TaskEvent(task, life, message) if isinstance(message, Message | Gone) else None
-
-
-@functools.cache
-def _adapter(name: str) -> pydantic.TypeAdapter:
-    return pydantic.TypeAdapter(_KINDS[name])

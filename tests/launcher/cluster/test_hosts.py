@@ -7,8 +7,11 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import zmq
 from hypothesis import given
 from hypothesis import strategies as st
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
@@ -18,12 +21,13 @@ from a3c.rollout import Episode
 from launcher import InputError, evaluate
 from launcher.cluster import slurm
 from launcher.cluster.remote import shipping, wire
+from launcher.cluster.remote.hub import Hub
 from launcher.cluster.topology import plan_cluster
 from launcher.loading.config import load_config
 from launcher.protocol.hosts import Start, TaskEvent
-from launcher.protocol.messages import Report, Role
+from launcher.protocol.messages import Output, Report, Role
 from launcher.protocol.ports import free_ports
-from tests.commands import Command
+from tests.commands import Command, wait_until
 from tests.runs import saved_variables, summary
 
 
@@ -251,8 +255,37 @@ def test_packets_arrive_as_they_left_and_a_spoilt_one_raises_nothing(packet, dat
     assert isinstance(wire.decode(spoilt), type(packet) | None)
 
 
+def test_numpys_scalars_and_any_text_arrive():
+    report = Report(1.0, Counters(np.int64(7)), {"loss": np.float32(0.5), "kl": np.float64(2)})
+    for message in (report, Output("caf\udce9")):
+        event = TaskEvent("worker 1", 0, message)
+        assert wire.decode(wire.encode(event)) == event
+
+
+def test_a_launcher_of_protocol_1_is_refused_in_words_that_it_can_read():
+    ps, worker, port = free_ports(3)
+    spec = {"ps": [f"localhost:{ps}"], "worker": [f"localhost:{worker}"]}
+    topology = topology_of("worker", 0, spec=spec, hub_port=port)
+    ours, theirs = ({"data_digest": None, "versions": {"protocol": n}} for n in (wire.PROTOCOL, 1))
+    hello = ["Hello", {"host": "beta", "tasks": ["ps 0"], "setup": theirs}]
+    assert json.loads(wire.encode(wire.Hello(**hello[1]))) == hello
+    with (
+        pytest.raises(KeyboardInterrupt),  # after which a hub waits for nobody
+        Hub(topology, ours, Path(), silence_secs=30) as hub,
+        wire.new_socket(zmq.DEALER) as socket,
+    ):
+        hub.with_local(SimpleNamespace(receive=lambda _: []))
+        socket.connect(f"tcp://127.0.0.1:{port}")
+        socket.send_json(hello)
+        wait_until(lambda: hub.receive(0) or socket.poll(10))
+        name, fields = socket.recv_json()
+        raise KeyboardInterrupt
+    assert name == "Refusal"
+    assert f"protocol is {wire.PROTOCOL} on the chief's host, and 1 on this one" in fields["reason"]
+
+
 @pytest.mark.parametrize("path", ["../train.log", "config.yaml", "worker_1/../meta.json"])
 def test_a_host_can_write_only_its_log_and_events(path):
     Path("run/worker_1").mkdir(parents=True)
-    shipping.deliver(wire.Chunk(path, 0, "aGk="), Path("run"))
+    shipping.deliver(wire.Chunk(path, 0, b"hi"), Path("run"))
     assert not [file for file in Path().rglob("*") if file.is_file()]

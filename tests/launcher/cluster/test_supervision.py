@@ -89,13 +89,13 @@ def test_no_child_outlives_a_killed_launcher_even_if_frozen(capsys):
 
 
 def test_an_error_that_repeats_is_given_up_on_unless_it_is_rare():
-    def verdicts(gap):
+    def reasons(gap):
         restarts = Restarts(budget=10)
-        errors = (Failure("worker 0", f"ValueError: at step {n}", "traceback") for n in range(3))
+        errors = (Failure.of("worker 0", ValueError(f"at step {n}")) for n in range(3))
         return [restarts.reason_to_give_up(error, gap * n) for n, error in enumerate(errors)]
 
-    assert [bool(verdict) for verdict in verdicts(10)] == [False, False, True]
-    assert verdicts(400) == [None] * 3
+    assert [bool(reason) for reason in reasons(10)] == [False, False, True]
+    assert reasons(400) == [None] * 3
 
 
 def test_deaths_have_a_budget_and_pauses_that_double_until_it_settles():
@@ -109,8 +109,8 @@ def test_deaths_have_a_budget_and_pauses_that_double_until_it_settles():
 
 
 def test_a_task_that_always_hangs_spends_its_budget():
-    restarts, verdicts = Restarts(budget=2), []
+    restarts, reasons = Restarts(budget=2), []
     for now in (610, 1220, 1830):
         restarts.exclude_stalled_time(600)
-        verdicts.append(bool(restarts.reason_to_give_up(Failure("worker 0", "stuck"), now)))
-    assert verdicts == [False, False, True]
+        reasons.append(bool(restarts.reason_to_give_up(Failure("worker 0", "stuck"), now)))
+    assert reasons == [False, False, True]
