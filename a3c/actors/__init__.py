@@ -1,1 +1,1 @@
-"""Rollouts from remote actors: their format, their transports and the pool that they feed."""
+"""Carries rollouts from remote actors to learners, and weights back."""

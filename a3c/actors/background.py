@@ -1,4 +1,4 @@
-"""A link with a thread of its own, so that it stays alive however long an update takes."""
+"""Runs a link on a thread of its own, so that it stays alive however long an update takes."""
 
 import contextlib
 import threading
@@ -11,12 +11,12 @@ _CLOSING_SECS = 2.0
 
 
 class Background:
-    """Calls `duty` again and again. It must return within a moment."""
+    """Calls `step` with a link again and again, on a thread. Each call must return quickly."""
 
-    def __init__(self, endpoint: Endpoint, duty: Callable[[links.Link], None]) -> None:
+    def __init__(self, endpoint: Endpoint, step: Callable[[links.Link], None]) -> None:
         self._closing = threading.Event()
         self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._run, args=(endpoint, duty), daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(endpoint, step), daemon=True)
         self._thread.start()
 
     def check(self) -> None:
@@ -25,13 +25,14 @@ class Background:
             raise self._error
 
     def close(self) -> None:
+        """Asks the thread to end, and waits briefly for it."""
         self._closing.set()
         self._thread.join(_CLOSING_SECS)
 
-    def _run(self, endpoint: Endpoint, duty: Callable[[links.Link], None]) -> None:
+    def _run(self, endpoint: Endpoint, step: Callable[[links.Link], None]) -> None:
         try:
             with contextlib.closing(links.connect(endpoint)) as link:
                 while not (self._closing.is_set() or link.run_has_ended):
-                    duty(link)
+                    step(link)
         except Exception as error:
             self._error = error

@@ -1,17 +1,17 @@
-"""Regrouping an actor's rollouts into whole episodes."""
+"""Regroups an actor's rollouts into whole episodes."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from a3c.actors.steps import length_of, window
-from a3c.actors.wire import Arrays, Experience
+from a3c.actors.steps import length_of, size_of, window
+from a3c.actors.wire import Experience
 from a3c.rollout import Episode
 
 
 class EpisodeAssembler:
-    """Gives [length, 1] experiences, with the version of their first step.
+    """Makes [length, 1] experiences, each with the version of its first step.
 
     An episode that outgrows `max_bytes` goes in parts, and a learner bootstraps at their ends.
     """
@@ -22,6 +22,7 @@ class EpisodeAssembler:
         self._scores: list[Episode] = []
 
     def add(self, rollout: Experience) -> Iterator[Experience]:
+        """Takes a rollout, and yields the episodes that it completes."""
         steps = rollout.steps
         self._scores += rollout.episodes
         ended = steps["terminated"] | steps["truncated"]
@@ -34,7 +35,7 @@ class EpisodeAssembler:
                 start += int(valid[start:stop].argmax())
                 part = window(steps, start, stop, slice(column, column + 1))
                 part = {name: array.copy() for name, array in part.items()}  # frees the rollout
-                if parts and _size(part) + sum(_size(p.steps) for p in parts) > self._max_bytes:
+                if parts and size_of(part) + sum(size_of(p.steps) for p in parts) > self._max_bytes:
                     yield self._take(parts)
                 parts.append(Experience(rollout.actor, rollout.version, part))
                 if ended[stop - 1, column]:
@@ -42,20 +43,15 @@ class EpisodeAssembler:
 
     def _take(self, parts: list[Experience]) -> Experience:
         first, last = parts[0], parts[-1].steps
-        steps = {}
+        earlier, steps = [(part.steps, length_of(part.steps)) for part in parts[:-1]], {}
         for name, tail in last.items():
             # Masks and usage are left out until an environment first reports them.
             absent = np.ones_like(tail[:1])
-            heads = [
-                np.broadcast_to(p.steps.get(name, absent)[:count], (count, *tail.shape[1:]))
-                for p in parts[:-1]
-                if (count := length_of(p.steps))
-            ]
+            heads = (
+                np.broadcast_to(part.get(name, absent)[:count], (count, *tail.shape[1:]))
+                for part, count in earlier
+            )
             steps[name] = np.concatenate([*heads, tail])
         parts.clear()
         scores, self._scores = self._scores, []
         return Experience(first.actor, first.version, steps, scores)
-
-
-def _size(steps: Arrays) -> int:
-    return sum(array.nbytes for array in steps.values())

@@ -1,4 +1,4 @@
-"""CURVE keys, with which ZeroMQ encrypts a connection and each end knows the other."""
+"""Makes and loads the CURVE keys with which ZeroMQ encrypts and authenticates a connection."""
 
 import os
 from pathlib import Path
@@ -12,6 +12,7 @@ _OWNERS = ("learner", "actor")
 
 
 def generate(directory: Path) -> None:
+    """Writes a key pair for learners and one for actors, readable only by their owner."""
     if taken := [path for owner in _OWNERS for path in directory.glob(f"{owner}.key*")]:
         raise InputError(f"{taken[0]} already exists. Choose another directory")
     mask = os.umask(0o077)
@@ -26,12 +27,13 @@ def generate(directory: Path) -> None:
 
 
 def secure_client(socket: zmq.Socket, directory: Path) -> None:
+    """Makes the socket connect with the actors' keys."""
     socket.curve_publickey, socket.curve_secretkey = _read(directory / "actor.key_secret")
     socket.curve_serverkey = _read(directory / "learner.key")[0]
 
 
 def secure_server(socket: zmq.Socket, directory: Path) -> bytes:
-    """Returns the one public key that is to be let in."""
+    """Makes the socket a CURVE server, and returns the one public key to accept."""
     socket.curve_publickey, socket.curve_secretkey = _read(directory / "learner.key_secret")
     socket.curve_server = True
     return _read(directory / "actor.key_secret")[0]

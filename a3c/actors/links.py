@@ -1,4 +1,4 @@
-"""What a transport offers: a queue of rollouts one way, and the newest weights the other."""
+"""Defines what a transport offers: a queue of rollouts one way, the newest weights the other."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -10,37 +10,40 @@ from a3c.errors import InputError
 
 
 class Link(Protocol):
-    """One thread's connection. It reconnects by itself, at the cost of what was on its way."""
+    """Connects one thread to a run. It reconnects by itself, and loses what was in transit."""
 
-    answered_at: float  # when the run last did, on the monotonic clock
+    answered_at: float  # when the run last answered, on the monotonic clock
     backlog: int  # rollouts that were waiting behind the last one received
     run_has_ended: bool  # as found by `newest_weights`
 
     def send(self, rollout: bytes, should_stop: Callable[[], bool]) -> None:
-        """Waits for as long as the learners have no room."""
+        """Sends a rollout, and waits for as long as the learners have no room for it."""
 
     def receive(self) -> bytes | None:
-        """Waits for a moment at most."""
+        """Returns the next rollout, or None if none comes within a fraction of a second."""
 
-    def publish(self, weights: bytes) -> None: ...
+    def publish(self, weights: bytes) -> None:
+        """Makes `weights` the newest that actors can fetch."""
 
     def newest_weights(self) -> bytes | None:
-        """None if it has already given them, or there are none yet."""
+        """Returns the newest weights, or None if it has already returned them or there are none."""
 
-    def tend(self) -> None:
+    def keep_alive(self) -> None:
         """Keeps an idle connection alive."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Closes the connection."""
 
 
 def connect(endpoint: Endpoint) -> Link:
+    """Returns a link over the endpoint's transport."""
     if endpoint.transport == "zeromq":
         return zeromq.ZeroMQLink(endpoint)
     return _rabbitmq().RabbitMQLink(endpoint)
 
 
 def hosting(endpoint: Endpoint, max_message_bytes: int) -> AbstractContextManager[Endpoint]:
-    """Opens the meeting place for a run, gives its whole address, and tells actors of the end."""
+    """Opens a run's endpoint and yields its full address. On exit, tells actors of the end."""
     if endpoint.transport == "zeromq":
         return zeromq_exchange.hosting(endpoint, max_message_bytes)
     return _rabbitmq().hosting(endpoint)

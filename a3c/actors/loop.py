@@ -1,4 +1,4 @@
-"""An actor's loop: take the newest weights, play, send."""
+"""Runs an actor's loop: load the newest weights, play a rollout, and send it."""
 
 import time
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from logbook import Logger
 from a3c.actors import wire
 from a3c.actors.episodes import EpisodeAssembler
 from a3c.actors.links import Link
-from a3c.actors.steps import to_steps
+from a3c.actors.steps import size_of, to_steps
 from a3c.algorithms.normalization import RunningReturns
 from a3c.config.actors import ActorSettings
 from a3c.errors import InputError
@@ -22,6 +22,7 @@ _LARGEST_PART = 8_000_000  # bytes of an episode, well within what any broker ta
 
 
 def first_publication(link: Link, should_stop: Callable[[], bool]) -> wire.Publication | None:
+    """Waits for the run's first weights. Returns None if stopped, or if the run ends."""
     while not (should_stop() or link.run_has_ended):
         if publication := _newest(link):
             return publication
@@ -40,14 +41,10 @@ def act(
     discount: float,
     should_stop: Callable[[], bool],
 ) -> None:
-    """Until the run ends, or it is told to stop. `source` plays with `weights`."""
+    """Plays until the run ends or `should_stop`. `source` must act with `weights`."""
     load, running_returns = loader(weights), RunningReturns(discount)
     limit = settings.max_message_bytes
-    assembler = (
-        EpisodeAssembler(min(limit // 2, _LARGEST_PART))
-        if settings.rollouts == "episodes"
-        else None
-    )
+    assembler = EpisodeAssembler(min(limit // 2, _LARGEST_PART))
     newer: wire.Publication | None = publication
     while not link.run_has_ended:
         if newer:
@@ -58,11 +55,10 @@ def act(
             return
         steps = to_steps(rollout, running_returns(rollout.rewards, rollout.starts))
         played = wire.Experience(name, version, steps, rollout.episodes)
-        for experience in assembler.add(played) if assembler else [played]:
-            if (size := sum(array.nbytes for array in experience.steps.values())) > 0.99 * limit:
-                raise InputError(
-                    f"a rollout takes {size / 1e6:.3g} MB: raise actors.max_message_mb"
-                )
+        for experience in assembler.add(played) if settings.rollouts == "episodes" else [played]:
+            if (size := size_of(experience.steps)) > 0.99 * limit:
+                problem = f"a rollout takes {size / 1e6:.3g} MB: raise actors.max_message_mb"
+                raise InputError(problem)
             link.send(wire.encode_experience(experience, compress=settings.compress), should_stop)
         newer = _newest(link)
         if should_stop():

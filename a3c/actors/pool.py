@@ -1,4 +1,4 @@
-"""The sequences that a learner draws its batches from."""
+"""Holds the sequences that a learner draws its batches from."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -13,15 +13,18 @@ Item = TypeVar("Item")
 
 
 class Entry(NamedTuple, Generic[Item]):
+    """Holds a sequence, and the version of the weights that played it."""
+
     version: int
     item: Item
 
 
 class Pool(Generic[Item]):
-    """Each batch uses up a number of new sequences, which sets the ratio of updates to rollouts.
+    """Holds sequences, and gives out batches at a set ratio of updates to rollouts.
 
-    Those stay, to be drawn again, until their room is needed. New ones are never pushed out: the
-    pool says that it is full. The settings count in rollouts, each of `width` sequences.
+    Each batch marks a number of new sequences as used. Those stay, to be drawn again, until their
+    room is needed. New ones are never pushed out: the pool says that it is full. The settings count
+    in rollouts, each of `width` sequences.
     """
 
     def __init__(self, settings: ActorSettings, width: int, seed: int) -> None:
@@ -30,8 +33,8 @@ class Pool(Generic[Item]):
         self._is_uniform = settings.sampling == "uniform"
         self._max_age = settings.max_age
         ratio = settings.updates_per_rollout or 1 / settings.batch_size
-        self._price = 0.0 if ratio == "unlimited" else round(width / ratio, 9)
-        self._debt = 0.0
+        self._new_per_batch = 0.0 if ratio == "unlimited" else round(width / ratio, 9)
+        self._sequences_owed = 0.0  # charged for batches, but not yet marked as used
         self._new: deque[Entry[Item]] = deque()
         self._used: deque[Entry[Item]] = deque()
         self._rng = np.random.default_rng(seed)
@@ -41,18 +44,24 @@ class Pool(Generic[Item]):
 
     @property
     def num_new(self) -> int:
+        """Returns the number of sequences that are not yet marked as used."""
         return len(self._new)
 
     @property
     def is_full(self) -> bool:
+        """Returns whether new sequences fill the pool."""
         return len(self._new) >= self._capacity
 
     def add(self, version: int, items: Iterable[Item]) -> None:
+        """Adds new sequences, played by the weights of `version`."""
         self._new.extend(Entry(version, item) for item in items)
-        self._settle()
+        self._mark_used()
 
     def drop_stale(self, version: int) -> int:
-        """Returns how many new ones went. Weights below version 0 were not yet the run's."""
+        """Drops sequences that are too old, and returns how many of them were new.
+
+        Those below version 0 were played before the run had weights, and are not counted.
+        """
         oldest = min(version, 0 if self._max_age is None else max(0, version - self._max_age))
         before = sum(entry.version >= 0 for entry in self._new)
         self._new, self._used = (
@@ -62,9 +71,10 @@ class Pool(Generic[Item]):
         return before - sum(entry.version >= 0 for entry in self._new)
 
     def take(self) -> list[Entry[Item]] | None:
-        """A batch, if one is due."""
+        """Returns a batch, or None if more new sequences are needed first."""
         size = self._batch_size
-        if len(self) < size or self._debt >= 1 or len(self._new) < min(self._price, size):
+        needed = min(self._new_per_batch, size)
+        if len(self) < size or self._sequences_owed >= 1 or len(self._new) < needed:
             return None
         if self._is_uniform:
             entries = [*self._used, *self._new]
@@ -72,13 +82,13 @@ class Pool(Generic[Item]):
         else:
             batch = list(islice(self._new, size))
             batch += islice(reversed(self._used), size - len(batch))
-        self._debt += self._price or min(len(self._new), size)
-        self._settle()
+        self._sequences_owed += self._new_per_batch or min(len(self._new), size)
+        self._mark_used()
         return batch
 
-    def _settle(self) -> None:
-        while self._debt >= 1 and self._new:
+    def _mark_used(self) -> None:
+        while self._sequences_owed >= 1 and self._new:
             self._used.append(self._new.popleft())
-            self._debt -= 1
+            self._sequences_owed -= 1
         while self._used and len(self) > self._capacity:
             self._used.popleft()

@@ -1,4 +1,4 @@
-"""A link through a RabbitMQ broker, which needs no plug-in. docs/wire-format.md has the queues."""
+"""Implements a link through a RabbitMQ broker, without plug-ins. See docs/wire-format.md."""
 
 import contextlib
 import logging
@@ -12,6 +12,7 @@ from typing import Any
 import pika
 from logbook import Logger
 from pika import exceptions
+from pika.adapters.utils.connection_workflow import AMQPConnectorException
 
 from a3c.config.endpoints import PASSWORD, USERNAME, Endpoint
 from a3c.errors import InputError
@@ -27,24 +28,16 @@ _ACCESS_REFUSED, _PRECONDITION_FAILED = 403, 406
 _POLL_SECS, _RETRY_SECS = 0.2, 0.5
 _FULL_SECS = 0.005, 0.2  # the first pause before trying again, and the longest
 _EXPIRY = {"x-expires": 600_000}
-_REFUSALS = (
-    exceptions.ProbableAuthenticationError,
-    exceptions.ProbableAccessDeniedError,
-    exceptions.AuthenticationError,
-)
-_BREAKS = (
-    exceptions.AMQPError,
-    OSError,
-    pika.adapters.utils.connection_workflow.AMQPConnectorException,
-)
+_LOGIN_ERRORS = (exceptions.ProbableAuthenticationError, exceptions.ProbableAccessDeniedError)
+_CONNECTION_ERRORS = (exceptions.AMQPError, OSError, AMQPConnectorException)
 
 
 class RabbitMQLink:
+    """Implements `Link` with a bounded queue for rollouts, and a queue of weights per actor."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         if not endpoint.queue:
-            raise InputError(
-                f"{endpoint} names no queue: add ?queue=NAME, as the run's log gives it"
-            )
+            raise InputError(f"{endpoint} names no queue: add ?queue=NAME, from the run's log")
         self.answered_at = time.monotonic()
         self.backlog = 0
         self.run_has_ended = False
@@ -61,13 +54,13 @@ class RabbitMQLink:
         self._connection: Any = None
         self._channel: Any = None
         self._own_queue: str | None = None
-        self._is_consuming = self._is_greeting = False
+        self._is_consuming = self._is_answering = False
 
     def send(self, rollout: bytes, should_stop: Callable[[], bool]) -> None:
         pause = _FULL_SECS[0]
         while not self.run_has_ended:
-            with self._surviving():
-                # Asking first spares sending it all in vain, and keeps the queue from expiring.
+            with self._reconnecting():
+                # Checking first avoids a wasted upload, and keeps the queue from expiring.
                 if self._declare_rollouts() < _QUEUE_LENGTH:
                     with contextlib.suppress(exceptions.NackError, exceptions.UnroutableError):
                         self._publish("", self._rollouts, rollout, mandatory=True)
@@ -80,7 +73,7 @@ class RabbitMQLink:
             pause = min(2 * pause, _FULL_SECS[1])
 
     def receive(self) -> bytes | None:
-        with self._surviving():
+        with self._reconnecting():
             self._open()
             if not self._is_consuming:
                 self._channel.basic_qos(prefetch_count=1)
@@ -98,34 +91,34 @@ class RabbitMQLink:
 
     def publish(self, weights: bytes) -> None:
         self._published = weights
-        with self._surviving():
+        with self._reconnecting():
             self._open()
             self._publish(_EXCHANGE, self._updates, weights)
 
     def newest_weights(self) -> bytes | None:
-        with self._surviving():
+        with self._reconnecting():
             self._look_for_weights()
         weights, self._unread = self._unread, None
         return weights
 
-    def tend(self) -> None:
-        with self._surviving():
+    def keep_alive(self) -> None:
+        with self._reconnecting():
             self._open()
-            if self._published and not self._is_greeting:
-                self._channel.basic_consume(self._newcomers, self._greet, auto_ack=True)
-                self._is_greeting = True
+            if self._published and not self._is_answering:
+                self._channel.basic_consume(self._newcomers, self._answer_newcomer, auto_ack=True)
+                self._is_answering = True
             self._connection.process_data_events(0)
 
     def close(self) -> None:
-        with contextlib.suppress(*_BREAKS):
+        with contextlib.suppress(*_CONNECTION_ERRORS):
             if self._connection:
                 self._connection.close()
         self._connection, self._own_queue = None, None
-        self._is_consuming = self._is_greeting = False
+        self._is_consuming = self._is_answering = False
         self._inbox.clear()  # the broker takes back what was not acknowledged
 
-    def empty(self) -> None:
-        """Throws away the rollouts that are waiting. Unlike the rest, this raises if it cannot."""
+    def purge(self) -> None:
+        """Discards the waiting rollouts. Unlike the other methods, it raises if it cannot."""
         self._open()
         self._channel.queue_purge(self._rollouts)
 
@@ -158,7 +151,7 @@ class RabbitMQLink:
             self._connection = pika.BlockingConnection(
                 pika.ConnectionParameters(*place, login, ssl_options=tls, **limits)
             )
-        except _REFUSALS as error:
+        except _LOGIN_ERRORS as error:
             # pika keeps the broker's reply code only as text in these errors.
             if not any(code in str(error) for code in ("(403)", "(530)")):
                 raise  # the broker died during the login
@@ -183,14 +176,14 @@ class RabbitMQLink:
         return self._channel.queue_declare(queue, durable=True, arguments=arguments).method
 
     def _subscribe(self) -> str:
-        """A queue that keeps only the newest weights, and a request for the current ones."""
+        """Returns a new queue that keeps only the newest weights, and asks for the current ones."""
         newest_only = {"x-max-length": 1}
         queue = self._channel.queue_declare("", exclusive=True, arguments=newest_only).method.queue
         self._channel.queue_bind(queue, _EXCHANGE, self._updates)
         self._channel.basic_publish("", self._newcomers, b"", pika.BasicProperties(reply_to=queue))
         return queue
 
-    def _greet(self, channel: Any, _: Any, properties: Any, __: bytes) -> None:
+    def _answer_newcomer(self, channel: Any, _: Any, properties: Any, __: bytes) -> None:
         if properties.reply_to:
             channel.basic_publish("", properties.reply_to, self._published)
 
@@ -198,16 +191,15 @@ class RabbitMQLink:
         self._inbox.append((delivery.delivery_tag, body))
 
     @contextlib.contextmanager
-    def _surviving(self) -> Iterator[None]:
+    def _reconnecting(self) -> Iterator[None]:
+        """Suppresses a connection error, and closes the link so that its next use reconnects."""
         try:
             yield
-        except _BREAKS as error:
+        except _CONNECTION_ERRORS as error:
             if getattr(error, "reply_code", None) == _ACCESS_REFUSED:
                 raise InputError(f"RabbitMQ at {self._endpoint}: {error.args[-1]}") from None
             if not self._is_down:
-                log.warning(
-                    "There is no connection to RabbitMQ at {}. Trying again", self._endpoint
-                )
+                log.warning("There is no connection to RabbitMQ at {}. Retrying", self._endpoint)
             self._is_down = True
             self.close()
             time.sleep(_RETRY_SECS)
@@ -217,17 +209,17 @@ class RabbitMQLink:
 
 @contextlib.contextmanager
 def hosting(endpoint: Endpoint) -> Iterator[Endpoint]:
+    """Empties the run's queue on entry and on exit, and then tells actors of the end."""
     with contextlib.closing(RabbitMQLink(endpoint)) as link:
         try:
-            link.empty()
-        except _BREAKS as error:
-            reason = getattr(error, "reply_text", None) or getattr(
-                error, "verify_message", "is it running?"
-            )
+            link.purge()
+        except _CONNECTION_ERRORS as error:
+            reason = getattr(error, "verify_message", "is it running?")  # of a TLS certificate
+            reason = getattr(error, "reply_text", None) or reason
             raise InputError(f"actors: cannot use RabbitMQ at {endpoint}: {reason}") from None
     try:
         yield endpoint
     finally:
-        with contextlib.closing(link), contextlib.suppress(InputError, *_BREAKS):
-            link.empty()
+        with contextlib.closing(link), contextlib.suppress(InputError, *_CONNECTION_ERRORS):
+            link.purge()
             link.publish(_END)

@@ -105,7 +105,7 @@ class PoolSource:
             has_room = self._changed.wait_for(lambda: not self._pool.is_full, _POLL_SECS)
         if not has_room:
             self._fed_at = time.monotonic()
-            link.tend()
+            link.keep_alive()
         elif (content := link.receive()) is not None:
             try:
                 self._admit(wire.decode_experience(content, self._settings.max_message_bytes))

@@ -1,4 +1,4 @@
-"""A rollout as the named arrays that travel: what they must be, and cutting them to length."""
+"""Converts rollouts to and from the named arrays that actors send, and checks those arrays."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from a3c.rollout import Rollout
 
 _FLAGS = ("starts", "terminated", "truncated", "valid")
 _NUMBERS = ("log_probs", "values", "next_values", "rewards")
+_PLAIN_FIELDS = (*_FLAGS, *_NUMBERS, "states", "masks", "used")
 _LARGEST = 1e15  # whose square, summed over a batch, is still a float32
 _EXTRA = "extras."
 _TRUE_UNLESS_GIVEN = ("valid", "masks", "used")
@@ -24,19 +25,15 @@ class _Field(NamedTuple):
     dtype: np.dtype
     shape: tuple[int, ...] = ()  # of one step
     low: np.ndarray | int = 0
-    options: np.ndarray | None = None  # how many from `low` on, if it is a choice
+    options: np.ndarray | None = None  # for a choice, the number of values from `low` on
 
 
 def to_steps(rollout: Rollout, returns: np.ndarray) -> Arrays:
-    """`returns` are those of `RunningReturns`."""
-    pairs = zip(
-        *map(spaces.flatten, (rollout.observations, rollout.last_observations)), strict=True
-    )
-    steps = {
-        f"observations.{i}": np.concatenate([a, b[np.newaxis]]) for i, (a, b) in enumerate(pairs)
-    }
+    """Returns a rollout as named arrays. `returns` come from `RunningReturns`."""
+    seen, last = spaces.flatten(rollout.observations), spaces.flatten(rollout.last_observations)
+    steps = {f"observations.{i}": np.concatenate([a, last[i][None]]) for i, a in enumerate(seen)}
     steps |= {f"actions.{i}": leaf for i, leaf in enumerate(spaces.flatten(rollout.actions))}
-    for name in (*_FLAGS, *_NUMBERS, "states", "masks", "used"):
+    for name in _PLAIN_FIELDS:
         if (array := getattr(rollout, name)) is not None:
             steps[name] = array
     steps |= {_EXTRA + name: array for name, array in rollout.extras.items()}
@@ -44,16 +41,22 @@ def to_steps(rollout: Rollout, returns: np.ndarray) -> Arrays:
 
 
 def length_of(steps: Arrays) -> int:
+    """Returns the number of time steps."""
     return len(steps["rewards"])
 
 
+def size_of(steps: Arrays) -> int:
+    """Returns the number of bytes in all the arrays."""
+    return sum(array.nbytes for array in steps.values())
+
+
 def window(steps: Arrays, start: int, stop: int, columns: int | slice = slice(None)) -> Arrays:
-    """Observations reach one step further than the rest."""
-    return {name: a[start : stop + _looks_ahead(name), columns] for name, a in steps.items()}
+    """Returns the steps from `start` to `stop`, with one more observation."""
+    return {name: a[start : stop + _is_observation(name), columns] for name, a in steps.items()}
 
 
 def cut(steps: Arrays, length: int) -> Iterator[Arrays]:
-    """Each environment's steps, as [length, ...] sequences. None is wholly invalid."""
+    """Yields each environment's steps as [length, ...] sequences, except wholly invalid ones."""
     for start in range(0, length_of(steps), length):
         for column in np.flatnonzero(steps["valid"][start : start + length].any(axis=0)).tolist():
             sequence = window(steps, start, start + length, column)
@@ -61,14 +64,14 @@ def cut(steps: Arrays, length: int) -> Iterator[Arrays]:
 
 
 def padded_bytes(steps: Arrays, length: int) -> int:
-    """About what `cut` would allocate."""
+    """Estimates the bytes of padding that `cut` would allocate."""
     return sum(array[0].nbytes for array in steps.values()) * (-length_of(steps) % length)
 
 
 def _padded(sequence: Arrays, length: int) -> Arrays:
     real, padded = length_of(sequence), {}
     for name, array in sequence.items():
-        shape = (length + _looks_ahead(name), *array.shape[1:])
+        shape = (length + _is_observation(name), *array.shape[1:])
         padded[name] = np.full(shape, name in _TRUE_IN_PADDING, array.dtype)
         padded[name][: len(array)] = array
     # No return reaches into the padding: it ends on `next_values`, as at a time limit.
@@ -76,12 +79,12 @@ def _padded(sequence: Arrays, length: int) -> Arrays:
     return padded
 
 
-def _looks_ahead(name: str) -> bool:
+def _is_observation(name: str) -> bool:
     return name.startswith("observations")
 
 
 class StepFormat:
-    """The arrays that rollouts of one policy have."""
+    """Describes the arrays in the rollouts of one policy."""
 
     def __init__(
         self,
@@ -91,6 +94,7 @@ class StepFormat:
         extras: Mapping[str, tuple[int, ...]],
     ) -> None:
         self._space, self._layout = observation_space, layout
+        self._extras = ["returns", *(_EXTRA + name for name in extras)]
         flag, number = np.dtype(bool), np.dtype(np.float32)
         self._fields = dict.fromkeys(_FLAGS, _Field(flag))
         self._fields |= dict.fromkeys((*_NUMBERS, "returns"), _Field(number))
@@ -104,12 +108,12 @@ class StepFormat:
                 count = np.asarray(leaf.n if isinstance(leaf, Discrete) else leaf.nvec)
             dtype, low = spaces.zeros(leaf).dtype, getattr(leaf, "start", 0)
             self._fields[f"observations.{i}"] = _Field(dtype, leaf.shape, low, count)
-        for i, (head, room) in enumerate(zip(layout.leaves, layout.zeros(), strict=True)):
-            count = None if head.is_continuous else np.reshape(head.sizes, room.shape)
-            self._fields[f"actions.{i}"] = _Field(room.dtype, room.shape, 0, count)
+        for i, (head, zero) in enumerate(zip(layout.leaves, layout.zeros(), strict=True)):
+            count = None if head.is_continuous else np.reshape(head.sizes, zero.shape)
+            self._fields[f"actions.{i}"] = _Field(zero.dtype, zero.shape, 0, count)
 
     def checked(self, steps: Arrays) -> Arrays:
-        """With what may be left out filled in, except for `returns`. Raises `BadMessage`."""
+        """Checks the steps, and fills in the optional arrays except `returns`, or raises."""
         if unknown := steps.keys() - self._fields.keys():
             raise BadMessage(f"{min(unknown)!r} is no array of a rollout")
         if "rewards" not in steps or steps["rewards"].ndim != 2 or not steps["rewards"].size:
@@ -117,14 +121,12 @@ class StepFormat:
         length, width = steps["rewards"].shape
         for name, array in steps.items():
             field = self._fields[name]
-            shape = (length + _looks_ahead(name), width, *field.shape)
+            shape = (length + _is_observation(name), width, *field.shape)
             if (array.dtype, array.shape) != (field.dtype, shape):
                 given = f"{array.dtype.name}{list(array.shape)}"
                 raise BadMessage(f"{name} is {given}, and not {field.dtype}{list(shape)}")
-            if (
-                array.dtype.kind == "f"
-                and max(array.max(initial=0), -array.min(initial=0)) > _LARGEST
-            ):
+            is_float = array.dtype.kind == "f"
+            if is_float and max(array.max(initial=0), -array.min(initial=0)) > _LARGEST:
                 raise BadMessage(f"{name} is too large to train on", "non_finite")
             if field.options is not None and np.any(
                 (array < field.low) | (array - field.options >= field.low)
@@ -141,27 +143,24 @@ class StepFormat:
         return steps
 
     def to_rollout(self, sequences: Sequence[Arrays], version: int) -> Rollout:
+        """Stacks sequences into a [T, B, ...] rollout."""
         batch: dict[str, Any] = {
             name: np.stack([s[name] for s in sequences], axis=1) for name in self._fields
         }
-        observations = [array for name, array in batch.items() if _looks_ahead(name)]
+        observations = [array for name, array in batch.items() if _is_observation(name)]
+        actions = [array for name, array in batch.items() if name.startswith("actions")]
+        extras = {name.removeprefix(_EXTRA): batch[name] for name in self._extras}
         return Rollout(
             observations=spaces.nest(self._space, [leaf[:-1] for leaf in observations]),
             last_observations=spaces.nest(self._space, [leaf[-1] for leaf in observations]),
-            actions=self._layout.nest(
-                [a for name, a in batch.items() if name.startswith("actions")]
-            ),
+            actions=self._layout.nest(actions),
             version=version,
-            extras={
-                name.removeprefix(_EXTRA): array
-                for name, array in batch.items()
-                if name == "returns" or name.startswith(_EXTRA)
-            },
-            **{name: batch[name] for name in (*_FLAGS, *_NUMBERS, "states", "masks", "used")},
+            extras=extras,
+            **{name: batch[name] for name in _PLAIN_FIELDS},
         )
 
     def _check_legal(self, steps: Arrays) -> None:
-        """One illegal action, with its log-probability of -1e9, would swamp a gradient."""
+        """Refuses a masked action, whose log-probability of -1e9 would swamp a gradient."""
         for i, head in enumerate(self._layout.leaves):
             if not head.is_continuous:
                 chosen = steps[f"actions.{i}"].reshape(*steps["valid"].shape, -1)

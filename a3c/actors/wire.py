@@ -1,4 +1,4 @@
-"""The two messages, as msgpack with raw arrays. docs/wire-format.md describes them."""
+"""Encodes rollouts and weights as msgpack with raw arrays, as docs/wire-format.md describes."""
 
 import functools
 import math
@@ -21,6 +21,8 @@ Fault = Literal["malformed", "oversized", "non_finite"]
 
 
 class BadMessage(ValueError):
+    """Says why a message is dropped. `fault` names the metric that counts it."""
+
     def __init__(self, problem: str, fault: Fault = "malformed") -> None:
         super().__init__(problem)
         self.fault = fault
@@ -28,6 +30,8 @@ class BadMessage(ValueError):
 
 @dataclass(frozen=True)
 class Experience:
+    """Holds the steps that an actor sends, and the version of the weights that played them."""
+
     actor: str
     version: int
     steps: Arrays  # [T, B, ...], as `steps.StepFormat` names them
@@ -36,6 +40,8 @@ class Experience:
 
 @dataclass(frozen=True)
 class Publication:
+    """Holds the weights that the chief sends to actors."""
+
     version: int
     setup: dict[str, Any]  # what an actor needs to know of the run
     weights: Arrays
@@ -81,6 +87,7 @@ _encode = functools.partial(msgspec.msgpack.encode, enc_hook=lambda scalar: scal
 
 
 def encode_experience(experience: Experience, *, compress: bool = False) -> bytes:
+    """Encodes a rollout, with zlib on each array if `compress` is set."""
     episodes = [_Episode(e.score, e.length, dict(e.parts), e.won) for e in experience.episodes]
     steps = {name: _pack(array, compress) for name, array in experience.steps.items()}
     return _encode(_Experience(FORMAT, experience.actor, experience.version, steps, episodes))
@@ -105,6 +112,7 @@ def encode_publication(publication: Publication) -> bytes:
 
 
 def decode_publication(content: bytes) -> Publication:
+    """Decodes weights, or raises `BadMessage`."""
     message = _decode(content, _Publication)
     return Publication(message.version, message.setup, _unpack(message.weights, len(content)))
 
@@ -127,11 +135,11 @@ def _pack(array: np.ndarray, compress: bool) -> _Array:
 
 
 def _unpack(packed: Mapping[str, _Array], max_bytes: int) -> Arrays:
-    arrays, room = {}, max_bytes
+    arrays, bytes_left = {}, max_bytes
     for name, part in packed.items():
         dtype, data = np.dtype(part.dtype).newbyteorder("<"), part.data
         size = math.prod(part.shape) * dtype.itemsize
-        if (room := room - size) < 0:
+        if (bytes_left := bytes_left - size) < 0:
             raise _too_large(max_bytes)
         try:
             if part.zlib:

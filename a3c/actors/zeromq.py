@@ -1,9 +1,9 @@
-"""A link to the launcher's ZeroMQ exchange. docs/wire-format.md has the requests."""
+"""Implements a link to the launcher's ZeroMQ exchange. See docs/wire-format.md."""
 
-import dataclasses
 import time
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 
 import zmq
 
@@ -16,18 +16,16 @@ _HEARTBEAT_MS, _DEAD_MS = 5000, 60_000
 
 
 class ZeroMQLink:
-    """One request at a time, on a socket that is replaced whenever its connection breaks."""
+    """Implements `Link` with one request at a time, on a new socket after each disconnection."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.answered_at = time.monotonic()
         self.backlog = 0
         self.run_has_ended = False
         if endpoint.is_wildcard:
-            endpoint = dataclasses.replace(
-                endpoint, host="::1" if ":" in endpoint.host else "127.0.0.1"
-            )
+            endpoint = replace(endpoint, host="::1" if ":" in endpoint.host else "127.0.0.1")
         self._endpoint = endpoint
-        self._tag = b""  # of the weights that it last gave
+        self._tag = b""  # of the weights that it last returned
         self._unpublished: bytes | None = None
         self._connect()
 
@@ -54,13 +52,13 @@ class ZeroMQLink:
                 return weights
         return None
 
-    def tend(self) -> None:
+    def keep_alive(self) -> None:
         if self._unpublished:
             self.publish(self._unpublished)
 
     def close(self) -> None:
         self._socket.disable_monitor()
-        self._breaks.close()
+        self._disconnections.close()
         self._socket.close()
 
     def _connect(self) -> None:
@@ -72,19 +70,19 @@ class ZeroMQLink:
         if self._endpoint.keys:
             keys.secure_client(socket, self._endpoint.keys)
         events = zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
-        self._breaks = socket.get_monitor_socket(events, f"inproc://{uuid.uuid4()}")
+        self._disconnections = socket.get_monitor_socket(events, f"inproc://{uuid.uuid4()}")
         try:
             socket.connect(str(self._endpoint))
         except zmq.ZMQError as error:
             raise InputError(f"cannot dial {self._endpoint}: {error.strerror}") from None
 
     def _ask(self, *request: bytes) -> list[bytes]:
-        """Empty if the connection broke first. A slow one is given as long as it needs."""
+        """Returns the answer, however slow, or no frames if the connection breaks first."""
         if self.run_has_ended:
             return []
         self._socket.send_multipart(request, copy=False)
-        zmq.select([self._socket, self._breaks], [], [])
-        if not self._socket.poll(_POLL_MS):  # for the last words of an exchange that has closed
+        zmq.select([self._socket, self._disconnections], [], [])
+        if not self._socket.poll(_POLL_MS):  # an exchange may have answered just before it closed
             self.close()
             self._connect()
             return []

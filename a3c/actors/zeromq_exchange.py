@@ -1,6 +1,7 @@
-"""Where ZeroMQ's actors and learners meet. It lives in the launcher, and so outlives any of them.
+"""Passes rollouts and weights between ZeroMQ's actors and learners.
 
-It holds one rollout of each actor at most, and that actor waits until a learner has taken it.
+The exchange runs in the launcher, so it outlives any of them. It holds at most one rollout of each
+actor, and that actor waits until a learner has taken it.
 """
 
 import contextlib
@@ -29,19 +30,19 @@ Peer = bytes
 
 @contextlib.contextmanager
 def hosting(endpoint: Endpoint, max_message_bytes: int) -> Iterator[Endpoint]:
-    """Port 0 takes any that is free."""
+    """Runs the exchange on a thread, and yields its address. Port 0 takes any free port."""
     with contextlib.ExitStack() as stack:
         context = stack.enter_context(zmq.Context())
         socket = stack.enter_context(context.socket(zmq.ROUTER))
         socket.linger, socket.maxmsgsize, socket.router_mandatory = 1000, _LARGEST_BYTES, True
         socket.rcvhwm = socket.sndhwm = 4
         if endpoint.keys:
-            welcome = keys.secure_server(socket, endpoint.keys)
-            doorman = ThreadAuthenticator(context)
-            doorman.start()
-            stack.callback(doorman.stop)
-            guest_list = SimpleNamespace(callback=lambda _, key: key == welcome)
-            doorman.configure_curve_callback(credentials_provider=guest_list)
+            actor_key = keys.secure_server(socket, endpoint.keys)
+            authenticator = ThreadAuthenticator(context)
+            authenticator.start()
+            stack.callback(authenticator.stop)
+            key_check = SimpleNamespace(callback=lambda _, key: key == actor_key)
+            authenticator.configure_curve_callback(credentials_provider=key_check)
         endpoint = _bind(socket, endpoint)
 
         closing = threading.Event()
@@ -72,7 +73,7 @@ class _Exchange:
         self._max_bytes = max_message_bytes
         self._tag, self._weights = b"", b""
         self._held: dict[Peer, memoryview] = {}  # oldest first, as are those below
-        # Whoever is owed an answer, and by when.
+        # The peers that wait for an answer, and when each is due.
         self._actors: dict[Peer, float] = {}
         self._learners: dict[Peer, float] = {}
         self._peers: dict[Peer, None] = {}
@@ -82,10 +83,10 @@ class _Exchange:
             if self._socket.poll(_POLL_MS):
                 sender, *request = self._socket.recv_multipart(copy=False)
                 self._handle(sender.bytes, request[0].bytes, request[-1].buffer)
-            self._hand_over()
-            for owed, answer in ((self._actors, b"held"), (self._learners, b"none")):
-                for peer in [peer for peer, due in owed.items() if due <= time.monotonic()]:
-                    del owed[peer]
+            self._forward_rollouts()
+            for waiting, answer in ((self._actors, b"held"), (self._learners, b"none")):
+                for peer in [peer for peer, due in waiting.items() if due <= time.monotonic()]:
+                    del waiting[peer]
                     self._answer(peer, answer)
         for peer in self._peers:
             self._answer(peer, b"end")
@@ -109,10 +110,10 @@ class _Exchange:
                 self._actors[peer] = due
             case b"wait":
                 self._answer(peer, b"taken")
-            case _:  # what is no rollout, or too much of one, is for a learner to count
+            case _:  # a malformed or oversized rollout goes on too, for a learner to count
                 self._held[peer], self._actors[peer] = content[: self._max_bytes + 1], due
 
-    def _hand_over(self) -> None:
+    def _forward_rollouts(self) -> None:
         while self._held and self._learners:
             actor, learner = next(iter(self._held)), next(iter(self._learners))
             del self._learners[learner]

@@ -1,4 +1,4 @@
-"""The `actors` section of a config. Imports without TensorFlow."""
+"""Defines the `actors` section of a config. It imports without TensorFlow."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -10,57 +10,61 @@ from a3c.config.schema import AbsolutePath, Count, NonNegativeInteger, Number, S
 
 
 def _check_ratio(value: Any) -> Any:
-    if value not in (None, "unlimited") and not (
-        type(value) in (int, float) and 1e-6 <= value <= 1e6
-    ):
+    is_in_range = type(value) in (int, float) and 1e-6 <= value <= 1e6
+    if not is_in_range and value not in (None, "unlimited"):
         raise ValueError("should be a number above 0, or unlimited")
     return value
 
 
 class ActorSettings(Section):
+    """Sets how remote actors send rollouts, and how learners pool them."""
+
     count: NonNegativeInteger = 2
-    """Started by the launcher on the chief's host. Others may join."""
+    """The launcher starts this many actors on the chief's host. Others may join."""
     transport: Transport = "zeromq"
-    """Or `rabbitmq`, which an `amqp` address implies."""
+    """Rollouts travel by `zeromq` or by `rabbitmq`, which an `amqp` address implies."""
     address: str | None = None
-    """On loopback, if `null`. See [transports](actors.md#transports)."""
+    """Actors connect to this address, or to one on loopback if it is `null`. See
+    [transports](actors.md#transports)."""
     keys: AbsolutePath | None = None
-    """A directory made by the `keys` command, relative to the config file."""
+    """ZeroMQ's keys are read from this directory, which the `keys` command makes. It is relative to
+    the config file."""
 
     rollouts: Literal["fixed", "episodes"] = "fixed"
-    """Or whole `episodes`."""
+    """Actors send rollouts of a `fixed` length, or whole `episodes`."""
     compress: bool = False
-    """With zlib. It pays for images on a network."""
+    """Actors compress rollouts with zlib, which pays for images on a network."""
     max_message_mb: Annotated[Number, Field(gt=0, le=1000)] = 100
     """A larger message is dropped. If the config itself makes rollouts that large, that is an
     error."""
 
     batch_size: Count = 1
-    """Rollouts in a batch."""
+    """Each batch holds this many rollouts."""
     capacity: Count | None = None
-    """Rollouts in each learner's pool. `null`: one batch."""
+    """Each learner's pool holds this many rollouts, or one batch if it is `null`."""
     sampling: Literal["fifo", "uniform"] = "fifo"
-    """Or `uniform`."""
+    """The pool is read in `fifo` order, or by `uniform` sampling."""
     updates_per_rollout: Annotated[Any, AfterValidator(_check_ratio)] = None
-    """Batches trained on for each rollout received: any positive number, or `unlimited`. `null`: 1
-    ÷ `batch_size`."""
+    """A learner trains on this many batches for each rollout received: any positive number, or
+    `unlimited`. `null` means 1 ÷ `batch_size`."""
     max_age: NonNegativeInteger | None = None
-    """Drop rollouts whose weights are more than this many updates old."""
+    """Rollouts are dropped if their weights are more than this many updates old."""
 
     @property
     def max_message_bytes(self) -> int:
+        """Returns `max_message_mb` in bytes."""
         return round(self.max_message_mb * 1e6)
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _address_tells_transport(cls, value: object) -> object:
+    def _infer_transport(cls, value: object) -> object:
         if isinstance(value, dict) and str(value.get("address")).startswith("amqp"):
             return {"transport": "rabbitmq"} | value
         return value
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
-        """All here, since an error in a field would quote it, and with it any password."""
+        """Checks the address here, since a field's error would quote it, with any password."""
         if self.address and Endpoint.parse(self.address, self.keys).transport != self.transport:
             raise ValueError(f"the address is not one of {self.transport}'s")
         if self.transport != "zeromq":

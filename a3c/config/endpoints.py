@@ -1,4 +1,4 @@
-"""Where actors and learners meet."""
+"""Parses and prints the address at which actors reach their learners."""
 
 import ipaddress
 import re
@@ -17,29 +17,30 @@ _FORMS = "tcp://HOST:PORT, or amqp://HOST[:PORT][/VHOST][?queue=NAME]"
 
 @dataclass(frozen=True)
 class Endpoint:
+    """Holds the address of a ZeroMQ exchange, or of a queue on a RabbitMQ broker."""
+
     scheme: str
     host: str
     port: int
-    keys: Path | None = None  # ZeroMQ's
-    vhost: str = "/"  # RabbitMQ's
+    keys: Path | None = None  # for ZeroMQ
+    vhost: str = "/"  # for RabbitMQ, as is the queue
     queue: str | None = None
 
     @classmethod
     def parse(cls, address: str, keys: Path | None = None) -> Self:
-        """Raises a ValueError that does not quote the address."""
+        """Parses an address, or raises a ValueError that does not quote it."""
         if "@" in address:
             raise ValueError(f"the address must hold no credentials: set {USERNAME} and {PASSWORD}")
         try:
             url = urlsplit(address if "://" in address else f"tcp://{address}")
-            port, options = url.port or _DEFAULT_PORTS[url.scheme], parse_qs(url.query)
+            default_port = _DEFAULT_PORTS[url.scheme]
+            port, options = url.port or default_port, parse_qs(url.query)
             queue = options.pop("queue", [None])[0]
             is_bare = url.scheme != "tcp" or not (url.path.strip("/") or queue)
-            is_whole = (
-                url.hostname and port and url.scheme in _DEFAULT_PORTS and is_bare and not options
-            )
+            is_valid = url.hostname and port and is_bare and not options
         except (ValueError, KeyError):
-            is_whole = False
-        if not is_whole or (queue and not re.fullmatch(r"[\w.-]{1,200}", queue)):
+            is_valid = False
+        if not is_valid or (queue and not re.fullmatch(r"[\w.-]{1,200}", queue)):
             raise ValueError(f"the address should be {_FORMS}")
         assert url.hostname and port
         endpoint = cls(url.scheme, url.hostname, port, keys, unquote(url.path[1:]) or "/", queue)
@@ -52,24 +53,27 @@ class Endpoint:
 
     @property
     def transport(self) -> Transport:
+        """Returns the transport that the scheme implies."""
         return "zeromq" if self.scheme == "tcp" else "rabbitmq"
 
     @property
     def is_wildcard(self) -> bool:
+        """Returns whether the host stands for every interface."""
         return self.host in ("*", "0.0.0.0", "::")
 
     def for_joining(self) -> str:
+        """Returns the address for other hosts, with this machine's name in place of a wildcard."""
         return str(replace(self, host=socket.gethostname()) if self.is_wildcard else self)
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         vhost = "" if self.vhost == "/" else f"/{quote(self.vhost, safe='')}"
-        return f"{self.scheme}://{host}:{self.port}{vhost}" + (
-            f"?queue={self.queue}" if self.queue else ""
-        )
+        query = f"?queue={self.queue}" if self.queue else ""
+        return f"{self.scheme}://{host}:{self.port}{vhost}{query}"
 
 
 def is_loopback(host: str) -> bool:
+    """Returns whether `host` is a loopback address or `localhost`, without resolving it."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -1,4 +1,4 @@
-"""Where a run's actors are to meet its learners."""
+"""Chooses the address at which a run's actors reach its learners."""
 
 import dataclasses
 import secrets
@@ -14,14 +14,14 @@ _DEFAULTS = {
 
 
 def find_endpoint(settings: ActorSettings | None, *, has_other_hosts: bool) -> Endpoint | None:
-    """As far as the config settles it."""
+    """Returns the config's endpoint, or a default. Port 0 is chosen when it is opened."""
     if settings is None:
         return None
     endpoint = dataclasses.replace(_DEFAULTS[settings.transport], keys=settings.keys)
     if settings.address:
         endpoint = Endpoint.parse(settings.address, settings.keys)
-    is_settled = endpoint.port if endpoint.transport == "zeromq" else endpoint.queue
-    if has_other_hosts and not (is_settled and not endpoint.is_wildcard):
+    is_explicit = endpoint.port if endpoint.transport == "zeromq" else endpoint.queue
+    if has_other_hosts and (endpoint.is_wildcard or not is_explicit):
         raise InputError(
             "learners on several hosts need an actors.address that each can dial: the chief's "
             "host and a port, or a broker and ?queue=NAME"

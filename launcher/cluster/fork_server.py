@@ -1,6 +1,6 @@
-"""One process loads TensorFlow, and forks each task's, which spares each the seconds that takes.
+"""Forks each task's process from one that has imported TensorFlow, which saves seconds.
 
-It never runs TensorFlow, since a fork can hang after that.
+That process never runs TensorFlow, since a fork can hang after that.
 """
 
 import contextlib
@@ -21,6 +21,8 @@ _POLL_SECS = 0.05
 
 
 class ForkServer:
+    """Starts tasks' processes: by forking on Linux without GPUs, and otherwise by spawning."""
+
     def __init__(self, *, uses_gpus: bool) -> None:
         method = "fork" if sys.platform == "linux" and not uses_gpus else "spawn"
         self._requests, theirs = socket.socketpair()
@@ -30,17 +32,20 @@ class ForkServer:
             self._process.start()
 
     def is_alive(self) -> bool:
+        """Returns whether the server's process is running."""
         return self._process.is_alive()
 
     def start(self, name: str, *arguments: Any) -> tuple[Connection, Connection]:
-        """Calls `run_task`. Returns its pipe, and one that gives its pid and then its exit code."""
-        (pipe, their_pipe), (fate, their_fate) = multiprocessing.Pipe(), multiprocessing.Pipe()
-        with their_pipe, their_fate, contextlib.suppress(OSError):  # `fate` will then be at its end
-            socket.send_fds(self._requests, [b"."], [their_pipe.fileno(), their_fate.fileno()])
-            fate.send((name, arguments))
-        return pipe, fate
+        """Starts `run_task`. Returns its pipe, and one that gives its pid, then its exit code."""
+        pipe, their_pipe = multiprocessing.Pipe()
+        exit_status_pipe, their_end = multiprocessing.Pipe()
+        with their_pipe, their_end, contextlib.suppress(OSError):  # the caller will then read EOF
+            socket.send_fds(self._requests, [b"."], [their_pipe.fileno(), their_end.fileno()])
+            exit_status_pipe.send((name, arguments))
+        return pipe, exit_status_pipe
 
     def close(self) -> None:
+        """Kills the server's process."""
         self._requests.close()
         self._process.kill()
         self._process.join()
@@ -62,26 +67,26 @@ def _serve(requests: socket.socket, method: str) -> None:
             if not (descriptors := socket.recv_fds(requests, 1, 2)[1]):
                 return
             pipe: Connection = Connection(descriptors[0])
-            fate: Connection = Connection(descriptors[1])
-            name, arguments = fate.recv()
-            ours = [requests, fate, *children.values()] if method == "fork" else []
-            child = context.Process(target=_begin, args=(ours, *arguments, pipe), name=name)
+            exit_status_pipe: Connection = Connection(descriptors[1])
+            name, arguments = exit_status_pipe.recv()
+            ours = [requests, exit_status_pipe, *children.values()] if method == "fork" else []
+            child = context.Process(target=_run_child, args=(ours, *arguments, pipe), name=name)
             with pipe:
                 child.start()
-            children[child] = fate
-            _tell(fate, child.pid)
+            children[child] = exit_status_pipe
+            _send_status(exit_status_pipe, child.pid)
         for child in [child for child in children if child.exitcode is not None]:
-            with children.pop(child) as fate:
-                _tell(fate, child.exitcode)
+            with children.pop(child) as exit_status_pipe:
+                _send_status(exit_status_pipe, child.exitcode)
 
 
-def _begin(inherited: list[Any], *arguments: Any) -> None:
+def _run_child(inherited: list[Any], *arguments: Any) -> None:
     for connection in inherited:
         connection.close()
-    multiprocessing.set_start_method("spawn", force=True)  # for any processes of an environment's
+    multiprocessing.set_start_method("spawn", force=True)  # for an environment's own processes
     run_task(*arguments)
 
 
-def _tell(fate: Connection, number: int | None) -> None:
+def _send_status(exit_status_pipe: Connection, number: int | None) -> None:
     with contextlib.suppress(OSError):
-        fate.send(number)
+        exit_status_pipe.send(number)

@@ -1,4 +1,4 @@
-"""Local mode: the same worker, in the launcher's own process."""
+"""Runs the worker in the launcher's own process, which is local mode."""
 
 import os
 import random
@@ -22,26 +22,26 @@ class _DirectChannel:
         self.should_stop = self.should_hurry = should_stop
 
     def wait_for_others(self) -> None:
-        """There are none."""
+        """Returns at once, since there is no other worker."""
 
 
 def run_locally(
     plan: Plan, topology: Topology, monitor: Monitor, should_stop: Callable[[], bool]
 ) -> BaseException | None:
-    """A failure is left with the monitor, and its exception returned for a debugger to see."""
+    """Trains. A failure goes to the monitor, and its exception is returned for a debugger."""
     worker, *actors = topology.tasks
     if not actors:
         return _work(plan, worker, monitor, should_stop)
     with LocalHost(plan, topology) as host:
-        cluster = Supervisor(plan, actors, host, monitor, should_stop)
+        supervisor = Supervisor(plan, actors, host, monitor, should_stop)
 
         def poll_and_ask() -> bool:
-            cluster.poll()
+            supervisor.poll()
             return should_stop()
 
-        cluster.poll()  # so that they load TensorFlow while this process does
+        supervisor.poll()  # so that they load TensorFlow while this process does
         error = _work(plan, worker, monitor, poll_and_ask)
-        cluster.stop_actors()
+        supervisor.stop_actors()
         return error
 
 
@@ -57,7 +57,7 @@ def _work(
     from a3c.parameters.store import Placement
     from launcher.jobs.worker import Worker
 
-    # The worker seeds the global generators. A caller's random search must not repeat for it.
+    # The worker seeds the global generators, which would make a caller's random search repeat.
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         return Worker(plan, Placement(), _DirectChannel(monitor, should_stop), task.threads).run()

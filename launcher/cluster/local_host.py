@@ -1,4 +1,4 @@
-"""This host's tasks, as child processes."""
+"""Runs this host's tasks as child processes."""
 
 import contextlib
 import pickle
@@ -18,11 +18,13 @@ from launcher.protocol.messages import Joined, Message, Plan, Spawned
 from launcher.runs.directory import RunDirectory, pickled
 
 _POLL_SECS = 0.1
-_DYING_SECS, _LAST_WORDS_SECS = 10.0, 2.0
+_KILL_SECS, _DRAIN_SECS = 10.0, 2.0
 _BACKLOG = 1000  # events; beyond it, an environment that prints without pause has to wait
 
 
 class LocalHost:
+    """Implements `Hosts` for this machine. On leaving its context, it kills every task."""
+
     def __init__(self, plan: Plan, topology: Topology) -> None:
         self._plan, self._topology = plan, topology
         self._tasks = {task.name: task for task in topology.own}
@@ -59,18 +61,14 @@ class LocalHost:
         return [first, *(self._events.get() for _ in range(self._events.qsize()))]
 
     def kill_all(self) -> None:
-        for task in reversed(list(self._children)):  # the servers last, or the rest would complain
+        """Kills every task's process."""
+        for task in reversed(list(self._children)):  # the servers last, or the rest log errors
             self.send(Kill(task))
 
     def _start(self, start: Start) -> None:
-        task, plan = self._tasks[start.task], self._plan
-        plan = replace(
-            plan,
-            config=plan.config.with_run(seed=start.seed),
-            start_step=start.saved_step,
-            role=start.role,
-            attempt=start.attempt,
-        )
+        task, config = self._tasks[start.task], self._plan.config.with_run(seed=start.seed)
+        plan = replace(self._plan, config=config, start_step=start.saved_step)
+        plan = replace(plan, role=start.role, attempt=start.attempt)
         content = b"" if task.job == "ps" else pickled(plan)
         if not (self._fork_server and self._fork_server.is_alive()):
             self._fork_server = ForkServer(uses_gpus=bool(plan.config.cluster.gpus))
@@ -82,57 +80,57 @@ class LocalHost:
 
 
 class _Child:
-    """Threads do its talking, so that one frozen in mid-message cannot hold up the launcher."""
+    """Talks to a task's process from threads, so that a frozen one cannot block the launcher."""
 
     def __init__(
-        self, start: Start, pipe: Connection, fate: Connection, events: queue.Queue[TaskEvent]
+        self, start: Start, pipe: Connection, exit_status_pipe: Connection, events: queue.Queue
     ) -> None:
-        self._start, self._pipe, self._fate, self._events = start, pipe, fate, events
+        self._start, self._pipe, self._events = start, pipe, events
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._family: list[psutil.Process] = []  # itself first, once it has been forked
+        self._processes: list[psutil.Process] = []  # the task's, and then its descendants
         self._is_killed = False
         self._has_ended = threading.Event()
-        for talk in (self._watch, self._write):
-            threading.Thread(target=talk, daemon=True).start()
+        threading.Thread(target=self._watch, args=(exit_status_pipe,), daemon=True).start()
+        threading.Thread(target=self._write, daemon=True).start()
 
     def send(self, content: bytes) -> None:
         self._outbox.put(content)
 
     def kill(self) -> None:
-        """Along with any simulators that it started."""
+        """Kills the process, and any simulators that it started."""
         self._is_killed = True
         self._outbox.put(None)
         self._note_descendants()
-        for process in self._family:
+        for process in self._processes:
             with contextlib.suppress(psutil.Error):
                 process.kill()
-        if self._family:
-            self._has_ended.wait(_DYING_SECS)
+        if self._processes:
+            self._has_ended.wait(_KILL_SECS)
 
     def _note_descendants(self) -> None:
         with contextlib.suppress(psutil.Error, IndexError):
-            self._family = [*self._family, *self._family[0].children(recursive=True)]
+            self._processes = [*self._processes, *self._processes[0].children(recursive=True)]
 
     def _write(self) -> None:
         with contextlib.suppress(OSError):  # its end is noticed by `_watch`
             while (content := self._outbox.get()) is not None:
                 self._pipe.send_bytes(content)
 
-    def _watch(self) -> None:
+    def _watch(self, exit_status_pipe: Connection) -> None:
         exit_code, reader = None, threading.Thread(target=self._read, daemon=True)
-        with self._fate, contextlib.suppress(EOFError, OSError):
-            pid = self._fate.recv()
+        with exit_status_pipe, contextlib.suppress(EOFError, OSError):
+            pid = exit_status_pipe.recv()
             with contextlib.suppress(psutil.Error):
-                self._family = [psutil.Process(pid)]
+                self._processes = [psutil.Process(pid)]
                 if self._is_killed:
-                    self._family[0].kill()
+                    self._processes[0].kill()
             self._report(Spawned(pid))
             reader.start()
-            exit_code = self._fate.recv()
+            exit_code = exit_status_pipe.recv()
         self._has_ended.set()
-        if reader.ident:  # for its last words. The pipe may outlive it, in a simulator's fork
-            reader.join(_LAST_WORDS_SECS)
-        self._report(Ended(_how_it_died(exit_code)))
+        if reader.ident:  # read what is left, but a simulator's fork may hold the pipe open
+            reader.join(_DRAIN_SECS)
+        self._report(Ended(_describe_exit(exit_code)))
 
     def _read(self) -> None:
         with contextlib.suppress(EOFError, OSError):
@@ -149,7 +147,7 @@ class _Child:
                 break
 
 
-def _how_it_died(exit_code: int | None) -> str:
+def _describe_exit(exit_code: int | None) -> str:
     if exit_code is None:
         return "the process that it was forked from has died"
     if exit_code >= 0:

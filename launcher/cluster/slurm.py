@@ -1,4 +1,4 @@
-"""A cluster from Slurm's variables. TensorFlow's own resolver expects GPUs."""
+"""Makes a cluster from Slurm's variables, since TensorFlow's own resolver expects GPUs."""
 
 import itertools
 import os
@@ -9,11 +9,14 @@ from a3c.errors import InputError
 from launcher.config.schema import ClusterSettings
 from launcher.protocol.tasks import Spec
 
-_FIRST_PORT, _PORTS_FOR_A_JOB, _JOBS = 20_000, 200, 60  # under the range of outgoing connections
+_FIRST_PORT, _PORTS_FOR_A_JOB, _JOBS = 20_000, 200, 60  # below the ephemeral ports
 
 
 def spec_and_tasks(cluster: ClusterSettings) -> tuple[Spec, list[str]] | None:
-    """The servers and then the workers are dealt out in turn, to the launchers that `srun` ran."""
+    """Returns the spec and this launcher's tasks, or None if Slurm does not apply.
+
+    The servers and then the workers are assigned in turn to the launchers that `srun` ran.
+    """
     variables = os.environ
     launchers = variables.get("SLURM_STEP_NUM_TASKS") or variables.get("SLURM_NTASKS", "1")
     if "SLURM_PROCID" not in variables or launchers == "1" or cluster.spec or not cluster.num_ps:
@@ -25,9 +28,8 @@ def spec_and_tasks(cluster: ClusterSettings) -> tuple[Spec, list[str]] | None:
     try:
         nodes = expand(variables.get("SLURM_STEP_NODELIST") or variables["SLURM_JOB_NODELIST"])
         counts = variables.get("SLURM_STEP_TASKS_PER_NODE") or variables.get("SLURM_TASKS_PER_NODE")
-        hosts = _host_of_each_rank(
-            nodes, counts or f"{int(launchers) // len(nodes)}(x{len(nodes)})"
-        )
+        counts = counts or f"{int(launchers) // len(nodes)}(x{len(nodes)})"
+        hosts = _host_of_each_rank(nodes, counts)
         rank = range(len(hosts))[int(variables["SLURM_PROCID"])]
         port = _FIRST_PORT + _PORTS_FOR_A_JOB * (int(variables.get("SLURM_JOB_ID", 0)) % _JOBS)
     except (ValueError, LookupError) as error:
@@ -44,7 +46,7 @@ def spec_and_tasks(cluster: ClusterSettings) -> tuple[Spec, list[str]] | None:
 
 
 def expand(node_list: str) -> list[str]:
-    """`a[01-02,5],b` is a01, a02, a5 and b."""
+    """Expands a node list: `a[01-02,5],b` gives a01, a02, a5 and b."""
     nodes = []
     for pattern in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", node_list):
         parts = re.split(r"\[([^\]]*)\]", pattern)
@@ -59,7 +61,7 @@ def _numbers(ranges: str) -> list[str]:
 
 
 def _host_of_each_rank(nodes: list[str], tasks_per_node: str) -> list[str]:
-    """`2(x3),1` is two on each of three nodes, and then one."""
+    """Lists each rank's node. `2(x3),1` means two on each of three nodes, and then one."""
     groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", tasks_per_node)
     counts = [int(count) for count, times in groups for _ in range(int(times or 1))]
     return [node for node, count in zip(nodes, counts, strict=True) for _ in range(count)]

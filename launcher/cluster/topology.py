@@ -1,4 +1,4 @@
-"""Which tasks a cluster has, and which of them are this launcher's to start."""
+"""Works out which tasks a cluster has, and which of them this launcher starts."""
 
 import json
 import os
@@ -17,28 +17,33 @@ from launcher.protocol.tasks import CHIEF, Spec, Task, plan_tasks
 
 @dataclass(frozen=True)
 class Topology:
+    """Holds a cluster's tasks and addresses, as this launcher sees them."""
+
     spec: Spec  # as this host should dial it. Empty in local mode
     tasks: list[Task]
     own: list[Task]
     interface: str = ports.LOOPBACK
-    hub: Address | None = None  # where launchers meet, if there are several
+    hub: Address | None = None  # where the chief's launcher listens, if there are others
 
     @property
     def has_chief(self) -> bool:
+        """Returns whether this launcher starts the chief."""
         return any(task.name == CHIEF for task in self.own)
 
     def counted_into(self, config: Config) -> Config:
-        """TF_CONFIG, like a spec, replaces the config's counts."""
-        counts = (
-            {"num_ps": len(self.spec["ps"]), "num_workers": len(self.spec["worker"])}
-            if self.spec
-            else {}
-        )
+        """Returns the config with the spec's numbers of servers and workers."""
+        if not self.spec:
+            return config
+        counts = {"num_ps": len(self.spec["ps"]), "num_workers": len(self.spec["worker"])}
         return config.model_copy(update={"cluster": config.cluster.model_copy(update=counts)})
 
 
 def plan_cluster(config: Config, job: str | None = None, index: int | None = None) -> Topology:
-    """By `job` and `index`, TF_CONFIG, Slurm, or else the addresses that are this machine's."""
+    """Returns the topology of a run.
+
+    This launcher's tasks are chosen by `job` and `index`, TF_CONFIG, Slurm, or else as those at
+    this machine's addresses.
+    """
     cluster = config.cluster
     spec, chosen = _from_tf_config() or slurm.spec_and_tasks(cluster) or ({}, None)
     if cluster.spec:
@@ -70,15 +75,15 @@ def plan_cluster(config: Config, job: str | None = None, index: int | None = Non
         port = cluster.hub_port or max(address.port for address in addresses.values()) + 1
         hub = Address(addresses[CHIEF].host, port)
     if interface != ports.LOOPBACK:
-        for task in own:
-            if task.address:
-                ports.check_on_interface(addresses[task.name].host, interface)
+        for name in chosen:
+            ports.check_on_interface(addresses[name].host, interface)
         spec = {job: [_reachable(a, interface) for a in listed] for job, listed in spec.items()}
         hub = hub and Address.parse(_reachable(str(hub), interface))
     return Topology(spec, tasks, own, interface, hub)
 
 
 def check_ports(topology: Topology) -> None:
+    """Raises `InputError` if the port of one of this launcher's tasks is taken."""
     for task in topology.own:
         if task.address:
             ports.check_free(Address.parse(task.address).port)
@@ -94,14 +99,17 @@ def _interface(trusted: str | None, addresses: Collection[Address]) -> str:
 
 
 def _reachable(text: str, interface: str) -> str:
-    """Debian resolves a machine's own name to loopback, where its servers will not listen."""
+    """Replaces a name that resolves to loopback with the interface's address.
+
+    Debian resolves a machine's own name to loopback, where its servers will not listen.
+    """
     address = Address.parse(text)
     is_itself = any(ip.startswith("127.") for ip in ports.resolve(address.host))
     return str(Address(ports.address_of(interface), address.port)) if is_itself else text
 
 
 def _from_tf_config() -> tuple[Spec, list[str]] | None:
-    """Its chief, if it has one, is our worker 0."""
+    """Returns TF_CONFIG's spec and task, if it is set. Its chief becomes worker 0."""
     try:
         settings = json.loads(os.environ.get("TF_CONFIG") or "{}")
         if not (jobs := settings.get("cluster")):
@@ -113,5 +121,5 @@ def _from_tf_config() -> tuple[Spec, list[str]] | None:
         raise InputError(f"TF_CONFIG: {'; '.join(explain(error, ClusterSpec))}") from None
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise InputError(f"TF_CONFIG should be JSON with a cluster and a task: {error!r}") from None
-    index += len(chiefs) * (job == "worker")
+    index += len(chiefs) if job == "worker" else 0
     return spec.as_data(), [f"{'worker' if job in ('chief', 'master') else job} {index}"]

@@ -125,7 +125,7 @@ def _tending(link: links.Link, should_stop: Callable[[], bool]) -> Callable[[], 
     def ask() -> bool:
         nonlocal due
         if time.monotonic() >= due:
-            link.tend()
+            link.keep_alive()
             due = time.monotonic() + _TEND_SECS
         return should_stop()
 

@@ -1,4 +1,4 @@
-"""What runs inside the process of a task."""
+"""Runs a task inside its own process."""
 
 import contextlib
 import ctypes
@@ -25,7 +25,7 @@ _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 
 def attach_to_parent() -> None:
-    """Leaves signals to it, and on Linux ends with it, even when frozen."""
+    """Leaves stop signals to the parent, and on Linux dies with it, even when frozen."""
     leave_to_parent(*STOP_SIGNALS)
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -34,14 +34,15 @@ def attach_to_parent() -> None:
 def run_task(
     task: Task, spec: Spec, interface: str, log_path: Path, log_level: str, pipe: Connection
 ) -> None:
+    """Runs the task, reports to the launcher through `pipe`, and exits the process."""
     attach_to_parent()
     _keep_freed_memory()
     if task.cores:
         os.sched_setaffinity(0, task.cores)
     channel = _PipeChannel(pipe)
-    # What native code has to say, such as why it crashed, belongs in the log and not on screen.
+    # Native code's stderr, such as why it crashed, belongs in the log and not on the screen.
     os.dup2(os.open(log_path, os.O_WRONLY | os.O_APPEND), 2)
-    sys.stdout = _Lines(channel)
+    sys.stdout = _ForwardedStdout(channel)
     with logging_to(log_path, task.name, log_level, channel.send):
         try:
             _run(task, spec, interface, channel)
@@ -52,7 +53,10 @@ def run_task(
 
 
 def _keep_freed_memory() -> None:
-    """Or each update's copies of the weights are returned to the kernel, and faulted in again."""
+    """Stops malloc from returning the weights' copies to the kernel after each update.
+
+    They would otherwise be faulted in again for the next one.
+    """
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TOP_PAD, 64 << 20)
@@ -77,7 +81,7 @@ def _run(task: Task, spec: Spec, interface: str, channel: "_PipeChannel") -> Non
     from launcher.jobs.worker import Worker
 
     # Unpickled only now, since a user's class may import TensorFlow.
-    plan = pickle.loads(channel.pickled_plan())
+    plan = pickle.loads(channel.pickled_plan.get())
     if task.job == "actor":
         run_actor(plan, task.index, task.threads, channel)
         return
@@ -94,24 +98,24 @@ def _run(task: Task, spec: Spec, interface: str, channel: "_PipeChannel") -> Non
 
 
 class _PipeChannel:
+    """Implements `Channel` over a pipe, with threads that send heartbeats and receive orders."""
+
     def __init__(self, pipe: Connection) -> None:
         self._pipe = pipe
         self._sending = threading.RLock()
         self._orders = {order: threading.Event() for order in Order}
-        self._plans: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self.pickled_plan: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._progress, self._main_thread = 0, threading.get_ident()
-        for duty in (self._listen, self._beat):
-            threading.Thread(target=duty, daemon=True).start()
-
-    def pickled_plan(self) -> bytes:
-        return self._plans.get()
+        for loop in (self._receive_orders, self._send_heartbeats):
+            threading.Thread(target=loop, daemon=True).start()
 
     def send(self, message: Message) -> None:
-        with self._sending, contextlib.suppress(OSError):  # `_listen` deals with a lost launcher
+        with self._sending, contextlib.suppress(OSError):  # the receiver sees a lost launcher
             self._pipe.send(message)
 
     def note_progress(self) -> None:
-        self._progress += threading.get_ident() == self._main_thread
+        if threading.get_ident() == self._main_thread:
+            self._progress += 1
 
     def should_stop(self) -> bool:
         self.note_progress()  # every loop of a task asks, at each step
@@ -125,20 +129,20 @@ class _PipeChannel:
         while not self._orders[Order.OTHERS_STOPPED].wait(_HEARTBEAT_SECS):
             self.note_progress()
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         while True:
             self.send(Heartbeat(self._progress))
             time.sleep(_HEARTBEAT_SECS)
 
-    def _listen(self) -> None:
+    def _receive_orders(self) -> None:
         with contextlib.suppress(EOFError, OSError):
-            self._plans.put(self._pipe.recv_bytes())
+            self.pickled_plan.put(self._pipe.recv_bytes())
             while True:
                 self._orders[self._pipe.recv()].set()
         os._exit(1)  # the launcher is gone, and nothing else would end this process
 
 
-class _Lines(io.TextIOBase):
+class _ForwardedStdout(io.TextIOBase):
     """Sends what a user's code prints to the launcher, which owns the screen."""
 
     encoding = "utf-8"

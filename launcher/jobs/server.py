@@ -1,4 +1,4 @@
-"""The TensorFlow server that each process of a cluster has."""
+"""Starts the TensorFlow server of a ps or a worker."""
 
 import os
 
@@ -15,17 +15,18 @@ log = Logger(__name__)
 
 
 def bypass_proxy(spec: Spec) -> None:
-    """gRPC would send even loopback traffic through the user's HTTP proxy."""
+    """Exempts the cluster from the user's HTTP proxy, which gRPC would use even for loopback."""
     hosts = {Address.parse(address).host for addresses in spec.values() for address in addresses}
     os.environ["no_grpc_proxy"] = ",".join(hosts)  # noqa: SIM112
 
 
 def start_server(task: Task, spec: Spec, interface: str = ports.LOOPBACK) -> tf.distribute.Server:
+    """Starts the task's server, listening on `interface` alone where the platform allows."""
     config = session_config(task.threads)
     server = tf.distribute.Server(spec, task.job, task.index, config=config, start=False)
     address = spec[task.job][task.index]
     try:
-        ports.tie_to_interface(Address.parse(address).port, interface)
+        ports.bind_to_interface(Address.parse(address).port, interface)
     except OSError as error:
         log.warning(
             "The cluster's ports are open on every interface ({}). Whoever reaches them can "

@@ -1,4 +1,4 @@
-"""Who is alive and how fast: kept in `status.json` by the launcher, and read by `status`."""
+"""Writes each task's state and speed to `status.json`, and reads them for the `status` command."""
 
 import contextlib
 import json
@@ -20,26 +20,29 @@ from launcher.protocol.tasks import Task
 from launcher.runs.directory import RunDirectory
 from launcher.runs.files import write_json
 
-_OCCUPATIONS = {"worker": "training", "evaluator": "evaluating", "actor": "acting"}
+_STATE_AFTER_JOINING = {"worker": "training", "evaluator": "evaluating", "actor": "acting"}
 _WRITE_SECS = 1.0
 _STALE_SECS = 120.0  # for a launcher on another host, whose process cannot be seen
 
 
 class StatusBoard:
+    """Keeps `status.json` and `processes.json` up to date while a run lasts."""
+
     def __init__(
         self, directory: RunDirectory, tasks: Iterable[Task], actors_at: Endpoint | None
     ) -> None:
         self._directory = directory
         self._actors_address = actors_at.for_joining() if actors_at else None
         self._tasks: dict[str, dict[str, Any]] = {
-            task.name: task.entry(None)
+            task.name: {"job": task.job, "task": task.index, "pid": None}
+            | {"address": self._actors_address if task.job == "actor" else task.address}
             | {"state": "waiting", "steps_per_second": None, "restarts": 0, "last_failure": None}
-            | ({"address": self._actors_address} if task.job == "actor" else {})
             for task in tasks
         }
         self._step, self._written_at = 0, 0.0
 
     def note(self, task: str, message: Message) -> None:
+        """Updates a task's entry from one of its messages."""
         entry = self._tasks[task]
         match message:
             case Spawned():
@@ -48,7 +51,7 @@ class StatusBoard:
                 entry.update(pid=message.pid, state=state, steps_per_second=None)
                 self._write_processes()
             case Joined():
-                entry["state"] = _OCCUPATIONS[entry["job"]]
+                entry["state"] = _STATE_AFTER_JOINING[entry["job"]]
             case Report():
                 self._step, seconds = message.counters.global_step, sum(message.phase_secs.values())
                 entry["steps_per_second"] = message.steps / seconds if seconds else None
@@ -56,7 +59,8 @@ class StatusBoard:
             self.write()
 
     def note_failure(self, task: str, cause: str) -> None:
-        lost = [self._tasks[task]] if not task.startswith("ps") else self._tasks.values()
+        """Records a task's failure. A server's failure takes every task down with it."""
+        lost = self._tasks.values() if self._tasks[task]["job"] == "ps" else [self._tasks[task]]
         for entry in lost:
             entry.update(state="down", steps_per_second=None)
         self._tasks[task]["last_failure"] = cause.partition("\n")[0]
@@ -64,6 +68,7 @@ class StatusBoard:
         self.write()
 
     def write(self) -> None:
+        """Writes `status.json`, if the disk allows."""
         self._written_at = time.time()
         launcher = {"host": socket.gethostname(), "pid": os.getpid()}
         status = {"time": self._written_at, "launcher": launcher, "env_steps": self._step}
@@ -74,14 +79,16 @@ class StatusBoard:
             write_json(self._directory.status_path, status, durable=False)
 
     def _write_processes(self) -> None:
-        living = [e for e in self._tasks.values() if e["state"] not in ("waiting", "down")]
+        alive = [e for e in self._tasks.values() if e["state"] not in ("waiting", "down")]
         keys = ("job", "task", "pid", "address")
         with contextlib.suppress(OSError):
-            self._directory.write_processes([{key: entry[key] for key in keys} for entry in living])
+            self._directory.write_processes([{key: entry[key] for key in keys} for entry in alive])
 
 
 @dataclass(frozen=True)
 class RunStatus:
+    """Holds the state of a run and of its tasks, and prints as a table."""
+
     state: str  # running, killed, or as in summary.json
     env_steps: int
     last_save: dict[str, float] | None
@@ -89,12 +96,13 @@ class RunStatus:
     actors_address: str | None = None
 
     def summary(self) -> dict[str, Any]:
+        """Returns the fields, for `status --json`."""
         return vars(self)
 
     def __str__(self) -> str:
         saved = "Nothing is saved yet."
         if self.last_save:
-            ago = _in_words(time.time() - self.last_save["time"])
+            ago = _format_duration(time.time() - self.last_save["time"])
             saved = f"The last save was {ago} ago, at step {self.last_save['env_steps']:,}."
         rows = [("task", "state", "pid", "address", "steps/s", "restarts", "last failure")]
         for entry in self.tasks:
@@ -111,6 +119,7 @@ class RunStatus:
 
 
 def read_status(run_dir: str | os.PathLike[str]) -> RunStatus:
+    """Reads the status of a run, whether it is running or has ended."""
     directory = RunDirectory(Path(run_dir))
     directory.check_format()
     board: dict[str, Any] = {"env_steps": 0, "tasks": []}
@@ -131,9 +140,8 @@ def read_status(run_dir: str | os.PathLike[str]) -> RunStatus:
         entry["alive"] = entry["state"] not in ("waiting", "down", "ended")
     last_save = _last_save(directory)
     step = max(step, int(last_save["env_steps"]) if last_save else 0)
-    return RunStatus(
-        state, step, last_save, tasks, board.get("actors_address") if is_running else None
-    )
+    actors_address = board.get("actors_address") if is_running else None
+    return RunStatus(state, step, last_save, tasks, actors_address)
 
 
 def _launcher_is_alive(board: dict[str, Any]) -> bool:
@@ -155,7 +163,7 @@ def _last_save(directory: RunDirectory) -> dict[str, float] | None:
     return None
 
 
-def _in_words(seconds: float) -> str:
+def _format_duration(seconds: float) -> str:
     for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"

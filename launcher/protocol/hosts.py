@@ -1,4 +1,4 @@
-"""What a cluster asks of the hosts that run its tasks, and what it hears from them."""
+"""Defines the supervisor's commands to the hosts that run its tasks, and their events."""
 
 from typing import Protocol
 
@@ -6,8 +6,10 @@ from launcher.protocol.messages import Message, Order, Record, Role
 
 
 class Start(Record, frozen=True):
+    """Starts a new process for a task."""
+
     task: str
-    start_id: int  # tells this process's events from those of the task's others
+    start_id: int  # tells this process's events from those of the task's earlier ones
     role: Role
     seed: int
     saved_step: int
@@ -15,11 +17,15 @@ class Start(Record, frozen=True):
 
 
 class Tell(Record, frozen=True):
+    """Passes an order to a task's process."""
+
     task: str
     order: Order
 
 
 class Kill(Record, frozen=True):
+    """Kills a task's process, if it has one."""
+
     task: str
 
 
@@ -27,20 +33,28 @@ Command = Start | Tell | Kill
 
 
 class Ended(Record, frozen=True):
+    """Reports that a task's process has exited, or that its host is lost."""
+
     cause: str
-    is_host_lost: bool = False  # its host went, so it costs the task no restart
+    is_host_lost: bool = False  # which costs the task no restart
 
 
 class TaskEvent(Record, frozen=True):
+    """Holds a message, and says which process of which task it is from."""
+
     task: str
     start_id: int
     message: Message | Ended
 
 
 class Hosts(Protocol):
+    """Runs tasks for the supervisor, on one machine or on several."""
+
     def has(self, task: str) -> bool:
-        """Whether the task's host is there."""
+        """Returns whether the task's host is connected."""
 
-    def send(self, command: Command) -> None: ...
+    def send(self, command: Command) -> None:
+        """Passes a command to the host of its task."""
 
-    def receive(self, timeout: float) -> list[TaskEvent]: ...
+    def receive(self, timeout: float) -> list[TaskEvent]:
+        """Returns the new events, after waiting up to `timeout` seconds for the first."""

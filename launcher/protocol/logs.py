@@ -1,4 +1,4 @@
-"""Logbook, set up in the same way in every process."""
+"""Sets up Logbook in the same way in every process."""
 
 import contextlib
 import re
@@ -25,12 +25,10 @@ def logging_to(
     A record logged with `extra=FILE_ONLY` is not shown.
     """
     threshold = logbook.lookup_level(level.upper())
-    line = (
-        f"{{record.time:%Y-%m-%d %H:%M:%S}} {{record.level_name:<7}} {process}: {{record.message}}"
-    )
-    file = logbook.FileHandler(path, encoding="utf-8", level=threshold, format_string=line)
+    row = "{record.time:%Y-%m-%d %H:%M:%S} {record.level_name:<7} " + process + ": {record.message}"
+    file = logbook.FileHandler(path, encoding="utf-8", level=threshold, format_string=row)
     handlers = [logbook.NullHandler(), file, _Screen(show, threshold)]
-    setup = logbook.NestedSetup([logbook.Flags(errors="silent"), *handlers])  # as on a full disk
+    setup = logbook.NestedSetup([logbook.Flags(errors="silent"), *handlers])  # a disk may be full
     try:
         with setup.applicationbound(), warnings.catch_warnings():
             warnings.showwarning = _log_warning

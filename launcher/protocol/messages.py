@@ -1,4 +1,4 @@
-"""What passes between the launcher and its tasks."""
+"""Defines the messages that pass between the launcher and its tasks."""
 
 import enum
 import traceback
@@ -21,6 +21,8 @@ from launcher.domains.environments import training_seed
 
 
 class Role(enum.StrEnum):
+    """Says in what state a new process finds the run."""
+
     FRESH = enum.auto()  # it starts along with the servers
     REJOINING = enum.auto()  # they have a model, and others may be training it
     SAVING = enum.auto()  # a chief that is only to save that model
@@ -28,7 +30,7 @@ class Role(enum.StrEnum):
 
 @dataclass(frozen=True)
 class Plan:
-    """What a worker is told when it starts."""
+    """Holds what a task is told when it starts."""
 
     config: Config
     env: EnvSettings  # to build in place of the config's, with any data already parsed
@@ -43,42 +45,49 @@ class Plan:
 
     @property
     def checkpoint(self) -> Path | None:
+        """Returns the checkpoint to start from, or None for a new model."""
         directory = SavedRun(self.run_dir).checkpoints
         return checkpoint_path(directory, self.start_step) if self.start_step else None
 
     def seed_of(self, task: int) -> int:
-        """Of a worker's or an actor's first environment."""
+        """Returns the seed of a worker's or an actor's first environment."""
         seed, first_env = self.config.run.seed, task * self.config.cluster.num_envs
         assert seed is not None  # the launcher has drawn one
         return training_seed(seed, self.start_step, first_env, self.attempt)
 
 
 class Order(enum.StrEnum):
+    """Tells a running task how to end."""
+
     STOP = enum.auto()
     OTHERS_STOPPED = enum.auto()  # the weights are final, for a last save or evaluation
     HURRY = enum.auto()  # the run was stopped, and needs no last evaluation
 
 
 class Record(msgspec.Struct, frozen=True, tag=True):
-    """Is the base of all that passes between launchers, and is tagged with its class's name."""
+    """Tags a message with its class's name, so that it can be decoded on another host."""
 
 
 class Spawned(Record, frozen=True):
+    """Reports that a task's process exists."""
+
     pid: int
 
 
 class Heartbeat(Record, frozen=True):
+    """Reports that a task's process is alive."""
+
     progress: int  # it grows for as long as the task is not stuck
 
 
 class Joined(Record, frozen=True):
-    """The worker holds the shared weights, and is about to train."""
+    """Reports that a task holds the shared weights, and is about to begin its work."""
 
     counters: Counters
 
 
 class Report(Record, frozen=True):
-    """What a worker did since its last report."""
+    """Holds what a worker has done since its last report."""
 
     time: float
     counters: Counters
@@ -90,18 +99,22 @@ class Report(Record, frozen=True):
 
 
 class Stopped(Record, frozen=True):
-    """The worker will send no more gradients."""
+    """Reports that a worker will send no more gradients."""
 
 
 class Finished(Record, frozen=True):
-    """The worker has only its clean-up left, and if it is the chief, has saved."""
+    """Reports that a task has only its clean-up left, and if it is the chief, has saved."""
 
 
 class Saved(Record, frozen=True):
+    """Reports that the chief has written a checkpoint."""
+
     counters: Counters
 
 
 class Evaluated(Record, frozen=True):
+    """Reports the score of an evaluation."""
+
     env_steps: int  # of the weights
     mean_return: float
     best_return: float
@@ -109,13 +122,15 @@ class Evaluated(Record, frozen=True):
 
 
 class Output(Record, frozen=True):
-    """A line for the user's screen."""
+    """Holds a line for the user's screen."""
 
     text: str
     is_warning: bool = False
 
 
 class Failure(Record, frozen=True):
+    """Describes why a process failed."""
+
     process: str
     cause: str
     details: str = ""  # the traceback, if an exception was raised
@@ -164,13 +179,16 @@ Message = (
 
 
 class Channel(Protocol):
-    """A worker's line to the launcher."""
+    """Connects a task to its launcher."""
 
-    def send(self, message: Message) -> None: ...
+    def send(self, message: Message) -> None:
+        """Sends a message to the launcher."""
 
-    def should_stop(self) -> bool: ...
+    def should_stop(self) -> bool:
+        """Returns whether the task has been told to stop."""
 
-    def should_hurry(self) -> bool: ...
+    def should_hurry(self) -> bool:
+        """Returns whether the task has been told to skip its last evaluation."""
 
     def wait_for_others(self) -> None:
         """Returns once no other worker is training."""

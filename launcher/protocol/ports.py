@@ -1,4 +1,4 @@
-"""Finding ports for the servers, and closing them to all but one network interface."""
+"""Finds ports for the servers, and closes them to all but one network interface."""
 
 import contextlib
 import os
@@ -16,6 +16,7 @@ LOOPBACK = "lo"
 
 
 def free_ports(count: int) -> list[int]:
+    """Returns `count` different ports that are free at this moment."""
     with contextlib.ExitStack() as held:
         probes = [held.enter_context(socket.socket()) for _ in range(count)]
         for probe in probes:
@@ -24,6 +25,7 @@ def free_ports(count: int) -> list[int]:
 
 
 def check_free(port: int) -> None:
+    """Raises `InputError` if the port cannot be listened on."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
@@ -33,6 +35,7 @@ def check_free(port: int) -> None:
 
 
 def address_of(interface: str) -> str:
+    """Returns the first IPv4 address of a network interface."""
     if interface == LOOPBACK:
         return "127.0.0.1"
     if interface not in (known := _own_addresses()):
@@ -44,12 +47,14 @@ def address_of(interface: str) -> str:
 
 
 def resolve(host: str) -> list[str]:
+    """Returns a host's IPv4 addresses, or none if its name is unknown."""
     with contextlib.suppress(OSError, UnicodeError):  # a host that is not up yet may have no name
         return socket.gethostbyname_ex(host)[2]
     return []
 
 
 def is_ours(host: str) -> bool:
+    """Returns whether `host` names this machine."""
     own = {address for addresses in _own_addresses().values() for address in addresses}
     return Address(host, 0).is_loopback or any(
         address in own or Address(address, 0).is_loopback for address in resolve(host)
@@ -57,7 +62,11 @@ def is_ours(host: str) -> bool:
 
 
 def check_on_interface(host: str, interface: str) -> None:
-    """An address that is none of this machine's may still lead here, as a service's does."""
+    """Raises `InputError` if `host` is this machine's address on another interface.
+
+    An address that is on none of them passes: it may still lead here, as a Kubernetes service's
+    does.
+    """
     owners = {name for name, own in _own_addresses().items() if set(own) & set(resolve(host))}
     if owners - {LOOPBACK} and interface not in owners:
         raise InputError(
@@ -74,7 +83,7 @@ def _own_addresses() -> dict[str, list[str]]:
     return {name: addresses for name, addresses in found.items() if addresses}
 
 
-def tie_to_interface(port: int, interface: str) -> None:
+def bind_to_interface(port: int, interface: str) -> None:
     """Closes this process's listener on `port` to every other interface, or raises OSError.
 
     TensorFlow listens on every interface whatever the cluster spec says, and runs any graph it
@@ -90,7 +99,7 @@ def tie_to_interface(port: int, interface: str) -> None:
     if not closed:
         raise OSError("its listening socket was not found")
     allowed = _own_addresses().get(interface, [])
-    for own in _sockets_on(port):  # anyone who came in the moment before
+    for own in _sockets_on(port):  # connections accepted before the listener was bound
         with contextlib.suppress(OSError):  # the listener itself has no peer
             if own.getpeername() and own.getsockname()[0].removeprefix("::ffff:") not in allowed:
                 own.shutdown(socket.SHUT_RDWR)

@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and a closed terminal, held back until the run is saved."""
+"""Defers Ctrl-C, SIGTERM and SIGHUP until the run is saved."""
 
 import signal
 import threading
@@ -9,7 +9,7 @@ from envs.spawning import STOP_SIGNALS
 
 
 class Interruption:
-    """The first signal asks the run to stop. A second Ctrl-C does not wait for it."""
+    """Records the first stop signal, so that the run can save. A second Ctrl-C raises at once."""
 
     def __init__(self) -> None:
         self.signal: int | None = None
@@ -28,7 +28,7 @@ class Interruption:
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def deliver(self) -> None:
-        """Passes the signal on, so that a loop over runs ends too."""
+        """Raises the recorded signal's exception, so that a loop over runs ends too."""
         if self.signal == signal.SIGINT:
             raise KeyboardInterrupt
         if self.signal is not None:

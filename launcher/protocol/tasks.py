@@ -1,4 +1,4 @@
-"""The tasks of a cluster, and each one's share of its machine."""
+"""Lists the tasks of a cluster, and gives each its share of its machine."""
 
 import contextlib
 import os
@@ -13,6 +13,8 @@ Spec = dict[str, list[str]]  # each job's addresses
 
 @dataclass(frozen=True)
 class Task:
+    """Describes one process of a cluster."""
+
     job: str  # "ps", "worker", "evaluator" or "actor"
     index: int
     address: str | None  # None if it has no server: the evaluator, actors, and local mode
@@ -22,15 +24,16 @@ class Task:
 
     @property
     def name(self) -> str:
+        """Returns the job and the index, such as `worker 0`."""
         return f"{self.job} {self.index}"
-
-    def entry(self, pid: int | None) -> dict[str, object]:
-        """For `processes.json`."""
-        return {"job": self.job, "task": self.index, "pid": pid, "address": self.address}
 
 
 def plan_tasks(config: Config, spec: Spec) -> list[Task]:
-    """The shares hold for the tasks of the host that works them out. No spec is local mode."""
+    """Returns all the tasks of a run. An empty `spec` means local mode.
+
+    Threads and cores are shares of this machine, so they are right only for the tasks that run on
+    it.
+    """
     cluster, num_actors = config.cluster, config.actors.count if config.actors else 0
     actors = [Task("actor", index, None, _threads(num_actors + 1)) for index in range(num_actors)]
     gpus: list[int | None] = [*cluster.gpus] or [None]
@@ -44,9 +47,10 @@ def plan_tasks(config: Config, spec: Spec) -> list[Task]:
     for index, (address, host) in enumerate(zip(spec["worker"], hosts, strict=True)):
         place, count = hosts[:index].count(host), hosts.count(host)
         cores = _own_cores(place, count) if cluster.pin_cores and not actors else ()
-        threads = _threads(count + num_actors * (host == hosts[0]))
+        threads = _threads(count + num_actors if host == hosts[0] else count)
         tasks.append(Task("worker", index, address, threads, gpus[place % len(gpus)], cores))
-    return tasks + [Task("evaluator", 0, None, 1)] * bool(config.evaluation) + actors
+    evaluators = [Task("evaluator", 0, None, 1)] if config.evaluation else []
+    return tasks + evaluators + actors
 
 
 def _threads(workers_on_host: int) -> int:
@@ -54,20 +58,24 @@ def _threads(workers_on_host: int) -> int:
 
 
 def _own_cores(place: int, workers_on_host: int) -> tuple[int, ...]:
-    """A worker's threads take turns, and waking one on another core costs more than its work."""
-    if not hasattr(os, "sched_getaffinity"):
-        return ()
-    cores = sorted(os.sched_getaffinity(0))
+    """Returns the cores to pin a worker to, or none.
+
+    A worker's threads take turns, and waking one on another core costs more than its work.
+    """
+    cores = _allowed_cores()
     share, spare = divmod(len(cores), workers_on_host)
-    if spare > len(cores) // 4:  # too many would be left idle
-        return ()
-    return tuple(cores[place * share : (place + 1) * share])
+    wastes_cores = spare > len(cores) // 4
+    return () if wastes_cores else tuple(cores[place * share : (place + 1) * share])
+
+
+def _allowed_cores() -> list[int]:
+    """Returns the cores in this process's affinity, or none if the platform cannot pin."""
+    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
 
 def usable_cores() -> int:
-    """Within the process's affinity and its container's quota."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    """Returns the number of cores within the process's affinity and its container's quota."""
+    cores = len(_allowed_cores()) or os.cpu_count() or 1
     with contextlib.suppress(OSError, ValueError):
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         cores = min(cores, max(1, int(quota) // int(period)))

@@ -1,1 +1,1 @@
-"""Connects the launchers of several hosts. The one on the chief's host decides for all."""
+"""Connects the launchers of several hosts. The one on the chief's host supervises them all."""

@@ -1,4 +1,4 @@
-"""The launcher on any host but the chief's: it starts and ends its tasks as it is told."""
+"""Runs the launcher of any host but the chief's, which starts and ends tasks on command."""
 
 import math
 import socket
@@ -21,11 +21,13 @@ from launcher.runs.result import RunError
 log = Logger(__name__)
 
 _POLL_SECS = 0.05
-_ANSWER_SECS = 3.0  # before dialling again
-_REFUSALS = 10  # in a row, of those that may pass
+_ANSWER_SECS = 3.0  # before connecting again
+_REFUSALS = 10  # temporary ones in a row, before giving up
 
 
 class Follower:
+    """Passes the hub's commands to this host's tasks, and their events and files back."""
+
     def __init__(
         self,
         host: LocalHost,
@@ -34,28 +36,26 @@ class Follower:
         setup: dict[str, Any],
         interruption: Interruption,
     ) -> None:
-        self._host = host
+        self._host, self._interruption = host, interruption
         self._hello = wire.Hello(socket.gethostname(), [task.name for task in topology.own], setup)
         self._hub, self._settings = topology.hub, plan.config.cluster
-        self._interruption = interruption
         self._has_gap = False  # in what this session has sent
         self._has_server = any(task.job == "ps" for task in topology.own)
         self._shipper = Shipper(plan.run_dir)
 
     def run(self) -> wire.RunEnded | None:
         """Returns how the run ended, or None if this host was told to stop before that."""
-        log.notice(
-            "Offering {} to the chief's host, at {}", ", ".join(self._hello.tasks), self._hub
-        )
-        alone_since, refusals = time.monotonic(), 0
+        tasks = ", ".join(self._hello.tasks)
+        log.notice("Offering {} to the chief's host, at {}", tasks, self._hub)
+        last_contact, refusals = time.monotonic(), 0
         while not self._interruption.signal:
-            if time.monotonic() - alone_since > self._settings.host_secs:
+            if time.monotonic() - last_contact > self._settings.host_secs:
                 raise RunError(
                     f"the chief's host, {self._hub}, did not answer for "
                     f"{self._settings.host_secs:g} s (cluster.host_secs)"
                 )
             with wire.new_socket(zmq.DEALER) as self._socket:
-                match answer := self._dial():
+                match answer := self._connect():
                     case wire.RunEnded():
                         return answer
                     case wire.Refusal():
@@ -64,12 +64,12 @@ class Follower:
                         time.sleep(wire.PING_SECS)
                     case wire.Ping():
                         log.notice("Joined the run")
-                        if ending := self._obey():
+                        if ending := self._serve():
                             return ending
-                        alone_since, refusals = time.monotonic(), 0
+                        last_contact, refusals = time.monotonic(), 0
         return None
 
-    def _dial(self) -> wire.Packet | None:
+    def _connect(self) -> wire.Packet | None:
         self._socket.reconnect_ivl = -1  # a new connection is a new session, so none has gaps
         self._socket.connect(f"tcp://{self._hub}")
         self._send(self._hello)
@@ -79,8 +79,8 @@ class Follower:
         self._socket.linger = 0
         return None
 
-    def _obey(self) -> wire.RunEnded | None:
-        """Until the run ends, or the connection does."""
+    def _serve(self) -> wire.RunEnded | None:
+        """Serves the hub until the run ends, the connection breaks or this host is told to stop."""
         self._shipper.resend_events()
         self._has_gap = False
         heard_at, pinged_at = time.monotonic(), -math.inf
@@ -98,7 +98,9 @@ class Follower:
                     case wire.Refusal():
                         heard_at = -math.inf
             if (now := time.monotonic()) - heard_at > self._settings.silence_secs or self._has_gap:
-                log.warning("Lost touch with the chief's host. Its tasks here end until it is back")
+                log.warning(
+                    "Lost the connection to the chief's host. Its tasks here end until it is back"
+                )
                 self._socket.linger = 0
                 self._host.kill_all()
                 return None
@@ -106,17 +108,17 @@ class Follower:
                 pinged_at = now
                 number = self._interruption.signal
                 self._send(wire.Signalled(number) if number else wire.Ping())
-                self._ship()
+                self._send_files()
         self._leave()
         return None
 
     def _leave(self) -> None:
         self._host.kill_all()
-        self._ship()
+        self._send_files()
         self._send(wire.Leaving())
 
-    def _ship(self) -> None:
-        for chunk in self._shipper.news():
+    def _send_files(self) -> None:
+        for chunk in self._shipper.read_new():
             self._send(chunk)
 
     def _send(self, packet: wire.Packet) -> None:

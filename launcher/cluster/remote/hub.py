@@ -1,4 +1,4 @@
-"""The chief's host, and through it all the others, as one set of hosts."""
+"""Presents the chief's host and all the others to the supervisor as one set of hosts."""
 
 import contextlib
 import signal
@@ -21,27 +21,29 @@ from launcher.runs.result import RunResult
 
 log = Logger(__name__)
 
-_CLAIM_SECS = 3 * wire.PING_SECS  # a launcher heard this lately keeps its tasks
+_CLAIM_SECS = 3 * wire.PING_SECS  # a launcher heard from this recently keeps its tasks
 _CLOSING_SECS = 30.0
 
 
 @dataclass
-class _Follower:
+class _Session:
     hello: wire.Hello
     heard_at: float
     start_ids: dict[str, int] = field(default_factory=dict)  # of its running tasks
 
 
 class Hub:
+    """Implements `Hosts` for several machines. On closing, it tells them how the run ended."""
+
     def __init__(
         self, topology: Topology, setup: dict[str, Any], run_dir: Path, silence_secs: float
     ) -> None:
         assert topology.hub
-        self.signal: int | None = None  # that another host has had
-        self.result: RunResult | None = None  # for the other hosts to be told, on the way out
+        self.signal: int | None = None  # a stop signal that another host received
+        self.result: RunResult | None = None  # sent to the other hosts on closing
         self._setup, self._run_dir, self._silence_secs = setup, run_dir, silence_secs
         self._remote_tasks = {task.name for task in topology.tasks if task not in topology.own}
-        self._followers: dict[bytes, _Follower] = {}  # by connection
+        self._followers: dict[bytes, _Session] = {}  # by connection
         self._events: list[TaskEvent] = []
         self._ending: wire.RunEnded | None = None
         self._pinged_at = 0.0
@@ -63,16 +65,17 @@ class Hub:
             return
         with self._socket:
             if self.result:
-                self._dismiss(wire.RunEnded(self.result.status, self.result.env_steps))
+                self._announce_end(wire.RunEnded(self.result.status, self.result.env_steps))
             elif isinstance(error, Exception):
-                self._dismiss(wire.RunEnded("failed", 0, str(error)))
+                self._announce_end(wire.RunEnded("failed", 0, str(error)))
             else:
-                self._remote_tasks = set()  # the user will not want to wait for latecomers
+                self._remote_tasks = set()  # do not wait for hosts that have yet to connect
                 code = getattr(error, "code", None)
                 number = code - 128 if isinstance(code, int) else signal.SIGINT
-                self._dismiss(wire.RunEnded("interrupted", 0, signal=number))
+                self._announce_end(wire.RunEnded("interrupted", 0, signal=number))
 
     def with_local(self, local: Hosts) -> Self:
+        """Adds the host that runs this machine's own tasks, and returns the hub."""
         self._local = local
         log.notice("Waiting for the hosts of {}", ", ".join(sorted(self._remote_tasks)))
         return self
@@ -89,7 +92,7 @@ class Hub:
                 start_ids[command.task] = command.start_id
             elif isinstance(command, Kill):
                 start_ids.pop(command.task, None)
-            self._tell(connection, command)
+            self._send_to(connection, command)
 
     def receive(self, timeout: float) -> list[TaskEvent]:
         local = self._local.receive(timeout)
@@ -97,11 +100,11 @@ class Hub:
         remote, self._events = self._events, []
         return remote + local
 
-    def _dismiss(self, ending: wire.RunEnded) -> None:
-        """Waits a while for hosts that have yet to come, and for the last of everyone's files."""
+    def _announce_end(self, ending: wire.RunEnded) -> None:
+        """Tells every host of the end, and waits a while for late hosts and the last files."""
         self._ending, deadline = ending, time.monotonic() + _CLOSING_SECS
         for connection, follower in self._followers.items():
-            self._tell(connection, ending)
+            self._send_to(connection, ending)
             self._remote_tasks -= set(follower.hello.tasks)
         while time.monotonic() < deadline and (self._followers or self._remote_tasks):
             self._socket.poll(100)
@@ -113,11 +116,13 @@ class Hub:
             packet = wire.decode(frames[0]) if frames else None
             if follower := self._followers.get(connection):
                 follower.heard_at = time.monotonic()
-                self._hear(connection, follower, packet)
+                self._handle(connection, follower, packet)
             elif isinstance(packet, wire.Hello):
-                self._tell(connection, self._greet(connection, packet))
+                self._send_to(connection, self._answer_hello(connection, packet))
             elif packet:
-                self._tell(connection, wire.Refusal("it was given up for lost", is_temporary=True))
+                self._send_to(
+                    connection, wire.Refusal("its session has expired", is_temporary=True)
+                )
         now = time.monotonic()
         for connection, follower in list(self._followers.items()):
             if now - follower.heard_at > self._silence_secs:
@@ -125,9 +130,9 @@ class Hub:
         if now - self._pinged_at >= wire.PING_SECS:
             self._pinged_at = now
             for connection in self._followers:
-                self._tell(connection, wire.Ping())
+                self._send_to(connection, wire.Ping())
 
-    def _greet(self, connection: bytes, hello: wire.Hello) -> wire.Packet:
+    def _answer_hello(self, connection: bytes, hello: wire.Hello) -> wire.Packet:
         tasks, who = set(hello.tasks), f"{hello.host} ({', '.join(hello.tasks)})"
         problems = setups.differences(self._setup, hello.setup)
         if self._ending and not problems:
@@ -137,22 +142,20 @@ class Hub:
         if problems:
             log.warning("Refused {}: {}", who, "; ".join(problems))
             return wire.Refusal("; ".join(problems))
-        for earlier in {self._connection_of(task) for task in tasks} - {None}:
-            assert earlier
+        for earlier in filter(None, {self._connection_of(task) for task in tasks}):
             if time.monotonic() - self._followers[earlier].heard_at < _CLAIM_SECS:
-                rival = self._followers[earlier].hello
-                return wire.Refusal(f"{rival.host} already runs {', '.join(rival.tasks)}", True)
+                owner = self._followers[earlier].hello
+                return wire.Refusal(f"{owner.host} already runs {', '.join(owner.tasks)}", True)
             self._drop(earlier, "its host was cut off, or started again")
-        self._followers[connection] = _Follower(hello, time.monotonic())
+        self._followers[connection] = _Session(hello, time.monotonic())
         log.notice("{} has joined", who)
         return wire.Ping()
 
-    def _hear(self, connection: bytes, follower: _Follower, packet: wire.Packet | None) -> None:
+    def _handle(self, connection: bytes, follower: _Session, packet: wire.Packet | None) -> None:
         match packet:
-            case TaskEvent(message=Report() as report) if packet.task in follower.start_ids:
-                by_our_clock = replace(report, time=time.time())
-                self._events.append(replace(packet, message=by_our_clock))
             case TaskEvent() if packet.task in follower.start_ids:
+                if isinstance(packet.message, Report):  # hosts' clocks may differ
+                    packet = replace(packet, message=replace(packet.message, time=time.time()))
                 self._events.append(packet)
             case wire.Chunk():
                 shipping.deliver(packet, self._run_dir)
@@ -168,5 +171,5 @@ class Hub:
     def _connection_of(self, task: str) -> bytes | None:
         return next((c for c, f in self._followers.items() if task in f.hello.tasks), None)
 
-    def _tell(self, connection: bytes, packet: wire.Packet) -> None:
+    def _send_to(self, connection: bytes, packet: wire.Packet) -> None:
         self._socket.send_multipart([connection, wire.encode(packet)])  # a router never waits

@@ -1,4 +1,4 @@
-"""A host's log and TensorBoard events, on their way to the run directory on the chief's host."""
+"""Copies a host's log and TensorBoard events to the run directory on the chief's host."""
 
 import contextlib
 import os
@@ -13,11 +13,14 @@ _CHUNK_BYTES = 2**18
 
 
 class Shipper:
+    """Reads the files that a host sends, a chunk at a time."""
+
     def __init__(self, directory: Path) -> None:
         self._directory = directory
         self._sent: dict[str, int] = {}
 
-    def news(self) -> list[Chunk]:
+    def read_new(self) -> list[Chunk]:
+        """Returns a chunk of each file that has grown since the last call."""
         chunks = []
         for path in [*self._directory.glob(_LOG), *self._directory.glob("worker_*/*")]:
             name = path.relative_to(self._directory).as_posix()
@@ -32,11 +35,12 @@ class Shipper:
         return chunks
 
     def resend_events(self) -> None:
-        """Some may have been lost with a connection, and a gap would spoil the rest."""
+        """Starts the event files again, since a chunk lost with a connection would spoil them."""
         self._sent = {_LOG: self._sent.get(_LOG, 0)}
 
 
 def deliver(chunk: Chunk, directory: Path) -> None:
+    """Writes a chunk into the run directory, if it belongs to the log or to an event file."""
     if chunk.path != _LOG and not _EVENTS.fullmatch(chunk.path):
         return
     with contextlib.suppress(OSError, ValueError):

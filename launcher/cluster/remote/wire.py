@@ -20,32 +20,36 @@ _LARGEST_BYTES = 2**24
 
 
 class Hello(Record, frozen=True):
+    """Offers a host's tasks to the hub."""
+
     host: str
     tasks: list[str]
     setup: dict[str, Any]  # all that must be the same on every host
 
 
 class Refusal(Record, frozen=True):
+    """Tells a host why it may not join."""
+
     reason: str
     is_temporary: bool = False
 
 
 class Ping(Record, frozen=True):
-    """Also the answer to a `Hello` that is accepted."""
+    """Keeps a connection alive, and is the answer to a `Hello` that is accepted."""
 
 
 class Leaving(Record, frozen=True):
-    """The host's tasks have ended."""
+    """Reports that a host's tasks have ended."""
 
 
 class Signalled(Record, frozen=True):
-    """A host with a server has been told to stop, so the whole run must."""
+    """Reports that a host with a server was told to stop, so that the whole run must."""
 
     signal: int
 
 
 class Chunk(Record, frozen=True):
-    """More of a file that belongs in the run directory."""
+    """Holds the next part of a file that belongs in the run directory."""
 
     path: str
     offset: int
@@ -53,6 +57,8 @@ class Chunk(Record, frozen=True):
 
 
 class RunEnded(Record, frozen=True):
+    """Tells a host how the run ended."""
+
     status: Outcome
     env_steps: int
     cause: str = ""
@@ -63,6 +69,7 @@ Packet = Hello | Refusal | Ping | Leaving | Signalled | Chunk | RunEnded | Comma
 
 
 def new_socket(kind: int) -> zmq.Socket:
+    """Returns a ZeroMQ socket with a limit on the size of a packet."""
     socket: zmq.Socket = zmq.Context.instance().socket(kind)
     socket.linger, socket.maxmsgsize = 1000, _LARGEST_BYTES
     return socket

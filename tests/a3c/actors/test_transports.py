@@ -100,7 +100,7 @@ def test_a_late_actor_gets_the_newest_weights_once(endpoint, connect):
     chief.publish(b"new")
     late = connect(endpoint)
     assert early.newest_weights() == b"new"
-    assert eventually(lambda: chief.tend() or late.newest_weights()) == b"new"
+    assert eventually(lambda: chief.keep_alive() or late.newest_weights()) == b"new"
     assert late.newest_weights() is None
 
 
@@ -172,7 +172,7 @@ def test_a_tended_link_keeps_its_heartbeat(broker, connect, monkeypatch):
         tended, neglected = connect(endpoint), connect(endpoint)
         assert tended.newest_weights() is neglected.newest_weights() is None
         for _ in range(50):
-            tended.tend()
+            tended.keep_alive()
             time.sleep(0.1)
         connect(endpoint).publish(b"weights")  # into queues that last as long as a connection
         assert (tended.newest_weights(), neglected.newest_weights()) == (b"weights", None)
