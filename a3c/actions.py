@@ -1,4 +1,4 @@
-"""How any action space lies along flat axes: one of logits and masks, one of components.
+"""Lays out any action space along two flat axes: one of logits and masks, one of components.
 
 A component is one scalar of an action. A discrete one has a logit for each option, and a
 continuous one a single logit, its mean.
@@ -17,7 +17,7 @@ from a3c.spaces import Nest, nest, parts
 
 @dataclass(frozen=True)
 class ActionLeaf:
-    """One Discrete, MultiDiscrete, MultiBinary or Box of an action space."""
+    """Locates one Discrete, MultiDiscrete, MultiBinary or Box of an action space on the axes."""
 
     name: str
     space: Any
@@ -31,6 +31,8 @@ class ActionLeaf:
 
 
 class ActionLayout:
+    """Holds the leaves and heads of an action space, and flattens masks to match them."""
+
     def __init__(self, space: Space) -> None:
         self.space = space
         self.leaves: list[ActionLeaf] = []
@@ -56,28 +58,28 @@ class ActionLayout:
         self.is_continuous = np.array([f.is_continuous for f in self.leaves for _ in f.sizes])
 
     def nest(self, values: list[Any]) -> Nest:
-        """One value for each leaf, nested as the space is."""
-        if self.leaves[0].space is self.space:  # as is usual, and asked at every step
+        """Nests one value for each leaf as the space is nested."""
+        if self.leaves[0].space is self.space:  # the usual case, and run at every step
             return values[0]
         return nest(self.space, values)
 
     def zeros(self, *leading: int) -> list[np.ndarray]:
-        """Room for each leaf's actions, as the policy samples them."""
+        """Allocates an array for each leaf's actions, in the form that the policy samples."""
         return [
             np.zeros((*leading, *leaf.space.shape), np.float32 if leaf.is_continuous else np.int32)
             for leaf in self.leaves
         ]
 
     def flat_mask(self, mask: Any) -> np.ndarray:
-        """One environment's `action_mask`, in any of its forms, as [num_logits]."""
+        """Converts one environment's `action_mask`, in any of its forms, to [num_logits]."""
         return self._flatten(mask, self.num_logits, _leaf_mask)
 
     def flat_usage(self, used: Any) -> np.ndarray:
-        """One environment's `action_used`, as [num_components]."""
+        """Converts one environment's `action_used` to [num_components]."""
         return self._flatten(used, self.num_components, _leaf_usage)
 
-    def find_dead_end(self, masks: np.ndarray) -> tuple[int, str] | None:
-        """The first row of [B, num_logits] that leaves a choice no option, and a complaint."""
+    def find_empty_mask(self, masks: np.ndarray) -> tuple[int, str] | None:
+        """Returns the first row of [B, num_logits] with no legal option, and an error text."""
         is_open = np.logical_or.reduceat(masks, self._first_logits, axis=1) | self.is_continuous
         if is_open.all():
             return None
@@ -110,7 +112,7 @@ def _sizes(space: Any) -> list[int]:
 
 
 def _split(space: Space, value: Any) -> Iterator[Any]:
-    """Each leaf's share of a nested value, with None where it is left out."""
+    """Yields each leaf's part of a nested value, or None where it is left out."""
     inner = parts(space)
     if not inner:
         yield value
@@ -149,7 +151,7 @@ def _leaf_usage(leaf: ActionLeaf, value: Any) -> np.ndarray:
 
 
 def _as_flags(value: Any) -> np.ndarray | None:
-    """None for what is nested or ragged."""
+    """Converts a value to a boolean array. Returns None if it is nested or ragged."""
     try:
         array = np.asarray(value)
     except ValueError:

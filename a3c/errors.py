@@ -1,4 +1,4 @@
-"""The error for input that the user can put right, and a one-line account of any other."""
+"""Defines the error for input that the user can correct, and describes any other in a line."""
 
 import sysconfig
 import traceback
@@ -9,11 +9,11 @@ _OURS = tuple(str(Path(__file__).parents[1] / name) + "/" for name in ("a3c", "e
 
 
 class InputError(ValueError):
-    """A config, environment, directory or checkpoint that cannot be used; the message says why."""
+    """Says why a config, an environment, a directory or a checkpoint cannot be used."""
 
 
 def describe(error: BaseException) -> str:
-    """The error's type and message, and the last line of the user's own code that it passed."""
+    """Returns an error's type and message, and the last line of user code in its traceback."""
     text = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if not frame.filename.startswith(_INSTALLED + _OURS):

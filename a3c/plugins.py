@@ -1,4 +1,4 @@
-"""Users' own classes, given as "module:Name" or as the class itself."""
+"""Finds and builds users' own classes, given as "module:Name" or as the class itself."""
 
 import contextlib
 import pkgutil
@@ -12,11 +12,12 @@ _REFERENCE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 
 
 def is_reference(text: str) -> bool:
+    """Returns whether the text has the form "module:Name"."""
     return _REFERENCE.fullmatch(text) is not None
 
 
 def reference_to(value: Any) -> str | None:
-    """The "module:Name" by which any process can import a class or function, if there is one."""
+    """Returns the "module:Name" by which any process can import a class or function, or None."""
     module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
     if name is None or module == "__main__" or module not in sys.modules:
         return None

@@ -1,4 +1,4 @@
-"""Starting TensorFlow quietly, on one process's share of the machine."""
+"""Starts TensorFlow quietly, on one process's share of the machine."""
 
 import contextlib
 import gc
@@ -42,7 +42,7 @@ def start_tensorflow(*, threads: int, gpu: int | None = None) -> None:
 
 
 def has_bfloat16() -> bool:
-    """Whether the processor multiplies in it. Emulated, it is much slower than float32."""
+    """Returns whether the processor has bfloat16. Emulating it is much slower than float32."""
     cpu = Path("/proc/cpuinfo")
     return cpu.exists() and "avx512_bf16" in cpu.read_text()
 
@@ -62,7 +62,7 @@ def redirected(descriptor: int, *, to: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
-    """An import makes a great many objects, and no garbage."""
+    """Pauses the garbage collector, since an import makes many objects and no garbage."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -74,6 +74,6 @@ def _collector_paused() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _native_stderr_discarded() -> Iterator[None]:
-    """Some banners are written before TensorFlow reads its log level."""
+    """Hides the banners that TensorFlow writes before it reads its log level."""
     with Path(os.devnull).open("w") as sink, redirected(2, to=sink.fileno()):
         yield

@@ -1,4 +1,4 @@
-"""Which Gymnasium spaces can be trained on, how their values are held, and how they are stored."""
+"""Checks Gymnasium spaces, handles their nested values, and stores them as plain data."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,6 +14,7 @@ _MAX_RANK = 4
 
 
 def check_spaces(observation_space: Space, action_space: Space) -> None:
+    """Raises an `InputError` for spaces that cannot be trained on."""
     for role, space in (("action", action_space), ("observation", observation_space)):
         for leaf in leaves(space):
             if not isinstance(
@@ -32,13 +33,14 @@ def check_spaces(observation_space: Space, action_space: Space) -> None:
 
 
 def parts(space: Space) -> dict[Any, Space]:
-    """A Dict's spaces by key, or a Tuple's by position. Empty for any other space."""
+    """Returns a Dict's spaces by key, or a Tuple's by position. Any other space has none."""
     if isinstance(space, spaces.Dict):
         return dict(sorted(space.items()))  # the order of `tf.nest`
     return dict(enumerate(space)) if isinstance(space, spaces.Tuple) else {}
 
 
 def leaves(space: Space) -> Iterator[Any]:
+    """Yields the spaces within `space` that are neither a Dict nor a Tuple."""
     if not parts(space):
         yield space
     for part in parts(space).values():
@@ -46,7 +48,7 @@ def leaves(space: Space) -> Iterator[Any]:
 
 
 def map_leaves(function: Callable[..., Any], space: Space, *values: Nest) -> Nest:
-    """`function(leaf_space, *leaf_values)` for each leaf, nested as `space` is."""
+    """Returns `function(leaf_space, *leaf_values)` for each leaf, nested as `space` is."""
     mapped = {
         key: map_leaves(function, part, *(value[key] for value in values))
         for key, part in parts(space).items()
@@ -57,7 +59,7 @@ def map_leaves(function: Callable[..., Any], space: Space, *values: Nest) -> Nes
 
 
 def flatten(value: Nest) -> list[Any]:
-    """In the order of `leaves`."""
+    """Returns the leaves of a nested value, in the order of `leaves`."""
     if isinstance(value, dict):
         value = tuple(value[key] for key in sorted(value))
     return (
@@ -66,13 +68,13 @@ def flatten(value: Nest) -> list[Any]:
 
 
 def nest(space: Space, values: list[Any]) -> Nest:
-    """The inverse of `flatten`."""
+    """Nests a list of values as `space` is nested. It is the inverse of `flatten`."""
     remaining = iter(values)
     return map_leaves(lambda _: next(remaining), space)
 
 
 def zeros(space: Space, *leading: int) -> Nest:
-    """Room for observations. Frames stay uint8 until they are inside the graph."""
+    """Allocates arrays for observations. Frames stay uint8 until they are inside the graph."""
 
     def allocate(leaf: Any) -> np.ndarray:
         dtype: type = np.float32
@@ -86,14 +88,14 @@ def zeros(space: Space, *leading: int) -> Nest:
 
 
 def is_image(space: Space) -> bool:
-    """A Box of three or four dimensions, or a plane of bytes."""
+    """Returns whether the space is a Box of three or four dimensions, or a 2-D Box of bytes."""
     return isinstance(space, spaces.Box) and (
         len(space.shape) > 2 or (len(space.shape) == 2 and space.dtype == np.uint8)
     )
 
 
 def to_data(space: Space) -> dict[str, Any]:
-    """A supported space as plain data."""
+    """Converts a supported space to plain data."""
     if isinstance(space, spaces.Dict):
         return {"type": "Dict", "spaces": {key: to_data(part) for key, part in space.items()}}
     if isinstance(space, spaces.Tuple):
@@ -115,6 +117,7 @@ def to_data(space: Space) -> dict[str, Any]:
 
 
 def from_data(data: dict[str, Any]) -> Space:
+    """Rebuilds a space from the result of `to_data`."""
     match data["type"]:
         case "Dict":
             return spaces.Dict({key: from_data(part) for key, part in data["spaces"].items()})

@@ -1,1 +1,1 @@
-"""Measurements beside Stable-Baselines3. Run them on an otherwise idle machine."""
+"""Measures the project beside Stable-Baselines3. Run it on an otherwise idle machine."""

@@ -1,4 +1,4 @@
-"""How remote actors scale, what they cost, and what self-play learns."""
+"""Measures how remote actors scale, what they cost, and what self-play learns."""
 
 import time
 from pathlib import Path
@@ -16,6 +16,8 @@ _IMPALA: dict[str, Any] = {"trainer.algorithm": "impala"}
 
 
 class SleepyCartPole(CartPoleEnv):
+    """Sleeps in every step of CartPole, to stand in for a slow simulator."""
+
     def step(self, action: Any) -> Any:
         time.sleep(0.02)
         return super().step(action)
@@ -69,7 +71,7 @@ def self_play(directory: Path) -> str:
 
 
 def _steady_speed(trained: Run) -> float:
-    """Over the second half, by when every actor has started."""
+    """Returns the speed over the second half of a run, by when every actor has started."""
     rows = trained.metrics()
     first, last = rows[len(rows) // 2], rows[-1]
     return (last["env_steps"] - first["env_steps"]) / (last["time"] - first["time"])

@@ -1,4 +1,4 @@
-"""Seconds until each algorithm reaches a return, beside Stable-Baselines3."""
+"""Measures the seconds until each algorithm reaches a return, beside Stable-Baselines3."""
 
 import contextlib
 import functools
@@ -18,7 +18,9 @@ _HERE = Path(__file__).parent
 _SEEDS = range(3)
 
 
-class Outcome(NamedTuple):
+class TimeToReach(NamedTuple):
+    """Holds how long one run took to reach the target return."""
+
     seconds: float
     steps: int
     reached: bool  # otherwise the budget ran out first
@@ -30,7 +32,7 @@ def run(directory: Path) -> str:
     for name, task in read_yaml(_HERE / "algorithms.yaml").items():
         config, target, peer = task["config"], task["target"], task.get("peer")
         ours, theirs = [], []
-        for seed in _SEEDS:  # in turn, so that the machine's drift touches both alike
+        for seed in _SEEDS:  # in turn, so that the machine's drift affects both alike
             ours.append(time_to_reach(config, target, seed, directory / f"{name}-{seed}"))
             if peer:
                 theirs.append(_peer(peer, config["env"]["id"], target, seed))
@@ -42,8 +44,8 @@ def run(directory: Path) -> str:
     return markdown_table([*header, "Peer's seconds", "Peer's steps", "Ratio"], rows)
 
 
-def time_to_reach(config: dict[str, Any], target: float, seed: int, directory: Path) -> Outcome:
-    """On the mean of the last 100 training episodes, which is looked at once a second."""
+def time_to_reach(config: dict[str, Any], target: float, seed: int, directory: Path) -> TimeToReach:
+    """Times a run until its last 100 episodes' mean return, checked each second, is on target."""
     rows: list[dict[str, Any]] = []
 
     def has_reached(row: dict[str, Any]) -> bool:
@@ -55,25 +57,28 @@ def time_to_reach(config: dict[str, Any], target: float, seed: int, directory: P
     row = next(filter(has_reached, rows), rows[-1])
     # The speed is measured from the first update on, so the first rollout is charged at that speed.
     seconds = row["env_steps"] / (result.steps_per_second or math.nan)
-    return Outcome(seconds, row["env_steps"], has_reached(row), row["training_secs"] - seconds)
+    return TimeToReach(seconds, row["env_steps"], has_reached(row), row["training_secs"] - seconds)
 
 
 @functools.cache  # A2C is the peer of both A3C and IMPALA
-def _peer(algorithm: str, env: str, target: float, seed: int) -> Outcome:
+def _peer(algorithm: str, env: str, target: float, seed: int) -> TimeToReach:
     script = [sys.executable, str(_HERE / "sb3_learning.py"), "--"]
     output = subprocess.check_output([*script, algorithm, env, str(target), str(seed)])
     seconds, steps, score = map(float, output.splitlines()[-1].split())
-    return Outcome(seconds, int(steps), score >= target)
+    return TimeToReach(seconds, int(steps), score >= target)
 
 
-def _ratio(ours: list[Outcome], theirs: list[Outcome]) -> str:
-    """Of the medians. A miss of ours is infinite; one of the peer's, the time that it had."""
+def _ratio(ours: list[TimeToReach], theirs: list[TimeToReach]) -> str:
+    """Returns the ratio of the median times.
+
+    A miss of ours counts as infinite, and a miss of the peer's as the time that it had.
+    """
     our_median = median(o.seconds if o.reached else math.inf for o in ours)
     is_bound = not all(o.reached for o in theirs)
     return f"{'at most ' * is_bound}{our_median / median(o.seconds for o in theirs):.2f}"
 
 
-def _describe(outcomes: list[Outcome]) -> list[str]:
+def _describe(outcomes: list[TimeToReach]) -> list[str]:
     if not outcomes:
         return ["", ""]
     seconds = ", ".join(f"{'' if o.reached else '>'}{o.seconds:.1f}" for o in outcomes)

@@ -1,4 +1,4 @@
-"""What the Pong example learns: beside Stable-Baselines3's PPO, and on harder games."""
+"""Measures what the Pong example learns beside Stable-Baselines3's PPO, and on harder games."""
 
 import json
 import subprocess
@@ -10,7 +10,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.commands import EXAMPLES, OUTCOME, Outcome, Run, markdown_table, train
+from benchmarks.commands import EXAMPLES, OUTCOME, Measurement, Run, markdown_table, train
 
 _CONFIG = EXAMPLES / "pong.yaml"
 _PEER = "Stable-Baselines3's PPO"
@@ -62,11 +62,11 @@ def harder_games(directory: Path) -> str:
     return markdown_table(["Game", "Last 100 training games", *OUTCOME], rows)
 
 
-def _peer(started: float) -> tuple[Outcome, Curve]:
+def _peer(started: float) -> tuple[Measurement, Curve]:
     command = [sys.executable, "-m", "benchmarks.sb3_pong", str(started + _PEER_SECS)]
     result = json.loads(subprocess.check_output(command).splitlines()[-1])
     seconds = result["ended"] - started
-    return Outcome(result["score"], seconds, result["steps"], result["speed"]), result["curve"]
+    return Measurement(result["score"], seconds, result["steps"], result["speed"]), result["curve"]
 
 
 def _curve(run: Run) -> Curve:

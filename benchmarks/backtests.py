@@ -1,4 +1,4 @@
-"""The time that a large backtest takes, and what an agent makes of real prices."""
+"""Measures the time that a large backtest takes, and what an agent earns on real prices."""
 
 import shutil
 import time
@@ -10,7 +10,7 @@ from envs.trading.generators import mean_reverting
 from launcher import backtest
 
 _BARS = 1_000_000
-_BARE_BARS = 100_000  # at its speed for these, before and after
+_BARE_BARS = 100_000  # bare backtrader is timed on this many, before and after
 
 
 def speed(directory: Path) -> str:

@@ -1,4 +1,4 @@
-"""The classical answers that the planners are measured against."""
+"""Holds the classical solvers that the planners are measured against."""
 
 import itertools
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from ortools.sat.python import cp_model
 
 from envs.planning.shop import Shop
 
-# From a job's next time, the work that it has left, and since when it has been ready. Least first.
+# A rule takes a job's next duration, remaining work and ready time. The lowest result goes first.
 RULES: dict[str, Callable[[int, int, int], int]] = {
     "SPT": lambda duration, work, ready: duration,
     "MWKR": lambda duration, work, ready: -work,
@@ -25,7 +25,7 @@ def nearest_neighbour(distances: np.ndarray) -> list[int]:
 
 
 def two_opt(distances: np.ndarray) -> list[int]:
-    """From the nearest neighbour's tour, the best reversal until none helps."""
+    """Improves the nearest-neighbour tour by the best reversal, until none helps."""
     tour = np.array(nearest_neighbour(distances))
     while True:
         after = np.roll(tour, -1)
@@ -40,7 +40,7 @@ def two_opt(distances: np.ndarray) -> list[int]:
 
 
 def shortest_tour(distances: np.ndarray) -> list[int]:
-    """Proved optimal by OR-Tools' CP-SAT, to a millionth of the longest edge."""
+    """Solves a tour with OR-Tools' CP-SAT, optimally to a millionth of the longest edge."""
     model, costs = cp_model.CpModel(), np.rint(distances * 1e6 / distances.max()).astype(int)
     arcs = {pair: model.new_bool_var("") for pair in itertools.permutations(range(len(costs)), 2)}
     model.add_circuit([(*pair, is_used) for pair, is_used in arcs.items()])
@@ -56,7 +56,7 @@ def shortest_tour(distances: np.ndarray) -> list[int]:
 
 
 def dispatch(shop: Shop, rule: str) -> list[list[int]]:
-    """No machine waits while a job is ready for it."""
+    """Schedules by a priority rule. No machine waits while a job is ready for it."""
     jobs, length = shop.durations.shape
     starts: list[list[int]] = [[] for _ in range(jobs)]
     ready, free = [0] * jobs, [0] * length
@@ -75,7 +75,7 @@ def dispatch(shop: Shop, rule: str) -> list[list[int]]:
 
 
 def best_schedule(shop: Shop, seconds: float) -> list[list[int]]:
-    """By OR-Tools' CP-SAT, within a time limit."""
+    """Solves a job shop with OR-Tools' CP-SAT, within a time limit."""
     model, horizon = cp_model.CpModel(), int(shop.durations.sum())
     starts = [[model.new_int_var(0, horizon, "") for _ in job] for job in shop.durations]
     makespan = model.new_int_var(0, horizon, "")

@@ -1,4 +1,4 @@
-"""Running the command line as a user would, and measuring it from outside."""
+"""Runs the command line as a user would, and measures it from outside."""
 
 import contextlib
 import json
@@ -21,7 +21,9 @@ SCORED_EPISODES = 20
 OUTCOME = ["Score", "Time with start-up", "Steps", "Steps/s"]
 
 
-class Outcome(NamedTuple):
+class Measurement(NamedTuple):
+    """Holds a run's score, time and speed, for a row of a table."""
+
     score: float
     seconds: float
     steps: int
@@ -35,6 +37,8 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
+    """Holds a finished training command's directory, duration and use of memory."""
+
     directory: Path
     started: float
     seconds: float  # from the command to its exit
@@ -50,9 +54,9 @@ class Run:
         command = [*_LAUNCHER, "evaluate", str(self.directory), f"--episodes={episodes}", "--json"]
         return json.loads(subprocess.check_output(command))["mean_return"]
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> Measurement:
         score, summary = self.evaluate(SCORED_EPISODES), self.summary()
-        return Outcome(score, self.seconds, summary["env_steps"], summary["steps_per_second"])
+        return Measurement(score, self.seconds, summary["env_steps"], summary["steps_per_second"])
 
 
 def train(config: Path, directory: Path, settings: dict[str, Any]) -> Run:

@@ -1,4 +1,4 @@
-"""What the CartPole example learns, and how soon."""
+"""Measures what the CartPole example learns, and how soon."""
 
 from pathlib import Path
 

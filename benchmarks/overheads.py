@@ -1,4 +1,4 @@
-"""What the cluster costs: against the bare emulator, against one worker, and in starting."""
+"""Measures what the cluster costs: against the bare emulator, against one worker, and to start."""
 
 import contextlib
 import os
@@ -34,7 +34,7 @@ def run(directory: Path) -> str:
 
 
 def _round(directory: Path) -> list[float]:
-    """Each figure once, so that the machine's drift touches all alike."""
+    """Measures each figure once, so that the machine's drift affects all alike."""
     directory.mkdir()
     with ProcessPoolExecutor(2) as pool:
         bare = sum(pool.map(_emulate, [_SECONDS] * 2))

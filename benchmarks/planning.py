@@ -1,4 +1,4 @@
-"""The planners on instances that they never trained on, beside classical methods."""
+"""Measures the planners on instances that they never trained on, beside classical methods."""
 
 import json
 import os
@@ -76,7 +76,7 @@ def jobshop_table(run: Path) -> str:
 
 
 class _RandomCities:
-    """The first thousand of the test set of Kool et al. (2019), with their exact optima."""
+    """Holds the first thousand test instances of Kool et al. (2019), with their exact optima."""
 
     def __init__(self, count: int) -> None:
         from benchmarks.classical import shortest_tour

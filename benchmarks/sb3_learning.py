@@ -1,4 +1,4 @@
-"""Seconds until Stable-Baselines3 reaches a return, in a process of its own.
+"""Measures the seconds until Stable-Baselines3 reaches a return, in a process of its own.
 
 The settings are the RL Baselines3 Zoo's (hyperparams/a2c.yml and ppo.yml).
 """
@@ -17,6 +17,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 
 class Recipe(NamedTuple):
+    """Holds Stable-Baselines3's settings for one algorithm on one task."""
+
     num_envs: int
     steps: int
     settings: dict[str, Any]
@@ -49,7 +51,7 @@ ZOO = {
 
 
 class StopAtReturn(BaseCallback):
-    """By the rule that our runs are held to: the mean of the last 100 training episodes."""
+    """Stops by the same rule as our runs: the mean of the last 100 training episodes."""
 
     def __init__(self, target: float) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's PPO on Pong until a given time, in a process of its own.
+"""Trains Stable-Baselines3's PPO on Pong until a given time, in a process of its own.
 
 The settings are the RL Baselines3 Zoo's (hyperparams/ppo.yml).
 """
@@ -17,6 +17,8 @@ from benchmarks.sb3_speed import pong_games
 
 
 class StopAt(BaseCallback):
+    """Records the learning curve, and stops training at a given time."""
+
     def __init__(self, deadline: float) -> None:
         super().__init__()
         self.deadline = deadline

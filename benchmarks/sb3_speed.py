@@ -1,4 +1,4 @@
-"""Steps a second of Stable-Baselines3's A2C on one workload, in a process of its own."""
+"""Measures the speed of Stable-Baselines3's A2C on one workload, in a process of its own."""
 
 import argparse
 import time

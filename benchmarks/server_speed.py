@@ -1,4 +1,4 @@
-"""The updates a second that one ps sustains, from clients that send ready-made gradients."""
+"""Measures the updates a second that one ps sustains, from clients with ready-made gradients."""
 
 import contextlib
 import multiprocessing
@@ -21,7 +21,7 @@ _TENSORS, _CLIENTS, _SECONDS = 10, 4, 5
 
 
 def run(directory: Path) -> str:
-    """The ps has the first core to itself, and the clients have the others."""
+    """Measures the ps alone on the first core, with the clients on the others."""
     first, *others = sorted(cores := os.sched_getaffinity(0))
     os.sched_setaffinity(0, others)
     try:

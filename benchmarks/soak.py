@@ -1,4 +1,4 @@
-"""A hundred random kills of a training cluster, and what they cost."""
+"""Kills a training cluster's processes a hundred times at random, and measures the cost."""
 
 import contextlib
 import json
@@ -84,7 +84,7 @@ class _Soak:
         self.overdrawn += min(self._steps()[len(steps_before) :], default=least) < least
 
     def wait_until_training(self, without: int | None = None) -> None:
-        """Until every worker has reported a speed, which takes it a second of updates."""
+        """Waits until every worker has reported a speed, which takes a second of updates."""
 
         def is_training() -> bool:
             tasks = self._tasks().values()

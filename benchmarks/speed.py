@@ -1,4 +1,4 @@
-"""Steps a second, start-up excluded, against Stable-Baselines3's A2C on the same workload."""
+"""Measures steps a second, start-up excluded, beside Stable-Baselines3's A2C on the same work."""
 
 import itertools
 import subprocess
@@ -27,7 +27,7 @@ def _compare(workload: str, directory: Path, seconds: float) -> str:
     backend, threads = max(trials, key=trials.__getitem__)
 
     ours, theirs = [], []
-    for repeat in range(_REPEATS):  # in turn, so that the machine's drift touches both alike
+    for repeat in range(_REPEATS):  # in turn, so that the machine's drift affects both alike
         config = _HERE / f"{workload}_speed.yaml"
         run = train(config, directory / f"run-{repeat}", {"run.max_secs": seconds})
         ours.append(run.summary()["steps_per_second"])

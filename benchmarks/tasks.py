@@ -1,4 +1,4 @@
-"""Environments that only the benchmarks need."""
+"""Defines the environments that only the benchmarks need."""
 
 from typing import Any
 
@@ -34,7 +34,7 @@ def cartpole_without_velocities() -> gymnasium.Env:
 
 
 class FourRooms(gymnasium.Env):
-    """Seen from above. The only reward is 1, for reaching a goal that moves with each episode."""
+    """Shows four rooms from above. The only reward is 1, at a goal that moves each episode."""
 
     observation_space = spaces.Box(0, 255, (9 * _ZOOM, 9 * _ZOOM, 3), np.uint8)
     action_space = spaces.Discrete(len(_MOVES))

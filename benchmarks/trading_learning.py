@@ -1,4 +1,4 @@
-"""What the trading example learns where there is an edge, and where there is none."""
+"""Measures what the trading example learns where there is an edge, and where there is none."""
 
 import math
 from pathlib import Path
@@ -29,7 +29,7 @@ def run(directory: Path) -> str:
 
 
 def best_profit(closes: np.ndarray, commission: float) -> float:
-    """Of one unit, long, flat or short, where each bar opens at the last one's close."""
+    """Returns the best profit of one unit, long, flat or short, if bars open at the last close."""
     positions = np.array([-1, 0, 1])
     turnover = np.abs(positions[:, np.newaxis] - positions)
     best = np.where(positions == 0, 0.0, -np.inf)  # so far, by the position now held

@@ -1,4 +1,4 @@
-"""The engines, training and the reader on EURUSD minute bars, beside their peers."""
+"""Times the engines, training and the reader on EURUSD minute bars, beside their peers."""
 
 import os
 import time
@@ -21,7 +21,7 @@ _BACKTRADER_BARS = 20_000
 
 def run(directory: Path) -> str:
     bars = read_bars(EURUSD)
-    rounds = [  # in turn, so that the machine's drift touches all alike
+    rounds = [  # in turn, so that the machine's drift affects all alike
         (
             bare_backtrader(bars[:_BACKTRADER_BARS]),
             _anytrading(bars),
@@ -58,7 +58,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def bare_backtrader(bars: pd.DataFrame) -> float:
-    """From its first bar to its last, with no orders and no observers: loading is not timed."""
+    """Times backtrader from its first bar to its last, with no orders, observers or loading."""
     marks = []
 
     class Idle(bt.Strategy):
@@ -84,7 +84,7 @@ def _anytrading(bars: pd.DataFrame) -> float:
 
 
 def _engine(bars: pd.DataFrame, engine: str, *, num_envs: int, steps: int, **options: Any) -> float:
-    """Observations and resets included. One action in twenty is an order."""
+    """Times an engine, with observations and resets. One action in twenty is an order."""
     env = gymnasium.make_vec("envs:Trading-v0", num_envs, data=bars, engine=engine, **options)
     shares = [0.95, 0.02, 0.02, 0.01]
     actions = np.random.default_rng(0).choice(4, (steps, num_envs), p=shares)
@@ -99,7 +99,7 @@ def _engine(bars: pd.DataFrame, engine: str, *, num_envs: int, steps: int, **opt
 
 
 def _reading(bars: pd.DataFrame, count: int, path: Path) -> list[str]:
-    """The sample's prices over and over, on times that go on."""
+    """Times the reader on the sample's prices, repeated with increasing times."""
     prices = bars.to_csv(header=False, index=False).splitlines()
     times = np.datetime_as_string(np.datetime64("2010-01-01T00:00:00") + 60 * np.arange(count))
     path.write_text(

@@ -1,4 +1,4 @@
-"""UNREAL against plain A3C, on a pixel task with sparse rewards."""
+"""Compares UNREAL with plain A3C, on a pixel task with sparse rewards."""
 
 import contextlib
 import io

@@ -1,4 +1,4 @@
-"""Rewrites the tables of config.md from the schema:  python docs/config_reference.py"""
+"""Rewrites the tables of config.md from the schema. Run `python docs/config_reference.py`."""
 
 import ast
 import inspect
@@ -16,7 +16,7 @@ _MARKED_TABLE = re.compile(r"(<!-- (\w+): ([\w.:]+) -->\n)(?:\|.*\n)*")
 
 
 def rewritten(page: str) -> str:
-    """Each `<!-- section: module:Class -->` is followed by that class's table."""
+    """Returns the page with a class's table after each `<!-- section: module:Class -->`."""
     return _MARKED_TABLE.sub(lambda m: m[1] + _table(m[2], pkgutil.resolve_name(m[3])), page)
 
 
@@ -32,7 +32,7 @@ def _table(section: str, settings: type[Section]) -> str:
 
 
 def _docstrings(settings: type[Section]) -> dict[str, str]:
-    """Of its fields: the string that follows each."""
+    """Returns the string that follows each field of a section, by the field's name."""
     definition: Any = ast.parse(inspect.getsource(settings)).body[0]
     return {
         ast.unparse(field.target): " ".join(ast.literal_eval(text.value).split())

@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m launcher`."""
+
 import sys
 
 from launcher.cli import main

@@ -1,10 +1,11 @@
-"""`envs` and `launcher` are common names, and a user's own folder may hide ours."""
+"""Detects a user's own folder that hides one of our packages, whose names are common."""
 
 from importlib.util import find_spec
 from pathlib import Path
 
 
 def check_not_hidden() -> None:
+    """Raises ImportError if `a3c` or `envs` would be imported from somewhere else."""
     ours = Path(__file__).resolve().parents[1]
     for name in ("a3c", "envs"):
         spec = find_spec(name)

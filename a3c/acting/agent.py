@@ -1,4 +1,4 @@
-"""A trained policy, opened from its run directory."""
+"""Opens a trained policy from its run directory."""
 
 import os
 from typing import Any
@@ -31,12 +31,12 @@ class Agent:
         self.reset()
 
     def reset(self) -> None:
-        """Forgets the episode so far. Call it whenever the environment is reset."""
+        """Clears the recurrent state. Call it whenever the environment is reset."""
         self._state = self.policy.initial_state(1)
         self._starts = np.ones(1, bool)
 
     def act(self, observation: Nest, *, mask: Any = None, greedy: bool = True) -> Any:
-        """The likeliest action, or a sampled one, among those where `mask` is true."""
+        """Returns the likeliest action, or a sampled one, among those where `mask` is true."""
         masks = None if mask is None else self._batch_mask(mask)
         decision = self._selectors[greedy](
             self._batch(observation), self._state, self._starts, masks
@@ -53,8 +53,8 @@ class Agent:
             masks = self.policy.actions.flat_mask(mask)[np.newaxis]
         except (ValueError, TypeError) as error:
             raise InputError(f"the mask {error}") from None
-        if dead_end := self.policy.actions.find_dead_end(masks):
-            raise InputError(f"the mask {dead_end[1]}")
+        if empty := self.policy.actions.find_empty_mask(masks):
+            raise InputError(f"the mask {empty[1]}")
         return masks
 
     def _batch(self, observation: Nest) -> Nest:
@@ -77,7 +77,7 @@ def load_agent(
     seed: int | None = None,
     trust: bool = False,
 ) -> Agent:
-    """The agent of a run, with its "best" or "latest" `weights`; by default, the best if any.
+    """Loads a run's agent with its "best" or "latest" `weights`; by default, the best if any.
 
     `seed` makes sampled actions repeatable. `trust` allows unpickling, which a policy needs if
     its classes were defined in a notebook or a script.
@@ -86,7 +86,8 @@ def load_agent(
     checkpoint = run.checkpoint(weights)
     model, section = run.read_model(), run.read_section("policy", trust=trust)
     try:
-        settings = PolicySettings.model_validate(section | {"bfloat16": False})  # alike anywhere
+        # In float32, the agent acts the same on every processor.
+        settings = PolicySettings.model_validate(section | {"bfloat16": False})
         observation_space = spaces.from_data(model["observation_space"])
         action_space = spaces.from_data(model["action_space"])
     except (ValueError, TypeError, LookupError) as error:

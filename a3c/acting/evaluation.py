@@ -1,4 +1,4 @@
-"""Scoring a policy."""
+"""Plays whole episodes, to score a policy."""
 
 from collections.abc import Callable
 
@@ -19,17 +19,17 @@ def play_episodes(
     name: str = "the evaluation",
     should_stop: Callable[[], bool] = lambda: False,
 ) -> list[Episode]:
-    """Each environment plays a fixed share. Taking the first to finish would favour short ones.
+    """Returns `count` episodes, or fewer if it is told to stop.
 
-    There are fewer than `count` only if it was told to stop.
+    Each environment plays a fixed share, since taking the first to finish would favour short ones.
     """
-    owed = np.bincount(np.arange(count) % env.num_envs, minlength=env.num_envs)
+    remaining = np.bincount(np.arange(count) % env.num_envs, minlength=env.num_envs)
     selector.reseed(seed)
     runner = Runner(env, selector, length=32, seed=seed, name=name, should_stop=should_stop)
     episodes = []
-    while owed.any() and (rollout := runner.next_rollout(version=0)):
+    while remaining.any() and (rollout := runner.next_rollout(version=0)):
         for episode in rollout.episodes:
-            if owed[episode.env_index]:
-                owed[episode.env_index] -= 1
+            if remaining[episode.env_index]:
+                remaining[episode.env_index] -= 1
                 episodes.append(episode)
     return episodes

@@ -1,4 +1,4 @@
-"""A policy as a SavedModel, which needs nothing of this package."""
+"""Writes a policy as a SavedModel, which needs nothing of this package."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from a3c.spaces import Nest
 
 
 def write_saved_model(policy: Policy, directory: Path) -> None:
-    """Its functions take one observation at a time. docs/export.md describes them."""
+    """Writes functions that take one observation at a time. docs/export.md describes them."""
     space = policy.observation_space
     observation = tf.nest.map_structure(tf.TensorSpec.from_tensor, _constants(spaces.zeros(space)))
     signature = [
@@ -62,7 +62,7 @@ def _constants(arrays: Nest) -> Nest:
 
 
 def _named(specs: Nest, name: str) -> Nest:
-    """A serving signature is flat, and tells its inputs apart by name."""
+    """Names each input, since a serving signature is flat and tells them apart by name."""
     if isinstance(specs, dict):
         return {key: _named(part, f"{name}/{key}") for key, part in specs.items()}
     if isinstance(specs, tuple):

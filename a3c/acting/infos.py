@@ -26,8 +26,8 @@ def read_masks(info: Info, layout: ActionLayout, will_act: np.ndarray) -> np.nda
     """[B, num_logits]. Everything is legal where there is no mask, or no action to take."""
     masks = np.ones((len(will_act), layout.num_logits), bool)
     _read_flags(info, "action_mask", layout.flat_mask, will_act, masks)
-    if dead_end := layout.find_dead_end(masks):
-        raise EnvironmentFault(dead_end[0], f'info["action_mask"] {dead_end[1]}')
+    if empty := layout.find_empty_mask(masks):
+        raise EnvironmentFault(empty[0], f'info["action_mask"] {empty[1]}')
     return masks
 
 

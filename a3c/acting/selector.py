@@ -1,4 +1,4 @@
-"""Choosing actions for a batch of environments, in one call of the policy."""
+"""Chooses actions for a batch of environments, in one call of the policy."""
 
 from typing import NamedTuple
 
@@ -12,8 +12,10 @@ from a3c.spaces import Nest
 
 
 class Decision(NamedTuple):
+    """Holds the actions of one step, and what the policy computed with them."""
+
     actions: Nest  # [B, ...] for the environments
-    samples: list[np.ndarray]  # [B, ...] the same as the distribution has them, leaf by leaf
+    samples: list[np.ndarray]  # [B, ...] each leaf's actions, as the distribution sampled them
     log_probs: np.ndarray  # [B, num_components]
     values: np.ndarray  # [B]
     state: np.ndarray  # [B, S]
@@ -27,7 +29,7 @@ def decide(
     masks: tf.Tensor | None,
     seed: tf.Tensor | None,
 ) -> Decision:
-    """One step, in tensors. With no `seed`, the likeliest actions."""
+    """Runs the policy for one step, on tensors. With no `seed`, it takes the likeliest actions."""
     one_step = tf.nest.map_structure(lambda leaf: leaf[tf.newaxis], observations)
     output = policy(one_step, state, starts[tf.newaxis], training=False)
     distribution = policy.distribution(output.logits[0], masks)
@@ -72,7 +74,7 @@ class ActionSelector:
         else:
             *leaves, estimates = self.step(observations, masks)
         half = len(leaves) // 2
-        actions = self._layout.nest([leaf.copy() for leaf in leaves[:half]])  # theirs to write to
+        actions = self._layout.nest([leaf.copy() for leaf in leaves[:half]])  # writable copies
         return Decision(actions, leaves[half:], estimates[:, :-1], estimates[:, -1], state)
 
     def _step(

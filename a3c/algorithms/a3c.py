@@ -1,4 +1,4 @@
-"""Asynchronous advantage actor-critic (Mnih et al. 2016, arXiv:1602.01783)."""
+"""Implements asynchronous advantage actor-critic (Mnih et al. 2016, arXiv:1602.01783)."""
 
 import keras
 import tensorflow as tf
@@ -13,7 +13,7 @@ from a3c.rollout import Rollout
 
 
 class A3C(Algorithm):
-    """One gradient from each rollout, taken at the weights that acted."""
+    """Takes one gradient from each rollout, at the weights that acted."""
 
     Settings = A3CSettings
 

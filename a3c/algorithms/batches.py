@@ -1,4 +1,4 @@
-"""From rollouts to the batches that losses read."""
+"""Turns rollouts into the batches that losses read."""
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +10,7 @@ from a3c.rollout import Rollout
 
 
 def steps_of(rollout: Rollout) -> Batch:
-    """What it takes to run the policy over a rollout again, and to score its actions."""
+    """Returns what is needed to run the policy over a rollout again, and to score its actions."""
     return {
         "observations": rollout.observations,
         "initial_state": rollout.initial_state,
@@ -23,6 +23,7 @@ def steps_of(rollout: Rollout) -> Batch:
 
 
 def targets_of(rollout: Rollout, settings: TrainerSettings) -> Batch:
+    """Returns a rollout's advantages, and the returns that the value function learns."""
     advantages = generalized_advantages(
         rollout.rewards,
         rollout.values,
@@ -38,7 +39,7 @@ def targets_of(rollout: Rollout, settings: TrainerSettings) -> Batch:
 
 
 class Sequences:
-    """A [T, B] batch cut into sequences of one length, each with the state that it began in.
+    """Cuts a [T, B] batch into sequences of one length, each with the state that it began in.
 
     A short last sequence is padded with invalid steps.
     """
@@ -52,7 +53,7 @@ class Sequences:
         self.count = -(-self._steps // length) * self._width
 
     def take(self, indices: np.ndarray) -> Batch:
-        """A [length, len(indices)] batch."""
+        """Returns the chosen sequences as a [length, len(indices)] batch."""
         pieces, columns = np.divmod(indices, self._width)
         times = pieces * len(self._offsets) + self._offsets
         rows = np.minimum(times, self._steps - 1)

@@ -1,4 +1,4 @@
-"""An actor-critic that corrects for stale actors (Espeholt et al. 2018, arXiv:1802.01561)."""
+"""Implements IMPALA, which corrects for stale actors (Espeholt et al. 2018, arXiv:1802.01561)."""
 
 import numpy as np
 import tensorflow as tf
@@ -12,7 +12,7 @@ from a3c.rollout import Rollout
 
 
 class IMPALA(Algorithm):
-    """One gradient from each rollout, with V-trace targets from the current weights."""
+    """Takes one gradient from each rollout, with V-trace targets from the current weights."""
 
     Settings = IMPALASettings
     settings: IMPALASettings
@@ -71,7 +71,7 @@ def _append(steps: np.ndarray, last: np.ndarray) -> np.ndarray:
 
 
 def _standardize(advantages: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
-    """As `returns.standardize`, for advantages that exist only inside the graph."""
+    """Does what `returns.standardize` does, for advantages that exist only inside the graph."""
     centred = advantages - valid_mean(advantages, valid)
     scaled = centred / (tf.sqrt(valid_mean(tf.square(centred), valid)) + 1e-8)
     return tf.where(tf.math.count_nonzero(valid) > 1, scaled, advantages)

@@ -1,4 +1,4 @@
-"""What the actor-critic losses have in common."""
+"""Holds the terms that the actor-critic losses share."""
 
 import math
 from typing import NamedTuple
@@ -10,12 +10,14 @@ from a3c.networks.policy import Policy
 
 
 class ActionScores(NamedTuple):
+    """Holds the log-probabilities of a batch's actions, and the policy's mean entropies."""
+
     log_probs: tf.Tensor  # [T, B] of the actions taken, under the current weights
     entropies: Metrics  # "entropy", and each head's if there are several
 
 
 def score_actions(policy: Policy, logits: tf.Tensor, batch: Batch) -> ActionScores:
-    """A head counts only on the steps that used it."""
+    """Scores a batch's actions under `logits`. A head counts only on the steps that used it."""
     valid, used = batch["valid"], batch.get("used")
     distribution = policy.distribution(logits, batch["masks"])
     entropies = distribution.entropies(used)
@@ -36,6 +38,7 @@ def combine(
     value_weight: float,
     entropy_weight: tf.Tensor,
 ) -> tuple[tf.Tensor, Metrics]:
+    """Returns the weighted sum of the three terms of the loss, and each term as a metric."""
     loss = policy_loss + value_weight * value_loss - entropy_weight * entropies["entropy"]
     return loss, {"policy_loss": policy_loss, "value_loss": value_loss, **entropies}
 
@@ -46,5 +49,5 @@ def valid_mean(values: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
 
 
 def log_ratios(current: tf.Tensor, batch: Batch) -> tf.Tensor:
-    """Against the log-probabilities that the actor recorded. Safe to exponentiate."""
+    """Returns `current` less the actor's log-probabilities, capped so that exp is finite."""
     return tf.where(batch["valid"], tf.minimum(current - batch["log_probs"], 20.0), 0.0)

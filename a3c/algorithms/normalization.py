@@ -1,4 +1,4 @@
-"""What each rollout adds to the shared statistics, and its rewards in their scale."""
+"""Adds each rollout to the shared statistics, and scales its rewards by them."""
 
 import dataclasses
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from a3c.rollout import Rollout
 
 
 class RewardScaling(NamedTuple):
-    """In a rollout's `extras["scaled"]`, for an algorithm that keeps rewards for later."""
+    """Lets an algorithm rescale the rewards that it replays. It is in `extras["scaled"]`."""
 
     raw_rewards: np.ndarray
     divisor: np.ndarray
@@ -23,7 +23,7 @@ class RewardScaling(NamedTuple):
 
 
 class RunningReturns:
-    """Each step's discounted sum of its episode's rewards so far, across consecutive rollouts."""
+    """Computes each step's discounted sum of its episode's rewards so far, across rollouts."""
 
     def __init__(self, discount: float) -> None:
         self._discount = discount
@@ -38,7 +38,7 @@ class RunningReturns:
 
 
 class Normalization:
-    """Statistics change only on the parameter servers, so every worker scales alike."""
+    """Normalises rollouts by statistics that only the servers change, so all workers agree."""
 
     def __init__(self, policy: Policy, settings: TrainerSettings) -> None:
         self._normalizer = policy.normalizer
@@ -49,20 +49,23 @@ class Normalization:
         return name_weights(self._return_moments.weights, "returns") if self._return_moments else {}
 
     def samples(self, rollout: Rollout) -> list[tuple[Moments, np.ndarray]]:
-        """Call it once for each rollout, in order."""
+        """Returns the samples for each statistic. Call it once for each rollout, in order."""
         samples = self._normalizer.samples(rollout.observations, rollout.valid)
         if self._return_moments:
-            returns = rollout.extras.get("returns")  # a pool's rollouts do not follow on
+            returns = rollout.extras.get("returns")  # a pool's rollouts are not consecutive
             if returns is None:
                 returns = self._running_returns(rollout.rewards, rollout.starts)
             samples.append((self._return_moments, returns[rollout.valid][:, np.newaxis]))
         return samples
 
     def scale_rewards(self, rollout: Rollout) -> Rollout:
-        """Divides, and never shifts: a shift would change how much it pays to stay alive."""
+        """Divides the rewards by the returns' root mean square.
+
+        It never shifts them, since that would change how much a longer episode is worth.
+        """
         if not self._return_moments:
             return rollout
-        # By the root mean square. By the deviation, 100 and 101 would both be clipped to the limit.
+        # Not by the standard deviation, under which 100 and 101 would both be clipped to the limit.
         scaled = RewardScaling(rollout.rewards, self._return_moments.root_mean_square())
         extras = rollout.extras | {"scaled": scaled}
         return dataclasses.replace(rollout, rewards=scaled.apply(rollout.rewards), extras=extras)

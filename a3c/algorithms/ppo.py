@@ -1,4 +1,4 @@
-"""Proximal policy optimisation (Schulman et al. 2017, arXiv:1707.06347)."""
+"""Implements proximal policy optimisation (Schulman et al. 2017, arXiv:1707.06347)."""
 
 import warnings
 
@@ -15,14 +15,14 @@ _RECURRENT_LENGTH = 16
 
 
 class PPO(Algorithm):
-    """Several passes over each rollout, with no reward for straying far from the acting policy."""
+    """Makes several passes over each rollout, with a clipped ratio to the acting policy."""
 
     Settings = PPOSettings
     settings: PPOSettings
 
     def learn(self, rollout: Rollout, update: Update) -> None:
         settings = self.settings
-        # Advantages come first, so that they see past the cuts.
+        # Advantages are computed before the rollout is cut, so that they span sequences.
         batch = steps_of(rollout) | targets_of(rollout, settings)
         batch["log_probs"] = rollout.log_probs
         if settings.value_clip_range:
@@ -44,11 +44,11 @@ class PPO(Algorithm):
         output = self.policy(
             batch["observations"], batch["initial_state"], batch["starts"], training=True
         )
-        valid, advantages, reach = batch["valid"], batch["advantages"], scheduled["clip_range"]
+        valid, advantages, clip = batch["valid"], batch["advantages"], scheduled["clip_range"]
         log_probs, entropies = score_actions(self.policy, output.logits, batch)
         log_ratio = log_ratios(log_probs, batch)
         ratio = tf.exp(log_ratio)
-        clipped = tf.clip_by_value(ratio, 1 - reach, 1 + reach)
+        clipped = tf.clip_by_value(ratio, 1 - clip, 1 + clip)
         objective = tf.minimum(ratio * advantages, clipped * advantages)
 
         value_errors = tf.square(output.values - batch["returns"])
@@ -65,5 +65,5 @@ class PPO(Algorithm):
         )
         return loss, metrics | {
             "kl": valid_mean(ratio - 1 - log_ratio, valid),  # unbiased, and never negative
-            "clipped_share": valid_mean(tf.abs(ratio - 1) > reach, valid),
+            "clipped_share": valid_mean(tf.abs(ratio - 1) > clip, valid),
         }

@@ -1,4 +1,4 @@
-"""Each environment's most recent steps."""
+"""Stores each environment's most recent steps."""
 
 import zipfile
 from pathlib import Path
@@ -14,7 +14,7 @@ log = Logger(__name__)
 
 
 class ReplayMemory:
-    """A ring of [capacity, B, ...] arrays, read by age: step 0 is the oldest that it holds."""
+    """Holds a ring buffer of [capacity, B, ...] arrays. Step 0 is the oldest that it holds."""
 
     def __init__(self, example: Batch, capacity: int) -> None:
         self._rings = tf.nest.map_structure(
@@ -43,14 +43,14 @@ class ReplayMemory:
         return tf.nest.map_structure(lambda ring: ring[rows, envs], wanted)
 
     def save(self, path: Path) -> None:
-        """For a memory whose arrays are not nested."""
+        """Writes the steps to an .npz file. The memory's arrays must not be nested."""
         path.parent.mkdir(exist_ok=True)
         with replacing(path) as draft:
             np.savez(draft, **self.read(list(self._rings), np.arange(len(self)), slice(None)))
 
     @staticmethod
     def load(path: Path) -> Batch | None:
-        """The steps that were saved, to be appended."""
+        """Returns the saved steps, for `append`, or None if the file is missing or damaged."""
         try:
             with np.load(path, allow_pickle=False) as arrays:
                 return dict(arrays)

@@ -1,4 +1,4 @@
-"""Returns and advantages, as pure functions of [T, B] arrays."""
+"""Computes returns and advantages, as pure functions of [T, B] arrays."""
 
 import numpy as np
 import tensorflow as tf
@@ -13,10 +13,11 @@ def generalized_advantages(
     discount: float,
     gae_lambda: float,
 ) -> np.ndarray:
-    """GAE (Schulman et al. 2016, arXiv:1506.02438). With lambda 1, n-step returns less `values`.
+    """Computes GAE (Schulman et al. 2016, arXiv:1506.02438).
 
-    `next_values` are those of the state that each step led to: zero after termination, and the
-    final observation's at a time limit. No sum reaches past a step that `ended` its episode.
+    With lambda 1, the result is the n-step returns less `values`. `next_values` are those of the
+    state that each step led to: zero after termination, and the final observation's at a time
+    limit. No sum reaches past a step that `ended` its episode.
     """
     _check_same_shape(rewards, values, next_values, ended)
     advantages = rewards + discount * next_values - values
@@ -27,7 +28,7 @@ def generalized_advantages(
 
 
 def standardize(advantages: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Zero mean and unit variance over the valid steps. A lone step is left as it is."""
+    """Gives the valid steps zero mean and unit variance. A single step is left as it is."""
     sample = advantages[valid]
     if sample.size < 2:
         return advantages
@@ -46,7 +47,7 @@ def vtrace(
     max_rho: float,
     max_trace: float,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """V-trace's value targets and advantages (Espeholt et al. 2018, arXiv:1802.01561, section 4).
+    """Computes V-trace targets and advantages (Espeholt et al. 2018, arXiv:1802.01561, section 4).
 
     `ratios` are each action's probability now, over its probability when it was taken.
     """
@@ -68,7 +69,7 @@ def replayed_returns(
     *,
     discount: float,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """n-step returns of a stored sequence, and where they are known.
+    """Returns the n-step returns of a stored sequence, and flags for where they are known.
 
     What followed its last step, or a time limit, is not in it. There the return is the step's own
     value, for the steps before to bootstrap from.
@@ -79,7 +80,7 @@ def replayed_returns(
 
 
 def _sum_backwards(terms: tf.Tensor, carried: tf.Tensor) -> tf.Tensor:
-    """sums[t] = terms[t] + carried[t] * sums[t + 1]"""
+    """Computes sums[t] = terms[t] + carried[t] * sums[t + 1]."""
     sums = tf.scan(
         lambda later, step: step[0] + step[1] * later,
         (tf.stop_gradient(terms), tf.stop_gradient(carried)),

@@ -1,4 +1,4 @@
-"""UNREAL's auxiliary tasks (Jaderberg et al. 2016, arXiv:1611.05397), on replayed steps."""
+"""Implements UNREAL's auxiliary tasks (Jaderberg et al. 2016, arXiv:1611.05397)."""
 
 import keras
 import numpy as np
@@ -23,6 +23,8 @@ _HISTORY = 3  # observations that a reward is predicted from
 
 
 class AuxiliaryTasks:
+    """Replays steps for the losses of value replay, pixel control and reward prediction."""
+
     def __init__(self, policy: Policy, settings: A3CSettings) -> None:
         self._policy = policy
         self._settings = settings
@@ -97,13 +99,13 @@ class AuxiliaryTasks:
         return valid_mean(tf.square(output.values - returns), steps["valid"] & known)
 
     def _pixel_control(self, output: PolicyOutput, steps: Batch) -> tf.Tensor:
-        """n-step Q-learning of how much each cell will change."""
+        """Returns the loss of n-step Q-learning of how much each cell will change."""
         best_values, preferences = self._control_head(output.features)  # [cells, T, B, ...]
         # Duelling: Q is the best action's value, less what the action taken falls short by. As a
         # difference of log-probabilities, that shortfall is defined for any space and any mask.
         layout = self._policy.actions
-        unit_spread = tf.zeros(layout.num_components)
-        ranking = ActionDistribution(layout, preferences, steps["masks"], unit_spread)
+        log_std = tf.zeros(layout.num_components)
+        ranking = ActionDistribution(layout, preferences, steps["masks"], log_std)
         taken, best = (
             ranking.log_prob(actions, steps["used"])
             for actions in (steps["actions"], ranking.mode())
@@ -128,7 +130,10 @@ class AuxiliaryTasks:
 
 
 def sample_histories(memory: ReplayMemory, count: int, rng: np.random.Generator) -> Batch:
-    """Three observations of one episode, and the sign of the next reward. Half are rewarded."""
+    """Samples three successive observations and the next reward's sign. Half are rewarded.
+
+    The three are always from one episode.
+    """
     held = memory.read(["starts", "valid", "rewards"], np.arange(len(memory)), slice(None))
     is_whole = held["valid"][2:] & ~held["starts"][2:] & ~held["starts"][1:-1]
     signs = np.sign(held["rewards"][2:]).astype(np.int32)
@@ -143,12 +148,12 @@ def sample_histories(memory: ReplayMemory, count: int, rng: np.random.Generator)
 
 
 def _to_remember(rollout: Rollout, policy: Policy) -> Batch:
-    """Masks may start to come at any time, so there is always room for them."""
+    """Returns the steps to store. They always have masks, which may start to come at any time."""
 
     def or_all(flags: np.ndarray | None, size: int) -> np.ndarray:
         return np.ones((*rollout.valid.shape, size), bool) if flags is None else flags
 
-    scaled = rollout.extras.get("scaled")  # a scale that will have moved by the time of replay
+    scaled = rollout.extras.get("scaled")  # the scale will have changed by the time of replay
     names = "observations starts states actions terminated truncated valid"
     return {name: getattr(rollout, name) for name in names.split()} | {
         "rewards": scaled.raw_rewards if scaled else rollout.rewards,

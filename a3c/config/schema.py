@@ -1,4 +1,4 @@
-"""What every section of a config is made of."""
+"""Defines the base class and the value types of every section of a config."""
 
 import os
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from a3c import plugins
 
 
 class Section(pydantic.BaseModel):
-    """An immutable group of settings that refuses unknown keys."""
+    """Holds an immutable group of settings, and refuses unknown keys."""
 
     model_config = pydantic.ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
@@ -24,13 +24,16 @@ class Section(pydantic.BaseModel):
         return {} if value is None else value
 
     def refuse_changes(self, *names: str, unless: str) -> None:
-        """For settings that nothing would read. A resolved config spells out their defaults."""
+        """Refuses settings that nothing would read, unless they have their defaults.
+
+        Defaults are allowed because a stored config spells them out.
+        """
         for name in names:
             if getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"{name} would be ignored, unless {unless}")
 
     def as_data(self) -> Any:
-        """What a user would write. Unlike `model_dump`, it leaves users' objects untouched."""
+        """Returns what a user would write. Unlike `model_dump`, it keeps users' objects."""
         return {name: _as_data(value) for name, value in self}
 
 
@@ -49,13 +52,14 @@ def _refuse_boolean(value: Any) -> Any:
 
 
 def _as_text(value: Any) -> Any:
-    """YAML reads `tag: 2024` as a number."""
+    """Converts a scalar to text, since YAML reads `tag: 2024` as a number."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value if isinstance(value, bool | list | dict | None) else str(value)
 
 
 def check_path(value: Any) -> Path:
+    """Validates a path, and makes it absolute."""
     text = _as_text(value)
     if not isinstance(text, str) or not text.strip() or "\0" in text:
         raise ValueError("should be a path")
@@ -75,7 +79,7 @@ Arguments = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value 
 
 
 def plugin(*built_in: str) -> Callable[[Any], Any]:
-    """A validator for a built-in name, a "module:Name" or a class. It imports nothing."""
+    """Returns a validator for a built-in name, a "module:Name" or a class. It imports nothing."""
 
     def validate(value: Any) -> Any:
         if isinstance(value, type):

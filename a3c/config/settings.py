@@ -16,44 +16,50 @@ def _check_encoder(value: Any) -> Any:
 
 
 class PolicySettings(Section):
+    """Holds the `policy` section, which describes the network."""
+
     network: Annotated[Any, AfterValidator(plugin("actor_critic", "attention"))] = "actor_critic"
-    """`attention` for [planning problems](planning.md), or [your own](extending.md) whole policy,
-    in place of the one that the other keys describe."""
+    """The other keys describe `actor_critic`. Choose `attention` for
+    [planning problems](planning.md), or name [your own](extending.md) policy."""
     kwargs: Arguments = {}
-    """Arguments of that policy."""
+    """The arguments of the class that `network` names."""
     encoder: Annotated[Any, AfterValidator(_check_encoder)] = "auto"
-    """`auto`, `dense`, `sequence`, `small_cnn`, `nature_cnn`, [your own](extending.md), or a
-    mapping from a Dict observation's keys to these."""
+    """The encoder is `auto`, `dense`, `sequence`, `small_cnn`, `nature_cnn` or
+    [your own](extending.md). For a Dict observation, a mapping may give one for each key."""
     encoder_kwargs: Arguments = {}
-    """Arguments of your own encoder."""
+    """The arguments of your own encoder."""
     hidden_sizes: list[Count] = [64, 64]
-    """The layers of a `dense` encoder. The last is also the width of a `sequence` encoder's
-    output."""
+    """The widths of a `dense` encoder's layers. The last is also the width of a `sequence`
+    encoder's output."""
     activation: Literal["tanh", "relu", "elu"] = "tanh"
-    """`tanh`, `relu` or `elu`, after dense layers. Image encoders use ReLU."""
+    """Dense layers are followed by `tanh`, `relu` or `elu`. Image encoders use ReLU."""
     center_images: bool = True
-    """Subtract the mean frame. See [networks](networks.md)."""
+    """Subtract the mean frame from every image. See [networks](networks.md)."""
     bfloat16: bool = False
     """Train image encoders [in 16 bits](networks.md#bfloat16), on a processor that can."""
     normalize_observations: bool = False
-    """See [normalisation](networks.md#normalisation)."""
+    """Standardise observations by their running mean and deviation. See
+    [normalisation](networks.md#normalisation)."""
     core: Annotated[
         Literal["none", "lstm", "gru"], BeforeValidator(lambda name: name or "none")
     ] = "none"
-    """`none`, `lstm` or `gru`."""
+    """The recurrent core after the encoder is `none`, `lstm` or `gru`."""
     core_size: Count = 64
-    """The core's units."""
+    """The number of units in the recurrent core."""
     share_encoder: bool | None = None
-    """Whether the value shares the policy's encoder and core. `null`: only if there is an image."""
+    """Let the value function share the policy's encoder and core. `null` shares them only if the
+    observation has an image."""
     initial_std: Positive = 1
-    """The starting spread of [continuous actions](actions.md), on a scale where the bounds are
-    ±1."""
+    """The initial standard deviation of [continuous actions](actions.md), on a scale where the
+    bounds are ±1."""
 
 
 class SelfPlaySettings(Section):
+    """Holds the `self_play` section, which chooses the opponents in a game of two players."""
+
     past_share: Fraction = 0.2
-    """Of games, against a past version."""
+    """The share of games that are played against a past version of the policy."""
     snapshot_updates: Count = 200
-    """Between snapshots."""
+    """The number of updates between snapshots of the policy."""
     keep: Count = 20
-    """How many of the newest stay."""
+    """The number of snapshots that are kept as opponents. The oldest is dropped first."""

@@ -1,1 +1,1 @@
-"""Policies, built from the observation and action spaces."""
+"""Builds policies from the observation and action spaces."""

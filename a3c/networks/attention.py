@@ -1,4 +1,4 @@
-"""A policy that attends over the items still in play, and so takes an instance of any size."""
+"""Defines a policy that attends over the remaining items, and so takes instances of any size."""
 
 import keras
 import numpy as np
@@ -21,7 +21,7 @@ def _linear(
 
 
 class AttentionPolicy(Policy):
-    """For the observations of a planning problem."""
+    """Scores the items of a planning problem, and predicts the final objective."""
 
     def __init__(
         self,
@@ -41,12 +41,13 @@ class AttentionPolicy(Policy):
             raise ValueError("its width must be a multiple of its heads")
         settings.refuse_changes(*sorted(_UNUSED_SETTINGS), unless="the network is actor_critic")
         self.embedding = _linear(width, 1, "embedding", "relu")
-        steepness = keras.initializers.Constant(np.linspace(2, -1, heads))  # from near to far sight
+        # The first head starts by attending to near items, and the last to far ones too.
+        steepness = keras.initializers.Constant(np.linspace(2, -1, heads))
         self.slopes = self.add_weight(shape=(heads,), initializer=steepness, name="slopes")
         self.blocks = [_Block(width, heads, f"block{n}") for n in range(layers)]
         self.item_head = _linear(2, 0.01, "item_head")
-        self.whole_head = _linear(1, 0.01, "whole_head")
-        self.rivalry = [_linear(width, 1, "rivalry", "relu"), _linear(2, 0.01, "odds")]
+        self.pooled_head = _linear(1, 0.01, "whole_head")
+        self.result_head = [_linear(width, 1, "rivalry", "relu"), _linear(2, 0.01, "odds")]
         blank = tf.zeros([1, width + 1])
         self.compare(blank, blank, tf.zeros([1]))  # makes their weights
 
@@ -59,7 +60,10 @@ class AttentionPolicy(Policy):
         )
 
     def assess(self, view: Nest) -> tuple[tf.Tensor, tf.Tensor]:
-        """[B, N] logits, and [B, width + 1] summaries that end with the expected objective."""
+        """Returns [B, N] logits, and [B, width + 1] summaries that end with the objective.
+
+        That last entry is the network's prediction of the final objective.
+        """
         remaining = view["remaining"][..., tf.newaxis]
         inputs = [view[key] for key in ("items", "vectors") if key in view]
         if "context" in view:
@@ -67,9 +71,9 @@ class AttentionPolicy(Policy):
         # One row for each item, so that a layer is one product and not one for each instance.
         rows = tf.concat(inputs, axis=-1)
         rows = self.embedding(tf.reshape(rows, [-1, rows.shape[-1]]))
-        hidden = 1e9 * (view["remaining"][:, tf.newaxis, tf.newaxis] - 1)
+        masking = 1e9 * (view["remaining"][:, tf.newaxis, tf.newaxis] - 1)
         distances = _distances(view["places"])[:, tf.newaxis] if "places" in view else 0.0
-        biases = hidden - tf.nn.softplus(self.slopes)[:, tf.newaxis, tf.newaxis] * distances
+        biases = masking - tf.nn.softplus(self.slopes)[:, tf.newaxis, tf.newaxis] * distances
         for block in self.blocks:
             rows = block(rows, biases)
 
@@ -79,22 +83,25 @@ class AttentionPolicy(Policy):
             tf.reshape(self.item_head(rows), shape) * remaining, axis=-1
         )
         count = tf.reduce_sum(remaining, axis=1)
-        whole = tf.reduce_sum(items * remaining, axis=1) / tf.maximum(count, 1)
+        pooled = tf.reduce_sum(items * remaining, axis=1) / tf.maximum(count, 1)
         # A sum over items carries over to other sizes. With none left, the estimate is exact.
-        correction = tf.reduce_sum(corrections, 1, keepdims=True) + self.whole_head(whole)
+        correction = tf.reduce_sum(corrections, 1, keepdims=True) + self.pooled_head(pooled)
         expected = view["estimate"] + tf.minimum(count, 1) * correction
-        return logits, tf.concat([whole, expected], axis=-1)
+        return logits, tf.concat([pooled, expected], axis=-1)
 
     def compare(self, own: tf.Tensor, rival: tf.Tensor, is_first: tf.Tensor) -> tf.Tensor:
-        """From two summaries, the expected result of a contest, from -1 to 1."""
-        hidden, head = self.rivalry
+        """Predicts the result of a game against a rival, from -1 to 1, given both summaries."""
+        hidden, head = self.result_head
         both = tf.concat([own[:, :-1], rival[:, :-1], is_first[:, tf.newaxis]], axis=-1)
-        certainty, bias = tf.unstack(head(hidden(both)), axis=-1)
-        return tf.tanh(tf.nn.softplus(certainty) * (rival[:, -1] - own[:, -1]) + bias)
+        scale, bias = tf.unstack(head(hidden(both)), axis=-1)
+        return tf.tanh(tf.nn.softplus(scale) * (rival[:, -1] - own[:, -1]) + bias)
 
 
 class _Block(Container):
-    """A transformer's, with no normalisation: it is shallow, and its branches start small."""
+    """Applies a transformer block. It has no normalisation, since the network is shallow.
+
+    Its residual branches start small instead.
+    """
 
     def __init__(self, width: int, heads: int, name: str) -> None:
         super().__init__(name=name)
@@ -104,13 +111,13 @@ class _Block(Container):
         self.narrow = _linear(width, 0.3, "narrow")
 
     def call(self, rows: tf.Tensor, biases: tf.Tensor) -> tf.Tensor:
-        """[B * N, width] items, and [B, heads, N or 1, N] to add to their attention's logits."""
+        """Updates [B * N, width] items. [B, heads, N or 1, N] `biases` add to the logits."""
         batch, _, _, count = biases.shape
         parts = tf.reshape(self.project(rows), [batch, count, 3, self.heads, -1])
         queries, keys, values = tf.unstack(tf.transpose(parts, [2, 0, 3, 1, 4]))
         scores = tf.matmul(queries, keys, transpose_b=True) * keys.shape[-1] ** -0.5
-        readings = tf.transpose(tf.nn.softmax(scores + biases) @ values, [0, 2, 1, 3])
-        rows += self.merge(tf.reshape(readings, rows.shape))
+        attended = tf.transpose(tf.nn.softmax(scores + biases) @ values, [0, 2, 1, 3])
+        rows += self.merge(tf.reshape(attended, rows.shape))
         return rows + self.narrow(self.widen(rows))
 
 

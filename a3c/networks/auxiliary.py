@@ -1,4 +1,4 @@
-"""The heads of UNREAL's tasks, and the grid whose changes pixel control learns."""
+"""Defines the heads of UNREAL's tasks, and the grid whose changes pixel control learns."""
 
 import math
 
@@ -15,7 +15,7 @@ from a3c.spaces import Nest, is_image, leaves
 
 
 class CellGrid:
-    """Cells that cover an observation's first image, or else of its first table."""
+    """Divides an observation's first image into cells, or else its first 2-D Box."""
 
     def __init__(self, space: Space, cells_a_side: int) -> None:
         planes = [
@@ -35,7 +35,7 @@ class CellGrid:
         ]
 
     def changes(self, observations: Nest) -> tf.Tensor:
-        """[T, B, cells]: the mean absolute change from each step to the next. The last's is 0."""
+        """Returns [T, B, cells] mean absolute changes to the next step. The last step's is 0."""
         frames = tf.cast(tf.nest.flatten(observations)[self._place], tf.float32) / self._range
         change = tf.reduce_mean(
             tf.abs(frames[1:] - frames[:-1]), axis=[axis + 2 for axis in self._channels]
@@ -46,13 +46,13 @@ class CellGrid:
 
 
 def _averaging_matrix(side: int, cells: int) -> np.ndarray:
-    """[side, cells]. Where they do not divide, some cells are one wider."""
+    """Returns [side, cells] weights. If `cells` does not divide `side`, some are one wider."""
     members = np.eye(cells, dtype=np.float32)[np.arange(side) * cells // side]
     return members / members.sum(axis=0)
 
 
 class PixelControlHead(Container):
-    """From [T, B, F] features to each cell's value, [cells, T, B], and its action preferences."""
+    """Maps [T, B, F] features to each cell's value, [cells, T, B], and action preferences."""
 
     def __init__(self, grid: list[int], num_logits: int) -> None:
         super().__init__(name="pixel_control")
@@ -72,7 +72,7 @@ class PixelControlHead(Container):
 
 
 class RewardHead(Container):
-    """From [history, N, F] features to logits of a negative, zero or positive reward."""
+    """Maps [history, N, F] features to the logits of a negative, zero or positive reward."""
 
     def __init__(self) -> None:
         super().__init__(name="reward_prediction")

@@ -1,4 +1,4 @@
-"""Calling TensorFlow code on NumPy arrays, at a low cost per call."""
+"""Calls TensorFlow code on NumPy arrays, at a low cost per call."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -15,13 +15,13 @@ _FlatCall = Callable[[list[np.ndarray]], list[tf.Tensor]]
 
 
 def choose_compilation(requested: Compilation, weights: Iterable[Any]) -> Compilation:
-    """On a CPU, XLA suits dense networks, but its convolutions are slower than oneDNN's."""
+    """Avoids XLA for convolutions, which on a CPU are slower in it than in oneDNN."""
     has_convolutions = any(len(weight.shape) > 2 for weight in weights)
     return "graph" if requested == "auto" and has_convolutions else requested
 
 
 class Compiled:
-    """A function from nests of arrays to a flat list of read-only arrays, traced for each shape.
+    """Runs a function from nests of arrays to a list of read-only arrays, traced per shape.
 
     None passes through as an argument. With "auto", what XLA cannot compile runs as a graph.
     """
@@ -65,14 +65,14 @@ class Compiled:
         traced = tf.function(flat_function, jit_compile=self._mode != "graph", autograph=False)
         # Handing each op to a thread pool costs more than most of them take.
         executor = "" if tf.config.get_visible_devices("GPU") else "SINGLE_THREADED_EXECUTOR"
-        with tf.experimental.function_executor_type(executor):  # which loops are traced to suit
+        with tf.experimental.function_executor_type(executor):  # it affects how loops are traced
             concrete = traced.get_concrete_function(*arrays)
         self.graph = concrete.graph
         return _direct_call(concrete, executor)
 
 
 def _direct_call(concrete: Any, executor: str) -> _FlatCall:
-    """As TensorFlow runs a function, less the 200 microseconds that it takes to bind arguments."""
+    """Returns a call that skips the 200 microseconds in which TensorFlow binds arguments."""
     runtime = context.context()
     concrete.add_to_graph()
     config = runtime.function_call_options.config_proto_serialized

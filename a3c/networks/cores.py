@@ -1,4 +1,4 @@
-"""Memory: a recurrent cell whose whole state is one [B, S] array."""
+"""Defines a recurrent core whose whole state is one [B, S] array."""
 
 import keras
 import tensorflow as tf
@@ -7,7 +7,7 @@ from a3c.networks.layers import Container
 
 
 class RecurrentCore(Container):
-    """Acting and training both go through `call`, so they forget at the same moments."""
+    """Runs an LSTM or a GRU. Acting and training share `call`, so they reset the state alike."""
 
     def __init__(self, kind: str, size: int) -> None:
         super().__init__(name="core")
@@ -21,12 +21,12 @@ class RecurrentCore(Container):
     def call(
         self, features: tf.Tensor, state: tf.Tensor, starts: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """[T, B, F] features, [B, S] state and [T, B] starts, to [T, B, size] and the new state."""
+        """Maps [T, B, F] features, [B, S] state and [T, B] starts to outputs and a new state."""
         if features.shape[0] == 1:
             states = self._advance(state, (features[0], starts[0]))[tf.newaxis]
         else:
             states = tf.scan(self._advance, (features, starts), initializer=state)
-        return states[..., : self.cell.units], states[-1]  # either cell's output leads its state
+        return states[..., : self.cell.units], states[-1]  # a state begins with the output
 
     def _advance(self, state: tf.Tensor, step: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         features, starts = step

@@ -1,4 +1,4 @@
-"""Distributions over actions."""
+"""Defines the distributions over actions."""
 
 import math
 from typing import Any
@@ -12,11 +12,11 @@ from a3c.spaces import Nest
 # Finite, so that an illegal action adds 0 * log(0) = 0 to the entropy rather than NaN.
 _ILLEGAL_LOGIT = -1e9
 _LOG_ROOT_TAU = math.log(math.tau) / 2
-_AS_GOOD_AS_INFINITE = 1e18  # for a bound, such as the largest value of its type
+_UNBOUNDED = 1e18  # a bound past this, such as the largest value of its type, is no bound
 
 
 class Categorical:
-    """A choice among A actions, for `logits` and an optional boolean `mask` of shape [..., A]."""
+    """Chooses among A actions, given `logits` and an optional boolean `mask` of shape [..., A]."""
 
     def __init__(self, logits: tf.Tensor, mask: tf.Tensor | None = None) -> None:
         if mask is not None:
@@ -24,7 +24,7 @@ class Categorical:
         self.log_probs = tf.nn.log_softmax(logits)
 
     def sample(self, seed: tf.Tensor) -> tf.Tensor:
-        """By the Gumbel-max trick, which takes any number of leading dimensions."""
+        """Samples by the Gumbel-max trick, which takes any number of leading dimensions."""
         uniform = tf.random.stateless_uniform(self.log_probs.shape, seed, minval=1e-20, maxval=1.0)
         return tf.argmax(self.log_probs - tf.math.log(-tf.math.log(uniform)), axis=-1)
 
@@ -39,7 +39,7 @@ class Categorical:
 
 
 class Gaussian:
-    """Independent normals, element by element. Where `mask` is false, they count for nothing."""
+    """Holds independent normals. Masked elements have no log-probability and no entropy."""
 
     def __init__(self, mean: tf.Tensor, log_std: tf.Tensor, mask: tf.Tensor | None = None) -> None:
         self._mean, self._log_std, self._mask = mean, log_std, mask
@@ -53,14 +53,14 @@ class Gaussian:
 
     def log_prob(self, actions: tf.Tensor) -> tf.Tensor:
         distance = (actions - self._mean) * tf.exp(-self._log_std)
-        return _only(self._mask, -tf.square(distance) / 2 - self._log_std - _LOG_ROOT_TAU)
+        return _masked(self._mask, -tf.square(distance) / 2 - self._log_std - _LOG_ROOT_TAU)
 
     def entropy(self) -> tf.Tensor:
-        return _only(self._mask, tf.zeros_like(self._mean) + self._log_std + _LOG_ROOT_TAU + 0.5)
+        return _masked(self._mask, tf.zeros_like(self._mean) + self._log_std + _LOG_ROOT_TAU + 0.5)
 
 
 class ActionDistribution:
-    """Over a whole action, whose components are independent.
+    """Holds the distribution of a whole action, whose components are independent.
 
     `logits` and `masks` are [..., num_logits], and `used` is [..., num_components]. Actions are
     nested as the space is. Options count from 0, and a bounded Box spans -1 to 1, unclipped.
@@ -92,22 +92,22 @@ class ActionDistribution:
         return self._nest([part.mode() for part in self._parts])
 
     def log_probs(self, actions: Nest) -> tf.Tensor:
-        """Of each component."""
+        """Returns the log-probability of each component."""
         pairs = zip(self._parts, self._components(actions), strict=True)
         return tf.concat([part.log_prob(values) for part, values in pairs], axis=-1)
 
     def log_prob(self, actions: Nest, used: tf.Tensor | None = None) -> tf.Tensor:
-        return tf.reduce_sum(_only(used, self.log_probs(actions)), axis=-1)
+        return tf.reduce_sum(_masked(used, self.log_probs(actions)), axis=-1)
 
     def entropies(self, used: tf.Tensor | None = None) -> tf.Tensor:
-        """Of each component."""
-        return _only(used, tf.concat([part.entropy() for part in self._parts], axis=-1))
+        """Returns the entropy of each component."""
+        return _masked(used, tf.concat([part.entropy() for part in self._parts], axis=-1))
 
     def entropy(self, used: tf.Tensor | None = None) -> tf.Tensor:
         return tf.reduce_sum(self.entropies(used), axis=-1)
 
     def for_environment(self, actions: Nest) -> Nest:
-        """The same actions as members of the action space."""
+        """Converts sampled actions to members of the action space."""
         triples = zip(self._layout.leaves, self._components(actions), self._masks, strict=True)
         return self._nest([_into_space(*triple) for triple in triples])
 
@@ -125,7 +125,7 @@ class ActionDistribution:
 
 
 def _choices(logits: tf.Tensor, mask: tf.Tensor | None, sizes: list[int]) -> Categorical:
-    """Several choices at once, as [..., choices, options]. Short ones are padded as illegal."""
+    """Batches several choices as [..., choices, options], padded with illegal options."""
     exists = np.arange(max(sizes)) < np.array(sizes)[:, np.newaxis]
     if exists.all():
         logits = tf.reshape(logits, [*logits.shape[:-1], *exists.shape])
@@ -141,13 +141,13 @@ def _into_space(leaf: ActionLeaf, values: tf.Tensor, mask: tf.Tensor | None) -> 
     if not leaf.is_continuous:
         return tf.cast(values + np.ravel(getattr(space, "start", 0)), space.dtype)
     low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
-    has_low, has_high = low > -_AS_GOOD_AS_INFINITE, high < _AS_GOOD_AS_INFINITE
+    has_low, has_high = low > -_UNBOUNDED, high < _UNBOUNDED
     start = np.where(has_low, low, np.where(has_high, high - 2, -1))
     stop = np.where(has_high, high, start + 2)
     scaled = tf.cast(values, tf.float64) * (stop - start) / 2 + (start + stop) / 2
-    clipped = tf.clip_by_value(_only(mask, scaled), low, high)
+    clipped = tf.clip_by_value(_masked(mask, scaled), low, high)
     return tf.cast(clipped if space.dtype.kind == "f" else tf.round(clipped), space.dtype)
 
 
-def _only(where: tf.Tensor | None, values: tf.Tensor) -> tf.Tensor:
+def _masked(where: tf.Tensor | None, values: tf.Tensor) -> tf.Tensor:
     return values if where is None else tf.where(where, values, tf.zeros((), values.dtype))

@@ -17,6 +17,7 @@ from a3c.spaces import Nest, is_image, leaves, map_leaves, parts
 
 
 def build_encoder(space: Space, settings: PolicySettings) -> keras.layers.Layer:
+    """Builds the encoder that `settings` choose for an observation space."""
     return _build(space, settings.encoder, settings, "encoder")
 
 
@@ -66,7 +67,7 @@ def _suits(choice: str, space: Space) -> bool:
 
 
 def _as_floats(space: Any, values: tf.Tensor) -> tf.Tensor:
-    """Discrete values one-hot, and bytes scaled to at most 1."""
+    """Encodes discrete values as one-hot, and scales bytes to at most 1."""
     if isinstance(space, spaces.Discrete):
         return tf.one_hot(values - int(space.start), int(space.n))
     if isinstance(space, spaces.MultiDiscrete):
@@ -83,6 +84,8 @@ def _flatten(features: tf.Tensor) -> tf.Tensor:
 
 
 class DenseEncoder(Container):
+    """Flattens an observation, and applies dense layers."""
+
     def __init__(self, space: Space, settings: PolicySettings, name: str) -> None:
         super().__init__(name=name)
         self._space = space
@@ -126,7 +129,7 @@ class SequenceEncoder(Container):
 
 
 class NestedEncoder(Container):
-    """One encoder for each key of a Dict or place in a Tuple, then a layer that mixes them."""
+    """Encodes each part of a Dict or Tuple on its own, and mixes them in a dense layer."""
 
     def __init__(
         self, encoders: dict[Any, keras.layers.Layer], settings: PolicySettings, name: str

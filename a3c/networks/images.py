@@ -1,4 +1,4 @@
-"""Convolutional encoders for images."""
+"""Defines the convolutional encoders for images."""
 
 import math
 from typing import NamedTuple
@@ -14,6 +14,8 @@ from a3c.runtime import has_bfloat16
 
 
 class Architecture(NamedTuple):
+    """Describes a stack of convolutions, and the dense layer after it."""
+
     convolutions: tuple[tuple[int, int, int], ...]  # filters, kernel, stride
     units: int
 
@@ -22,11 +24,11 @@ ARCHITECTURES = {
     "small_cnn": Architecture(((16, 4, 2), (32, 4, 2), (32, 3, 2)), 256),
     "nature_cnn": Architecture(((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512),  # Mnih et al. 2015
 }
-_MAX_GAIN = 10  # over dividing by the range of the pixels
+_MAX_GAIN = 10  # the most that the scale may exceed 1 / pixel_range by
 
 
 def image_axes(shape: tuple[int, ...]) -> tuple[list[int], list[int]]:
-    """Which axes are height and width, and which are channels (colours and stacked frames).
+    """Returns the axes of height and width, and those of channels (colours and frames).
 
     Channels are at the narrower end of three axes, and at both ends of four.
     """
@@ -36,7 +38,7 @@ def image_axes(shape: tuple[int, ...]) -> tuple[list[int], list[int]]:
 
 
 def pixel_range(space: Box) -> float:
-    """1 where the bounds say nothing about the values."""
+    """Returns the width of the bounds, or 1 if they say nothing about the values."""
     width = float(space.high.max()) - float(space.low.min())
     return width if 0 < width <= 65535 else 1.0
 
@@ -94,7 +96,7 @@ class ImageEncoder(Container):
         )
 
     def calibrate(self, frames: np.ndarray) -> None:
-        """Most of a frame never changes. Without it, what moves can be magnified."""
+        """Sets the mean frame and a scale, which remove the background and magnify what moves."""
         mean = frames.mean(axis=0, dtype=np.float32)
         spread = math.sqrt(np.mean([np.square(frame - mean).mean() for frame in frames]))
         self.mean.assign(mean)

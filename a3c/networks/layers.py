@@ -1,4 +1,4 @@
-"""What the built-in networks have in common."""
+"""Holds the layers and initializers that the built-in networks share."""
 
 import math
 from typing import Any
@@ -7,10 +7,10 @@ import keras
 
 
 class Container(keras.layers.Layer):
-    """A layer made of other layers, which are built by its first call."""
+    """Holds other layers, which are built by its first call."""
 
     def build(self, *_: Any) -> None:
-        """Spares Keras a symbolic pass to look for unbuilt layers."""
+        """Does nothing, so that Keras makes no symbolic pass to look for unbuilt layers."""
 
 
 def orthogonal(gain: float = math.sqrt(2)) -> keras.initializers.Initializer:

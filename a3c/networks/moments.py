@@ -1,4 +1,4 @@
-"""Running means and variances that any number of workers can add to."""
+"""Keeps running means and variances that any number of workers can add to."""
 
 import math
 
@@ -10,13 +10,13 @@ from gymnasium.spaces import Box
 from a3c.networks.layers import Container
 from a3c.spaces import Nest, is_image, leaves
 
-LIMIT = 10.0  # of a normalised value
+LIMIT = 10.0  # the largest magnitude of a normalised value
 _LEAST_VARIANCE = 1e-16
 _LEAST_SHARE = 1e-6  # below it, float32 would round a batch's count and sums unequally
 
 
 class Moments(Container):
-    """Of `size` quantities. Rows: an origin, the count, and sums of offsets and of their squares.
+    """Tracks `size` quantities in four rows: origin, count, sum of offsets, sum of squares.
 
     Sums can be added in any order. Measuring from an origin near the mean keeps their precision,
     and holding them in one variable means that nobody reads a count without its sums.
@@ -29,13 +29,14 @@ class Moments(Container):
         )
 
     def start_from(self, samples: np.ndarray) -> None:
+        """Puts the origin at the mean of the first samples, and counts them."""
         sums = np.zeros(self.sums.shape, np.float32)
         sums[0] = samples.mean(axis=0, dtype=float)
         self.sums.assign(sums)
         self.sums.assign_add(self.increment(samples))
 
     def increment(self, samples: np.ndarray) -> np.ndarray:
-        """What [N, size] samples add to `sums`."""
+        """Returns what [N, size] samples add to `sums`."""
         origin, count, _, _ = self.sums.numpy()
         increment = np.zeros(self.sums.shape, np.float32)
         if len(samples) >= _LEAST_SHARE * count[0]:
@@ -45,13 +46,13 @@ class Moments(Container):
         return increment
 
     def root_mean_square(self) -> np.ndarray:
-        """Of the offsets from the origin. 1 before the first sample."""
+        """Returns the offsets' root mean square, or 1 before the first sample."""
         _, count, _, squares = self.sums.numpy()
         mean_square = np.divide(squares, count, out=np.ones_like(count), where=count > 0)
         return np.sqrt(np.maximum(mean_square, _LEAST_VARIANCE))
 
     def mean_and_deviation(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """0 and 1 before the first sample."""
+        """Returns the mean and the standard deviation, or 0 and 1 before the first sample."""
         origin, count, total, squares = tf.unstack(self.sums.value)
         offset = tf.math.divide_no_nan(total, count)
         variance = tf.where(count > 0, squares / count - tf.square(offset), 1.0)
@@ -76,7 +77,7 @@ class ObservationNormalizer(Container):
     def samples(
         self, observations: Nest, valid: np.ndarray | slice
     ) -> list[tuple[Moments, np.ndarray]]:
-        """Each of `moments`, with its [N, size] part of the valid observations."""
+        """Pairs each of `moments` with its [N, size] part of the valid observations."""
         flat = tf.nest.flatten(observations)
         return [
             (moments, flat[place][valid].reshape(-1, moments.sums.shape[1]))
@@ -84,7 +85,7 @@ class ObservationNormalizer(Container):
         ]
 
     def standardize(self, observations: Nest) -> Nest:
-        """Of [T, B, ...] observations."""
+        """Standardises and clips [T, B, ...] observations."""
         if not self._places:
             return observations
         flat = tf.nest.flatten(observations)

@@ -1,4 +1,4 @@
-"""The interface of a policy, and the built-in one."""
+"""Defines the interface of a policy, and the built-in actor-critic."""
 
 import math
 from typing import Any, NamedTuple
@@ -21,14 +21,16 @@ from a3c.spaces import Nest
 
 
 class PolicyOutput(NamedTuple):
+    """Holds what a policy computes for T steps of B environments."""
+
     logits: tf.Tensor  # [T, B, num_logits]
     values: tf.Tensor  # [T, B]
     state: tf.Tensor  # [B, S] after the last step
-    features: tf.Tensor | None = None  # [T, B, F] behind the logits, for pixel control
+    features: tf.Tensor | None = None  # [T, B, F] the logits' input, for pixel control
 
 
 class Policy(Container):
-    """A Keras layer from observations to action logits and values. Subclasses write `call`."""
+    """Maps observations to action logits and values, as a Keras layer. Subclasses write `call`."""
 
     state_size = 0
     needs_calibration = False
@@ -58,7 +60,7 @@ class Policy(Container):
         raise NotImplementedError
 
     def calibrate(self, observations: Nest) -> None:
-        """With `needs_calibration`, sees [N, ...] observations of untrained play before a run."""
+        """Receives [N, ...] observations of untrained play at first, if `needs_calibration`."""
 
     def initial_state(self, batch_size: int) -> np.ndarray:
         return np.zeros((batch_size, self.state_size), np.float32)
@@ -68,12 +70,12 @@ class Policy(Container):
         return ActionDistribution(self.actions, logits, masks, log_std)
 
     def encode(self, observations: Nest) -> tf.Tensor:
-        """[T, B, F] features of each observation alone, as `call` gets it, for UNREAL."""
+        """Returns [T, B, F] features without recurrence, for UNREAL. Its input is as `call`'s."""
         raise InputError(f"reward prediction needs {type(self).__name__} to have `encode`")
 
 
 class Torso(Container):
-    """An encoder, and then a recurrent core if there is one."""
+    """Applies an encoder, and then a recurrent core if there is one."""
 
     def __init__(self, space: Space, settings: PolicySettings, name: str) -> None:
         super().__init__(name=name)
@@ -101,7 +103,7 @@ class Torso(Container):
 
 
 class ActorCritic(Policy):
-    """Linear heads for the logits and the value, on one torso or on one each."""
+    """Puts linear heads for the logits and the value on one torso, or on one each."""
 
     def __init__(
         self, observation_space: Space, action_space: Space, settings: PolicySettings
@@ -147,7 +149,7 @@ _BUILT_IN: dict[str, Any] = {
 
 
 def build_policy(observation_space: Space, action_space: Space, settings: PolicySettings) -> Policy:
-    """The policy that `settings` describe, with its weights made and its outputs checked."""
+    """Builds the policy that `settings` describe, makes its weights and checks its outputs."""
     spaces.check_spaces(observation_space, action_space)
     network = _BUILT_IN.get(settings.network, settings.network)
     arguments = (observation_space, action_space, settings)

@@ -1,4 +1,4 @@
-"""Names for weights that are the same in every process."""
+"""Gives weights names that are the same in every process."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ Weights = dict[str, keras.Variable]
 
 
 def name_weights(variables: Iterable[keras.Variable], scope: str) -> Weights:
-    """Keras paths under `scope`, with automatic numbering restarted inside each layer.
+    """Names weights by their Keras paths under `scope`, renumbered inside each layer.
 
     Keras numbers unnamed layers ("dense_7") by how many the process has made so far, which
     differs between a worker and a notebook.
@@ -43,7 +43,7 @@ def weight_shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
 
 
 def loader(weights: Weights) -> Callable[[Mapping[str, np.ndarray]], object]:
-    """Assigns them all in one call."""
+    """Returns a function that assigns all of the weights in one TensorFlow call."""
 
     def assign(values: Mapping[str, tf.Tensor]) -> Iterable[tf.Tensor]:
         for name, variable in weights.items():

@@ -1,1 +1,1 @@
-"""The shared parameters and their checkpoints. The only place that uses `tf.compat.v1`."""
+"""Holds the shared parameters and saves them. Only this folder uses `tf.compat.v1`."""

@@ -1,4 +1,4 @@
-"""Synchronous updates: the servers average a round's gradients, clip the average and apply it."""
+"""Makes synchronous updates: the servers average a round's gradients, clip and apply the mean."""
 
 import functools
 
@@ -9,11 +9,11 @@ from a3c.parameters.graph import Fetches, ParameterGraph, clip_factor
 
 
 class AveragingGraph:
-    """More operations for a `ParameterGraph`, whose `changes` and `scalars` they read.
+    """Adds synchronous updates to a `ParameterGraph`, whose `changes` and `scalars` it reads.
 
-    The gradients and `figures` arrive multiplied by the worker's weight in the average. The
-    figures are 1, the learning rate, and any metrics. `outcome` is the barrier's two flags, the
-    round's gradient norm before and after clipping, and then its mean metrics.
+    The gradients and `stats` arrive multiplied by the worker's weight in the average. The stats are
+    1, the learning rate, and any metrics. `outcome` is the barrier's two flags, the round's
+    gradient norm before and after clipping, and then its mean metrics.
     """
 
     def __init__(
@@ -22,26 +22,26 @@ class AveragingGraph:
         self._shared = shared
         self._max_norm = max_norm
         with shared.graph.as_default(), tf.device(shared.devices[0]):
-            # The event, the time to wait for others, and the figures.
+            # The event, the time to wait for others, and the stats.
             self.message = tf.compat.v1.placeholder(tf.float32, [None], "message")
             self._sums, inputs = [], []
             for shard, changes in enumerate(shared.changes):
                 with tf.device(shared.devices[shard]):
                     self._sums.append(tf.Variable(tf.zeros(changes.shape), name=f"round/{shard}"))
                     inputs.append(tf.identity(changes))
-            self._figures, self._outcome = (
+            self._stats, self._outcome = (
                 tf.Variable(tf.zeros([size]), shape=[None], name=f"round/{name}")
-                for name, size in (("figures", 2), ("outcome", 0))
+                for name, size in (("stats", 2), ("outcome", 0))
             )
             barrier = Barrier(num_workers, worker)
             self.wake = barrier.wake
-            variables = [*self._sums, self._figures, self._outcome, *barrier.variables]
+            variables = [*self._sums, self._stats, self._outcome, *barrier.variables]
             self.initialize = tf.group([variable.initializer for variable in variables])
 
-            event, patience = tf.cast(self.message[0], tf.int32), self.message[1]
+            event, timeout = tf.cast(self.message[0], tf.int32), self.message[1]
             work = functools.partial(self._contribute, inputs, self.message[2:])
-            flags = barrier.meet(
-                event, tf.cast(patience, tf.float64), [*inputs, *shared.counted], work
+            flags = barrier.synchronize(
+                event, tf.cast(timeout, tf.float64), [*inputs, *shared.counted], work
             )
             with tf.control_dependencies([flags]):
                 self.fetches: Fetches = shared.read()
@@ -50,20 +50,20 @@ class AveragingGraph:
                 )
 
     def _contribute(
-        self, changes: list[tf.Tensor], figures: tf.Tensor, step: Transition
+        self, changes: list[tf.Tensor], stats: tf.Tensor, step: Transition
     ) -> tf.Tensor:
         share, sums = tf.cast(step.counts, tf.float32), []
         for device, total, change in zip(self._shared.devices, self._sums, changes, strict=False):
             with tf.device(device):
                 sums.append(tf.identity(total.assign_add(share * change)))
-        figures = _padded_sum(self._figures.read_value(), share * figures)
-        stored = self._figures.assign(figures)
+        stats = _padded_sum(self._stats.read_value(), share * stats)
+        stored = self._stats.assign(stats)
         with tf.control_dependencies([stored, *sums]):
-            is_due = step.closes & (figures[0] > 0)
-            return tf.cond(is_due, lambda: self._apply(sums, figures), lambda: tf.constant(False))
+            is_due = step.closes & (stats[0] > 0)
+            return tf.cond(is_due, lambda: self._apply(sums, stats), lambda: tf.constant(False))
 
-    def _apply(self, sums: list[tf.Tensor], figures: tf.Tensor) -> tf.Tensor:
-        shared, weight = self._shared, figures[0]
+    def _apply(self, sums: list[tf.Tensor], stats: tf.Tensor) -> tf.Tensor:
+        shared, weight = self._shared, stats[0]
         changes: dict[str, tf.Tensor] = {}
         squares = []
         for shard, total in enumerate(sums):
@@ -75,17 +75,17 @@ class AveragingGraph:
                 changes |= own
         norm = tf.sqrt(tf.add_n(squares)) / weight
         factor = clip_factor(norm, self._max_norm)
-        writes = shared.write(changes, figures[1] / weight, gradient_scale=factor / weight)
+        writes = shared.write(changes, stats[1] / weight, gradient_scale=factor / weight)
         for device, total in zip(shared.devices, self._sums, strict=False):
             with tf.device(device):
                 writes.append(total.assign(tf.zeros(total.shape), read_value=False))
-        outcome = tf.concat([[norm, norm * factor], figures[2:] / weight], axis=0)
-        writes += [self._outcome.assign(outcome), self._figures.assign(tf.zeros([2]))]
+        outcome = tf.concat([[norm, norm * factor], stats[2:] / weight], axis=0)
+        writes += [self._outcome.assign(outcome), self._stats.assign(tf.zeros([2]))]
         with tf.control_dependencies(writes):
             return tf.identity(tf.constant(True))
 
 
 def _padded_sum(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    """How many metrics a loss has is not known until it has run."""
+    """Adds vectors of any lengths, since the number of metrics is unknown until a loss runs."""
     size = tf.maximum(tf.size(first), tf.size(second))
     return tf.add_n([tf.pad(vector, [[0, size - tf.size(vector)]]) for vector in (first, second)])

@@ -1,8 +1,8 @@
-"""Where synchronous workers wait for each other, as operations on a parameter server.
+"""Makes synchronous workers wait for each other, by operations on a parameter server.
 
-A round closes when every member has arrived. A member that leaves, or keeps the rest waiting too
-long, is a member no more. It comes back with the first update of a new rollout, and is let in at
-the members' next first update, so that all are again at the same point of their work.
+A round closes when every member has arrived. A worker that leaves, or keeps the rest waiting too
+long, stops being a member. It asks to rejoin with the first update of a new rollout, and is
+admitted at the members' next first update, so that all are again at the same point of their work.
 """
 
 import enum
@@ -15,6 +15,8 @@ ABSENT, EXPECTED, ARRIVED, JOINING = range(4)
 
 
 class BarrierEvent(enum.IntEnum):
+    """Says why a worker calls the barrier."""
+
     FIRST_UPDATE = enum.auto()  # of a rollout
     LATER_UPDATE = enum.auto()
     TIME_OUT = enum.auto()
@@ -22,12 +24,14 @@ class BarrierEvent(enum.IntEnum):
 
 
 class Transition(NamedTuple):
+    """Holds the barrier's state after an event, and what the event caused."""
+
     statuses: tf.Tensor  # [workers] afterwards
     is_first_round: tf.Tensor  # whether the round now open has a member's first update
     counts: tf.Tensor  # the caller's update is part of this round
     waits: tf.Tensor  # the caller is to wait for its release
-    evicts: tf.Tensor  # the caller has given up on someone
-    closes: tf.Tensor
+    evicts: tf.Tensor  # the caller's time-out has removed another worker
+    closes: tf.Tensor  # the round ends
     released: tf.Tensor  # [workers]
 
 
@@ -38,7 +42,7 @@ def advance(
     event: tf.Tensor,
     is_late: tf.Tensor,
 ) -> Transition:
-    """The barrier's rules, as a pure function."""
+    """Applies the barrier's rules to one worker's event, as a pure function."""
     status, is_first = statuses[worker], tf.equal(event, BarrierEvent.FIRST_UPDATE)
     counts = (is_first | tf.equal(event, BarrierEvent.LATER_UPDATE)) & tf.equal(status, EXPECTED)
     status = tf.where(counts, ARRIVED, status)
@@ -64,7 +68,7 @@ def advance(
 
 
 class Barrier:
-    """One worker's view of it. Every worker is a member at the start."""
+    """Holds one worker's operations on the barrier. Every worker is a member at the start."""
 
     def __init__(self, num_workers: int, worker: int) -> None:
         self._worker = worker
@@ -79,24 +83,24 @@ class Barrier:
         ]
         self.wake = self._releases[worker].enqueue(0)  # ends this worker's wait early
 
-    def meet(
+    def synchronize(
         self,
         event: tf.Tensor,
-        patience: tf.Tensor,
+        timeout: tf.Tensor,
         inputs: Sequence[tf.Tensor],
         work: Callable[[Transition], tf.Tensor],
     ) -> tf.Tensor:
-        """Runs `work` under the lock, and waits for release. Gives [is a member, evicts]."""
+        """Runs `work` under the lock, waits for release, and returns [is a member, evicts]."""
         own = self._releases[self._worker]
         # With all it needs already on the servers, a worker that dies cannot keep the lock.
-        with tf.control_dependencies([event, patience, *inputs]):
+        with tf.control_dependencies([event, timeout, *inputs]):
             lock = tf.raw_ops.MutexLock(mutex=self._mutex)
         with tf.control_dependencies([lock]):
-            unclaimed = own.dequeue_many(own.size())  # left by `wake`, or by a time-out
+            stale_tokens = own.dequeue_many(own.size())  # left by `wake`, or by a time-out
             statuses, is_first_round, closed_at = (v.read_value() for v in self.variables)
             now = tf.timestamp()
-        step = advance(statuses, is_first_round, self._worker, event, now - closed_at >= patience)
-        with tf.control_dependencies([unclaimed]):
+        step = advance(statuses, is_first_round, self._worker, event, now - closed_at >= timeout)
+        with tf.control_dependencies([stale_tokens]):
             done = work(step)
         with tf.control_dependencies([done]):
             tokens = tf.unstack(tf.cast(step.released, tf.int32))

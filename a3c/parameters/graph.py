@@ -1,4 +1,4 @@
-"""The graph of everything that workers share: weights, the optimizer's slots and the counters."""
+"""Builds the graph of what workers share: the weights, the optimizer's slots and the counters."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,12 +12,14 @@ _COUNTERS = ("global_step", "updates", "training_secs")
 
 
 class Fetches(NamedTuple):
+    """Holds the tensors that a worker reads back from the servers."""
+
     vectors: list[tf.Tensor]  # the weights, one vector for each shard
     counters: tf.Tensor  # global_step, updates, training_secs
 
 
 class ParameterGraph:
-    """Shard i lives on `devices[i]`, and the counters on the first device.
+    """Places shard i of the variables on `devices[i]`, and the counters on the first device.
 
     Fetching `applied` applies the fed `changes` and returns the result. Fetching `unchanged` only
     counts steps and seconds. A change is a gradient for a `trainable` variable, and an increment
@@ -89,7 +91,7 @@ class ParameterGraph:
         learning_rate: tf.Tensor,
         gradient_scale: tf.Tensor | None = None,
     ) -> list[Any]:
-        """The operations of one update."""
+        """Returns the operations of one update."""
         number = tf.cast(self.variables["updates"].assign_add(1), tf.float32)
         step, writes = Step(learning_rate, self._epsilon, number), [number]
         for device, names in zip(self.devices, self.layout.shards, strict=False):
@@ -128,4 +130,5 @@ class ParameterGraph:
 
 
 def clip_factor(norm: tf.Tensor, limit: float | None) -> tf.Tensor:
+    """Returns the factor that brings a gradient's `norm` within `limit`."""
     return limit / tf.maximum(norm, limit) if limit else tf.ones_like(norm)

@@ -1,4 +1,4 @@
-"""Which parameter server holds which variable, and how variables travel."""
+"""Decides which parameter server holds which variable, and packs variables for sending."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,10 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 
 class Layout:
-    """Deals variables out by size. A shard travels as one flat vector: each tensor costs an RPC."""
+    """Balances variables over shards by size.
+
+    A shard is sent as one flat vector, since each tensor costs an RPC.
+    """
 
     def __init__(self, shapes: Shapes, num_shards: int) -> None:
         self.shapes = shapes

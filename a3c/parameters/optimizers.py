@@ -1,4 +1,4 @@
-"""Optimizers whose slots are plain variables beside the parameters, shared by all workers."""
+"""Defines optimizers whose slots are variables beside the parameters, shared by all workers."""
 
 import math
 from collections.abc import Callable
@@ -12,12 +12,16 @@ _NARROWEST_MATRIX = 16  # for Muon
 
 
 class Step(NamedTuple):
+    """Holds the hyperparameters of one update."""
+
     learning_rate: tf.Tensor
     epsilon: float
     number: tf.Tensor  # of this update, counted from 1
 
 
 class Optimizer(NamedTuple):
+    """Holds an optimizer's slots, and the function that updates one variable."""
+
     slots: dict[str, float]  # each slot's initial value
     apply: Callable[[tf.Variable, dict[str, tf.Variable], tf.Tensor, Step], tf.Operation]
 
@@ -44,7 +48,7 @@ def _adam(
 def _rmsprop(
     variable: tf.Variable, slots: dict[str, tf.Variable], gradient: tf.Tensor, step: Step
 ) -> tf.Operation:
-    """As in the A3C paper: epsilon is inside the square root."""
+    """Applies RMSProp as in the A3C paper, with epsilon inside the square root."""
     return tf.raw_ops.ResourceApplyRMSProp(
         var=variable.handle,
         ms=slots["mean_square"].handle,
@@ -61,7 +65,7 @@ def _rmsprop(
 def _muon(
     variable: tf.Variable, slots: dict[str, tf.Variable], gradient: tf.Tensor, step: Step
 ) -> tf.Operation:
-    """Nesterov momentum, orthogonalised (Jordan et al. 2024), for all but narrow variables."""
+    """Applies orthogonalised Nesterov momentum (Jordan et al. 2024). Narrow variables get Adam."""
     columns = variable.shape[-1] if variable.shape.rank else 1
     rows = math.prod(variable.shape) // columns
     if min(rows, columns) < _NARROWEST_MATRIX:
@@ -70,7 +74,7 @@ def _muon(
     mean = slots["mean"].assign_add((1 - beta) * (gradient - slots["mean"]))
     ahead = tf.reshape(beta * mean + (1 - beta) * gradient, [rows, columns])
     direction = tf.reshape(_orthogonalize(ahead), variable.shape)
-    size = 0.2 * math.sqrt(max(rows, columns))  # about that of a step of Adam's
+    size = 0.2 * math.sqrt(max(rows, columns))  # about the size of an Adam step
     return variable.assign_sub(step.learning_rate * size * direction, read_value=False)
 
 

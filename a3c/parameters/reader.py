@@ -1,4 +1,4 @@
-"""Reading weights out of a checkpoint, without a session."""
+"""Reads weights out of a checkpoint, without a session."""
 
 import contextlib
 import glob
@@ -16,7 +16,7 @@ from a3c.storage.checkpoints import unreadable
 
 
 class ShapeMismatch(InputError):
-    """The checkpoint is sound, but holds another network."""
+    """Says that a checkpoint is undamaged, but holds another network."""
 
 
 def load_weights(checkpoint: Path, weights: Weights, *, partial: bool = False) -> dict[str, str]:
@@ -34,6 +34,7 @@ def load_weights(checkpoint: Path, weights: Weights, *, partial: bool = False) -
 
 
 def check_shapes(checkpoint: Path, shapes: Shapes) -> None:
+    """Raises `ShapeMismatch` unless the checkpoint holds exactly these variables."""
     mismatches = [f"{name} {why}" for name, why in _mismatches(checkpoint, shapes).items()]
     if mismatches:
         more = f", and {len(mismatches) - 1} more differ" if len(mismatches) > 1 else ""
@@ -44,7 +45,7 @@ def check_shapes(checkpoint: Path, shapes: Shapes) -> None:
 
 @contextlib.contextmanager
 def reading(checkpoint: Path) -> Iterator[str]:
-    """Gives the path to pass to TensorFlow, and turns its errors into a short one."""
+    """Yields the path to pass to TensorFlow, and turns its errors into a short one."""
     try:
         if glob.escape(str(checkpoint)) == str(checkpoint) and "\\" not in str(checkpoint):
             yield str(checkpoint)

@@ -1,4 +1,4 @@
-"""Writing checkpoints."""
+"""Writes checkpoints."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -32,13 +32,14 @@ class FastSaver(tf.compat.v1.train.Saver):
     """Writes variables by name, with no meta graph, into a directory that can be moved."""
 
     def __init__(self, variables: Mapping[str, tf.Variable]) -> None:
-        # Unsharded, the chief writes every file, so the servers need no disk of its.
+        # Unsharded, the chief writes every file, so the servers need no access to its disk.
         super().__init__(dict(variables), sharded=False, max_to_keep=None, save_relative_paths=True)
 
     def save_in(
         self, session: tf.compat.v1.Session, directory: Path, step: int, retention: Retention
     ) -> None:
-        # Outside its graph, the Saver would take the process for eager.
+        """Adds a checkpoint to `directory`, and deletes those that `retention` does not keep."""
+        # Outside its graph, the Saver would assume eager execution.
         with adding_checkpoint(directory, step) as path, session.graph.as_default():
             self.save(session, str(path), write_meta_graph=False, write_state=False)
         _keep(directory, retention.kept(saved_steps(directory)))
@@ -59,7 +60,8 @@ def save_only(directory: Path, weights: Weights, counters: Counters) -> None:
 
 
 def _keep(directory: Path, steps: list[int]) -> None:
-    # For `tf.train.latest_checkpoint`. We go by the files themselves.
+    """Deletes all checkpoints but `steps`, and lists those in TensorFlow's state file."""
+    # Only `tf.train.latest_checkpoint` reads that list. Our own code looks at the files.
     names = [checkpoint_path(directory, step).name for step in steps]
     state = tf.compat.v1.train.generate_checkpoint_state_proto(
         str(directory.absolute()), names[-1], names

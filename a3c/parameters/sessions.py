@@ -1,4 +1,4 @@
-"""The options of servers and their sessions."""
+"""Holds the options of TensorFlow's servers and sessions."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,6 @@ def session_config(threads: int, device_filters: Sequence[str] = ()) -> tf.compa
         device_count={"GPU": 0},
         device_filters=device_filters,
     )
-    # There is nothing here to rewrite, and looking delays the first run of each fetch.
+    # The graph optimizer finds nothing to improve, and delays the first run of each fetch.
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     return config

@@ -1,4 +1,4 @@
-"""A worker's connection to the shared parameters."""
+"""Connects a worker to the shared parameters."""
 
 import contextlib
 import math
@@ -28,14 +28,14 @@ _LEAVING_SECS = 5.0
 
 @dataclass(frozen=True)
 class Placement:
-    """Where the parameters live. By default, in this process."""
+    """Says where the parameters live. By default, they are in this process."""
 
     target: str = ""  # a server: the worker's own, or a ps
     num_ps: int = 0
     task: int | None = 0  # None for a process that only reads
     num_workers: int = 1
-    # A lone ps. Straight to it, an update is one RPC; through `target`, one for each tensor.
-    shortcut: str | None = None
+    # The only ps, if there is one. An update sent to it is one RPC, not one for each tensor.
+    direct_target: str | None = None
 
     @property
     def is_chief(self) -> bool:
@@ -49,17 +49,19 @@ class Averaging(NamedTuple):
 
 
 class Snapshot(NamedTuple):
+    """Holds the shared weights and counters as they were at one moment."""
+
     vectors: list[np.ndarray]  # the weights, as the layout packs them
     counters: Counters
 
 
 class Round(NamedTuple):
-    """How a synchronous update ended."""
+    """Says how a synchronous update ended."""
 
     snapshot: Snapshot
     is_member: bool  # false if the others went on without this worker
-    evicted: bool  # true if it went on without another
-    figures: np.ndarray  # the norm before and after clipping, then the mean metrics; or empty
+    evicted: bool  # true if this worker went on without another
+    stats: np.ndarray  # the norm before and after clipping, then the mean metrics; or empty
 
 
 class ParameterStore:
@@ -98,15 +100,17 @@ class ParameterStore:
             recovery_wait_secs=_POLL_SECS,
         )
         self._target = placement.target
-        # With the filters, another worker's death is nothing to this one.
+        # With the filters, another worker's death does not affect this one.
         itself = [] if placement.task is None else [f"/job:worker/task:{placement.task}"]
         filters = ["/job:ps", *itself] if devices else []
         self._config = session_config(1, filters)
         self._session: tf.compat.v1.Session = None
-        self._shortcut: tf.compat.v1.Session = None
-        if placement.shortcut:  # not for checkpoints, which it would put on the ps's disk
+        self._direct_session: tf.compat.v1.Session = None
+        if placement.direct_target:  # not for checkpoints, which it would put on the ps's disk
             graph = self._shared.graph
-            self._shortcut = tf.compat.v1.Session(placement.shortcut, graph, self._config)
+            self._direct_session = tf.compat.v1.Session(
+                placement.direct_target, graph, self._config
+            )
 
     def join(self) -> None:
         """Waits until the chief has put a model on the parameter servers."""
@@ -119,7 +123,7 @@ class ParameterStore:
         self._session, _ = self._manager.recover_session(self._target, config=self._config)
         if not self._session.run(self._shared.uninitialized).size:
             return
-        if self._averaging:  # first, since the others set off as soon as there is a model
+        if self._averaging:  # first, since the other workers start as soon as there is a model
             self._session.run(self._averaging.initialize)
         self._session.close()
         if checkpoint is None:
@@ -140,11 +144,12 @@ class ParameterStore:
     def apply(
         self, changes: Sequence[np.ndarray], *, learning_rate: float, steps: int, seconds: float
     ) -> Snapshot:
+        """Applies one packed gradient for each shard, and counts its steps and seconds."""
         feed = dict(zip(self._shared.changes, changes, strict=True))
         feed[self._shared.scalars] = np.array([steps, seconds, learning_rate])
         return self._fetch(self._shared.applied, feed)
 
-    def apply_together(
+    def apply_synchronously(
         self,
         changes: Sequence[np.ndarray],
         metrics: np.ndarray,
@@ -154,23 +159,23 @@ class ParameterStore:
         learning_rate: float,
         steps: int,
         seconds: float,
-        patience: float,
+        timeout: float,
     ) -> Round:
-        """Waits for the other workers' gradients, but no longer than `patience` seconds.
+        """Waits for the other workers' gradients, but no longer than `timeout` seconds.
 
         The gradient in `changes` is unclipped, and already multiplied by `weight`.
         """
         event = BarrierEvent.FIRST_UPDATE if is_first else BarrierEvent.LATER_UPDATE
-        figures = weight * np.array([1, learning_rate, *metrics])
+        stats = weight * np.array([1, learning_rate, *metrics])
         with contextlib.suppress(tf.errors.DeadlineExceededError):
-            return self._meet(event, patience, changes, figures, [steps, seconds, 0.0])
+            return self._run_round(event, timeout, changes, stats, [steps, seconds, 0.0])
         while True:
             with contextlib.suppress(tf.errors.DeadlineExceededError):
-                return self._meet(BarrierEvent.TIME_OUT, patience)
+                return self._run_round(BarrierEvent.TIME_OUT, timeout)
 
     @contextlib.contextmanager
-    def taking_part(self, should_stop: Callable[[], bool]) -> Iterator[None]:
-        """Within it, a stop cuts short any wait for other workers. After it, none waits for us."""
+    def participating(self, should_stop: Callable[[], bool]) -> Iterator[None]:
+        """Ends any wait for other workers once `should_stop`, and leaves the barrier at exit."""
         if self._averaging is None:
             yield
             return
@@ -192,13 +197,13 @@ class ParameterStore:
             self.leave()
 
     def leave(self) -> None:
-        """No synchronous round waits for this worker, until it comes with a new rollout."""
+        """Stops synchronous rounds from waiting for this worker, until its next rollout."""
         if self._averaging:
-            with contextlib.suppress(tf.errors.OpError):  # the others have their time-out
-                self._meet(BarrierEvent.LEAVE, _LEAVING_SECS)
+            with contextlib.suppress(tf.errors.OpError):  # the others will time out instead
+                self._run_round(BarrierEvent.LEAVE, _LEAVING_SECS)
 
     def read(self, *, steps: int = 0, seconds: float = 0.0) -> Snapshot:
-        """The parameters as they are, after counting steps that gave no gradient."""
+        """Counts steps that gave no gradient, and returns the current parameters."""
         feed = {self._shared.scalars: np.array([steps, seconds, 0.0])}
         return self._fetch(self._shared.unchanged, feed)
 
@@ -212,22 +217,22 @@ class ParameterStore:
         return counters
 
     def close(self) -> None:
-        for session in filter(None, (self._session, self._shortcut)):
+        for session in filter(None, (self._session, self._direct_session)):
             session.close()
-        self._session = self._shortcut = None
+        self._session = self._direct_session = None
 
     def _run(self, *arguments: Any) -> Any:
-        return (self._shortcut or self._session).run(*arguments)
+        return (self._direct_session or self._session).run(*arguments)
 
     def _fetch(self, fetches: Fetches, feed: dict[tf.Tensor, np.ndarray]) -> Snapshot:
         return _snapshot(*self._run([*fetches.vectors, fetches.counters], feed))
 
-    def _meet(
+    def _run_round(
         self,
         event: BarrierEvent,
-        patience: float,
+        timeout: float,
         changes: Sequence[np.ndarray] = (),
-        figures: ArrayLike = (),
+        stats: ArrayLike = (),
         scalars: ArrayLike = (0.0, 0.0, 0.0),
     ) -> Round:
         assert self._averaging
@@ -235,8 +240,8 @@ class ParameterStore:
         changes = changes or [np.zeros(vector.shape, np.float32) for vector in shared.changes]
         feed: dict[tf.Tensor, ArrayLike] = dict(zip(shared.changes, changes, strict=True))
         feed[shared.scalars] = scalars
-        feed[self._averaging.message] = np.append([event, patience], figures)
-        options = tf.compat.v1.RunOptions(timeout_in_ms=math.ceil(1000 * patience))
+        feed[self._averaging.message] = np.append([event, timeout], stats)
+        options = tf.compat.v1.RunOptions(timeout_in_ms=math.ceil(1000 * timeout))
         outcome, *fetched = self._run(
             [self._averaging.outcome, *fetches.vectors, fetches.counters], feed, options
         )

@@ -1,4 +1,4 @@
-"""The strongest greedy policy so far, and the arena in which it is replaced."""
+"""Keeps the strongest greedy policy so far, and replaces it when the learner beats it."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ _ARENA_SEED = 20230607
 
 
 class Champion:
-    """Its weights, and the number of times that it has been replaced, are shared and saved."""
+    """Holds the best policy so far. Its weights and its generation are shared and saved."""
 
     def __init__(self, learner: AttentionPolicy, settings: GAZSettings) -> None:
         self._learner, self._settings = learner, settings
@@ -42,6 +42,8 @@ class Champion:
         self._policy.set_weights(self._learner.get_weights())
 
     def chooser(self, rng: np.random.Generator) -> Chooser:
+        """Returns the function that scores the champion's moves."""
+
         def at_random(view: View) -> np.ndarray:
             return np.where(view["legal"], rng.random(view["legal"].shape), -np.inf)
 
@@ -50,7 +52,7 @@ class Champion:
         return lambda view: self._networks[1](view).logits
 
     def challenge(self, problem: Problem) -> dict[str, float]:
-        """If the learner does better on the arena's instances, the weights that did take over."""
+        """Plays both on the arena's instances. If the learner wins, it becomes the champion."""
         rng = np.random.default_rng(_ARENA_SEED)
         instances = problem.generate(rng, self._settings.arena_instances)
         learner, champion = (

@@ -1,4 +1,4 @@
-"""The network as the search calls it: on a batch of views, cut down to the items that remain."""
+"""Calls the network for the search, on a batch of views cut down to the remaining items."""
 
 from typing import NamedTuple
 
@@ -20,13 +20,15 @@ _compiled = njit(cache=True, error_model="numpy")
 
 
 class NetworkOutput(NamedTuple):
+    """Holds the network's predictions for a batch of states."""
+
     logits: np.ndarray  # [B, N] -inf where illegal
     summaries: np.ndarray  # [B, S] of which the last is the expected objective
-    results: np.ndarray | None  # expected of a contest, if there is one
+    results: np.ndarray | None  # [B] the expected result against a rival, if there is one
 
 
-def look(problem: Problem, states: np.ndarray) -> View:
-    """With `remaining` settled: it includes what is legal, and is empty once nothing is."""
+def view_of(problem: Problem, states: np.ndarray) -> View:
+    """Observes the states. `remaining` includes every legal item, and is empty once none is."""
     view = problem.observe(states)
     legal = view["legal"]
     remaining = (
@@ -38,12 +40,15 @@ def look(problem: Problem, states: np.ndarray) -> View:
 
 
 def as_observation(view: View) -> View:
+    """Converts a view to the float32 observation that the policy takes."""
     return {
         key: part.astype(np.float32, copy=False) for key, part in view.items() if key != "legal"
     }
 
 
 class SearchNetwork:
+    """Runs an attention policy on the remaining items only, which is faster as games go on."""
+
     def __init__(
         self, policy: AttentionPolicy, compilation: Compilation, stopwatch: Stopwatch | None = None
     ) -> None:
@@ -54,16 +59,17 @@ class SearchNetwork:
     def __call__(
         self, view: View, rivals: np.ndarray | None = None, is_first: np.ndarray | None = None
     ) -> NetworkOutput:
-        """With `is_first`, it also judges contests, against `rivals`' summaries.
+        """Evaluates the views. With `is_first`, it also predicts results against `rivals`.
 
-        If those are not given, the second half of the views are the rivals of the first.
+        `rivals` are summaries. Without them, the second half of the views are the rivals of the
+        first.
         """
         chosen, present = _list_remaining(view["remaining"])
         packed = as_observation({key: part for key, part in view.items() if key != "remaining"})
         packed |= {key: _gather(packed[key], chosen) for key in _BY_ITEM if key in packed}
-        seats = None if is_first is None else is_first.astype(np.float32)
+        first = None if is_first is None else is_first.astype(np.float32)
         self.stopwatch.lap("problem")
-        logits, summaries, *results = self._run(packed | {"remaining": present}, rivals, seats)
+        logits, summaries, *results = self._run(packed | {"remaining": present}, rivals, first)
         self.stopwatch.lap("policy")
         if not (np.isfinite(logits).all() and np.isfinite(summaries).all()):
             raise FloatingPointError("the network's output is not finite. Is the problem's view?")
@@ -83,7 +89,7 @@ class SearchNetwork:
 
 @_compiled
 def _rounded_up(count: int, total: int) -> int:
-    """To one of a few widths, since each is compiled anew."""
+    """Rounds a count of items up to one of a few widths, since each width is compiled anew."""
     width = total
     while 2 * width // 3 >= max(count, _NARROWEST):
         width = 2 * width // 3

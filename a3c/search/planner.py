@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from a3c.config.trainer import GAZSettings
-from a3c.search.games import Contest, Game, Rivals, SampledContest, SearchNode, Solitaire, play_out
+from a3c.search.games import (
+    FixedRivalGame,
+    Game,
+    Rivals,
+    SampledRivalGame,
+    SearchNode,
+    SinglePlayerGame,
+    play_out,
+)
 from a3c.search.network import SearchNetwork
 from a3c.search.problem import Problem, View, advance
 from a3c.search.tree import Trees
@@ -87,11 +95,11 @@ class Planner:
         self, states: np.ndarray, rivals: Rivals | None, rng: np.random.Generator | None
     ) -> Iterator[Move]:
         """With no `rng`, nothing is random."""
-        game: Game = Solitaire(self.problem, self._network)
+        game: Game = SinglePlayerGame(self.problem, self._network)
         if rivals and rng and self._settings.opponent_in_tree == "sampled":
-            game = SampledContest(self.problem, self._network, rivals, rng)
+            game = SampledRivalGame(self.problem, self._network, rivals, rng)
         elif rivals:
-            game = Contest(self.problem, self._network, rivals)
+            game = FixedRivalGame(self.problem, self._network, rivals)
         for move in itertools.count():
             root = game.root(states, move)
             if not np.isfinite(root.logits).any():

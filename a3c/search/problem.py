@@ -1,4 +1,4 @@
-"""What a planning problem is to the search."""
+"""Defines what the search needs of a planning problem."""
 
 from typing import Any, Protocol
 
@@ -11,22 +11,22 @@ _MOST_MOVES = 10_000
 
 
 class Problem(Protocol):
-    """A batch of state machines in which each move picks one of N items.
+    """Steps a batch of state machines in which each move picks one of N items.
 
     A state is one array that also holds its instance. No method may change the states it is given.
     """
 
     def generate(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """The first states of `count` new instances."""
+        """Returns the first states of `count` new instances."""
 
     def step(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """The states after one legal move each."""
+        """Returns the states after one legal move each."""
 
     def objective(self, states: np.ndarray) -> np.ndarray:
-        """[B] of the moves so far. The final one is to be minimised."""
+        """Returns the [B] objectives of the moves so far. The final one is to be minimised."""
 
     def observe(self, states: np.ndarray) -> View:
-        """What the network sees, in numbers of about 1 whatever the instance's size and scale.
+        """Returns the network's input, in numbers of about 1 at any instance size and scale.
 
         legal: [B, N] flags. A state with none is finished.
         items: [B, N, F]
@@ -50,7 +50,7 @@ def is_finished(view: View) -> np.ndarray:
 
 
 def advance(problem: Problem, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """States with a negative action stay as they are."""
+    """Makes one move in each state. States with a negative action stay as they are."""
     moves = actions >= 0
     if moves.all():
         return problem.step(states, actions)
@@ -61,7 +61,10 @@ def advance(problem: Problem, states: np.ndarray, actions: np.ndarray) -> np.nda
 
 
 def check_endings(problem: Problem) -> None:
-    """By random games of one instance. The search learns from their last estimates alone."""
+    """Checks, by random games of one instance, that games end with an exact `estimate`.
+
+    The search learns from those last estimates alone.
+    """
     rng = np.random.default_rng(0)
     states = problem.generate(rng, 1).repeat(4, axis=0)
     for _ in range(_MOST_MOVES):

@@ -9,7 +9,7 @@ from a3c.networks.attention import AttentionPolicy
 from a3c.rollout import Episode, Rollout
 from a3c.search.champion import Champion
 from a3c.search.games import Rivals, play_out, result_of
-from a3c.search.network import SearchNetwork, as_observation, look
+from a3c.search.network import SearchNetwork, as_observation, view_of
 from a3c.search.planner import Interrupted, Move, Planner
 from a3c.search.problem import Problem, View
 from a3c.stopwatch import Stopwatch
@@ -65,14 +65,16 @@ class SearchSource:
 
     def _record(self, moves: list[Move], rivals: Rivals | None, version: int) -> Rollout:
         states, actions, policies, values, following = map(np.stack, zip(*moves, strict=True))
-        view, last = self._views(states), look(self._problem, following[-1])
+        view, last = self._views(states), view_of(self._problem, following[-1])
         valid, final = actions >= 0, last["estimate"][:, 0]
         is_last = valid & ~np.append(valid[1:], np.zeros_like(valid[:1]), axis=0)
         extras, wins = {"policies": policies}, [None] * self._count
         if rivals:
-            theirs = look(self._problem, rivals.line[-1])["estimate"][:, 0]
+            theirs = view_of(self._problem, rivals.trajectory[-1])["estimate"][:, 0]
             results = result_of(final, theirs, rivals.player_is_first)
-            line = np.stack([rivals.line[rivals.index_at(move)] for move in range(len(moves))])
+            line = np.stack(
+                [rivals.trajectory[rivals.index_at(move)] for move in range(len(moves))]
+            )
             extras |= {f"rival/{key}": a for key, a in as_observation(self._views(line)).items()}
             extras["is_first"] = np.broadcast_to(rivals.player_is_first, valid.shape)
             wins = (results > 0).tolist()
@@ -107,5 +109,5 @@ class SearchSource:
 
     def _views(self, states: np.ndarray) -> View:
         """Of [T, B, ...] states."""
-        view = look(self._problem, states.reshape(-1, *states.shape[2:]))
+        view = view_of(self._problem, states.reshape(-1, *states.shape[2:]))
         return {key: part.reshape(*states.shape[:2], *part.shape[1:]) for key, part in view.items()}

@@ -1,4 +1,4 @@
-"""Gumbel search (Danihelka et al. 2022, "Policy improvement by planning with Gumbel"), in arrays.
+"""Runs Gumbel search (Danihelka et al. 2022, "Policy improvement by planning with Gumbel").
 
 Every game has a tree, and each simulation adds one node to each. A value is that of the whole game.
 """
@@ -16,30 +16,31 @@ _in_place = njit(cache=True, error_model="numpy", _nrt=False)  # counts no refer
 
 
 class _Nodes(NamedTuple):
-    """Of B games, M nodes and A actions. Node 0 is the root."""
+    """Holds the trees of B games, each with M nodes and A actions. Node 0 is the root."""
 
     logits: np.ndarray  # [B, M, A] -inf where illegal
     children: np.ndarray  # [B, M, A] 0 where there is none yet
     parents: np.ndarray  # [B, M]
     visits: np.ndarray  # [B, M]
     estimates: np.ndarray  # [B, M] the value that each was first given
-    values: np.ndarray  # [B, M] the mean of all at and below it
+    values: np.ndarray  # [B, M] the mean of the estimates in its subtree
 
 
 class _Halving(NamedTuple):
-    """Where sequential halving stands at each root."""
+    """Holds the state of sequential halving at each root."""
 
     scores: np.ndarray  # [B, A] Gumbel noise plus logits
-    survivors: np.ndarray  # [B, A] actions, of which the first `alive` are still in
+    survivors: np.ndarray  # [B, A] actions, of which the first `alive` are still considered
     alive: np.ndarray  # [B]
     share: np.ndarray  # [B] simulations for each round
     spent: np.ndarray  # [B] in this round
 
 
 class Trees:
-    """Call `select` and `expand` in turn, `simulations` times, and then `conclude`.
+    """Searches a batch of games, with one tree for each.
 
-    Values that are not `bounded` are scaled to the range of the tree's nodes.
+    Call `select` and `expand` in turn, `simulations` times, and then `conclude`. Values that are
+    not `bounded` are scaled to the range of the tree's nodes.
     """
 
     def __init__(
@@ -71,18 +72,18 @@ class Trees:
         self.size = 1
 
     def select(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each game, a node and the action to try from it; or -1, if the game is over there."""
+        """Returns each game's node and the action to try from it, or -1 if the game ends there."""
         self._edges = _select(self._nodes, self._halving, *self._scaling)
         return self._edges
 
     def expand(self, logits: np.ndarray, values: np.ndarray) -> None:
-        """With what the selected actions led to, which becomes node `size`."""
+        """Adds what the selected actions led to as node `size`, and backs up its values."""
         self._nodes.logits[:, self.size] = logits
         _back_up(self._nodes, self.size, *self._edges, values.astype(float))
         self.size += 1
 
     def conclude(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The actions to play (-1 for none), the improved policies and the roots' values."""
+        """Returns the actions to play (-1 for none), the improved policies and the root values."""
         actions, policies = _conclude(self._nodes, self._halving, *self._scaling)
         return actions, policies, self._nodes.values[:, 0]
 
@@ -98,7 +99,7 @@ def _select(
         count = halving.alive[game]
         if count == 0:
             continue
-        gain = scale if bounded else scale / _spread(nodes, game)
+        gain = scale if bounded else scale / _value_range(nodes, game)
         if count > 2 and halving.spent[game] == max(1, halving.share[game] // count) * count:
             _rank_survivors(nodes, halving, game, gain, bonus)
             halving.alive[game], halving.spent[game] = (count + 1) // 2, 0
@@ -106,7 +107,7 @@ def _select(
         halving.spent[game] += 1
         while action >= 0 and nodes.children[game, node, action]:
             node = nodes.children[game, node, action]
-            action = _most_neglected(nodes, game, node, gain, policy)
+            action = _select_below_root(nodes, game, node, gain, policy)
         parents[game], actions[game] = node, action
     return parents, actions
 
@@ -122,9 +123,8 @@ def _back_up(
             nodes.estimates[game, new], node = value, new
         while True:
             nodes.visits[game, node] += 1
-            nodes.values[game, node] += (value - nodes.values[game, node]) / nodes.visits[
-                game, node
-            ]
+            error = value - nodes.values[game, node]
+            nodes.values[game, node] += error / nodes.visits[game, node]
             if node == 0:
                 break
             node = nodes.parents[game, node]
@@ -138,7 +138,7 @@ def _conclude(
     actions, policies, bonus = np.full(games, -1), np.zeros((games, width)), np.empty(width)
     for game in range(games):
         if halving.alive[game]:
-            gain = scale if bounded else scale / _spread(nodes, game)
+            gain = scale if bounded else scale / _value_range(nodes, game)
             _rank_survivors(nodes, halving, game, gain, bonus)
             actions[game] = halving.survivors[game, 0]
             _improved_policy(nodes, game, 0, gain, policies[game])
@@ -156,8 +156,8 @@ def _rank_survivors(
 
 
 @_in_place
-def _most_neglected(nodes: _Nodes, game: int, node: int, gain: float, policy: np.ndarray) -> int:
-    """The action whose share of the visits is furthest below its improved probability."""
+def _select_below_root(nodes: _Nodes, game: int, node: int, gain: float, policy: np.ndarray) -> int:
+    """Returns the action whose share of the visits is furthest below its improved probability."""
     total = _improved_policy(nodes, game, node, gain, policy)
     best, widest = -1, -np.inf
     for action in range(len(policy)):
@@ -171,7 +171,7 @@ def _most_neglected(nodes: _Nodes, game: int, node: int, gain: float, policy: np
 
 @_in_place
 def _improved_policy(nodes: _Nodes, game: int, node: int, gain: float, out: np.ndarray) -> int:
-    """softmax(logits + sigma(completed q)). Returns the children's visits."""
+    """Writes softmax(logits + sigma(completed q)) to `out`. Returns the children's visits."""
     total = _completed_bonus(nodes, game, node, gain, out)
     highest = -np.inf
     for action in range(len(out)):
@@ -188,7 +188,7 @@ def _improved_policy(nodes: _Nodes, game: int, node: int, gain: float, out: np.n
 
 @_in_place
 def _completed_bonus(nodes: _Nodes, game: int, node: int, gain: float, out: np.ndarray) -> int:
-    """sigma(completed q) for each action, up to a constant. Returns the children's visits."""
+    """Writes sigma(completed q), up to a constant, to `out`. Returns the children's visits."""
     children, logits = nodes.children[game, node], nodes.logits[game, node]
     total, most, highest = 0, 0, -np.inf
     for action in range(len(out)):
@@ -199,10 +199,8 @@ def _completed_bonus(nodes: _Nodes, game: int, node: int, gain: float, out: np.n
     for action in range(len(out)):
         if children[action]:
             prior = np.exp(logits[action] - highest)
-            weights, weighted = (
-                weights + prior,
-                weighted + prior * nodes.values[game, children[action]],
-            )
+            weights += prior
+            weighted += prior * nodes.values[game, children[action]]
     mixed = nodes.estimates[game, node]
     if total:
         mixed = (mixed + total * weighted / weights) / (1 + total)
@@ -213,10 +211,10 @@ def _completed_bonus(nodes: _Nodes, game: int, node: int, gain: float, out: np.n
 
 
 @_in_place
-def _spread(nodes: _Nodes, game: int) -> float:
-    """Of the visited nodes' values. Only differences count, so nothing needs shifting."""
+def _value_range(nodes: _Nodes, game: int) -> float:
+    """Returns the range of the visited nodes' values, which need scaling but no shifting."""
     low = high = nodes.values[game, 0]
     for node in range(1, nodes.visits[game, 0]):
         if nodes.visits[game, node]:
             low, high = min(low, nodes.values[game, node]), max(high, nodes.values[game, node])
-    return high - low if high - low > 1e-6 * abs(high) else np.inf  # or it is only rounding
+    return high - low if high - low > 1e-6 * abs(high) else np.inf  # ignores rounding error

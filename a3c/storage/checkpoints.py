@@ -1,4 +1,4 @@
-"""The files in a directory of checkpoints. Imports without TensorFlow."""
+"""Lists, checks, adds and deletes the files in a directory of checkpoints."""
 
 import contextlib
 import hashlib
@@ -13,7 +13,7 @@ from pathlib import Path
 from a3c.errors import InputError
 from a3c.storage.files import discard_draft, flush, replacing
 
-STATE_FILE = "checkpoint"  # TensorFlow's list of them
+STATE_FILE = "checkpoint"  # TensorFlow's list of the checkpoints
 PARTS = ("data-00000-of-00001", "index")
 CHECKSUMS = "sha256"  # the suffix of a file that `sha256sum --check` can read
 _PREFIX = "model.ckpt"
@@ -23,11 +23,13 @@ _WRITTEN = ".saved"  # a folder with a whole checkpoint, whose files are yet to 
 
 @dataclass(frozen=True)
 class Retention:
+    """Says which checkpoints are kept."""
+
     keep_last: int
     keep_every: int | None = None  # also the first checkpoint at or past each multiple, in steps
 
     def kept(self, steps: list[int]) -> list[int]:
-        """Which of the ascending `steps` stay."""
+        """Returns those of the ascending `steps` that are kept."""
         milestones: dict[int, int] = {}
         for step in steps:
             if self.keep_every and step >= self.keep_every:
@@ -36,7 +38,7 @@ class Retention:
 
 
 def checkpoint_path(directory: Path, step: int) -> Path:
-    """The prefix of a checkpoint's files, which is how TensorFlow names it."""
+    """Returns the prefix of a checkpoint's files, which is how TensorFlow names it."""
     return directory / f"{_PREFIX}-{step}"
 
 
@@ -49,13 +51,13 @@ def step_of(checkpoint: Path) -> int:
 
 
 def saved_steps(directory: Path) -> list[int]:
-    """Ascending. Half a checkpoint counts, so that damage is reported rather than passed over."""
+    """Returns the steps in ascending order. An incomplete checkpoint counts, to be reported."""
     files = directory.iterdir() if directory.is_dir() else ()
     return sorted({int(match[1]) for file in files if (match := _FILE_NAME.fullmatch(file.name))})
 
 
 def latest_checkpoint(directory: Path, *, to_continue: bool = False) -> Path | None:
-    """The newest that is sound, with a warning for any after it.
+    """Returns the newest undamaged checkpoint, and warns of any damaged ones after it.
 
     `to_continue` is for the directory's one writer: it moves those out of the way of later saves.
     """
@@ -83,6 +85,7 @@ def latest_checkpoint(directory: Path, *, to_continue: bool = False) -> Path | N
 
 
 def find_damage(checkpoint: Path) -> str | None:
+    """Returns what is wrong with a checkpoint's files, or None."""
     for suffix in PARTS:
         if not file_of(checkpoint, suffix).is_file():
             return f"its .{suffix} file is missing"
@@ -96,6 +99,7 @@ def find_damage(checkpoint: Path) -> str | None:
 
 
 def checksums_of(checkpoint: Path) -> bytes:
+    """Computes the content of a checkpoint's file of checksums."""
     lines = []
     for suffix in PARTS:
         with (path := file_of(checkpoint, suffix)).open("rb") as file:
@@ -112,7 +116,7 @@ def unreadable(checkpoint: Path, reason: str) -> InputError:
 
 @contextlib.contextmanager
 def adding_checkpoint(directory: Path, step: int) -> Iterator[Path]:
-    """Gives the prefix to write to. The checkpoint appears whole and on the disk, or not at all."""
+    """Yields the prefix to write to. The checkpoint is then added atomically and durably."""
     _move_into_place(directory)
     directory.mkdir(parents=True, exist_ok=True)
     with replacing(directory / _WRITTEN) as folder:
@@ -129,6 +133,7 @@ def delete_checkpoint(checkpoint: Path) -> None:
 
 
 def set_aside(checkpoint: Path) -> Path:
+    """Moves a damaged checkpoint's files to a new folder, and returns that folder."""
     folder = checkpoint.with_name(time.strftime("damaged-%Y%m%d-%H%M%S"))
     folder.mkdir(exist_ok=True)
     for file in checkpoint.parent.glob(f"{checkpoint.name}.*"):

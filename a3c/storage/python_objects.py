@@ -1,4 +1,4 @@
-"""Storing a config that holds Python objects, such as a class defined in a notebook.
+"""Stores a config that holds Python objects, such as a class defined in a notebook.
 
 The stored text has a placeholder for each object. What no other process could import is also
 pickled, in a file of its own that is read only when the caller trusts it.
@@ -20,7 +20,7 @@ from a3c import plugins
 from a3c.errors import InputError, describe
 
 _OBJECT, _TUPLE, _PATH = "python_object", "python_tuple", "python_path"
-_NEW_HOMES = {  # by package, where to look for a class or function whose module has moved
+_MOVED_TO = {  # by package, where to look for a class or function whose module has moved
     "a3c": ["a3c", *(f"a3c.config.{m}" for m in ("schema", "schedules", "settings", "trainer"))],
     "envs": [],
     "launcher": ["launcher"],
@@ -29,7 +29,7 @@ _PLAIN = (type(None), bool, int, float, str, datetime.date, datetime.datetime)
 
 
 def to_plain(value: Any, objects: dict[str, Any], key: str = "") -> Any:
-    """`value` as data that YAML can hold. What needs pickling is put in `objects`, by its key."""
+    """Converts `value` to data that YAML can hold. What needs pickling goes in `objects`."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, Path):
@@ -49,7 +49,7 @@ def to_plain(value: Any, objects: dict[str, Any], key: str = "") -> Any:
 
 
 def from_plain(value: Any, key: str = "", *, pickle_path: Path, trust: bool) -> Any:
-    """The inverse of `to_plain`. Unpickles only with `trust`."""
+    """Restores what `to_plain` converted. It unpickles only with `trust`."""
 
     def restore(value: Any, key: str) -> Any:
         if isinstance(value, list):
@@ -84,9 +84,9 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("cloudpickle.cloudpickle", "subimport"):
             return _import_if_present
-        for home in [module, *_NEW_HOMES.get(module.partition(".")[0], ())]:
+        for candidate in [module, *_MOVED_TO.get(module.partition(".")[0], ())]:
             with contextlib.suppress(ModuleNotFoundError, AttributeError):
-                return super().find_class(home, name)
+                return super().find_class(candidate, name)
         return super().find_class(module, name)  # which raises the original error
 
 
@@ -95,7 +95,7 @@ def _import_if_present(module: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError:
-        if module.partition(".")[0] not in _NEW_HOMES:
+        if module.partition(".")[0] not in _MOVED_TO:
             raise
         return None
 
@@ -111,7 +111,7 @@ def _unpickle(path: Path) -> dict[str, Any]:
 
 
 def _label(value: Any) -> str:
-    """Tells a resumed run's objects from others, as far as can be done without running them."""
+    """Returns a text that identifies an object across processes, as far as is possible."""
     if hasattr(value, "__qualname__"):
         return f"{getattr(value, '__module__', None)}:{value.__qualname__}"
     kind = type(value).__qualname__

@@ -1,4 +1,4 @@
-"""Reading a run directory. Imports without TensorFlow."""
+"""Reads a run directory."""
 
 import json
 import os
@@ -18,6 +18,8 @@ WeightsChoice = Literal["best", "latest"]
 
 
 class SavedRun:
+    """Finds the checkpoints of a run, and reads the description of its model."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
         self.meta_path = self.path / "meta.json"
@@ -27,6 +29,7 @@ class SavedRun:
         self.best = self.path / "best"
 
     def check_format(self) -> None:
+        """Raises an `InputError` unless this is a run directory that this release can read."""
         if not self.meta_path.is_file():
             why = "it has no meta.json" if self.path.is_dir() else "there is no such directory"
             raise InputError(f"{self.path} is not a run directory: {why}")
@@ -41,7 +44,7 @@ class SavedRun:
             )
 
     def checkpoint(self, weights: WeightsChoice | None = None) -> Path:
-        """By default, the one in `best/` where there is one, or else the latest."""
+        """Returns the chosen checkpoint: by default the best if there is one, else the latest."""
         if weights not in (None, "best", "latest"):
             raise InputError(f'weights should be "best" or "latest", not {weights!r}')
         self.check_format()
@@ -59,7 +62,7 @@ class SavedRun:
         raise InputError(f"{self.path} has no checkpoint")
 
     def read_model(self) -> dict[str, Any]:
-        """What the checkpoints were trained on and with. Python objects stay placeholders."""
+        """Returns the content of `model.yaml`, in which Python objects stay placeholders."""
         try:
             model = yaml.safe_load(self.model_path.read_bytes())
         except (OSError, yaml.YAMLError) as error:
@@ -71,7 +74,7 @@ class SavedRun:
         return model
 
     def read_section(self, name: str, *, trust: bool) -> dict[str, Any]:
-        """One section of the model, with its Python objects."""
+        """Returns one section of the model, with its Python objects restored."""
         return python_objects.from_plain(
             self.read_model()[name], name, pickle_path=self.objects_path, trust=trust
         )

@@ -1,4 +1,4 @@
-"""The weights that a new run starts from."""
+"""Prepares the weights that a new run starts from."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ _CALIBRATION_ENVS = 4
 
 
 def calibrate(policy: Policy, source: ExperienceSource) -> None:
-    """Shows the policy what untrained play looks like. These steps are not trained on."""
+    """Sets the policy's input statistics from untrained play. These steps are not trained on."""
     if not (policy.needs_calibration or policy.normalizer.moments):
         return
     samples, steps = [], 0
@@ -42,6 +42,7 @@ def _sample(rollout: Rollout) -> Nest:
 
 
 def warm_start(policy: Policy, checkpoint: Path, *, partial: bool) -> None:
+    """Loads the policy's weights from another run's checkpoint, and logs what was skipped."""
     try:
         skipped = load_weights(checkpoint, name_weights(policy.weights, "policy"), partial=partial)
     except ShapeMismatch as error:

@@ -133,7 +133,7 @@ class Trainer:
     ) -> np.ndarray:
         """Returns the metrics of the whole round."""
         worked = time.monotonic() - self._released_at  # which the others may fairly need too
-        result = self.store.apply_together(
+        result = self.store.apply_synchronously(
             changes,
             values[2:],
             weight=weight,
@@ -141,7 +141,7 @@ class Trainer:
             learning_rate=rate,
             steps=self._take_steps(),
             seconds=self._take_seconds(),
-            patience=self._settings.sync_timeout + worked,
+            timeout=self._settings.sync_timeout + worked,
         )
         self._released_at = time.monotonic()
         self._load(result.snapshot)
@@ -149,7 +149,7 @@ class Trainer:
             log.warning("Going on without a worker that took over trainer.sync_timeout longer")
         if not result.is_member:
             raise _Abandon  # the others have gone on to their next rollout
-        return result.figures if result.figures.size else values
+        return result.stats if result.stats.size else values
 
     def _changes_and_metrics(
         self, batch: Batch, scalars: tf.Tensor, increments: dict[str, tf.Tensor]

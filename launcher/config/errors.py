@@ -1,4 +1,4 @@
-"""Pydantic's errors, in the terms of a config file."""
+"""Explains pydantic's errors in the terms of a config file."""
 
 import difflib
 import re
@@ -14,7 +14,7 @@ from a3c.config.trainer import ALGORITHMS
 
 
 def explain(error: pydantic.ValidationError, schema: type[Section]) -> list[str]:
-    """One line for each problem, starting with its dotted key."""
+    """Returns one line for each problem, starting with its dotted key."""
     known = list(dotted_keys(schema))
     return [_explain_one(problem, known) for problem in error.errors(include_url=False)]
 
@@ -41,7 +41,7 @@ def _explain_one(problem: Any, known: list[str]) -> str:
             message = "should be a number"
         case _:
             message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if isinstance(value, dict) or re.search(r"://.*@", str(value)):  # that may be a password
+    if isinstance(value, dict) or re.search(r"://.*@", str(value)):  # may hold a password
         return f"{key}: {message}" if key else message
     return f"{key.removesuffix('.start')}: {message}, not {reprlib.repr(value)}"
 
@@ -52,21 +52,22 @@ def _algorithms_with(*path: Any) -> list[str]:
 
 
 def _nearest(key: str, known: list[str]) -> str | None:
-    """The likeliest name, in whichever section; its own section wins a near tie."""
+    """Returns the most similar known key. One in the same section wins a near tie."""
     section, _, name = key.rpartition(".")
 
-    def likeness(candidate: str) -> float:
+    def similarity(candidate: str) -> float:
         candidate_section, _, candidate_name = candidate.rpartition(".")
         ratio = difflib.SequenceMatcher(None, name.lower(), candidate_name).ratio()
         return ratio + (0.15 if candidate_section == section else 0)
 
     if key in known:
         return f"{name} under `{section}:`"  # written as one dotted key
-    best = max(known, key=likeness)
-    return best if likeness(best) >= 0.7 else None
+    best = max(known, key=similarity)
+    return best if similarity(best) >= 0.7 else None
 
 
 def dotted_keys(schema: type[Section], prefix: str = "") -> Iterator[str]:
+    """Yields every key of a schema, such as `run.seed`, with those of every built-in algorithm."""
     for name, field in schema.model_fields.items():
         yield prefix + name
         kinds = [field.annotation, *typing.get_args(field.annotation)]

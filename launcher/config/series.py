@@ -1,4 +1,4 @@
-"""The `sweep` and `walk_forward` sections of a config."""
+"""Defines the `sweep` and `walk_forward` sections of a config."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -23,7 +23,7 @@ _NOT_SWEPT = {
 
 
 class Range(Section):
-    """Of whole numbers if both ends are written as such."""
+    """Holds an interval to sample from. It is of whole numbers if both ends are written so."""
 
     low: int | Number
     high: int | Number
@@ -53,19 +53,21 @@ def _check_keys(parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 class SweepSettings(Section):
+    """Holds the `sweep` section: which settings are tried, and how trials are compared."""
+
     parameters: Annotated[
         dict[str, Annotated[Any, AfterValidator(_space)]], AfterValidator(_check_keys)
     ] = {}
-    """By dotted key: a list of values, or a range `{low, high, log}`, which is of whole numbers if
-    both ends are written so."""
+    """Maps each dotted key to a list of values, or to a range `{low, high, log}`. A range is of
+    whole numbers if both ends are written so."""
     trials: Count | None = None
-    """How many are run. `null`: the whole grid, or else 20."""
+    """The number of trials. `null` runs the whole grid, or 20 trials if there is a range."""
     seeds: Annotated[list[NonNegativeInteger], Field(min_length=1)] | None = None
-    """Each trial is trained once on each. `null`: `run.seed`."""
+    """Each trial is trained once with each of these seeds. `null` uses `run.seed`."""
     metric: Literal["sharpe", "total_return"] | None = None
-    """For trading: `sharpe`, which `null` means, or `total_return`."""
+    """Trading trials are compared by `sharpe` or by `total_return`. `null` means `sharpe`."""
     prune: bool = False
-    """Give up trials that lag."""
+    """Stop a trial early if its return is below the median of earlier trials."""
 
     @pydantic.model_validator(mode="after")
     def _check_pruning(self) -> Self:
@@ -92,18 +94,20 @@ Length = Annotated[Any, BeforeValidator(_length)]
 
 
 class WalkForwardSettings(Section):
+    """Holds the `walk_forward` section: how the bars are cut into folds."""
+
     folds: Count = 4
-    """Without `test`, the rest of the bars are cut into this many."""
+    """Without `test`, the bars after the first `train` are cut into this many test periods."""
     train: Length = None
-    """The length before each test. `null`: half the bars."""
+    """The length of the training period before each test. `null` means half of the bars."""
     test: Length = None
-    """Each test's length. The last may be shorter."""
+    """The length of each test period. The last may be shorter."""
     validation: Annotated[Number, Field(gt=0, lt=1)] = 0.2
-    """With `evaluation:`, the share of `train` that is held out for it."""
+    """With `evaluation:`, this share of each training period is held out for validation."""
     expanding: bool = False
     """Every fold trains from the first bar."""
     warm_start: bool = False
-    """Each fold starts from the last one's weights."""
+    """Each fold starts from the previous fold's weights."""
 
     @pydantic.model_validator(mode="after")
     def _check_folds(self) -> Self:

@@ -1,4 +1,4 @@
-"""YAML as people type it, within limits on its size."""
+"""Reads YAML as people type it, within limits on its size, and writes YAML that reads back."""
 
 import re
 from itertools import chain
@@ -27,6 +27,8 @@ _NAMES = re.compile(r"(?i:yes|no|on|off)|TRUE|FALSE|NULL")
 
 
 class _Loader(yaml.SafeLoader):
+    """Reads numbers as YAML 1.2 does, and booleans as YAML 1.1 does."""
+
     yaml_implicit_resolvers = {
         first: [resolver for resolver in resolvers if resolver[0] not in _NUMBERS]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
@@ -72,6 +74,7 @@ for _tag, _pattern in _NUMBERS.items():
 
 
 def read_yaml(path: Path) -> Any:
+    """Returns the content of a YAML file. Any problem is an `InputError`."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -81,7 +84,7 @@ def read_yaml(path: Path) -> Any:
 
 
 def parse_yaml(content: bytes | str, source: str) -> Any:
-    """Bytes may be UTF-8, or UTF-16 with a byte-order mark."""
+    """Parses text, or bytes in UTF-8 or in UTF-16 with a byte-order mark. Errors name `source`."""
     if len(content) > MAX_BYTES:
         raise InputError(f"{source} is larger than the limit of {MAX_BYTES // 1024} KiB")
     try:
@@ -102,6 +105,7 @@ def parse_yaml(content: bytes | str, source: str) -> Any:
 
 
 def format_yaml(data: Any) -> str:
+    """Returns text that both `parse_yaml` and `yaml.safe_load` read back as `data`."""
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 

@@ -100,7 +100,7 @@ class Worker:
         if self._config.evaluation and not self._config.cluster.num_ps:  # it has no process
             self._evaluator = Evaluator(self._plan, self._trainer, self._channel)
             cleanup.callback(self._evaluator.close)
-        with self._trainer.store.taking_part(self._channel.should_stop):
+        with self._trainer.store.participating(self._channel.should_stop):
             self._train(reporter)
 
     def _build_source(self, cleanup: contextlib.ExitStack) -> Algorithm:

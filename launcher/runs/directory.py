@@ -1,4 +1,4 @@
-"""Writing a run directory."""
+"""Writes a run directory."""
 
 import contextlib
 import dataclasses
@@ -45,6 +45,8 @@ def new_log_dir(config: Config) -> Path:
 
 
 class RunDirectory(SavedRun):
+    """Knows the files of a run, and writes those that belong to the launcher."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.config_path = self.path / "config.yaml"
@@ -61,7 +63,7 @@ class RunDirectory(SavedRun):
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
-        """Holds the directory against other launchers. The lock goes when this process does."""
+        """Locks the directory against other launchers. The lock ends with this process."""
         with _unwritable_as_input_error(self.path):
             self._refuse_if_foreign()
             self.path.mkdir(parents=True, exist_ok=True)
@@ -88,13 +90,14 @@ class RunDirectory(SavedRun):
     def write_config(
         self, config: Config, model: Mapping[str, Any], files: Mapping[str, bytes]
     ) -> None:
+        """Stores the config, the description of the model, and any other `files` by name."""
         for name, content in files.items():
             write_atomically(self.path / name, content)
         objects: dict[str, Any] = {}
         plain = python_objects.to_plain(config.as_data(), objects)
         if objects:
             write_atomically(self.objects_path, pickled(objects))
-        else:  # the final test trusts that file, so it must never be another's
+        else:  # the final test unpickles that file, so it must never be left from another run
             self.objects_path.unlink(missing_ok=True)
         write_atomically(
             self.model_path, format_yaml({**model, "log_dir": str(self.path)}).encode()
@@ -102,7 +105,7 @@ class RunDirectory(SavedRun):
         write_atomically(self.config_path, format_yaml(plain).encode())
 
     def write_processes(self, processes: list[dict[str, Any]]) -> None:
-        write_json(self.processes_path, processes, durable=False)  # they end with the machine
+        write_json(self.processes_path, processes, durable=False)  # useless after a reboot
 
     def append_metrics(self, row: Mapping[str, Any]) -> None:
         append_json_line(self.metrics_path, _finite(row))
@@ -111,7 +114,7 @@ class RunDirectory(SavedRun):
         write_json(self.summary_path, _finite(summary))
 
     def read_result(self) -> RunResult | None:
-        """As the last launcher left it in `summary.json`, if it did."""
+        """Returns the result that the last launcher left in `summary.json`, if there is one."""
         with contextlib.suppress(OSError, ValueError, TypeError):
             summary = dict(json.loads(self.summary_path.read_bytes()))
             known = {field.name for field in dataclasses.fields(RunResult)} & summary.keys()
@@ -130,6 +133,7 @@ class RunDirectory(SavedRun):
 
 
 def pickled(value: Any) -> bytes:
+    """Returns `value` as cloudpickle stores it, or raises an `InputError`."""
     try:
         return cloudpickle.dumps(value)
     except Exception as error:
@@ -146,6 +150,7 @@ def _unwritable_as_input_error(path: Path) -> Iterator[None]:
 
 
 def versions() -> dict[str, Any]:
+    """Returns the versions of Python and of the main packages."""
     found = {"python": platform.python_version()}
     for package in _PACKAGES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
@@ -163,7 +168,7 @@ def _provenance() -> dict[str, Any]:
 
 
 def _finite(row: Mapping[str, Any]) -> dict[str, Any]:
-    """JSON has no NaN."""
+    """Replaces NaN and infinities with None, since JSON has neither."""
     return {
         key: None if isinstance(value, float) and not math.isfinite(value) else value
         for key, value in row.items()

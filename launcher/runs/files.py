@@ -1,4 +1,4 @@
-"""Files that a crash or a full disk leaves readable."""
+"""Reads and writes JSON files, so that a crash or a full disk leaves them readable."""
 
 import contextlib
 import json
@@ -15,13 +15,14 @@ def write_json(path: Path, data: Any, *, durable: bool = True) -> None:
 
 
 def append_json_line(path: Path, data: Any) -> None:
+    """Adds a line to a file of JSON lines."""
     end_torn_line(path)
     with path.open("ab") as file:
         file.write(json.dumps(data).encode() + b"\n")
 
 
 def end_torn_line(path: Path) -> None:
-    """What a crash left of a line must not spoil the next."""
+    """Ends a line that a crash left incomplete, so that it does not corrupt the next."""
     with path.open("ab+") as file:
         if file.tell():
             file.seek(-1, 2)
@@ -30,7 +31,7 @@ def end_torn_line(path: Path) -> None:
 
 
 def read_json_lines(path: Path) -> Iterator[Any]:
-    """Skips torn lines. A missing file has none."""
+    """Yields each complete line's value. A missing file has none."""
     with contextlib.suppress(OSError), path.open("rb") as file:
         for line in file:
             with contextlib.suppress(ValueError):

@@ -1,4 +1,4 @@
-"""A copy of a run directory at an fsspec URL."""
+"""Reads and writes a run's mirror, which is a copy of its directory at an fsspec URL."""
 
 import contextlib
 import hashlib
@@ -17,15 +17,18 @@ from launcher.config.schema import is_url
 
 META = "meta.json"
 # A listing comes from the network, so only these names are ever fetched.
-SETTLED = re.compile(
+REPLACED = re.compile(
     r"(config|model)\.yaml|(meta|summary|training|sweep|test)\.json|objects\.pkl|data-[\w-]+\.csv"
 )
-GROWING = re.compile(r"metrics\.jsonl|train\.log|(worker_\d+|evaluator)/events\.out\.[\w.-]+")
+APPENDED = re.compile(r"metrics\.jsonl|train\.log|(worker_\d+|evaluator)/events\.out\.[\w.-]+")
 _MARKER = re.compile(rf"(?:(checkpoints|best)/)?model\.ckpt-(\d+)\.{CHECKSUMS}")
 
 
 class Mirror:
-    """A checkpoint's checksums go up last and come down first, so they mark it as complete."""
+    """Gives access to the files of a mirror, by their paths within the run directory.
+
+    A checkpoint's checksums are uploaded last and deleted first, so they mark it as complete.
+    """
 
     def __init__(self, url: str) -> None:
         self.url = url
@@ -53,7 +56,7 @@ class Mirror:
 
     def write(self, name: str, content: bytes) -> None:
         path = f"{self._root}/{name}"
-        if self._files.async_impl:  # an object store, where an object appears whole
+        if self._files.async_impl:  # an object store, whose writes are atomic
             self._files.pipe_file(path, content)
             return
         self._files.makedirs(str(PurePosixPath(path).parent), exist_ok=True)
@@ -64,18 +67,22 @@ class Mirror:
         with contextlib.suppress(FileNotFoundError):
             self._files.rm_file(f"{self._root}/{name}")
 
-    def is_of(self, directory: Path, names: set[str]) -> bool:
+    def holds_run(self, directory: Path, names: set[str]) -> bool:
+        """Returns whether this mirror, whose files are `names`, holds the run in `directory`."""
         return META in names and _as_json(self.read(META)) == _as_json(
             (directory / META).read_bytes()
         )
 
     def fetch(self, names: set[str], directory: Path, *, to_resume: bool) -> None:
-        """Its small files, and its newest sound checkpoints. `to_resume` adds logs and events."""
+        """Downloads the small files and the newest undamaged checkpoints.
+
+        With `to_resume`, it also downloads the logs and the TensorBoard events.
+        """
         directory.mkdir(parents=True, exist_ok=True)
         for name in sorted(names, key=lambda name: name != META):
-            if SETTLED.fullmatch(name):
+            if REPLACED.fullmatch(name):
                 write_atomically(directory / name, self.read(name))
-            elif to_resume and GROWING.fullmatch(name):
+            elif to_resume and APPENDED.fullmatch(name):
                 _merge(directory / name, self.read(name))
         for folder in ("best", "checkpoints", ""):
             steps = complete_steps(names, folder)
@@ -97,19 +104,20 @@ class Mirror:
         except FileNotFoundError:
             warnings.warn(f"{remote} in {self.url} is damaged, and was passed over", stacklevel=1)
             return False
-        if folder == "best":  # which has only one, whatever its step
+        if folder == "best":  # it keeps one checkpoint, whatever its step
             for other in set(checkpoints.saved_steps(local.parent)) - {step}:
                 checkpoints.delete_checkpoint(checkpoint_path(local.parent, other))
         return True
 
 
 def complete_steps(names: set[str], folder: str) -> list[int]:
+    """Returns the steps of the checkpoints in `folder` that were uploaded whole, ascending."""
     markers = filter(None, map(_MARKER.fullmatch, names))
     return sorted(int(marker[2]) for marker in markers if (marker[1] or "") == folder)
 
 
 def as_local(location: str | os.PathLike[str], *, to_resume: bool = False) -> Path:
-    """What is at a URL is first copied to a folder under runs/mirrored."""
+    """Returns a local path. What is at a URL is first copied to a folder under runs/mirrored."""
     if not is_url(location):
         return Path(location)
     mirror = Mirror(url := str(location).rstrip("/"))
@@ -131,7 +139,10 @@ def as_local(location: str | os.PathLike[str], *, to_resume: bool = False) -> Pa
 
 
 def _merge(path: Path, mirrored: bytes) -> None:
-    """Keeps lines that only the local file has. In place, since the log is already open."""
+    """Updates a log from its mirror, and keeps the lines that only the local file has.
+
+    It writes in place, since the log is already open.
+    """
     path.parent.mkdir(exist_ok=True)
     local = path.read_bytes() if path.exists() else b""
     if local.startswith(mirrored):

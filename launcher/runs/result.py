@@ -1,4 +1,4 @@
-"""How a run ends."""
+"""Describes how a run ends."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,18 +15,20 @@ class RunError(RuntimeError):
 
 @dataclass(frozen=True)
 class RunResult:
+    """Holds the outcome of a run and its final metrics."""
+
     run_dir: Path
     status: Outcome  # finished: the budget is spent; stopped: by a callback or the evaluator
     env_steps: int
     updates: int = 0
     training_secs: float = 0.0
-    steps_per_second: float | None = None  # of this launch, start-up excluded
+    steps_per_second: float | None = None  # in this launch, start-up excluded
     episode_return: float | None = None  # the mean of the last 100 episodes
     best_return: float | None = None  # of the weights in best/, as the evaluator scored them
     profile: dict[str, float] = field(default_factory=dict)  # workers' seconds, by phase
-    games: int = 0  # of search
-    test_objective: float | None = None  # its mean over the test set
+    games: int = 0  # that a planner's search has played
+    test_objective: float | None = None  # a planner's mean objective over the test set
 
     def summary(self) -> dict[str, Any]:
-        """The content of `summary.json`."""
+        """Returns the content of `summary.json`."""
         return {name: value for name, value in vars(self).items() if name != "run_dir"}

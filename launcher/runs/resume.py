@@ -1,4 +1,4 @@
-"""Where a run starts from: its own last checkpoint, another run's weights, or nothing."""
+"""Decides where a run starts from: its own last checkpoint, another run's weights, or nothing."""
 
 import time
 from pathlib import Path
@@ -24,7 +24,7 @@ _MAY_CHANGE = ("env.vectorization", "policy.bfloat16", "log_dir")
 def describe_model(
     config: Config, data_digest: str | None, observation_space: Space, action_space: Space
 ) -> dict[str, Any]:
-    """What a checkpoint's weights mean: enough to rebuild the agent, and to refuse another."""
+    """Returns what `model.yaml` holds: enough to rebuild the agent, and to refuse another."""
     plain = python_objects.to_plain(config.as_data(), {})
     return {
         "env": plain["env"],
@@ -49,7 +49,7 @@ def check_same_model(run: SavedRun, model: dict[str, Any], config: Config) -> No
 
 
 def check_best(run: SavedRun, config: Config, *, is_new: bool) -> None:
-    """Commands prefer `best/` to the latest weights, so it must not go stale in silence."""
+    """Moves a stale `best/` aside or warns of it, since commands prefer it to later weights."""
     if not saved_steps(run.best):
         return
     if is_new:
@@ -60,7 +60,10 @@ def check_best(run: SavedRun, config: Config, *, is_new: bool) -> None:
 
 
 def find_warm_start(location: Path | str | None) -> Path | None:
-    """`location` is a run directory, or its `checkpoints/` or `best/`, here or at a URL."""
+    """Returns the checkpoint to start from, if a `location` is given.
+
+    It is a run directory, or its `checkpoints/` or `best/`, here or at a URL.
+    """
     if location is None:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Keeping `run.mirror` up with a run, and a run up with its mirror, without ever waiting on it."""
+"""Keeps a run and its mirror in step, without making training wait for the mirror."""
 
 import concurrent.futures
 import contextlib
@@ -24,20 +24,20 @@ from a3c.storage.checkpoints import (
 )
 from launcher.config.schema import RunSettings
 from launcher.runs.directory import RunDirectory
-from launcher.runs.remote import GROWING, META, SETTLED, Mirror, complete_steps
+from launcher.runs.remote import APPENDED, META, REPLACED, Mirror, complete_steps
 
 log = Logger(__name__)
 
 _Result = TypeVar("_Result")
 _ANSWER_SECS = 30.0
 _POLL_SECS, _RETRY_SECS = 1.0, 5.0
-_GROWING_SECS = 60.0  # between uploads of a file that keeps growing
+_APPENDED_SECS = 60.0  # between uploads of a file that keeps growing
 _LAST_TRIES_SECS, _LAST_UPLOAD_SECS = 30.0, 120.0
 
 
 @contextlib.contextmanager
 def mirrored(settings: RunSettings, directory: RunDirectory) -> Iterator[None]:
-    """First catches up with the mirror if it is ahead, and then uploads in the background."""
+    """Downloads the mirror if it is ahead of the run, and then uploads in the background."""
     if settings.mirror is None:
         yield
         return
@@ -61,7 +61,7 @@ def _catch_up(mirror: Mirror, directory: RunDirectory) -> None:
         return
     here, there = saved_steps(directory.checkpoints), complete_steps(names, "checkpoints")
     try:
-        if here and there and not mirror.is_of(directory.path, names):
+        if here and there and not mirror.holds_run(directory.path, names):
             raise InputError(f"{mirror.url} holds another run. Change run.mirror or run.log_dir")
         paths = (checkpoint_path(directory.checkpoints, step) for step in reversed(here))
         sound = next((step_of(path) for path in paths if not checkpoints.find_damage(path)), -1)
@@ -76,16 +76,18 @@ def _catch_up(mirror: Mirror, directory: RunDirectory) -> None:
 
 
 class _Uploader:
+    """Uploads whatever changes in a run directory, until `ending` is set."""
+
     def __init__(self, mirror: Mirror, directory: Path, retention: Retention) -> None:
         self.ending = threading.Event()
         self._mirror, self._directory, self._retention = mirror, directory, retention
-        self._sent: dict[str, object] = {}  # each file as it then was
+        self._sent: dict[str, object] = {}  # each file's size and time when it was uploaded
         self._remote: set[str] = set()
-        self._listed_at: list[int] | None = None  # the local checkpoints, as of `_remote`
-        self._growing_due = 0.0
+        self._listed_at: list[int] | None = None  # the local steps when `_remote` was listed
+        self._appended_due = 0.0
 
     def run(self) -> bool:
-        """True if the mirror has everything in the end."""
+        """Returns whether the mirror has everything in the end."""
         is_down = False
         while not self.ending.wait(_RETRY_SECS if is_down else _POLL_SECS):
             is_down = not self._attempt(is_last=False, is_down=is_down)
@@ -110,10 +112,10 @@ class _Uploader:
             log.notice("The mirror is up to date again")
         return True
 
-    def _look_before_writing(self, here: list[int]) -> None:
+    def _check_remote(self, here: list[int]) -> None:
         self._remote = names = self._mirror.names()
         there = complete_steps(names, "checkpoints")
-        is_ours = self._mirror.is_of(self._directory, names)
+        is_ours = self._mirror.holds_run(self._directory, names)
         if there and not is_ours:
             raise InputError("it holds another run, which is left as it is")
         if there and there[-1] > max(here, default=-1):
@@ -123,15 +125,15 @@ class _Uploader:
 
     def _synchronise(self, is_last: bool) -> None:
         if (here := saved_steps(self._directory / "checkpoints")) != self._listed_at:
-            self._look_before_writing(here)
-        self._send_changed(SETTLED)
+            self._check_remote(here)
+        self._send_changed(REPLACED)
         if "summary.json" in self._remote and not (self._directory / "summary.json").exists():
             self._delete("summary.json")
-        has_news = self._send_checkpoints("checkpoints")
+        has_sent = self._send_checkpoints("checkpoints")
         self._send_checkpoints("best")
-        if has_news or is_last or time.monotonic() >= self._growing_due:
-            self._send_changed(GROWING)
-            self._growing_due = time.monotonic() + _GROWING_SECS
+        if has_sent or is_last or time.monotonic() >= self._appended_due:
+            self._send_changed(APPENDED)
+            self._appended_due = time.monotonic() + _APPENDED_SECS
 
     def _send_changed(self, pattern: re.Pattern[str]) -> None:
         for path in [
@@ -146,10 +148,13 @@ class _Uploader:
                     self._sent[name] = stamp
 
     def _send_checkpoints(self, folder: str) -> bool:
-        """The newest first. Older ones go by the run's retention, once a later one is there."""
-        here, has_news = saved_steps(self._directory / folder), False
+        """Uploads new checkpoints, the newest first, and returns whether there were any.
+
+        Older ones are deleted by the run's retention rule, once a later one is in the mirror.
+        """
+        here, has_sent = saved_steps(self._directory / folder), False
         for step in sorted(set(here) - set(complete_steps(self._remote, folder)), reverse=True):
-            has_news |= self._send_checkpoint(checkpoint_path(Path(folder), step))
+            has_sent |= self._send_checkpoint(checkpoint_path(Path(folder), step))
         there = complete_steps(self._remote, folder)
         if here and here[-1] in there:
             kept = {*here, *(self._retention.kept(there) if folder == "checkpoints" else ())}
@@ -157,7 +162,7 @@ class _Uploader:
             for match in filter(None, map(pattern.fullmatch, sorted(self._remote, reverse=True))):
                 if int(match[1]) not in kept:
                     self._delete(match[0])
-        return has_news
+        return has_sent
 
     def _send_checkpoint(self, remote: Path) -> bool:
         local = self._directory / remote
@@ -165,7 +170,7 @@ class _Uploader:
             contents = {suffix: file_of(local, suffix).read_bytes() for suffix in PARTS}
             contents[CHECKSUMS] = checkpoints.checksums_of(local)
         except FileNotFoundError:
-            return False  # it is only now being moved into place, or retention has had it
+            return False  # it is still being moved into place, or has just been deleted
         if checkpoints.find_damage(local):
             return False
         for suffix, content in contents.items():
@@ -182,7 +187,7 @@ class _Uploader:
 
 
 def _in_background(work: Callable[[], _Result]) -> concurrent.futures.Future[_Result]:
-    """In a daemon thread, since an executor's would hold up the exit until a dead host answered."""
+    """Runs `work` in a daemon thread. An executor would delay the exit if a host hung."""
     future: concurrent.futures.Future[_Result] = concurrent.futures.Future()
 
     def attempt() -> None:

@@ -1,4 +1,4 @@
-"""What every host of a run must agree on."""
+"""Describes and compares what every host of a run must agree on."""
 
 import json
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config
 from launcher.runs.directory import versions
 
-_EACH_HOSTS_OWN = (
+_MAY_DIFFER = (
     *(f"run.{key}" for key in ("log_dir", "log_level", "mirror", "initial_ckpt_dir")),
     *(f"cluster.{key}" for key in ("gpus", "pin_cores", "trusted_interface")),
     "actors.keys",
@@ -22,13 +22,14 @@ _EACH_HOSTS_OWN = (
 
 
 def describe_setup(config: Config, model: Mapping[str, Any], topology: Topology) -> dict[str, Any]:
+    """Returns this host's config, model, versions and addresses, as plain data."""
     setup = {**model, **python_objects.to_plain(config.as_data(), {})}
     setup["versions"] = versions() | {"protocol": PROTOCOL}
     setup["addresses"] = {task.name: task.address for task in topology.tasks}
-    return json.loads(json.dumps(setup, default=str))  # as it will arrive
+    return json.loads(json.dumps(setup, default=str))  # with the types that it has after sending
 
 
 def differences(chiefs: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
     """Returns a line for each setting in which another host differs from the chief's."""
     wording = "is {} on the chief's host, and {} on this one"
-    return describe_changes(chiefs, theirs, ignored=_EACH_HOSTS_OWN, wording=wording)
+    return describe_changes(chiefs, theirs, ignored=_MAY_DIFFER, wording=wording)

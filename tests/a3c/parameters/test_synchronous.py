@@ -169,7 +169,7 @@ def test_a_missing_worker_is_dropped_and_rejoins_in_step(make_pair):
 def test_no_one_waits_once_told_to_stop_nor_for_a_worker_that_has_left(make_pair):
     stopped, remaining = make_pair(minibatches=1, epochs=3, sync_timeout=10_000)
     rollout = unequal_rollouts()[0]
-    with stopped.store.taking_part(should_stop=lambda: True):
+    with stopped.store.participating(should_stop=lambda: True):
         assert len(stopped.train(rollout, should_stop=lambda: True)) == 1
     assert stopped.counters.updates == 0
     assert len(remaining.train(rollout)) == remaining.counters.updates == 3

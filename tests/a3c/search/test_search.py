@@ -10,7 +10,7 @@ from a3c.config.settings import PolicySettings
 from a3c.config.trainer import GAZSettings
 from a3c.networks.policy import build_policy
 from a3c.search.games import SearchNode, play_out
-from a3c.search.network import SearchNetwork, as_observation, look
+from a3c.search.network import SearchNetwork, as_observation, view_of
 from a3c.search.planner import search
 from a3c.stopwatch import Stopwatch
 from envs.planning import TSP, JobShop
@@ -159,12 +159,12 @@ def test_the_network_takes_any_size_and_ignores_what_is_done(small, large):
     line = play_out(
         large, large.generate(np.random.default_rng(0), 3), lambda view: network(view).logits
     )
-    view = look(large, line[-3])
+    view = view_of(large, line[-3])
     logits, summaries = policy.assess(as_observation(view))
     output = network(view)  # which leaves those items out
     np.testing.assert_allclose(output.logits, np.where(view["legal"], logits, -np.inf), atol=1e-4)
     np.testing.assert_allclose(output.summaries, summaries, atol=1e-4)
-    finished = look(large, line[-1])
+    finished = view_of(large, line[-1])
     np.testing.assert_array_equal(network(finished).summaries[:, -1:], finished["estimate"])
 
 
