@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 
 from a3c import spaces
@@ -13,10 +12,8 @@ from a3c.spaces import Nest
 
 def write_saved_model(policy: Policy, directory: Path) -> None:
     """Writes functions that take one observation at a time. docs/export.md describes them."""
-    space = policy.observation_space
-    observation = tf.nest.map_structure(tf.TensorSpec.from_tensor, _constants(spaces.zeros(space)))
     signature = [
-        _named(observation, "observation"),
+        _input_specs(spaces.zeros(policy.observation_space), "observation"),
         tf.TensorSpec([policy.state_size], name="state"),
         tf.TensorSpec([policy.num_logits], tf.bool, name="mask"),
     ]
@@ -57,14 +54,10 @@ def _step(
     return tf.nest.map_structure(lambda batch: batch[0], result)
 
 
-def _constants(arrays: Nest) -> Nest:
-    return tf.nest.map_structure(lambda array: tf.constant(np.asarray(array)), arrays)
-
-
-def _named(specs: Nest, name: str) -> Nest:
-    """Names each input, since a serving signature is flat and tells them apart by name."""
-    if isinstance(specs, dict):
-        return {key: _named(part, f"{name}/{key}") for key, part in specs.items()}
-    if isinstance(specs, tuple):
-        return tuple(_named(part, f"{name}/{key}") for key, part in enumerate(specs))
-    return tf.TensorSpec.from_spec(specs, name=name)
+def _input_specs(arrays: Nest, name: str) -> Nest:
+    """Returns a named spec for each array. A serving signature is flat, and needs the names."""
+    if isinstance(arrays, dict):
+        return {key: _input_specs(part, f"{name}/{key}") for key, part in arrays.items()}
+    if isinstance(arrays, tuple):
+        return tuple(_input_specs(part, f"{name}/{key}") for key, part in enumerate(arrays))
+    return tf.TensorSpec(arrays.shape, arrays.dtype, name)

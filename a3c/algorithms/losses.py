@@ -1,7 +1,6 @@
 """Holds the terms that the actor-critic losses share."""
 
 import math
-from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -9,15 +8,12 @@ from a3c.algorithms.base import Batch, Metrics
 from a3c.networks.policy import Policy
 
 
-class ActionScores(NamedTuple):
-    """Holds the log-probabilities of a batch's actions, and the policy's mean entropies."""
+def score_actions(policy: Policy, logits: tf.Tensor, batch: Batch) -> tuple[tf.Tensor, Metrics]:
+    """Returns the [T, B] log-probabilities of a batch's actions, and the mean entropies.
 
-    log_probs: tf.Tensor  # [T, B] of the actions taken, under the current weights
-    entropies: Metrics  # "entropy", and each head's if there are several
-
-
-def score_actions(policy: Policy, logits: tf.Tensor, batch: Batch) -> ActionScores:
-    """Scores a batch's actions under `logits`. A head counts only on the steps that used it."""
+    The latter are "entropy", and each head's if there are several. A head counts only on the
+    steps that used it.
+    """
     valid, used = batch["valid"], batch.get("used")
     distribution = policy.distribution(logits, batch["masks"])
     entropies = distribution.entropies(used)
@@ -27,7 +23,7 @@ def score_actions(policy: Policy, logits: tf.Tensor, batch: Batch) -> ActionScor
             counts = valid if used is None else valid & tf.reduce_any(used[..., span], axis=-1)
             mean = valid_mean(tf.reduce_sum(entropies[..., span], axis=-1), counts)
             metrics[f"entropy/{name}"] = tf.where(tf.reduce_any(counts), mean, math.nan)
-    return ActionScores(distribution.log_prob(batch["actions"], used), metrics)
+    return distribution.log_prob(batch["actions"], used), metrics
 
 
 def combine(

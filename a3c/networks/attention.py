@@ -7,17 +7,11 @@ from gymnasium import Space, spaces
 
 from a3c.config.settings import PolicySettings
 from a3c.errors import InputError
-from a3c.networks.layers import Container, orthogonal
+from a3c.networks.layers import Container, dense
 from a3c.networks.policy import Policy, PolicyOutput
 from a3c.spaces import Nest
 
 _UNUSED_SETTINGS = set(PolicySettings.model_fields) - {"network", "kwargs"}
-
-
-def _linear(
-    units: int, gain: float, name: str, activation: str | None = None
-) -> keras.layers.Layer:
-    return keras.layers.Dense(units, activation, kernel_initializer=orthogonal(gain), name=name)
 
 
 class AttentionPolicy(Policy):
@@ -40,14 +34,17 @@ class AttentionPolicy(Policy):
         if width % heads:
             raise ValueError("its width must be a multiple of its heads")
         settings.refuse_changes(*sorted(_UNUSED_SETTINGS), unless="the network is actor_critic")
-        self.embedding = _linear(width, 1, "embedding", "relu")
+        self.embedding = dense(width, "relu", "embedding", gain=1)
         # The first head starts by attending to near items, and the last to far ones too.
         steepness = keras.initializers.Constant(np.linspace(2, -1, heads))
         self.slopes = self.add_weight(shape=(heads,), initializer=steepness, name="slopes")
         self.blocks = [_Block(width, heads, f"block{n}") for n in range(layers)]
-        self.item_head = _linear(2, 0.01, "item_head")
-        self.pooled_head = _linear(1, 0.01, "whole_head")
-        self.result_head = [_linear(width, 1, "rivalry", "relu"), _linear(2, 0.01, "odds")]
+        self.item_head = dense(2, None, "item_head", gain=0.01)
+        self.pooled_head = dense(1, None, "whole_head", gain=0.01)
+        self.result_head = [
+            dense(width, "relu", "rivalry", gain=1),
+            dense(2, None, "odds", gain=0.01),
+        ]
         blank = tf.zeros([1, width + 1])
         self.compare(blank, blank, tf.zeros([1]))  # makes their weights
 
@@ -106,9 +103,10 @@ class _Block(Container):
     def __init__(self, width: int, heads: int, name: str) -> None:
         super().__init__(name=name)
         self.heads = heads
-        self.project, self.merge = _linear(3 * width, 1, "project"), _linear(width, 0.3, "merge")
-        self.widen = _linear(2 * width, 1, "widen", "relu")
-        self.narrow = _linear(width, 0.3, "narrow")
+        self.project = dense(3 * width, None, "project", gain=1)
+        self.merge = dense(width, None, "merge", gain=0.3)
+        self.widen = dense(2 * width, "relu", "widen", gain=1)
+        self.narrow = dense(width, None, "narrow", gain=0.3)
 
     def call(self, rows: tf.Tensor, biases: tf.Tensor) -> tf.Tensor:
         """Updates [B * N, width] items. [B, heads, N or 1, N] `biases` add to the logits."""

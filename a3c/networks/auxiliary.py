@@ -77,7 +77,7 @@ class RewardHead(Container):
     def __init__(self) -> None:
         super().__init__(name="reward_prediction")
         self.hidden = dense(128, "relu", "hidden")
-        self.signs = keras.layers.Dense(3, kernel_initializer=orthogonal(0.1), name="signs")
+        self.signs = dense(3, None, "signs", gain=0.1)
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
         return self.signs(self.hidden(tf.concat(tf.unstack(features), axis=-1)))

@@ -82,7 +82,7 @@ class ImageEncoder(Container):
                     name=f"conv{index}",
                 )
             )
-        self.dense = dense(ARCHITECTURES[architecture].units, "relu", "dense", dtype)
+        self.dense = dense(ARCHITECTURES[architecture].units, "relu", "dense", dtype=dtype)
 
     def build(self, *_: object) -> None:
         self.mean = self.add_weight(

@@ -5,6 +5,8 @@ from typing import Any
 
 import keras
 
+_GAIN = math.sqrt(2)  # suits ReLU
+
 
 class Container(keras.layers.Layer):
     """Holds other layers, which are built by its first call."""
@@ -13,11 +15,14 @@ class Container(keras.layers.Layer):
         """Does nothing, so that Keras makes no symbolic pass to look for unbuilt layers."""
 
 
-def orthogonal(gain: float = math.sqrt(2)) -> keras.initializers.Initializer:
+def orthogonal(gain: float = _GAIN) -> keras.initializers.Initializer:
     return keras.initializers.Orthogonal(gain)
 
 
-def dense(units: int, activation: str, name: str, dtype: str | None = None) -> keras.layers.Layer:
+def dense(
+    units: int, activation: str | None, name: str, *, gain: float = _GAIN, dtype: str | None = None
+) -> keras.layers.Layer:
+    """Returns a dense layer with orthogonal initial weights."""
     return keras.layers.Dense(
-        units, activation, kernel_initializer=orthogonal(), dtype=dtype, name=name
+        units, activation, kernel_initializer=orthogonal(gain), dtype=dtype, name=name
     )

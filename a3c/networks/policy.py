@@ -15,7 +15,7 @@ from a3c.errors import InputError, describe
 from a3c.networks.cores import RecurrentCore
 from a3c.networks.distributions import ActionDistribution
 from a3c.networks.encoders import build_encoder, needs_calibration
-from a3c.networks.layers import Container, orthogonal
+from a3c.networks.layers import Container, dense
 from a3c.networks.moments import ObservationNormalizer
 from a3c.spaces import Nest
 
@@ -117,10 +117,8 @@ class ActorCritic(Policy):
         self.torsos = [Torso(observation_space, settings, name) for name in names]
         self.state_size = sum(torso.state_size for torso in self.torsos)
         self.needs_calibration = needs_calibration(self.torsos[0].encoder)
-        self.logits_head = keras.layers.Dense(
-            self.num_logits, kernel_initializer=orthogonal(0.01), name="logits"
-        )
-        self.value_head = keras.layers.Dense(1, kernel_initializer=orthogonal(1.0), name="value")
+        self.logits_head = dense(self.num_logits, None, "logits", gain=0.01)
+        self.value_head = dense(1, None, "value", gain=1)
 
     def calibrate(self, observations: Nest) -> None:
         for torso in self.torsos:

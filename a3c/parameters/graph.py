@@ -41,6 +41,7 @@ class ParameterGraph:
         self.layout = layout
         self.devices = devices
         self.trainable = trainable
+        self._device_of = {n: devices[i] for i, names in enumerate(layout.shards) for n in names}
         self._epsilon = epsilon
         self._optimizer = OPTIMIZERS[optimizer]
         self._slots: dict[str, dict[str, tf.Variable]] = {}
@@ -94,34 +95,30 @@ class ParameterGraph:
         """Returns the operations of one update."""
         number = tf.cast(self.variables["updates"].assign_add(1), tf.float32)
         step, writes = Step(learning_rate, self._epsilon, number), [number]
-        for device, names in zip(self.devices, self.layout.shards, strict=False):
+        for name, device in self._device_of.items():
+            variable, change = self.variables[name], changes[name]
             with tf.device(device):
-                for name in names:
-                    variable, change = self.variables[name], changes[name]
-                    if name not in self.trainable:
-                        writes.append(variable.assign_add(change, read_value=False))
-                        continue
-                    gradient = change if gradient_scale is None else change * gradient_scale
-                    writes.append(
-                        self._optimizer.apply(variable, self._slots[name], gradient, step)
-                    )
+                if name not in self.trainable:
+                    writes.append(variable.assign_add(change, read_value=False))
+                    continue
+                gradient = change if gradient_scale is None else change * gradient_scale
+                writes.append(self._optimizer.apply(variable, self._slots[name], gradient, step))
         return writes
 
     def _create_variables(self, optimizer: str) -> None:
         self._create("global_step", tf.constant(0, tf.int64))
         self._create("updates", tf.constant(0, tf.int64))
         self._create("training_secs", tf.constant(0, tf.float64))
-        for device, names in zip(self.devices, self.layout.shards, strict=False):
+        for name, device in self._device_of.items():
+            shape = self.layout.shapes[name]
             with tf.device(device):
-                for name in names:
-                    shape = self.layout.shapes[name]
-                    self.initial_weights[name] = tf.compat.v1.placeholder(tf.float32, shape)
-                    self._create(name, self.initial_weights[name])
-                    if name in self.trainable:
-                        self._slots[name] = {
-                            slot: self._create(f"{optimizer}/{slot}/{name}", tf.fill(shape, value))
-                            for slot, value in self._optimizer.slots.items()
-                        }
+                self.initial_weights[name] = tf.compat.v1.placeholder(tf.float32, shape)
+                self._create(name, self.initial_weights[name])
+                if name in self.trainable:
+                    self._slots[name] = {
+                        slot: self._create(f"{optimizer}/{slot}/{name}", tf.fill(shape, value))
+                        for slot, value in self._optimizer.slots.items()
+                    }
 
     def _create(self, name: str, initial_value: tf.Tensor) -> tf.Variable:
         # Workers find the same variable on a server by its name.

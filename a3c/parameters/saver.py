@@ -8,14 +8,8 @@ import tensorflow as tf
 
 from a3c.config.schedules import Counters
 from a3c.networks.weights import Weights
-from a3c.storage.checkpoints import (
-    STATE_FILE,
-    Retention,
-    adding_checkpoint,
-    checkpoint_path,
-    delete_checkpoint,
-    saved_steps,
-)
+from a3c.storage import checkpoints
+from a3c.storage.checkpoints import Retention, adding_checkpoint, checkpoint_path, saved_steps
 from a3c.storage.files import write_atomically
 
 # What a full or failing disk raises, from our code or from TensorFlow's.
@@ -67,5 +61,5 @@ def _keep(directory: Path, steps: list[int]) -> None:
         str(directory.absolute()), names[-1], names
     )
     for old in set(saved_steps(directory)) - set(steps):
-        delete_checkpoint(checkpoint_path(directory, old))
-    write_atomically(directory / STATE_FILE, str(state).encode())
+        checkpoints.delete_checkpoint(checkpoint_path(directory, old))
+    write_atomically(directory / checkpoints.STATE_FILE, str(state).encode())

@@ -7,17 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import launcher
-from launcher.commands.arguments import (
-    Action,
-    add_set_argument,
-)
+from launcher.commands import arguments
+from launcher.commands.arguments import Action
 
 
 def actor(parser: ArgumentParser) -> Action:
     """Play for a run that has `actors`, until it ends."""
     parser.add_argument("--connect", metavar="ADDRESS", required=True, help="as the run prints it")
     parser.add_argument("--keys", metavar="DIR", type=Path, help="for ZeroMQ, if the run has keys")
-    add_set_argument(parser, "override a setting of the run's, such as env.kwargs.server=local")
+    arguments.add_set(parser, "override a setting of the run's, such as env.kwargs.server=local")
     parser.add_argument("--seed", metavar="N", type=int, help="default: a random one")
     parser.add_argument(
         "--patience",

@@ -4,16 +4,13 @@ from argparse import ArgumentParser
 from typing import Any
 
 import launcher
-from launcher.commands.arguments import (
-    Action,
-    add_agent_arguments,
-    add_json_argument,
-)
+from launcher.commands import arguments
+from launcher.commands.arguments import Action
 
 
 def evaluate(parser: ArgumentParser) -> Action:
     """Score the agent in a run directory."""
-    add_agent_arguments(parser)
+    arguments.add_agent(parser)
     parser.add_argument("--episodes", metavar="N", type=int, default=10, help="default: 10")
     parser.add_argument("--seed", metavar="N", type=int, default=0, help="default: 0")
     parser.add_argument(
@@ -31,14 +28,14 @@ def evaluate(parser: ArgumentParser) -> Action:
         metavar="PATH",
         help="a run or a checkpoint to play against; default: a random player",
     )
-    add_json_argument(parser)
+    arguments.add_json(parser)
     parser.add_argument("--video", metavar="FILE", help="film the first episode: .gif, .mp4, .webm")
     return lambda **options: launcher.evaluate(**options)
 
 
 def export(parser: ArgumentParser) -> Action:
     """Write a run's agent as a SavedModel, which needs only TensorFlow."""
-    add_agent_arguments(parser)
+    arguments.add_agent(parser)
     parser.add_argument("out_dir", metavar="OUT_DIR", help="a new or empty directory")
     return _export
 

@@ -7,11 +7,11 @@ from typing import Any
 Action = Callable[..., Any]
 
 
-def add_config_arguments(parser: ArgumentParser, *, required: bool = True) -> None:
+def add_config(parser: ArgumentParser, *, required: bool = True) -> None:
     parser.add_argument(
         "--config", metavar="FILE", required=required, help="a YAML config; only env.id is required"
     )
-    add_set_argument(parser, "override a setting, such as run.max_env_steps=1e6")
+    add_set(parser, "override a setting, such as run.max_env_steps=1e6")
     parser.add_argument(
         "--trust",
         action="store_true",
@@ -19,7 +19,7 @@ def add_config_arguments(parser: ArgumentParser, *, required: bool = True) -> No
     )
 
 
-def add_set_argument(parser: ArgumentParser, purpose: str) -> None:
+def add_set(parser: ArgumentParser, purpose: str) -> None:
     parser.add_argument(
         "--set",
         dest="overrides",
@@ -31,7 +31,7 @@ def add_set_argument(parser: ArgumentParser, purpose: str) -> None:
     )
 
 
-def add_agent_arguments(parser: ArgumentParser) -> None:
+def add_agent(parser: ArgumentParser) -> None:
     parser.add_argument("run_dir", metavar="RUN_DIR")
     parser.add_argument(
         "--weights", choices=["best", "latest"], help="default: the best, if the run has any"
@@ -43,11 +43,11 @@ def add_agent_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def add_json_argument(parser: ArgumentParser) -> None:
+def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
 
 
-def add_trials_argument(parser: ArgumentParser) -> None:
+def add_trials(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--trials", metavar="N", type=int, help="configs tried before choosing this one"
     )

@@ -3,30 +3,26 @@
 from argparse import ArgumentParser
 
 import launcher
-from launcher.commands.arguments import (
-    Action,
-    add_agent_arguments,
-    add_json_argument,
-    add_set_argument,
-)
+from launcher.commands import arguments
+from launcher.commands.arguments import Action
 
 
 def solve(parser: ArgumentParser) -> Action:
     """Solve an instance file with a trained planner."""
-    add_agent_arguments(parser)
+    arguments.add_agent(parser)
     parser.add_argument("file", metavar="FILE", help="TSPLIB, a CSV of points, or a job shop")
     parser.add_argument(
         "--simulations", metavar="N", type=int, default=0, help="for each move; default: greedy"
     )
     parser.add_argument("--picture", metavar="FILE", help="draw the solution: .png, .svg or .pdf")
-    add_json_argument(parser)
+    arguments.add_json(parser)
     return lambda **options: launcher.solve(**options)
 
 
 def test(parser: ArgumentParser) -> Action:
     """Run a planner's best weights on its test set, with no training."""
     parser.add_argument("run_dir", metavar="RUN_DIR")
-    add_set_argument(parser, "change the test, such as test.simulations=0, and write nothing")
+    arguments.add_set(parser, "change the test, such as test.simulations=0, and write nothing")
     parser.add_argument("--trust", action="store_true", help="unpickle the run's own classes")
-    add_json_argument(parser)
+    arguments.add_json(parser)
     return lambda **options: launcher.final_test(**options)

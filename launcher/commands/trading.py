@@ -5,39 +5,33 @@ from argparse import ArgumentParser
 from typing import Any
 
 import launcher
-from launcher.commands.arguments import (
-    Action,
-    add_agent_arguments,
-    add_config_arguments,
-    add_json_argument,
-    add_set_argument,
-    add_trials_argument,
-)
+from launcher.commands import arguments
+from launcher.commands.arguments import Action
 
 
 def backtest(parser: ArgumentParser) -> Action:
     """Run a trading agent once over unseen prices, and write a report with a verdict."""
-    add_agent_arguments(parser)
+    arguments.add_agent(parser)
     parser.add_argument(
         "--data",
         metavar="FILE",
         nargs="+",
         help="other prices, all of which are used; NAME=FILE for each of a portfolio's",
     )
-    add_set_argument(parser, "change an argument of Trading-v0, such as commission=0.002")
-    add_trials_argument(parser)
+    arguments.add_set(parser, "change an argument of Trading-v0, such as commission=0.002")
+    arguments.add_trials(parser)
     parser.add_argument(
         "--out", dest="out_dir", metavar="DIR", help="default: under RUN_DIR/backtests"
     )
-    add_json_argument(parser)
+    arguments.add_json(parser)
     return _backtest
 
 
 def walk_forward(parser: ArgumentParser) -> Action:
     """Train and test on successive folds of the prices, and report on the tests as one."""
-    add_config_arguments(parser)
-    add_trials_argument(parser)
-    add_json_argument(parser)
+    arguments.add_config(parser)
+    arguments.add_trials(parser)
+    arguments.add_json(parser)
     return lambda **options: launcher.walk_forward(**options)
 
 

@@ -4,16 +4,13 @@ from argparse import ArgumentParser
 from typing import Any
 
 import launcher
-from launcher.commands.arguments import (
-    Action,
-    add_config_arguments,
-    add_json_argument,
-)
+from launcher.commands import arguments
+from launcher.commands.arguments import Action
 
 
 def train(parser: ArgumentParser) -> Action:
     """Train an agent, or resume the run in the config's log_dir."""
-    add_config_arguments(parser, required=False)
+    arguments.add_config(parser, required=False)
     parser.add_argument(
         "--test-mode",
         action="store_true",
@@ -27,15 +24,15 @@ def train(parser: ArgumentParser) -> Action:
 
 def sweep(parser: ArgumentParser) -> Action:
     """Try the settings under the config's `sweep:`, and choose among them on validation."""
-    add_config_arguments(parser)
-    add_json_argument(parser)
+    arguments.add_config(parser)
+    arguments.add_json(parser)
     return lambda **options: launcher.sweep(**options)
 
 
 def status(parser: ArgumentParser) -> Action:
     """Show who is alive in a run, each worker's speed, its restarts and its last save."""
     parser.add_argument("run_dir", metavar="RUN_DIR")
-    add_json_argument(parser)
+    arguments.add_json(parser)
     return _status
 
 

@@ -69,9 +69,8 @@ class Mirror:
 
     def holds_run(self, directory: Path, names: set[str]) -> bool:
         """Returns whether this mirror, whose files are `names`, holds the run in `directory`."""
-        return META in names and _as_json(self.read(META)) == _as_json(
-            (directory / META).read_bytes()
-        )
+        local = directory / META
+        return META in names and _as_json(self.read(META)) == _as_json(local.read_bytes())
 
     def fetch(self, names: set[str], directory: Path, *, to_resume: bool) -> None:
         """Downloads the small files and the newest undamaged checkpoints.

@@ -13,15 +13,7 @@ from logbook import Logger
 
 from a3c.errors import InputError
 from a3c.storage import checkpoints
-from a3c.storage.checkpoints import (
-    CHECKSUMS,
-    PARTS,
-    Retention,
-    checkpoint_path,
-    file_of,
-    saved_steps,
-    step_of,
-)
+from a3c.storage.checkpoints import CHECKSUMS, PARTS, checkpoint_path, file_of, saved_steps
 from launcher.config.schema import RunSettings
 from launcher.runs.directory import RunDirectory
 from launcher.runs.remote import APPENDED, META, REPLACED, Mirror, complete_steps
@@ -63,9 +55,8 @@ def _catch_up(mirror: Mirror, directory: RunDirectory) -> None:
     try:
         if here and there and not mirror.holds_run(directory.path, names):
             raise InputError(f"{mirror.url} holds another run. Change run.mirror or run.log_dir")
-        paths = (checkpoint_path(directory.checkpoints, step) for step in reversed(here))
-        sound = next((step_of(path) for path in paths if not checkpoints.find_damage(path)), -1)
-        if there and there[-1] > sound:
+        newer = (checkpoint_path(directory.checkpoints, s) for s in here if s >= there[-1])
+        if there and all(map(checkpoints.find_damage, newer)):  # also if none here is as new
             log.notice("Fetching the run from {}", mirror.url)
             mirror.fetch(names, directory.path, to_resume=True)
             directory.check_format()
@@ -78,7 +69,7 @@ def _catch_up(mirror: Mirror, directory: RunDirectory) -> None:
 class _Uploader:
     """Uploads whatever changes in a run directory, until `ending` is set."""
 
-    def __init__(self, mirror: Mirror, directory: Path, retention: Retention) -> None:
+    def __init__(self, mirror: Mirror, directory: Path, retention: checkpoints.Retention) -> None:
         self.ending = threading.Event()
         self._mirror, self._directory, self._retention = mirror, directory, retention
         self._sent: dict[str, object] = {}  # each file's size and time when it was uploaded
@@ -136,12 +127,9 @@ class _Uploader:
             self._appended_due = time.monotonic() + _APPENDED_SECS
 
     def _send_changed(self, pattern: re.Pattern[str]) -> None:
-        for path in [
-            self._directory / META,
-            *self._directory.glob("*"),
-            *self._directory.glob("*/events.*"),
-        ]:
-            if pattern.fullmatch(name := path.relative_to(self._directory).as_posix()):
+        root = self._directory
+        for path in [root / META, *root.glob("*"), *root.glob("*/events.*")]:
+            if pattern.fullmatch(name := path.relative_to(root).as_posix()):
                 status = path.stat()
                 if self._sent.get(name) != (stamp := (status.st_size, status.st_mtime_ns)):
                     self._write(name, path.read_bytes())
