@@ -62,9 +62,9 @@ def flatten(value: Nest) -> list[Any]:
     """Returns the leaves of a nested value, in the order of `leaves`."""
     if isinstance(value, dict):
         value = tuple(value[key] for key in sorted(value))
-    return (
-        [leaf for part in value for leaf in flatten(part)] if isinstance(value, tuple) else [value]
-    )
+    if isinstance(value, tuple):
+        return [leaf for part in value for leaf in flatten(part)]
+    return [value]
 
 
 def nest(space: Space, values: list[Any]) -> Nest:

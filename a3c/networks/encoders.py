@@ -12,7 +12,7 @@ from a3c import plugins
 from a3c.config.settings import PolicySettings
 from a3c.errors import InputError
 from a3c.networks.images import ARCHITECTURES, ImageEncoder, default_architecture
-from a3c.networks.layers import Container, dense, orthogonal
+from a3c.networks.layers import Container, convolution, dense
 from a3c.spaces import Nest, is_image, leaves, map_leaves, parts
 
 
@@ -108,23 +108,16 @@ class SequenceEncoder(Container):
         super().__init__(name=name)
         self._space = space
         self.convolutions = [
-            keras.layers.Conv1D(
-                filters,
-                kernel_size=4,
-                strides=2,
-                activation="relu",
-                kernel_initializer=orthogonal(),
-                name=f"conv{index}",
-            )
+            convolution(keras.layers.Conv1D, filters, kernel_size=4, strides=2, name=f"conv{index}")
             for index, filters in enumerate((16, 32))
         ]
         self.dense = dense(_output_size(settings), settings.activation, "dense")
 
     def call(self, observations: tf.Tensor) -> tf.Tensor:
         features = _as_floats(self._space, observations)
-        for convolution in self.convolutions:
+        for layer in self.convolutions:
             padding = 2 + features.shape[1] % 2  # so that the last window ends on the last row
-            features = convolution(tf.pad(features, [[0, 0], [padding, 0], [0, 0]]))
+            features = layer(tf.pad(features, [[0, 0], [padding, 0], [0, 0]]))
         return self.dense(_flatten(features))
 
 

@@ -1,5 +1,6 @@
 """Defines the convolutional encoders for images."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import tensorflow as tf
 from gymnasium.spaces import Box
 
 from a3c.config.settings import PolicySettings
-from a3c.networks.layers import Container, dense, orthogonal
+from a3c.networks.layers import Container, convolution, dense
 from a3c.runtime import has_bfloat16
 
 
@@ -70,30 +71,16 @@ class ImageEncoder(Container):
             # A board or a grid world is too small to lose its edges or its resolution.
             padding, stride = ("valid", stride) if side >= 2 * kernel else ("same", 1)
             side = (side - kernel) // stride + 1 if padding == "valid" else side
-            self.convolutions.append(
-                keras.layers.Conv2D(
-                    filters,
-                    kernel,
-                    stride,
-                    padding,
-                    activation="relu",
-                    kernel_initializer=orthogonal(),
-                    dtype=dtype,
-                    name=f"conv{index}",
-                )
-            )
+            options = {"padding": padding, "dtype": dtype, "name": f"conv{index}"}
+            layer = convolution(keras.layers.Conv2D, filters, kernel, stride, **options)
+            self.convolutions.append(layer)
         self.dense = dense(ARCHITECTURES[architecture].units, "relu", "dense", dtype=dtype)
 
     def build(self, *_: object) -> None:
-        self.mean = self.add_weight(
-            shape=self._space.shape, initializer="zeros", trainable=False, name="mean"
-        )
-        self.scale = self.add_weight(
-            shape=(),
-            initializer=keras.initializers.Constant(1 / self._range),
-            trainable=False,
-            name="scale",
-        )
+        add_statistic = functools.partial(self.add_weight, trainable=False)
+        self.mean = add_statistic(shape=self._space.shape, initializer="zeros", name="mean")
+        initializer = keras.initializers.Constant(1 / self._range)
+        self.scale = add_statistic(shape=(), initializer=initializer, name="scale")
 
     def calibrate(self, frames: np.ndarray) -> None:
         """Sets the mean frame and a scale, which remove the background and magnify what moves."""
@@ -106,7 +93,7 @@ class ImageEncoder(Container):
         pixels = (tf.cast(frames, tf.float32) - self.mean) * self.scale
         pixels = tf.cast(pixels, self.dense.compute_dtype)
         features = tf.reshape(tf.transpose(pixels, self._order), [-1, *self._shape])
-        for convolution in self.convolutions:
-            features = convolution(features)
+        for layer in self.convolutions:
+            features = layer(features)
         features = self.dense(tf.reshape(features, [-1, math.prod(features.shape[1:])]))
         return tf.cast(features, tf.float32)

@@ -26,3 +26,8 @@ def dense(
     return keras.layers.Dense(
         units, activation, kernel_initializer=orthogonal(gain), dtype=dtype, name=name
     )
+
+
+def convolution(kind: type, *arguments: Any, **options: Any) -> keras.layers.Layer:
+    """Returns a Keras convolution of that `kind`, with ReLU and orthogonal initial weights."""
+    return kind(*arguments, activation="relu", kernel_initializer=orthogonal(), **options)

@@ -69,11 +69,9 @@ class AveragingGraph:
         for shard, total in enumerate(sums):
             with tf.device(shared.devices[shard]):
                 own = shared.layout.unpack(shard, total)
-                squares += [
-                    2 * tf.nn.l2_loss(own[name]) for name in own if name in shared.trainable
-                ]
+                squares += [tf.nn.l2_loss(own[name]) for name in own if name in shared.trainable]
                 changes |= own
-        norm = tf.sqrt(tf.add_n(squares)) / weight
+        norm = tf.sqrt(2 * tf.add_n(squares)) / weight  # l2_loss halves each sum
         factor = clip_factor(norm, self._max_norm)
         writes = shared.write(changes, stats[1] / weight, gradient_scale=factor / weight)
         for device, total in zip(shared.devices, self._sums, strict=False):

@@ -99,9 +99,8 @@ class RunDirectory(SavedRun):
             write_atomically(self.objects_path, pickled(objects))
         else:  # the final test unpickles that file, so it must never be left from another run
             self.objects_path.unlink(missing_ok=True)
-        write_atomically(
-            self.model_path, format_yaml({**model, "log_dir": str(self.path)}).encode()
-        )
+        model = {**model, "log_dir": str(self.path)}
+        write_atomically(self.model_path, format_yaml(model).encode())
         write_atomically(self.config_path, format_yaml(plain).encode())
 
     def write_processes(self, processes: list[dict[str, Any]]) -> None:
