@@ -5,7 +5,6 @@ import logging
 import os
 import ssl
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -47,14 +46,13 @@ class RabbitMQLink:
         )
         self._published: bytes | None = None
         self._unread: bytes | None = None
-        self._inbox: deque[tuple[int, bytes]] = deque()
         self._counted_at = 0.0
         self._is_down = False
         # These last as long as one connection.
         self._connection: Any = None
         self._channel: Any = None
         self._own_queue: str | None = None
-        self._is_consuming = self._is_answering = False
+        self._is_answering = False
 
     def send(self, rollout: bytes, should_stop: Callable[[], bool]) -> None:
         pause = _FULL_SECS[0]
@@ -75,17 +73,13 @@ class RabbitMQLink:
     def receive(self) -> bytes | None:
         with self._reconnecting():
             self._open()
-            if not self._is_consuming:
-                self._channel.basic_qos(prefetch_count=1)
-                self._channel.basic_consume(self._rollouts, self._deliver)
-                self._is_consuming = True
             if time.monotonic() - self._counted_at >= 1:
                 self.backlog, self._counted_at = self._declare_rollouts(), time.monotonic()
-            if not self._inbox:
-                self._connection.process_data_events(_POLL_SECS)
-            if self._inbox:
-                tag, rollout = self._inbox.popleft()
-                self._channel.basic_ack(tag)
+            # Each call resumes the channel's one consumer.
+            deliveries = self._channel.consume(self._rollouts, inactivity_timeout=_POLL_SECS)
+            delivery, _, rollout = next(deliveries, (None, None, None))
+            if delivery:
+                self._channel.basic_ack(delivery.delivery_tag)
                 return rollout
         return None
 
@@ -114,8 +108,7 @@ class RabbitMQLink:
             if self._connection:
                 self._connection.close()
         self._connection, self._own_queue = None, None
-        self._is_consuming = self._is_answering = False
-        self._inbox.clear()  # the broker takes back what was not acknowledged
+        self._is_answering = False
 
     def purge(self) -> None:
         """Discards the waiting rollouts. Unlike the other methods, it raises if it cannot."""
@@ -160,6 +153,7 @@ class RabbitMQLink:
             ) from None
         self._channel = self._connection.channel()
         self._channel.confirm_delivery()
+        self._channel.basic_qos(prefetch_count=1)
         self._declare(self._newcomers, {"x-max-length": 10_000} | _EXPIRY)
         self._declare_rollouts()
 
@@ -186,9 +180,6 @@ class RabbitMQLink:
     def _answer_newcomer(self, channel: Any, _: Any, properties: Any, __: bytes) -> None:
         if properties.reply_to:
             channel.basic_publish("", properties.reply_to, self._published)
-
-    def _deliver(self, _: Any, delivery: Any, __: Any, body: bytes) -> None:
-        self._inbox.append((delivery.delivery_tag, body))
 
     @contextlib.contextmanager
     def _reconnecting(self) -> Iterator[None]:

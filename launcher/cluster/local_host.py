@@ -140,7 +140,7 @@ class _Child:
                     self._note_descendants()  # which cannot be found once it has died
 
     def _report(self, message: Message | Ended) -> None:
-        event = TaskEvent(self._start.task, self._start.start_id, message)
+        event = TaskEvent(self._start.task, self._start.attempt, message)
         while not self._is_killed:
             with contextlib.suppress(queue.Full):
                 self._events.put(event, timeout=_POLL_SECS)

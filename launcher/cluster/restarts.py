@@ -32,7 +32,7 @@ class Restarts:
         origin = failure.error_type, failure.raised_at
         self._recent = [(at, o) for at, o in self._recent if now - at < _WINDOW_SECS]
         self._recent.append((now, origin))
-        if failure.is_own_error and sum(o == origin for _, o in self._recent) >= _REPEATS:
+        if failure.error_type and sum(o == origin for _, o in self._recent) >= _REPEATS:
             return f"\nThat has happened {_REPEATS} times in ten minutes."
         if len(self._recent) <= self._budget:
             return None

@@ -1,7 +1,6 @@
 """Keeps a cluster's tasks running, on any hosts, and ends them in the right order."""
 
 import enum
-import itertools
 import math
 import time
 from collections import Counter
@@ -59,7 +58,6 @@ class _Slot:
     task: Task
     restarts: Restarts
     stage: _Stage = _Stage.DOWN
-    start_id: int | None = None
     starts: int = 0
     has_joined: bool = False
     has_finished: bool = False
@@ -69,6 +67,10 @@ class _Slot:
     progressed_at: float = 0.0
     deferred: Failure | None = None  # a failure that a lost server may yet explain
     deferred_at: float = 0.0
+
+    @property
+    def is_down(self) -> bool:
+        return self.stage == _Stage.DOWN
 
 
 class Supervisor:
@@ -95,7 +97,6 @@ class Supervisor:
             [slot for slot in self._slots.values() if slot.task.job == job]
             for job in ("ps", "worker", "evaluator", "actor")
         )
-        self._start_ids = itertools.count()
         self._saved_step = plan.start_step
         self._rollbacks: Counter[int] = Counter()
         self._has_model = False  # whether the running servers hold one
@@ -127,7 +128,7 @@ class Supervisor:
         joined = [actor for actor in self._actors if actor.has_joined]
         for actor in joined:
             self._tell(actor, Order.STOP)
-        self._wait(lambda: all(actor.start_id is None for actor in joined), _WORKER_GRACE_SECS)
+        self._wait(lambda: all(actor.is_down for actor in joined), _WORKER_GRACE_SECS)
 
     def _train_and_save(self) -> bool:
         """Returns False if the servers were lost before the last save."""
@@ -150,7 +151,7 @@ class Supervisor:
 
     def _start_what_is_due(self) -> None:
         """Starts the servers together, and the other tasks only once the servers have started."""
-        if self._servers and self._servers[0].stage == _Stage.DOWN:
+        if self._servers and self._servers[0].is_down:
             if not all(map(self._is_due, self._servers)):
                 return
             for server in self._servers:
@@ -159,20 +160,18 @@ class Supervisor:
             self._start(slot, Role.REJOINING if self._has_model else Role.FRESH)
 
     def _is_due(self, slot: _Slot) -> bool:
-        is_waiting = slot.stage == _Stage.DOWN and not slot.deferred and slot.due_at <= self._now
+        is_waiting = slot.is_down and not slot.deferred and slot.due_at <= self._now
         return is_waiting and self._hosts.has(slot.task.name)
 
     def _start(self, slot: _Slot, role: Role) -> None:
         if slot.task.name == CHIEF and slot.starts:
             self._find_last_save()
-        slot.start_id, slot.stage, slot.progress = next(self._start_ids), _Stage.STARTING, 0
+        slot.stage, slot.progress = _Stage.STARTING, 0
         slot.has_joined = slot.has_finished = False
         slot.heard_at = slot.progressed_at = self._now
         seed = self._plan.config.run.seed
         assert seed is not None
-        self._hosts.send(
-            Start(slot.task.name, slot.start_id, role, seed, self._saved_step, slot.starts)
-        )
+        self._hosts.send(Start(slot.task.name, role, seed, self._saved_step, slot.starts))
         slot.starts += 1
 
     def _find_last_save(self) -> None:
@@ -186,12 +185,12 @@ class Supervisor:
         self._saved_step = step_of(checkpoint) if checkpoint else 0
 
     def _kill(self, slot: _Slot) -> None:
-        if slot.start_id is not None:
+        if not slot.is_down:
             self._hosts.send(Kill(slot.task.name))
-        slot.start_id, slot.stage = None, _Stage.DOWN
+        slot.stage = _Stage.DOWN
 
     def _tell(self, slot: _Slot, *orders: Order) -> None:
-        for order in orders if slot.start_id is not None else ():
+        for order in orders:
             self._hosts.send(Tell(slot.task.name, order))
 
     def _stop_workers(self) -> None:
@@ -212,7 +211,7 @@ class Supervisor:
         for _ in range(_SAVING_ATTEMPTS):
             if not self._has_model:
                 return
-            if not chief.has_joined or (chief.stage == _Stage.DOWN and not chief.has_finished):
+            if not chief.has_joined or (chief.is_down and not chief.has_finished):
                 self._kill(chief)
                 self._start(chief, Role.SAVING)
             self._tell(chief, Order.STOP, Order.OTHERS_STOPPED)
@@ -220,11 +219,9 @@ class Supervisor:
             if chief.stage != _Stage.TRAINING:
                 self._wait(lambda: chief.stage >= _Stage.FINISHED, _CHIEF_GRACE_SECS)
             if chief.has_finished:
-                self._wait(
-                    lambda: all(w.start_id is None for w in self._workers), _WORKER_GRACE_SECS
-                )
+                self._wait(lambda: all(w.is_down for w in self._workers), _WORKER_GRACE_SECS)
                 return
-            if chief.start_id is not None:
+            if not chief.is_down:
                 log.warning("{} did not stop in time, and is being killed", chief.task.name)
                 self._kill(chief)
         if self._has_model:
@@ -234,7 +231,7 @@ class Supervisor:
         """Waits for the last weights to be scored, without limit unless the run is stopped."""
         if self._should_stop():
             self._tell(evaluator, Order.HURRY)
-        elif evaluator.stage == _Stage.DOWN and self._has_model:
+        elif evaluator.is_down and self._has_model:
             self._start(evaluator, Role.REJOINING)
         self._tell(evaluator, Order.STOP, Order.OTHERS_STOPPED)
         self._wait(lambda: evaluator.stage >= _Stage.FINISHED or self._should_stop())
@@ -262,7 +259,7 @@ class Supervisor:
 
     def _handle(self, event: TaskEvent) -> None:
         slot, message = self._slots[event.task], event.message
-        if event.start_id != slot.start_id:
+        if slot.is_down or event.attempt != slot.starts - 1:
             return  # from a process that has since been killed
         slot.heard_at = self._now
         match message:
@@ -293,7 +290,7 @@ class Supervisor:
         stall_secs = self._settings.stall_secs + (trainer.sync_timeout if trainer.sync else 0)
         for slot in self._slots.values():
             job, silence_secs = slot.task.job, self._settings.silence_secs
-            if slot.stage == _Stage.DOWN:
+            if slot.is_down:
                 continue
             if slot.stage == _Stage.STARTING and not (job == "ps" and slot.progress):
                 silence_secs *= _START_UP_FACTOR
@@ -340,7 +337,7 @@ class Supervisor:
     def _recover(self, slot: _Slot, failure: Failure, is_host_lost: bool = False) -> None:
         """Counts a failure against its task, and schedules a restart or fails the run."""
         is_fatal = failure.is_bad_input or self._is_ending or not self._monitor.has_joined
-        if failure.is_own_error and is_fatal:
+        if failure.error_type and is_fatal:
             self._monitor.handle(failure)
             return  # the process goes on, and if it is the chief, saves
         # Servers that are lost before the last save start again, even at the end of training.
@@ -349,7 +346,7 @@ class Supervisor:
         reason = None if is_host_lost else slot.restarts.reason_to_give_up(failure, self._now)
         if reason is not None and will_restart:
             self._monitor.handle(replace(failure, cause=failure.cause + reason))
-            if failure.is_own_error:
+            if failure.error_type:
                 return
         else:
             if failure.details:

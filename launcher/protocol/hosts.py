@@ -9,15 +9,14 @@ class Start(Record, frozen=True):
     """Starts a new process for a task."""
 
     task: str
-    start_id: int  # tells this process's events from those of the task's earlier ones
     role: Role
     seed: int
     saved_step: int
-    attempt: int
+    attempt: int  # how often the task has been started before
 
 
 class Tell(Record, frozen=True):
-    """Passes an order to a task's process."""
+    """Passes an order to a task's process, if it has one."""
 
     task: str
     order: Order
@@ -43,7 +42,7 @@ class TaskEvent(Record, frozen=True):
     """Holds a message, and says which process of which task it is from."""
 
     task: str
-    start_id: int
+    attempt: int  # tells this process's events from those of the task's earlier ones
     message: Message | Ended
 
 

@@ -134,7 +134,7 @@ class Failure(Record, frozen=True):
     process: str
     cause: str
     details: str = ""  # the traceback, if an exception was raised
-    error_type: str = ""
+    error_type: str = ""  # only of an exception that is the task's own, unlike a lost connection
     raised_at: str = ""  # a file and a line
     is_bad_input: bool = False
     is_lost_connection: bool = False
@@ -142,40 +142,24 @@ class Failure(Record, frozen=True):
     @classmethod
     def of(cls, process: str, error: BaseException, *, is_lost_connection: bool = False) -> Self:
         """Describes an exception that `process` raised."""
-        is_bad_input = isinstance(error, InputError)
-        cause = str(error) if is_bad_input else describe(error)
+        details = "".join(traceback.format_exception(error))
         if is_lost_connection:
             cause = "it lost its connection to a server"
-        details = "".join(traceback.format_exception(error))
+            return cls(process, cause, details, is_lost_connection=True)
+        is_bad_input = isinstance(error, InputError)
+        cause = str(error) if is_bad_input else describe(error)
         frames = traceback.extract_tb(error.__traceback__)
         place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else ""
-        return cls(
-            process, cause, details, type(error).__name__, place, is_bad_input, is_lost_connection
-        )
-
-    @property
-    def is_own_error(self) -> bool:
-        """Returns whether the task raised an exception that no lost server explains."""
-        return bool(self.error_type) and not self.is_lost_connection
+        return cls(process, cause, details, type(error).__name__, place, is_bad_input)
 
     @property
     def in_brief(self) -> str:
         """Returns the cause as one short line for the screen."""
-        return f"{self.error_type}, as train.log shows" if self.is_own_error else self.cause
+        return f"{self.error_type}, as train.log shows" if self.error_type else self.cause
 
 
-Message = (
-    Spawned
-    | Heartbeat
-    | Joined
-    | Report
-    | Stopped
-    | Finished
-    | Saved
-    | Evaluated
-    | Output
-    | Failure
-)
+_Lifecycle = Spawned | Heartbeat | Joined | Stopped | Finished | Failure
+Message = _Lifecycle | Report | Saved | Evaluated | Output
 
 
 class Channel(Protocol):

@@ -76,11 +76,11 @@ def check_on_interface(host: str, interface: str) -> None:
 
 
 def _own_addresses() -> dict[str, list[str]]:
-    found = {
-        name: [entry.address for entry in entries if entry.family == socket.AF_INET]
+    return {
+        name: addresses
         for name, entries in psutil.net_if_addrs().items()
+        if (addresses := [entry.address for entry in entries if entry.family == socket.AF_INET])
     }
-    return {name: addresses for name, addresses in found.items() if addresses}
 
 
 def bind_to_interface(port: int, interface: str) -> None:

@@ -106,8 +106,7 @@ class Follower:
                 return None
             if now - pinged_at >= wire.PING_SECS:
                 pinged_at = now
-                number = self._interruption.signal
-                self._send(wire.Signalled(number) if number else wire.Ping())
+                self._send(wire.Ping(self._interruption.signal))
                 self._send_files()
         self._leave()
         return None

@@ -29,7 +29,7 @@ _CLOSING_SECS = 30.0
 class _Session:
     hello: wire.Hello
     heard_at: float
-    start_ids: dict[str, int] = field(default_factory=dict)  # of its running tasks
+    attempts: dict[str, int] = field(default_factory=dict)  # of its running tasks
 
 
 class Hub:
@@ -87,11 +87,11 @@ class Hub:
         if self._local.has(command.task):
             self._local.send(command)
         elif connection := self._connection_of(command.task):
-            start_ids = self._followers[connection].start_ids
+            attempts = self._followers[connection].attempts
             if isinstance(command, Start):
-                start_ids[command.task] = command.start_id
+                attempts[command.task] = command.attempt
             elif isinstance(command, Kill):
-                start_ids.pop(command.task, None)
+                attempts.pop(command.task, None)
             self._send_to(connection, command)
 
     def receive(self, timeout: float) -> list[TaskEvent]:
@@ -153,20 +153,20 @@ class Hub:
 
     def _handle(self, connection: bytes, follower: _Session, packet: wire.Packet | None) -> None:
         match packet:
-            case TaskEvent() if packet.task in follower.start_ids:
+            case TaskEvent() if packet.task in follower.attempts:
                 if isinstance(packet.message, Report):  # hosts' clocks may differ
                     packet = replace(packet, message=replace(packet.message, time=time.time()))
                 self._events.append(packet)
             case wire.Chunk():
                 shipping.deliver(packet, self._run_dir)
-            case wire.Signalled():
+            case wire.Ping() if packet.signal:
                 self.signal = packet.signal
             case wire.Leaving():
                 self._drop(connection, "its host has left")
 
     def _drop(self, connection: bytes, cause: str) -> None:
-        for task, start_id in self._followers.pop(connection).start_ids.items():
-            self._events.append(TaskEvent(task, start_id, Ended(cause, is_host_lost=True)))
+        for task, attempt in self._followers.pop(connection).attempts.items():
+            self._events.append(TaskEvent(task, attempt, Ended(cause, is_host_lost=True)))
 
     def _connection_of(self, task: str) -> bytes | None:
         return next((c for c, f in self._followers.items() if task in f.hello.tasks), None)

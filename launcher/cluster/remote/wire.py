@@ -37,15 +37,11 @@ class Refusal(Record, frozen=True):
 class Ping(Record, frozen=True):
     """Keeps a connection alive, and is the answer to a `Hello` that is accepted."""
 
+    signal: int | None = None  # a host with a server was told to stop, so the whole run must
+
 
 class Leaving(Record, frozen=True):
     """Reports that a host's tasks have ended."""
-
-
-class Signalled(Record, frozen=True):
-    """Reports that a host with a server was told to stop, so that the whole run must."""
-
-    signal: int
 
 
 class Chunk(Record, frozen=True):
@@ -65,7 +61,7 @@ class RunEnded(Record, frozen=True):
     signal: int | None = None
 
 
-Packet = Hello | Refusal | Ping | Leaving | Signalled | Chunk | RunEnded | Command | TaskEvent
+Packet = Hello | Refusal | Ping | Leaving | Chunk | RunEnded | Command | TaskEvent
 
 
 def new_socket(kind: int) -> zmq.Socket:

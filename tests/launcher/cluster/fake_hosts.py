@@ -166,7 +166,7 @@ class FakeHosts:
         delay = self._delays.get(task.split()[0], 0)
         delay = self._random.uniform(*delay) if isinstance(delay, tuple) else delay
         process.last_arrival = max(process.last_arrival, self.now + delay)
-        event = TaskEvent(task, process.start.start_id, message)
+        event = TaskEvent(task, process.start.attempt, message)
         heapq.heappush(self._in_flight, (process.last_arrival, next(self._order), event))
 
     def _end(self, process, ended):

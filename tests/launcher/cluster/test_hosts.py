@@ -244,7 +244,7 @@ REPORT = Report(1.5, Counters(7, 2, 0.5), {"loss": float("inf")}, [Episode(1.0, 
 
 
 @pytest.mark.parametrize(
-    "packet", [TaskEvent("worker 1", 3, REPORT), Start("ps 0", 1, Role.FRESH, 0, 0, 0)]
+    "packet", [TaskEvent("worker 1", 3, REPORT), Start("ps 0", Role.FRESH, 0, 0, 0)]
 )
 @given(data=st.data())
 def test_packets_arrive_as_they_left_and_a_spoilt_one_raises_nothing(packet, data):
