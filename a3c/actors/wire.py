@@ -122,7 +122,8 @@ def _decode(content: bytes, kind: type[_Message]) -> _Message:
         if msgspec.msgpack.decode(content, type=_Header).format == FORMAT:
             return msgspec.msgpack.decode(content, type=kind)
     except msgspec.ValidationError as error:
-        raise BadMessage(str(error)[-200:]) from None  # it may quote a value of any length
+        problem = str(error)[-200:]  # it may quote a value of any length
+        raise BadMessage(f"it does not follow the wire format: {problem}") from None
     except (msgspec.DecodeError, ValueError, TypeError, RecursionError):
         raise BadMessage("it is not msgpack") from None
     raise BadMessage(f"it is not in format {FORMAT}. Is it from another release?")

@@ -179,6 +179,15 @@ def test_a_tended_link_keeps_its_heartbeat(broker, connect, monkeypatch):
 
 
 @pytest.mark.slow
+def test_a_message_too_large_for_the_broker_names_its_setting(broker, connect):
+    with (
+        hosting(address=broker.address) as endpoint,
+        pytest.raises(InputError, match="max_message_size"),
+    ):
+        connect(endpoint).publish(bytes(2**27 + 1))  # over the default of RabbitMQ 3, and of 4
+
+
+@pytest.mark.slow
 def test_a_wrong_password_is_refused_and_not_quoted(broker, monkeypatch):
     monkeypatch.setenv("RABBITMQ_PASSWORD", "swordfish")
     with (

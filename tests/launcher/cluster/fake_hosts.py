@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -84,6 +84,7 @@ class FakeHosts:
         )
         self.monitor, self.now = FakeMonitor(), 0.0
         self.running, self.starts, self.suffered = {}, [], Counter()
+        self.start_times = defaultdict(list)
         self.steps = None  # of the model on the servers, if they hold one
         self.joined_before_stop = False
         self.saved_steps = self.evaluated_steps = None
@@ -117,6 +118,7 @@ class FakeHosts:
                 self.running[task] = process = Process(command)
                 process.program = getattr(self, f"_{task.split()[0]}")(process)
                 self.starts.append(command)
+                self.start_times[task].append(self.now)
                 self._known.add(task)
             case Tell() if task in self.running:
                 self.running[task].orders.add(command.order)

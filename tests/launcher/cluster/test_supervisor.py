@@ -4,11 +4,12 @@ import math
 import random
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from launcher.protocol.messages import Order, Role
 from launcher.protocol.tasks import CHIEF
-from tests.launcher.cluster.fake_hosts import FakeHosts
+from tests.launcher.cluster.fake_hosts import TICK_SECS, FakeHosts
 
 
 def blamed(hosts):
@@ -129,6 +130,25 @@ def test_the_servers_budget_holds_while_the_run_is_ending():
     hosts = FakeHosts(faults, max_restarts=1).run()
     assert "cluster.max_restarts" in hosts.monitor.failure.cause
     assert hosts.count_starts("ps 0") == 2
+
+
+def test_a_lost_connection_in_the_last_evaluation_is_still_reported():
+    def is_scoring(hosts):
+        return hosts.is_told("evaluator 0", Order.OTHERS_STOPPED)
+
+    hosts = FakeHosts([(is_scoring, "evaluator 0", "disconnect")]).run()
+    assert_finished(hosts)
+    assert blamed(hosts) == ["evaluator 0"]
+
+
+def test_the_run_fails_if_it_keeps_going_back_to_one_checkpoint():
+    hosts = FakeHosts([(3, "ps 0", "kill"), (8, "ps 1", "kill")], max_restarts=1).run()
+    assert "run.save_secs" in hosts.monitor.failure.cause
+
+
+def test_a_task_that_keeps_dying_waits_twice_as_long_each_time():
+    times = FakeHosts([(0, "actor 0", "kill")] * 4).run().start_times["actor 0"]
+    assert list(np.diff(times) - TICK_SECS) == [0, 0.5, 1, 2]
 
 
 def random_fault(rng):
