@@ -1,9 +1,9 @@
-"""The one form that experience takes between whoever gathers it and whoever learns from it."""
+"""Defines the one form in which experience passes from its source to an algorithm."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,30 +13,29 @@ UNTRAINED = -1  # the version of weights that are not yet a run's
 
 
 class Episode(NamedTuple):
-    """A finished episode as the environment scores it: on Atari, a whole game, unclipped."""
+    """Holds a finished episode as the environment scores it: on Atari, a whole game, unclipped."""
 
     score: float
     length: int
     env_index: int
     parts: Mapping[str, float] = {}  # the totals of the reward's named parts
-    won: bool | None = None  # in a game against other weights
-
-
-def win_rate(episodes: Collection[Episode]) -> float | None:
-    """Over the games against other weights. A draw is no win."""
-    games = [episode.won for episode in episodes if episode.won is not None]
-    return fmean(games) if games else None
+    metrics: Mapping[str, float] = {}  # each is averaged over the episodes that have it
 
 
 def mean_parts(episodes: Collection[Episode]) -> dict[str, float]:
-    """Of each named part of the reward, in an episode."""
+    """Returns each named part of the reward, as a mean for one episode."""
     names = dict.fromkeys(name for episode in episodes for name in episode.parts)
     return {name: fmean(episode.parts.get(name, 0) for episode in episodes) for name in names}
 
 
+def mean_metrics(episodes: Collection[Episode]) -> dict[str, float]:
+    names = dict.fromkeys(name for episode in episodes for name in episode.metrics)
+    return {name: fmean(e.metrics[name] for e in episodes if name in e.metrics) for name in names}
+
+
 @dataclass(frozen=True)
 class Rollout:
-    """T steps of B environments. The arrays are the receiver's to keep."""
+    """Holds T steps of B environments. The receiver may keep the arrays."""
 
     observations: Nest  # [T, B, ...]
     starts: np.ndarray  # [T, B] true where the observation is its episode's first
@@ -71,10 +70,20 @@ class Rollout:
 
     @property
     def env_steps(self) -> int:
-        """What it adds to `global_step`."""
+        """Returns what it adds to `global_step`."""
         return self.num_steps if self.new_steps is None else self.new_steps
 
 
-class ExperienceSource(Protocol):
+class ExperienceSource:
+    """Makes the rollouts that a worker learns from, or that an actor sends."""
+
     def next_rollout(self, version: int) -> Rollout | None:
-        """The next rollout, given the version of the current weights; None once told to stop."""
+        """Returns the next rollout, or None once told to stop. `version` is the weights' own."""
+        raise NotImplementedError
+
+    def metrics(self) -> dict[str, Any]:
+        """Returns what it has to report since the last call: "traffic", "histograms" and so on."""
+        return {}
+
+    def close(self) -> None:
+        """Releases its connections and environments."""

@@ -89,12 +89,12 @@ class _RandomCities:
         return np.array([_length(cities, solver) for cities in self._cities])
 
     def planned(self, run: Path, simulations: int) -> Callable[[], np.ndarray]:
-        from launcher.planning.saved_run import SavedPlanner
+        from launcher.planning.saved_run import PlanningRun
 
-        planner = SavedPlanner(run, "best", trust=False).load(TSP())
+        solver = PlanningRun(run, "best", trust=False).solver(TSP())
 
         def lengths() -> np.ndarray:
-            ends = planner.solve(list(self._states), simulations)
+            ends = solver.solve(list(self._states), simulations)
             return np.array(
                 [c.check(TSP().solution(end)) for c, end in zip(self._cities, ends, strict=True)]
             )

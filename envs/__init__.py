@@ -1,4 +1,4 @@
-"""Environments, as batches behind Gymnasium's `VectorEnv`. Imports without TensorFlow."""
+"""Builds environments, as batches behind Gymnasium's `VectorEnv`. It imports no TensorFlow."""
 
 import functools
 import importlib

@@ -1,8 +1,8 @@
-"""From whatever a user calls an environment to a Gymnasium spec."""
+"""Finds the Gymnasium spec for whatever a user calls an environment."""
 
 import difflib
-import functools
 import importlib
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -14,11 +14,11 @@ EnvId = str | Callable[..., Any]
 
 
 class UnknownEnvironment(LookupError):
-    pass
+    """No environment has the given id."""
 
 
 def find_spec(env_id: EnvId) -> EnvSpec:
-    """`env_id` is a registered id, a class or factory, or "module:Name" for either."""
+    """Returns the spec of a registered id, a class or factory, or a "module:Name" for either."""
     if callable(env_id):
         return _spec_for(env_id)
     module_name, _, name = env_id.rpartition(":")
@@ -28,7 +28,7 @@ def find_spec(env_id: EnvId) -> EnvSpec:
         except ImportError as error:
             raise UnknownEnvironment(f"cannot import {module_name}: {error}") from error
         if hasattr(module, name.partition(".")[0]):
-            return _spec_for(functools.reduce(getattr, name.split("."), module))
+            return _spec_for(pkgutil.resolve_name(env_id))
     if spec := gymnasium.registry.get(name) or _newest_version(name):
         return spec
 
@@ -39,6 +39,12 @@ def find_spec(env_id: EnvId) -> EnvSpec:
     for close in difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7):
         message += f"; did you mean {by_lower_case[close]}?"
     raise UnknownEnvironment(message)
+
+
+def creator_of(spec: EnvSpec) -> Any:
+    """Returns the class or function that builds the environment, importing it if need be."""
+    entry_point = spec.entry_point or spec.vector_entry_point
+    return pkgutil.resolve_name(entry_point) if isinstance(entry_point, str) else entry_point
 
 
 def _newest_version(name: str) -> EnvSpec | None:

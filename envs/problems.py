@@ -1,4 +1,4 @@
-"""A planning problem as a Gymnasium environment. `a3c.search.problem` says what one is."""
+"""Makes a Gymnasium environment of a planning problem, as `a3c.search.problem` defines one."""
 
 from typing import Any
 
@@ -25,8 +25,9 @@ def is_problem(candidate: object) -> bool:
 
 
 class ProblemVectorEnv(VectorEnv):
-    """The reward is minus the objective's growth, so the return is minus the objective."""
+    """Plays a batch of instances. The reward is minus the growth of the objective."""
 
+    a3c_domain = "planning"
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
 
     def __init__(self, problem: Any, num_envs: int) -> None:
@@ -44,18 +45,21 @@ class ProblemVectorEnv(VectorEnv):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._states = self.problem.generate(self.np_random, self.num_envs)
-        self._paid = np.zeros(self.num_envs)
+        self._objectives = np.zeros(self.num_envs)
         return self._observe(), {"action_mask": self._legal}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        """An illegal action is taken for the first legal one."""
+        """Makes one move in each. An illegal action is replaced by the first legal one."""
         actions = np.asarray(actions, np.int64)
         is_legal = self._legal[np.arange(self.num_envs), actions] & (actions >= 0)
         self._states = self.problem.step(
             self._states, np.where(is_legal, actions, self._legal.argmax(axis=1))
         )
-        paid, self._paid = self._paid, np.array(self.problem.objective(self._states), float)
-        rewards, observations = paid - self._paid, self._observe()
+        before, self._objectives = (
+            self._objectives,
+            np.array(self.problem.objective(self._states), float),
+        )
+        rewards, observations = before - self._objectives, self._observe()
         ended, info = ~self._legal.any(axis=1), {}
         if ended.any():
             last = np.full(self.num_envs, None)
@@ -63,7 +67,7 @@ class ProblemVectorEnv(VectorEnv):
                 last[index] = {key: part[index] for key, part in observations.items()}
             info = {"final_obs": last, "_final_obs": ended}
             self._states[ended] = self.problem.generate(self.np_random, int(ended.sum()))
-            self._paid[ended], observations = 0, self._observe()
+            self._objectives[ended], observations = 0, self._observe()
         return (
             observations,
             rewards,
@@ -80,7 +84,9 @@ class ProblemVectorEnv(VectorEnv):
 
 
 class ProblemEnv(gymnasium.Env):
-    """One instance at a time. Legal actions are `info["action_mask"]`."""
+    """Plays one instance at a time. The legal actions are in `info["action_mask"]`."""
+
+    a3c_domain = "planning"
 
     def __init__(self, problem: Any) -> None:
         self._batch = ProblemVectorEnv(problem, 1)

@@ -1,6 +1,8 @@
 from .agents.evaluate import Evaluation as Evaluation
 from .agents.evaluate import evaluate as evaluate
 from .agents.export import export as export
+from .domains.base import Domain as Domain
+from .domains.base import PreparedData as PreparedData
 from .monitoring.live_curve import LiveCurve as LiveCurve
 from .planning.final_test import FinalTest as FinalTest
 from .planning.final_test import final_test as final_test

@@ -25,7 +25,7 @@ def run_blocks(page, **namespace):
 @pytest.mark.parametrize(
     "block",
     python_blocks("extending.md") + python_blocks("actions.md"),
-    ids=["encoder", "policy", "loss", "heads"],
+    ids=["encoder", "policy", "loss", "domain", "heads"],
 )
 @pytest.mark.slow
 def test_each_extension_trains(block):

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from tests.commands import ENVIRONMENT
 from tests.runs import ROOT
 
 
@@ -26,6 +27,20 @@ launcher.Launcher("examples/pong.yaml")
 print("tensorflow" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "False\n"
+
+
+@pytest.mark.slow
+def test_a_plain_run_loads_neither_trading_nor_planning():
+    script = """
+import sys, launcher
+config = {"env": {"id": "CartPole-v1"}, "cluster": {"num_ps": 0}, "evaluation": {}}
+launcher.evaluate(launcher.Launcher(config | {"run": {"max_env_steps": 1}}).run().run_dir)
+ours = [name for name in sys.modules if name.startswith(("a3c.", "envs.", "launcher."))]
+unwanted = {"trading", "planning", "search", "self_play"}
+print([name for name in ours if unwanted & {*name.split(".")}])
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT, text=True)
+    assert printed.splitlines()[-1] == "[]"
 
 
 @pytest.mark.parametrize("package", ["a3c", "launcher"])

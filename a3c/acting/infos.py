@@ -1,5 +1,6 @@
-"""Reading the batched `info` of a Gymnasium vector environment."""
+"""Reads the batched `info` of a Gymnasium vector environment."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,7 +12,7 @@ from a3c.rollout import Episode
 
 Info = Mapping[Any, Any]
 
-OPPONENT = "played_by_opponent"  # marks steps that are not the policy's own
+EXCLUDED = "excluded_from_training"  # the key under which a wrapper flags steps not to learn from
 
 
 class EnvironmentFault(Exception):
@@ -23,7 +24,7 @@ class EnvironmentFault(Exception):
 
 
 def read_masks(info: Info, layout: ActionLayout, will_act: np.ndarray) -> np.ndarray:
-    """[B, num_logits]. Everything is legal where there is no mask, or no action to take."""
+    """Returns [B, num_logits] flags, all true where there is no mask or no action to take."""
     masks = np.ones((len(will_act), layout.num_logits), bool)
     _read_flags(info, "action_mask", layout.flat_mask, will_act, masks)
     if empty := layout.find_empty_mask(masks):
@@ -32,7 +33,7 @@ def read_masks(info: Info, layout: ActionLayout, will_act: np.ndarray) -> np.nda
 
 
 def read_usage(info: Info, layout: ActionLayout, num_envs: int) -> np.ndarray | None:
-    """[B, num_components] of the step just taken, or None if the environments do not say."""
+    """Returns [B, num_components] flags for the last step, or None if none are reported."""
     reports = _step_reports(info, "action_used", num_envs)
     if not reports:
         return None
@@ -55,11 +56,12 @@ class EpisodeReader:
         if "episode" not in info:
             return []
         scores, lengths = info["episode"]["r"], info["episode"]["l"]
-        outcomes, episodes = info["episode"].get("won"), []
+        measured, episodes = info["episode"].get("metrics", {}), []  # NaN where there is none
         for index in info["_episode"].nonzero()[0].tolist():
             parts = {name: float(totals[index]) for name, totals in self._totals.items()}
-            won = None if outcomes is None else outcomes[index]
-            episodes.append(Episode(float(scores[index]), int(lengths[index]), index, parts, won))
+            own = {name: float(row[index]) for name, row in measured.items()}
+            own = {name: value for name, value in own.items() if not math.isnan(value)}
+            episodes.append(Episode(float(scores[index]), int(lengths[index]), index, parts, own))
         for totals in self._totals.values():
             totals[info["_episode"]] = 0
         return episodes
@@ -76,7 +78,7 @@ class EpisodeReader:
 
 
 def _step_reports(info: Info, key: str, num_envs: int) -> list[tuple[Info, np.ndarray]]:
-    """Where `key` is, and for which rows. A step that also resets moves its own to "final_info"."""
+    """Finds `key`, and the rows that gave it. A step that resets moves it to "final_info"."""
     final = info.get("final_info")
     if key not in info and not (isinstance(final, dict) and key in final):
         return []
@@ -102,7 +104,7 @@ def _read_flags(
 
 
 def _entry(batch: Any, index: int) -> Any:
-    """One environment's value, out of the batch's."""
+    """Returns one environment's value, out of the batch's."""
     if isinstance(batch, Mapping):
         given = [
             name for name in _names(batch) if f"_{name}" not in batch or batch[f"_{name}"][index]
@@ -114,6 +116,6 @@ def _entry(batch: Any, index: int) -> Any:
 
 
 def _names(batch: Info) -> list[Any]:
-    """Beside each "name", Gymnasium puts a "_name" that says which environments gave it."""
+    """Lists the entries, less the "_name" flags that say which environments gave each."""
     flags = {f"_{name}" for name in batch.keys()}  # noqa: SIM118  (an array must fail here)
     return [name for name in batch if name not in flags]

@@ -14,13 +14,13 @@ from a3c.acting import infos
 from a3c.acting.infos import EnvironmentFault
 from a3c.acting.selector import ActionSelector, Decision
 from a3c.errors import InputError
-from a3c.rollout import Rollout
+from a3c.rollout import ExperienceSource, Rollout
 from a3c.spaces import Nest
 from a3c.stopwatch import Stopwatch
 
 
-class Runner:
-    """An experience source over a worker's own environments, which errors call `name`.
+class Runner(ExperienceSource):
+    """Makes rollouts in a worker's own environments, which errors call `name`.
 
     They may reset in the step that ends an episode, leaving its last observation in
     `info["final_obs"]`, or in the next step, which is then marked invalid.
@@ -78,8 +78,11 @@ class Runner:
             last_observations=tf.nest.map_structure(np.copy, self._observations),
         )
 
+    def metrics(self) -> dict[str, Any]:
+        return {"graph": self._select.step.graph}
+
     def _step(self, rollout: Rollout, t: int) -> Decision:
-        """Each NumPy call here costs 1% of a fast environment's step, so what can wait, waits."""
+        """Takes one step. Each NumPy call here costs 1% of a fast one, so the rest is deferred."""
         assert rollout.masks is not None and rollout.used is not None
         rollout.starts[t] = self._starts
         rollout.valid[t] = valid = ~self._resetting
@@ -106,8 +109,8 @@ class Runner:
             self._starts = ended
         self._observe(observations, info)
         if info:
-            if infos.OPPONENT in info:
-                rollout.valid[t] = valid = valid & ~info[infos.OPPONENT]
+            if infos.EXCLUDED in info:
+                rollout.valid[t] = valid = valid & ~info[infos.EXCLUDED]
             if (used := infos.read_usage(info, self._layout, len(valid))) is not None:
                 self._reports_usage, rollout.used[t] = True, used
             rollout.episodes.extend(self._episodes.finished(info, valid))
@@ -141,7 +144,7 @@ class Runner:
         )
 
     def _final_values(self, cut_short: np.ndarray, info: dict[str, Any]) -> np.ndarray:
-        """Values of the last observations of episodes that a time limit ended."""
+        """Returns the values of the last observations of episodes that a time limit ended."""
         observations = self._observations
         if not self._resets_late:
             observations = tf.nest.map_structure(np.copy, observations)

@@ -1,6 +1,7 @@
-"""Giving some seats of two-player games to other weights than the ones in training."""
+"""Gives some seats of two-player games to other weights than those in training."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,17 @@ from a3c.acting.selector import ActionSelector
 from a3c.config.settings import Compilation, PolicySettings, SelfPlaySettings
 from a3c.networks.policy import Policy, PolicyOutput, build_policy
 from a3c.networks.weights import loader, name_weights
+from a3c.rollout import UNTRAINED
 from a3c.spaces import Nest
 
 _OWN = -1
 
 
-def is_two_player(env: VectorEnv) -> bool:
-    return env.metadata.get("players") == 2
-
-
 class Opponents(VectorWrapper):
-    """Over seats of which each pair is a game. In `share` of the games, `opponents` take a side.
+    """Lets `opponents` take one side in `share` of the games. Each pair of seats is a game.
 
     A step's `info` marks the seats whose actions it replaced. Their episodes are left
-    out, and those of the seats facing them say who had the higher return, in `won`.
+    out, and those of the seats facing them have a `win_rate` of 1 for the higher return, or else 0.
     """
 
     def __init__(self, env: VectorEnv, opponents: list[ActionSelector], share: float) -> None:
@@ -37,13 +35,10 @@ class Opponents(VectorWrapper):
         self._states = [opponent.policy.initial_state(env.num_envs) for opponent in opponents]
         self._seats = np.full(env.num_envs, _OWN)
 
-    def is_playing(self, opponent: int) -> bool:
-        return bool((self._seats == opponent).any())
-
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         for index, opponent in enumerate(self._opponents):
             opponent.reseed(None if seed is None else [seed, index + 1])
-        self._owed = 0.0
+        self._games_owed = 0.0
         self._sides = np.arange(self.num_envs // 2) % 2  # they alternate in each game
         observations, info = self.env.reset(seed=seed, options=options)
         self._observe(observations, info, np.ones(self.num_envs, bool))
@@ -62,10 +57,11 @@ class Opponents(VectorWrapper):
                     ours[seats] = theirs[seats]
 
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        info[infos.OPPONENT] = is_theirs = self._seats != _OWN
+        info[infos.EXCLUDED] = is_theirs = self._seats != _OWN
         if "episode" in info:
             facing, scores = np.arange(self.num_envs) ^ 1, info["episode"]["r"]
-            info["episode"]["won"] = np.where(is_theirs[facing], scores > scores[facing], None)
+            wins = np.where(is_theirs[facing], scores > scores[facing], np.nan)
+            info["episode"]["metrics"] = {"win_rate": wins}
             info["_episode"] = info["_episode"] & ~is_theirs
         self._observe(observations, info, terminated | truncated)
         return observations, rewards, terminated, truncated, info
@@ -79,15 +75,15 @@ class Opponents(VectorWrapper):
         self._info, self._starts = info, starts
         self._seats[starts] = _OWN
         for game in np.flatnonzero(starts[::2]):
-            self._owed += self.share
-            if self._owed >= 1:
-                self._owed -= 1
+            self._games_owed += self.share
+            if self._games_owed >= 1:
+                self._games_owed -= 1
                 self._sides[game] ^= 1
                 self._seats[2 * game + self._sides[game]] = self.current
 
 
-class PastVersions:
-    """Keeps snapshots of a policy, and has them play against it in `env`.
+class PastVersions(Opponents):
+    """Keeps snapshots of a policy, and has them play against it. `version` gives the policy's.
 
     Two networks take turns, so that one can be given new weights while no game changes opponent.
     """
@@ -99,45 +95,43 @@ class PastVersions:
         settings: SelfPlaySettings,
         compilation: Compilation,
         seed: int,
+        version: Callable[[], int],
     ) -> None:
-        copies = [
-            build_policy(policy.observation_space, policy.action_space, policy.settings)
-            for _ in range(2)
-        ]
-        self.env = Opponents(
-            env, [ActionSelector(copy, seed=None, compilation=compilation) for copy in copies], 0
-        )
+        own_spaces = policy.observation_space, policy.action_space
+        copies = [build_policy(*own_spaces, policy.settings) for _ in range(2)]
+        selectors = [ActionSelector(copy, seed=None, compilation=compilation) for copy in copies]
+        super().__init__(env, selectors, share=0)
         self._loaders = [loader(name_weights(copy.weights, "policy")) for copy in copies]
         self._weights = name_weights(policy.weights, "policy")
-        self._settings = settings
+        self._settings, self._version = settings, version
         self._snapshots: deque[dict[str, np.ndarray]] = deque(maxlen=settings.keep)
-        self._due = 0
+        self._last_version, self._snapshot_due = UNTRAINED, 0
         self._rng = np.random.default_rng(seed)
 
-    def note(self, version: int) -> None:
-        """Between rollouts, with the version that the policy now has."""
-        if version >= self._due:
+    def step(self, actions: Nest) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        if (version := self._version()) != self._last_version:
+            self._last_version = version
+            self._change_opponent(version)
+        return super().step(actions)
+
+    def _change_opponent(self, version: int) -> None:
+        if version >= self._snapshot_due:
             self._snapshots.append({name: v.numpy() for name, v in self._weights.items()})
-            self._due = version + self._settings.snapshot_updates
-        spare = 1 - self.env.current
-        if self._snapshots and not self.env.is_playing(spare):
+            self._snapshot_due = version + self._settings.snapshot_updates
+        spare = 1 - self.current
+        if self._snapshots and spare not in self._seats:
             self._loaders[spare](self._snapshots[self._rng.integers(len(self._snapshots))])
-            self.env.current, self.env.share = spare, self._settings.past_share
+            self.current, self.share = spare, self._settings.past_share
 
 
-def against(env: VectorEnv, opponent: Policy | None = None) -> VectorEnv:
-    """Every game against `opponent`, which samples its actions, or else against a random player.
-
-    An environment of one player is returned as it is.
-    """
-    if not is_two_player(env):
-        return env
+def against(env: VectorEnv, opponent: Policy | None) -> VectorEnv:
+    """Plays every game against `opponent`, which samples its actions, or else a random player."""
     own_spaces = env.single_observation_space, env.single_action_space
-    opponent = opponent or _Indifferent(*own_spaces, PolicySettings())
+    opponent = opponent or _UniformPolicy(*own_spaces, PolicySettings())
     return Opponents(env, [ActionSelector(opponent, seed=None)], share=1)
 
 
-class _Indifferent(Policy):
+class _UniformPolicy(Policy):
     def call(self, observations: Nest, state: tf.Tensor, starts: tf.Tensor) -> PolicyOutput:
         return PolicyOutput(
             tf.zeros([*starts.shape, self.num_logits]), tf.zeros(starts.shape), state

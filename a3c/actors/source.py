@@ -1,4 +1,4 @@
-"""An experience source over remote actors. A worker that has one is a learner."""
+"""Makes batches of remote actors' rollouts. A worker with this source is a learner."""
 
 import dataclasses
 import math
@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from statistics import fmean
+from typing import Any
 
 from logbook import Logger
 
@@ -19,7 +20,7 @@ from a3c.algorithms.normalization import RunningReturns
 from a3c.config.actors import ActorSettings
 from a3c.config.endpoints import Endpoint
 from a3c.config.trainer import TrainerSettings
-from a3c.rollout import Episode, Rollout
+from a3c.rollout import Episode, ExperienceSource, Rollout
 from a3c.stopwatch import Stopwatch
 
 log = Logger(__name__)
@@ -28,8 +29,8 @@ _POLL_SECS = 0.1
 _WARNING_SECS = 60.0
 
 
-class PoolSource:
-    """A thread fills the pool while this one trains. Only the chief has a `publisher`."""
+class PoolSource(ExperienceSource):
+    """Draws batches from a pool that a thread fills. Only the chief has a `publisher`."""
 
     def __init__(
         self,
@@ -43,13 +44,15 @@ class PoolSource:
         publisher: Publisher | None,
         stopwatch: Stopwatch,
         should_stop: Callable[[], bool],
+        while_waiting: Callable[[], object] = lambda: None,
     ) -> None:
         self._endpoint, self._format, self._width = endpoint, step_format, width
         self._settings, self._trainer = settings, trainer
         self._publisher, self._stopwatch, self._should_stop = publisher, stopwatch, should_stop
         self._thread: Background | None = None
-        self.while_waiting: Callable[[], object] = lambda: None
-        self._fed_at = time.monotonic()  # or when it was last too full to be
+        self._while_waiting = while_waiting
+        self._ages: list[int] = []  # of the weights that played each sequence, in updates
+        self._received_at = time.monotonic()  # or when the pool was last full
         self._warned_at: dict[str, float] = {}
         self._changed = threading.Condition()  # guards all below
         self._pool: Pool[wire.Arrays] = Pool(settings, width, seed)
@@ -58,11 +61,11 @@ class PoolSource:
         self._uncounted_steps = 0
 
     def next_rollout(self, version: int) -> Rollout | None:
-        # Not sooner: a learner still waiting for the model would hoard the chief's rollouts.
+        # Not sooner: a learner still waiting for the model would take the chief's rollouts.
         self._thread = self._thread or Background(self._endpoint, self._fill)
         while not self._should_stop():
             self._thread.check()
-            if time.monotonic() - self._fed_at > _WARNING_SECS:
+            if time.monotonic() - self._received_at > _WARNING_SECS:
                 self._warn("waiting", f"No rollouts are coming from actors at {self._endpoint}")
             if self._publisher:
                 self._publisher.offer(version)
@@ -74,14 +77,14 @@ class PoolSource:
                     break
                 self._changed.wait(_POLL_SECS)
             self._stopwatch.lap("waiting")
-            self.while_waiting()
+            self._while_waiting()
         else:
             return None
         self._stopwatch.lap("waiting")
 
         versions, sequences = zip(*batch, strict=True)
         rollout = self._format.to_rollout(sequences, round(fmean(versions)))
-        rollout.extras["ages"] = [max(0, version - own) for own in versions]
+        self._ages += [max(0, version - own) for own in versions]
         with self._changed:
             self._traffic.consumed_steps += rollout.num_steps
             episodes, self._episodes = self._episodes, []
@@ -89,11 +92,12 @@ class PoolSource:
         self._stopwatch.lap("batching")
         return dataclasses.replace(rollout, episodes=episodes, new_steps=steps)
 
-    def take_traffic(self) -> Traffic:
+    def metrics(self) -> dict[str, Any]:
         with self._changed:
             traffic, self._traffic = self._traffic, Traffic(backlog=self._traffic.backlog)
             traffic.pooled = self._pool.num_new / self._width
-        return traffic
+        ages, self._ages = self._ages, []
+        return {"traffic": traffic, "histograms": {"pool/weights_age": ages} if ages else {}}
 
     def close(self) -> None:
         for part in (self._thread, self._publisher):
@@ -104,7 +108,7 @@ class PoolSource:
         with self._changed:
             has_room = self._changed.wait_for(lambda: not self._pool.is_full, _POLL_SECS)
         if not has_room:
-            self._fed_at = time.monotonic()
+            self._received_at = time.monotonic()
             link.keep_alive()
         elif (content := link.receive()) is not None:
             try:
@@ -126,7 +130,7 @@ class PoolSource:
         sequences = list(cut(steps, self._trainer.rollout_length))
         count = int(steps["valid"].sum())
         with self._changed:
-            self._fed_at = time.monotonic()
+            self._received_at = time.monotonic()
             self._pool.add(experience.version, sequences)
             if experience.version >= 0:
                 self._episodes += experience.episodes

@@ -88,7 +88,7 @@ _encode = functools.partial(msgspec.msgpack.encode, enc_hook=lambda scalar: scal
 
 def encode_experience(experience: Experience, *, compress: bool = False) -> bytes:
     """Encodes a rollout, with zlib on each array if `compress` is set."""
-    episodes = [_Episode(e.score, e.length, dict(e.parts), e.won) for e in experience.episodes]
+    episodes = [_Episode(e.score, e.length, dict(e.parts), _won(e)) for e in experience.episodes]
     steps = {name: _pack(array, compress) for name, array in experience.steps.items()}
     return _encode(_Experience(FORMAT, experience.actor, experience.version, steps, episodes))
 
@@ -101,7 +101,10 @@ def decode_experience(content: bytes, max_bytes: int) -> Experience:
     scores = (score for e in message.episodes for score in (e.score, *e.parts.values()))
     if not all(abs(score) <= _LARGEST_SCORE for score in scores):
         raise BadMessage("an episode's score is too large, or not finite", "non_finite")
-    episodes = [Episode(e.score, e.length, 0, e.parts, e.won) for e in message.episodes]
+    episodes = [
+        Episode(e.score, e.length, 0, e.parts, {} if e.won is None else {"win_rate": float(e.won)})
+        for e in message.episodes
+    ]
     return Experience(message.actor, message.version, _unpack(message.steps, max_bytes), episodes)
 
 
@@ -152,6 +155,10 @@ def _unpack(packed: Mapping[str, _Array], max_bytes: int) -> Arrays:
             raise BadMessage(f"{name!r} is not finite", "non_finite")
         arrays[name] = array.view(np.uint8) != 0 if dtype.kind == "b" else array
     return arrays
+
+
+def _won(episode: Episode) -> bool | None:
+    return bool(episode.metrics["win_rate"]) if "win_rate" in episode.metrics else None
 
 
 def _too_large(max_bytes: int) -> BadMessage:

@@ -1,7 +1,6 @@
-"""The interface of an algorithm."""
+"""Defines the interface of an algorithm."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import keras
@@ -12,6 +11,7 @@ from gymnasium.vector import VectorEnv
 from a3c import plugins
 from a3c.acting.runner import Runner
 from a3c.acting.selector import ActionSelector
+from a3c.algorithms.replay import ReplayMemory
 from a3c.config.trainer import ALGORITHMS, TrainerSettings
 from a3c.networks.policy import Policy
 from a3c.networks.weights import Weights, name_weights
@@ -25,19 +25,43 @@ Update = Callable[[Batch], dict[str, float]]
 
 
 class RolloutContext(NamedTuple):
-    """What a worker or an actor gives its experience source."""
+    """Holds what a worker or an actor offers for making rollouts."""
 
-    name: str  # for errors
+    env: Callable[[], VectorEnv]  # builds its environments, on the first call
+    name: str  # of those environments, for errors
     seed: int
-    selector: ActionSelector
     stopwatch: Stopwatch
     should_stop: Callable[[], bool]
+    is_chief: bool = False
+    pool: ExperienceSource | None = None  # of remote actors' rollouts, in a learner
+
+
+class SharedCounter:
+    """Counts over all workers and resumptions. It is logged, and a budget can limit it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.variable = keras.Variable(0.0, trainable=False, name=name)
+        self.unsent = 0  # what this worker has counted since its last update
+
+    @property
+    def value(self) -> int:
+        return int(self.variable.numpy()) + self.unsent
+
+    def flush(self) -> None:
+        """Moves the unsent count into the variable, whose change the next update shares."""
+        if self.unsent:
+            self.variable.assign_add(self.unsent)
+            self.unsent = 0
 
 
 class Algorithm:
     """Turns rollouts into batches (`learn`), and a batch into a loss (`loss`)."""
 
     Settings: type[TrainerSettings] = TrainerSettings  # the keys that its `trainer` section has
+    counters: tuple[SharedCounter, ...] = ()
+    saved_replay: ReplayMemory | None = None  # which each worker keeps for a resumption
+    extra_shapes: dict[str, tuple[int, ...]] = {}  # of one step of the `extras` that actors send
 
     def __init__(self, policy: Policy, settings: TrainerSettings) -> None:
         self.policy = policy
@@ -55,37 +79,28 @@ class Algorithm:
         raise NotImplementedError
 
     def loss(self, batch: Batch, scheduled: Metrics) -> tuple[tf.Tensor, Metrics]:
-        """The loss and scalar metrics. `scheduled` has each schedule's current value, by name."""
+        """Returns the loss and scalar metrics. `scheduled` has each schedule's current value."""
         raise NotImplementedError
 
     def own_weights(self) -> list[keras.Variable]:
-        """State beyond the policy's, to be shared and checkpointed with it.
+        """Lists the variables beyond the policy's that are to be shared and checkpointed.
 
         Trainable variables follow the gradient. For the others, whatever a worker has changed
         since the last update is added to the shared value.
         """
         return []
 
-    def experience(self, env: VectorEnv, context: RolloutContext) -> ExperienceSource:
-        """Where its rollouts come from, in a worker or an actor."""
-        return Runner(env, length=self.settings.rollout_length, **context._asdict())
-
-    def extra_shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of one step of each float32 array in its rollouts' `extras`, which actors then send."""
-        return {}
-
-    def lead(self, build_env: Callable[[], VectorEnv]) -> None:
-        """Called on the chief alone, before training, for what a cluster is to do only once."""
-
-    def games_played(self) -> int:
-        """Over the whole run, if it counts them."""
-        return 0
-
-    def save_memory(self, path: Path) -> None:
-        """What only this worker has, such as a replay buffer."""
-
-    def restore_memory(self, path: Path) -> None:
-        """On resuming. The file may not exist."""
+    def experience(self, context: RolloutContext) -> ExperienceSource:
+        """Returns the source of this worker's or actor's rollouts."""
+        return context.pool or Runner(
+            context.env(),
+            ActionSelector(self.policy, seed=context.seed, compilation=self.settings.compile),
+            length=self.settings.rollout_length,
+            seed=context.seed,
+            name=context.name,
+            stopwatch=context.stopwatch,
+            should_stop=context.should_stop,
+        )
 
 
 def build_algorithm(policy: Policy, settings: TrainerSettings) -> Algorithm:
@@ -97,6 +112,5 @@ def build_algorithm(policy: Policy, settings: TrainerSettings) -> Algorithm:
 
 
 def shared_weights(algorithm: Algorithm) -> Weights:
-    return name_weights(algorithm.policy.weights, "policy") | name_weights(
-        algorithm.own_weights(), "algorithm"
-    )
+    own = [*(counter.variable for counter in algorithm.counters), *algorithm.own_weights()]
+    return name_weights(algorithm.policy.weights, "policy") | name_weights(own, "algorithm")

@@ -1,18 +1,14 @@
-"""Gumbel AlphaZero: the network learns to give at once what the search found, and how it ended."""
+"""Implements Gumbel AlphaZero (Danihelka et al. 2022), with or without self-competition."""
 
-import contextlib
 import math
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
-from gymnasium.vector import VectorEnv
 from logbook import Logger
 
-from a3c.algorithms.base import Algorithm, Batch, Metrics, RolloutContext, Update
+from a3c.algorithms.base import Algorithm, Batch, Metrics, RolloutContext, SharedCounter, Update
 from a3c.algorithms.replay import ReplayMemory
 from a3c.config.trainer import GAZSettings
 from a3c.errors import InputError
@@ -30,6 +26,8 @@ _OWN, _RIVAL = "own/", "rival/"
 
 
 class GAZ(Algorithm):
+    """Trains the network to predict the search's policy and the game's result, from replay."""
+
     Settings = GAZSettings
     settings: GAZSettings
     policy: AttentionPolicy
@@ -39,53 +37,48 @@ class GAZ(Algorithm):
             raise InputError("search needs policy.network to be attention")
         super().__init__(policy, settings)
         self.champion = Champion(policy, settings) if settings.has_rival else None
-        self._games = keras.Variable(0.0, trainable=False, name="games")
-        self._unshared_games = 0
+        self._games = SharedCounter("games")
+        self._memory = ReplayMemory(settings.replay_steps)
         self._owed_updates = 0.0
-        self._memory: ReplayMemory | None = None
-        self._arena: Problem | None = None
+        self._arena: Problem | None = None  # only the chief has one
         self._next_arena = 0
 
+        self.counters = (self._games,)
+        self.saved_replay = self._memory if settings.save_replay else None
+        self.extra_shapes = {"policies": (policy.num_logits,), "targets": ()}
+        if self.champion:
+            space: Any = policy.observation_space
+            self.extra_shapes |= {_RIVAL + key: part.shape for key, part in space.items()}
+            self.extra_shapes["is_first"] = ()
+
     def own_weights(self) -> list[keras.Variable]:
-        return [self._games, *(self.champion.weights if self.champion else [])]
+        return self.champion.weights if self.champion else []
 
-    def games_played(self) -> int:
-        return int(self._games.numpy()) + self._unshared_games
-
-    def experience(self, env: VectorEnv, context: RolloutContext) -> ExperienceSource:
-        return SearchSource(
-            problem_of(env),
+    def experience(self, context: RolloutContext) -> ExperienceSource:
+        if self.champion and context.is_chief:
+            self._arena = problem_of(context.env())
+        return context.pool or SearchSource(
+            problem_of(context.env()),
             self.policy,
             self.champion,
             self.settings,
-            count=env.num_envs,
+            count=context.env().num_envs,
             seed=context.seed,
             stopwatch=context.stopwatch,
             should_stop=context.should_stop,
         )
 
-    def extra_shapes(self) -> dict[str, tuple[int, ...]]:
-        shapes = {"policies": (self.policy.num_logits,), "targets": ()}
-        if self.champion:
-            space: Any = self.policy.observation_space
-            shapes |= {_RIVAL + key: part.shape for key, part in space.items()} | {"is_first": ()}
-        return shapes
-
-    def lead(self, build_env: Callable[[], VectorEnv]) -> None:
-        if self.champion:
-            with contextlib.closing(build_env()) as env:
-                self._arena = problem_of(env)
-
     def learn(self, rollout: Rollout, update: Update) -> None:
         settings = self.settings
         steps = {_OWN + key: part for key, part in rollout.observations.items()}
-        steps |= {name: rollout.extras[name] for name in self.extra_shapes()}
+        steps |= {name: rollout.extras[name] for name in self.extra_shapes}
         steps |= {"legal": rollout.masks, "valid": rollout.valid}
-        self._remember({name: array[rollout.valid][:, np.newaxis] for name, array in steps.items()})
-        assert self._memory is not None
-        self._unshared_games += len(rollout.episodes)
+        self._memory.append(
+            {name: array[rollout.valid][:, np.newaxis] for name, array in steps.items()}
+        )
+        self._games.unsent += len(rollout.episodes)
         if len(self._memory) < settings.min_replay_steps:
-            if self._unshared_games == len(rollout.episodes):
+            if self._games.unsent == len(rollout.episodes):
                 log.notice("Updates begin once {:,} moves are buffered", settings.min_replay_steps)
             return
 
@@ -94,9 +87,6 @@ class GAZ(Algorithm):
             self._owed_updates -= 1
             # Changes to the algorithm's own weights reach the servers with the next gradient.
             self._hold_arena_if_due()
-            if self._unshared_games:
-                self._games.assign_add(self._unshared_games)
-                self._unshared_games = 0
             drawn = self.rng.integers(len(self._memory), size=settings.batch_size)
             batch = self._memory.read(list(steps), drawn, 0)
             update(self._augmented(batch) if settings.augment else batch)
@@ -115,26 +105,13 @@ class GAZ(Algorithm):
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return policy_loss + self.settings.value_weight * value_loss, metrics
 
-    def save_memory(self, path: Path) -> None:
-        if self.settings.save_replay and self._memory:
-            self._memory.save(path)
-
-    def restore_memory(self, path: Path) -> None:
-        if self.settings.save_replay and (steps := ReplayMemory.load(path)):
-            self._remember(steps)
-
-    def _remember(self, steps: Batch) -> None:
-        if self._memory is None:
-            self._memory = ReplayMemory(steps, self.settings.replay_steps)
-        self._memory.append(steps)
-
     def _hold_arena_if_due(self) -> None:
-        if self.champion and self._arena and self.games_played() >= self._next_arena:
+        if self.champion and self._arena and self._games.value >= self._next_arena:
             self.notes |= self.champion.challenge(self._arena)
-            self._next_arena = self.games_played() + self.settings.arena_games
+            self._next_arena = self._games.value + self.settings.arena_games
 
     def _augmented(self, batch: Batch) -> Batch:
-        """Each state is turned by any angle, and half of them are mirrored."""
+        """Rotates each state by a random angle, and mirrors half of them."""
         for key in batch.keys() & {_OWN + "vectors", _RIVAL + "vectors"}:
             vectors = batch[key].view(np.complex64)
             turns = np.exp(1j * self.rng.uniform(0, math.tau, len(vectors))).astype(np.complex64)

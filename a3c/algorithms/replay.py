@@ -1,5 +1,6 @@
 """Stores each environment's most recent steps."""
 
+import contextlib
 import zipfile
 from pathlib import Path
 
@@ -7,19 +8,19 @@ import numpy as np
 import tensorflow as tf
 from logbook import Logger
 
-from a3c.algorithms.base import Batch
+from a3c.spaces import Nest
 from a3c.storage.files import replacing
 
 log = Logger(__name__)
 
+Batch = dict[str, Nest]
+
 
 class ReplayMemory:
-    """Holds a ring buffer of [capacity, B, ...] arrays. Step 0 is the oldest that it holds."""
+    """Holds rings of [capacity, B, ...] arrays, read by age: step 0 is the oldest."""
 
-    def __init__(self, example: Batch, capacity: int) -> None:
-        self._rings = tf.nest.map_structure(
-            lambda leaf: np.zeros((capacity, *leaf.shape[1:]), leaf.dtype), example
-        )
+    def __init__(self, capacity: int) -> None:
+        self._rings: Batch = {}  # shaped like the first steps
         self._capacity = capacity
         self._written = 0
 
@@ -31,6 +32,9 @@ class ReplayMemory:
         return min(self._written, self._capacity)
 
     def append(self, steps: Batch) -> None:
+        self._rings = self._rings or tf.nest.map_structure(
+            lambda leaf: np.zeros((self._capacity, *leaf.shape[1:]), leaf.dtype), steps
+        )
         pairs = zip(tf.nest.flatten(self._rings), tf.nest.flatten(steps), strict=True)
         rows = (self._written + np.arange(len(steps["valid"]))) % self._capacity
         for ring, leaf in pairs:
@@ -48,14 +52,13 @@ class ReplayMemory:
         with replacing(path) as draft:
             np.savez(draft, **self.read(list(self._rings), np.arange(len(self)), slice(None)))
 
-    @staticmethod
-    def load(path: Path) -> Batch | None:
-        """Returns the saved steps, for `append`, or None if the file is missing or damaged."""
+    def restore(self, path: Path) -> None:
+        """Appends the steps that `save` wrote, if it did."""
         try:
-            with np.load(path, allow_pickle=False) as arrays:
-                return dict(arrays)
-        except FileNotFoundError:
-            return None
+            with (
+                contextlib.suppress(FileNotFoundError),
+                np.load(path, allow_pickle=False) as arrays,
+            ):
+                self.append(dict(arrays))
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):
             log.warning("{} is damaged, so the replay buffer starts empty", path)
-            return None

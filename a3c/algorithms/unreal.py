@@ -28,7 +28,7 @@ class AuxiliaryTasks:
     def __init__(self, policy: Policy, settings: A3CSettings) -> None:
         self._policy = policy
         self._settings = settings
-        self._memory: ReplayMemory | None = None
+        self._memory = ReplayMemory(settings.replay_steps)
         self.weights: list[keras.Variable] = []
 
         blank = spaces.zeros(policy.observation_space, _HISTORY, 2)
@@ -49,15 +49,15 @@ class AuxiliaryTasks:
 
     def remember_and_sample(self, rollout: Rollout, rng: np.random.Generator) -> Batch:
         steps = _to_remember(rollout, self._policy)
-        if self._memory is None:
-            self._memory = ReplayMemory(steps, self._settings.replay_steps)
+        is_first = not self._memory
+        self._memory.append(steps)
+        if is_first:
             log.notice(
                 "A worker's replay memory is {:,.1f} MB: {:,} steps of {} environments",
                 self._memory.nbytes / 1e6,
                 self._settings.replay_steps,
                 rollout.valid.shape[1],
             )
-        self._memory.append(steps)
 
         length, num_envs = rollout.valid.shape
         sample = {}

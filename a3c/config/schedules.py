@@ -1,7 +1,7 @@
-"""Settings that change over a run, and the budget that they follow."""
+"""Defines settings that change over a run, and the budget that they follow."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import pydantic
@@ -11,41 +11,56 @@ from a3c.config.schema import Count, NonNegative, Section
 
 @dataclass(frozen=True)
 class Counters:
-    """Totals over all workers and over every resumption of the run."""
+    """Holds totals over all workers and over every resumption of the run."""
 
     global_step: int = 0  # environment steps
     updates: int = 0  # applied gradients: the version of the weights
     training_secs: float = 0.0
-    games: int = 0  # if the algorithm counts them
+    own: dict[str, int] = field(default_factory=dict)  # the algorithm's, by name
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Self:
+        """Reads them from a row of metrics, or from a run's summary."""
+        return cls(row["env_steps"], row["updates"], row["training_secs"], row)
+
+    def latest(self, other: Self) -> Self:
+        """Returns the greater of each. Workers report in any order, but counters only grow."""
+        return type(self)(
+            max(self.global_step, other.global_step),
+            max(self.updates, other.updates),
+            max(self.training_secs, other.training_secs),
+            self.own | {name: max(n, self.own.get(name, 0)) for name, n in other.own.items()},
+        )
 
 
 @dataclass(frozen=True)
 class Budget:
-    """A run ends at whichever limit it reaches first."""
+    """Ends a run at whichever limit it reaches first."""
 
     max_env_steps: int | None = None
     max_secs: float | None = None
-    max_games: int | None = None
+    own: dict[str, int] = field(default_factory=dict)  # limits on the algorithm's counters
 
     def is_spent(self, counters: Counters) -> bool:
         return self.spent(counters) >= 1
 
     def spent(self, counters: Counters) -> float:
-        """The share that is gone, of whichever limit is nearest."""
+        """Returns the share that is used up of whichever limit is nearest."""
         return max(self._shares(counters), default=0.0)
 
     def fraction(self, counters: Counters) -> float:
-        """How far schedules have come: by steps if those are limited, or else games, or time."""
+        """Returns how far schedules have come: by steps if those are limited, and last by time."""
         return next(iter(self._shares(counters)), 0.0)
 
     def _shares(self, counters: Counters) -> list[float]:
-        used = counters.global_step, counters.games, counters.training_secs
-        limits = self.max_env_steps, self.max_games, self.max_secs
-        return [count / limit for count, limit in zip(used, limits, strict=True) if limit]
+        own = [(counters.own.get(name, 0), limit) for name, limit in self.own.items()]
+        steps, secs = counters.global_step, counters.training_secs
+        pairs = [(steps, self.max_env_steps), *own, (secs, self.max_secs)]
+        return [count / limit for count, limit in pairs if limit]
 
 
 class Schedule(Section):
-    """A number, or a path from `start` to `end` over `steps` (by default, the run's budget)."""
+    """Holds a number, or a path from `start` to `end` over `steps` (by default, the budget)."""
 
     start: NonNegative
     end: NonNegative | None = None

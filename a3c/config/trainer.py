@@ -20,10 +20,10 @@ def _check_algorithm(value: Any) -> Any:
 
 
 class TrainerSettings(Section):
-    """What every algorithm has. Each adds its own, and may change the defaults."""
+    """Holds what every algorithm has. Each adds its own keys, and may change the defaults."""
 
     TAKES_STALE_ROLLOUTS: ClassVar[bool] = True
-    PLANS: ClassVar[bool] = False
+    DOMAIN: ClassVar[str | None] = None  # the only one that it can train in
     FIXED_ON_RESUME: ClassVar[tuple[str, ...]] = ("algorithm", "optimizer", "normalize_returns")
 
     algorithm: Annotated[Any, pydantic.AfterValidator(_check_algorithm)] = "a3c"
@@ -34,27 +34,28 @@ class TrainerSettings(Section):
     rollout_length: Count = 20
     """Steps of each environment in a rollout."""
     discount: Fraction = 0.99
-    """Of later rewards, for each step."""
+    """The discount of later rewards, for each step."""
     gae_lambda: Fraction = 0.95
-    """`1` gives plain n-step returns. In IMPALA, V-trace's λ."""
+    """The λ of generalised advantage estimation. `1` gives plain n-step returns. In IMPALA, it
+    is V-trace's λ."""
     value_weight: NonNegative = 0.25
     """The weight of the value's squared error."""
     entropy_weight: Schedule = Schedule(start=0.01)
-    """Of the bonus for entropy. A number or a schedule."""
+    """The weight of the entropy bonus, as a number or a schedule."""
     normalize_advantages: bool = False
-    """To zero mean and unit variance in each rollout."""
+    """Scale advantages to zero mean and unit variance in each rollout."""
     normalize_returns: bool = False
     """See [normalisation](networks.md#normalisation)."""
     optimizer: Literal["adam", "rmsprop", "muon"] = "adam"
     """`adam` (0.9, 0.999), `rmsprop` (decay 0.99) or [`muon`](networks.md#muon)."""
     learning_rate: Schedule = Schedule(start=7e-4)
-    """A number or a schedule."""
+    """The optimizer's step size, as a number or a schedule."""
     optimizer_epsilon: Positive = 1e-5
-    """RMSProp's is inside the square root, as in the A3C paper."""
+    """The optimizer's epsilon. RMSProp's is inside the square root, as in the A3C paper."""
     max_gradient_norm: Positive | None = 0.5
-    """`null` turns clipping off."""
+    """Gradients are clipped to this global norm. `null` turns clipping off."""
     sync: bool = False
-    """[Synchronous updates](synchronous.md)."""
+    """Use [synchronous updates](synchronous.md)."""
     sync_timeout: Positive = 30
     """Seconds to wait for another worker, beyond the time that this one's own work took."""
     compile: Compilation = "auto"
@@ -72,20 +73,22 @@ class TrainerSettings(Section):
 
 
 class A3CSettings(TrainerSettings):
+    """Holds the settings of A3C, with those of UNREAL's auxiliary tasks."""
+
     TAKES_STALE_ROLLOUTS = False
 
     pixel_control_weight: NonNegative = 0
-    """Above 0, turns on that task of [UNREAL](a3c.md#unreal)."""
+    """The weight of [UNREAL](a3c.md#unreal)'s pixel control. `0` turns the task off."""
     pixel_control_cells: Count = 10
-    """Along each side of the grid."""
+    """Cells along each side of pixel control's grid."""
     pixel_control_discount: Fraction = 0.9
-    """Of later changes, for each step."""
+    """The discount of later pixel changes, for each step."""
     reward_prediction_weight: NonNegative = 0
-    """Above 0, turns on that task."""
+    """The weight of reward prediction. `0` turns the task off."""
     value_replay_weight: NonNegative = 0
-    """Above 0, turns on that task."""
+    """The weight of value replay. `0` turns the task off."""
     replay_steps: Count = 2000
-    """Kept for each environment."""
+    """Steps of each environment that are kept for replay."""
 
     @property
     def uses_replay(self) -> bool:
@@ -105,6 +108,8 @@ class A3CSettings(TrainerSettings):
 
 
 class PPOSettings(TrainerSettings):
+    """Holds the settings of PPO."""
+
     rollout_length: Count = 64
     value_weight: NonNegative = 0.5
     entropy_weight: Schedule = Schedule(start=0)
@@ -124,7 +129,7 @@ class PPOSettings(TrainerSettings):
     value_clip_range: Positive | None = None
     """Clips the value's change, as `clip_range` does the policy's."""
     max_kl: Positive | None = None
-    """An update that measures more is the rollout's last."""
+    """An update whose KL divergence exceeds this is the last from its rollout."""
 
     @pydantic.model_validator(mode="after")
     def _check_sequences(self) -> Self:
@@ -134,14 +139,18 @@ class PPOSettings(TrainerSettings):
 
 
 class IMPALASettings(TrainerSettings):
+    """Holds the settings of IMPALA."""
+
     max_rho: Positive = 1
     """V-trace's cap on the importance ratio of a step's own error."""
     max_trace: Positive = 1
-    """Its cap on the ratios that carry errors backwards."""
+    """V-trace's cap on the ratios that carry errors backwards."""
 
 
 class GAZSettings(TrainerSettings):
-    PLANS = True
+    """Holds the settings of Gumbel AlphaZero and self-competition."""
+
+    DOMAIN = "planning"
     FIXED_ON_RESUME = (*TrainerSettings.FIXED_ON_RESUME, "method")
 
     value_weight: NonNegative = 1
@@ -150,11 +159,11 @@ class GAZSettings(TrainerSettings):
     compile: Compilation = "graph"  # XLA is no faster here, and takes seconds for each width
 
     method: Literal["ptp", "greedy_scalar", "vanilla", "nstep"] = "ptp"
-    """Or `greedy_scalar`, `vanilla` or `nstep`."""
+    """What the value is trained towards: `ptp`, `greedy_scalar`, `vanilla` or `nstep`."""
     simulations: Annotated[Count, pydantic.Field(le=MOST_SIMULATIONS)] = 16
-    """For each move in training."""
+    """Simulations for each move in training."""
     considered_actions: Count = 8
-    """Sampled at the root, for sequential halving."""
+    """Actions that are sampled at the root, for sequential halving."""
     value_scale: Positive = 1
     """The weight of values against logits: the paper's c_scale."""
     opponent_in_tree: Literal["greedy", "sampled"] = "greedy"
@@ -162,27 +171,28 @@ class GAZSettings(TrainerSettings):
     self_share: Fraction = 0.2
     """For `ptp`: the share of games in which the rival has the current weights."""
     bootstrap_moves: Count = 20
-    """For `nstep`."""
+    """For `nstep`: how many moves later the search's value is taken as the target."""
 
     batch_size: Count = 256
     """Moves in an update."""
     updates_per_game: Positive = 0.125
-    """Made by a worker for each game that it plays or receives."""
+    """Updates that a worker makes for each game that it plays or receives."""
     replay_steps: Count = 40_000
     """Moves in each worker's buffer."""
     min_replay_steps: Count = 2000
-    """In it before the first update."""
+    """Moves that the buffer must hold before the first update."""
     save_replay: bool = False
     """Keep the buffer for a resumption."""
     augment: bool = True
     """Turn and mirror each sampled state, if its problem has `vectors`."""
 
     first_champion: Literal["random", "initial"] = "random"
-    """Or an untrained network, `initial`. The first arena comes before the first update."""
+    """The champion until the first arena, which comes before the first update: a `random` player,
+    or the `initial` untrained network."""
     arena_games: Count = 400
-    """Between challenges."""
+    """Games between arena matches."""
     arena_instances: Count = 200
-    """In each."""
+    """Instances in each arena match."""
 
     @property
     def has_rival(self) -> bool:
@@ -210,6 +220,8 @@ class GAZSettings(TrainerSettings):
 
 
 class BuiltIn(NamedTuple):
+    """Names a built-in algorithm's class and its settings."""
+
     reference: str  # rather than the class, which needs TensorFlow
     settings: type[TrainerSettings]
 
@@ -242,6 +254,6 @@ def _settings_class(choice: Any) -> Any:
 
 
 class _AnySettings(TrainerSettings):
-    """For an algorithm that does not exist, so that only that is reported."""
+    """Accepts any key, so that only the unknown algorithm is reported."""
 
     model_config = pydantic.ConfigDict(extra="ignore")

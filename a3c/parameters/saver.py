@@ -42,7 +42,7 @@ class FastSaver(tf.compat.v1.train.Saver):
 def save_only(directory: Path, weights: Weights, counters: Counters) -> None:
     """Makes these local weights the one checkpoint in `directory`."""
     values = {name: variable.numpy() for name, variable in weights.items()}
-    values |= {name: np.asarray(count) for name, count in vars(counters).items()}
+    values |= {name: np.asarray(count) for name, count in vars(counters).items() if name != "own"}
     with adding_checkpoint(directory, counters.global_step) as path:
         tf.raw_ops.SaveV2(
             prefix=str(path),

@@ -1,9 +1,8 @@
-"""Playing a batch of games to their ends, in lock step, with a search for every move."""
+"""Plays a batch of games to their ends, in lock step, with a search for every move."""
 
 import itertools
-import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,11 +21,10 @@ from a3c.search.problem import Problem, View, advance
 from a3c.search.tree import Trees
 from a3c.stopwatch import Stopwatch
 
-_BATCH_CELLS = 64 * 50**2  # games times items squared, since attention's memory grows so
-_BATCH_GAMES = 128
-
 
 class Move(NamedTuple):
+    """Records one move of each game in a batch."""
+
     states: np.ndarray  # [B, ...] before it
     actions: np.ndarray  # [B] -1 where the game was over
     policies: np.ndarray  # [B, N] as the search improved them
@@ -35,7 +33,7 @@ class Move(NamedTuple):
 
 
 class Interrupted(Exception):
-    """Told to stop in mid-game."""
+    """The search was told to stop in the middle of a game."""
 
 
 def search(
@@ -46,6 +44,7 @@ def search(
     stopwatch: Stopwatch,
     should_stop: Callable[[], bool],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Searches from each root, and returns the actions, improved policies and values."""
     trees = Trees(
         root.logits,
         root.values,
@@ -75,6 +74,8 @@ def search(
 
 
 class Planner:
+    """Plays games of one problem, with a network to guide the search."""
+
     def __init__(
         self,
         problem: Problem,
@@ -85,16 +86,16 @@ class Planner:
         self.problem, self._network, self._settings = problem, network, settings
         self.should_stop = should_stop
 
-    def rivals(self, line: np.ndarray, player_is_first: np.ndarray) -> Rivals:
-        """As the method has them. A scalar is a rival that has already finished, and wins ties."""
+    def rivals(self, trajectory: np.ndarray, player_is_first: np.ndarray) -> Rivals:
+        """Returns the rivals that the method calls for. A scalar has finished, and wins ties."""
         if self._settings.method == "greedy_scalar":
-            return Rivals(line[-1:], np.zeros_like(player_is_first))
-        return Rivals(line, player_is_first)
+            return Rivals(trajectory[-1:], np.zeros_like(player_is_first))
+        return Rivals(trajectory, player_is_first)
 
     def play(
         self, states: np.ndarray, rivals: Rivals | None, rng: np.random.Generator | None
     ) -> Iterator[Move]:
-        """With no `rng`, nothing is random."""
+        """Yields each move. With no `rng`, nothing is random."""
         game: Game = SinglePlayerGame(self.problem, self._network)
         if rivals and rng and self._settings.opponent_in_tree == "sampled":
             game = SampledRivalGame(self.problem, self._network, rivals, rng)
@@ -111,42 +112,22 @@ class Planner:
             before, states = states, advance(self.problem, states, actions)
             yield Move(before, actions, policies, values, states)
 
-    def solve(self, instances: Sequence[np.ndarray], simulations: int) -> list[np.ndarray]:
-        """The finished state of each, greedily if there are no `simulations`. Sizes may differ."""
-        finished = list(instances)
-        for shape in {instance.shape for instance in instances}:
-            places = [place for place, instance in enumerate(instances) if instance.shape == shape]
-            width = self.problem.observe(instances[places[0]][np.newaxis])["legal"].shape[1]
-            limit = max(1, min(_BATCH_GAMES, _BATCH_CELLS // width**2))
-            size = math.ceil(len(places) / math.ceil(len(places) / limit))
-            for start in range(0, len(places), size):
-                batch = np.resize(places[start : start + size], size)  # one shape to compile
-                states = self._solve(np.stack([instances[place] for place in batch]), simulations)
-                for place, state in zip(batch, states, strict=True):
-                    finished[place] = state
-        return finished
-
     def greedy_scores(self, view: View) -> np.ndarray:
         if self.should_stop():
             raise Interrupted
         return self._network(view).logits
 
-    def _solve(self, states: np.ndarray, simulations: int) -> np.ndarray:
-        """In a contest, its rival is its own greedy play, whose solution is never the answer."""
+    def solve(self, states: np.ndarray) -> np.ndarray:
+        """Returns the finished states, by greedy play if the settings have no simulations.
+
+        In self-competition the rival is the greedy play, whose solution is never the answer.
+        """
         rivals = None
-        if self._settings.has_rival or not simulations:
-            line = play_out(self.problem, states, self.greedy_scores)
-            if not simulations:
-                return line[-1]
-            rivals = self.rivals(line, np.ones(len(states), bool))
-        settings = self._settings.model_copy(update={"simulations": simulations})
-        for move in Planner(self.problem, self._network, settings, self.should_stop).play(
-            states, rivals, None
-        ):
+        if self._settings.has_rival or not self._settings.simulations:
+            trajectory = play_out(self.problem, states, self.greedy_scores)
+            if not self._settings.simulations:
+                return trajectory[-1]
+            rivals = self.rivals(trajectory, np.ones(len(states), bool))
+        for move in self.play(states, rivals, None):
             states = move.following
         return states
-
-
-def planner_for(problem: Problem, policy: Any, settings: Any) -> Planner:
-    """For solving, with the policy and the `trainer` section of a planner's run."""
-    return Planner(problem, SearchNetwork(policy, settings.compile), settings)

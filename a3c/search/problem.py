@@ -41,7 +41,7 @@ class Problem(Protocol):
 
 def problem_of(env: Any) -> Problem:
     if not hasattr(env.unwrapped, "problem"):
-        raise InputError("search needs env.id to be a planning problem, such as TSP-v0")
+        raise InputError("env.id must be a planning problem, such as TSP-v0")
     return env.unwrapped.problem
 
 

@@ -1,4 +1,4 @@
-"""Search as a way of making rollouts: each is one whole game of every environment."""
+"""Makes rollouts by search."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from a3c.config.trainer import GAZSettings
 from a3c.networks.attention import AttentionPolicy
-from a3c.rollout import Episode, Rollout
+from a3c.rollout import Episode, ExperienceSource, Rollout
 from a3c.search.champion import Champion
 from a3c.search.games import Rivals, play_out, result_of
 from a3c.search.network import SearchNetwork, as_observation, view_of
@@ -15,7 +15,9 @@ from a3c.search.problem import Problem, View
 from a3c.stopwatch import Stopwatch
 
 
-class SearchSource:
+class SearchSource(ExperienceSource):
+    """Makes each rollout of one whole game for every environment."""
+
     def __init__(
         self,
         problem: Problem,
@@ -60,24 +62,27 @@ class SearchSource:
                 np.where(is_itself, self._planner.greedy_scores(view), theirs) if share else theirs
             )
 
-        line = play_out(self._problem, states, choose)
-        return self._planner.rivals(line, self._rng.random(self._count) < 0.5)
+        trajectory = play_out(self._problem, states, choose)
+        return self._planner.rivals(trajectory, self._rng.random(self._count) < 0.5)
 
     def _record(self, moves: list[Move], rivals: Rivals | None, version: int) -> Rollout:
         states, actions, policies, values, following = map(np.stack, zip(*moves, strict=True))
         view, last = self._views(states), view_of(self._problem, following[-1])
         valid, final = actions >= 0, last["estimate"][:, 0]
         is_last = valid & ~np.append(valid[1:], np.zeros_like(valid[:1]), axis=0)
-        extras, wins = {"policies": policies}, [None] * self._count
+        extras = {"policies": policies}
+        wins: list[dict[str, float]] = [{}] * self._count
         if rivals:
             theirs = view_of(self._problem, rivals.trajectory[-1])["estimate"][:, 0]
             results = result_of(final, theirs, rivals.player_is_first)
-            line = np.stack(
+            trajectory = np.stack(
                 [rivals.trajectory[rivals.index_at(move)] for move in range(len(moves))]
             )
-            extras |= {f"rival/{key}": a for key, a in as_observation(self._views(line)).items()}
+            extras |= {
+                f"rival/{key}": a for key, a in as_observation(self._views(trajectory)).items()
+            }
             extras["is_first"] = np.broadcast_to(rivals.player_is_first, valid.shape)
-            wins = (results > 0).tolist()
+            wins = [{"win_rate": float(result > 0)} for result in results]
         extras["targets"] = np.tile(results if rivals else -final, (len(moves), 1))
         if self._settings.method == "nstep":
             n = self._settings.bootstrap_moves
@@ -102,12 +107,12 @@ class SearchSource:
             last_observations=as_observation(last),
             version=version,
             episodes=[
-                Episode(score, length, i, won=won) for i, (score, length, won) in enumerate(games)
+                Episode(score, length, i, {}, won) for i, (score, length, won) in enumerate(games)
             ],
             extras={name: array.astype(np.float32) for name, array in extras.items()},
         )
 
     def _views(self, states: np.ndarray) -> View:
-        """Of [T, B, ...] states."""
+        """Returns the views of [T, B, ...] states."""
         view = view_of(self._problem, states.reshape(-1, *states.shape[2:]))
         return {key: part.reshape(*states.shape[:2], *part.shape[1:]) for key, part in view.items()}

@@ -1,4 +1,4 @@
-"""Rollout to gradient to shared parameters, and fresh parameters back."""
+"""Turns rollouts into gradients, applies them to the shared parameters."""
 
 import contextlib
 import dataclasses
@@ -24,7 +24,7 @@ from a3c.stopwatch import Stopwatch
 log = Logger(__name__)
 
 
-class _Abandon(BaseException):
+class _StopLearning(BaseException):
     """Ends the learning from a rollout early, past any `except Exception` of an algorithm's."""
 
 
@@ -82,7 +82,7 @@ class Trainer:
 
         def update(batch: Batch) -> dict[str, float]:
             if history and should_stop():
-                raise _Abandon
+                raise _StopLearning
             if not (self._is_synchronous or np.any(batch.get("valid", True))):
                 return defaultdict(lambda: math.nan)  # momentum alone would move the weights
             history.append(self._update(batch, rollout.version, is_first=not history))
@@ -94,7 +94,7 @@ class Trainer:
             for moments, samples in self._normalization.samples(rollout)
         }
         if rollout.num_steps:
-            with contextlib.suppress(_Abandon):
+            with contextlib.suppress(_StopLearning):
                 self.algorithm.learn(self._normalization.scale_rewards(rollout), update)
         if not history:
             self._load(self.store.read(steps=self._take_steps(), seconds=self._take_seconds()))
@@ -105,6 +105,8 @@ class Trainer:
             name: schedule.value(self.counters, self._budget)
             for name, schedule in self._schedules.items()
         }
+        for counter in self.algorithm.counters:
+            counter.flush()
         weight = int(np.count_nonzero(batch["valid"])) if "valid" in batch else 1
         *changes, values = self._differentiate(
             batch, np.array([weight, *scheduled.values()], np.float32), self._take_increments()
@@ -148,13 +150,13 @@ class Trainer:
         if result.evicted:
             log.warning("Going on without a worker that took over trainer.sync_timeout longer")
         if not result.is_member:
-            raise _Abandon  # the others have gone on to their next rollout
+            raise _StopLearning  # the others have gone on to their next rollout
         return result.stats if result.stats.size else values
 
     def _changes_and_metrics(
         self, batch: Batch, scalars: tf.Tensor, increments: dict[str, tf.Tensor]
     ) -> list[tf.Tensor]:
-        """One vector of changes for each shard, and then a vector of metrics."""
+        """Returns one vector of changes for each shard, and then a vector of metrics."""
         weight, *scheduled = tf.unstack(scalars)
         with tf.GradientTape() as tape:
             loss, metrics = self.algorithm.loss(
@@ -181,7 +183,9 @@ class Trainer:
 
     def _load(self, snapshot: Snapshot) -> None:
         self._assign(*snapshot.vectors)
-        self.counters = dataclasses.replace(snapshot.counters, games=self.algorithm.games_played())
+        self.counters = snapshot.counters
+        if own := {counter.name: counter.value for counter in self.algorithm.counters}:
+            self.counters = dataclasses.replace(snapshot.counters, own=own)
 
     def _assign_weights(self, *vectors: tf.Tensor) -> Iterable[tf.Tensor]:
         for shard, vector in enumerate(vectors):

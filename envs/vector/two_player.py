@@ -17,6 +17,8 @@ def has_players(env: object) -> bool:
 class TwoPlayerVectorEnv(RaggedInfo):
     """Seats 2i and 2i + 1 are the players of game i. It is over once either of them is done."""
 
+    a3c_domain = "two_player"
+
     def __init__(self, make: Callable[[], Any], num_seats: int, step_limit: int | None) -> None:
         self._games = [make() for _ in range(-(-num_seats // 2))]
         first = self._games[0]
@@ -32,7 +34,6 @@ class TwoPlayerVectorEnv(RaggedInfo):
         self.metadata = {
             **getattr(first, "metadata", {}),
             "autoreset_mode": AutoresetMode.SAME_STEP,
-            "players": 2,
         }
         self._observations: list[Any] = [None] * self.num_envs
 

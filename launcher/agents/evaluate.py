@@ -1,4 +1,4 @@
-"""Scoring a saved run, in the calling process."""
+"""Scores a saved run, in the calling process."""
 
 import contextlib
 import os
@@ -8,26 +8,27 @@ from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any
 
-import pydantic
 from gymnasium.vector import VectorEnv
 
 import a3c
 from a3c.errors import InputError, describe
-from a3c.rollout import win_rate
+from a3c.rollout import mean_metrics
 from a3c.storage.checkpoints import file_of, step_of
 from a3c.storage.files import replacing
 from a3c.storage.saved_run import SavedRun, WeightsChoice
 from envs.rendering.video import VideoError, VideoRecorder
-from launcher.config.schema import EnvSettings
 from launcher.domains import environments
+from launcher.domains.lookup import find_domain
+from launcher.loading.config import load_saved_env
 from launcher.protocol.tasks import usable_cores
 from launcher.runs.remote import as_local
 from launcher.runs.result import RunError
-from launcher.trading import domain
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """Holds the returns of an evaluation, and their statistics."""
+
     mean_return: float
     std_return: float
     episodes: int
@@ -74,18 +75,13 @@ def evaluate(
         raise InputError("episodes and their steps must be at least 1, and the seed at least 0")
     run = SavedRun(as_local(run_dir))
     step = step_of(run.checkpoint(weights))
-    section = run.read_section("env", trust=trust)
-    domain.settle_arguments({"env": section}, run.path)
-    try:
-        settings = EnvSettings.model_validate(section)
-    except pydantic.ValidationError as error:
-        raise InputError(f"{run.model_path} is damaged: {error}") from error
+    settings = load_saved_env(run, trust=trust)
+    domain = find_domain(settings)
     policy = a3c.load_agent(run.path, weights=weights, trust=trust).policy
     from a3c.acting.evaluation import play_episodes
     from a3c.acting.selector import (
         ActionSelector,  # these need TensorFlow, which the checks above do not
     )
-    from a3c.acting.self_play import against, is_two_player
 
     rival = _load_opponent(opponent, trust=trust) if opponent else None
 
@@ -93,20 +89,15 @@ def evaluate(
         settings, episodes, threads=usable_cores(), step_limit=max_episode_steps, render=bool(video)
     )
     with contextlib.closing(env), _filming(env, video) as env:
-        if rival and not is_two_player(env):
-            raise InputError(f"{settings.name} has no place for an opponent")
+        own = environments.spaces_of(env)
+        env = domain.wrap_for_evaluation(env, rival)
         for player in filter(None, (policy, rival)):
-            environments.check_same_spaces(
-                settings.name,
-                (env.single_observation_space, env.single_action_space),
-                (player.observation_space, player.action_space),
-            )
+            trained = player.observation_space, player.action_space
+            environments.check_same_spaces(settings.name, own, trained)
         seed = environments.evaluation_seed(seed)
         selector = ActionSelector(policy, seed=seed, greedy=greedy)
         try:
-            played = play_episodes(
-                selector, against(env, rival), episodes, seed=seed, name=settings.name
-            )
+            played = play_episodes(selector, env, episodes, seed=seed, name=settings.name)
         except (InputError, VideoError):
             raise
         except Exception as error:
@@ -120,7 +111,7 @@ def evaluate(
         returns=returns,
         cut_short=sum(episode.length == max_episode_steps for episode in played),
         env_steps=step,
-        win_rate=win_rate(played),
+        win_rate=mean_metrics(played).get("win_rate"),
     )
 
 

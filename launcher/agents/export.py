@@ -1,4 +1,4 @@
-"""Exporting a saved run, in the calling process."""
+"""Exports a saved run, in the calling process."""
 
 import os
 from pathlib import Path

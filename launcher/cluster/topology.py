@@ -32,10 +32,8 @@ class Topology:
 
     def counted_into(self, config: Config) -> Config:
         """Returns the config with the spec's numbers of servers and workers."""
-        if not self.spec:
-            return config
-        counts = {"num_ps": len(self.spec["ps"]), "num_workers": len(self.spec["worker"])}
-        return config.model_copy(update={"cluster": config.cluster.model_copy(update=counts)})
+        cluster = config.cluster.with_counts_of(self.spec) if self.spec else config.cluster
+        return config.model_copy(update={"cluster": cluster})
 
 
 def plan_cluster(config: Config, job: str | None = None, index: int | None = None) -> Topology:

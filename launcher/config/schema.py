@@ -1,4 +1,4 @@
-"""The schema of a config. The sections that `a3c` reads are defined there."""
+"""Defines the schema of a config. The sections that `a3c` reads are defined there."""
 
 import re
 from collections.abc import Mapping
@@ -24,12 +24,21 @@ from a3c.config.schema import (
     check_path,
 )
 from a3c.config.settings import PolicySettings, SelfPlaySettings
-from a3c.config.trainer import MOST_SIMULATIONS, A3CSettings, TrainerSettings, settings_for
+from a3c.config.trainer import (
+    MOST_SIMULATIONS,
+    A3CSettings,
+    GAZSettings,
+    TrainerSettings,
+    settings_for,
+)
+from a3c.errors import InputError
 from a3c.storage.checkpoints import Retention
 from launcher.config.series import SweepSettings, WalkForwardSettings
 
 
 class Address(NamedTuple):
+    """Holds the host and the port of a task."""
+
     host: str
     port: int
 
@@ -82,6 +91,8 @@ LogLevel = Literal["trace", "debug", "info", "notice", "warning", "error", "crit
 
 
 class EnvSettings(Section):
+    """Holds the `env` section: which environment, and how it is built."""
+
     id: Annotated[Any, AfterValidator(_check_env_id)]
     """A Gymnasium id, `ALE/<Game>-v5`, `module:Name`, or a class. See
     [environments](environments.md)."""
@@ -101,6 +112,8 @@ class EnvSettings(Section):
 
 
 class ClusterSpec(Section):
+    """Lists the address of each parameter server and worker."""
+
     NEEDS_TRUST: ClassVar[str] = (
         "a cluster on several hosts opens ports that run any code they are sent. To accept that, "
         "name a network interface that only your own hosts can reach in cluster.trusted_interface"
@@ -124,13 +137,15 @@ class ClusterSpec(Section):
 
 
 class ClusterSettings(Section):
+    """Holds the `cluster` section: the processes, and how they are supervised."""
+
     num_workers: Count = 2
-    """One for each core is a good choice."""
+    """Worker processes. One for each core is a good choice."""
     num_ps: NonNegativeInteger = 1
-    """Several share the variables by size. `0` is local mode: one worker, in the calling
-    process."""
+    """Parameter servers, which share the variables by size. `0` is local mode: one worker, in the
+    calling process."""
     num_envs: Count = 16
-    """For each worker, or each actor."""
+    """Environments for each worker, or for each actor."""
     spec: ClusterSpec | None = None
     """`{ps: [localhost:2222], worker: [localhost:2223]}` fixes the addresses, on [one machine or
     several](clusters.md), and replaces the two counts."""
@@ -141,7 +156,7 @@ class ClusterSettings(Section):
     """On Linux, keep each worker to its own share of the cores, if they divide nearly evenly and
     the launcher starts no actors."""
     max_restarts: NonNegativeInteger = 10
-    """Of each task, in any ten minutes. See [faults](faults.md)."""
+    """Restarts that each task may have in any ten minutes. See [faults](faults.md)."""
     silence_secs: Annotated[Number, Field(ge=3)] = 30
     """A process or host that is silent for this long is taken for dead. A process gets four times
     that to start."""
@@ -149,8 +164,8 @@ class ClusterSettings(Section):
     """A task that makes no step for this long is restarted. `trainer.sync_timeout` is added in
     synchronous training."""
     trusted_interface: Text | None = None
-    """Such as `eth0`. Needed for several hosts: read about [security](clusters.md#security)
-    first."""
+    """The network interface to listen on, such as `eth0`. Several hosts need it: read about
+    [security](clusters.md#security) first."""
     hub_port: Annotated[Count, Field(lt=65536)] | None = None
     """Where the other launchers find the one on the chief's host. `null`: the spec's highest port,
     plus 1."""
@@ -162,27 +177,33 @@ class ClusterSettings(Section):
         if self.spec and self.spec.machines != {"localhost"} and not self.trusted_interface:
             raise ValueError(ClusterSpec.NEEDS_TRUST)
         if self.spec:
-            self.__dict__.update(num_ps=len(self.spec.ps), num_workers=len(self.spec.worker))
-        elif self.num_ps == 0:  # so that this one setting turns any config into local mode
-            self.__dict__.update(num_workers=1)
-        return self
+            return self.with_counts_of(self.spec.as_data())
+        # So that this one setting turns any config into local mode.
+        return self if self.num_ps else self.model_copy(update={"num_workers": 1})
+
+    def with_counts_of(self, spec: Mapping[str, list[str]]) -> Self:
+        return self.model_copy(
+            update={"num_ps": len(spec["ps"]), "num_workers": len(spec["worker"])}
+        )
 
 
 class RunSettings(Section):
+    """Holds the `run` section: the directory, the budget and the checkpoints."""
+
     log_dir: AbsolutePath | None = None
     """The [run directory](runs.md). If it has a checkpoint, the run resumes. `null`:
     `runs/<env>/<time>-<tag>`."""
     tag: Annotated[Text, AfterValidator(_check_tag)] | None = None
-    """Part of the default `log_dir`."""
+    """A label that becomes part of the default `log_dir`."""
     max_env_steps: Count | None = 500_000
-    """Summed over every environment of every worker. Each worker may overshoot by one rollout.
+    """The budget in steps, summed over all environments. Each worker may overshoot by one rollout.
     There is no default limit if `max_secs` is given."""
     max_secs: Positive | None = None
-    """Training time, start-up excluded, summed over resumptions. With both limits `null`, the run
+    """The budget in seconds of training, summed over resumptions. With both limits `null`, the run
     goes on until it is stopped."""
     max_games: Count | None = None
-    """For a [planner](planning.md): games played. Like `max_secs`, it lifts the default limit on
-    steps."""
+    """The budget of a [search](planning.md) in games. Like `max_secs`, it lifts the default limit
+    on steps."""
     save_secs: Positive | None = 600
     """Seconds between checkpoints. There is always one at the end."""
     save_steps: Count | None = None
@@ -196,8 +217,8 @@ class RunSettings(Section):
     log_level: Annotated[LogLevel, BeforeValidator(lambda level: str(level).lower())] = "notice"
     """One of Logbook's: `trace`, `debug`, `info`, `notice`, `warning`, `error`, `critical`."""
     seed: NonNegativeInteger | None = 0
-    """`null` draws one, and records it. Local mode repeats exactly; a cluster cannot, since its
-    updates interleave."""
+    """The random seed. `null` draws one, and records it. Local mode repeats exactly; a cluster
+    cannot, since its updates interleave."""
     initial_ckpt_dir: Location | None = None
     """A run directory, or its `checkpoints/`, whose policy weights start this run at step 0. Used
     only while `log_dir` has no checkpoint."""
@@ -215,7 +236,8 @@ class RunSettings(Section):
 
     @property
     def budget(self) -> Budget:
-        return Budget(self.max_env_steps, self.max_secs, self.max_games)
+        own = {"games": self.max_games} if self.max_games else {}
+        return Budget(self.max_env_steps, self.max_secs, own)
 
     @property
     def retention(self) -> Retention:
@@ -223,31 +245,33 @@ class RunSettings(Section):
 
 
 class EvaluationSettings(Section):
+    """Holds the `evaluation` section: how the weights are scored while they train."""
+
     episodes: Count = 10
-    """In each evaluation."""
+    """Episodes in each evaluation."""
     env_kwargs: Arguments = {}
-    """Laid over `env.kwargs`. For trading, `split` defaults to `validation`."""
+    """Changes to `env.kwargs` for the evaluator. For trading, `split` defaults to `validation`."""
     greedy: bool = True
-    """`false` samples actions."""
+    """Take the likeliest action. `false` samples actions."""
     max_episode_steps: Count = 100_000
     """Cuts off an episode that nothing else ends. A native vector environment, Atari apart, keeps
     only its own limit."""
     every_secs: NonNegative = 10
-    """The least rest between evaluations."""
+    """The least time between evaluations."""
     every_steps: Count = 1
-    """The least training between them, in environment steps."""
+    """The least training between evaluations, in environment steps."""
     first_step: NonNegativeInteger = 0
-    """None is made before this step, except at the run's end."""
+    """No evaluation is made before this step, except at the run's end."""
     target: Number | None = None
     """Stop the run at this score."""
     patience: Count | None = None
-    """Stop it after this many evaluations in a row with no improvement."""
+    """Stop the run after this many evaluations in a row with no improvement."""
     min_improvement: NonNegative = 0
-    """What an improvement must exceed."""
+    """The gain that counts as an improvement for `patience`."""
     files: list[AbsolutePath] = []
-    """For a [planner](planning.md): instance files to use instead of generated ones."""
+    """For a [planning problem](planning.md): instance files to use instead of generated ones."""
     simulations: Simulations = 0
-    """For a planner: for each move; 0 is greedy."""
+    """For search: simulations for each move. `0` is greedy."""
 
     @pydantic.model_validator(mode="after")
     def _check_plateau(self) -> Self:
@@ -256,21 +280,31 @@ class EvaluationSettings(Section):
         return self
 
 
-_VALIDATION: dict[str, Any] = {"episodes": 200}
-
-
 class FinalTestSettings(Section):
+    """Holds the `test` section: the test that ends a run on a planning problem."""
+
     episodes: Count = 200
-    """Generated instances, the same for every run."""
+    """The number of generated instances, which are the same for every run."""
     env_kwargs: Arguments = {}
-    """Laid over `env.kwargs`, such as for a larger size."""
+    """Changes to `env.kwargs` for the test, such as for a larger size."""
     files: list[AbsolutePath] = []
     """Instance files to use instead, relative to the config file."""
     simulations: Simulations = 100
-    """For each move; 0 is greedy."""
+    """Simulations for each move. `0` is greedy, which is the default without search."""
+
+
+_DOMAIN_TASKS = {"planning": "a planning problem, such as TSP-v0", "two_player": "a game of two"}
+_DOMAIN_KEYS = {  # those that only one domain reads
+    "evaluation.files": "planning",
+    "evaluation.simulations": "planning",
+    "test": "planning",
+    "self_play": "two_player",
+}
 
 
 class Config(Section):
+    """Holds a whole config, checked."""
+
     env: EnvSettings
     policy: PolicySettings = PolicySettings()
     trainer: Annotated[TrainerSettings, BeforeValidator(settings_for)] = A3CSettings()
@@ -300,29 +334,28 @@ class Config(Section):
         return self
 
     @pydantic.model_validator(mode="after")
-    def _settle_planning(self) -> Self:
-        if not self.trainer.PLANS:
-            unless = "trainer.algorithm is gaz"
-            self.refuse_changes("test", unless=unless)
-            self.run.refuse_changes("max_games", unless=unless)
-            if self.evaluation:
-                self.evaluation.refuse_changes("files", "simulations", unless=unless)
+    def _check_search(self) -> Self:
+        if not isinstance(self.trainer, GAZSettings):
+            self.run.refuse_changes("max_games", unless="trainer.algorithm is gaz")
             return self
+        unless = "the algorithm is another"
         if self.evaluation:
-            self.evaluation.refuse_changes(
-                "greedy", "max_episode_steps", unless="the algorithm is another"
-            )
-            if "episodes" not in self.evaluation.model_fields_set:
-                self.__dict__["evaluation"] = self.evaluation.model_copy(update=_VALIDATION)
-        if self.actors:  # a planner's own buffer does the reusing
-            self.actors.refuse_changes(
-                "updates_per_rollout", "sampling", unless="the algorithm is another"
-            )
-        if "network" not in self.policy.model_fields_set:
-            self.__dict__["policy"] = self.policy.model_copy(update={"network": "attention"})
-        defaults = {"evaluation": EvaluationSettings(**_VALIDATION), "test": FinalTestSettings()}
-        self.__dict__.update({k: v for k, v in defaults.items() if k not in self.model_fields_set})
+            self.evaluation.refuse_changes("greedy", "max_episode_steps", unless=unless)
+        if self.actors:  # search has a replay buffer of its own
+            self.actors.refuse_changes("updates_per_rollout", "sampling", unless=unless)
         return self
+
+    def check_domain(self, domain: str) -> None:
+        """Refuses an algorithm or a key that is for another kind of task than this one."""
+        if self.trainer.DOMAIN not in (None, domain):
+            task = _DOMAIN_TASKS[self.trainer.DOMAIN]
+            raise InputError(f"{self.trainer.algorithm} needs env.id to be {task}")
+        for key, owner in _DOMAIN_KEYS.items():
+            section_name, _, name = key.partition(".")
+            section = getattr(self, section_name)
+            if owner != domain and (getattr(section, name, None) if name else section):
+                task = _DOMAIN_TASKS[owner]
+                raise InputError(f"{key} would be ignored, unless env.id is {task}")
 
     def with_run(self, **changes: Any) -> Self:
         return self.model_copy(update={"run": self.run.model_copy(update=changes)})

@@ -1,4 +1,4 @@
-"""An actor: one that a launcher starts, or one that joins a run by its address."""
+"""Runs an actor: one that a launcher starts, or one that joins a run by its address."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import secrets
 import socket
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from logbook import Logger
@@ -17,36 +18,73 @@ from a3c.algorithms.base import shared_weights
 from a3c.config.endpoints import Endpoint
 from a3c.config.schedules import Counters
 from a3c.errors import InputError, describe
-from launcher.config.schema import Config
-from launcher.domains import environments
+from launcher.domains.environments import training_seed
+from launcher.domains.lookup import find_domain
 from launcher.jobs.actor_config import config_from
-from launcher.jobs.experience import Player
+from launcher.jobs.experience import TaskExperience, new_algorithm
 from launcher.protocol.messages import Channel, Finished, Joined, Plan
 from launcher.runs.result import RunError
 
 log = Logger(__name__)
 
-_TEND_SECS = 1.0
+_KEEP_ALIVE_SECS = 1.0
+
+
+class _Actor:
+    """Plays in its own environments, and sends the rollouts over `link`."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        link: links.Link,
+        cleanup: contextlib.ExitStack,
+        *,
+        owner: str,
+        seed: int,
+        threads: int = 1,
+        should_stop: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._config, self._link, self._should_stop = plan.config, link, should_stop
+        self._keep_alive_at = 0.0
+        algorithm = new_algorithm(plan, seed)
+        self._weights = shared_weights(algorithm)
+        self._source = TaskExperience(
+            plan, algorithm, cleanup, owner=owner, seed=seed, threads=threads, should_stop=self.poll
+        )
+
+    def poll(self) -> bool:
+        """Keeps the connection alive, and says whether to stop. A runner asks at every step."""
+        if time.monotonic() >= self._keep_alive_at:
+            self._link.keep_alive()
+            self._keep_alive_at = time.monotonic() + _KEEP_ALIVE_SECS
+        return self._should_stop()
+
+    def act(self, publication: Publication, name: str, should_stop: Callable[[], bool]) -> None:
+        assert self._config.actors
+        loop.act(
+            self._source,
+            self._weights,
+            publication,
+            self._link,
+            self._config.actors,
+            name=name,
+            discount=self._config.trainer.discount,
+            should_stop=should_stop,
+        )
 
 
 def run_actor(plan: Plan, index: int, threads: int, channel: Channel) -> None:
+    """Runs an actor that the launcher has started."""
     assert plan.actors_at
     with contextlib.ExitStack() as cleanup:
         link = cleanup.enter_context(contextlib.closing(links.connect(plan.actors_at)))
-        should_stop = _tending(link, channel.should_stop)
-        name, seed = f"actor {index}", plan.seed_of(index)
-        player = Player(
-            plan.config,
-            plan.env,
-            cleanup,
-            owner=name,
-            seed=seed,
-            threads=threads,
-            should_stop=should_stop,
+        name, seed, stop = f"actor {index}", plan.seed_of(index), channel.should_stop
+        actor = _Actor(
+            plan, link, cleanup, owner=name, seed=seed, threads=threads, should_stop=stop
         )
-        if publication := loop.first_publication(link, should_stop):
+        if publication := loop.first_publication(link, actor.poll):
             channel.send(Joined(Counters()))
-            _act(plan.config, player, publication, link, name, should_stop)
+            actor.act(publication, name, actor.poll)
         channel.send(Finished())
 
 
@@ -58,13 +96,9 @@ def join_run(
     patience: float,
     trust: bool,
 ) -> None:
-    """Plays until the run ends. The run says what, and how."""
+    """Plays for the run at `endpoint`, with the settings that it publishes, until it ends."""
     with contextlib.ExitStack() as cleanup:
         link = cleanup.enter_context(contextlib.closing(links.connect(endpoint)))
-
-        def is_lost() -> bool:
-            return time.monotonic() - link.answered_at > patience
-
         log.notice("Waiting for weights from {}", endpoint)
         deadline = time.monotonic() + patience
         publication = loop.first_publication(link, lambda: time.monotonic() > deadline)
@@ -75,19 +109,14 @@ def join_run(
             )
         try:
             if publication:
-                config = config_from(publication.setup, overrides, trust=trust)
-                player = _joining_player(config, publication, link, seed, cleanup)
-                log.notice(
-                    "Playing {} from version {:,}", config.env.name, max(0, publication.version)
-                )
-                _act(
-                    config,
-                    player,
-                    publication,
-                    link,
-                    f"{socket.gethostname()}:{os.getpid()}",
-                    is_lost,
-                )
+                plan = _plan_from(publication.setup, overrides, trust)
+                seed = training_seed(secrets.randbits(31) if seed is None else seed, 1, 0)
+                # It is given no `should_stop`, so that it does not time out during a long rollout.
+                actor = _Actor(plan, link, cleanup, owner="this actor", seed=seed)
+                version = max(0, publication.version)
+                log.notice("Playing {} from version {:,}", plan.env.name, version)
+                name = f"{socket.gethostname()}:{os.getpid()}"
+                actor.act(publication, name, lambda: time.monotonic() - link.answered_at > patience)
         except InputError:
             raise
         except Exception as error:
@@ -97,65 +126,10 @@ def join_run(
         log.notice("The run has ended")
 
 
-def _act(
-    config: Config,
-    player: Player,
-    publication: Publication,
-    link: links.Link,
-    name: str,
-    should_stop: Callable[[], bool],
-) -> None:
-    assert config.actors
-    loop.act(
-        player,
-        shared_weights(player.algorithm),
-        publication,
-        link,
-        config.actors,
-        name=name,
-        discount=config.trainer.discount,
-        should_stop=should_stop,
-    )
-
-
-def _tending(link: links.Link, should_stop: Callable[[], bool]) -> Callable[[], bool]:
-    """A runner asks at every step, which is the time to keep the connection alive."""
-    due = 0.0
-
-    def ask() -> bool:
-        nonlocal due
-        if time.monotonic() >= due:
-            link.keep_alive()
-            due = time.monotonic() + _TEND_SECS
-        return should_stop()
-
-    return ask
-
-
-def _joining_player(
-    config: Config,
-    publication: Publication,
-    link: links.Link,
-    seed: int | None,
-    cleanup: contextlib.ExitStack,
-) -> Player:
-    seed = environments.training_seed(secrets.randbits(31) if seed is None else seed, 1, 0)
-    keep_playing = _tending(link, lambda: False)  # a slow rollout is no silence of the run's
-    player = Player(
-        config,
-        config.env,
-        cleanup,
-        owner="this actor",
-        seed=seed,
-        threads=1,
-        should_stop=keep_playing,
-    )
+def _plan_from(setup: Mapping[str, Any], overrides: Mapping[str, Any], trust: bool) -> Plan:
+    config = config_from(setup, overrides, trust=trust)
     try:
-        theirs = [
-            spaces.from_data(publication.setup[f"{k}_space"]) for k in ("observation", "action")
-        ]
+        own = spaces.from_data(setup["observation_space"]), spaces.from_data(setup["action_space"])
     except (ValueError, TypeError, LookupError):
         raise InputError("the run did not say what its spaces are") from None
-    ours = player.policy.observation_space, player.policy.action_space
-    environments.check_same_spaces(config.env.name, ours, (theirs[0], theirs[1]))
-    return player
+    return Plan(config, find_domain(config.env), config.env, None, own, Path())

@@ -1,4 +1,4 @@
-"""What a run tells its actors about itself, and how far an actor believes it."""
+"""Describes a run to the actors that join it, and checks that description in each actor."""
 
 import json
 import os
@@ -25,10 +25,17 @@ _SHARED_KEYS = {
     "actors": ("rollouts", "compress", "max_message_mb"),
 }
 _SECTIONS = ("env", "policy", "trainer", "self_play", *_SHARED_KEYS)
-_HARMLESS = (gymnasium.Env, gymnasium.vector.VectorEnv, ParallelEnv, keras.layers.Layer, Algorithm)
+_SAFE_BASES = (
+    gymnasium.Env,
+    gymnasium.vector.VectorEnv,
+    ParallelEnv,
+    keras.layers.Layer,
+    Algorithm,
+)
 
 
 def describe_setup(config: Config, observation_space: Space, action_space: Space) -> dict[str, Any]:
+    """Returns what an actor needs to know of the run, as plain data."""
     plain = python_objects.to_plain(config.as_data(), {})
     setup = {name: plain[name] for name in _SECTIONS}
     setup |= {name: {key: plain[name][key] for key in keys} for name, keys in _SHARED_KEYS.items()}
@@ -38,16 +45,16 @@ def describe_setup(config: Config, observation_space: Space, action_space: Space
 
 
 def config_from(setup: Mapping[str, Any], overrides: Mapping[str, Any], *, trust: bool) -> Config:
-    """Without `trust`, the run may name only classes of environments, layers and algorithms."""
+    """Returns an actor's config. Without `trust`, it may name only classes of known kinds."""
     sections: dict[str, Any] = {name: setup.get(name) for name in _SECTIONS}
     for key, keys in _SHARED_KEYS.items():
         given = sections[key] if isinstance(sections[key], dict) else {}
         sections[key] = {name: given[name] for name in keys if name in given}
     sections["run"] = {"max_env_steps": 1}  # schedules need one; an actor reads neither
-    assign_all(sections, dict.fromkeys(overrides))  # what is replaced need not be believed
+    assign_all(sections, dict.fromkeys(overrides))  # skips the trust check for overridden keys
     if not trust:
         for key, text in _texts(sections):
-            _check_harmless(key, text)
+            _check_safe(key, text)
     try:
         restored = python_objects.from_plain(
             sections, pickle_path=Path(os.devnull, "none"), trust=False
@@ -67,7 +74,7 @@ def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
             yield from _texts(item, f"{key}.{name}" if key else str(name))
 
 
-def _check_harmless(key: str, text: str) -> None:
+def _check_safe(key: str, text: str) -> None:
     try:
         if key == "env.id":
             spec = find_spec(text)
@@ -80,5 +87,5 @@ def _check_harmless(key: str, text: str) -> None:
             return
     except (InputError, UnknownEnvironment):
         return  # so nothing can call it, and if it is needed, that is reported with its key
-    if not (isinstance(named, type) and (issubclass(named, _HARMLESS) or is_problem(named))):
+    if not (isinstance(named, type) and (issubclass(named, _SAFE_BASES) or is_problem(named))):
         raise InputError(f"the run's {key} would call {text!r}. If you trust the run, pass --trust")

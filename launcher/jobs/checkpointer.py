@@ -1,4 +1,4 @@
-"""When the chief saves the model, and each worker what is its own."""
+"""Decides when the chief saves the model, and when each worker saves its replay buffer."""
 
 import errno
 import math
@@ -7,7 +7,7 @@ import time
 
 from logbook import Logger
 
-from a3c.algorithms.base import Algorithm
+from a3c.algorithms.replay import ReplayMemory
 from a3c.parameters.saver import DISK_ERRORS
 from a3c.storage.saved_run import SavedRun
 from a3c.training.trainer import Trainer
@@ -21,6 +21,8 @@ _FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT)]
 
 
 class Checkpointer:
+    """Saves the shared parameters at intervals, and at the end."""
+
     def __init__(self, trainer: Trainer, plan: Plan, channel: Channel) -> None:
         self._trainer = trainer
         self._directory = SavedRun(plan.run_dir).checkpoints
@@ -28,7 +30,7 @@ class Checkpointer:
         self._channel = channel
         self._saved_step = plan.start_step
         self._since = trainer.counters.global_step, time.monotonic()  # for the cluster's speed
-        self._rest_until = 0.0
+        self._retry_at = 0.0
         # A new chief saves at once, or one that kept dying might never do so.
         self._due_at = -math.inf if plan.role == Role.REJOINING else self._next_time()
 
@@ -36,15 +38,15 @@ class Checkpointer:
         step, every = self._trainer.counters.global_step, self._settings.save_steps
         passed_a_multiple = every and step // every > self._saved_step // every
         now = time.monotonic()
-        if (passed_a_multiple or now >= self._due_at) and now >= self._rest_until:
+        if (passed_a_multiple or now >= self._due_at) and now >= self._retry_at:
             try:
                 self._save()
             except DISK_ERRORS as error:
                 log.warning("Cannot save, and will keep trying: {}", why_not_saved(error))
-                self._rest_until = now + _RETRY_SECS
+                self._retry_at = now + _RETRY_SECS
 
     def save_last(self) -> None:
-        """A run that trained nothing writes nothing, so it can still be started differently."""
+        """Saves any new steps. A run that trained nothing can still be started differently."""
         self._channel.wait_for_others()
         deadline = time.monotonic() + _LAST_SAVE_SECS
         while self._trainer.store.counters().global_step != self._saved_step:
@@ -71,15 +73,15 @@ class Checkpointer:
         return time.monotonic() + (self._settings.save_secs or math.inf)
 
 
-class MemoryKeeper:
-    """Restores an algorithm's memory when a run resumes, and saves it as often as the model."""
+class ReplayKeeper:
+    """Restores a replay buffer when a run resumes, and saves it as often as the model."""
 
-    def __init__(self, algorithm: Algorithm, plan: Plan, task: int) -> None:
-        self._algorithm = algorithm
+    def __init__(self, memory: ReplayMemory | None, plan: Plan, task: int) -> None:
+        self._memory = memory
         self._path = RunDirectory(plan.run_dir).worker_path(task) / "replay.npz"
         self._interval, self._saved_at = plan.config.run.save_secs or math.inf, time.monotonic()
-        if plan.start_step or plan.attempt:
-            algorithm.restore_memory(self._path)
+        if memory is not None and (plan.start_step or plan.attempt):
+            memory.restore(self._path)
 
     def save_if_due(self) -> None:
         if time.monotonic() - self._saved_at >= self._interval:
@@ -88,12 +90,13 @@ class MemoryKeeper:
     def save(self) -> None:
         self._saved_at = time.monotonic()
         try:
-            self._algorithm.save_memory(self._path)
+            if self._memory:
+                self._memory.save(self._path)
         except OSError as error:
             log.warning("Cannot save {}: {}", self._path, error.strerror)
 
 
 def why_not_saved(error: Exception) -> str:
-    """TensorFlow buries the system's words in a page about the graph."""
+    """Returns the system's reason, which TensorFlow gives only within a long message."""
     known = [*_FULL, os.strerror(errno.EFBIG), os.strerror(errno.EACCES)]
     return next((words for words in known if words in str(error)), str(error).partition("\n")[0])

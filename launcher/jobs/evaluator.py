@@ -1,4 +1,4 @@
-"""Scoring the weights while they train, and keeping the best."""
+"""Scores the weights while they train, and keeps the best."""
 
 import contextlib
 import math
@@ -8,9 +8,7 @@ from pathlib import Path
 
 from logbook import Logger
 
-from a3c.algorithms.base import build_algorithm
 from a3c.errors import InputError
-from a3c.networks.policy import build_policy
 from a3c.networks.weights import name_weights
 from a3c.parameters.reader import load_weights
 from a3c.parameters.saver import DISK_ERRORS, save_only
@@ -18,8 +16,8 @@ from a3c.parameters.store import Placement
 from a3c.stopwatch import Stopwatch
 from a3c.storage.checkpoints import checkpoint_path, latest_checkpoint, saved_steps, set_aside
 from a3c.training.trainer import Trainer
-from launcher.domains.gymnasium import make_scorer
 from launcher.jobs.checkpointer import why_not_saved
+from launcher.jobs.experience import new_algorithm
 from launcher.jobs.summaries import Summaries
 from launcher.protocol.messages import Channel, Evaluated, Finished, Joined, Plan
 from launcher.runs.directory import RunDirectory
@@ -33,14 +31,14 @@ class Evaluator:
     """Scores the weights that `trainer` holds, always on the same episodes."""
 
     def __init__(self, plan: Plan, trainer: Trainer, channel: Channel) -> None:
-        assert plan.config.evaluation
+        assert plan.config.evaluation and plan.evaluation_env
         self._settings = plan.config.evaluation
         self._trainer = trainer
         self._channel = channel
         self._directory = RunDirectory(plan.run_dir)
         self._cleanup = contextlib.ExitStack()
         policy = trainer.algorithm.policy
-        self._play = make_scorer(plan, policy, self._cleanup)
+        self._score = plan.domain.scorer(plan.config, plan.evaluation_env, policy, self._cleanup)
         self._weights = name_weights(policy.weights, "policy")
         self._summaries = Summaries(self._directory.evaluator_path)
         self._best: float | None = None
@@ -49,8 +47,8 @@ class Evaluator:
 
     def is_due(self, step: int) -> bool:
         settings = self._settings
-        has_rested = time.monotonic() - self._last_time >= settings.every_secs
-        return has_rested and step >= max(
+        has_waited = time.monotonic() - self._last_time >= settings.every_secs
+        return has_waited and step >= max(
             self._last_step + settings.every_steps, settings.first_step
         )
 
@@ -58,7 +56,7 @@ class Evaluator:
         if self._best is None and not self._score_earlier_best(should_stop):
             return
         counters = self._trainer.counters
-        if counters.global_step == self._last_step or (score := self._play(should_stop)) is None:
+        if counters.global_step == self._last_step or (score := self._score(should_stop)) is None:
             return
         assert self._best is not None
         if is_best := score >= self._best:  # of equals, the later has had more training
@@ -67,7 +65,7 @@ class Evaluator:
                 self._best = score
             except DISK_ERRORS as error:
                 log.warning("Cannot save the best weights: {}", why_not_saved(error))
-        step, note = counters.global_step, ", the best so far" * is_best
+        step, note = counters.global_step, ", the best so far" if is_best else ""
         log.notice("Evaluation at step {:,}: {:.6g}{}", step, score, note)
         self._summaries.scalars(step, "evaluation", {"return": score})
         if reason := self._reason_to_stop(score):
@@ -80,11 +78,11 @@ class Evaluator:
         self._cleanup.close()
 
     def _score_earlier_best(self, should_stop: Callable[[], bool]) -> bool:
-        """Anew, since a resumed run may have other evaluation settings."""
+        """Scores `best/` again, since a resumed run may have other evaluation settings."""
         self._best = -math.inf
         if checkpoint := self._earlier_best():
             load_weights(checkpoint, self._weights)
-            self._best = self._play(should_stop)
+            self._best = self._score(should_stop)
             self._trainer.refresh()
         return self._best is not None
 
@@ -111,10 +109,8 @@ class Evaluator:
 
 
 def run_evaluator(plan: Plan, placement: Placement, channel: Channel) -> None:
-    """The evaluator's own process. Its trainer only reads."""
-    config = plan.config
-    algorithm = build_algorithm(build_policy(*plan.spaces, config.policy), config.trainer)
-    trainer = Trainer(algorithm, config.run.budget, placement, Stopwatch())
+    """Runs the evaluator's own process, whose trainer only reads the weights."""
+    trainer = Trainer(new_algorithm(plan, seed=0), plan.config.run.budget, placement, Stopwatch())
     trainer.store.join()
     trainer.refresh()
     with contextlib.closing(Evaluator(plan, trainer, channel)) as evaluator:

@@ -1,63 +1,69 @@
-"""A policy at play in its own environments, as a worker or an actor has it."""
+"""Gives a worker or an actor its rollouts, from the source that its algorithm chooses."""
 
 import contextlib
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import keras
+from gymnasium.vector import VectorEnv
 
-from a3c.acting.selector import ActionSelector
-from a3c.acting.self_play import PastVersions, is_two_player
-from a3c.algorithms.base import RolloutContext, build_algorithm
-from a3c.config.settings import SelfPlaySettings
+from a3c.algorithms.base import Algorithm, RolloutContext, build_algorithm
 from a3c.networks.policy import build_policy
-from a3c.rollout import Rollout
+from a3c.rollout import UNTRAINED, ExperienceSource, Rollout
 from a3c.stopwatch import Stopwatch
 from envs.rendering.camera import EpisodeCamera
-from launcher.config.schema import Config, EnvSettings
 from launcher.domains import environments
+from launcher.protocol.messages import Plan
 
 
-class Player:
-    """An experience source. `owner` is what errors call its process."""
+def new_algorithm(plan: Plan, seed: int) -> Algorithm:
+    """Seeds the global generators, which environments may use too, and builds the algorithm."""
+    keras.utils.set_random_seed(seed)
+    return build_algorithm(build_policy(*plan.spaces, plan.config.policy), plan.config.trainer)
+
+
+class TaskExperience(ExperienceSource):
+    """Builds a task's environments if its algorithm asks for them. Errors call the task `owner`."""
 
     def __init__(
         self,
-        config: Config,
-        env_settings: EnvSettings,
+        plan: Plan,
+        algorithm: Algorithm,
         cleanup: contextlib.ExitStack,
         *,
         owner: str,
         seed: int,
         threads: int,
         should_stop: Callable[[], bool],
-        picture_secs: float | None = None,
         stopwatch: Stopwatch | None = None,
+        is_chief: bool = False,
+        pool: ExperienceSource | None = None,
     ) -> None:
-        keras.utils.set_random_seed(seed)  # also Python's and NumPy's, for environments using them
-        env = environments.build(
-            env_settings, config.cluster.num_envs, threads=threads, render=bool(picture_secs)
-        )
-        cleanup.callback(env.close)
-        self.camera: EpisodeCamera | None = None
-        if picture_secs:
-            env = self.camera = EpisodeCamera(env, picture_secs)
+        config = plan.config
+        self._version = UNTRAINED
+        self._camera: EpisodeCamera | None = None
 
-        compilation = config.trainer.compile
-        self.policy = build_policy(
-            env.single_observation_space, env.single_action_space, config.policy
+        @functools.cache
+        def build_env() -> VectorEnv:
+            picture_secs = config.run.picture_secs if is_chief else None
+            options = {"threads": threads, "render": bool(picture_secs)}
+            env = environments.build(plan.env, config.cluster.num_envs, **options)
+            cleanup.callback(env.close)
+            environments.check_same_spaces(plan.env.name, environments.spaces_of(env), plan.spaces)
+            if picture_secs:
+                env = self._camera = EpisodeCamera(env, picture_secs)
+            return plan.domain.wrap(env, config, algorithm.policy, seed, lambda: self._version)
+
+        name, stopwatch = f"{config.env.name} in {owner}", stopwatch or Stopwatch()
+        self._source = algorithm.experience(
+            RolloutContext(build_env, name, seed, stopwatch, should_stop, is_chief, pool)
         )
-        self.selector = ActionSelector(self.policy, seed=seed, compilation=compilation)
-        self._past: PastVersions | None = None
-        self_play = config.self_play or SelfPlaySettings()
-        if is_two_player(env) and self_play.past_share:
-            self._past = PastVersions(env, self.policy, self_play, compilation, seed)
-            env = self._past.env
-        self.algorithm = build_algorithm(self.policy, config.trainer)
-        name = f"{config.env.name} in {owner}"
-        context = RolloutContext(name, seed, self.selector, stopwatch or Stopwatch(), should_stop)
-        self._source = self.algorithm.experience(env, context)
+        cleanup.callback(self._source.close)
 
     def next_rollout(self, version: int) -> Rollout | None:
-        if self._past:
-            self._past.note(version)
+        self._version = version
         return self._source.next_rollout(version)
+
+    def metrics(self) -> dict[str, Any]:
+        return self._source.metrics() | {"frames": self._camera.take() if self._camera else []}

@@ -1,4 +1,4 @@
-"""Writing TensorBoard events."""
+"""Writes TensorBoard events."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +15,8 @@ _HISTOGRAM = create_summary_metadata(display_name=None, description=None).Serial
 
 
 class Summaries:
+    """Writes one task's events."""
+
     def __init__(self, directory: Path) -> None:
         try:
             self._writer = tf.summary.create_file_writer(str(directory), flush_millis=5000)
@@ -39,7 +41,7 @@ class Summaries:
                 tf.summary.write(name, _buckets(np.asarray(values)), metadata=_HISTOGRAM)
 
     def filmstrip(self, step: int, frames: Sequence[np.ndarray]) -> None:
-        """One picture of [H, W, C] frames, in reading order."""
+        """Writes one picture of [H, W, C] frames, in reading order."""
         tiles = [np.pad(frame, [(1, 1), (1, 1), (0, 0)], constant_values=128) for frame in frames]
         columns = min(4, len(tiles))
         tiles += [np.full_like(tiles[0], 128)] * (-len(tiles) % columns)
@@ -55,12 +57,12 @@ class Summaries:
 
     @contextlib.contextmanager
     def _writing(self, step: int) -> Iterator[None]:
-        """A full disk costs the events, and not the run."""
+        """Writes at `step`. A full disk loses the events, and does not end the run."""
         with contextlib.suppress(tf.errors.OpError), self._writer.as_default(step=step):
             yield
 
 
 def _buckets(values: np.ndarray) -> np.ndarray:
-    """`tf.summary.histogram` builds a one-hot matrix: 400 MB for a large layer."""
+    """Counts with NumPy, since `tf.summary.histogram` takes 400 MB for a large layer."""
     counts, edges = np.histogram(values.astype(np.float64), bins=30)
     return np.stack([edges[:-1], edges[1:], counts], axis=1)

@@ -1,29 +1,27 @@
-"""The one training loop: get a rollout, learn from it, report."""
+"""Runs the one training loop: get a rollout, learn from it, report."""
 
 import contextlib
 from collections.abc import Callable
 
-import keras
 import numpy as np
 from logbook import Logger
 
 from a3c.actors.publisher import Publisher
 from a3c.actors.source import PoolSource
 from a3c.actors.steps import StepFormat
-from a3c.algorithms.base import Algorithm, build_algorithm, shared_weights
+from a3c.algorithms.base import Algorithm, shared_weights
 from a3c.errors import InputError
-from a3c.networks.policy import build_policy
 from a3c.parameters.reader import ShapeMismatch
 from a3c.parameters.sessions import LOST_CONNECTION
 from a3c.parameters.store import Placement
+from a3c.rollout import ExperienceSource
 from a3c.stopwatch import Stopwatch
 from a3c.training import initialization
 from a3c.training.trainer import Trainer
-from launcher.domains import environments
 from launcher.jobs.actor_config import describe_setup
-from launcher.jobs.checkpointer import Checkpointer, MemoryKeeper
+from launcher.jobs.checkpointer import Checkpointer, ReplayKeeper
 from launcher.jobs.evaluator import Evaluator
-from launcher.jobs.experience import Player
+from launcher.jobs.experience import TaskExperience, new_algorithm
 from launcher.jobs.reporter import Reporter
 from launcher.jobs.summaries import Summaries
 from launcher.protocol.messages import Channel, Failure, Finished, Joined, Plan, Role, Stopped
@@ -33,7 +31,7 @@ log = Logger(__name__)
 
 
 class Worker:
-    """Worker 0 is the chief, which also initialises or restores the model, and saves it."""
+    """Trains in one process. Worker 0 is the chief, which also initialises and saves the model."""
 
     def __init__(self, plan: Plan, placement: Placement, channel: Channel, threads: int) -> None:
         self._plan = plan
@@ -45,7 +43,8 @@ class Worker:
         self._is_chief = placement.is_chief
         self._directory = RunDirectory(plan.run_dir)
         self._stopwatch = Stopwatch()
-        self._source: Player | PoolSource
+        self._source: ExperienceSource
+        self._reporter: Reporter | None = None
         self._checkpointer: Checkpointer | None = None
         self._evaluator: Evaluator | None = None
 
@@ -78,10 +77,10 @@ class Worker:
         return None
 
     def _work(self, cleanup: contextlib.ExitStack) -> None:
-        if self._plan.role == Role.SAVING:  # with no environments, which may be what failed
-            algorithm = self._build_algorithm()
-        else:
-            algorithm = self._build_source(cleanup)
+        seed = self._plan.seed_of(self._task)
+        algorithm = new_algorithm(self._plan, seed)
+        if self._plan.role != Role.SAVING:  # which has no environments, as they may be what failed
+            self._source = self._open_source(algorithm, seed, cleanup)
         self._trainer = Trainer(
             algorithm, self._config.run.budget, self._placement, self._stopwatch
         )
@@ -93,61 +92,51 @@ class Worker:
             return
         summaries = Summaries(self._directory.worker_path(self._task))
         cleanup.callback(summaries.close)
-        reporter = Reporter(self._trainer, self._source, self._stopwatch, summaries, self._channel)
-        if self._is_chief:
-            reporter.add_chief_duties()
-            algorithm.lead(lambda: environments.build(self._plan.env, 1))
+        self._reporter = Reporter(
+            self._trainer, self._source, self._stopwatch, summaries, self._channel, self._is_chief
+        )
         if self._config.evaluation and not self._config.cluster.num_ps:  # it has no process
             self._evaluator = Evaluator(self._plan, self._trainer, self._channel)
             cleanup.callback(self._evaluator.close)
         with self._trainer.store.participating(self._channel.should_stop):
-            self._train(reporter)
+            self._train(self._reporter)
 
-    def _build_source(self, cleanup: contextlib.ExitStack) -> Algorithm:
-        plan, config, seed = self._plan, self._config, self._plan.seed_of(self._task)
-        should_stop = self._channel.should_stop
+    def _open_source(
+        self, algorithm: Algorithm, seed: int, cleanup: contextlib.ExitStack
+    ) -> ExperienceSource:
+        return TaskExperience(
+            self._plan,
+            algorithm,
+            cleanup,
+            owner=f"worker {self._task}",
+            seed=seed,
+            threads=self._threads,
+            should_stop=self._channel.should_stop,
+            stopwatch=self._stopwatch,
+            is_chief=self._is_chief,
+            pool=self._open_pool(algorithm, seed),
+        )
+
+    def _open_pool(self, algorithm: Algorithm, seed: int) -> PoolSource | None:
+        """Connects to the run's actors, if it has any. The chief publishes the weights to them."""
+        plan, config, policy, publisher = self._plan, self._config, algorithm.policy, None
         if not (config.actors and plan.actors_at):
-            self._source = Player(
-                config,
-                plan.env,
-                cleanup,
-                owner=f"worker {self._task}",
-                seed=seed,
-                threads=self._threads,
-                should_stop=should_stop,
-                picture_secs=config.run.picture_secs if self._is_chief else None,
-                stopwatch=self._stopwatch,
-            )
-            return self._source.algorithm
-
-        keras.utils.set_random_seed(seed)
-        algorithm, publisher = self._build_algorithm(), None
-        policy = algorithm.policy
+            return None
         if self._is_chief:
             weights = shared_weights(algorithm)
             publisher = Publisher(plan.actors_at, weights, describe_setup(config, *plan.spaces))
-        self._source = PoolSource(
+        return PoolSource(
             plan.actors_at,
-            StepFormat(
-                policy.observation_space,
-                policy.actions,
-                policy.state_size,
-                algorithm.extra_shapes(),
-            ),
+            StepFormat(plan.spaces[0], policy.actions, policy.state_size, algorithm.extra_shapes),
             config.actors,
             config.trainer,
             width=config.cluster.num_envs,
             seed=seed,
             publisher=publisher,
             stopwatch=self._stopwatch,
-            should_stop=should_stop,
+            should_stop=self._channel.should_stop,
+            while_waiting=lambda: self._reporter.report_if_idle() if self._reporter else None,
         )
-        cleanup.callback(self._source.close)
-        return algorithm
-
-    def _build_algorithm(self) -> Algorithm:
-        policy = build_policy(*self._plan.spaces, self._config.policy)
-        return build_algorithm(policy, self._config.trainer)
 
     def _join(self) -> None:
         store = self._trainer.store
@@ -180,7 +169,7 @@ class Worker:
 
     def _train(self, reporter: Reporter) -> None:
         trainer, budget = self._trainer, self._config.run.budget
-        memory = MemoryKeeper(trainer.algorithm, self._plan, self._task)
+        replay = ReplayKeeper(trainer.algorithm.saved_replay, self._plan, self._task)
         while not budget.is_spent(trainer.counters):
             rollout = self._source.next_rollout(trainer.counters.updates)
             if rollout is None:
@@ -188,11 +177,11 @@ class Worker:
             reporter.record(rollout, trainer.train(rollout, self._channel.should_stop))
             if self._checkpointer:
                 self._checkpointer.save_if_due()
-            memory.save_if_due()
+            replay.save_if_due()
             self._stopwatch.lap("bookkeeping")
             if self._evaluator and self._evaluator.is_due(trainer.counters.global_step):
                 self._evaluator.evaluate(self._channel.should_stop)
                 trainer.refresh()  # which keeps that off the training clock
                 self._stopwatch.lap("evaluation")
         reporter.flush()
-        memory.save()
+        replay.save()

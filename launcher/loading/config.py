@@ -1,12 +1,13 @@
-"""From a file or a mapping, plus overrides, to a checked `Config`."""
+"""Turns a file or a mapping, with overrides, into a checked `Config`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pydantic
 
+from a3c.config.schema import check_path
 from a3c.errors import InputError
 from a3c.storage import python_objects
 from a3c.storage.saved_run import SavedRun
@@ -14,22 +15,36 @@ from launcher.config.errors import explain
 from launcher.config.schema import Config, EnvSettings, is_url
 from launcher.config.yaml import parse_yaml, read_yaml
 from launcher.domains import environments
+from launcher.domains.base import Domain, Locate
+from launcher.domains.lookup import declared_domain
 from launcher.runs.remote import as_local
-from launcher.trading import domain
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
+class ConfigData(dict[str, Any]):
+    """Holds a config that is not yet checked, and the folder that its paths are relative to."""
+
+    folder = Path()
+
+
 def load_config(
-    source: ConfigSource, overrides: Mapping[str, Any] | None = None, *, trust: bool = False
+    source: ConfigSource,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    trust: bool = False,
+    domain: Domain | None = None,
 ) -> Config:
-    """Raises one `InputError` that lists everything wrong with the config."""
+    """Returns the checked config, or raises one `InputError` that lists all that is wrong.
+
+    It builds no environment. So if only a built one can tell its `domain`, the caller must find
+    that and load the config again.
+    """
     data = read_source(source, trust=trust)
     assign_all(data, overrides or {})
-    data.setdefault("env", {})
-    domain.settle_arguments(data, Path())
-
-    problems = _environment_problems(data["env"])
+    problems = _environment_problems(env := data.setdefault("env", {}))
+    if domain := domain or (declared_domain(env.get("id")) if isinstance(env, dict) else None):
+        domain.resolve(data, locator(data.folder, overrides or {}))
     try:
         config = Config.model_validate(data)
     except pydantic.ValidationError as error:
@@ -38,14 +53,45 @@ def load_config(
         raise InputError("\n  ".join([f"the config has {len(problems)} errors:", *problems]))
     if problems:
         raise InputError(problems[0])
+    if domain:
+        config.check_domain(domain.name)
     return config
 
 
-def read_source(source: ConfigSource, *, trust: bool) -> dict[str, Any]:
-    """A mapping of the caller's own, not yet checked."""
+def load_saved_env(run: SavedRun, *, trust: bool, without: Collection[str] = ()) -> EnvSettings:
+    """Returns the `env` section that a run was trained with, less the arguments in `without`."""
+    env = run.read_model()["env"]
+    env["kwargs"] = {key: v for key, v in (env.get("kwargs") or {}).items() if key not in without}
+    env = python_objects.from_plain(env, "env", pickle_path=run.objects_path, trust=trust)
+    if domain := declared_domain(env.get("id")):
+        domain.resolve({"env": env}, locator(run.path))
+    try:
+        return EnvSettings.model_validate(env)
+    except pydantic.ValidationError as error:
+        raise InputError(f"{run.model_path} is damaged: {error}") from error
+
+
+def read_source(source: ConfigSource, *, trust: bool) -> ConfigData:
+    """Reads a config into a mapping that the caller may change."""
     if is_url(source):
         source = _fetched(str(source))
-    return _copy(source) if isinstance(source, Mapping) else _read(Path(source).expanduser(), trust)
+    if not isinstance(source, Mapping):
+        path = Path(source).expanduser()
+        data, folder = ConfigData(_read(path, trust)), path.parent
+    else:
+        data, folder = ConfigData(_copy(source)), getattr(source, "folder", Path())
+    data.folder = folder.absolute()
+    return data
+
+
+def locator(folder: Path, overridden: Collection[str] = ()) -> Locate:
+    """Finds paths in `folder`, or in the working directory if their key has been overridden."""
+
+    def locate(key: str, path: Any) -> Path:
+        is_override = any(f"{key}.".startswith(f"{name}.") for name in overridden)
+        return check_path((Path() if is_override else folder) / Path(str(path)).expanduser())
+
+    return locate
 
 
 def assign_all(data: dict[str, Any], overrides: Mapping[str, Any]) -> None:
@@ -54,7 +100,7 @@ def assign_all(data: dict[str, Any], overrides: Mapping[str, Any]) -> None:
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """`--set` arguments, whose values are YAML."""
+    """Parses `--set` arguments, whose values are YAML."""
     overrides: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -67,7 +113,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def _fetched(url: str) -> Path:
-    """A mirror's own config, in a copy of its run."""
+    """Copies a mirrored run, and returns the path of its config."""
     run, _, name = url.rpartition("/")
     if name != "config.yaml":
         raise InputError(f"{url}: a config at a URL must be the config.yaml of a run's mirror")
@@ -81,7 +127,6 @@ def _read(path: Path, trust: bool) -> dict[str, Any]:
         raise InputError(f"{path} {what}. The smallest config is `env: {{id: CartPole-v1}}`")
     run = SavedRun(path.parent)
     data = python_objects.from_plain(data, pickle_path=run.objects_path, trust=trust)
-    domain.settle_arguments(data, path.parent)
     section = data.get("run")
     is_runs_own = (
         path.name == "config.yaml" and run.model_path.is_file() and run.meta_path.is_file()
@@ -96,14 +141,11 @@ def _read(path: Path, trust: bool) -> dict[str, Any]:
         data["run"]["initial_ckpt_dir"] = path.parent / Path(start).expanduser()
     if isinstance(actors := data.get("actors"), dict) and isinstance(actors.get("keys"), str):
         actors["keys"] = path.parent / Path(actors["keys"]).expanduser()
-    for name in ("evaluation", "test"):
-        if isinstance(part := data.get(name), dict) and isinstance(part.get("files"), list):
-            part["files"] = [path.parent / Path(str(file)).expanduser() for file in part["files"]]
     return data
 
 
 def _copy(value: Any, depth: int = 0) -> Any:
-    """Copies mappings, so that neither the caller's nor an alias's twin is changed."""
+    """Copies mappings, so that neither the caller's nor one shared by a YAML alias is changed."""
     is_argument = depth > 2  # of a user's class, to which its exact type may matter
     if type(value) is dict or (isinstance(value, Mapping) and not is_argument):
         return {key: _copy(item, depth + 1) for key, item in value.items()}

@@ -1,4 +1,4 @@
-"""`--test-mode`: the config's cluster and trainer on a short, known workload."""
+"""Implements `--test-mode`, which runs a config's cluster and trainer on a short, known task."""
 
 import time
 from pathlib import Path
@@ -13,6 +13,7 @@ _PONG = EnvSettings(id="ALE/Pong-v5", kwargs={"img_height": 42, "img_width": 42}
 
 
 def for_test_mode(config: Config) -> Config:
+    """Returns the config with a small budget, and on Pong unless its algorithm cannot play that."""
     real = config.run
     beside = real.log_dir.with_name(f"{real.log_dir.name}-test-mode") if real.log_dir else None
     run = RunSettings(
@@ -22,8 +23,8 @@ def for_test_mode(config: Config) -> Config:
         log_level=real.log_level,
         seed=real.seed,
     )
-    if config.trainer.PLANS or is_atari(environments.find(config.env)):
+    if config.trainer.DOMAIN or is_atari(environments.find(config.env)):
         return config.model_copy(update={"run": run, "evaluation": None, "test": None})
     policy = PolicySettings(core=config.policy.core, core_size=config.policy.core_size)
-    changes = {"env": _PONG, "policy": policy, "run": run, "evaluation": None, "self_play": None}
-    return config.model_copy(update=changes)
+    changes = {"env": _PONG, "policy": policy, "run": run, "evaluation": None}
+    return config.model_copy(update=changes | {"self_play": None, "test": None})

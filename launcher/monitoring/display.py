@@ -1,4 +1,4 @@
-"""What the user sees of a run: one live line on a terminal, and plain lines anywhere else."""
+"""Shows a run's progress: as one live line on a terminal, and as plain lines anywhere else."""
 
 import contextlib
 import math
@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column
 
-from a3c.config.schedules import Budget, Counters
+from a3c.config.schedules import Budget
 from launcher.protocol.messages import Output
 from launcher.runs.result import RunResult
 
@@ -21,6 +21,8 @@ _PLAIN_LINE_SECS = 5.0
 
 
 class Display:
+    """Prints the log's messages, and the progress with an estimate of the time left."""
+
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._speeds: deque[float] = deque(maxlen=10)
@@ -64,10 +66,10 @@ class Display:
         speed = fmean(self._speeds) if self._speeds else None
         line = _status_line(row["env_steps"], speed, row["episode_return"])
         budget = self._budget
-        counters = Counters(row["env_steps"], 0, row["training_secs"], row.get("games", 0))
         max_steps = budget.max_env_steps or math.inf
-        if budget.max_games and counters.games:
-            max_steps = min(max_steps, budget.max_games * counters.global_step / counters.games)
+        for name, limit in budget.own.items():
+            if row.get(name):
+                max_steps = min(max_steps, limit * row["env_steps"] / row[name])
         max_secs = budget.max_secs or math.inf
         secs_left = min(
             (max_steps - row["env_steps"]) / speed if speed else math.inf,

@@ -1,4 +1,4 @@
-"""A learning curve that redraws itself in a notebook."""
+"""Draws a learning curve that updates itself in a notebook."""
 
 import io
 import sys
@@ -15,7 +15,7 @@ _CURVES = {  # by the key of the return: the key of its step, its label and its 
 
 
 class LiveCurve:
-    """A callback for `Launcher`. `rows` keeps the metrics that it was given."""
+    """Redraws the curve, as a callback of `Launcher`. `rows` keeps the metrics given to it."""
 
     def __init__(self) -> None:
         self.rows: list[Mapping[str, Any]] = []

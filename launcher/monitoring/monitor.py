@@ -1,6 +1,5 @@
-"""The launcher's view of a run, made from its workers' messages."""
+"""Follows a run's progress from its workers' messages."""
 
-import dataclasses
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from statistics import fmean
@@ -10,7 +9,7 @@ from logbook import Logger
 
 from a3c.actors.traffic import TrafficTotals
 from a3c.config.schedules import Budget, Counters
-from a3c.rollout import Episode, mean_parts, win_rate
+from a3c.rollout import Episode, mean_parts
 from launcher.monitoring.display import Display
 from launcher.monitoring.status import StatusBoard
 from launcher.protocol.logs import FILE_ONLY
@@ -60,7 +59,7 @@ class Monitor:
         self._on_first_join = on_first_join
         self._counters = Counters(global_step=start_step)
         self._episodes: deque[Episode] = deque(maxlen=_RECENT_EPISODES)
-        self._contests: deque[Episode] = deque(maxlen=_RECENT_EPISODES)  # with past versions
+        self._episode_metrics: dict[str, deque[float]] = {}  # which only some episodes may have
         self._traffic = TrafficTotals()
         self._phase_secs: Counter[str] = Counter()
         self._pending: list[Report] = []
@@ -86,7 +85,7 @@ class Monitor:
                 account = message.details or message.cause
                 log.error("{} failed: {}", message.process, account, extra=FILE_ONLY)
             case Joined() | Saved():
-                self._advance(message.counters)
+                self._counters = self._counters.latest(message.counters)
                 if not self.has_joined:
                     self.has_joined = True
                     self._on_first_join()
@@ -101,7 +100,7 @@ class Monitor:
                 self.stop_requested |= message.stops_run
 
     def rewind(self, step: int) -> None:
-        """The model has gone back to a checkpoint."""
+        """Takes note that the model has gone back to the checkpoint of `step`."""
         self._counters, self._pending = Counters(global_step=step), []
         self._first = self._newest = self._last_row = None
 
@@ -122,20 +121,15 @@ class Monitor:
             steps_per_second=_speed(self._first, self._newest),
             episode_return=self._recent_mean("score"),
             best_return=self._best_return,
-            games=self._counters.games,
+            games=self._counters.own.get("games", 0),
             profile=dict(self._phase_secs),
         )
 
-    def _advance(self, counters: Counters) -> None:
-        """Messages from different workers arrive in any order, but the counters only grow."""
-        self._counters = Counters(
-            *map(max, dataclasses.astuple(self._counters), dataclasses.astuple(counters))
-        )
-
     def _add(self, report: Report) -> None:
-        self._advance(report.counters)
+        self._counters = self._counters.latest(report.counters)
         self._episodes += report.episodes
-        self._contests += (episode for episode in report.episodes if episode.won is not None)
+        for name, value in (item for e in report.episodes for item in e.metrics.items()):
+            self._episode_metrics.setdefault(name, deque(maxlen=_RECENT_EPISODES)).append(value)
         self._phase_secs.update(report.phase_secs)
         self._pending.append(report)
         if self._newest is None or report.counters.global_step >= self._newest.counters.global_step:
@@ -162,11 +156,8 @@ class Monitor:
         }
         row |= {name: fmean(values) for name, values in metrics.items() if name not in row}
         row |= {f"reward/{name}": mean for name, mean in mean_parts(self._episodes).items()}
-        if self._counters.games:
-            row["games"] = self._counters.games
-        row |= self._traffic.metrics()
-        if self._contests:
-            row["win_rate"] = win_rate(self._contests)
+        row |= {name: fmean(values) for name, values in self._episode_metrics.items()}
+        row |= self._counters.own | self._traffic.metrics()
         if evaluation := self._unwritten_evaluation:
             row["evaluation_return"] = evaluation.mean_return
             row["evaluation_env_steps"] = evaluation.env_steps

@@ -1,4 +1,4 @@
-"""The test that ends a planner's run."""
+"""Runs the test that ends a run on a planning problem."""
 
 import dataclasses
 import multiprocessing
@@ -14,6 +14,7 @@ import pydantic
 from logbook import Logger
 
 from a3c.config.schema import Section
+from a3c.config.trainer import GAZSettings
 from a3c.errors import InputError, describe
 from a3c.storage.checkpoints import step_of
 from envs.spawning import spawning
@@ -23,7 +24,7 @@ from launcher.domains import environments
 from launcher.jobs.main import attach_to_parent
 from launcher.loading.config import assign_all
 from launcher.planning.instances import InstanceSet, Solution
-from launcher.planning.saved_run import SavedPlanner
+from launcher.planning.saved_run import PlanningRun
 from launcher.runs.directory import RunDirectory
 from launcher.runs.files import write_json
 from launcher.runs.result import RunError, RunResult
@@ -33,6 +34,8 @@ log = Logger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class FinalTest:
+    """Holds the result of each test instance, and their mean."""
+
     mean_objective: float
     simulations: int
     checkpoint: str  # within the run directory
@@ -60,8 +63,9 @@ def final_test(
 
     With `overrides` of the `test` section, by dotted key, nothing is written.
     """
-    saved = SavedPlanner(run_dir, None, trust)
-    section = {"test": saved.config.get("test")}
+    saved = PlanningRun(run_dir, None, trust)
+    default = {} if isinstance(saved.trainer, GAZSettings) else {"simulations": 0}
+    section = {"test": saved.config.get("test") or default}
     assign_all(section, overrides or {})
     try:
         settings = _TestSection.model_validate(section).test
@@ -69,7 +73,7 @@ def final_test(
         raise InputError("; ".join(explain(error, _TestSection))) from None
     env = saved.env.with_arguments(settings.env_kwargs)
     instances = InstanceSet(env, settings.files, settings.episodes, environments.TEST_SEED)
-    results = instances.solve(saved.load(instances.problem), settings.simulations)
+    results = saved.solve(instances, settings.simulations)
     test = FinalTest(
         fmean(result.objective for result in results),
         settings.simulations,
@@ -90,7 +94,7 @@ class _TestSection(Section):
 
 
 def with_final_test(result: RunResult, *, in_process: bool) -> RunResult:
-    """It opens the run as any user would, and so can have no weights but the saved best."""
+    """Tests the saved best weights, opening the run as any user would, and records the result."""
     log.notice("Testing the best weights")
     test = (_attempt if in_process else _in_child)(result.run_dir)
     if isinstance(test, str):
@@ -109,7 +113,7 @@ def _attempt(run_dir: Path) -> FinalTest | str:
 
 
 def _in_child(run_dir: Path) -> FinalTest | str:
-    """A cluster's launcher must not start TensorFlow."""
+    """Runs the test in a child process, since a cluster's launcher must not start TensorFlow."""
     answer, theirs = multiprocessing.Pipe(duplex=False)
     child = multiprocessing.get_context("spawn").Process(target=_answer, args=(run_dir, theirs))
     with theirs, spawning():

@@ -1,6 +1,5 @@
-"""Sets of planning instances, generated or from a user's files, and their solutions."""
+"""Holds sets of planning instances, generated or from a user's files, and their solutions."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,18 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from a3c.config.trainer import GAZSettings, TrainerSettings
 from a3c.errors import InputError
-from a3c.search.problem import check_endings, problem_of
-from launcher.config.schema import Config, EnvSettings
+from a3c.search.problem import problem_of
+from launcher.config.schema import EnvSettings
 from launcher.domains import environments
 from launcher.runs.result import RunError
 
 if TYPE_CHECKING:
-    from a3c.search.planner import Planner
+    from a3c.search.solver import Solver
 
 
 @dataclass(frozen=True)
 class Solution:
+    """Holds the solution of one instance, and its objective."""
+
     objective: float
     solution: Any  # as the problem writes it, if it does
     instance: str  # its file, or its number in the set
@@ -37,13 +39,13 @@ class Solution:
 
 
 class InstanceSet:
-    """The `files`, or if there are none, `count` new instances."""
+    """Holds the instances in `files`, or if there are none, `count` new ones."""
 
     def __init__(
         self, env: EnvSettings, files: Sequence[Path], count: int = 0, seed: int = 0
     ) -> None:
-        with contextlib.closing(environments.build(env, 1)) as built:
-            self.problem: Any = problem_of(built)
+        with environments.probe(env) as batch:
+            self.problem: Any = problem_of(environments.first_of(batch))
         for method in ("read", "solution") if files else ():
             if not hasattr(self.problem, method):
                 raise InputError(f"{env.name} cannot solve files: it has no method `{method}`")
@@ -53,9 +55,9 @@ class InstanceSet:
         if not files:
             self.states = list(self.problem.generate(np.random.default_rng(seed), count))
 
-    def solve(self, planner: "Planner", simulations: int) -> list[Solution]:
+    def solve(self, solver: "Solver", simulations: int) -> list[Solution]:
         solutions = []
-        for index, state in enumerate(planner.solve(self.states, simulations)):
+        for index, state in enumerate(solver.solve(self.states, simulations)):
             name, objective = self._names[index], self.problem.objective(state[np.newaxis]).item()
             solution = self.problem.solution(state) if hasattr(self.problem, "solution") else None
             if self.files:
@@ -75,17 +77,6 @@ class InstanceSet:
             ) from None
 
 
-def check_instances(config: Config) -> None:
-    """So that a bad test file is refused before the training, and not after it."""
-    if not config.trainer.PLANS:
-        return
-    check_endings(InstanceSet(config.env, [], 1).problem)
-    for section in (config.evaluation, config.test):
-        if section:
-            InstanceSet(config.env.with_arguments(section.env_kwargs), section.files, 1)
-    if (
-        config.evaluation
-        and config.test
-        and (both := {*config.evaluation.files} & {*config.test.files})
-    ):
-        raise InputError(f"{min(both)} would choose the weights, and then test them")
+def check_simulations(simulations: int, trainer: TrainerSettings) -> None:
+    if simulations and not isinstance(trainer, GAZSettings):
+        raise InputError("simulations must be 0, unless trainer.algorithm is gaz")

@@ -1,4 +1,4 @@
-"""A saved planner at work on a user's file, in the calling process."""
+"""Solves a user's instance file with a saved run, in the calling process."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,7 @@ from a3c.config.trainer import MOST_SIMULATIONS
 from a3c.errors import InputError
 from a3c.storage.saved_run import WeightsChoice
 from launcher.planning.instances import InstanceSet, Solution
-from launcher.planning.saved_run import SavedPlanner
+from launcher.planning.saved_run import PlanningRun
 
 
 def solve(
@@ -29,11 +29,11 @@ def solve(
         raise InputError(f"simulations should be from 0 to {MOST_SIMULATIONS:,}")
     if picture and Path(picture).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{picture} should end in .png, .svg or .pdf")
-    saved = SavedPlanner(run_dir, weights, trust)
+    saved = PlanningRun(run_dir, weights, trust)
     instances = InstanceSet(saved.env, [Path(file).expanduser()])
     if picture and not hasattr(instances.files[0], "draw"):
         raise InputError(f"{saved.env.name} draws no pictures")
-    [solution] = instances.solve(saved.load(instances.problem), simulations)
+    [solution] = saved.solve(instances, simulations)
     if picture:
         _draw(instances.files[0], solution, Path(picture).expanduser())
     return solution

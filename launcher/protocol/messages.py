@@ -17,6 +17,7 @@ from a3c.rollout import Episode
 from a3c.storage.checkpoints import checkpoint_path
 from a3c.storage.saved_run import SavedRun
 from launcher.config.schema import Config, EnvSettings
+from launcher.domains.base import Domain
 from launcher.domains.environments import training_seed
 
 
@@ -33,6 +34,7 @@ class Plan:
     """Holds what a task is told when it starts."""
 
     config: Config
+    domain: Domain
     env: EnvSettings  # to build in place of the config's, with any data already parsed
     evaluation_env: EnvSettings | None  # the same, with `evaluation.env_kwargs`
     spaces: tuple[Space, Space]  # of observations and of actions

@@ -1,1 +1,1 @@
-"""Many runs from one config: sweeps, and walk-forward tests."""
+"""Runs a series from one config: a sweep, or a walk-forward test."""

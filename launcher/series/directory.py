@@ -1,4 +1,4 @@
-"""The folder that holds a series of runs."""
+"""Keeps the folder that holds a series of runs."""
 
 import contextlib
 import warnings
@@ -13,23 +13,23 @@ from envs.trading.data.features import named, source_digests
 from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config
 from launcher.config.yaml import format_yaml, read_yaml
+from launcher.domains.lookup import find_domain
 from launcher.loading.config import ConfigSource, load_config, read_source
 from launcher.monitoring.monitor import Callback
 from launcher.runs.directory import RunDirectory, new_log_dir
 from launcher.runs.remote import Mirror
 from launcher.runs.result import RunResult
-from launcher.trading import domain
+from launcher.trading.arguments import is_built_directly
+from launcher.trading.domain import TradingDomain
+from launcher.trading.trial_log import PLAN_FILE
 from launcher.training.launcher import Launcher
-
-PLAN_FILE = "plan.yaml"
-TRIALS_FILE = "sweep.json"  # in each run of a sweep, so that the count moves with it
 
 _FREE = ("cluster", "run.log_dir", "run.log_level", "run.picture_secs", "sweep.trials")
 _SECTIONS = {"sweep": None, "walk_forward": None}
 
 
 class Series:
-    """It lies inside the config's `log_dir`, beside any single run of the same config."""
+    """Trains a series of runs inside the config's `log_dir`, beside any single run of it."""
 
     def __init__(
         self, section: str, source: ConfigSource, overrides: Mapping[str, Any] | None, trust: bool
@@ -37,10 +37,16 @@ class Series:
         self._section, self._overrides = section, dict(overrides or {})
         self._source = read_source(source, trust=trust)  # once, since it may be edited meanwhile
         self.trust = trust
-        self.config = load_config(self._source, overrides, trust=trust)
+        self._domain = find_domain(load_config(self._source, overrides).env)
+        self.config = load_config(self._source, overrides, domain=self._domain)
         if self.config.cluster.trusted_interface:
             raise InputError("a series of runs needs one machine: unset cluster.trusted_interface")
-        self.is_trading = domain.trading_spec(self.config.env.id) is not None
+        # A sweep over a user's own code is scored by return, unless it asks for a trading metric.
+        self.is_trading = isinstance(self._domain, TradingDomain) and (
+            is_built_directly(self.config.env.id)
+            or section != "sweep"
+            or bool(self.config.sweep and self.config.sweep.metric)
+        )
         if self.is_trading:
             _check_splits(self.config)
 
@@ -69,24 +75,22 @@ class Series:
             yield
 
     def config_with(self, changes: Mapping[str, Any]) -> Config:
-        return load_config(self._source, self._with(changes), trust=self.trust)
+        return load_config(self._source, self._with(changes), domain=self._domain)
 
     def train(
         self, name: str, changes: Mapping[str, Any], callbacks: Iterable[Callback]
     ) -> RunResult:
-        """A run that the evaluator has stopped is as complete as one whose budget is spent."""
+        """Trains one run, unless its budget is spent or the evaluator has stopped it."""
         directory = RunDirectory(self.path / name)
         if (earlier := directory.read_result()) and earlier.status in ("finished", "stopped"):
             return earlier
         overrides = self._with({**changes, "run.log_dir": directory.path, "test": None})
         if self.config.run.mirror:
             overrides["run.mirror"] = f"{self._mirror_url()}/{name}"
-        return Launcher(
-            self._source, overrides=overrides, callbacks=callbacks, trust=self.trust
-        ).run()
+        return Launcher(self._source, overrides=overrides, callbacks=callbacks).run()
 
     def upload(self, paths: Iterable[Path]) -> None:
-        """For files that were written after their runs' own uploads had ended."""
+        """Mirrors files that were written after their runs' own uploads had ended."""
         if not self.config.run.mirror:
             return
         try:
@@ -105,8 +109,8 @@ class Series:
 
 
 def _check_splits(config: Config) -> None:
-    if config.env.kwargs["split"] != "train":
+    if config.env.kwargs.get("split", "train") != "train":
         raise InputError("env.kwargs.split must be train, or later splits would not be unseen")
-    judged = config.evaluation.env_kwargs if config.evaluation else {}
-    if judged.get("split", "validation") != "validation" or judged.keys() & {"splits", "period"}:
+    changes = config.evaluation.env_kwargs if config.evaluation else {}
+    if changes.get("split", "validation") != "validation" or changes.keys() & {"splits", "period"}:
         raise InputError("the split in evaluation.env_kwargs must be validation, as env cuts it")

@@ -1,4 +1,4 @@
-"""Cutting the bars into the folds of a walk-forward test."""
+"""Cuts the bars into the folds of a walk-forward test."""
 
 import itertools
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from launcher.config.series import DURATION, WalkForwardSettings
 
 
 class Fold(NamedTuple):
-    """Each is a bar. The environment takes the embargo off the end of each part but the test."""
+    """Holds the bars at which a fold's parts begin. The embargo comes off all but the test."""
 
     start: int
     validation: int
@@ -43,7 +43,7 @@ def cut_folds(market: Market, settings: WalkForwardSettings, *, validates: bool)
 
 
 def _move(market: Market, bar: int, length: int | str, times: int) -> int:
-    """Lengths of time count from midnight, if they are days or more."""
+    """Returns the bar that is `times` lengths away. Days and longer count from midnight."""
     if isinstance(length, int):
         return bar + times * length
     match = DURATION.fullmatch(length)

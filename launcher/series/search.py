@@ -1,4 +1,4 @@
-"""Optuna's study: which settings to try next, and when to give a trial up."""
+"""Runs Optuna's study, which chooses the next settings and prunes trials."""
 
 import itertools
 import math
@@ -23,7 +23,7 @@ _MARKS = 10  # in a run's budget, at which it may be pruned
 
 
 class Space:
-    """Optuna stores only plain values, so it knows each choice by a label."""
+    """Holds the values to try. Optuna stores only plain values, so each choice has a label."""
 
     def __init__(self, settings: SweepSettings) -> None:
         self.parameters: dict[str, Range | dict[str, Any]] = {
@@ -38,12 +38,12 @@ class Space:
         self.size = size
 
     def corners(self) -> Iterator[dict[str, Any]]:
-        """Every combination of the choices and of the ranges' ends, as Optuna knows them."""
+        """Yields every combination of the choices and of the ranges' ends, as Optuna knows them."""
         ends = [(s.low, s.high) if isinstance(s, Range) else s for s in self.parameters.values()]
         return (dict(zip(self.parameters, one, strict=True)) for one in itertools.product(*ends))
 
     def draws(self, seed: int | None) -> Iterator[dict[str, Any]]:
-        """From a grid, without end."""
+        """Yields random points of a grid, without end."""
         choose = random.Random(seed).choice
         while True:
             yield {k: choose([*s]) for k, s in self.parameters.items() if isinstance(s, dict)}
@@ -66,6 +66,8 @@ class Space:
 
 
 class Search:
+    """Keeps the study in a file, so that a sweep can resume."""
+
     def __init__(self, space: Space, path: Path, seed: int | None) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._space, self._seed = space, seed
@@ -79,7 +81,7 @@ class Search:
         )
 
     def trials(self) -> Iterator[optuna.Trial]:
-        """Those still to run, beginning with any that was interrupted."""
+        """Yields the trials that are still to run, beginning with any that was interrupted."""
         study_id = self._storage.get_study_id_from_name(_NAME)
         for number in range(self._space.trials):
             self.study.sampler = self._sampler(number)
@@ -93,7 +95,7 @@ class Search:
         return self.study.get_trials(states=[TrialState.COMPLETE])
 
     def _sampler(self, number: int) -> BaseSampler:
-        """One for each trial, so that an interruption changes no suggestion."""
+        """Makes a sampler for each trial, so that an interruption changes no suggestion."""
         seed = None if self._seed is None else (self._seed * 10_000 + number) % 2**32
         if self._space.size < math.inf:
             tried = [trial.params for trial in self.study.trials[:number]]
@@ -106,7 +108,7 @@ class Search:
 
 
 class Pruning:
-    """A callback that stops a run whose return is below the median of earlier trials'."""
+    """Stops a run, as its callback, if its return is below the median of earlier trials'."""
 
     def __init__(self, trial: optuna.Trial, budget: Budget, key: str) -> None:
         self.has_pruned = False
@@ -114,8 +116,7 @@ class Pruning:
         self._reported = max(trial.study.trials[trial.number].intermediate_values, default=0)
 
     def __call__(self, row: dict[str, Any]) -> bool:
-        counters = Counters(row["env_steps"], 0, row["training_secs"], row.get("games", 0))
-        done = self._budget.spent(counters)
+        done = self._budget.spent(Counters.from_row(row))
         if row.get(self._key) is not None and not self.has_pruned:
             while self._reported < min(int(done * _MARKS), _MARKS - 1):
                 self._reported += 1

@@ -1,4 +1,4 @@
-"""Training with many settings, and choosing among them on validation."""
+"""Trains with many settings, and chooses among them on validation."""
 
 import itertools
 from collections.abc import Iterable, Mapping
@@ -14,19 +14,20 @@ from a3c.storage.files import write_atomically
 from envs.trading.backtest.playing import play
 from envs.trading.data.market import load_market
 from envs.trading.data.sampling import list_episodes
-from envs.trading.settings import Settings
 from launcher.agents.evaluate import evaluate
 from launcher.config.schema import Config
 from launcher.loading.config import ConfigSource
 from launcher.monitoring.monitor import Callback
 from launcher.runs.files import write_json
 from launcher.runs.result import RunError, RunResult
-from launcher.series.directory import TRIALS_FILE, Series
+from launcher.series.directory import Series
 from launcher.series.search import Pruning, Search, Space
 from launcher.series.sweep_result import Sweep, summarise
-from launcher.trading import domain
+from launcher.trading.arguments import as_input_error, trading_settings
 from launcher.trading.backtest import collected_warnings
+from launcher.trading.domain import PROFILE_FILE
 from launcher.trading.saved_run import TradingRun
+from launcher.trading.trial_log import TRIALS_FILE
 
 _CORNERS_CHECKED = 100
 _SCORING_SEED = 1  # not `evaluate`'s default, whose episodes must not have made the choice
@@ -74,7 +75,7 @@ class _Sweeper:
                 finally:
                     for run_dir in series.path.glob("trial-*/seed-*"):
                         write_json(run_dir / TRIALS_FILE, {"trials": len(search.study.trials)})
-            for name in (TRIALS_FILE, domain.TRAINING_FILE):
+            for name in (TRIALS_FILE, PROFILE_FILE):
                 series.upload(series.path.glob(f"trial-*/seed-*/{name}"))
             if not search.completed():
                 cause = search.study.trials[0].user_attrs.get("error")
@@ -86,25 +87,24 @@ class _Sweeper:
             return summarise(search.study, self._space, self._metric, chosen)
 
     def _check_space(self) -> None:
-        """Some combinations may be invalid, but a misspelt key spoils them all."""
+        """Refuses a space with no valid combination, as a misspelt key makes."""
         errors = []
         for corner in itertools.islice(self._space.corners(), _CORNERS_CHECKED):
             try:
                 config = self._series.config_with(self._space.values(corner))
                 if self._series.is_trading:
-                    with domain.as_input_error("env.kwargs"):
-                        Settings.parse(config.env.kwargs)
+                    trading_settings(config.env, {}, "env.kwargs")
                 return
             except InputError as error:
                 errors.append(error)
         raise InputError(f"sweep.parameters: {errors[0]}")
 
     def _check_data(self) -> str | None:
-        """Returns its digest, once it is seen to have a validation split."""
+        """Checks that the prices have a validation split, and returns their digest."""
         if not self._series.is_trading:
             return None
-        with collected_warnings(), domain.as_input_error("env.kwargs"):  # each run gives them
-            settings = Settings.parse(self._series.config.env.kwargs | {"split": "validation"})
+        settings = trading_settings(self._series.config.env, {"split": "validation"}, "env.kwargs")
+        with collected_warnings(), as_input_error("env.kwargs"):  # each run gives them
             market = load_market(settings)
             list_episodes(market, settings.in_one_pass(), first_usable=0)
         return market.digest()
@@ -129,13 +129,13 @@ class _Sweeper:
         return fmean(scores), TrialState.COMPLETE
 
     def _score_each_seed(self, trial: optuna.Trial, values: dict[str, Any]) -> list[float] | None:
-        """None if the first seed's run is pruned."""
+        """Returns the score of each seed's run, or None if the first is pruned."""
         config, scores = self._series.config_with(values), list[float]()
         key = "evaluation_return" if config.evaluation else "episode_return"
         pruning = Pruning(trial, config.run.budget, key)
         for seed in self._seeds:
             is_prunable = self._settings.prune and not scores
-            callbacks: list[Callback] = [*self._callbacks, *[pruning] * is_prunable]
+            callbacks = self._callbacks + ([pruning] if is_prunable else [])
             name = _run_name(trial.number, seed)
             result = self._series.train(name, values | {"run.seed": seed}, callbacks)
             if pruning.has_pruned:
@@ -151,15 +151,15 @@ class _Sweeper:
         return evaluate(result.run_dir, seed=_SCORING_SEED, trust=self._series.trust).mean_return
 
     def _score_on_validation_split(self, config: Config, run_dir: Path) -> float:
-        """By money, since trials may differ in their rewards. Never trading scores 0."""
-        run = TradingRun.open(run_dir, trust=self._series.trust, arguments=config.env.kwargs)
-        changes = config.evaluation.env_kwargs if config.evaluation else {"split": "validation"}
-        settings = run.settings(changes)
-        with collected_warnings(), domain.as_input_error():
-            market = load_market(settings)
-        record = play([run.leg(market, settings)], settings).record
-        training = run.training.validated_on(market).model_dump_json()
-        write_atomically(run_dir / domain.TRAINING_FILE, training.encode())
+        """Scores by money, since trials may differ in their rewards. Never trading scores 0."""
+        run = TradingRun.open(run_dir, trust=self._series.trust, env=config.env)
+        changes = config.evaluation.env_kwargs if config.evaluation else {}
+        run = run.changed({"split": "validation"} | changes)
+        with collected_warnings(), as_input_error():
+            market = load_market(run.settings)
+        record = play([run.leg(market)], run.settings).record
+        profile = run.profile.validated_on(market).model_dump_json()
+        write_atomically(run_dir / PROFILE_FILE, profile.encode())
         return record.summary()[self._metric] or 0.0
 
 

@@ -1,4 +1,4 @@
-"""A sweep's table and plot."""
+"""Makes a sweep's table and plot."""
 
 import base64
 import html
@@ -22,6 +22,8 @@ _COLUMNS = 3
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Sweep:
+    """Holds a sweep's trials, and the one that it chose."""
+
     trials: pd.DataFrame  # the best first
     parameters: dict[str, Any]  # of the best, as overrides
     metric: str
@@ -53,7 +55,7 @@ class Sweep:
 
 
 def summarise(study: optuna.Study, space: Space, metric: str, chosen: Path) -> Sweep:
-    """Also writes trials.csv and trials.png, beside `chosen`."""
+    """Returns the sweep's result, and writes trials.csv and trials.png beside `chosen`."""
     rows = {}
     for trial in study.trials:
         scores = trial.user_attrs.get("scores", [])
@@ -104,7 +106,7 @@ def _plot(study: optuna.Study, space: Space, metric: str, path: Path) -> None:
             axes.set_xlabel(key)
             axes.spines[["top", "right"]].set_visible(False)
         figure.suptitle(
-            f"Validation {metric}. Orange: the best{'. Grey: single seeds' * has_seeds}",
+            f"Validation {metric}. Orange: the best{'. Grey: single seeds' if has_seeds else ''}",
             x=0.01,
             ha="left",
             size=10,

@@ -1,4 +1,4 @@
-"""Training on the past and trading on what follows, fold after fold."""
+"""Trains on the past and trades on what follows, fold after fold."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -11,14 +11,13 @@ from envs.trading.backtest.playing import BacktestRun, Leg, play
 from envs.trading.backtest.result import Backtest, conclude
 from envs.trading.data.market import Market, load_market
 from envs.trading.env import performance
-from envs.trading.settings import Settings
 from launcher.config.series import WalkForwardSettings
 from launcher.loading.config import ConfigSource
 from launcher.monitoring.monitor import Callback
 from launcher.series.directory import Series
 from launcher.series.folds import Fold, cut_folds
-from launcher.trading import domain
-from launcher.trading.backtest import collected_warnings, with_warnings, writing_results
+from launcher.trading.arguments import as_input_error, trading_settings
+from launcher.trading.backtest import collected_warnings, repeat_warnings, writing_results
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import check_trials, record_backtest
 
@@ -40,9 +39,9 @@ def walk_forward(
     series, callbacks = Series("walk_forward", config, overrides, trust), list(callbacks)
     if not series.is_trading:
         raise InputError(f"walk-forward needs Trading-v0, not {series.config.env.name}")
-    plan, arguments = series.config.walk_forward or WalkForwardSettings(), series.config.env.kwargs
-    with collected_warnings() as notes, domain.as_input_error("env.kwargs"):
-        whole = Settings.parse(arguments | {"split": None})
+    plan, env = series.config.walk_forward or WalkForwardSettings(), series.config.env
+    whole = trading_settings(env, {"split": None}, "env.kwargs")
+    with collected_warnings() as notes, as_input_error("env.kwargs"):
         market = load_market(whole)
     folds = cut_folds(market, plan, validates=series.config.evaluation is not None)
 
@@ -56,19 +55,19 @@ def walk_forward(
             if plan.warm_start and runs:
                 changes["run.initial_ckpt_dir"] = runs[-1].run.path
             run_dir = series.train(f"fold-{number}", changes, callbacks).run_dir
-            runs.append(TradingRun.open(run_dir, trust=trust, arguments=arguments | dates))
+            runs.append(TradingRun.open(run_dir, trust=trust, env=env.with_arguments(dates)))
 
         def legs() -> Iterator[Leg]:
             for run, fold in zip(runs, folds, strict=True):
-                # The account lives on past the fold, to the end of the whole period.
-                start = run.arguments["splits"][1]
-                settings = run.settings({"split": None, "period": (start, whole.period[1])})
-                yield run.leg(market.split(settings), settings)._replace(stop=fold.stop)
+                # The account stays open past the fold, to the end of the whole period.
+                start = run.env.kwargs["splits"][1]
+                tested = run.changed({"split": None, "period": (start, whole.period[1])})
+                yield tested.leg(market.split(tested.settings))._replace(stop=fold.stop)
 
         with collected_warnings() as more_notes:
             played = play(legs(), whole.in_one_pass())
             overlaps = [
-                run.training.warn_of_overlap(market, range(fold.test, fold.stop))
+                run.profile.warn_of_overlap(market, range(fold.test, fold.stop))
                 for run, fold in zip(runs, folds, strict=True)
             ]
             swept = len(list(series.path.parent.glob("sweep/trial-*")))
@@ -83,11 +82,11 @@ def walk_forward(
                 is_in_sample=any(overlaps),
                 folds=_fold_table(runs, folds, played),
             )
-    return with_warnings(result)
+    return repeat_warnings(result)
 
 
 def _dates(market: Market, fold: Fold) -> dict[str, Any]:
-    """Arguments that make the fold an ordinary run, with splits of its own."""
+    """Returns the arguments that make the fold an ordinary run, with splits of its own."""
     start, validation, test, stop = (
         market.local_times[bar].isoformat() if bar < len(market.times) else None for bar in fold
     )
@@ -95,15 +94,15 @@ def _dates(market: Market, fold: Fold) -> dict[str, Any]:
 
 
 def _fold_table(runs: list[TradingRun], folds: list[Fold], played: BacktestRun) -> pd.DataFrame:
-    """Each fold has the returns that follow from its decisions. Ruin leaves later folds none."""
+    """Tabulates the returns that follow from each fold's decisions. After ruin there are none."""
     rows, first, record = [], played.span.start - 1, played.record
     for run, fold in zip(runs, folds, strict=True):
         equity = record.equity[max(0, fold.test - first) : max(0, fold.stop - first) + 1]
         returns = performance.bar_returns(equity)
         rows.append(
             {
-                "train_start": pd.Timestamp(run.training.trained_on.times[0]),
-                "train_end": pd.Timestamp(run.training.trained_on.times[-1]),
+                "train_start": pd.Timestamp(run.profile.trained_on.times[0]),
+                "train_end": pd.Timestamp(run.profile.trained_on.times[-1]),
                 "test_start": played.data.times[fold.test],
                 "test_end": played.data.times[fold.stop - 1],
                 "total_return": equity[-1] / equity[0] - 1 if len(returns) else None,

@@ -1,4 +1,4 @@
-"""Backtesting a saved run, in the calling process."""
+"""Backtests a saved run, in the calling process."""
 
 import contextlib
 import hashlib
@@ -15,7 +15,8 @@ from envs.trading.backtest.playing import play
 from envs.trading.backtest.result import Backtest, conclude
 from envs.trading.data.market import Market, load_market
 from envs.trading.generators import GENERATORS
-from launcher.trading import domain
+from launcher.loading.config import locator
+from launcher.trading.arguments import as_input_error, sources, with_absolute_paths
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import check_trials, record_backtest
 
@@ -45,17 +46,18 @@ def backtest(
     changes = dict(env_kwargs or {})
     if data is not None and "data" in changes:
         raise InputError("the prices are given twice: as data, and among the changed arguments")
-    data = domain.absolute(changes.pop("data", data), Path())
+    data = with_absolute_paths(changes.pop("data", data), locator(Path()))
     split = None if "period" in changes else "test"
-    settings = run.settings({"split": split} | _for_other_data(run.arguments, data) | changes)
+    run = run.changed({"split": split} | _for_other_data(run.env.kwargs, data) | changes)
+    settings, trained_on = run.settings, run.run.read_model().get("data_digest")
 
     with collected_warnings() as notes:
-        with domain.as_input_error():
+        with as_input_error():
             market = load_market(settings)
-        if data is None and market.digest() != run.run.read_model().get("data_digest"):
+        if data is None and trained_on not in (None, market.digest()):
             warnings.warn("The run's prices have changed since it was trained.", stacklevel=1)
-        played = play([run.leg(market, settings, weights)], settings)
-        is_in_sample = run.training.warn_of_overlap(market, played.span)
+        played = play([run.leg(market, weights)], settings)
+        is_in_sample = run.profile.warn_of_overlap(market, played.span)
         counted = record_backtest(run.run.path, market, played, trials)
 
     subject = f"the {settings.split} split" if data is None and settings.split else _name_of(data)
@@ -70,12 +72,12 @@ def backtest(
             notes=notes,
             is_in_sample=is_in_sample,
         )
-    return with_warnings(result)
+    return repeat_warnings(result)
 
 
 @contextlib.contextmanager
 def collected_warnings() -> Iterator[list[str]]:
-    """For the report, which outlives the screen."""
+    """Collects warnings for the report, which is read long after the screen."""
     notes: list[str] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
@@ -91,24 +93,24 @@ def writing_results(directory: Path) -> Iterator[None]:
         raise InputError(f"cannot write the results to {directory}: {error.strerror}") from None
 
 
-def with_warnings(result: Backtest) -> Backtest:
+def repeat_warnings(result: Backtest) -> Backtest:
     for note in result.warnings:
         warnings.warn(note, stacklevel=3)
     return result
 
 
 def _for_other_data(trained_with: Mapping[str, Any], data: Any) -> dict[str, Any]:
-    """The reader's options carry over from files to files."""
+    """Returns the changes for trading on `data`. Reader options carry over from file to file."""
     if data is None:
         return {}
-    changes = {"data": data, "split": None, "period": (None, None)}
+    resets: dict[str, Any] = {"period": (None, None)}
     if not (_is_files(data) and _is_files(trained_with.get("data"))):
-        changes["data_options"] = {}
-    return changes
+        resets["data_options"] = {}
+    return {"data": data, "split": None} | {k: v for k, v in resets.items() if k in trained_with}
 
 
 def _is_files(data: Any) -> bool:
-    return all(isinstance(one, str) and one not in GENERATORS for one in domain.sources(data))
+    return all(isinstance(one, str) and one not in GENERATORS for one in sources(data))
 
 
 def _name_of(data: Any) -> str:
@@ -116,15 +118,13 @@ def _name_of(data: Any) -> str:
         return "its own data"
     if isinstance(data, Mapping):
         return ", ".join(map(str, data))
-    return ", ".join(
-        Path(s).name if isinstance(s, str) else "a frame" for s in domain.sources(data)
-    )
+    return ", ".join(Path(s).name if isinstance(s, str) else "a frame" for s in sources(data))
 
 
 def _folder_name(
     split: str | None, data: Any, market: Market, changes: Mapping[str, Any], weights: str | None
 ) -> str:
-    """The same backtest replaces its own files, and no other's."""
+    """Names the folder so that a backtest replaces its own files, and no other's."""
     others = {key: value for key, value in changes.items() if key != "split"}
     if data is None and not others and not weights:
         return split or "all"

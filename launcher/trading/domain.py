@@ -1,98 +1,116 @@
-"""What the launcher has to know about `Trading-v0`.
-
-Its modules are imported only for a trading run, since pandas and numba are slow to load.
-"""
+"""Defines the trading domain, which loads the prices once and keeps training off the test bars."""
 
 import contextlib
-import inspect
-import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+import warnings
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import SyncVectorEnv, VectorEnv
+from typing import Any
 
 from a3c.errors import InputError
 from a3c.storage.checkpoints import saved_steps
 from a3c.storage.saved_run import SavedRun
 from envs.lookup import find_spec
+from envs.trading.backtest.fingerprint import Fingerprint
+from envs.trading.backtest.training_data import TrainingDataProfile
+from envs.trading.data.dataset import Dataset
+from envs.trading.data.market import Market, load_market
+from envs.trading.settings import Settings
 from launcher.config.schema import Config, EnvSettings
+from launcher.domains.base import Domain, Locate, PreparedData
 from launcher.runs.remote import as_local
+from launcher.trading import arguments
+from launcher.trading.arguments import as_input_error, is_built_directly, trading_settings
 
-if TYPE_CHECKING:
-    from envs.trading.backtest.fingerprint import Fingerprint
-    from envs.trading.data.market import Market
-
-TRAINING_FILE = "training.json"
+PROFILE_FILE = "training.json"
 _SOURCE_ARGUMENTS = {"data", "data_options", "timezone"}
 
 
-@dataclass(frozen=True)
-class PreparedEnv:
-    stored: EnvSettings  # as the run directory records it
-    for_workers: EnvSettings
-    for_evaluator: EnvSettings | None
-    data_digest: str | None = None
-    files: dict[str, bytes] = field(default_factory=dict)  # for the run directory to keep
+class TradingDomain(Domain):
+    """Trains on the training split, evaluates on validation, and records which bars were seen."""
+
+    name = "trading"
+
+    def resolve(self, config: dict[str, Any], locate: Locate) -> None:
+        if not is_built_directly(env_id := config["env"]["id"]):
+            return  # the arguments are those of the user's own code, and may mean anything
+        defaults = {
+            ("env", "kwargs"): {"split": "train"} | find_spec(env_id).kwargs,
+            ("evaluation", "env_kwargs"): {"split": "validation"},
+        }
+        for (name, key), own in defaults.items():
+            section = config.get(name)
+            if isinstance(section, dict) and isinstance(given := section.get(key) or {}, dict):
+                if "data" in given:
+                    at = f"{name}.{key}.data"
+                    given["data"] = arguments.with_absolute_paths(given["data"], locate, at)
+                section[key] = own | given
+
+    @contextlib.contextmanager
+    def prepare(self, config: Config) -> Iterator[PreparedData]:
+        if not is_built_directly(config.env.id):
+            yield _prepare_for_users_code(config)
+            return
+        with tempfile.TemporaryDirectory(prefix="a3c-lab-") as scratch:
+            yield _share_prices(config, Path(scratch))
 
 
-def settle_arguments(config: dict[str, Any], base: Path) -> None:
-    """Makes data paths absolute, and keeps training and its evaluation off the test data."""
-    env = config.get("env")
-    if not isinstance(env, dict) or not (spec := trading_spec(env.get("id"))):
-        return
-    _settle(env, "kwargs", {"split": "train"} | spec.kwargs, base)
-    if isinstance(config.get("evaluation"), dict):
-        _settle(config["evaluation"], "env_kwargs", {"split": "validation"}, base)
+def _share_prices(config: Config, scratch: Path) -> PreparedData:
+    """Parses the prices once, into arrays that every process maps into its memory."""
+    market, dataset, profile = _load(config, trading_settings(config.env, {}, "env.kwargs"))
+    for_training, for_evaluation = {"data": dataset.share(scratch / "training")}, {}
+    if config.evaluation:
+        changes, key = config.evaluation.env_kwargs, "evaluation.env_kwargs"
+        settings = trading_settings(config.env, changes, key)
+        with as_input_error(key):
+            has_own_prices = changes.keys() & _SOURCE_ARGUMENTS
+            validation = load_market(settings) if has_own_prices else market.split(settings)
+            dataset = profile.dataset(validation, settings)
+        profile = profile.validated_on(validation)
+        for_evaluation["data"] = dataset.share(scratch / "evaluation")
+    digest = market.digest()
+    stored, files = _stored_prices(config.env, market, digest, config.run.log_dir)
+    files[PROFILE_FILE] = profile.model_dump_json().encode()
+    return PreparedData(for_training, for_evaluation, stored, files, digest)
 
 
-@contextlib.contextmanager
-def prepared(config: Config) -> Iterator[PreparedEnv]:
-    """Parses the data once, for all the processes to share. Other environments need nothing."""
-    env = config.env
-    judged = env.with_arguments(config.evaluation.env_kwargs) if config.evaluation else None
-    if not trading_spec(env.id):
-        yield PreparedEnv(env, env, judged)
-        return
-    from envs.trading.backtest.training_data import TrainingDataProfile
-    from envs.trading.data.dataset import Dataset
-    from envs.trading.data.market import load_market
-    from envs.trading.settings import Settings
-
-    with tempfile.TemporaryDirectory(prefix="a3c-lab-") as scratch:
-        with as_input_error("env.kwargs"):
-            settings = Settings.parse(env.kwargs)
-            market = load_market(settings)
-            dataset = Dataset.derive(market, settings)
-        training = TrainingDataProfile.of(market, dataset, settings).inheriting(
-            _seen_before(config)
-        )
-        shared = dataset.share(Path(scratch, "training"))
-        if judged and config.evaluation:
-            with as_input_error("evaluation.env_kwargs"):
-                other = Settings.parse(judged.kwargs)
-                is_same = not config.evaluation.env_kwargs.keys() & _SOURCE_ARGUMENTS
-                validation = market.split(other) if is_same else load_market(other)
-                dataset = training.dataset(validation, other)
-            training = training.validated_on(validation)
-            judged = judged.with_arguments({"data": dataset.share(Path(scratch, "evaluation"))})
-            del validation
-        digest = market.digest()
-        stored, files = _for_the_run_directory(env, market, digest, config.run.log_dir)
-        files[TRAINING_FILE] = training.model_dump_json().encode()
-        del market, dataset
-        yield PreparedEnv(stored, env.with_arguments({"data": shared}), judged, digest, files)
+def _prepare_for_users_code(config: Config) -> PreparedData:
+    """Passes the splits to a user's class or function, which reads the prices for itself."""
+    env, split, validation = config.env, {}, {}
+    settings = trading_settings(env, {})
+    if "split" not in settings.model_fields_set:
+        try:
+            settings = trading_settings(env, split := {"split": "train"})
+        except InputError as error:
+            raise InputError(
+                f"{error}. Otherwise it would train on all its data, the test split too. If that "
+                "is meant, give its Trading-v0 split=None"
+            ) from None
+    _, _, profile = _load(config, settings)
+    if config.evaluation:
+        changes = {"split": "validation"} | config.evaluation.env_kwargs
+        try:
+            profile = profile.validated_on(load_market(trading_settings(env, changes)))
+            validation = changes
+        except ValueError as error:
+            warnings.warn(f"The evaluation has no validation split: {error}", stacklevel=1)
+    files = {PROFILE_FILE: profile.model_dump_json().encode()}
+    return PreparedData(split, split | validation, split, files)
 
 
-def _seen_before(config: Config) -> list["Fingerprint"]:
-    """By the weights of a warm start, whose run may be gone by the time that this one resumes."""
-    from envs.trading.backtest.training_data import TrainingDataProfile
+def _load(config: Config, settings: Settings) -> tuple[Market, Dataset, TrainingDataProfile]:
+    with as_input_error("env.kwargs"):
+        market = load_market(settings)
+        dataset = Dataset.derive(market, settings)
+    profile = TrainingDataProfile.of(market, dataset, settings)
+    return market, dataset, profile.inheriting(_seen_by_warm_start(config))
+
+
+def _seen_by_warm_start(config: Config) -> list[Fingerprint]:
+    """Lists the prices that the initial weights saw. Their run may be gone when this resumes."""
 
     def read(directory: Path) -> TrainingDataProfile:
-        return TrainingDataProfile.model_validate_json((directory / TRAINING_FILE).read_bytes())
+        return TrainingDataProfile.model_validate_json((directory / PROFILE_FILE).read_bytes())
 
     own, start = config.run.log_dir, config.run.initial_ckpt_dir
     with contextlib.suppress(OSError, ValueError):
@@ -100,92 +118,28 @@ def _seen_before(config: Config) -> list["Fingerprint"]:
             return read(own).inherited
         if start:
             start = as_local(start)
-            return [
-                prices for _, prices in read(start.parent if saved_steps(start) else start).seen
-            ]
+            earlier = read(start.parent if saved_steps(start) else start)
+            return [prices for _, prices in earlier.seen]
     return []
 
 
-def _for_the_run_directory(
-    env: EnvSettings, market: "Market", digest: str, log_dir: Path | None
-) -> tuple[EnvSettings, dict[str, bytes]]:
-    """Frames become files of the run, which are named so that they move with it."""
+def _stored_prices(
+    env: EnvSettings, market: Market, digest: str, log_dir: Path | None
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """Turns frames into files of the run. Its own files have bare names, so they move with it."""
     if "data" not in env.kwargs:
-        return env, {}
+        return {}, {}
     data = env.kwargs["data"]
-    if all(isinstance(source, str) for source in sources(data)):
-        data = _map_sources(lambda s: Path(s).name if Path(s).parent == log_dir else s, data)
-        return env.with_arguments({"data": data}), {}
+    if all(isinstance(source, str) for source in arguments.sources(data)):
+
+        def shortened(_: str, source: str) -> str:
+            return Path(source).name if Path(source).parent == log_dir else source
+
+        return {"data": arguments.map_sources(shortened, data)}, {}
     names = {
-        name: f"data-{digest[:16]}{f'-{index}' * bool(name)}.csv"
+        name: f"data-{digest[:16]}-{index}.csv" if name else f"data-{digest[:16]}.csv"
         for index, name in enumerate(market.instruments)
     }
     files = {names[name]: own.to_csv().encode() for name, own in market.instruments.items()}
     data = names if isinstance(data, Mapping) else next(iter(files))
-    return env.with_arguments({"data": data, "data_options": {}}), files
-
-
-def check_split_is_chosen(env: VectorEnv, name: str) -> None:
-    """Inside a user's own class or function, the launcher cannot choose it for them."""
-    batch: Any = env.unwrapped
-    inner = batch.envs[0].unwrapped if isinstance(batch, SyncVectorEnv) else batch
-    if not getattr(inner, "has_chosen_split", True):
-        raise InputError(
-            f"{name} would train on all its data, the test split too. Give its Trading-v0 "
-            'split="train", or split=None if that is meant'
-        )
-
-
-def _settle(section: dict[str, Any], key: str, defaults: dict[str, Any], base: Path) -> None:
-    if section.get(key) is None:
-        section[key] = {}
-    if isinstance(arguments := section[key], dict):
-        if "data" in arguments:
-            arguments["data"] = absolute(arguments["data"], base)
-        for name, value in defaults.items():
-            arguments.setdefault(name, value)
-
-
-@contextlib.contextmanager
-def as_input_error(key: str = "") -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(f"{key}: {error}" if key else str(error)) from None
-
-
-def trading_spec(env_id: Any) -> EnvSpec | None:
-    """By whatever name: our id, the class, or a user's own id with arguments registered."""
-    try:
-        spec = find_spec(env_id)
-    except Exception:  # the config's check reports it
-        return None
-    creator = spec.entry_point or spec.vector_entry_point
-    module = creator.partition(":")[0] if isinstance(creator, str) else inspect.getmodule(creator)
-    return spec if getattr(module, "__name__", module) == "envs.trading.env" else None
-
-
-def absolute(data: Any, base: Path) -> Any:
-    from envs.trading.generators import GENERATORS
-
-    def resolve(source: Any) -> Any:
-        if isinstance(source, str | os.PathLike) and source not in GENERATORS:
-            return os.path.normpath(base.absolute() / Path(source).expanduser())
-        return source
-
-    return _map_sources(resolve, data)
-
-
-def sources(data: Any) -> list[Any]:
-    """Each path, frame or generator's name in a `data` argument."""
-    found: list[Any] = []
-    _map_sources(found.append, data)
-    return found
-
-
-def _map_sources(function: Callable[[Any], Any], data: Any) -> Any:
-    if isinstance(data, Mapping):
-        return {name: _map_sources(function, part) for name, part in data.items()}
-    if isinstance(data, list | tuple):
-        return [_map_sources(function, part) for part in data]
-    return function(data)
+    return {"data": data, "data_options": {}}, files

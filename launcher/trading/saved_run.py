@@ -1,93 +1,105 @@
-"""A saved run on `Trading-v0`, opened in order to trade."""
+"""Opens a saved trading run, in order to trade."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import pydantic
 
 import a3c
 from a3c.errors import InputError
-from a3c.storage import python_objects
 from a3c.storage.saved_run import SavedRun, WeightsChoice
+from envs.lookup import find_spec
 from envs.trading.backtest.playing import Leg
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.dataset import Dataset
 from envs.trading.data.market import Market, load_market
 from envs.trading.env.actions import Actions
 from envs.trading.settings import Settings
+from launcher.config.schema import EnvSettings
 from launcher.domains import environments
+from launcher.domains.lookup import declared_domain, find_domain
+from launcher.loading.config import load_saved_env
 from launcher.runs.remote import as_local
-from launcher.trading import domain
+from launcher.trading.arguments import as_input_error, is_built_directly, trading_settings
+from launcher.trading.domain import PROFILE_FILE, TradingDomain
 
 _ONLY_FOR_TRAINING = ("reward", "potential")  # which need not be unpickled to trade
 
 
 @dataclass(frozen=True)
 class TradingRun:
+    """Holds a saved run, and the changes to its environment's arguments for one backtest."""
+
     run: SavedRun
-    arguments: dict[str, Any]
-    training: TrainingDataProfile
+    env: EnvSettings
+    profile: TrainingDataProfile
     trust: bool
+    changes: Mapping[str, Any]
 
     @classmethod
     def open(
-        cls,
-        run_dir: str | os.PathLike[str],
-        *,
-        trust: bool,
-        arguments: Mapping[str, Any] | None = None,
+        cls, run_dir: str | os.PathLike[str], *, trust: bool, env: EnvSettings | None = None
     ) -> Self:
-        """A caller that has the run's `arguments` spares it from loading their Python objects."""
+        """Opens a run. A caller that has its `env` spares it from loading any Python objects."""
         run = SavedRun(as_local(run_dir))
         run.check_format()
-        arguments = dict(_read_arguments(run, trust) if arguments is None else arguments)
-        return cls(run, arguments, _read_training(run, arguments), trust)
+        env = env or _read_env(run, trust)
+        return cls(run, env, _read_profile(run, env), trust, {})
 
-    def settings(self, changes: Mapping[str, Any]) -> Settings:
-        with domain.as_input_error():
-            return Settings.parse(self.arguments | dict(changes)).in_one_pass()
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        return replace(self, changes=changes)
+
+    @property
+    def is_wrapped(self) -> bool:
+        """Says whether code of the user's may stand between the agent and `Trading-v0`."""
+        spec = find_spec(self.env.id)
+        return bool(spec.additional_wrappers) or not is_built_directly(self.env.id)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return trading_settings(self.env, self.changes).in_one_pass()
 
     def agent(self, weights: WeightsChoice | None = None) -> "a3c.Agent":
         return a3c.load_agent(self.run.path, weights=weights, trust=self.trust)
 
-    def leg(self, market: Market, settings: Settings, weights: WeightsChoice | None = None) -> Leg:
-        """The agent's turn over the whole of the market's span."""
+    def leg(self, market: Market, weights: WeightsChoice | None = None) -> Leg:
+        """Returns the agent's leg of a backtest, over the whole of the market's span."""
         self.run.checkpoint(weights)
-        with domain.as_input_error():
-            data = self.training.dataset(market, settings)
+        with as_input_error():
+            data = self.profile.dataset(market, self.settings)
+        if self.is_wrapped:
+            env = environments.build_one(self.env.with_arguments(self.changes))
+            spaces = env.observation_space, env.action_space
+        else:
+            actions = Actions(self.settings, len(data.names), is_portfolio=data.is_portfolio)
+            env, spaces = None, (data.observer(self.settings).space, actions.space)
         agent = self.agent(weights)
-        actions = Actions(settings, len(data.names), is_portfolio=data.is_portfolio)
-        environments.check_same_spaces(
-            "Trading-v0",
-            (data.observer(settings).space, actions.space),
-            (agent.observation_space, agent.action_space),
-        )
-        return Leg(agent, data, market.span.stop)
+        trained = agent.observation_space, agent.action_space
+        environments.check_same_spaces(self.env.name, spaces, trained)
+        return Leg(agent, data, market.span.stop, env)
 
 
-def _read_arguments(run: SavedRun, trust: bool) -> dict[str, Any]:
-    stored = run.read_model()["env"]
-    if not domain.trading_spec(stored.get("id")):
-        raise InputError(f"{run.path} was trained on {stored.get('id')}, and not on Trading-v0")
-    kept = {k: v for k, v in stored.get("kwargs", {}).items() if k not in _ONLY_FOR_TRAINING}
-    section = python_objects.from_plain(
-        stored | {"kwargs": kept}, "env", pickle_path=run.objects_path, trust=trust
-    )
-    domain.settle_arguments({"env": section}, run.path)
-    return section["kwargs"]
+def _read_env(run: SavedRun, trust: bool) -> EnvSettings:
+    env_id = run.read_model()["env"].get("id")
+    is_direct = declared_domain(env_id) and is_built_directly(env_id)
+    env = load_saved_env(run, trust=trust, without=_ONLY_FOR_TRAINING if is_direct else ())
+    if not isinstance(find_domain(env), TradingDomain):
+        raise InputError(f"{run.path} was trained on {env.name}, and not on Trading-v0")
+    return env
 
 
-def _read_training(run: SavedRun, arguments: dict[str, Any]) -> TrainingDataProfile:
-    path = run.path / domain.TRAINING_FILE
+def _read_profile(run: SavedRun, env: EnvSettings) -> TrainingDataProfile:
+    path = run.path / PROFILE_FILE
     try:
         return TrainingDataProfile.model_validate_json(path.read_bytes())
     except (OSError, pydantic.ValidationError):
         pass  # it can be made again, for as long as the prices stay the same
-    with domain.as_input_error():
-        settings = Settings.parse(arguments)
+    settings = trading_settings(env, {})
+    with as_input_error():
         market = load_market(settings)
-        if market.digest() != run.read_model().get("data_digest"):
+        if run.read_model().get("data_digest") not in (None, market.digest()):
             raise InputError(f"{path} is missing or damaged, and the run's prices have changed")
         return TrainingDataProfile.of(market, Dataset.derive(market, settings), settings)

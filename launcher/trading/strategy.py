@@ -1,15 +1,16 @@
-"""Where a saved agent meets a user's own Cerebro."""
+"""Runs a saved agent inside a user's own Cerebro."""
 
 import os
 from typing import Any
 
+from a3c.errors import InputError
 from a3c.storage.saved_run import WeightsChoice
 from envs.trading.live.strategy import Trader
 from launcher.trading.saved_run import TradingRun
 
 
 class AgentStrategy(Trader):
-    """A backtrader strategy: `cerebro.addstrategy(AgentStrategy, run_dir="runs/mine")`.
+    """Trades as a backtrader strategy: `cerebro.addstrategy(AgentStrategy, run_dir="runs/mine")`.
 
     Args:
         start: the time of the first decision. Earlier bars only fill the window and the features.
@@ -28,5 +29,9 @@ class AgentStrategy(Trader):
         trust: bool = False,
     ) -> None:
         run = TradingRun.open(run_dir, trust=trust)
+        if run.is_wrapped:
+            raise InputError(
+                f"a strategy cannot apply the wrappers of {run.env.name}. Use backtest"
+            )
         agent = run.agent(weights)
-        super().__init__(agent, run.settings({}), run.training, start=start, history=history)
+        super().__init__(agent, run.settings, run.profile, start=start, history=history)

@@ -1,4 +1,4 @@
-"""The chances that luck has had: a sweep's trials, and earlier looks at the same prices."""
+"""Counts earlier backtests on the same prices, to correct for multiple testing."""
 
 import contextlib
 import hashlib
@@ -15,12 +15,13 @@ from envs.trading.backtest.playing import BacktestRun
 from envs.trading.backtest.verdict import Trials
 from envs.trading.data.market import Market
 from launcher.runs.files import append_json_line, read_json_lines
-from launcher.series.directory import PLAN_FILE, TRIALS_FILE
 
-_LOOKS_FILE = "looks.jsonl"
+PLAN_FILE = "plan.yaml"  # marks the folder of a series of runs
+TRIALS_FILE = "sweep.json"  # in each run of a sweep, so that the count moves with it
+_LOG_FILE = "looks.jsonl"
 
 
-class _Look(pydantic.BaseModel):
+class _Entry(pydantic.BaseModel):
     time: float
     decisions: str  # a hash
     searched: int
@@ -35,20 +36,20 @@ def check_trials(trials: int | None) -> None:
 def record_backtest(
     run_dir: Path, market: Market, played: BacktestRun, searched: int | None = None
 ) -> Trials:
-    """Records this look, and counts it with those of the runs around this one."""
+    """Logs this backtest, and counts it with those of the neighbouring runs and of a sweep."""
     run_dir = run_dir.resolve()
     home = next((p.parent for p in [run_dir, *run_dir.parents][:3] if _is_series(p)), run_dir)
     decisions = hashlib.sha256(played.decisions.tobytes()).hexdigest()[:16]
-    overlapping = (one for one in _looks_around(home) if one.prices.is_in(market, played.span))
+    overlapping = (one for one in _entries_near(home) if one.prices.is_in(market, played.span))
     earlier = {one.time: one for one in overlapping}.values()  # a copied run repeats its looks
-    owned_up_to = (one.searched for one in earlier if one.decisions == decisions)
-    searched = max(searched or 1, _trials_of_sweep(run_dir), *owned_up_to)
+    declared = (one.searched for one in earlier if one.decisions == decisions)
+    searched = max(searched or 1, _trials_of_sweep(run_dir), *declared)
     prices = Fingerprint.of(market, played.span)
-    look = _Look(time=time.time(), decisions=decisions, searched=searched, prices=prices)
+    entry = _Entry(time=time.time(), decisions=decisions, searched=searched, prices=prices)
     try:
-        append_json_line(home / _LOOKS_FILE, look.model_dump())
+        append_json_line(home / _LOG_FILE, entry.model_dump())
     except OSError as error:
-        warnings.warn(f"This look cannot be recorded in {home}: {error.strerror}", stacklevel=1)
+        warnings.warn(f"This backtest cannot be recorded in {home}: {error.strerror}", stacklevel=1)
     rivals = {one.decisions for one in earlier} - {decisions}
     return Trials(searched, looks=len(earlier) + 1, rivals=len(rivals))
 
@@ -57,15 +58,15 @@ def _is_series(path: Path) -> bool:
     return (path / PLAN_FILE).is_file()
 
 
-def _looks_around(home: Path) -> list[_Look]:
-    """Under a folder called `runs`, all of them. Elsewhere, those of the run's siblings."""
+def _entries_near(home: Path) -> list[_Entry]:
+    """Reads every log under a folder called `runs`, or elsewhere those of the run's siblings."""
     root = next((parent for parent in home.parents if parent.name == "runs"), None)
-    looks = []
-    for path in root.rglob(_LOOKS_FILE) if root else home.parent.glob(f"*/{_LOOKS_FILE}"):
+    entries = []
+    for path in root.rglob(_LOG_FILE) if root else home.parent.glob(f"*/{_LOG_FILE}"):
         for row in read_json_lines(path):
             with contextlib.suppress(pydantic.ValidationError):
-                looks.append(_Look.model_validate(row))
-    return looks
+                entries.append(_Entry.model_validate(row))
+    return entries
 
 
 def _trials_of_sweep(run_dir: Path) -> int:

@@ -1,4 +1,4 @@
-"""The launcher on the chief's host: where the run starts from, its training, and its result."""
+"""Runs the launcher on the chief's host, which decides where a run starts and how it ended."""
 
 import contextlib
 import dataclasses
@@ -23,7 +23,6 @@ from launcher.config.schema import Config
 from launcher.monitoring.display import Display, format_result
 from launcher.monitoring.monitor import Callback, Monitor
 from launcher.monitoring.status import StatusBoard
-from launcher.planning.final_test import with_final_test
 from launcher.protocol.messages import Plan
 from launcher.protocol.signals import Interruption
 from launcher.runs import resume
@@ -35,6 +34,8 @@ log = Logger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class ChiefLauncher:
+    """Starts or resumes a run, supervises its training, and writes its result."""
+
     topology: Topology
     hub: Hub | None
     display: Display
@@ -60,21 +61,21 @@ class ChiefLauncher:
                     "raise {}",
                     directory.path,
                     finished.env_steps,
-                    "run.max_games"
-                    if config.run.max_games
-                    else "run.max_env_steps or run.max_secs",
+                    " or ".join(
+                        f"run.{key}" for key, n in config.run if key.startswith("max_") and n
+                    ),
                 )
                 if directory.test_path.exists() or not config.test:
                     return finished
                 record()  # the test trusts the stored config, so it must be ours
-                return _tested(finished, config)
+                return plan.domain.finish(config, finished)
         check_ports(self.topology)
         with contextlib.ExitStack() as stack:
             if config.actors and plan.actors_at:
                 hosting = links.hosting(plan.actors_at, config.actors.max_message_bytes)
                 plan = dataclasses.replace(plan, actors_at=stack.enter_context(hosting))
             result = self._train(plan, record)
-        return _tested(result, config)
+        return plan.domain.finish(config, result)
 
     def _train(self, plan: Plan, record_config: Callable[[], None]) -> RunResult:
         topology, hub = self.topology, self.hub
@@ -130,12 +131,6 @@ class ChiefLauncher:
         return result
 
 
-def _tested(result: RunResult, config: Config) -> RunResult:
-    if config.test and result.env_steps:
-        return with_final_test(result, in_process=not config.cluster.num_ps)
-    return result
-
-
 def _announcement(plan: Plan) -> str:
     cluster, name = plan.config.cluster, plan.config.env.name
     action = f"Training {name}"
@@ -145,7 +140,7 @@ def _announcement(plan: Plan) -> str:
     servers = f"{action} on {cluster.num_ps} ps and"
     if (actors := plan.config.actors) and plan.actors_at:
         learners = f"{servers} {_counted(cluster.num_workers, 'learner')}"
-        place = shlex.quote(plan.actors_at.for_joining()) + " --keys DIR" * bool(actors.keys)
+        place = shlex.quote(plan.actors_at.for_joining()) + (" --keys DIR" if actors.keys else "")
         return (
             f"{learners if cluster.num_ps else f'{action} in this process'}, "
             f"with {_counted(actors.count, 'actor')} of {envs}\n"
@@ -157,13 +152,12 @@ def _announcement(plan: Plan) -> str:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def _finished_result(config: Config, directory: RunDirectory, step: int) -> RunResult | None:
-    """The earlier result, if the budget leaves nothing to train."""
+    """Returns the earlier result, if the budget leaves nothing to train."""
     result = RunResult(directory.path, "finished", step)
     if (earlier := directory.read_result()) and earlier.env_steps == step:
         result = dataclasses.replace(earlier, status="finished", profile={})
-    counters = Counters(step, result.updates, result.training_secs, result.games)
-    return result if config.run.budget.is_spent(counters) else None
+    return result if config.run.budget.is_spent(Counters.from_row(result.summary())) else None

@@ -1,4 +1,4 @@
-"""A run, from its config to its result."""
+"""Takes a run from its config to its result."""
 
 import contextlib
 import tempfile
@@ -7,20 +7,24 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from gymnasium import Space
 from logbook import Logger
 
+from a3c.errors import InputError
 from launcher.cluster.actor_address import find_endpoint
 from launcher.cluster.local_host import LocalHost
 from launcher.cluster.remote.follower import Follower
 from launcher.cluster.remote.hub import Hub
 from launcher.cluster.remote.setups import describe_setup
 from launcher.cluster.topology import Topology, check_ports, plan_cluster
+from launcher.config.schema import Config, EnvSettings
 from launcher.domains import environments
-from launcher.loading.config import ConfigSource, load_config
+from launcher.domains.base import PreparedData
+from launcher.domains.lookup import find_domain
+from launcher.loading.config import ConfigSource, load_config, read_source
 from launcher.loading.test_mode import for_test_mode
 from launcher.monitoring.display import Display
 from launcher.monitoring.monitor import Callback
-from launcher.planning.instances import check_instances
 from launcher.protocol.logs import logging_to
 from launcher.protocol.messages import Plan
 from launcher.protocol.signals import Interruption
@@ -28,7 +32,6 @@ from launcher.runs import resume
 from launcher.runs.directory import RunDirectory, new_log_dir
 from launcher.runs.result import RunError, RunResult
 from launcher.runs.uploader import mirrored
-from launcher.trading import domain
 from launcher.training.chief import ChiefLauncher
 
 log = Logger(__name__)
@@ -61,7 +64,8 @@ class Launcher:
         job: str | None = None,
         task: int | None = None,
     ) -> None:
-        self._config = load_config(config, overrides, trust=trust)
+        self._source, self._overrides = read_source(config, trust=trust), dict(overrides or {})
+        self._env = load_config(self._source, overrides).env
         self._callbacks = list(callbacks)
         self._test_mode = test_mode
         self._choice = job, task
@@ -75,17 +79,21 @@ class Launcher:
             InputError: the environment, the directory or a checkpoint cannot be used.
             RunError: a process failed.
         """
-        config = for_test_mode(self._config) if self._test_mode else self._config
+        domain = find_domain(self._env)
+        config = load_config(self._source, self._overrides, domain=domain)
+        if self._test_mode:
+            config = for_test_mode(config)
+            domain = find_domain(config.env)
         with contextlib.ExitStack() as stack:
             with warnings.catch_warnings(record=True) as caught:  # there is no log for them yet
                 topology = plan_cluster(config, *self._choice)
                 actors_at = find_endpoint(config.actors, has_other_hosts=bool(topology.hub))
-                env = stack.enter_context(domain.prepared(config))
+                prepared = stack.enter_context(domain.prepare(config))
             notes = [str(warning.message) for warning in caught]
-            config = topology.counted_into(config).model_copy(update={"env": env.stored})
-            check_instances(config)
-            spaces = environments.probe_all_spaces(config, env)
-            model = resume.describe_model(config, env.data_digest, *spaces)
+            training_env, evaluation_env, spaces = _environments(config, prepared)
+            stored_env = config.env.with_arguments(prepared.stored_kwargs)
+            config = topology.counted_into(config).model_copy(update={"env": stored_env})
+            model = resume.describe_model(config, prepared.digest, *spaces)
             setup = describe_setup(config, model, topology) if topology.hub else {}
             if topology.has_chief:
                 directory = RunDirectory(config.run.log_dir or new_log_dir(config))
@@ -93,8 +101,9 @@ class Launcher:
                 directory = RunDirectory(Path(stack.enter_context(tempfile.TemporaryDirectory())))
             plan = Plan(
                 config,
-                env.for_workers,
-                env.for_evaluator,
+                domain,
+                training_env,
+                evaluation_env,
                 spaces,
                 directory.path,
                 actors_at=actors_at,
@@ -117,14 +126,34 @@ class Launcher:
             stack.enter_context(mirrored(config.run, directory))
             with hub or contextlib.nullcontext():  # its hosts leave before the last upload
                 result = ChiefLauncher(topology, hub, display, self._callbacks).run(
-                    plan, model, env.files
+                    plan, model, prepared.files
                 )
                 if hub:
                     hub.result = result
                 return result
 
 
+def _environments(
+    config: Config, prepared: PreparedData
+) -> tuple[EnvSettings, EnvSettings | None, tuple[Space, Space]]:
+    """Returns what the workers and the evaluator are to build, and the spaces that both have."""
+    training = config.env.with_arguments(prepared.training_kwargs)
+    spaces = environments.probe_spaces(training)
+    if not config.evaluation:
+        return training, None, spaces
+    changes = {**config.evaluation.env_kwargs, **prepared.evaluation_kwargs}
+    evaluation = config.env.with_arguments(changes)
+    try:
+        if not prepared.takes_any_size:
+            own = environments.probe_spaces(evaluation)
+            environments.check_same_spaces(config.env.name, own, spaces)
+    except InputError as error:
+        raise InputError(f"evaluation.env_kwargs: {error}") from None
+    return training, evaluation, spaces
+
+
 def _follow(plan: Plan, topology: Topology, setup: dict[str, Any]) -> RunResult:
+    """Runs this host's tasks as the chief's host orders, until the run ends."""
     check_ports(topology)
     with Interruption() as interruption, LocalHost(plan, topology) as host:
         ending = Follower(host, plan, topology, setup, interruption).run()

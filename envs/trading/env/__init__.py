@@ -1,4 +1,4 @@
-"""`Trading-v0`, as one Gymnasium environment and as a batch."""
+"""Defines `Trading-v0`, as one Gymnasium environment and as a batch."""
 
 from typing import Any
 
@@ -16,19 +16,23 @@ _ONLY = np.zeros(1, int)
 
 
 class TradingEnv(gymnasium.Env):
+    """Trades one account on a market. docs/trading-reference.md explains its arguments."""
+
+    a3c_domain = "trading"
     metadata = {"render_modes": ["rgb_array"], "render_fps": 4}
 
     def __init__(self, render_mode: str | None = None, **arguments: Any) -> None:
         self.render_mode = render_mode
-        self._simulation = Simulation(Settings.parse(arguments), num_envs=1)
+        self.settings = Settings.parse(arguments)
+        self._simulation = Simulation(self.settings, num_envs=1)
         self.observation_space = self._simulation.observation_space
         self.action_space = self._simulation.action_space
-        self.has_chosen_split = self._simulation.has_chosen_split
-        self._is_running = False
+        self._is_running = self._is_in_backtest = False
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._simulation.restart(_ONLY, self.np_random)
+        if not self._is_in_backtest:
+            self._simulation.restart(_ONLY, self.np_random)
         self._is_running = True
         return self._observation(), self._info()
 
@@ -41,8 +45,12 @@ class TradingEnv(gymnasium.Env):
             self._simulation.warn_if_all_refused(_ONLY)
         return self._observation(), reward, terminated, truncated, self._info()
 
+    def join_backtest(self, simulation: Simulation) -> None:
+        """Makes this environment trade on a backtest's account, which `reset` leaves as it is."""
+        self._simulation, self._is_in_backtest = simulation, True
+
     def record(self) -> Record:
-        """The episode so far."""
+        """Returns the episode so far."""
         return self._simulation.record(*self._simulation.first_history())
 
     def render(self) -> Any:
@@ -59,8 +67,9 @@ class TradingEnv(gymnasium.Env):
 
 
 class TradingVectorEnv(VectorEnv):
-    """Resets in the step that ends an episode."""
+    """Trades a batch of accounts on one market. It resets in the step that ends an episode."""
 
+    a3c_domain = TradingEnv.a3c_domain
     metadata = TradingEnv.metadata | {
         "autoreset_mode": AutoresetMode.SAME_STEP,
         "renders_whole_episodes": True,
@@ -69,12 +78,12 @@ class TradingVectorEnv(VectorEnv):
     def __init__(self, num_envs: int = 1, render_mode: str | None = None, **arguments: Any) -> None:
         self.num_envs = num_envs
         self.render_mode = render_mode
-        self._simulation = Simulation(Settings.parse(arguments), num_envs)
+        self.settings = Settings.parse(arguments)
+        self._simulation = Simulation(self.settings, num_envs)
         self.single_observation_space = self._simulation.observation_space
         self.single_action_space = self._simulation.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self.has_chosen_split = self._simulation.has_chosen_split
         self._is_running = False
         self._just_ended: tuple[int, np.ndarray] | None = None
 
@@ -95,7 +104,7 @@ class TradingVectorEnv(VectorEnv):
         return observations, rewards, terminated, truncated, self._simulation.info() | final
 
     def render(self) -> Any:
-        """The first environment alone: its episode so far, or the one that the last step ended."""
+        """Draws the first account's episode so far, or the one that the last step ended."""
         history = self._just_ended or self._simulation.first_history()
         return (_draw(self._simulation.record(*history)),)
 

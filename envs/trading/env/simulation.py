@@ -1,4 +1,4 @@
-"""A batch of accounts on one market: everything that the single and vector environments share."""
+"""Simulates a batch of accounts on one market, for the single and the vector environment."""
 
 import warnings
 from typing import Any, Protocol
@@ -16,28 +16,32 @@ from envs.trading.settings import Settings
 
 
 class Engine(Protocol):
+    """Fills the orders of a batch of accounts."""
+
     def restart(self, indices: np.ndarray) -> None:
-        """These accounts have been opened anew."""
+        """Takes note that these accounts have been opened anew."""
 
     def advance(self, actions: np.ndarray, history: np.ndarray) -> None:
         """Takes the accounts through [steps, B, K] actions, and writes the first one's history."""
 
 
 class Simulation:
+    """Joins the data, the accounts, an engine, the observations and the reward."""
+
     def __init__(self, settings: Settings, num_envs: int, data: Dataset | None = None) -> None:
         self._settings = settings
         self._data = data = data or load_dataset(settings)
         self.books = books = new_books(settings, data.bars, num_envs)
         self.actions = Actions(settings, len(data.names), is_portfolio=data.is_portfolio)
-        self._observer = data.observer(settings)
+        self.observer = data.observer(settings)
         self._reward = build_reward(settings, data, num_envs)
         self._positions = books.positions if data.is_portfolio else books.positions[:, 0]
         longest = (data.last_bars - data.first_bars).max()
         self._history = np.zeros((longest + 1, len(data.names), len(HISTORY_COLUMNS)))
         self._engine: Engine = _engine_class(settings.engine)(books, settings.skip_frame)
         self._has_warned = False
-        self.has_chosen_split = "split" in settings.model_fields_set
-        self.observation_space, self.action_space = self._observer.space, self.actions.space
+        self.decisions: bytearray | None = None  # if it is set, every decoded action is appended
+        self.observation_space, self.action_space = self.observer.space, self.actions.space
 
     def restart(self, indices: np.ndarray, rng: np.random.Generator) -> None:
         self.books.open(indices, *self._data.draw_episodes(rng, len(indices)))
@@ -46,7 +50,7 @@ class Simulation:
         self._state = State(self.books.accounts, self._positions)
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Rewards, terminated and truncated. Ended accounts must be restarted before the next."""
+        """Returns rewards, terminated and truncated. Restart ended accounts before the next."""
         accounts = self.books.accounts
         self.advance(self.actions.decode(actions, len(accounts)))
         before, self._state = self._state, State(accounts, self._positions)
@@ -55,14 +59,16 @@ class Simulation:
         return rewards, self._state.terminated.copy(), self._state.truncated.copy()
 
     def advance(self, decoded: np.ndarray) -> None:
-        """Only trades, through [steps, B, K] actions: there are no rewards, and no new `info`."""
+        """Trades through [steps, B, K] actions, with no rewards and no new `info`."""
+        if self.decisions is not None:
+            self.decisions += decoded.tobytes()
         self._engine.advance(decoded, self._history)
 
     def observe(self, indices: np.ndarray | None = None) -> dict[str, np.ndarray]:
         _, _, accounts, positions = self.books
         if indices is None:
-            return self._observer(accounts, positions)
-        return self._observer(accounts[indices], positions[indices])
+            return self.observer(accounts, positions)
+        return self.observer(accounts[indices], positions[indices])
 
     def info(self) -> dict[str, Any]:
         state = self._state
@@ -77,7 +83,7 @@ class Simulation:
         }
 
     def warn_if_all_refused(self, indices: np.ndarray) -> None:
-        """For episodes that have ended."""
+        """Warns, once, if every order was refused in one of these ended episodes."""
         ended = self.books.accounts[indices]
         stuck = ended[(ended["rejected"] > 0) & (ended["rejected"] >= ended["orders"])]
         if len(stuck) and not self._has_warned:
@@ -86,7 +92,7 @@ class Simulation:
             warnings.warn(f"Every order of an episode was refused: {reason}", stacklevel=3)
 
     def first_history(self) -> tuple[int, np.ndarray]:
-        """The first account's episode so far: its first bar, and a row for each bar."""
+        """Returns the first account's episode so far: its first bar, and a row for each bar."""
         first, last = self.books.accounts[["first_bar", "bar"]][0].tolist()
         return first, self._history[: last - first + 1].copy()
 

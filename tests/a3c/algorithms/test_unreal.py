@@ -25,7 +25,7 @@ def memory_of(steps, capacity):
         "valid": times >= 0,
         "rewards": -1.0 * (times % 20 == 3),
     }
-    memory = ReplayMemory(everything, capacity)
+    memory = ReplayMemory(capacity)
     for first in range(0, steps, 7):
         memory.append({key: array[first : first + 7] for key, array in everything.items()})
     return memory

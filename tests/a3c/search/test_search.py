@@ -147,9 +147,8 @@ def algorithm_for(problem, **options):
     algorithm = build_algorithm(
         policy, GAZSettings(algorithm="gaz", compile="graph", simulations=4, **options)
     )
-    return algorithm, algorithm.experience(
-        env, RolloutContext("", 0, None, Stopwatch(), lambda: False)
-    )
+    context = RolloutContext(lambda: env, "", 0, Stopwatch(), lambda: False)
+    return algorithm, algorithm.experience(context)
 
 
 @pytest.mark.parametrize(("small", "large"), [(TSP(4), TSP(15)), (JobShop(2, 2), JobShop(12, 2))])

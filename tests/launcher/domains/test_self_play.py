@@ -50,13 +50,12 @@ class HigherCard(ParallelEnv):
 def test_past_versions_take_their_share_and_are_not_trained_on():
     env = make_vector_env(find_spec(HigherCard), {}, 8)
     policy = build_policy(env.single_observation_space, env.single_action_space, PolicySettings())
-    past = PastVersions(env, policy, SelfPlaySettings(past_share=0.25), "graph", seed=0)
+    past = PastVersions(env, policy, SelfPlaySettings(past_share=0.25), "graph", 0, lambda: 0)
     policy.logits_head.bias.assign([50, 0, 99])
-    past.note(version=0)
+    past.reset(seed=0)
+    past.step(np.zeros(8, int))  # at which it takes its snapshot
     policy.logits_head.bias.assign([0, 50, 99])
-    runner = Runner(
-        past.env, ActionSelector(policy, seed=0, compilation="graph"), length=60, seed=0
-    )
+    runner = Runner(past, ActionSelector(policy, seed=0, compilation="graph"), length=60, seed=0)
     rollout = runner.next_rollout(version=1)
 
     facing = np.arange(8) ^ 1
@@ -65,21 +64,20 @@ def test_past_versions_take_their_share_and_are_not_trained_on():
     assert abs(faces_past[:, ::2].sum() - faces_past[:, 1::2].sum()) <= 12  # either seat
     np.testing.assert_array_equal(rollout.rewards[rollout.valid], faces_past[rollout.valid])
     assert len(rollout.episodes) == rollout.num_steps / 3
-    assert {(e.score, e.won) for e in rollout.episodes} == {(0, None), (3, True)}
+    assert {(e.score, e.metrics.get("win_rate")) for e in rollout.episodes} == {(0, None), (3, 1)}
     assert rollout.truncated[2::3].all() and rollout.next_values[2::3].all()
 
 
 def test_a_game_keeps_its_opponent_to_the_end():
     env = make_vector_env(find_spec(HigherCard), {}, 2)
     policy = build_policy(env.single_observation_space, env.single_action_space, PolicySettings())
-    past = PastVersions(env, policy, SelfPlaySettings(past_share=1, snapshot_updates=1), "graph", 0)
-    past.note(version=0)
-    past.env.reset(seed=0)
+    settings = SelfPlaySettings(past_share=1, snapshot_updates=1)
+    past = PastVersions(env, policy, settings, "graph", 0, lambda: version)
+    past.reset(seed=0)
     margins = []
     for version in range(1, 46):
         policy.logits_head.bias.assign(np.roll([50, -50, 0], version % 2))
-        past.note(version)
-        margins.append(abs(past.env.step(np.ones(2, int))[1][0]))
+        margins.append(abs(past.step(np.ones(2, int))[1][0]))
     games = {tuple(game) for game in np.reshape(margins, (-1, 3))[1:].tolist()}
     assert games == {(0, 0, 0), (1, 1, 1)}
 

@@ -3,6 +3,7 @@ import runpy
 import shutil
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from PIL import Image
@@ -13,6 +14,7 @@ from a3c.networks.weights import name_weights
 from a3c.parameters.saver import save_only
 from a3c.storage.checkpoints import latest_checkpoint, step_of
 from envs.planning import TSP
+from envs.planning.tsp import first_states
 from launcher import InputError, Launcher, evaluate, final_test, solve
 from launcher.cli import main
 from launcher.domains.environments import TEST_SEED
@@ -128,6 +130,34 @@ def test_enough_simulations_find_the_optimum_of_a_file(planner):
     )
 
 
+@slow
+@pytest.mark.parametrize("network", ["attention", "actor_critic"])
+def test_a_policy_trained_without_search_solves_as_it_would_play(network):
+    policy = {"network": network} if network == "attention" else {"core": "lstm"}
+    changes = {"trainer": {"algorithm": "ppo", "compile": "graph"}, "policy": policy}
+    changes |= {"run": {"log_dir": "run", "max_env_steps": 2000}, "test": {"episodes": 4}}
+    assert config(changes).run().test_objective == final_test("run").mean_objective
+
+    points = np.random.default_rng(3).random((6, 2))
+    np.savetxt("six.csv", points, delimiter=",")
+    env, agent = gymnasium.make("TSP-v0", cities=6), load_agent("run")
+    env.unwrapped.problem.generate = lambda rng, count: first_states(points[np.newaxis])
+    (observation, info), tour = env.reset(), [0]
+    for _ in range(4):
+        tour.append(agent.act(observation, mask=info["action_mask"]))
+        observation, *_, info = env.step(tour[-1])
+    assert solve("run", "six.csv").solution[:5] == tour
+
+    with pytest.raises(InputError, match="simulations must be 0"):
+        solve("run", "six.csv", simulations=10)
+    Path("three.tsp").write_text(TSPLIB)
+    if network == "attention":
+        assert solve("run", "three.tsp").objective == 12
+    else:
+        with pytest.raises(InputError, match="has 3 items, but the policy takes only 6"):
+            solve("run", "three.tsp")
+
+
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [
@@ -138,6 +168,8 @@ def test_enough_simulations_find_the_optimum_of_a_file(planner):
         ({"actors.sampling": "uniform"}, "sampling would be ignored"),
         ({"policy.core": "lstm"}, "core would be ignored"),
         ({"trainer": {"algorithm": "ppo"}}, "unless trainer.algorithm is gaz"),
+        ({"trainer": {}, "run": {}, "test.simulations": 4}, "simulations must be 0"),
+        ({"env": {"id": "CartPole-v1"}, "trainer": {}, "run": {}}, "test would be ignored"),
     ],
 )
 def test_bad_settings_are_refused(overrides, words):

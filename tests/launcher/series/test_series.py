@@ -122,7 +122,7 @@ def test_a_grid_with_seeds_survives_a_bad_trial_and_an_interruption(capfd):
 
 
 @pytest.mark.parametrize(
-    ("budget", "counter"), [(Budget(100), "env_steps"), (Budget(max_games=100), "games")]
+    ("budget", "counter"), [(Budget(100), "env_steps"), (Budget(own={"games": 100}), "games")]
 )
 def test_a_trial_below_the_median_is_pruned(budget, counter):
     search = Search(Space(SweepSettings(parameters={"x": [5, 6, 7, 1, 9]})), Path("study.jsonl"), 0)
@@ -130,7 +130,7 @@ def test_a_trial_below_the_median_is_pruned(budget, counter):
     for trial in search.trials():
         level = float(trial.suggest_categorical("x", list("56719")))
         pruning = Pruning(trial, budget, "episode_return")
-        row = {"env_steps": 0, "training_secs": 0, "episode_return": level}
+        row = {"env_steps": 0, "updates": 0, "training_secs": 0, "episode_return": level}
         stopped_at.append(next((n for n in range(101) if pruning(row | {counter: n})), None))
         search.study.tell(trial, level)
     assert stopped_at == [None, None, None, 30, None]

@@ -1,0 +1,100 @@
+"""Defines the interface of a domain: a kind of task, such as trading or planning."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from gymnasium.vector import VectorEnv
+
+from a3c.errors import InputError
+from launcher.config.schema import Config, EnvSettings
+from launcher.domains import environments
+from launcher.runs.result import RunResult
+
+if TYPE_CHECKING:
+    from a3c.networks.policy import Policy
+
+Locate = Callable[[str, Any], Path]
+Scorer = Callable[[Callable[[], bool]], float | None]
+
+
+@dataclass(frozen=True)
+class PreparedData:
+    """Holds what a domain has prepared for a run. Its arguments are laid over `env.kwargs`."""
+
+    training_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    evaluation_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    stored_kwargs: Mapping[str, Any] = field(default_factory=dict)  # in the run's own config
+    files: Mapping[str, bytes] = field(default_factory=dict)  # for the run directory to keep
+    digest: str | None = None  # of the data, which must be the same on resuming
+    takes_any_size: bool = False  # so the evaluator's environment may have other spaces
+
+
+class Domain:
+    """Adapts a run to a kind of task. This base class is for plain Gymnasium environments.
+
+    An environment chooses a subclass by naming it in its `a3c_domain` attribute.
+    """
+
+    name = "gymnasium"
+
+    def resolve(self, config: dict[str, Any], locate: Locate) -> None:
+        """Fills in defaults and makes paths absolute, in a config that is not yet checked.
+
+        `locate(key, path)` gives the absolute form of a path that was found at a dotted key.
+        """
+
+    @contextlib.contextmanager
+    def prepare(self, config: Config) -> Iterator[PreparedData]:
+        """Checks the task and loads its data, once in each launcher, for as long as it runs."""
+        yield PreparedData()
+
+    def wrap(
+        self,
+        env: VectorEnv,
+        config: Config,
+        policy: "Policy",
+        seed: int,
+        version: Callable[[], int],
+    ) -> VectorEnv:
+        """Wraps the batch that a worker or an actor trains in. `version` gives the policy's."""
+        return env
+
+    def wrap_for_evaluation(self, env: VectorEnv, opponent: "Policy | None" = None) -> VectorEnv:
+        """Wraps the batch in which a policy is scored."""
+        if opponent:
+            raise InputError("the environment has no place for an opponent")
+        return env
+
+    def scorer(
+        self, config: Config, env: EnvSettings, policy: "Policy", cleanup: contextlib.ExitStack
+    ) -> Scorer:
+        """Returns a function that scores the policy's current weights, always on the same task.
+
+        That function is given `should_stop`, and returns None if it is cut short.
+        """
+        from a3c.acting.evaluation import play_episodes  # the launcher must not load TensorFlow
+        from a3c.acting.selector import ActionSelector
+
+        settings = config.evaluation
+        assert settings
+        count, seed = settings.episodes, environments.evaluator_seed(config)
+        batch = environments.build_for_evaluation(env, count, step_limit=settings.max_episode_steps)
+        cleanup.callback(batch.close)
+        batch, name = self.wrap_for_evaluation(batch), f"{env.name} in the evaluator"
+        selector = ActionSelector(
+            policy, seed=0, greedy=settings.greedy, compilation=config.trainer.compile
+        )
+
+        def mean_return(stop: Callable[[], bool]) -> float | None:
+            played = play_episodes(selector, batch, count, seed=seed, name=name, should_stop=stop)
+            return fmean(episode.score for episode in played) if len(played) == count else None
+
+        return mean_return
+
+    def finish(self, config: Config, result: RunResult) -> RunResult:
+        """Does any last work in the chief's launcher, once training has ended and been saved."""
+        return result
