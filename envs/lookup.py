@@ -2,13 +2,19 @@
 
 import difflib
 import importlib
-import pkgutil
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import ale_py  # noqa: F401  (registers the ALE/ ids)
 import gymnasium
-from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+from gymnasium.envs.registration import (
+    EnvSpec,
+    find_highest_version,
+    get_env_id,
+    load_env_creator,
+    parse_env_id,
+)
 
 EnvId = str | Callable[..., Any]
 
@@ -28,7 +34,7 @@ def find_spec(env_id: EnvId) -> EnvSpec:
         except ImportError as error:
             raise UnknownEnvironment(f"cannot import {module_name}: {error}") from error
         if hasattr(module, name.partition(".")[0]):
-            return _spec_for(pkgutil.resolve_name(env_id))
+            return _spec_for(operator.attrgetter(name)(module))
     if spec := gymnasium.registry.get(name) or _newest_version(name):
         return spec
 
@@ -44,7 +50,7 @@ def find_spec(env_id: EnvId) -> EnvSpec:
 def creator_of(spec: EnvSpec) -> Any:
     """Returns the class or function that builds the environment, importing it if need be."""
     entry_point = spec.entry_point or spec.vector_entry_point
-    return pkgutil.resolve_name(entry_point) if isinstance(entry_point, str) else entry_point
+    return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
 
 
 def _newest_version(name: str) -> EnvSpec | None:

@@ -34,7 +34,9 @@ _SAFE_BASES = (
 )
 
 
-def describe_setup(config: Config, observation_space: Space, action_space: Space) -> dict[str, Any]:
+def setup_for_actors(
+    config: Config, observation_space: Space, action_space: Space
+) -> dict[str, Any]:
     """Returns what an actor needs to know of the run, as plain data."""
     plain = python_objects.to_plain(config.as_data(), {})
     setup = {name: plain[name] for name in _SECTIONS}

@@ -18,7 +18,7 @@ from a3c.rollout import ExperienceSource
 from a3c.stopwatch import Stopwatch
 from a3c.training import initialization
 from a3c.training.trainer import Trainer
-from launcher.jobs.actor_config import describe_setup
+from launcher.jobs.actor_config import setup_for_actors
 from launcher.jobs.checkpointer import Checkpointer, ReplayKeeper
 from launcher.jobs.evaluator import Evaluator
 from launcher.jobs.experience import TaskExperience, new_algorithm
@@ -124,7 +124,7 @@ class Worker:
             return None
         if self._is_chief:
             weights = shared_weights(algorithm)
-            publisher = Publisher(plan.actors_at, weights, describe_setup(config, *plan.spaces))
+            publisher = Publisher(plan.actors_at, weights, setup_for_actors(config, *plan.spaces))
         return PoolSource(
             plan.actors_at,
             StepFormat(plan.spaces[0], policy.actions, policy.state_size, algorithm.extra_shapes),
