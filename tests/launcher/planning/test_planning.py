@@ -227,8 +227,11 @@ def test_ppo_can_try_a_problem():
         **sections,
     )
     assert evaluate("run", episodes=200).mean_return > -2.7  # random tours average 3.13
-    with pytest.raises(InputError, match="not a planner's run"):
-        solve("run", "any.tsp")
+
+
+def test_solve_refuses_a_run_on_another_kind_of_task():
+    with pytest.raises(InputError, match="must be a planning problem"):
+        solve(ROOT / "tests/fixtures/format-1", "any.tsp")
 
 
 @slow
