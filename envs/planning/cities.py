@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from envs.planning.tsp import first_states
+from envs.planning.tsp_states import first_states
 
 
 def _euclidean(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -5,19 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
+from envs.planning.lines import Line, read_text, split_lines
 from envs.planning.shop import Shop
-from envs.planning.text import Line, read_lines
 
 MOST_OPERATIONS = 2000
 _LONGEST = 10**6
 
 
-def read_shop(path: Path) -> Shop:
+def read_shop(path: Path, encoding: str | None = None) -> Shop:
     """OR-Library has a row of machine and time pairs for each job.
 
     Taillard has a row of times for each, and then a row of machines, counted from 1, for each.
     """
-    lines = [line.stripped() for line in read_lines(path)]
+    lines = split_lines(read_text(path, encoding))
     if tsplib := next((line for line in lines if re.match(r"\w+_SECTION", line.text)), None):
         raise tsplib.error("this is a TSPLIB file, and not a job shop")
     numeric = [line for line in lines if re.match(r"[-+]?\d", line.text)]  # the rest are titles

@@ -1,37 +1,66 @@
-"""Reading cities from a table of points, with or without a heading."""
+"""Reads cities from a table of points, with or without a header."""
 
-import csv
 import re
 
 import numpy as np
 
 from envs.planning.cities import Cities
-from envs.planning.text import Line, is_number
+from envs.planning.lines import Line
+from envs.tables import delimited
+from envs.tables.delimited import Row, RowRules, trimmed
+from envs.tables.numbers import find_decimal, is_number, parse_number
+from envs.tables.table import FOOTER_ROWS, Origin
 
 MOST_CITIES = 1000
 NO_COORDINATES = "its distances are a matrix, and the network needs coordinates"
+_UNKNOWN_FORMAT = "it should be TSPLIB's format, or a table with x and y, or lat and lon"
 _HEADINGS = {
     "plane": (r"x|x[_ -]?coord\w*|easting", r"y|y[_ -]?coord\w*|northing"),
     "globe": (r"lat|latitude", r"lon|lng|long|longitude"),
 }
 _LABELS = ("", "id", "city", "node", "name", "index")
+_COMMENT = re.compile(r"\s*#(?!\d)|sep=.$")
+_TOTAL = re.compile(
+    r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|итого|合计|合計):?", re.I
+)
 
-Row = list[str]
 
+def from_table(text: str, decimal: str | None) -> Cities:
+    """Reads the cities. `decimal` is the decimal mark, for when no coordinate settles it."""
+    if decimal not in (None, ".", ","):
+        raise ValueError(f'decimal must be "." or ",", not {decimal!r}')
+    content = "\n".join(_without_comments(text.splitlines())).encode()
+    if (layout := delimited.find_layout(content, _RULES)) is None:
+        raise Line(1, "").error(_UNKNOWN_FORMAT)
+    if _named_columns(heading := layout.headings) and layout.header is not None:
+        layout = layout._replace(start=layout.header + 1)  # a first city may lack its numbers
+    origin = Origin("", layout.start + 1)
+    table = delimited.read_columns(content, layout, heading, origin, dtype=str, na_filter=False)
+    rows = enumerate(zip(*(column.cells.str.strip() for column in table), strict=True))
+    body = {Line(layout.start + 1 + at, ""): list(row) for at, row in rows if any(row)}
+    first = Line(1 + (layout.start if layout.header is None else layout.header), "")
+    if not heading and _is_pandas_header(*body.values()):
+        heading = body.pop(next(iter(body)))
+    _drop_footer(body, origin)
+    check_size(len(body), [first, *body][: MOST_CITIES + 2][-1])
 
-def from_table(all_lines: list[Line]) -> Cities:
-    lines = _without_comments(all_lines)
-    rows = _rows(lines)
-    start = int(_has_heading(rows))
-    check_size(len(rows) - start, lines[min(len(lines) - 1, MOST_CITIES + start)])
-    metric, columns = _named_columns(rows[0]) or ("plane", _unnamed_columns(rows, start, lines[0]))
-
-    points = []
-    for line, row in zip(lines[start:], rows[start:], strict=True):
-        points.append([line.to_number(row[column]) for column in columns])
-        if metric == "globe" and abs(points[-1][0]) > 90:
-            raise line.error(f"{row[columns[0]]} is no latitude")
-    return Cities(np.array(points), metric)
+    width = len(trimmed(heading or next(iter(body.values()))))
+    for line, row in body.items():
+        if any(row[width:]):
+            raise line.error(f"it has {len(trimmed(row))} cells, and the first row has {width}")
+    metric, columns = _named_columns(heading) or (
+        "plane",
+        _unnamed_columns(heading, [row[:width] for row in body.values()], first),
+    )
+    cells = [(line, row[column]) for line, row in body.items() for column in columns]
+    if metric == "plane" and not decimal:  # degrees never reach the thousands
+        texts = (cell for _, cell in cells)
+        decimal = find_decimal(texts, origin, dot_is_usual=layout.has_no_commas)
+    points = np.reshape([_coordinate(line, cell, decimal) for line, cell in cells], (-1, 2))
+    for line, (latitude, _) in zip(body, points, strict=True):
+        if metric == "globe" and abs(latitude) > 90:
+            raise line.error(f"{latitude:g} is no latitude")
+    return Cities(points, metric)
 
 
 def check_size(size: float, line: Line) -> int:
@@ -40,46 +69,52 @@ def check_size(size: float, line: Line) -> int:
     return int(size)
 
 
-def _without_comments(lines: list[Line]) -> list[Line]:
-    kept = [line for line in lines if not re.match(r"\s*#(?!\d)|sep=.$|[,;]+$", line.text)] or lines
-    if (start := lines.index(kept[0])) and not _names_columns(kept[0]):
-        comment = lines[start - 1]  # NumPy writes a heading as one
-        if _names_columns(heading := Line(comment.number, comment.text.lstrip("# "))):
-            return [heading, *kept]
+def _without_comments(lines: list[str]) -> list[str]:
+    """Blanks the comments, except a header just above the data, which NumPy writes as one."""
+    kept = ["" if _COMMENT.match(line) else line for line in lines]
+    start = next((at for at, line in enumerate(kept) if line.strip(" \t,;")), 0)
+    above = "".join(filter(str.strip, lines[:start][-1:])).lstrip("# ")
+    if [_names_columns(line) for line in (above, kept[start])] == [True, False]:
+        kept[start - 1] = above
     return kept
 
 
-def _names_columns(line: Line) -> bool:
-    return _named_columns(_rows([line])[0]) is not None
+def _names_columns(line: str) -> bool:
+    return _named_columns(re.split(r"[\s,;|]+", line)) is not None
 
 
-def _rows(lines: list[Line]) -> list[Row]:
-    """All as wide as the first, less the empty cells that end it."""
-    delimiter = next((mark for mark in "\t;,|" if mark in lines[0].text.strip()), None)
-    rows = [_cells(line, delimiter) for line in lines]
-    width = max((column + 1 for column, cell in enumerate(rows[0]) if cell), default=1)
-    for line, row in zip(lines, rows, strict=True):
-        if len(row) < width or any(row[width:]):
-            raise line.error(f"it has {len(row)} cells, and the first line has {width}")
-    indent = 0 if any(row[0] for row in rows) or width == 1 else 1
-    return [row[indent:width] for row in rows]
+def _key_position(row: Row) -> int | None:
+    return 0 if sum(map(is_number, row)) > 1 and not _named_columns(row) else None
 
 
-def _cells(line: Line, delimiter: str | None) -> Row:
-    try:
-        reader = csv.reader([line.text], delimiter=delimiter or " ", skipinitialspace=True)
-        cells = next(reader) if delimiter else line.text.split()
-    except csv.Error as error:
-        raise line.error(str(error)) from None
-    # With another delimiter, a comma is a decimal point.
-    return [(cell if delimiter == "," else cell.replace(",", ".")).strip() for cell in cells]
+def _may_be_data(cells: Row, key_position: int, width: int) -> bool:
+    """Accepts a whole row with one bad coordinate, or with the same placeholder for both."""
+    is_damaged = any(map(_is_plain_number, cells[-2:])) or len(set(cells[-2:])) == 1
+    return len(cells) >= max(2, width - 1) and is_damaged and not _named_columns(cells)
 
 
-def _has_heading(rows: list[Row]) -> bool:
-    first = rows[0]
-    if first == ["", "0", "1"] or (first == ["0", "1"] and all("." in r[0] for r in rows[1:])):
-        return True  # as pandas heads columns that have no names
-    return not any(map(is_number, first[-2:])) and len(set(first[-2:])) > 1
+_RULES = RowRules(_key_position, _may_be_data, lambda row: 2 if _named_columns(row) else 0, 2)
+
+
+def _is_pandas_header(first: Row, *others: Row) -> bool:
+    """Recognises the numbers with which pandas heads columns that have no names."""
+    has_floats = all(re.search("[.,]", row[0]) for row in others)
+    return trimmed(first) == ["", "0", "1"] or (trimmed(first) == ["0", "1"] and has_floats)
+
+
+def _drop_footer(body: dict[Line, Row], origin: Origin) -> None:
+    """Removes the totals and the notes below the last city, with a warning."""
+    for line, row in reversed(list(body.items())[-FOOTER_ROWS:]):
+        if any(map(_is_plain_number, row)) and not any(map(_TOTAL.fullmatch, row)):
+            break
+        origin.warn(f"dropped line {line.number}, which is a total or has no coordinates")
+        del body[line]
+
+
+def _coordinate(line: Line, cell: str, decimal: str | None) -> float:
+    """Reads a cell by the table's decimal mark, or else by the only mark that it has."""
+    number = parse_number(cell, decimal) if decimal else None
+    return line.to_number(cell.replace(",", ".") if number is None else number)
 
 
 def _named_columns(heading: Row) -> tuple[str, list[int]] | None:
@@ -93,25 +128,31 @@ def _named_columns(heading: Row) -> tuple[str, list[int]] | None:
     return None
 
 
-def _unnamed_columns(rows: list[Row], start: int, line: Line) -> list[int]:
-    """Only where there can be no doubt."""
-    body, width = rows[start:], len(rows[0])
-    if width == 2:
+def _unnamed_columns(heading: Row, body: list[Row], line: Line) -> list[int]:
+    """Returns the positions of the coordinates, but only where there can be no doubt."""
+    if not any(row[0] for row in [*body, heading or [""]]):  # the table is indented
+        return [1 + at for at in _unnamed_columns(heading[1:], [row[1:] for row in body], line)]
+    if len(body[0]) == 2:
         return [0, 1]
     if _is_matrix(body):
         raise line.error(NO_COORDINATES)
-    if width == 3:
+    if len(body[0]) == 3:
         firsts, _, lasts = zip(*body, strict=True)
         is_count = any(firsts == tuple(str(n + k) for k in range(len(body))) for n in (0, 1))
-        if is_count or _is_text(firsts) or (start and rows[0][0].lower() in _LABELS):
+        if is_count or _is_text(firsts) or (heading and heading[0].lower() in _LABELS):
             return [1, 2]
         if _is_text(lasts):
             return [0, 1]
-    raise line.error("it should be TSPLIB's format, or a table with x and y, or lat and lon")
+    raise line.error(_UNKNOWN_FORMAT)
+
+
+def _is_plain_number(cell: str) -> bool:
+    """Tells a number from a label such as "LOC1", which would pass for an amount of money."""
+    return is_number(cell) and not cell[0].isalpha()
 
 
 def _is_text(cells: tuple[str, ...]) -> bool:
-    return 2 * sum(map(is_number, cells)) < len(cells)
+    return 2 * sum(map(_is_plain_number, cells)) < len(cells)
 
 
 def _is_matrix(rows: list[Row]) -> bool:
@@ -120,5 +161,5 @@ def _is_matrix(rows: list[Row]) -> bool:
     return (
         len(rows) > 2
         and labels in (0, 1)
-        and not any(row[labels + k].strip("0.-") for k, row in enumerate(rows))
+        and not any(row[labels + k].strip("0.,-") for k, row in enumerate(rows))
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from envs.planning.jobshop import first_states
+from envs.planning.jobshop_states import first_states
 
 
 @dataclass(frozen=True)

@@ -6,20 +6,25 @@ from pathlib import Path
 import numpy as np
 
 from envs.planning.cities import DISTANCES, Cities
+from envs.planning.lines import Line, read_text, split_lines
 from envs.planning.point_tables import NO_COORDINATES, check_size, from_table
-from envs.planning.text import Line, read_lines
 
+_TSPLIB_MARK = re.compile(r"(NAME|TYPE|DIMENSION)\s*:|\w+_SECTION\s*:?$", re.I)
 _KEYWORD = re.compile(
     r"(NAME|TYPE|COMMENT|DIMENSION|CAPACITY|[A-Z_]+_(?:TYPE|FORMAT|SECTION)|EOF)\b\s*:?\s*(.*)",
     re.I,
 )
 
 
-def read_cities(path: Path) -> Cities:
-    lines = read_lines(path)
-    bare = [line.stripped() for line in lines]
-    mark = re.compile(r"(NAME|TYPE|DIMENSION)\s*:|\w+_SECTION\s*:?$", re.I)
-    return _from_tsplib(bare) if any(mark.match(line.text) for line in bare) else from_table(lines)
+def read_cities(path: Path, encoding: str | None = None, decimal: str | None = None) -> Cities:
+    """Reads a TSPLIB file or a table of points, and tells the two apart by their content."""
+    text = read_text(path, encoding)
+    lines = split_lines(text)
+    if not any(_TSPLIB_MARK.match(line.text) for line in lines):
+        return from_table(text, decimal)
+    if decimal not in (None, "."):
+        raise ValueError("decimal is for tables: TSPLIB's numbers have decimal points")
+    return _from_tsplib(lines)
 
 
 def _from_tsplib(lines: list[Line]) -> Cities:

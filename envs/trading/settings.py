@@ -2,12 +2,12 @@
 
 import difflib
 import math
+import pkgutil
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import pandas as pd
 import pydantic
-from gymnasium.envs.registration import load_env_creator
 from pydantic import AfterValidator, BeforeValidator, Field
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -63,8 +63,8 @@ def import_named(value: Any) -> Any:
     if not (isinstance(value, str) and ":" in value):
         return value
     try:
-        return load_env_creator(value)
-    except (ImportError, AttributeError) as error:
+        return pkgutil.resolve_name(value)
+    except (ImportError, AttributeError, ValueError) as error:
         raise ValueError(f"cannot import {value}: {error}") from None
 
 
@@ -168,5 +168,7 @@ class Settings(pydantic.BaseModel):
         if problem["type"] == "extra_forbidden":
             close = difflib.get_close_matches(name, cls.model_fields, n=1)
             return f"unknown argument {name}" + (f" (did you mean {close[0]}?)" if close else "")
-        message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        message = problem["msg"].removeprefix("Input ")
+        if problem["type"] == "value_error":
+            message = str(problem["ctx"]["error"])
         return f"{name}: {message}" if name else message

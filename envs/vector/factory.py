@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import os
+import pkgutil
 import signal
 import warnings
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import Any, Literal
 
 import gymnasium
 from ale_py.registration import rom_id_to_name
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from envs.problems import ProblemVectorEnv, is_problem
@@ -116,7 +117,7 @@ def _with_time_limit(
 def _load(entry_point: Any) -> Callable[..., Any]:
     if entry_point is None:
         raise ValueError("it exists only as a vector environment: leave vectorization at auto")
-    return entry_point if callable(entry_point) else load_env_creator(entry_point)
+    return entry_point if callable(entry_point) else pkgutil.resolve_name(entry_point)
 
 
 def _draws_frames(creator: Callable[..., Any]) -> bool:

@@ -1,6 +1,7 @@
 """Reading each instrument's bars, and laying several on one calendar."""
 
 import functools
+import inspect
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -94,9 +95,10 @@ def in_words(size: pd.Timedelta) -> str:
 def _read(data: Any, options: dict[str, Any]) -> _Read:
     generate: Any = GENERATORS.get(data) if isinstance(data, str) else None
     try:
+        inspect.signature(generate or Options).bind(**options)
         made: Any = (generate or Options)(**options)
     except TypeError as error:
-        raise ValueError(f"data_options: {str(error).partition('() ')[2] or error}") from None
+        raise ValueError(f"data_options: {error}") from None
     return (made, None) if generate else read_with_local_times(data, made)
 
 

@@ -7,15 +7,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from envs.tables.numbers import Numbers, to_numbers
+from envs.tables.table import FOOTER_ROWS, Column, Origin, Table
 from envs.trading.prices import roles, times
-from envs.trading.prices.numbers import Numbers, to_numbers
-from envs.trading.prices.table import Column, Origin, Table
 from envs.trading.prices.vocabulary import PRICE_ROLES, role_of
 
 # Columns for the reader's own use, under names that no file has.
 ADJUSTED, OFFSET = "\0adjusted", "\0offset"
 _ROUNDING = 1e-6
-_FOOTER_ROWS = 5
 _INSTRUMENT_HEADINGS = {"symbol", "ticker", "tic", "name", "instrument", "pair", "code", "stock"}
 
 
@@ -30,6 +29,7 @@ class Options:
     decimal: Literal[".", ","] | None = None
     impossible: Literal["raise", "drop", "widen"] = "raise"
     sheet: str | int | None = None
+    encoding: str | None = None
 
 
 class Piece(NamedTuple):
@@ -99,7 +99,7 @@ def _is_numeric(column: Column, table: Table) -> bool:
 
 def _warn_of_unreadable_volume(table: Table) -> None:
     for column in table.columns:
-        if (role_of(column.heading) or ("",))[0] == "volume":
+        if role_of(column.heading) == "volume":
             for row in np.flatnonzero(to_numbers(column.cells, table.decimal).unreadable)[:1]:
                 table.origin.warn(f"cannot read the volume {column.cells[row]!r}, so all are 0")
 
@@ -147,7 +147,7 @@ def _check_times(
     last = np.flatnonzero(dated)[-1]
     for count, row in enumerate(np.flatnonzero(priced & ~dated).tolist()):
         text = " ".join(str(c.cells[row]) for c in columns if c and pd.notna(c.cells[row])).strip()
-        is_total = row > last and count < _FOOTER_ROWS and not text[:1].isdigit()
+        is_total = row > last and count < FOOTER_ROWS and not text[:1].isdigit()
         if text and not is_total:
             raise origin.error(
                 f"cannot read the time {text!r}; correct it, or pass date_format", row

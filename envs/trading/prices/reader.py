@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
+from envs.tables.table import Origin, Table, TableError
 from envs.trading.prices.bars import ADJUSTED, OFFSET, Options, Piece, to_bars
 from envs.trading.prices.sources import open_tables
-from envs.trading.prices.table import Origin, PriceError, Table
 from envs.trading.prices.times import AmbiguousDates
 from envs.trading.prices.vocabulary import PRICE_ROLES
 
@@ -30,6 +30,7 @@ def read_bars(
     decimal: Literal[".", ","] | None = None,
     impossible: Literal["raise", "drop", "widen"] = "raise",
     sheet: str | int | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """Reads one instrument's prices, finding the layout from the content.
 
@@ -43,6 +44,7 @@ def read_bars(
         decimal: the decimal mark. Needed only if no number settles it.
         impossible: what to do with a bar whose prices lie outside its own range.
         sheet: which sheet of a workbook, if several hold something.
+        encoding: that of a text file, such as "cp1251". Needed only if it is misread.
 
     Returns:
         A frame with an ascending, unique index of times, and float columns open, high, low, close
@@ -51,7 +53,8 @@ def read_bars(
     Raises:
         ValueError: the data is unreadable or ambiguous. The message names the line or the override.
     """
-    options = Options(adjust, columns or {}, dayfirst, date_format, decimal, impossible, sheet)
+    columns = columns or {}
+    options = Options(adjust, columns, dayfirst, date_format, decimal, impossible, sheet, encoding)
     return read_with_local_times(source, options)[0]
 
 
@@ -79,7 +82,7 @@ def read_with_local_times(
 
 def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
     if value not in choices:
-        raise PriceError(f"{name} must be one of {choices}, not {value!r}")
+        raise TableError(f"{name} must be one of {choices}, not {value!r}")
 
 
 def _read_all(tables: list[Table], options: Options) -> list[Piece]:

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from envs.tables.numbers import parse_number
+from envs.tables.table import Column, Table, mostly
 from envs.trading.prices.calendar_text import date_length, is_clock, is_timestamp, parse_clock
-from envs.trading.prices.numbers import parse_number
-from envs.trading.prices.table import Column, Table, mostly
 from envs.trading.prices.times import could_be_numeric_time, has_format
-from envs.trading.prices.vocabulary import PRICE_ROLES, names_clock, role_of
+from envs.trading.prices.vocabulary import PRICE_ROLES, names_clock, ranked_role, role_of
 
 Chosen = Mapping[str, Column]  # by the user
 
@@ -40,11 +40,11 @@ def _find_dates(table: Table, date_format: str | None) -> Column:
         return _is_written_date(cell) or has_format(cell, date_format)
 
     written = [c for c in table.columns if mostly(map(is_date, c.sample()))]
-    counted = [c for c in table.columns if _role(c) == "time" and _holds_large_numbers(c)]
+    counted = [c for c in table.columns if role_of(c.heading) == "time" and _holds_large_numbers(c)]
     if written or not all(map(_could_be_numeric_clock, counted)):
         counted = [column for column in counted if not _could_be_numeric_clock(column)]
     if not (written or counted):
-        unnamed = (c for c in table.columns if _role(c) is None)
+        unnamed = (c for c in table.columns if role_of(c.heading) is None)
         counted = [c for c in unnamed if _is_ordered_number(c)][:1]
     if not (written or counted):
         raise table.origin.error(
@@ -56,11 +56,6 @@ def _find_dates(table: Table, date_format: str | None) -> Column:
         return column.cells.head(1000).nunique(), "clos" not in column.heading.lower()
 
     return max(written + counted, key=merit)
-
-
-def _role(column: Column) -> str | None:
-    found = role_of(column.heading)
-    return found[0] if found else None
 
 
 def _is_written_date(cell: object) -> bool:
@@ -114,7 +109,7 @@ def _is_numeric_clock(column: Column, dates: Column) -> bool:
         return False
     dates_repeat = dates.cells.head(1000).duplicated().mean() > 0.3
     if column.heading:  # "day" or "period" beside daily dates is some other number
-        return names_clock(column.heading) or (_role(column) == "time" and dates_repeat)
+        return names_clock(column.heading) or (role_of(column.heading) == "time" and dates_repeat)
     is_midnight = not _sampled_numbers(column).any()
     return column.position == dates.position + 1 and (dates_repeat or is_midnight)
 
@@ -151,7 +146,7 @@ def find_prices(
 
 
 def _by_heading(role: str, table: Table, numbers: Mapping[Column, np.ndarray]) -> Column | None:
-    ranks = {c: found[1] for c in numbers if (found := role_of(c.heading)) and found[0] == role}
+    ranks = {c: found[1] for c in numbers if (found := ranked_role(c.heading)) and found[0] == role}
     if role == "volume":  # exports for currencies have an empty volume beside their tick count
         return min(ranks, key=lambda c: (not np.nansum(numbers[c]), ranks[c]), default=None)
     best = [column for column in ranks if ranks[column] == min(ranks.values())]

@@ -14,11 +14,12 @@ from typing import IO, Any
 
 import pandas as pd
 
+from envs.tables.numbers import find_decimal
+from envs.tables.table import Column, Origin, Table, TableError
+from envs.tables.text import decode
 from envs.trading.prices import vocabulary
 from envs.trading.prices.bars import Options
-from envs.trading.prices.delimited import read_delimited
-from envs.trading.prices.numbers import find_decimal
-from envs.trading.prices.table import Column, Origin, PriceError, Table
+from envs.trading.prices.text_files import read_text
 
 MAX_BYTES = 2**31
 
@@ -42,21 +43,21 @@ def open_tables(source: Any, options: Options) -> Iterator[Table]:
                 yield from _from_bytes(content, str(path), options)
             except _DAMAGE as error:
                 reason = getattr(error, "strerror", None) or error
-                raise PriceError(f"cannot read {path}: {reason}") from None
+                raise TableError(f"cannot read {path}: {reason}") from None
     elif isinstance(source, list | tuple) and source:
         for part in source:
             yield from open_tables(part, options)
     else:
-        raise PriceError(f"expected a path, a glob, a frame or a list of them, not {source!r:.60}")
+        raise TableError(f"expected a path, a glob, a frame or a list of them, not {source!r:.60}")
 
 
 def _expand(source: str | os.PathLike[str]) -> list[Path]:
     path = Path(source).expanduser()
     if path.is_dir():
-        raise PriceError(f"{path} is a directory; name its files, as in {path / '*.csv'}")
+        raise TableError(f"{path} is a directory; name its files, as in {path / '*.csv'}")
     matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     if not matches:
-        raise PriceError(f"there is no file {path}")
+        raise TableError(f"there is no file {path}")
     return matches
 
 
@@ -66,7 +67,7 @@ def _read(file: IO[bytes], name: str, size: int = 0) -> bytes:
     while size <= MAX_BYTES and (chunk := file.read(2**24)):
         size = max(size, content.tell() + content.write(chunk))
     if size > MAX_BYTES:
-        raise PriceError(f"{name} is larger than the limit of {MAX_BYTES / 2**30:g} GiB, unpacked")
+        raise TableError(f"{name} is larger than the limit of {MAX_BYTES / 2**30:g} GiB, unpacked")
     return content.getvalue()
 
 
@@ -88,13 +89,14 @@ def _from_bytes(
         if "[Content_Types].xml" in archive.namelist():
             yield _from_workbook(content, name, options)
         elif in_archive:
-            raise PriceError(f"{name} is an archive inside an archive; unpack it first")
+            raise TableError(f"{name} is an archive inside an archive; unpack it first")
         else:
             for member in _data_members(archive, name):
                 inner = _read(archive.open(member), name)
                 yield from _from_bytes(inner, f"{name}/{member}", options, in_archive=True)
     else:
-        yield read_delimited(content, name, options)
+        text = decode(content, options.encoding, vocabulary.likeliest_code_page(content))
+        yield read_text(text, name, options)
 
 
 def _data_members(archive: zipfile.ZipFile, name: str) -> list[str]:
@@ -104,7 +106,7 @@ def _data_members(archive: zipfile.ZipFile, name: str) -> list[str]:
         if not (member.endswith("/") or Path(member).name.startswith("."))
     ]
     if not files:
-        raise PriceError(f"{name} holds no file")
+        raise TableError(f"{name} holds no file")
     # Vendors put a report or a read-me beside the data.
     return [member for member in files if member.lower().endswith(".csv")] or files
 
@@ -116,21 +118,21 @@ def _from_workbook(content: bytes, name: str, options: Options) -> Table:
     if sheet is None:
         filled = {title: cells for title, cells in sheets.items() if not cells.empty}
         if len(filled) != 1:
-            raise PriceError(f"{name} has the sheets {list(sheets)}; choose one with sheet=")
+            raise TableError(f"{name} has the sheets {list(sheets)}; choose one with sheet=")
         (sheets,) = filled.values()
     text = sheets.replace(r"[\r\n]+", " ", regex=True).to_csv(header=False, index=False)
-    return read_delimited(text.encode(), name, options)
+    return read_text(text, name, options)
 
 
 def _with_pandas(read: Callable[..., Any], content: bytes, name: str, **options: Any) -> Any:
     try:
         return read(io.BytesIO(content), **options)
     except ImportError as error:
-        raise PriceError(
+        raise TableError(
             f"{name} needs a3c-lab's `formats` extra: {error}".partition("\n")[0]
         ) from None
     except Exception as error:  # each engine has errors of its own
-        raise PriceError(f"cannot read {name}: {error}") from None
+        raise TableError(f"cannot read {name}: {error}") from None
 
 
 def _from_frame(frame: pd.DataFrame, origin: Origin, decimal: str | None) -> Table:

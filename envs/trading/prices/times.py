@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from envs.tables.numbers import to_numbers
+from envs.tables.table import Origin, TableError
 from envs.trading.prices.calendar_text import SECOND, date_length, parse_clock, parse_date
-from envs.trading.prices.numbers import to_numbers
-from envs.trading.prices.table import Origin, PriceError
 
 _DAY = 86_400 * SECOND
 _NOT_A_TIME = np.iinfo(np.int64).min
@@ -16,7 +16,7 @@ _SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
 _CALENDAR_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
-class AmbiguousDates(PriceError):
+class AmbiguousDates(TableError):
     """Every date could be day-first or month-first."""
 
 

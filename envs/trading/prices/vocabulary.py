@@ -31,37 +31,11 @@ _CLOCK_WORDS = "time zeit uhrzeit hora heure ora czas tijd время 时间 時
 PRICE_ROLES = ("open", "high", "low", "close")
 
 # "AAPL.Close" and "Close (USD)" are closes. With any of these words, it is something else.
-_QUALIFIERS = frozenset(
-    [
-        "prev",
-        "previous",
-        "prior",
-        "adj",
-        "adjusted",
-        "change",
-        "chg",
-        "pct",
-        "return",
-        "interest",
-        "int",
-        "ma",
-        "sma",
-        "ema",
-        "avg",
-        "average",
-        "52w",
-        "52",
-        "week",
-        "year",
-        "area",
-        "band",
-        "time",
-        "date",
-        "taker",
-        "quote",
-        "anterior",
-    ]
+_QUALIFIERS = (
+    "prev previous prior adj adjusted change chg pct return interest int ma sma ema avg average "
+    "52w 52 week year area band time date taker quote anterior"
 )
+_CODE_PAGES = ("cp1252", "cp1251", "cp1250", "cp1254", "gb18030", "cp932", "cp949")
 _DECORATED = 1000  # added to the rank of a word that stands among others
 
 
@@ -78,7 +52,11 @@ _ROLE_OF = {
 }
 
 
-def role_of(heading: str) -> tuple[str, int] | None:
+def role_of(heading: str) -> str | None:
+    return (ranked_role(heading) or (None,))[0]
+
+
+def ranked_role(heading: str) -> tuple[str, int] | None:
     """The role that a heading suggests, and a rank: the lower, the surer."""
     words = _words(heading)
     if "%" in heading:
@@ -91,7 +69,7 @@ def role_of(heading: str) -> tuple[str, int] | None:
         return "time", _DECORATED + ("close" in words)
     if {"adj", "adjusted"} & set(words) and "close" in words:
         return "adjusted", _DECORATED
-    if not known or _QUALIFIERS & set(words):
+    if not known or set(words) & set(_QUALIFIERS.split()):
         return None
     # In "Opening Price USD" the first meaning is the one; "price" alone would mean the close.
     role, rank = min(known, key=lambda meaning: meaning[1])
@@ -103,4 +81,17 @@ def names_clock(heading: str) -> bool:
 
 
 def count_roles(headings: list[str]) -> int:
-    return len({found[0] for found in map(role_of, headings) if found})
+    return len(set(map(role_of, headings)) - {None})
+
+
+def likeliest_code_page(content: bytes) -> str:
+    """Returns the national code page in which a file's start has the most price headings.
+
+    The pages all agree on digits, so a price file has too few words for a general detector.
+    """
+    head = content[:2000]
+
+    def count_in(page: str) -> int:
+        return count_roles(re.split(r"[,;|\t\r\n]", head.decode(page, "replace")))
+
+    return _CODE_PAGES[0] if head.isascii() else max(_CODE_PAGES, key=count_in)

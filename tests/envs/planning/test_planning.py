@@ -229,7 +229,7 @@ def test_both_layouts_are_told_apart(text):
         (read_cities, TSPLIB.replace(": 3", ": 999999999"), "line 3: .* limits are 2 and 1,000"),
         (read_cities, TSPLIB.replace("EUC_2D", "EXPLICIT"), "line 4: .*needs coordinates"),
         (read_cities, TSPLIB.replace(": TSP", ": CVRP"), "line 2: .*only TSP"),
-        (read_cities, "x,y\n1,2\n3\n", "line 3: it has 1 cells"),
+        (read_cities, "x,y\n1,2\n3\n", "line 3: '' is not a usable number"),
         (read_cities, "1,oops\n1,2\n3,4\n", "line 1: 'oops'"),
         (read_cities, "0.1,0.2,5\n0.3,0.4,6\n", "line 1: .*table with x and y"),
         (read_cities, "NA,NA\n1,2\n3,4\n", "line 1: 'NA'"),
@@ -277,3 +277,23 @@ def test_a_damaged_file_is_refused_or_gives_a_sound_instance(
         else:
             end = next(every_ending(problem, instance.state))[0]
             assert instance.check(problem.solution(end)) >= 0
+
+
+def test_a_table_of_cities_may_have_a_title_a_total_and_digit_groups():
+    text = "Depots, 2024\n\nname\tx\ty\na\t1,200\t0\nb\t3.5\t4\nTotal\t1,203.5\t4\n"
+    with pytest.warns(UserWarning, match="dropped line 6"):
+        assert read_cities(written(text)).points.tolist() == [[1200, 0], [3.5, 4]]
+
+
+def test_a_comma_that_no_coordinate_settles_needs_the_decimal_mark():
+    path = written("x\ty\n1,200\t0\n3\t4\n")
+    with pytest.raises(ValueError, match="pass decimal="):
+        TSP().read(path)
+    assert [TSP().read(path, decimal=mark).points[0, 0] for mark in ".,"] == [1200, 1.2]
+
+
+def test_an_encoding_can_be_named():
+    assert len(TSP().read(written(TSPLIB, "cp500"), encoding="cp500").points) == 3
+    assert JobShop().read(written(ORLIB, "cp500"), encoding="cp500").durations.sum() == 21
+    with pytest.raises(ValueError, match="there is no encoding 'morse'"):
+        TSP().read(written(TSPLIB), encoding="morse")

@@ -302,3 +302,8 @@ def test_the_size_limit_holds_before_reading_and_while_unpacking(monkeypatch):
     Path("bomb.gz").write_bytes(gzip.compress(bytes(100_000)))
     with pytest.raises(ValueError, match="larger than the limit"):
         read_bars("bomb.gz")
+
+
+def test_an_encoding_can_be_named():
+    make_bars().to_csv("a.csv", encoding="cp500")
+    assert_same(read_bars("a.csv", encoding="cp500"), make_bars())

@@ -1,26 +1,26 @@
-"""An instance file as numbered lines, and errors that point into it."""
+"""Reads an instance file as numbered lines, so that errors can point into it."""
 
-import codecs
 import math
 import reprlib
 import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+from envs.tables.text import decode
+
 _MOST_BYTES = 2**20
 
 
 class Line(NamedTuple):
+    """Holds one line of a file, and its number from 1."""
+
     number: int
     text: str
 
     def error(self, problem: str) -> ValueError:
         return ValueError(f"line {self.number}: {problem}")
 
-    def stripped(self) -> "Line":
-        return Line(self.number, self.text.strip())
-
-    def to_number(self, word: str) -> float:
+    def to_number(self, word: str | float) -> float:
         try:
             value = float(word)
         except ValueError:
@@ -30,27 +30,22 @@ class Line(NamedTuple):
         return value
 
 
-def read_lines(path: Path) -> list[Line]:
-    """Stripped of all but tabs, and without the blank ones. There is at least one."""
+def read_text(path: Path, encoding: str | None) -> str:
+    """Returns the text of an instance file, which is not blank."""
     with path.open("rb") as file:
         content = file.read(_MOST_BYTES + 1)
     if len(content) > _MOST_BYTES:
         raise ValueError("it is over the limit of 1 MiB")
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    text = decode(content, encoding).replace("\x1a", " ").replace("\xa0", " ")
     if "\0" in text:
         raise ValueError("it is not a text file")
-    lines = [Line(n, line.strip(" \x1a\xa0")) for n, line in enumerate(text.splitlines(), 1)]
-    if not any(line.text.strip() for line in lines):
+    if not text.strip():
         raise ValueError("it is empty")
     if text[-1].isdigit():
         warnings.warn(f"{path} ends with no newline: is its last number whole?", stacklevel=2)
-    return [line for line in lines if line.text.strip()]
+    return text
 
 
-def is_number(word: str) -> bool:
-    try:
-        float(word)
-    except ValueError:
-        return False
-    return True
+def split_lines(text: str) -> list[Line]:
+    """Returns the lines that are not blank, stripped."""
+    return [Line(n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from envs.trading.prices.table import Origin
+from envs.tables.table import Origin
 
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₿¢]|[A-Z]{3}|zł|kr\.?|Rs\.?|руб\.?|円|元)"
 _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "Mio": 1e6, "B": 1e9, "bn": 1e9, "Mrd": 1e9}

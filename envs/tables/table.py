@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+FOOTER_ROWS = 5  # at most, of totals and notes below the data
 _SAMPLE_SIZE = 400
 
 
-class PriceError(ValueError):
+class TableError(ValueError):
     """The data cannot be read as it is. The message says where, and what to do."""
 
 
@@ -18,7 +19,7 @@ class PriceError(ValueError):
 class Origin:
     """Where rows came from, for messages."""
 
-    name: str
+    name: str  # empty if the caller names the file
     first_line: int | None = None  # None for a frame, whose rows count from 0
 
     def at(self, row: int) -> str:
@@ -28,11 +29,12 @@ class Origin:
         more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
         return ", ".join(map(self.at, rows[:3])) + more
 
-    def error(self, problem: str, row: int | None = None) -> PriceError:
-        return PriceError(f"{self.name}{'' if row is None else ', ' + self.at(row)}: {problem}")
+    def error(self, problem: str, row: int | None = None) -> TableError:
+        place = ", ".join(filter(None, (self.name, row is not None and self.at(row))))
+        return TableError(f"{place}: {problem}" if place else problem)
 
     def warn(self, problem: str) -> None:
-        warnings.warn(f"{self.name}: {problem}", stacklevel=2)
+        warnings.warn(str(self.error(problem)), stacklevel=2)
 
 
 @dataclass(frozen=True, eq=False)

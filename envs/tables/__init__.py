@@ -1,0 +1,1 @@
+"""Reads delimited text into tables, whatever their columns mean."""

@@ -1,0 +1,143 @@
+"""Finds the separator, the header and the first row of delimited text, and parses its cells.
+
+`find_layout` looks only at the start of the text, and `read_columns` then parses all of it.
+"""
+
+import csv
+import io
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from envs.tables.table import Column, Origin
+
+_HEAD_BYTES = 2**18
+_HEAD_LINES = 200
+# A tie goes to the one less likely to be inside a cell. The last is any run of blanks.
+_SEPARATORS = (";", "\t", "|", ",", " ")
+
+Row = list[str]
+
+
+class RowRules(NamedTuple):
+    """Tells one kind of table's data from its header and its title."""
+
+    # Returns the position of the cell that marks a row as data, such as its date, or None.
+    key_position: Callable[[Row], int | None]
+    # Takes a row with no key, and the usual key position and width. It accepts damaged data,
+    # which must be reported and not skipped as a title.
+    may_be_data: Callable[[Row, int, int], bool]
+    count_known_headings: Callable[[Row], int]
+    clear_header: int  # a row with this many known headings is the header
+
+
+class Layout(NamedTuple):
+    """Describes how the first lines of a text divide into a title, a header and data."""
+
+    separator: str
+    lines: list[bytes]
+    rows: list[Row]  # those lines, split
+    keyed: list[int]  # the indices of the rows that have a key
+    key_position: int
+    header: int | None = None  # the index of the row of headings
+    start: int = 0  # the index of the first row of data
+
+    @property
+    def headings(self) -> Row:
+        return [] if self.header is None else trimmed(self.rows[self.header])
+
+    @property
+    def has_no_commas(self) -> bool:
+        """Tells that the numbers hold no commas, since they would have needed quotes."""
+        return self.separator == "," and b'"' not in self.lines[self.start]
+
+
+def find_layout(content: bytes, rules: RowRules) -> Layout | None:
+    """Returns the layout of UTF-8 text, or None if none of its first rows is data."""
+    lines = content[:_HEAD_BYTES].splitlines(keepends=True)[:_HEAD_LINES]
+    layouts = (_try_separator(lines, separator, rules) for separator in _SEPARATORS)
+    layout = max(layouts, key=lambda found: len(found.keyed))
+    return _with_header(layout, rules) if layout.keyed else None
+
+
+def sample_rows(content: bytes, separator: str) -> list[Row]:
+    """Returns about a thousand rows at most, from all over the text."""
+    starts = range(0, len(content), max(2**12, len(content) // 100))
+    pieces = (content[start : start + 2**12].splitlines()[1:-1] for start in starts)
+    return [_split(line, separator) for piece in pieces for line in piece[:10]]
+
+
+def read_columns(
+    content: bytes, layout: Layout, headings: Row, origin: Origin, **options: Any
+) -> list[Column]:
+    """Parses every line from the layout's start on. The options are those of `pandas.read_csv`."""
+    file = io.BytesIO(content)
+    file.seek(sum(map(len, layout.lines[: layout.start])))
+    width = max(len(headings), *map(len, layout.rows[layout.start :]))
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                file,
+                sep=r"\s+" if layout.separator == " " else layout.separator,
+                header=None,
+                names=range(width),
+                skipinitialspace=True,
+                skip_blank_lines=False,  # so that rows keep their line numbers
+                **options,
+            )
+    except pd.errors.ParserError as error:  # pandas gives the place only in its message
+        if match := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
+            problem = f"it has {match[3]} fields, and the rows before it have {match[1]}"
+            raise origin.error(problem, int(match[2]) - 1) from None
+        if match := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+            raise origin.error("a quotation mark is never closed", int(match[1])) from None
+        raise origin.error(str(error).strip()) from None
+    return [Column(at, headings[at] if at < len(headings) else "", frame[at]) for at in frame]
+
+
+def trimmed(row: Row) -> Row:
+    """Returns the row without the empty cells at its end."""
+    filled = [at for at, cell in enumerate(row) if cell]
+    return row[: filled[-1] + 1] if filled else []
+
+
+def _split(line: bytes, separator: str) -> Row:
+    text = line.decode(errors="replace")  # the last line of the head may end within a character
+    text = text.replace("\t", " ").strip() if separator == " " else text.rstrip("\r\n")
+    try:
+        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    return [cell.strip() for cell in cells]
+
+
+def _try_separator(lines: list[bytes], separator: str, rules: RowRules) -> Layout:
+    rows = [_split(line, separator) for line in lines]
+    positions = list(map(rules.key_position, rows))
+    counts = Counter(position for position in positions if position is not None)
+    usual = counts.most_common(1)[0][0] if counts else 0
+    keyed = [index for index, position in enumerate(positions) if position == usual]
+    return Layout(separator, lines, rows, keyed, usual)
+
+
+def _with_header(layout: Layout, rules: RowRules) -> Layout:
+    """Adds the index of the header, if there is one, and that of the first row of data."""
+    rows, keyed = layout.rows, layout.keyed
+    width = len(trimmed(rows[keyed[len(keyed) // 2]]))
+
+    def is_data(index: int) -> bool:
+        return index in keyed or rules.may_be_data(trimmed(rows[index]), layout.key_position, width)
+
+    # A line of the title may pass for data ("Exported,2024-01-02,3"), but a clear header wins.
+    words = [index for index in range(keyed[-1]) if any(rows[index]) and not is_data(index)]
+    known = {index: rules.count_known_headings(rows[index]) for index in words}
+    header = max(words, key=known.__getitem__, default=None)
+    if header is None or known[header] < rules.clear_header or sum(i < header for i in keyed) > 2:
+        wide = [i for i in words if i < keyed[0] and len(trimmed(rows[i])) >= max(2, width - 1)]
+        header = max(reversed(wide), key=known.__getitem__, default=None)
+    start = next(filter(is_data, range(0 if header is None else header + 1, len(rows))))
+    return layout._replace(header=header, start=start)
