@@ -1,4 +1,4 @@
-"""A small team game for self-play: three units a side, and both sides move at once."""
+"""Defines a small team game for self-play: three units a side, and both sides move at once."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ class Skirmish(ParallelEnv):
         self._rng = np.random.default_rng()
 
     def observation_space(self, agent: str) -> spaces.Box:
-        """Its own units' health and energy, the enemy's, and the round."""
+        """Returns its own units' health and energy, the enemy's, and the round."""
         return self._observation_space
 
     def action_space(self, agent: str) -> spaces.Dict:
@@ -84,7 +84,7 @@ class Skirmish(ParallelEnv):
         return self._by_side(views.astype(np.float32))
 
     def _masks(self) -> list[dict[str, tuple[np.ndarray, ...]]]:
-        """For each side, in the form that Gymnasium's `sample` takes."""
+        """Returns each side's masks, in the form that Gymnasium's `sample` takes."""
         is_alive = (self._health > 0).astype(np.int8)
         orders = (self._energy[..., np.newaxis] + _ENERGY_GAIN >= 0) * is_alive[..., np.newaxis]
         orders[..., REST] = 1

@@ -1,4 +1,4 @@
-"""Starting child processes safely from any script or notebook."""
+"""Starts child processes safely from any script or notebook."""
 
 import contextlib
 import multiprocessing.resource_tracker

@@ -1,4 +1,4 @@
-"""Routing and scheduling problems, and any such problem as a Gymnasium environment."""
+"""Defines routing and scheduling problems, and any such problem as a Gymnasium environment."""
 
 from envs.planning.jobshop import JobShop
 from envs.planning.tsp import TSP

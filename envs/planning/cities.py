@@ -1,4 +1,7 @@
-"""A user's cities, and the true length of a tour through them. Nothing here knows the search."""
+"""Holds a user's cities, and the true length of a tour through them.
+
+Nothing here knows the search.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +17,7 @@ def _euclidean(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _angle(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Between points of a sphere, given as latitude and longitude in radians."""
+    """Returns the angle between points of a sphere, given as latitude and longitude in radians."""
     (north_a, east_a), (north_b, east_b) = np.moveaxis(a, -1, 0), np.moveaxis(b, -1, 0)
     across = np.cos(north_a) * np.cos(north_b) * np.sin((east_a - east_b) / 2) ** 2
     return 2 * np.arcsin(np.sqrt(np.clip(np.sin((north_a - north_b) / 2) ** 2 + across, 0, 1)))
@@ -42,6 +45,8 @@ DISTANCES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 
 @dataclass(frozen=True)
 class Cities:
+    """Holds the coordinates of cities, and the name of their distance function."""
+
     points: np.ndarray  # [N, 2]
     metric: str
 
@@ -50,7 +55,7 @@ class Cities:
         return first_states(self._on_a_plane()[np.newaxis])[0]
 
     def check(self, tour: list[int]) -> float:
-        """Its length. Raises a ValueError unless it is a tour."""
+        """Returns the tour's length. Raises a ValueError unless it is a tour."""
         if sorted(tour) != list(range(len(self.points))):
             raise ValueError("it does not visit every city once")
         stops = self.points[tour]

@@ -1,4 +1,6 @@
-"""The job shop. A move picks a job, whose next operation starts when it and its machine are free.
+"""Defines the job shop problem.
+
+A move picks a job, whose next operation starts when it and its machine are free.
 
 The legal jobs are those that compete for the machine that could next finish something. That keeps
 an optimal schedule within reach (Giffler and Thompson 1960). Moves with no choice are made at once.
@@ -15,7 +17,10 @@ from envs.planning.shop import Shop
 
 
 class JobShop:
-    """New instances are like Taillard's: machines in any order, and times from 1 to 99."""
+    """Defines the problem of the shortest schedule.
+
+    New instances are like Taillard's: machines in any order, and times from 1 to 99.
+    """
 
     def __init__(self, jobs: int = 10, machines: int = 10) -> None:
         if not all(isinstance(count, int) and count >= 1 for count in (jobs, machines)):

@@ -1,4 +1,4 @@
-"""Reading a job shop, in OR-Library's layout or in Taillard's."""
+"""Reads a job shop, in OR-Library's layout or in Taillard's."""
 
 import re
 from pathlib import Path

@@ -5,18 +5,21 @@ import numpy as np
 from envs.kernels import in_place, kernel
 
 MACHINE, DURATION, START = range(3)  # a state has these for each operation of each job
-_NEXT, _READY, _WORK = range(3)  # what `_survey` finds for each job
+_NEXT, _READY, _WORK = range(3)  # what `_tally` finds for each job
 _FREE, _LOAD, _HEAD, _TAIL, _BOUND = range(5)  # and for each machine
 _FEATURES = 16
 
 
 def first_states(machines: np.ndarray, durations: np.ndarray) -> np.ndarray:
-    """Of [B, jobs, operations] arrays. There are as many machines as operations in a job."""
+    """Returns the initial states of [B, jobs, operations] arrays.
+
+    There are as many machines as operations in a job.
+    """
     return np.stack([machines, durations, np.full_like(machines, -1)], axis=-1).astype(np.int32)
 
 
 @in_place
-def _survey(state: np.ndarray, jobs: np.ndarray, machines: np.ndarray) -> None:
+def _tally(state: np.ndarray, jobs: np.ndarray, machines: np.ndarray) -> None:
     jobs[:], machines[:] = 0, 0
     for job in range(len(state)):
         for step in range(state.shape[1]):
@@ -35,7 +38,7 @@ def _survey(state: np.ndarray, jobs: np.ndarray, machines: np.ndarray) -> None:
 def _upcoming(
     state: np.ndarray, jobs: np.ndarray, machines: np.ndarray, job: int
 ) -> tuple[int, int, int]:
-    """The machine, the start and the end of a job's next operation."""
+    """Returns the machine, the start and the end of a job's next operation."""
     step = jobs[job, _NEXT]
     machine = state[job, step, MACHINE]
     start = max(jobs[job, _READY], machines[machine, _FREE])
@@ -43,7 +46,7 @@ def _upcoming(
 
 
 @in_place
-def _find_rivals(
+def _mark_legal(
     state: np.ndarray, jobs: np.ndarray, machines: np.ndarray, legal: np.ndarray
 ) -> int:
     """Marks the legal jobs, and counts them."""
@@ -70,13 +73,13 @@ def dispatch(states: np.ndarray, actions: np.ndarray) -> np.ndarray:
     legal = np.empty(num_jobs, np.bool_)
     for index in range(len(states)):
         state, job = following[index], actions[index]
-        _survey(state, jobs, machines)
+        _tally(state, jobs, machines)
         while True:
             machine, start, end = _upcoming(state, jobs, machines, job)
             state[job, jobs[job, _NEXT], START] = start
             jobs[job, _NEXT] += 1
             jobs[job, _READY] = machines[machine, _FREE] = end
-            if _find_rivals(state, jobs, machines, legal) != 1:
+            if _mark_legal(state, jobs, machines, legal) != 1:
                 break
             job = legal.argmax()
     return following
@@ -84,7 +87,7 @@ def dispatch(states: np.ndarray, actions: np.ndarray) -> np.ndarray:
 
 @in_place
 def _bound(state: np.ndarray, jobs: np.ndarray, machines: np.ndarray, finishes: np.ndarray) -> int:
-    """Below the makespan. Writes each job's and each machine's own bound."""
+    """Returns a lower bound of the makespan. Writes each job's and each machine's own bound."""
     machines[:, _HEAD], machines[:, _TAIL] = 2**40, 2**40
     bound = 0
     for job in range(len(state)):
@@ -113,14 +116,14 @@ def observe(states: np.ndarray) -> tuple[np.ndarray, ...]:
 
     for index in range(batch):
         state = states[index]
-        _survey(state, jobs, machines)
+        _tally(state, jobs, machines)
         work = 0
         for job, step in np.ndindex(num_jobs, length):
             work += state[job, step, DURATION]
         unit = max(1, work) / (num_jobs * length)
         bound = _bound(state, jobs, machines, finishes)
         estimate[index, 0] = bound / unit
-        if not _find_rivals(state, jobs, machines, legal[index]):
+        if not _mark_legal(state, jobs, machines, legal[index]):
             continue
         now = bound
         for job in range(num_jobs):
@@ -159,5 +162,5 @@ def observe(states: np.ndarray) -> tuple[np.ndarray, ...]:
 
 @in_place
 def _squashed(time: float) -> float:
-    """Within 2 of zero, so that a larger instance brings no larger numbers."""
+    """Maps a time into (-2, 2), so that a larger instance brings no larger numbers."""
     return 2 * time / (2 + abs(time))

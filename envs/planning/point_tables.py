@@ -156,7 +156,7 @@ def _is_text(cells: tuple[str, ...]) -> bool:
 
 
 def _is_matrix(rows: list[Row]) -> bool:
-    """Square, perhaps after a column of labels, with a diagonal of zeros."""
+    """Recognises a square with a diagonal of zeros, perhaps after a column of labels."""
     labels = len(rows[0]) - len(rows)
     return (
         len(rows) > 2

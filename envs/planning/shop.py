@@ -1,4 +1,4 @@
-"""A user's job shop, and whether a schedule for it holds. Nothing here knows the search."""
+"""Holds a user's job shop, and whether a schedule for it holds. Nothing here knows the search."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +10,8 @@ from envs.planning.jobshop_states import first_states
 
 @dataclass(frozen=True)
 class Shop:
+    """Holds the machine and the duration of each job's operations."""
+
     machines: np.ndarray  # [jobs, operations], from 0
     durations: np.ndarray
 
@@ -18,7 +20,10 @@ class Shop:
         return first_states(self.machines, self.durations)
 
     def check(self, schedule: list[list[int]]) -> int:
-        """The makespan of each job's start times. Raises a ValueError unless they are feasible."""
+        """Returns the makespan of each job's start times.
+
+        Raises a ValueError unless they are feasible.
+        """
         starts = np.array(schedule)
         if starts.shape != self.durations.shape or starts.min() < 0:
             raise ValueError("it does not give every operation a start")
@@ -33,7 +38,7 @@ class Shop:
         return int(ends.max())
 
     def draw(self, schedule: list[list[int]], axes: Any) -> None:
-        """A Gantt chart, with a colour and a number for each job."""
+        """Returns a Gantt chart, with a colour and a number for each job."""
         from matplotlib import colormaps
 
         narrowest = self.check(schedule) / 50

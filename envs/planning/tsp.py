@@ -11,7 +11,10 @@ from envs.planning.tsp_states import ORDER, first_states
 
 
 class TSP:
-    """New instances have `cities` points, uniform in the unit square."""
+    """Defines the problem of the shortest tour.
+
+    New instances have `cities` points, uniform in the unit square.
+    """
 
     def __init__(self, cities: int = 20) -> None:
         if not (isinstance(cities, int) and cities >= 2):

@@ -1,4 +1,4 @@
-"""Reading cities from TSPLIB's format, or from a table of points."""
+"""Reads cities from TSPLIB's format, or from a table of points."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The travelling salesman. A tour starts at city 0, and each move picks the next."""
+"""Steps and observes batches of tours, in compiled code."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _FEATURES = 9
 
 
 def first_states(points: np.ndarray) -> np.ndarray:
-    """Of [B, N, 2] points."""
+    """Returns the initial states of [B, N, 2] points."""
     states = np.full((*points.shape[:2], 4), -1.0)
     states[..., :2], states[:, 0, ORDER] = points, 0
     _set_units(states)
@@ -49,7 +49,9 @@ def lengths(states: np.ndarray) -> np.ndarray:
 
 @in_place
 def _travelled(state: np.ndarray, path: np.ndarray) -> tuple[float, int]:
-    """The length so far, with the way home once all is visited, and the city that it is at."""
+    """Returns the length so far, with the way home once all is visited, and the city
+    that it is at.
+    """
     visited = 0
     for city in range(len(state)):
         if state[city, ORDER] >= 0:
@@ -118,7 +120,7 @@ def observe(states: np.ndarray) -> tuple[np.ndarray, ...]:
 def _span(
     points: np.ndarray, count: int, neighbours: np.ndarray, links: np.ndarray, parents: np.ndarray
 ) -> float:
-    """The length of the first `count` points' minimum spanning tree, by Prim's method.
+    """Returns the length of the first `count` points' minimum spanning tree, by Prim's method.
 
     Writes each point's two shortest distances to `neighbours`, and to `links` the number and the
     total length of its edges.
@@ -150,5 +152,5 @@ def _norm(x: float, y: float) -> float:
 
 @in_place
 def _squashed(distance: float) -> float:
-    """From -1 towards 2, so that a larger instance brings no larger numbers."""
+    """Maps a distance into [-1, 2), so that a larger instance brings no larger numbers."""
     return 3 * distance / (3 + distance) - 1

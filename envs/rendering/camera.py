@@ -1,4 +1,4 @@
-"""Occasional pictures of an episode, from the first environment of a batch."""
+"""Takes occasional pictures of an episode, from the first environment of a batch."""
 
 import time
 import warnings
@@ -30,7 +30,9 @@ class EpisodeCamera(VectorWrapper):
         self._finished: list[np.ndarray] = []
 
     def take(self) -> list[np.ndarray]:
-        """The [H, W, C] frames of an episode filmed since the last call, if there was one."""
+        """Returns the [H, W, C] frames of an episode filmed since the last call, if
+        there was one.
+        """
         frames, self._finished = self._finished, []
         return frames
 

@@ -1,4 +1,4 @@
-"""A picture of the first environment of a batch."""
+"""Takes a picture of the first environment of a batch."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 
 def first_picture(env: VectorEnv, observations: Any) -> np.ndarray | None:
-    """[H, W, C] bytes: what it renders, or else its observation if that is an image."""
+    """Returns [H, W, C] bytes: what it renders, or else its observation if that is an image."""
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains of no screen
     picture = _render(env.unwrapped, env.single_observation_space, observations)
@@ -19,7 +19,7 @@ def first_picture(env: VectorEnv, observations: Any) -> np.ndarray | None:
 
 
 def draws_charts(env: VectorEnv) -> bool:
-    """Whether each picture shows the whole episode so far."""
+    """Returns whether each picture shows the whole episode so far."""
     return env.metadata.get("renders_whole_episodes", False)
 
 

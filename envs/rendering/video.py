@@ -1,4 +1,4 @@
-"""Filming the first episode of a batch's first environment."""
+"""Records a video of the first episode of a batch's first environment."""
 
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,11 @@ _CHART_GROWTH = (
 
 
 class VideoError(Exception):
-    pass
+    """Reports that a video cannot be made."""
 
 
 class VideoRecorder(VectorWrapper):
-    """The file is whole after `finish`."""
+    """Records the first episode. The file is whole after `finish`."""
 
     def __init__(self, env: VectorEnv, path: Path) -> None:
         super().__init__(env)

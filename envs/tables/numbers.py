@@ -1,4 +1,4 @@
-"""Numbers as exports write them: "$1,234.50", "1.234,5", "8,73M", "20,53,847"."""
+"""Parses numbers as exports write them: "$1,234.50", "1.234,5", "8,73M", "20,53,847"."""
 
 import math
 import re
@@ -30,6 +30,8 @@ _WELL_FORMED = {
 
 
 class Numbers(NamedTuple):
+    """Holds a column parsed as numbers."""
+
     values: np.ndarray  # float64, NaN where there is no number
     unreadable: np.ndarray  # true where a cell holds neither a number nor a placeholder
 
@@ -78,7 +80,7 @@ def _read_cell(cell: object, decimal: str) -> float | None:
 
 
 def find_decimal(texts: Iterable[str], origin: Origin, *, dot_is_usual: bool) -> str:
-    """Which mark is the decimal one, judging by every number in a sample of the table."""
+    """Returns which mark is the decimal one, judging by every number in a sample of the table."""
     numbers = [match["digits"] for match in map(_match, texts) if match]
     votes: Counter[str] = Counter()
     undecided = []

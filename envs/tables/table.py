@@ -1,4 +1,4 @@
-"""What every kind of source becomes before its columns have a meaning."""
+"""Defines what every kind of source becomes before its columns have a meaning."""
 
 import warnings
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ class TableError(ValueError):
 
 @dataclass(frozen=True)
 class Origin:
-    """Where rows came from, for messages."""
+    """Names where rows came from, for messages."""
 
     name: str  # empty if the caller names the file
     first_line: int | None = None  # None for a frame, whose rows count from 0
@@ -39,6 +39,8 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """Holds one column's heading and cells."""
+
     position: int
     heading: str  # as written; empty if there is none
     cells: pd.Series
@@ -48,18 +50,20 @@ class Column:
         return self.heading or f"column_{self.position}"
 
     def sample(self) -> list[object]:
-        """Cells that hold something, from all along the column."""
+        """Returns cells that hold something, from all along the column."""
         return list(self.cells.iloc[:: max(1, len(self.cells) // _SAMPLE_SIZE)].dropna())
 
 
 @dataclass(frozen=True)
 class Table:
+    """Holds the columns of one source."""
+
     origin: Origin
     columns: list[Column]
     decimal: str  # in the cells that are still text
 
     def find(self, key: str | int) -> Column:
-        """The column that a user named, by its heading or its position from 0."""
+        """Returns the column that a user named, by its heading or its position from 0."""
         for column in self.columns:
             if key in (column.position, column.name):
                 return column
@@ -68,6 +72,9 @@ class Table:
 
 
 def mostly(flags: Iterable[bool]) -> bool:
-    """True of more than half. Footers and placeholders must not hide what a column is."""
+    """Returns whether over half are true.
+
+    Footers and placeholders must not hide what a column is.
+    """
     votes = list(flags)
     return 2 * sum(votes) > len(votes)

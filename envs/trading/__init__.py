@@ -1,4 +1,4 @@
-"""Price data, and the environment `Trading-v0`."""
+"""Provides price data, and the environment `Trading-v0`."""
 
 from envs.trading.generators import mean_reverting, random_walk, sine
 from envs.trading.prices.reader import read_bars

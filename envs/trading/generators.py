@@ -1,4 +1,4 @@
-"""Made-up hourly prices, whose best strategy is known."""
+"""Generates made-up hourly prices, whose best strategy is known."""
 
 import numpy as np
 import pandas as pd
@@ -7,14 +7,14 @@ _START_PRICE = 100.0
 
 
 def sine(bars: int = 10_000, period: float = 50, amplitude: float = 0.02) -> pd.DataFrame:
-    """Wholly predictable."""
+    """Returns a sine wave, which is wholly predictable."""
     return _as_bars(amplitude * np.sin(2 * np.pi * np.arange(bars + 1) / period))
 
 
 def mean_reverting(
     bars: int = 100_000, half_life: float = 20, volatility: float = 0.005, seed: int = 0
 ) -> pd.DataFrame:
-    """An Ornstein-Uhlenbeck log price: partly predictable."""
+    """Returns an Ornstein-Uhlenbeck log price: partly predictable."""
     shocks = np.random.default_rng(seed).normal(0, volatility, bars + 1)
     shocks[0] = 0
     pull = 1 - 0.5 ** (1 / half_life)
@@ -22,7 +22,7 @@ def mean_reverting(
 
 
 def random_walk(bars: int = 100_000, volatility: float = 0.005, seed: int = 0) -> pd.DataFrame:
-    """A martingale: no strategy can expect a profit."""
+    """Returns a martingale: no strategy can expect a profit."""
     returns = np.random.default_rng(seed).normal(-(volatility**2) / 2, volatility, bars)
     return _as_bars(np.append(0, returns.cumsum()))
 

@@ -1,4 +1,4 @@
-"""The arguments of `Trading-v0`. docs/trading-reference.md explains each."""
+"""Defines the arguments of `Trading-v0`. docs/trading-reference.md explains each."""
 
 import difflib
 import math
@@ -15,6 +15,8 @@ _SAMPLING = ("start_weekdays", "start_hours", "max_gap", "recency_half_life")
 
 
 class OrderSize(NamedTuple):
+    """Holds the size of an order."""
+
     amount: float
     is_share: bool  # of equity; otherwise units
 
@@ -59,7 +61,7 @@ def _timezone(name: str) -> str:
 
 
 def import_named(value: Any) -> Any:
-    """What "module:name" names. Anything else is returned as it is."""
+    """Imports what "module:name" names. Anything else is returned as it is."""
     if not (isinstance(value, str) and ":" in value):
         return value
     try:
@@ -84,6 +86,8 @@ Weekday = Annotated[int, BeforeValidator(_weekday), Field(ge=0, le=6)]
 
 
 class Settings(pydantic.BaseModel):
+    """Holds the validated arguments of `Trading-v0`."""
+
     model_config = pydantic.ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
     )
@@ -151,7 +155,10 @@ class Settings(pydantic.BaseModel):
         return self.order_size or OrderSize(share, is_share=True)
 
     def in_one_pass(self) -> Self:
-        """Without what draws or ends a training episode. Observations keep their shape."""
+        """Returns the settings without those that draw or end a training episode.
+
+        Observations keep their shape.
+        """
         off = dict.fromkeys(("episode_bars", "episode_time", "drawdown_call", *_SAMPLING))
         return self.model_copy(update=off | {"target_call": self.target_call and math.inf})
 

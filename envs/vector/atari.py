@@ -1,4 +1,4 @@
-"""Atari games, through ALE's native vector environment."""
+"""Runs atari games, through ALE's native vector environment."""
 
 import math
 from typing import Any

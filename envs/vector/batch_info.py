@@ -1,4 +1,4 @@
-"""Batching `info` entries whose shape or type differs from one environment to the next."""
+"""Batches `info` entries whose shape or type differs between environments."""
 
 from typing import Any
 
@@ -7,7 +7,10 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 
 class RaggedInfo(VectorEnv):
-    """Gymnasium forces each entry into the first one's type: after a 0, it stores 0.5 as 0."""
+    """Batches `info` entries of any mix of types.
+
+    Gymnasium forces each entry into the first one's type: after a 0, it stores 0.5 as 0.
+    """
 
     def _add_info(self, vector_infos: dict[str, Any], env_info: Any, env_num: int) -> Any:
         if not env_info:
@@ -21,7 +24,7 @@ class RaggedInfo(VectorEnv):
 
 
 class InTurnVectorEnv(RaggedInfo, SyncVectorEnv):
-    """Environments of this process, stepped one after the other."""
+    """Steps this process's environments one after the other."""
 
 
 def _fits(value: Any, batch: np.ndarray) -> bool:

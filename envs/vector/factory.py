@@ -1,4 +1,4 @@
-"""A batch of environments, by the fastest means that each kind has."""
+"""Builds a batch of environments, by the fastest means that each kind has."""
 
 import dataclasses
 import functools
@@ -37,12 +37,12 @@ def make_vector_env(
     render: bool = False,
     step_limit: int | None = None,
 ) -> VectorEnv:
-    """`num_envs` environments that report each episode's score in `info["episode"]`.
+    """Returns `num_envs` environments that report each episode's score in `info["episode"]`.
 
-    "auto" takes the environment's own vector version where it has one, and otherwise steps
-    them in turn. With `render`, they are set to draw RGB frames if they can. `step_limit` cuts
-    off episodes that nothing else ends; native vector ones, Atari apart, must see to that.
-    Of a two-player game, each seat counts as an environment.
+    "auto" takes the environment's own vector version where it has one, and otherwise steps them in
+    turn. With `render`, they are set to draw RGB frames if they can. `step_limit` cuts off episodes
+    that nothing else ends; native vector ones, Atari apart, must see to that. Of a two-player game,
+    each seat counts as an environment.
     """
     if is_atari(spec):
         if vectorization != "auto":

@@ -1,4 +1,4 @@
-"""Environments written for old Gym, whose `step` returns four values."""
+"""Adapts environments written for old Gym, whose `step` returns four values."""
 
 import inspect
 from typing import Any
@@ -9,7 +9,10 @@ from gymnasium import spaces
 
 
 def adapt(env: Any) -> gymnasium.Env:
-    """Any environment, in Gymnasium's API. Only a step tells the two apart, so all are wrapped."""
+    """Wraps any environment, in Gymnasium's API.
+
+    Only a step tells the two apart, so all are wrapped.
+    """
     for needed in ("reset", "step", "observation_space", "action_space"):
         if getattr(env, needed, None) is None:
             raise TypeError(f"{type(env).__name__} is not an environment: it has no {needed}")
@@ -17,7 +20,7 @@ def adapt(env: Any) -> gymnasium.Env:
 
 
 class _Foreign(gymnasium.Env):
-    """Stands at the bottom of Gymnasium's wrappers for an object of another lineage."""
+    """Presents an object that is no `gymnasium.Env` to Gymnasium's wrappers."""
 
     def __init__(self, env: Any) -> None:
         self.observation_space = _convert_space(env.observation_space)

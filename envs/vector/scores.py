@@ -1,4 +1,4 @@
-"""Each episode's true score, kept below any wrapper that reshapes rewards or episodes."""
+"""Records each episode's true score, kept below any wrapper that reshapes rewards or episodes."""
 
 from typing import Any
 

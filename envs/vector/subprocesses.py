@@ -1,4 +1,4 @@
-"""A process for each environment, for slow ones."""
+"""Runs each environment in its own process, which suits slow ones."""
 
 import contextlib
 import multiprocessing.connection
@@ -14,7 +14,7 @@ from envs.vector.batch_info import RaggedInfo
 
 
 class SubprocessVectorEnv(RaggedInfo, AsyncVectorEnv):
-    """Gymnasium's, except that a failure is told once and never makes `close` hang."""
+    """Extends Gymnasium's, so that a failure is reported once and never makes `close` hang."""
 
     def __init__(self, makers: Sequence[Callable[[], gymnasium.Env]], **options: Any) -> None:
         with spawning():

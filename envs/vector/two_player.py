@@ -1,4 +1,4 @@
-"""Games of two players, in PettingZoo's parallel API, as a batch of seats."""
+"""Runs games of two players, in PettingZoo's parallel API, as a batch of seats."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -1,1 +1,1 @@
-"""One pass of an agent over prices: its audit, its figures, the verdict on them, and the report."""
+"""Runs an agent over prices, then audits, tests and reports the result."""

@@ -1,4 +1,4 @@
-"""A backtest's figures, in words."""
+"""Formats a backtest's figures."""
 
 import textwrap
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Recognising a stretch of prices, in whatever file or split it turns up again."""
+"""Recognises a period of prices, in whatever file or split it appears."""
 
 from typing import Self
 
@@ -12,7 +12,7 @@ _PROBES = 64
 
 
 class Fingerprint(pydantic.BaseModel):
-    """It holds returns, which survive the rescaling of adjusted prices at each dividend."""
+    """Identifies a period of prices by its returns, which survive adjustment for dividends."""
 
     times: list[int] = pydantic.Field(min_length=1)  # nanoseconds, from its first bar to its last
     returns: list[list[float]]  # of each instrument's bars at those times
@@ -28,12 +28,14 @@ class Fingerprint(pydantic.BaseModel):
         return f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}"
 
     def share_of(self, market: Market, span: range) -> float:
-        """How much of the span lies in this stretch of time."""
+        """Returns how much of the span lies in this stretch of time."""
         times = market.times[span.start : span.stop].astype("M8[ns]").astype(np.int64)
         return float(((times >= self.times[0]) & (times <= self.times[-1])).mean())
 
     def is_in(self, market: Market, span: range) -> bool:
-        """Whether the span overlaps this stretch, unless its prices are seen to be others."""
+        """Returns whether the span overlaps this stretch, unless its prices are seen to
+        be others.
+        """
         if not self.share_of(market, span):
             return False
         times = np.array(self.times, "M8[ns]")

@@ -1,4 +1,6 @@
-"""What chance alone would give: random policies, resampled returns, and the best of many tries."""
+"""Estimates what chance alone would give: random policies, resampled returns, and the best of many
+tries.
+"""
 
 import math
 from statistics import NormalDist
@@ -13,7 +15,8 @@ _CHUNK = 2**20  # blocks drawn at once
 def random_timings(
     weights: np.ndarray, moves: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """The gross returns of `count` policies that hold the same positions, each as long, at random.
+    """Returns the gross returns of `count` policies that hold the same positions, each as long, at
+    random.
 
     `weights` and `moves` are [T, K]. The spells between changes of side are shuffled, and the
     result is rotated. Rotation alone would let a cycle in the prices line up with them again.
@@ -45,7 +48,9 @@ def _gross_return(
 
 
 def resampled_sharpes(returns: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Sharpe ratios for one bar, by a circular block bootstrap (Politis and Romano 1992)."""
+    """Returns sharpe ratios for one bar, by a circular block bootstrap (Politis and
+    Romano 1992).
+    """
     block = math.ceil(len(returns) ** (1 / 3))
     blocks = len(returns) // block
     wrapped = np.append(returns, returns[: block - 1])
@@ -60,7 +65,7 @@ def resampled_sharpes(returns: np.ndarray, count: int, rng: np.random.Generator)
 
 
 def expected_best(trials: int) -> float:
-    """Of that many standard normal draws (Bailey and López de Prado 2014)."""
+    """Returns the expected maximum of standard normal draws (Bailey and López de Prado 2014)."""
     if trials < 2:
         return 0.0
     one, other = (NormalDist().inv_cdf(1 - 1 / n) for n in (trials, trials * math.e))

@@ -1,4 +1,4 @@
-"""The report: one page that needs no network, whose size does not grow with the data."""
+"""Renders the report: one page that needs no network, whose size does not grow with the data."""
 
 import base64
 import calendar
@@ -53,7 +53,7 @@ def render(
     costs: pd.DataFrame,
     folds: pd.DataFrame | None,
 ) -> str:
-    """A fragment, whose styles touch nothing around it in a notebook."""
+    """Returns an HTML fragment, whose styles affect nothing around it in a notebook."""
     with rc_context(_STYLE):
         months = monthly_returns(equity["equity"])
         return _TEMPLATES.get_template("report.html").render(
@@ -81,7 +81,7 @@ def as_page(title: str, fragment: str) -> str:
 
 
 def monthly_returns(equity: pd.Series) -> pd.DataFrame:
-    """A row for each year: its twelve months, and then the whole of it."""
+    """Returns a row for each year: its twelve months, and then the whole of it."""
 
     def returns_by(*keys: Any) -> pd.Series:
         ends = traded.groupby(list(keys)).last()
@@ -135,7 +135,7 @@ def _cost_chart(costs: pd.DataFrame, actual: float) -> str:
 
 
 def _new_axes(height: float, bottom: float = 0.28) -> Axes:
-    """With fixed margins, so that the charts' times line up."""
+    """Returns axes with fixed margins, so that the charts' times line up."""
     figure = Figure(figsize=(9, height))
     return figure.add_axes((0.085, bottom / height, 0.9, 1 - (bottom + 0.25) / height))
 

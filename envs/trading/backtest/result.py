@@ -1,4 +1,4 @@
-"""A backtest's result, and the files that it is kept in."""
+"""Holds a backtest's result, and the files that it is kept in."""
 
 import csv
 import json
@@ -24,7 +24,7 @@ _STARTS_A_FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Backtest:
-    """Each key of `summary()` is also an attribute."""
+    """Holds a backtest's tables and figures. Each key of `summary()` is also an attribute."""
 
     equity: pd.DataFrame  # by time: buy-and-hold, the drawdown, and each position and close
     trades: pd.DataFrame
@@ -85,7 +85,7 @@ def conclude(
         **verdict.summary(),
         "trials": trials.count,
         "looks": trials.looks,
-        "warnings": [*notes, *_troubles(played, difference)],
+        "warnings": [*notes, *_warnings_of(played, difference)],
         "policy_seconds": played.policy_seconds,
         "report": os.fspath(directory / "report.html"),
     }
@@ -109,7 +109,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     table.assign(**safe).to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC)
 
 
-def _troubles(played: BacktestRun, audit_difference: float) -> list[str]:
+def _warnings_of(played: BacktestRun, audit_difference: float) -> list[str]:
     troubles = {
         "The account was ruined, which ended the backtest.": played.record.equity[-1] <= 0,
         f"{played.rejected_orders:,} orders were refused. For the last, {played.last_rejection}.": (
@@ -123,7 +123,7 @@ def _troubles(played: BacktestRun, audit_difference: float) -> list[str]:
 
 
 def _as_costs_rise(played: BacktestRun, figures: dict[str, Any]) -> pd.DataFrame:
-    """From no commission or spread to past the real ones, and past where the profit ends."""
+    """Returns the total return at costs from zero to past the real and the break-even ones."""
     actual = float(played.record.rules.fee_rate)
     affordable = actual + figures["total_return"] / (figures["turnover"] or np.inf)
     most = min(max(2 * actual, 2 * affordable) or 1e-3, max(2 * actual, 0.05))

@@ -1,4 +1,4 @@
-"""What an agent's data was like, so that other data can be checked and scaled to match."""
+"""Records what an agent's data was like, so that other data can be checked and scaled to match."""
 
 import warnings
 from collections.abc import Collection
@@ -18,6 +18,8 @@ from envs.trading.settings import Settings
 
 
 class TrainingDataProfile(pydantic.BaseModel):
+    """Describes the data that an agent was trained and chosen on."""
+
     bar_seconds: float
     columns: dict[str, list[str]]  # by instrument, those that held information
     feature_scaling: list[list[list[float]]]  # as in a `Dataset`
@@ -58,7 +60,7 @@ class TrainingDataProfile(pydantic.BaseModel):
         return np.array(self.feature_scaling)
 
     def dataset(self, market: Market, settings: Settings) -> Dataset:
-        """The market as the agent was trained to see it."""
+        """Returns the market as the agent was trained to see it."""
         self._check_instruments(market.instruments)
         self.warn_of_edits(settings)
         instruments = {}
@@ -79,7 +81,7 @@ class TrainingDataProfile(pydantic.BaseModel):
                 warnings.warn(message, stacklevel=1)
 
     def warn_of_overlap(self, market: Market, span: range) -> bool:
-        """True if the prices themselves were seen, and not only others of the same time."""
+        """Warns of overlap, and returns whether the same prices were seen, not just the period."""
         is_in_sample = False
         for use, prices in self.seen:
             if share := prices.share_of(market, span):

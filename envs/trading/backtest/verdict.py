@@ -1,4 +1,4 @@
-"""Is the result distinguishable from luck? docs/backtests.md gives the method."""
+"""Tests whether a result differs from chance. docs/backtests.md gives the method."""
 
 import math
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _FEWEST_BARS = 30
 
 @dataclass(frozen=True)
 class Trials:
-    """How many chances luck has had."""
+    """Counts the configs and backtests tried on these prices, to correct for multiple testing."""
 
     searched: int = 1  # configs that this one was chosen from
     looks: int = 1  # at these prices, with this one
@@ -40,6 +40,8 @@ class Trials:
 
 @dataclass(frozen=True)
 class Verdict:
+    """Holds whether a result is significant, and the evidence."""
+
     edge: bool
     sentence: str
     evidence: str = ""
@@ -67,14 +69,14 @@ def judge(record: Record, trials: Trials) -> Verdict:
         )
     if sharpe is None:
         return Verdict(False, "No edge: the equity never moved.")
-    rng, luckiest = np.random.default_rng(0), luck.expected_best(trials.count)
+    rng, best_by_chance = np.random.default_rng(0), luck.expected_best(trials.count)
 
     weights, moves = _exposures(record)
     gross = float((weights * moves).sum())
     randoms = luck.random_timings(weights, moves, _DRAWS, rng)
     to_beat = randoms + 1e-9 * np.abs(randoms).max()  # a tie is no win
     beaten = float((gross > to_beat).mean())
-    as_good = np.count_nonzero(gross <= to_beat + luckiest * randoms.std())
+    as_good = np.count_nonzero(gross <= to_beat + best_by_chance * randoms.std())
     is_timed = (1 + as_good) / (1 + _DRAWS) <= LEVEL
 
     resampled = luck.resampled_sharpes(returns, _DRAWS, rng)
@@ -82,7 +84,7 @@ def judge(record: Record, trials: Trials) -> Verdict:
     low, high = (np.quantile(resampled, [LEVEL, 1 - LEVEL]) * yearly).tolist()
     # A few lucky bars resample to a narrow spread, so it is never less than that of pure noise.
     error = max(float(resampled.std()), len(returns) ** -0.5)
-    deflated = NormalDist().cdf(sharpe / error - luckiest)
+    deflated = NormalDist().cdf(sharpe / error - best_by_chance)
     is_profitable = low > 0 and deflated >= 1 - LEVEL and record.equity[-1] > record.equity[0]
 
     if is_timed and is_profitable:
@@ -107,7 +109,9 @@ def judge(record: Record, trials: Trials) -> Verdict:
 
 
 def _exposures(record: Record) -> tuple[np.ndarray, np.ndarray]:
-    """[T, K]: the shares of equity held from each open to the next, and the moves between them."""
+    """Returns [T, K]: the shares of equity held from each open to the next, and the moves between
+    them.
+    """
     opens = record.bars[1:, :, 0]
     held = (record.column("position") - record.column("exit_size"))[1:]
     moves = np.vstack([opens[1:], record.closes[-1]]) / opens - 1

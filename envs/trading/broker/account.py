@@ -1,4 +1,5 @@
-"""The account's rules: from an action to an order of explicit size, stop-outs, charges and ruin.
+"""Defines the account's rules: from an action to an order of explicit size, stop-outs, charges and
+ruin.
 
 Both engines call these compiled functions, and differ only in who fills the orders. A bar is
 `open_bar`, then `next_trade` and `record_fill` until there are no more, and then `settle`.
@@ -23,7 +24,7 @@ REFUSALS = np.array(  # by those codes
     object,
 )
 
-_DUST = 1e-9  # of equity: what rounding leaves over
+_TOLERANCE = 1e-9  # of equity: what rounding leaves over
 
 Bar = tuple[float, float, float, float]  # open, high, low, close
 
@@ -46,7 +47,7 @@ def _worth(rules: Rules, position: Position, price: float) -> float:
 def value_without(
     rules: Rules, account: Account, positions: np.ndarray, left_out: int
 ) -> tuple[float, float]:
-    """The cash and the other positions' worth, and their exposure. -1 leaves none out."""
+    """Returns the cash and the other positions' worth, and their exposure. -1 leaves none out."""
     value, exposure = account.cash, 0.0
     for k in range(len(positions)):
         if k != left_out:
@@ -84,7 +85,10 @@ def open_bar(account: Account, positions: np.ndarray, bars: np.ndarray) -> None:
 def next_trade(
     rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray
 ) -> tuple[int, int, float, float]:
-    """The instrument, kind, signed size and level of this bar's next trade. A size of 0: none."""
+    """Returns the instrument, kind, signed size and level of this bar's next trade.
+
+    A size of 0: none.
+    """
     for _ in range(len(positions)):
         k = _next_waiting(rules, account, positions, bars)
         if k < 0:
@@ -92,7 +96,7 @@ def next_trade(
         others = value_without(rules, account, positions, k)
         size = _plan_order(rules, account, positions[k], others, bar_at(bars, account.bar, k))
         if size:
-            if _is_crowded_out(rules, account, positions, bars, k, size):
+            if _is_short_of_funds(rules, account, positions, bars, k, size):
                 positions[k].target = np.nan  # so that asking again completes it
             return k, MARKET, size, 0.0
     for k in range(account.exits_checked, len(positions)):
@@ -128,10 +132,12 @@ def _next_waiting(rules: Rules, account: Account, positions: np.ndarray, bars: n
 
 
 @in_place
-def _is_crowded_out(
+def _is_short_of_funds(
     rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray, k: int, size: float
 ) -> bool:
-    """Whether this order falls short of its target while a sale waits for a closed market."""
+    """Returns whether this order falls short of its target while a sale waits for a
+    closed market.
+    """
     for other in range(len(positions)):
         is_selling = abs(positions[other].waiting) < abs(positions[other].target)
         if is_selling and not bars[account.bar, other, IS_OPEN]:
@@ -145,7 +151,7 @@ def _is_crowded_out(
 def _plan_order(
     rules: Rules, account: Account, position: Position, others: tuple[float, float], bar: Bar
 ) -> float:
-    """The signed size to trade at this bar's open, or 0. Refusals are counted."""
+    """Returns the signed size to trade at this bar's open, or 0. Refusals are counted."""
     action, held = position.waiting, position.size
     position.waiting = np.nan
     if rules.action_is_target:
@@ -169,13 +175,13 @@ def _plan_order(
     amount = _units(rules, equity, price)
     if rules.action_is_target:
         amount = max(0.0, direction * (action * amount - held))
-    dust = _DUST * abs(equity) / price
+    tolerance = _TOLERANCE * abs(equity) / price
 
     # The part that reduces the position always goes through.
     closable = max(0.0, -direction * held)
-    closing = closable if amount >= closable - dust else _in_lots(rules, amount)
+    closing = closable if amount >= closable - tolerance else _in_lots(rules, amount)
     opening, refusal = 0.0, UNDER_A_LOT
-    if amount > closable + dust:
+    if amount > closable + tolerance:
         kept = others[1] + (abs(held) - closing) * price
         opening, refusal = _plan_opening(
             rules, account.cash, equity, kept, direction, price, closing, amount - closing
@@ -244,14 +250,17 @@ def _plan_opening(
     size = _in_lots(rules, min(after_fees, allowed * (1 - 1e-12)))
     if direction > 0 and cash - size * price / rules.leverage - size * fee * price < 0:
         size -= rules.lot_size  # 100 lots at 1.1 cost the broker a little over 110
-    return (size, ACCEPTED) if size * price > _DUST * abs(equity) else (0.0, limit)
+    return (size, ACCEPTED) if size * price > _TOLERANCE * abs(equity) else (0.0, limit)
 
 
 @in_place
 def _plan_exit(
     rules: Rules, account: Account, position: Position, others: tuple[float, float], bar: Bar
 ) -> tuple[int, float]:
-    """The kind and level of the order that closes the position within this bar. MARKET: none."""
+    """Returns the kind and level of the order that closes the position within this bar.
+
+    MARKET: none.
+    """
     side = np.sign(position.size)
     worst, best = (bar[2], bar[1]) if side > 0 else (bar[1], bar[2])
     # Times `side`, a higher price is always the better one.

@@ -1,4 +1,4 @@
-"""The real Cerebro and broker, one for each account, paused between steps."""
+"""Runs the real Cerebro and broker, one for each account, paused between steps."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from greenlet import getcurrent, greenlet
 
 from envs.kernels import kernel
-from envs.trading.broker import account as rulebook
+from envs.trading.broker import account as account_rules
 from envs.trading.broker.account import MARKET
 from envs.trading.broker.books import Books
 from envs.trading.data.cerebro import ArrayFeed
@@ -18,9 +18,9 @@ _NO_HISTORY = np.zeros((0, 0, 0))
 _Trade = tuple[int, int, float, float]
 
 _ORDER_TYPES = {
-    rulebook.MARKET: bt.Order.Market,
-    rulebook.STOP: bt.Order.Stop,
-    rulebook.LIMIT: bt.Order.Limit,
+    account_rules.MARKET: bt.Order.Market,
+    account_rules.STOP: bt.Order.Stop,
+    account_rules.LIMIT: bt.Order.Limit,
 }
 
 
@@ -32,6 +32,8 @@ def place_order(
 
 
 class BacktraderEngine:
+    """Fills each account's orders with backtrader's own broker."""
+
     def __init__(self, books: Books, skip: int) -> None:
         self._books, self._skip = books, skip
         self._runs: dict[int, greenlet] = {}
@@ -130,9 +132,9 @@ def _open_bar(
     is_new_action: bool,
 ) -> _Trade:
     if is_new_action:
-        rulebook.accept(rules[0], positions, action)
-    rulebook.open_bar(account[0], positions, bars)
-    return rulebook.next_trade(rules[0], account[0], positions, bars)
+        account_rules.accept(rules[0], positions, action)
+    account_rules.open_bar(account[0], positions, bars)
+    return account_rules.next_trade(rules[0], account[0], positions, bars)
 
 
 @kernel
@@ -147,8 +149,8 @@ def _copy_fill(
 ) -> tuple[float, _Trade]:
     own, (k, kind, size, _) = account[0], trade
     own.cash, positions[k].size, positions[k].average_price = holdings
-    rulebook.record_fill(rules[0], own, positions[k], kind, size, fill)
-    return own.cash, rulebook.next_trade(rules[0], own, positions, bars)
+    account_rules.record_fill(rules[0], own, positions[k], kind, size, fill)
+    return own.cash, account_rules.next_trade(rules[0], own, positions, bars)
 
 
 @kernel
@@ -161,8 +163,8 @@ def _close_bar(
     history: np.ndarray,
 ) -> tuple[float, bool]:
     own = account[0]
-    rulebook.mark_at_close(own, positions, bars)
-    rulebook.settle(rules[0], own, positions, bars, value)
+    account_rules.mark_at_close(own, positions, bars)
+    account_rules.settle(rules[0], own, positions, bars, value)
     if len(history):
-        rulebook.write_history(own, positions, history)
+        account_rules.write_history(own, positions, history)
     return own.cash, own.terminated or own.truncated

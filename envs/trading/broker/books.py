@@ -1,4 +1,4 @@
-"""The records in which accounts are kept, in a form that compiled code can use."""
+"""Defines the records in which accounts are kept, in a form that compiled code can use."""
 
 from typing import Any, NamedTuple
 
@@ -44,6 +44,8 @@ Rules = Any  # one record of that type, in which zero turns an optional rule off
 
 
 class Books(NamedTuple):
+    """Holds the rules, the bars and the state of a batch of accounts."""
+
     rules: np.ndarray  # [1], which Numba takes five times faster than the record itself
     bars: np.ndarray  # [N, K, 7] as `Market.bars` gives them
     accounts: np.ndarray  # [B]

@@ -1,14 +1,18 @@
-"""A compiled broker for a whole batch of accounts, which fills as backtrader 1.9.78 does."""
+"""Defines a compiled broker for a whole batch of accounts, which fills as backtrader
+1.9.78 does.
+"""
 
 import numpy as np
 
 from envs.kernels import in_place, kernel
-from envs.trading.broker import account as rulebook
+from envs.trading.broker import account as account_rules
 from envs.trading.broker.account import LIMIT, MARKET, Bar, slipped
 from envs.trading.broker.books import Account, Books, Position, Rules
 
 
 class FastEngine:
+    """Fills a batch of accounts' orders in compiled code."""
+
     def __init__(self, books: Books, skip: int) -> None:
         self._arguments = *books, skip
 
@@ -19,18 +23,18 @@ class FastEngine:
         _advance(*self._arguments, actions, history)
 
 
-def rehearse_orders(books: Books, bars: np.ndarray) -> list[int]:
+def simulate_orders(books: Books, bars: np.ndarray) -> list[int]:
     """Fills the first account's waiting orders at [K, 7] `bars`, and lists their instruments."""
-    return _rehearse_orders(books.rules, bars[np.newaxis], books.accounts, books.positions[0])
+    return _simulate_orders(books.rules, bars[np.newaxis], books.accounts, books.positions[0])
 
 
 @kernel
-def _rehearse_orders(
+def _simulate_orders(
     rules: np.ndarray, bars: np.ndarray, accounts: np.ndarray, positions: np.ndarray
 ) -> list[int]:
     account, instruments = accounts[0], []
     account.bar = -1
-    rulebook.open_bar(account, positions, bars)
+    account_rules.open_bar(account, positions, bars)
     account.exits_checked = len(positions)  # those are for the real broker to trigger
     for _ in range(len(positions)):
         k = _make_next_trade(rules[0], account, positions, bars)
@@ -54,22 +58,22 @@ def _advance(
         account, positions = accounts[index], all_positions[index]
         for played in range(len(actions) * skip):
             if played % skip == 0:
-                rulebook.accept(rules, positions, actions[played // skip, index])
+                account_rules.accept(rules, positions, actions[played // skip, index])
             _play_bar(rules, account, positions, bars)
             if index == 0:
-                rulebook.write_history(account, positions, history)
+                account_rules.write_history(account, positions, history)
             if account.terminated or account.truncated:
                 break
 
 
 @in_place
 def _play_bar(rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray) -> None:
-    rulebook.open_bar(account, positions, bars)
+    account_rules.open_bar(account, positions, bars)
     while _make_next_trade(rules, account, positions, bars) >= 0:
         pass
-    rulebook.mark_at_close(account, positions, bars)
-    value = rulebook.value_without(rules, account, positions, -1)[0]
-    rulebook.settle(rules, account, positions, bars, value)
+    account_rules.mark_at_close(account, positions, bars)
+    value = account_rules.value_without(rules, account, positions, -1)[0]
+    account_rules.settle(rules, account, positions, bars, value)
 
 
 @in_place
@@ -77,18 +81,21 @@ def _make_next_trade(
     rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray
 ) -> int:
     """Returns its instrument, or -1 if the bar has no more."""
-    k, kind, size, level = rulebook.next_trade(rules, account, positions, bars)
+    k, kind, size, level = account_rules.next_trade(rules, account, positions, bars)
     if not size:
         return -1
-    price = _price(rules, kind, size, level, rulebook.bar_at(bars, account.bar, k))
+    price = _price(rules, kind, size, level, account_rules.bar_at(bars, account.bar, k))
     fill = _fill(rules, account, positions[k], size, price)
-    rulebook.record_fill(rules, account, positions[k], kind, size, fill)
+    account_rules.record_fill(rules, account, positions[k], kind, size, fill)
     return k
 
 
 @in_place
 def _price(rules: Rules, kind: int, size: float, level: float, bar: Bar) -> float:
-    """Of an order that this bar triggers. A gap past its level fills at the open."""
+    """Returns the price of an order that this bar triggers.
+
+    A gap past its level fills at the open.
+    """
     opening, high, low, _ = bar
     worst = high if size > 0 else low
     if kind == MARKET:

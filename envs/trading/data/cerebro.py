@@ -1,4 +1,4 @@
-"""Our bars in backtrader's Cerebro, and its indicators as arrays."""
+"""Feeds bars to backtrader's Cerebro, and returns its indicators as arrays."""
 
 import array
 import functools
@@ -31,7 +31,7 @@ class ArrayFeed(bt.feed.DataBase):
 
 
 def as_indicator(feature: Any) -> Callable[..., Any] | None:
-    """From a class, a partial of one, or `{indicator: RSI, period: 14}`. None for other things."""
+    """Returns the indicator of a class, a partial or `{indicator: RSI, period: 14}`, or None."""
     if isinstance(feature, Mapping) and "indicator" in feature:
         parameters = dict(feature)
         name = parameters.pop("indicator")
@@ -44,7 +44,10 @@ def as_indicator(feature: Any) -> Callable[..., Any] | None:
 
 
 def run_indicator(indicator: Callable[..., Any], frame: pd.DataFrame) -> np.ndarray:
-    """[N, lines]. Cerebro computes indicators before its first bar, so the run ends there."""
+    """Returns [N, lines] values.
+
+    Cerebro computes indicators before its first bar, so the run ends there.
+    """
 
     class Holder(bt.Strategy):
         def __init__(self) -> None:

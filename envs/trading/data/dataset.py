@@ -1,4 +1,6 @@
-"""Every array that an environment derives from its data, in a form that processes can share."""
+"""Holds every array that an environment derives from its data, in a form that processes
+can share.
+"""
 
 import dataclasses
 from dataclasses import dataclass
@@ -17,6 +19,8 @@ from envs.trading.settings import Settings
 
 @dataclass(frozen=True)
 class Dataset:
+    """Holds the arrays of N bars, K instruments, F features and E episodes."""
+
     names: np.ndarray  # [K] of the instruments
     times: np.ndarray  # [N]
     bars: np.ndarray  # [N, K, 7] as `Market.bars` gives them

@@ -1,4 +1,4 @@
-"""Users' own features: a column of the file, a function of the frame, or an indicator."""
+"""Computes users' own features: a column of the file, a function of the frame, or an indicator."""
 
 import ast
 import contextlib
@@ -29,7 +29,7 @@ def named(features: Any) -> list[tuple[str, Any]]:
 
 
 def source_digests(functions: Any) -> dict[str, str]:
-    """Of those whose source can be found. In a notebook, a name outlives many definitions."""
+    """Hashes the functions whose source can be found, since a notebook may redefine them."""
     digests = {}
     for name, function in named(functions):
         with contextlib.suppress(OSError, TypeError, SyntaxError):
@@ -40,18 +40,20 @@ def source_digests(functions: Any) -> dict[str, str]:
 
 
 def compute_features(frame: pd.DataFrame, features: Any) -> pd.DataFrame:
-    """[N, F], NaN during each one's warm-up. A feature that looks ahead is refused."""
+    """Returns [N, F] values, NaN during warm-up. A feature that looks ahead is refused."""
     return _table(frame, [_checked(name, feature, frame) for name, feature in named(features)])
 
 
 def recompute_features(frame: pd.DataFrame, features: Any) -> pd.DataFrame:
-    """The same, for features that have already passed the checks."""
+    """Computes features that have already passed the checks."""
     functions = [(name, _as_function(name, feature, frame)) for name, feature in named(features)]
     return _table(frame, [_evaluate(name, function, frame) for name, function in functions])
 
 
 def standardise_by_the_past(table: pd.DataFrame, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    """The values, and the scaling that they have from row `stop` on: [2, F] means and spreads."""
+    """Returns the values, and the scaling that they have from row `stop` on: [2, F] means and
+    spreads.
+    """
     if table.iloc[:stop].notna().all(axis=1).sum() < 2:  # nothing to go by
         stop = len(table)
     past = table.iloc[:stop].expanding()

@@ -1,4 +1,4 @@
-"""Reading each instrument's bars, and laying several on one calendar."""
+"""Reads each instrument's bars, and aligns several on one calendar."""
 
 import functools
 import inspect
@@ -21,6 +21,8 @@ _Read = tuple[pd.DataFrame, pd.DatetimeIndex | None]
 
 @dataclass(frozen=True)
 class Instrument:
+    """Holds one instrument's bars, aligned with the market's times."""
+
     frame: pd.DataFrame  # as `read_bars` gives it
     zoned_times: pd.DatetimeIndex | None  # as its source wrote them, if that was with offsets
     rows: np.ndarray  # [N] its latest bar at each of the market's times
@@ -45,7 +47,9 @@ class Instrument:
 def read_instruments(
     data: Any, options: dict[str, Any], *, plain_times_are_utc: bool
 ) -> tuple[dict[str, Instrument], np.ndarray]:
-    """The instruments by name, and every time at which one has a bar, once all have begun."""
+    """Returns the instruments by name, and every time at which one has a bar, once all
+    have begun.
+    """
     if not isinstance(data, Mapping):
         frame, zoned_times = _read(data, options)
         lone = Instrument(frame, zoned_times, np.arange(len(frame)), np.ones(len(frame), bool))
@@ -75,7 +79,7 @@ def read_instruments(
 
 
 def bar_size(times: np.ndarray) -> pd.Timedelta:
-    """A low quantile of the gaps, since weekends and missing bars only lengthen them."""
+    """Returns a low quantile of the gaps, since weekends and missing bars only lengthen them."""
     if len(times) < 2:
         raise ValueError("the data has only one bar")
     return pd.Timedelta(np.quantile(np.diff(times), 0.25, method="lower"))

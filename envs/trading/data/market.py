@@ -1,4 +1,4 @@
-"""The bars that an environment trades on, and which of them belong to its split."""
+"""Holds the bars that an environment trades on, and which of them belong to its split."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -18,6 +18,8 @@ _SPLITS = ("train", "validation", "test")
 
 @dataclass(frozen=True)
 class Market:
+    """Holds the instruments on one calendar, and the range of one split."""
+
     instruments: dict[str, Instrument]
     times: np.ndarray  # [N] of all the data
     local_times: pd.DatetimeIndex  # [N] for weekdays, hours and split dates
@@ -26,7 +28,7 @@ class Market:
     training_stop: int = 0
 
     def split(self, settings: Settings) -> Self:
-        """The same bars, with the span that these settings choose.
+        """Returns the same bars, with the span that these settings choose.
 
         The embargo comes off the end of the earlier split, so that a test starts on its date.
         """
@@ -58,7 +60,7 @@ class Market:
         return int(np.searchsorted(never_back, local_time.to_numpy()))
 
     def bars(self) -> np.ndarray:
-        """[N, K, 7]: PRICES, VOLUME, IS_OPEN, and the YEARS since the bar before.
+        """Returns [N, K, 7]: PRICES, VOLUME, IS_OPEN, and the YEARS since the bar before.
 
         A closed instrument stays at its last close.
         """
@@ -81,7 +83,7 @@ class Market:
         return digest.hexdigest()
 
     def _boundaries(self, splits: list[Any], first: int, stop: int) -> list[int]:
-        """Where validation and test begin."""
+        """Returns where validation and test begin."""
         numbers = [value for value in splits if isinstance(value, int | float)]
         if len(numbers) == len(splits) == 3 and min(splits) >= 0 and abs(sum(splits) - 1) < 1e-6:
             return [first + round((stop - first) * share) for share in np.cumsum(splits[:2])]

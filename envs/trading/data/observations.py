@@ -1,4 +1,4 @@
-"""What the agent sees. Nothing here depends on the price's scale, or on any later bar."""
+"""Computes what the agent sees. Nothing here depends on the price's scale, or on any later bar."""
 
 import numpy as np
 from gymnasium import spaces
@@ -13,7 +13,7 @@ _BUILT_IN = [_PRICE] * 4 + [_VOLUME]
 
 
 class Observer:
-    """Its arrays are those of a `Dataset`."""
+    """Builds observations from the arrays of a `Dataset`."""
 
     def __init__(
         self,
@@ -48,7 +48,9 @@ class Observer:
 def arrange_inputs(
     bars: np.ndarray, features: list[np.ndarray], window: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A `Dataset`'s inputs and scales, from its bars and each instrument's [N, F] features."""
+    """Returns a `Dataset`'s inputs and scales, from its bars and each instrument's [N,
+    F] features.
+    """
     inputs = np.empty((len(features), len(bars), len(_BUILT_IN) + features[0].shape[1]))
     for k, own in enumerate(features):
         inputs[k] = np.column_stack([np.log(bars[:, k, :4]), bars[:, k, VOLUME], own])

@@ -1,4 +1,4 @@
-"""Where episodes begin and end."""
+"""Lists where episodes begin and end."""
 
 import warnings
 
@@ -11,7 +11,7 @@ from envs.trading.settings import Settings
 def list_episodes(
     market: Market, settings: Settings, first_usable: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The first bars, last bars and cumulative weights of the episodes that may be drawn.
+    """Returns the first bars, last bars and cumulative weights of the episodes that may be drawn.
 
     An episode's first bar is the last of its first window, which no earlier split has seen.
     """

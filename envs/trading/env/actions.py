@@ -1,4 +1,4 @@
-"""From an agent's actions to the numbers that the account's rules take."""
+"""Decodes an agent's actions into the numbers that the account's rules take."""
 
 from typing import Any
 
@@ -10,6 +10,8 @@ from envs.trading.settings import Settings
 
 
 class Actions:
+    """Defines the action space, and decodes its actions."""
+
     def __init__(self, settings: Settings, num_instruments: int, *, is_portfolio: bool) -> None:
         self._count = num_instruments
         self._is_continuous = settings.actions == "continuous"
@@ -27,7 +29,7 @@ class Actions:
             self.space = spaces.MultiDiscrete([len(self._choices)] * num_instruments)
 
     def decode(self, actions: Any, batch_size: int) -> np.ndarray:
-        """[1, B, K]: one step's orders or targets."""
+        """Returns [1, B, K]: one step's orders or targets."""
         flat, decoded = np.asarray(actions).reshape(-1), np.empty(batch_size * self._count)
         if len(flat) != len(decoded) or not self._translate(flat, decoded):
             raise ValueError(f"each action must be in {self.space}, but got {actions}")
@@ -45,7 +47,7 @@ class Actions:
 
 @kernel
 def _look_up(choices: np.ndarray, actions: np.ndarray, chosen: np.ndarray) -> bool:
-    """False if an action is out of range."""
+    """Writes each action's value, and returns False if one is out of range."""
     for index, action in enumerate(actions):
         if not 0 <= action < len(choices):
             return False

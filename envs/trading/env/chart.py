@@ -1,4 +1,4 @@
-"""A picture of an episode."""
+"""Draws a picture of an episode."""
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,10 @@ _MAX_MARKS = 300
 
 
 def draw(record: Record) -> np.ndarray:
-    """Price with fills, position and equity, as RGB. The axis counts bars, which hides weekends."""
+    """Returns price with fills, position and equity, as RGB.
+
+    The axis counts bars, which hides weekends.
+    """
     bars = np.arange(len(record.times))
     figure = Figure(figsize=(9, 5.5), dpi=100, layout="constrained")
     price, position, equity = figure.subplots(3, sharex=True, height_ratios=[3, 1, 2])

@@ -1,4 +1,4 @@
-"""The figures of an equity curve, as pure functions. None stands for undefined."""
+"""Computes the figures of an equity curve, as pure functions. None stands for undefined."""
 
 import math
 
@@ -12,7 +12,7 @@ def bar_returns(equity: np.ndarray) -> np.ndarray:
 
 
 def annual_return(equity: np.ndarray, bars_per_year: float) -> float | None:
-    """Compounded."""
+    """Returns the compound annual return."""
     if equity[-1] <= 0:
         return -1.0
     if len(equity) < 2:
@@ -40,7 +40,7 @@ def drawdowns(equity: np.ndarray) -> np.ndarray:
 
 
 def longest_drawdown(equity: np.ndarray) -> tuple[int, int]:
-    """The bar of its peak, and its last bar below that peak."""
+    """Returns the bar of its peak, and its last bar below that peak."""
     bars = np.arange(len(equity))
     peaks = np.maximum.accumulate(np.where(drawdowns(equity) > 0, 0, bars))
     end = int((bars - peaks).argmax())

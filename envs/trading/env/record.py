@@ -1,4 +1,4 @@
-"""One episode, bar by bar: its fills, trades and figures."""
+"""Records one episode, bar by bar: its fills, trades and figures."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +17,8 @@ _TRADE_COLUMNS = ["opened", "closed", "side", "profit", "fees", "size", "entry_p
 
 @dataclass(frozen=True)
 class Record:
+    """Holds the history of an episode of T bars and K instruments."""
+
     names: list[str]  # [K] of the instruments
     times: np.ndarray  # [T]
     bars: np.ndarray  # [T, K, 7]
@@ -37,11 +39,13 @@ class Record:
         return self.bars[..., 3]
 
     def column(self, name: str) -> np.ndarray:
-        """[T, K]"""
+        """Returns one column of the history, as [T, K]."""
         return self.closes if name == "close" else self.rows[..., HISTORY_COLUMNS.index(name)]
 
     def table(self, *columns: str) -> pd.DataFrame:
-        """The equity by time, and then `columns`, in a portfolio with each instrument's name."""
+        """Returns the equity by time, and then `columns`, in a portfolio with each instrument's
+        name.
+        """
         values = {
             f"{column} {name}" if name else column: self.column(column)[:, k]
             for k, name in enumerate(self.names)
@@ -63,7 +67,7 @@ class Record:
         return self._trades.copy()
 
     def summary(self) -> dict[str, Any]:
-        """Plain numbers, with None for what is undefined."""
+        """Returns plain numbers, with None for what is undefined."""
         _, _, size, price, fee = self._fills
         profits = self._trades["profit"][self._trades["closed"].notna()].to_numpy()
         returns, per_year = performance.bar_returns(self.equity), self.bars_per_year
@@ -88,7 +92,10 @@ class Record:
 
     @cached_property
     def _fills(self) -> tuple[np.ndarray, ...]:
-        """Each one's bar, instrument, size, price and fee. A bar's orders come before its exits."""
+        """Returns each one's bar, instrument, size, price and fee.
+
+        A bar's orders come before its exits.
+        """
         sizes, prices = self.rows[..., 2::2].swapaxes(1, 2), self.rows[..., 3::2].swapaxes(1, 2)
         bar, _, k = where = np.nonzero(sizes)
         fees = np.abs(sizes[where]) * prices[where] * self.rules.fee_rate + self.rules.fixed_fee

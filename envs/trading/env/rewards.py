@@ -1,4 +1,4 @@
-"""Rewards, as functions of a batch of accounts before and after a step."""
+"""Defines rewards, as functions of a batch of accounts before and after a step."""
 
 from collections.abc import Callable
 from typing import Any
@@ -28,7 +28,10 @@ def _copy(records: np.ndarray) -> np.ndarray:
 
 
 class State:
-    """Accounts at a bar's close. Each property is [B], but a portfolio's positions are [B, K]."""
+    """Holds accounts at a bar's close.
+
+    Each property is [B], but a portfolio's positions are [B, K].
+    """
 
     bar = _of_account("bar")
     cash = _of_account("cash")
@@ -59,7 +62,7 @@ def pnl(before: State, after: State) -> np.ndarray:
 
 
 class ScaledReturn:
-    """The log return in units of the market's volatility so far, so near 1 on any data."""
+    """Gives the log return in units of the market's volatility so far, so near 1 on any data."""
 
     def __init__(self, data: Dataset, settings: Settings) -> None:
         self._volatility = data.volatility
@@ -77,7 +80,7 @@ class ScaledReturn:
 
 
 class DifferentialSharpe:
-    """How much a step's return raises a moving Sharpe ratio (Moody and Saffell 2001)."""
+    """Measures how much a step's return raises a moving Sharpe ratio (Moody and Saffell 2001)."""
 
     def __init__(self, num_envs: int) -> None:
         self._moments = np.zeros((2, num_envs))
@@ -95,7 +98,7 @@ class DifferentialSharpe:
 
 
 class Shaped:
-    """The log return plus a potential's change, which keeps the best policy (Ng et al. 1999)."""
+    """Adds a potential's change to the log return, which keeps the best policy (Ng et al. 1999)."""
 
     def __init__(self, settings: Settings) -> None:
         self._discount = settings.shaping_discount

@@ -1,4 +1,4 @@
-"""The recent bars of a running Cerebro's feeds, laid out as a `Dataset` has them."""
+"""Keeps the recent bars of a running Cerebro's feeds, laid out as a `Dataset` has them."""
 
 import re
 from collections import deque
@@ -55,7 +55,7 @@ class Feed:
         return len(self.source) > self._seen
 
     def bar(self) -> np.ndarray:
-        """A row of `Market.bars`. With no new bar, it stays at the last close."""
+        """Returns a row of `Market.bars`. With no new bar, it stays at the last close."""
         bar = np.zeros(YEARS + 1)
         if self.has_new_bar:
             bar[:IS_OPEN], bar[IS_OPEN] = self._read()[:IS_OPEN], 1
@@ -81,6 +81,8 @@ class Feed:
 
 
 class Feeds:
+    """Keeps the latest window of bars of all the agent's instruments."""
+
     def __init__(
         self,
         sources: Sequence[Any],
@@ -108,11 +110,11 @@ class Feeds:
         return max(feed.times[-1] for feed in self.each)
 
     def bars(self) -> np.ndarray:
-        """[K, 7]"""
+        """Returns the latest bars, as [K, 7]."""
         return np.array([feed.bar() for feed in self.each])
 
     def keep_new_bars(self) -> bool:
-        """False unless they make a new step: a live feed's may come after others of their time."""
+        """Stores the bars, and returns whether they begin a step. A live feed's may come late."""
         bars, before = self.bars(), self.time if self._window else None
         for feed in self.each:
             feed.keep_new_bar()
@@ -130,7 +132,7 @@ class Feeds:
         return False
 
     def observer(self) -> Observer | None:
-        """Of the latest window, or None until there is a whole one with all its features."""
+        """Returns an observer of the latest window, or None until it is whole with all features."""
         settings, bars = self._settings, np.array(self._window)
         if len(bars) < settings.window:
             return None

@@ -1,4 +1,4 @@
-"""An agent as a backtrader `Strategy`, for a user's own Cerebro."""
+"""Runs an agent as a backtrader `Strategy`, for a user's own Cerebro."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.broker.account import LIMIT, MARKET, STOP, accept
 from envs.trading.broker.backtrader_engine import place_order
 from envs.trading.broker.books import new_books
-from envs.trading.broker.fast_engine import rehearse_orders
+from envs.trading.broker.fast_engine import simulate_orders
 from envs.trading.data.instruments import LONE
 from envs.trading.data.market import IS_OPEN, VOLUME
 from envs.trading.env.actions import Actions
@@ -89,7 +89,7 @@ class Trader(bt.Strategy):
             raise ValueError(f"the agent made no decision: {self._market.shortfall}")
 
     def _decide(self) -> bool:
-        """False until trading has begun."""
+        """Asks the agent for an action, and returns False if there is no whole window yet."""
         if (observe := self._market.observer()) is None:
             return False
         rules, _, accounts, positions = self._books
@@ -119,7 +119,7 @@ class Trader(bt.Strategy):
         self._copy_from_broker()
         positions = self._books.positions[0]
         before = positions.copy()
-        for k in rehearse_orders(self._books, bars):
+        for k in simulate_orders(self._books, bars):
             self._place(k, MARKET, positions[k]["order_size"], action=before[k]["waiting"])
         for k, (old, new) in enumerate(zip(before, positions, strict=True)):
             size = new["size"]

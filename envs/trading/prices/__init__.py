@@ -1,1 +1,1 @@
-"""Reading people's price files: source -> table -> times and prices -> checked bars."""
+"""Reads price files: a source becomes a table, then times and prices, then checked bars."""

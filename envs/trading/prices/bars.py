@@ -1,4 +1,4 @@
-"""From one table to bars, with every row accounted for."""
+"""Turns one table into bars, and accounts for every row."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ _INSTRUMENT_HEADINGS = {"symbol", "ticker", "tic", "name", "instrument", "pair",
 
 @dataclass(frozen=True)
 class Options:
-    """As `read_bars` describes them."""
+    """Holds the overrides that `read_bars` describes."""
 
     adjust: bool = False
     columns: Mapping[str, str | int] = field(default_factory=dict)
@@ -33,6 +33,8 @@ class Options:
 
 
 class Piece(NamedTuple):
+    """Holds the bars of one table, and the order of its dates."""
+
     bars: pd.DataFrame  # in the table's order, so with any duplicates
     dayfirst: bool | None
 
@@ -105,7 +107,7 @@ def _warn_of_unreadable_volume(table: Table) -> None:
 
 
 def _prices(found: Mapping[str, np.ndarray], origin: Origin) -> dict[str, np.ndarray]:
-    """NaN where a price is missing, for which some vendors write zero."""
+    """Returns the four prices, with NaN for a missing one, which some vendors write as zero."""
     given = {
         role: np.where(found[role] == 0, np.nan, found[role])
         for role in PRICE_ROLES
@@ -155,7 +157,7 @@ def _check_times(
 
 
 def _report_dropped(table: Table, dropped: np.ndarray) -> None:
-    """Blank lines are not worth a word."""
+    """Warns of the dropped rows, except blank ones."""
     rows = np.flatnonzero(dropped)
     texts = [column.cells.iloc[rows].to_numpy(object, na_value="") for column in table.columns]
     rows = rows[[any(str(cell).strip() for cell in row) for row in zip(*texts, strict=True)]]
@@ -172,18 +174,18 @@ def _handle_impossible(
     """Widens ranges in place, and returns the rows to drop."""
     highest = np.maximum.reduce(list(prices.values()))
     lowest = np.minimum.reduce(list(prices.values()))
-    hopeless = among & ((lowest < 0) | np.isinf(highest))
+    unfixable = among & ((lowest < 0) | np.isinf(highest))
     outside = (highest > prices["high"] * (1 + _ROUNDING)) | (
         lowest < prices["low"] * (1 - _ROUNDING)
     )
-    impossible = hopeless | (among & outside)
+    impossible = unfixable | (among & outside)
     rows = np.flatnonzero(impossible)
     if len(rows) and action == "raise":
         bar = ", ".join(f"{role} {values[rows[0]]:.10g}" for role, values in prices.items())
         others = f" (also {origin.listing(rows[1:])})" if len(rows) > 1 else ""
         advice = 'Correct the data, or pass impossible="drop" or "widen"'
         raise origin.error(f"impossible bar: {bar}{others}. {advice}", rows[0])
-    dropped = impossible if action == "drop" else hopeless
+    dropped = impossible if action == "drop" else unfixable
     for done, which in (("dropped", dropped), ("widened", impossible & ~dropped)):
         if len(rows := np.flatnonzero(which)):
             origin.warn(f"{done} {len(rows):,} impossible bars ({origin.listing(rows)})")

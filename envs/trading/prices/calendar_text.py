@@ -1,4 +1,4 @@
-"""One date, or one time of day, as text."""
+"""Parses one date, or one time of day."""
 
 import datetime
 import re
@@ -57,12 +57,14 @@ SECOND = 10**9
 
 
 class Clock(NamedTuple):
+    """Holds a time of day."""
+
     nanoseconds: int  # since midnight, as written
     offset: int | None  # from UTC, in nanoseconds
 
 
 def date_length(text: str) -> int:
-    """How much of `text` is a date and the separator after it. 0 if it starts with none."""
+    """Returns how much of `text` is a date and the separator after it. 0 if it starts with none."""
     match = _DATE.match(text)
     return match.end() if match else 0
 
@@ -76,12 +78,12 @@ def is_timestamp(text: str) -> bool:
 
 
 def is_clock(text: str) -> bool:
-    """Not a bare number, which may as well be a price."""
+    """Recognises a time of day, but not a bare number, which may be a price."""
     return re.search(r":|[AaPp][Mm]", text) is not None and parse_clock(text) is not None
 
 
 def parse_date(text: str, order: str) -> int | None:
-    """Days since 1970. `order` ("dmy", "mdy" or "ymd") settles dates such as 01/02/03."""
+    """Returns days since 1970. `order` ("dmy", "mdy" or "ymd") settles dates such as 01/02/03."""
     match = _DATE.fullmatch(text)
     if match is None:
         return None

@@ -1,4 +1,4 @@
-"""`read_bars`: any number of sources, joined into one series."""
+"""Reads any number of sources, and joins them into one series of bars."""
 
 import dataclasses
 import os
@@ -61,7 +61,7 @@ def read_bars(
 def read_with_local_times(
     source: Source | Sequence[Source], options: Options
 ) -> tuple[pd.DataFrame, pd.DatetimeIndex | None]:
-    """The bars, and if their times had offsets, the times before those were taken off."""
+    """Returns the bars, and if their times had offsets, the times before those were taken off."""
     _check_choice("decimal", options.decimal, (None, ".", ","))
     _check_choice("impossible", options.impossible, ("raise", "drop", "widen"))
     for role in options.columns:

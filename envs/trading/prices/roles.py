@@ -1,4 +1,6 @@
-"""Which column holds what: by its heading where that is known, and otherwise by its content."""
+"""Finds which column holds what: by its heading where that is known, and otherwise by
+its content.
+"""
 
 import datetime
 import itertools
@@ -22,7 +24,7 @@ _ORDERS = [order for order in itertools.permutations(range(4)) if order[0] < ord
 def find_time(
     table: Table, chosen: Chosen, date_format: str | None
 ) -> tuple[Column, Column | None]:
-    """The column of dates, and the column of times of day if there is one."""
+    """Returns the column of dates, and the column of times of day if there is one."""
     dates = chosen.get("date") or chosen.get("time") or _find_dates(table, date_format)
     if "date" in chosen and "time" in chosen:
         return dates, chosen["time"]
@@ -104,7 +106,9 @@ def _could_be_numeric_clock(column: Column) -> bool:
 
 
 def _is_numeric_clock(column: Column, dates: Column) -> bool:
-    """93000 or 930, under a heading that says so, or with none and right after the date."""
+    """Recognises 93000 or 930, under a heading that says so, or with none and right
+    after the date.
+    """
     if column is dates or not _could_be_numeric_clock(column):
         return False
     dates_repeat = dates.cells.head(1000).duplicated().mean() > 0.3
@@ -117,7 +121,9 @@ def _is_numeric_clock(column: Column, dates: Column) -> bool:
 def find_prices(
     table: Table, numbers: Mapping[Column, np.ndarray], chosen: Chosen
 ) -> dict[str, Column]:
-    """The columns for the prices, "volume" and "adjusted", among the `numbers` in time order."""
+    """Returns the columns for the prices, "volume" and "adjusted", among the `numbers` in time
+    order.
+    """
     roles = {role: column for role, column in chosen.items() if role not in ("date", "time")}
     free = {column: values for column, values in numbers.items() if column not in roles.values()}
     for role in (*PRICE_ROLES, "volume", "adjusted"):
@@ -159,7 +165,7 @@ def _by_heading(role: str, table: Table, numbers: Mapping[Column, np.ndarray]) -
 
 
 def _by_content(numbers: Mapping[Column, np.ndarray]) -> dict[str, Column] | None:
-    """Four neighbours, of which one is always the highest and one the lowest."""
+    """Finds four neighbours, of which one is always the highest and one the lowest."""
     columns = list(numbers)
     for first in range(len(columns) - 3):
         group = columns[first : first + 4]
@@ -184,6 +190,8 @@ def _by_content(numbers: Mapping[Column, np.ndarray]) -> dict[str, Column] | Non
 
 
 def _follows(later: np.ndarray, earlier: np.ndarray) -> bool:
-    """Whether `later` clearly takes up where the last bar's `earlier` left off, as an open does."""
+    """Returns whether `later` clearly takes up where the last bar's `earlier` left off, as an open
+    does.
+    """
     gaps, reversed_gaps = np.abs(later[1:] - earlier[:-1]), np.abs(earlier[1:] - later[:-1])
     return len(gaps) >= 20 and gaps.mean() < 0.7 * reversed_gaps.mean()

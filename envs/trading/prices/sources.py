@@ -1,4 +1,4 @@
-"""From paths, globs and frames to tables. A file's kind is told by its content."""
+"""Opens paths, globs and frames as tables. A file's kind is told by its content."""
 
 import bz2
 import glob

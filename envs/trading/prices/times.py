@@ -1,4 +1,7 @@
-"""Whole columns of times. Each distinct date and time of day is parsed once, which is fast."""
+"""Parses whole columns of times.
+
+Each distinct date and time of day is parsed once, which is fast.
+"""
 
 from typing import NamedTuple
 
@@ -21,6 +24,8 @@ class AmbiguousDates(TableError):
 
 
 class Times(NamedTuple):
+    """Holds a column parsed as times."""
+
     values: np.ndarray  # datetime64[ns]; NaT where a row has no readable time
     offsets: np.ndarray | None = None  # timedelta64[ns] from UTC, where the values are in UTC
     dayfirst: bool | None = None  # where the dates themselves settled it
@@ -136,7 +141,9 @@ def _from_texts(texts: np.ndarray, origin: Origin, dayfirst: bool | None) -> Tim
 
 
 def _split(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each text's index among the distinct dates, those dates, and what follows each text's."""
+    """Returns each text's index among the distinct dates, those dates, and what follows each
+    text's.
+    """
     usual = date_length(texts[len(texts) // 2])
     lengths = np.full(len(texts), usual)
     codes, heads = pd.factorize(np.array([text[:usual] for text in texts], object))

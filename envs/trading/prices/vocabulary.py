@@ -1,4 +1,4 @@
-"""What price files call their columns."""
+"""Lists what price files call their columns."""
 
 import re
 import unicodedata
@@ -57,7 +57,7 @@ def role_of(heading: str) -> str | None:
 
 
 def ranked_role(heading: str) -> tuple[str, int] | None:
-    """The role that a heading suggests, and a rank: the lower, the surer."""
+    """Returns the role that a heading suggests, and a rank: the lower, the surer."""
     words = _words(heading)
     if "%" in heading:
         return None
