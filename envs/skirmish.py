@@ -14,7 +14,9 @@ _MOST_ENERGY = 4
 
 
 class Skirmish(ParallelEnv):
-    """Each unit is given an order and, if that is an attack, a target.
+    """Defines a battle of two teams.
+
+    Each unit is given an order and, if that is an attack, a target.
 
     Resting gains two energy and striking one. Guarding costs one, and stops two damage. A strike
     deals one damage, and a smash, for three energy, five. When a side has fallen, or after thirty

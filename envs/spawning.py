@@ -12,10 +12,10 @@ STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 @contextlib.contextmanager
 def spawning() -> Iterator[None]:
-    """Children spawned inside do not re-run the user's script, and start with signals held back.
+    """Spawns children that do not re-run the user's script, and start with signals blocked.
 
-    So a script needs no `__main__` guard, and Ctrl-C cannot catch a child half started. Each
-    child must call `leave_to_parent`.
+    So a script needs no `__main__` guard, and Ctrl-C cannot catch a child half started. Each child
+    must call `leave_to_parent`.
     """
     multiprocessing.resource_tracker.ensure_running()  # starting it later would lift the mask
     script = sys.modules["__main__"]
@@ -29,7 +29,7 @@ def spawning() -> Iterator[None]:
 
 
 def leave_to_parent(*signals: signal.Signals) -> None:
-    """A terminal or a scheduler signals every process; only the parent should act on it."""
+    """Ignores the signals, which a terminal or scheduler sends to all, so only the parent acts."""
     for number in signals:
         signal.signal(number, lambda *_: None)  # SIG_IGN would be inherited by a user's simulator
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

@@ -72,7 +72,10 @@ class Cities:
             axes.set_axis_off()
 
     def _on_a_plane(self) -> np.ndarray:
-        """A sphere's points keep their bearing and distance from their centre."""
+        """Projects the points.
+
+        A sphere's points keep their bearing and distance from their centre.
+        """
         if self.metric not in _TO_RADIANS:
             return self.points
         north, east = (radians := _TO_RADIANS[self.metric](self.points)).T

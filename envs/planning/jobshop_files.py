@@ -13,7 +13,7 @@ _LONGEST = 10**6
 
 
 def read_shop(path: Path, encoding: str | None = None) -> Shop:
-    """OR-Library has a row of machine and time pairs for each job.
+    """Reads a job shop. OR-Library has a row of machine and time pairs for each job.
 
     Taillard has a row of times for each, and then a row of machines, counted from 1, for each.
     """

@@ -15,7 +15,7 @@ _MAX_TIME_SHARE = 0.01
 
 
 class EpisodeCamera(VectorWrapper):
-    """Every `interval` seconds at most, takes frames spread over one episode."""
+    """Takes frames spread over one episode, every `interval` seconds at most."""
 
     def __init__(self, env: VectorEnv, interval: float) -> None:
         super().__init__(env)
@@ -65,7 +65,7 @@ class EpisodeCamera(VectorWrapper):
         started = time.monotonic()
         try:
             frame = first_picture(self.env, observations)
-        except Exception as error:  # a picture is not worth a run
+        except Exception as error:  # a failed picture must not end the run
             warnings.warn(f"No episode pictures, since render() failed: {error}", stacklevel=1)
             frame = None
         if frame is None:

@@ -11,9 +11,8 @@ from envs.rendering.pictures import draws_charts, first_picture
 
 _LEAST_SIDE = 256
 _MAX_GIF_FRAMES = 1000  # Pillow holds them all in memory
-_CHART_GROWTH = (
-    1.05  # between frames: a chart is slow to draw, and a step adds little to a long one
-)
+# The ratio of steps between frames: a chart is slow to draw, and a step adds little to a long one.
+_CHART_GROWTH = 1.05
 
 
 class VideoError(Exception):

@@ -62,10 +62,7 @@ def to_numbers(cells: pd.Series, decimal: str) -> Numbers:
     if pd.api.types.is_numeric_dtype(cells):
         return Numbers(cells.to_numpy(float, na_value=np.nan), np.zeros(len(cells), bool))
     codes, distinct = pd.factorize(cells.to_numpy(object))
-    parsed = [
-        *(_read_cell(cell, decimal) for cell in distinct),
-        math.nan,
-    ]  # code -1 is an empty cell
+    parsed = [*(_read_cell(cell, decimal) for cell in distinct), math.nan]  # -1 is an empty cell
     unreadable = np.array([number is None for number in parsed])
     return Numbers(np.array(parsed, float)[codes], unreadable[codes])
 

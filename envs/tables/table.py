@@ -12,7 +12,7 @@ _SAMPLE_SIZE = 400
 
 
 class TableError(ValueError):
-    """The data cannot be read as it is. The message says where, and what to do."""
+    """Reports data that cannot be read. The message says where, and what to do."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Origin:
         return ", ".join(map(self.at, rows[:3])) + more
 
     def error(self, problem: str, row: int | None = None) -> TableError:
-        place = ", ".join(filter(None, (self.name, row is not None and self.at(row))))
+        place = ", ".join(filter(None, (self.name, "" if row is None else self.at(row))))
         return TableError(f"{place}: {problem}" if place else problem)
 
     def warn(self, problem: str) -> None:

@@ -31,7 +31,7 @@ GENERATORS = {"sine": sine, "mean_reverting": mean_reverting, "random_walk": ran
 
 
 def _as_bars(log_path: np.ndarray) -> pd.DataFrame:
-    """Each bar opens where the last one closed."""
+    """Returns bars that each open where the last one closed."""
     path = _START_PRICE * np.exp(log_path)
     opens, closes = path[:-1], path[1:]
     return pd.DataFrame(

@@ -150,7 +150,7 @@ class Settings(pydantic.BaseModel):
         return self
 
     def order_size_among(self, num_instruments: int) -> OrderSize:
-        """By default all the equity, shared equally unless the actions are weights."""
+        """Returns the order size: by default all the equity, shared unless actions are weights."""
         share = 1.0 if self.actions == "continuous" else 1 / num_instruments
         return self.order_size or OrderSize(share, is_share=True)
 

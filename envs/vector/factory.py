@@ -81,16 +81,14 @@ def make_vector_env(
 
 
 class _HasPlayers(Exception):
-    """What a factory makes is known only once it has made one."""
+    """Signals that a factory made a game of several players, which is known only afterwards."""
 
 
 def _make_one(
     spec: EnvSpec, kwargs: dict[str, Any], step_limit: int | None, parent_pid: int
 ) -> gymnasium.Env:
     if os.getpid() != parent_pid:
-        leave_to_parent(
-            *STOP_SIGNALS - {signal.SIGTERM}
-        )  # Gymnasium ends its subprocesses with SIGTERM
+        leave_to_parent(*STOP_SIGNALS - {signal.SIGTERM})  # Gymnasium ends it with SIGTERM
     creator = _load(spec.entry_point)
     arguments, time_limit = _with_time_limit(creator, spec.kwargs | kwargs)
     env = creator(**arguments)
@@ -107,7 +105,9 @@ def _make_one(
 def _with_time_limit(
     creator: Callable[..., Any], arguments: dict[str, Any]
 ) -> tuple[dict[str, Any], int | None]:
-    """The arguments that `creator` takes, and `max_episode_steps`, which it need not know."""
+    """Returns the arguments that `creator` takes, and `max_episode_steps`, which it
+    need not know.
+    """
     name = "max_episode_steps"
     others = {key: value for key, value in arguments.items() if key != name}
     is_taken = arguments.get(name) is not None and name in _parameters(creator)

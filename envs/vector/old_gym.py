@@ -83,7 +83,7 @@ class _EitherApi(gymnasium.Wrapper):
 
 
 def _convert_space(space: Any) -> Any:
-    """Gym's spaces have the names and attributes of Gymnasium's. Others pass unchanged."""
+    """Converts a Gym space, which has the name and attributes of Gymnasium's."""
     if isinstance(space, spaces.Space):
         return space
     match type(space).__name__:

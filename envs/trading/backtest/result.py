@@ -103,7 +103,10 @@ def conclude(
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe, which marks it as text."""
+    """Writes a table as CSV.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe, which marks it as text.
+    """
     texts = table.select_dtypes(["str", "object"])
     safe = {name: texts[name].replace(_STARTS_A_FORMULA, "'", regex=True) for name in texts}
     table.assign(**safe).to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC)

@@ -121,7 +121,10 @@ class TrainingDataProfile(pydantic.BaseModel):
 
 
 def _informative(instrument: Instrument, span: range) -> list[str]:
-    """The reader fills a missing price with the close, and a missing volume with zero."""
+    """Lists the columns that hold information.
+
+    The reader fills a missing price with the close, and a missing volume with zero.
+    """
     frame = instrument.frame.iloc[instrument.rows[span.start] : instrument.rows[span.stop - 1] + 1]
     fillers = dict.fromkeys(("open", "high", "low"), frame["close"]) | {"volume": 0}
     return [name for name in frame if name not in fillers or (frame[name] != fillers[name]).any()]

@@ -21,8 +21,8 @@ class Trials:
     """Counts the configs and backtests tried on these prices, to correct for multiple testing."""
 
     searched: int = 1  # configs that this one was chosen from
-    looks: int = 1  # at these prices, with this one
-    rivals: int = 0  # other sets of decisions among those looks
+    looks: int = 1  # backtests on these prices, including this one
+    rivals: int = 0  # other sets of decisions among those backtests
 
     @property
     def count(self) -> int:
@@ -34,8 +34,9 @@ class Trials:
         else:
             agents = f"{self.rivals + 1} sets of decisions" if self.rivals else "the same decisions"
             looks = f"this test data has been looked at {self.looks} times, with {agents}"
-        searched = f"the agent was chosen from {self.searched}, and " * (self.searched > 1)
-        return f"That allows for {self.count} trial{'s' * (self.count > 1)}: {searched}{looks}."
+        searched = f"the agent was chosen from {self.searched}, and " if self.searched > 1 else ""
+        trials = "trials" if self.count > 1 else "trial"
+        return f"That allows for {self.count} {trials}: {searched}{looks}."
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Verdict:
     random_beaten: float | None = None  # the share of random policies that did worse
     sharpe_low: float | None = None  # a 90% interval, so that each end is at the verdict's level
     sharpe_high: float | None = None
-    deflated_sharpe: float | None = None  # the confidence that it beats the luckiest trial
+    deflated_sharpe: float | None = None  # the confidence that it beats the best trial by chance
 
     def __str__(self) -> str:
         return f"{self.sentence} {self.evidence}".strip()

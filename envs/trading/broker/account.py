@@ -65,7 +65,10 @@ def slipped(rules: Rules, direction: float, price: float, worst: float) -> float
 
 @in_place
 def accept(rules: Rules, positions: np.ndarray, actions: np.ndarray) -> None:
-    """Each action waits for its instrument's next open, unless a later one replaces it."""
+    """Queues the actions.
+
+    Each action waits for its instrument's next open, unless a later one replaces it.
+    """
     for k in range(len(positions)):
         if rules.action_is_target or actions[k] != HOLD:
             positions[k].waiting = actions[k]
@@ -107,13 +110,15 @@ def next_trade(
             kind, level = _plan_exit(rules, account, position, others, bar)
             if kind != MARKET:
                 return k, kind, -position.size, level
-            position.price = bar[2] if position.size > 0 else bar[1]  # the worsts may coincide
+            position.price = (
+                bar[2] if position.size > 0 else bar[1]
+            )  # all may be at their worst at once
     return 0, MARKET, 0.0, 0.0
 
 
 @in_place
 def _next_waiting(rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray) -> int:
-    """The order that adds least exposure goes first, so that sales pay for purchases. Or -1."""
+    """Returns the instrument whose order adds least exposure, so sales pay for purchases, or -1."""
     first, least = -1, np.inf
     for k in range(len(positions)):
         action, held, price = positions[k].waiting, positions[k].size, positions[k].price
@@ -226,7 +231,10 @@ def _plan_opening(
     closing: float,
     wanted: float,
 ) -> tuple[float, int]:
-    """A share of equity is trimmed to what is allowed. A number of units is all or nothing."""
+    """Returns the size to open, and a refusal code.
+
+    A share of equity is trimmed to what is allowed. A number of units is all or nothing.
+    """
     fee = rules.fee_rate
     equity = equity - closing * price * fee - rules.fixed_fee
     allowed = (rules.leverage * equity - kept_exposure) / (price * (1 + rules.leverage * fee))
@@ -246,7 +254,7 @@ def _plan_opening(
     after_fees = (wanted * price - rules.fixed_fee) / (price * (1 + fee))
     if _in_lots(rules, after_fees) <= 0:
         return 0.0, UNDER_A_LOT
-    # A hair under the limit, or rounding could leave the cash below zero and the order dropped.
+    # Just under the limit, or rounding could leave the cash below zero and the order dropped.
     size = _in_lots(rules, min(after_fees, allowed * (1 - 1e-12)))
     if direction > 0 and cash - size * price / rules.leverage - size * fee * price < 0:
         size -= rules.lot_size  # 100 lots at 1.1 cost the broker a little over 110
@@ -292,7 +300,10 @@ def record_fill(
     ordered: float,
     fill: tuple[float, float],
 ) -> None:
-    """`fill` is the size and price that the broker gave, once it has moved the cash."""
+    """Records a trade.
+
+    `fill` is the size and price that the broker gave, once it has moved the cash.
+    """
     if kind == MARKET:
         position.order_size, position.order_price = fill
     else:
@@ -337,7 +348,7 @@ def settle(
 
 @in_place
 def write_history(account: Account, positions: np.ndarray, history: np.ndarray) -> None:
-    """`history` is [the episode's bars, K, HISTORY_COLUMNS]."""
+    """Writes this bar's row of `history`, which is [the episode's bars, K, HISTORY_COLUMNS]."""
     for k in range(len(positions)):
         position, row = positions[k], history[account.bar - account.first_bar, k]
         row[0], row[1] = account.equity, position.size

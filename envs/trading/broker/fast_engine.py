@@ -17,7 +17,7 @@ class FastEngine:
         self._arguments = *books, skip
 
     def restart(self, indices: np.ndarray) -> None:
-        """The books are all the state there is."""
+        """Does nothing, since the books hold all the state."""
 
     def advance(self, actions: np.ndarray, history: np.ndarray) -> None:
         _advance(*self._arguments, actions, history)

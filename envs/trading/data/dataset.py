@@ -36,7 +36,10 @@ class Dataset:
     def derive(
         cls, market: Market, settings: Settings, feature_scaling: np.ndarray | None = None
     ) -> Self:
-        """Without a given scaling, features are scaled by their own past in the training split."""
+        """Computes the arrays.
+
+        Without a given scaling, features are scaled by their own past in the training split.
+        """
         features, scalings, first_usable = [], [], 0
         for k, instrument in enumerate(market.instruments.values()):
             table, rows = compute_features(instrument.frame, settings.features), instrument.rows
@@ -87,7 +90,10 @@ class Dataset:
 
 @dataclass(frozen=True)
 class SharedDataset:
-    """Given as `data`, it is mapped into memory: one copy, however many processes use it."""
+    """Points to a saved dataset.
+
+    Given as `data`, it is mapped into memory: one copy, however many processes use it.
+    """
 
     directory: Path
 

@@ -121,7 +121,7 @@ def _evaluate(name: str, function: Callable[..., Any], frame: pd.DataFrame) -> n
 def _depends_on_later_bars(
     name: str, function: Callable[..., Any], frame: pd.DataFrame, values: np.ndarray
 ) -> bool:
-    """A causal feature is the same whether or not the data goes on."""
+    """Returns whether the feature's values change when later bars are cut off or altered."""
     known = np.flatnonzero(~np.isnan(values).any(axis=1))
     first = int(known[0]) + 1 if len(known) else 1
     last = min(len(frame) - 1, first + _CHECKED_BARS)
@@ -157,7 +157,7 @@ def _depends_on_later_bars(
 
 
 def _copies_the_future(frame: pd.DataFrame, values: np.ndarray) -> bool:
-    """A column cannot be recomputed, but the usual labels can be recognised."""
+    """Recognises the usual labels of future prices, since a column cannot be recomputed."""
     close = frame["close"].iloc[:_CHECKED_BARS]
     for horizon in _HORIZONS:
         later = close.shift(-horizon)

@@ -59,7 +59,7 @@ def arrange_inputs(
 
 @kernel
 def _window_scales(inputs: np.ndarray, window: int) -> np.ndarray:
-    """For the window that ends at each bar: one over its movement, and its mean volume."""
+    """Returns one over the movement, and the mean volume, of the window ending at each bar."""
     scales = np.zeros((len(inputs), 2))
     for last in range(window - 1, len(inputs)):
         first = last - window + 1

@@ -45,7 +45,10 @@ def draw(record: Record) -> np.ndarray:
 def plot_trading(
     axes: Axes, record: Record, k: int, x: np.ndarray, unit: float = 1.0, colour: str = "0.35"
 ) -> int:
-    """One instrument's closes and fills. Returns n, if there is room for only every nth fill."""
+    """Plots one instrument's closes and fills.
+
+    Returns n, if there is room for only every nth fill.
+    """
     axes.plot(*thin(x, record.closes[:, k] / unit), color=colour, linewidth=1)
     sizes = {kind: record.column(f"{kind}_size")[:, k] for kind in ("order", "exit")}
     every = 1 + int(sum(map(np.count_nonzero, sizes.values()))) // _MAX_MARKS

@@ -28,7 +28,10 @@ def sharpe_ratio(returns: np.ndarray, bars_per_year: float) -> float | None:
 
 
 def sortino_ratio(returns: np.ndarray, bars_per_year: float) -> float | None:
-    """The downside is the root mean square of the losses, over all bars."""
+    """Returns the annual Sortino ratio.
+
+    The downside is the root mean square of the losses, over all bars.
+    """
     if len(returns) < 2 or returns.min() > -1e-15:
         return None
     downside = math.sqrt(np.mean(np.minimum(returns, 0) ** 2))

@@ -63,7 +63,10 @@ class Record:
         return self._named(pd.DataFrame(columns, pd.Index(self.times[bar], name="time")), k)
 
     def trades(self) -> pd.DataFrame:
-        """From flat to flat, or to a reversal. `profit` is after fees and before interest."""
+        """Returns the trades, each from flat to flat or to a reversal.
+
+        `profit` is after fees and before interest.
+        """
         return self._trades.copy()
 
     def summary(self) -> dict[str, Any]:

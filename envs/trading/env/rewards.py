@@ -23,7 +23,7 @@ def _of_position(name: str) -> Any:
 
 
 def _copy(records: np.ndarray) -> np.ndarray:
-    """NumPy would copy records one field at a time."""
+    """Copies records as bytes, since NumPy would copy one field at a time."""
     return np.ndarray(records.shape, records.dtype, bytearray(records.view(np.uint8)))
 
 

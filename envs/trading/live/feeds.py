@@ -17,7 +17,10 @@ from envs.trading.settings import Settings
 
 
 def bar_time(stamp: Any, training: TrainingDataProfile) -> pd.Timestamp:
-    """backtrader may stamp a day with its end, and keeps times to about ten microseconds."""
+    """Returns a bar's time.
+
+    backtrader may stamp a day with its end, and keeps times to about ten microseconds.
+    """
     time = pd.Timestamp(stamp)
     time = time.tz_convert(None) if time.tz else time
     return time.normalize() if training.bar_size >= DAY_BAR else time.round("ms")
@@ -73,7 +76,10 @@ class Feed:
         return pd.DataFrame(list(self._rows), pd.DatetimeIndex(list(self.times)), list(self._lines))
 
     def _read(self) -> list[float]:
-        """What a feed lacks is NaN, and is filled in as `read_bars` would."""
+        """Returns the newest bar.
+
+        What a feed lacks is NaN, and is filled in as `read_bars` would.
+        """
         row = [line[0] for line in self._lines.values()]
         row[:3] = [price if price > 0 else row[3] for price in row[:3]]
         row[VOLUME] = row[VOLUME] if self._has_volume and row[VOLUME] > 0 else 0.0
@@ -167,5 +173,5 @@ class Feeds:
 
 
 def _plain(name: str) -> str:
-    """A line's name has to be an identifier, and a column's need not be."""
+    """Normalises a name, since a line's has to be an identifier and a column's need not be."""
     return re.sub(r"\W|_", "", name).lower()

@@ -79,7 +79,7 @@ class Trader(bt.Strategy):
             self._send_orders(self._market.bars())
 
     def prenext(self) -> None:
-        """Another feed, or an indicator of a subclass, may begin later than ours."""
+        """Trades even before another feed, or an indicator of a subclass, has begun."""
         Trader.next(self)
 
     prenext_open = next_open

@@ -134,7 +134,7 @@ def _check_cells(
     numbers: Mapping[Column, Numbers],
     dated: np.ndarray,
 ) -> None:
-    """A row with no price at all is a note, such as a dividend. In any other, text is a mistake."""
+    """Refuses text in place of a number, except in a row with no price, such as a dividend's."""
     prices = [numbers[columns[role]].values for role in PRICE_ROLES if role in columns]
     is_bar = dated & (np.logical_or.reduce([~np.isnan(v) for v in prices]) | (len(prices) == 1))
     for role, column in columns.items():

@@ -22,16 +22,8 @@ _MONTH_PREFIXES = [
 _MONTHS = {p: month for month, names in enumerate(_MONTH_PREFIXES, 1) for p in names.split()}
 # Abbreviations with one meaning. CST and IST have several.
 _ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3}
-_ZONE_HOURS |= {
-    "JST": 9,
-    "EST": -5,
-    "EDT": -4,
-    "CDT": -5,
-    "MST": -7,
-    "MDT": -6,
-    "PST": -8,
-    "PDT": -7,
-}
+_ZONE_HOURS |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONE_HOURS |= {"JST": 9}
 
 _NAME = r"[^\W\d_]{3,}\.?"
 _DATE = re.compile(
@@ -105,7 +97,7 @@ def parse_date(text: str, order: str) -> int | None:
 
 
 def parse_clock(text: str) -> Clock | None:
-    """Empty text is midnight."""
+    """Parses a time of day, or returns None. Empty text is midnight."""
     match = _CLOCK.fullmatch(unicodedata.normalize("NFKC", text))
     if match is None or (match["zone"] and match["zone"] not in _ZONE_HOURS):
         return None
@@ -124,7 +116,7 @@ def parse_clock(text: str) -> Clock | None:
 
 
 def _full_year(year: str) -> int:
-    """Two digits are read as POSIX does: 69 is 1969, and 68 is 2068."""
+    """Reads two digits as POSIX does: 69 is 1969, and 68 is 2068."""
     if len(year) != 2:
         return int(year)
     return int(year) + (1900 if int(year) >= 69 else 2000)

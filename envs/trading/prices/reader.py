@@ -86,7 +86,10 @@ def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None
 
 
 def _read_all(tables: list[Table], options: Options) -> list[Piece]:
-    """A file whose dates settle their order also settles it for the files beside it."""
+    """Turns each table into bars.
+
+    A file whose dates settle their order also settles it for the files beside it.
+    """
     pieces: dict[int, Piece] = {}
     for index, table in enumerate(tables):
         try:

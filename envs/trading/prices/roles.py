@@ -54,7 +54,7 @@ def _find_dates(table: Table, date_format: str | None) -> Column:
         )
 
     def merit(column: Column) -> tuple[int, bool]:
-        """A timestamp tells more bars apart than a date, and a date more than an expiry."""
+        """Ranks a column by how many bars it tells apart: a timestamp, a date, then an expiry."""
         return column.cells.head(1000).nunique(), "clos" not in column.heading.lower()
 
     return max(written + counted, key=merit)

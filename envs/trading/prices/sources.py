@@ -62,7 +62,10 @@ def _expand(source: str | os.PathLike[str]) -> list[Path]:
 
 
 def _read(file: IO[bytes], name: str, size: int = 0) -> bytes:
-    """`size`, where it is known, refuses a large file before any of it is read."""
+    """Reads a file up to the limit.
+
+    `size`, where it is known, refuses a large file before any of it is read.
+    """
     content = io.BytesIO()
     while size <= MAX_BYTES and (chunk := file.read(2**24)):
         size = max(size, content.tell() + content.write(chunk))
@@ -112,7 +115,7 @@ def _data_members(archive: zipfile.ZipFile, name: str) -> list[str]:
 
 
 def _from_workbook(content: bytes, name: str, options: Options) -> Table:
-    """A sheet has titles and footers just as a text file has, so it is read as one."""
+    """Reads a sheet as text, since it has titles and footers just as a text file has."""
     sheet = options.sheet
     sheets = _with_pandas(pd.read_excel, content, name, sheet_name=sheet, header=None, dtype=object)
     if sheet is None:

@@ -60,7 +60,7 @@ def _may_be_data(cells: Row, date_position: int, width: int) -> bool:
 
 
 def _align(header: Row, data: list[Row], date_position: int) -> Row:
-    """A header that is a field short has left out the time of day, or the first column."""
+    """Completes a header that is a field short, which lacks the time of day or the first column."""
     width = Counter(len(trimmed(row)) for row in data).most_common(1)[0][0]
     if not header or len(header) != width - 1:
         return list(header)

@@ -20,7 +20,7 @@ _CALENDAR_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%
 
 
 class AmbiguousDates(TableError):
-    """Every date could be day-first or month-first."""
+    """Reports that every date could be day-first or month-first."""
 
 
 class Times(NamedTuple):
@@ -44,7 +44,7 @@ def has_format(cell: object, date_format: str | None) -> bool:
 def to_times(
     dates: pd.Series, clocks: pd.Series | None, origin: Origin, *, dayfirst: bool | None
 ) -> Times:
-    """`dates` may hold the time of day too, or `clocks` may."""
+    """Parses a column of times. `dates` may hold the time of day too, or `clocks` may."""
     if pd.api.types.is_datetime64_any_dtype(dates):
         times = _from_index(pd.DatetimeIndex(dates))
     elif _holds_numbers(dates):
@@ -120,7 +120,10 @@ def _from_numbers(numbers: np.ndarray, origin: Origin) -> Times:
 
 
 def _from_calendar_digits(numbers: np.ndarray) -> np.ndarray | None:
-    """20190103 and 201901030930 look like epochs, but few epochs look like them."""
+    """Parses numbers as dates, or returns None.
+
+    20190103 and 201901030930 look like epochs, but few epochs look like them.
+    """
     digits = len(f"{np.median(numbers):.0f}")
     if digits not in _CALENDAR_FORMATS:
         return None
