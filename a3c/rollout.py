@@ -1,6 +1,6 @@
 """Defines the one form in which experience passes from its source to an algorithm."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from a3c.spaces import Nest
+from a3c.stopwatch import Stopwatch
 
 UNTRAINED = -1  # the version of weights that are not yet a run's
 
@@ -87,3 +88,16 @@ class ExperienceSource:
 
     def close(self) -> None:
         """Releases its connections and environments."""
+
+
+@dataclass(frozen=True)
+class RolloutContext:
+    """Holds what a task offers its experience source."""
+
+    seed: int
+    name: str = "the batch"  # what errors call its environments
+    should_stop: Callable[[], bool] = lambda: False
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
+    is_chief: bool = False
+    env: Any = None  # a function that returns its `VectorEnv`, which is built on the first call
+    pool: ExperienceSource | None = None  # of remote actors' rollouts, in a learner

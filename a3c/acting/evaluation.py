@@ -1,31 +1,23 @@
 """Plays whole episodes, to score a policy."""
 
-from collections.abc import Callable
-
 import numpy as np
 from gymnasium.vector import VectorEnv
 
 from a3c.acting.runner import Runner
 from a3c.acting.selector import ActionSelector
-from a3c.rollout import Episode
+from a3c.rollout import Episode, RolloutContext
 
 
 def play_episodes(
-    selector: ActionSelector,
-    env: VectorEnv,
-    count: int,
-    *,
-    seed: int,
-    name: str = "the evaluation",
-    should_stop: Callable[[], bool] = lambda: False,
+    selector: ActionSelector, env: VectorEnv, count: int, context: RolloutContext
 ) -> list[Episode]:
     """Returns `count` episodes, or fewer if it is told to stop.
 
     Each environment plays a fixed share, since taking the first to finish would favour short ones.
     """
     remaining = np.bincount(np.arange(count) % env.num_envs, minlength=env.num_envs)
-    selector.reseed(seed)
-    runner = Runner(env, selector, length=32, seed=seed, name=name, should_stop=should_stop)
+    selector.reseed(context.seed)
+    runner = Runner(env, selector, length=32, context=context)
     episodes = []
     while remaining.any() and (rollout := runner.next_rollout(version=0)):
         for episode in rollout.episodes:

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,35 +14,22 @@ from a3c.acting import infos
 from a3c.acting.infos import EnvironmentFault
 from a3c.acting.selector import ActionSelector, Decision
 from a3c.errors import InputError
-from a3c.rollout import ExperienceSource, Rollout
+from a3c.rollout import ExperienceSource, Rollout, RolloutContext
 from a3c.spaces import Nest
-from a3c.stopwatch import Stopwatch
 
 
 class Runner(ExperienceSource):
-    """Makes rollouts in a worker's own environments, which errors call `name`.
+    """Makes rollouts in a worker's own environments.
 
     They may reset in the step that ends an episode, leaving its last observation in
     `info["final_obs"]`, or in the next step, which is then marked invalid.
     """
 
     def __init__(
-        self,
-        env: VectorEnv,
-        selector: ActionSelector,
-        *,
-        length: int,
-        seed: int,
-        name: str = "the batch",
-        stopwatch: Stopwatch | None = None,
-        should_stop: Callable[[], bool] = lambda: False,
+        self, env: VectorEnv, selector: ActionSelector, length: int, context: RolloutContext
     ) -> None:
-        self._env = env
-        self._select = selector
-        self._length = length
-        self._name = name
-        self._stopwatch = stopwatch or Stopwatch()
-        self._should_stop = should_stop
+        self._env, self._select, self._length = env, selector, length
+        self._context, self._stopwatch = context, context.stopwatch
         self._space = env.single_observation_space
         self._layout = selector.policy.actions
         self._resets_late = env.metadata.get("autoreset_mode") != AutoresetMode.SAME_STEP
@@ -56,14 +43,14 @@ class Runner(ExperienceSource):
         self._uses_masks = self._reports_usage = False
         self._steps_taken = 0
         with self._naming_faults():
-            self._observe(*env.reset(seed=seed))
+            self._observe(*env.reset(seed=context.seed))
 
     def next_rollout(self, version: int) -> Rollout | None:
         rollout, decisions = self._allocate(version), []
         observations = tf.nest.flatten(rollout.observations)
         with self._naming_faults():
             for t in range(self._length):
-                if self._should_stop():
+                if self._context.should_stop():
                     return None
                 for history, leaf in zip(observations, self._leaves, strict=True):
                     history[t] = leaf
@@ -188,7 +175,7 @@ class Runner(ExperienceSource):
             yield
         except EnvironmentFault as fault:
             when = f"step {self._steps_taken:,}" if self._steps_taken else "first reset"
-            where = f"environment {fault.index} of {self._name}, at its {when}"
+            where = f"environment {fault.index} of {self._context.name}, at its {when}"
             raise InputError(f"{where}: {fault}") from None
 
 

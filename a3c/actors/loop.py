@@ -1,5 +1,7 @@
 """Runs an actor's loop: load the newest weights, play a rollout, and send it."""
 
+import os
+import socket
 import time
 from collections.abc import Callable
 
@@ -9,6 +11,7 @@ from a3c.actors import wire
 from a3c.actors.episodes import EpisodeAssembler
 from a3c.actors.links import Link
 from a3c.actors.steps import size_of, to_steps
+from a3c.algorithms.base import Algorithm, shared_weights
 from a3c.algorithms.normalization import RunningReturns
 from a3c.config.actors import ActorSettings
 from a3c.errors import InputError
@@ -32,17 +35,15 @@ def first_publication(link: Link, should_stop: Callable[[], bool]) -> wire.Publi
 
 def act(
     source: ExperienceSource,
-    weights: Weights,
+    algorithm: Algorithm,
     publication: wire.Publication,
     link: Link,
     settings: ActorSettings,
-    *,
-    name: str,
-    discount: float,
     should_stop: Callable[[], bool],
 ) -> None:
-    """Plays until the run ends or `should_stop`. `source` must act with `weights`."""
-    load, running_returns = loader(weights), RunningReturns(discount)
+    """Plays until the run ends or `should_stop`. `source` must act with `algorithm`'s weights."""
+    weights, name = shared_weights(algorithm), f"{socket.gethostname()}:{os.getpid()}"
+    load, running_returns = loader(weights), RunningReturns(algorithm.settings.discount)
     limit = settings.max_message_bytes
     assembler = EpisodeAssembler(min(limit // 2, _LARGEST_PART))
     newer: wire.Publication | None = publication

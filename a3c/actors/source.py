@@ -20,8 +20,7 @@ from a3c.algorithms.normalization import RunningReturns
 from a3c.config.actors import ActorSettings
 from a3c.config.endpoints import Endpoint
 from a3c.config.trainer import TrainerSettings
-from a3c.rollout import Episode, ExperienceSource, Rollout
-from a3c.stopwatch import Stopwatch
+from a3c.rollout import Episode, ExperienceSource, Rollout, RolloutContext
 
 log = Logger(__name__)
 
@@ -38,24 +37,21 @@ class PoolSource(ExperienceSource):
         step_format: StepFormat,
         settings: ActorSettings,
         trainer: TrainerSettings,
-        *,
+        context: RolloutContext,
         width: int,
-        seed: int,
         publisher: Publisher | None,
-        stopwatch: Stopwatch,
-        should_stop: Callable[[], bool],
-        while_waiting: Callable[[], object] = lambda: None,
+        while_waiting: Callable[[], object],
     ) -> None:
         self._endpoint, self._format, self._width = endpoint, step_format, width
         self._settings, self._trainer = settings, trainer
-        self._publisher, self._stopwatch, self._should_stop = publisher, stopwatch, should_stop
+        self._publisher, self._while_waiting = publisher, while_waiting
+        self._stopwatch, self._should_stop = context.stopwatch, context.should_stop
         self._thread: Background | None = None
-        self._while_waiting = while_waiting
         self._ages: list[int] = []  # of the weights that played each sequence, in updates
         self._received_at = time.monotonic()  # or when the pool was last full
         self._warned_at: dict[str, float] = {}
         self._changed = threading.Condition()  # guards all below
-        self._pool: Pool[wire.Arrays] = Pool(settings, width, seed)
+        self._pool: Pool[wire.Arrays] = Pool(settings, width, context.seed)
         self._traffic = Traffic()
         self._episodes: list[Episode] = []
         self._uncounted_steps = 0

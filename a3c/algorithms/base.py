@@ -1,12 +1,10 @@
 """Defines the interface of an algorithm."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
-from gymnasium.vector import VectorEnv
 
 from a3c import plugins
 from a3c.acting.runner import Runner
@@ -15,25 +13,12 @@ from a3c.algorithms.replay import ReplayMemory
 from a3c.config.trainer import ALGORITHMS, TrainerSettings
 from a3c.networks.policy import Policy
 from a3c.networks.weights import Weights, name_weights
-from a3c.rollout import ExperienceSource, Rollout
+from a3c.rollout import ExperienceSource, Rollout, RolloutContext
 from a3c.spaces import Nest
-from a3c.stopwatch import Stopwatch
 
 Batch = dict[str, Nest]
 Metrics = dict[str, tf.Tensor]
 Update = Callable[[Batch], dict[str, float]]
-
-
-class RolloutContext(NamedTuple):
-    """Holds what a worker or an actor offers for making rollouts."""
-
-    env: Callable[[], VectorEnv]  # builds its environments, on the first call
-    name: str  # of those environments, for errors
-    seed: int
-    stopwatch: Stopwatch
-    should_stop: Callable[[], bool]
-    is_chief: bool = False
-    pool: ExperienceSource | None = None  # of remote actors' rollouts, in a learner
 
 
 class SharedCounter:
@@ -92,15 +77,10 @@ class Algorithm:
 
     def experience(self, context: RolloutContext) -> ExperienceSource:
         """Returns the source of this worker's or actor's rollouts."""
-        return context.pool or Runner(
-            context.env(),
-            ActionSelector(self.policy, seed=context.seed, compilation=self.settings.compile),
-            length=self.settings.rollout_length,
-            seed=context.seed,
-            name=context.name,
-            stopwatch=context.stopwatch,
-            should_stop=context.should_stop,
-        )
+        if context.pool:
+            return context.pool
+        selector = ActionSelector(self.policy, seed=context.seed, compilation=self.settings.compile)
+        return Runner(context.env(), selector, self.settings.rollout_length, context)
 
 
 def build_algorithm(policy: Policy, settings: TrainerSettings) -> Algorithm:

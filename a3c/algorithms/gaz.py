@@ -8,14 +8,14 @@ import numpy as np
 import tensorflow as tf
 from logbook import Logger
 
-from a3c.algorithms.base import Algorithm, Batch, Metrics, RolloutContext, SharedCounter, Update
+from a3c.algorithms.base import Algorithm, Batch, Metrics, SharedCounter, Update
 from a3c.algorithms.replay import ReplayMemory
 from a3c.config.trainer import GAZSettings
 from a3c.errors import InputError
 from a3c.networks.attention import AttentionPolicy
 from a3c.networks.distributions import Categorical
 from a3c.networks.policy import Policy
-from a3c.rollout import ExperienceSource, Rollout
+from a3c.rollout import ExperienceSource, Rollout, RolloutContext
 from a3c.search.champion import Champion
 from a3c.search.problem import Problem, problem_of
 from a3c.search.source import SearchSource
@@ -57,16 +57,7 @@ class GAZ(Algorithm):
     def experience(self, context: RolloutContext) -> ExperienceSource:
         if self.champion and context.is_chief:
             self._arena = problem_of(context.env())
-        return context.pool or SearchSource(
-            problem_of(context.env()),
-            self.policy,
-            self.champion,
-            self.settings,
-            count=context.env().num_envs,
-            seed=context.seed,
-            stopwatch=context.stopwatch,
-            should_stop=context.should_stop,
-        )
+        return context.pool or SearchSource(self.policy, self.champion, self.settings, context)
 
     def learn(self, rollout: Rollout, update: Update) -> None:
         settings = self.settings

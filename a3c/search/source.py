@@ -1,18 +1,15 @@
 """Makes rollouts by search."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from a3c.config.trainer import GAZSettings
 from a3c.networks.attention import AttentionPolicy
-from a3c.rollout import Episode, ExperienceSource, Rollout
+from a3c.rollout import Episode, ExperienceSource, Rollout, RolloutContext
 from a3c.search.champion import Champion
 from a3c.search.games import Rivals, play_out, result_of
 from a3c.search.network import SearchNetwork, as_observation, view_of
 from a3c.search.planner import Interrupted, Move, Planner
-from a3c.search.problem import Problem, View
-from a3c.stopwatch import Stopwatch
+from a3c.search.problem import View, problem_of
 
 
 class SearchSource(ExperienceSource):
@@ -20,22 +17,16 @@ class SearchSource(ExperienceSource):
 
     def __init__(
         self,
-        problem: Problem,
         policy: AttentionPolicy,
         champion: Champion | None,
         settings: GAZSettings,
-        *,
-        count: int,
-        seed: int,
-        stopwatch: Stopwatch,
-        should_stop: Callable[[], bool],
+        context: RolloutContext,
     ) -> None:
-        self._problem, self._champion, self._settings = problem, champion, settings
-        self._count, self._stopwatch = count, stopwatch
-        self._rng = np.random.default_rng(seed)
-        self._planner = Planner(
-            problem, SearchNetwork(policy, settings.compile, stopwatch), settings, should_stop
-        )
+        self._problem, self._count = problem_of(context.env()), context.env().num_envs
+        self._champion, self._settings, self._stopwatch = champion, settings, context.stopwatch
+        self._rng = np.random.default_rng(context.seed)
+        network = SearchNetwork(policy, settings.compile, context.stopwatch)
+        self._planner = Planner(self._problem, network, settings, context.should_stop)
 
     def next_rollout(self, version: int) -> Rollout | None:
         states = self._problem.generate(self._rng, self._count)
@@ -58,9 +49,8 @@ class SearchSource(ExperienceSource):
         def choose(view: View) -> np.ndarray:
             theirs = champion(view)
             self._stopwatch.lap("policy")
-            return (
-                np.where(is_itself, self._planner.greedy_scores(view), theirs) if share else theirs
-            )
+            own = self._planner.greedy_scores(view) if share else theirs
+            return np.where(is_itself, own, theirs)
 
         trajectory = play_out(self._problem, states, choose)
         return self._planner.rivals(trajectory, self._rng.random(self._count) < 0.5)
@@ -75,12 +65,9 @@ class SearchSource(ExperienceSource):
         if rivals:
             theirs = view_of(self._problem, rivals.trajectory[-1])["estimate"][:, 0]
             results = result_of(final, theirs, rivals.player_is_first)
-            trajectory = np.stack(
-                [rivals.trajectory[rivals.index_at(move)] for move in range(len(moves))]
-            )
-            extras |= {
-                f"rival/{key}": a for key, a in as_observation(self._views(trajectory)).items()
-            }
+            faced = [rivals.trajectory[rivals.index_at(move)] for move in range(len(moves))]
+            seen = as_observation(self._views(np.stack(faced)))
+            extras |= {f"rival/{key}": part for key, part in seen.items()}
             extras["is_first"] = np.broadcast_to(rivals.player_is_first, valid.shape)
             wins = [{"win_rate": float(result > 0)} for result in results]
         extras["targets"] = np.tile(results if rivals else -final, (len(moves), 1))
@@ -106,9 +93,7 @@ class SearchSource(ExperienceSource):
             valid=valid,
             last_observations=as_observation(last),
             version=version,
-            episodes=[
-                Episode(score, length, i, {}, won) for i, (score, length, won) in enumerate(games)
-            ],
+            episodes=[Episode(score, n, i, {}, won) for i, (score, n, won) in enumerate(games)],
             extras={name: array.astype(np.float32) for name, array in extras.items()},
         )
 

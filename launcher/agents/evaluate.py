@@ -12,7 +12,7 @@ from gymnasium.vector import VectorEnv
 
 import a3c
 from a3c.errors import InputError, describe
-from a3c.rollout import mean_metrics
+from a3c.rollout import RolloutContext, mean_metrics
 from a3c.storage.checkpoints import file_of, step_of
 from a3c.storage.files import replacing
 from a3c.storage.saved_run import SavedRun, WeightsChoice
@@ -97,7 +97,7 @@ def evaluate(
         seed = environments.evaluation_seed(seed)
         selector = ActionSelector(policy, seed=seed, greedy=greedy)
         try:
-            played = play_episodes(selector, env, episodes, seed=seed, name=settings.name)
+            played = play_episodes(selector, env, episodes, RolloutContext(seed, settings.name))
         except (InputError, VideoError):
             raise
         except Exception as error:

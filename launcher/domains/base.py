@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gymnasium.vector import VectorEnv
 
 from a3c.errors import InputError
+from a3c.rollout import RolloutContext
 from launcher.config.schema import Config, EnvSettings
 from launcher.domains import environments
 from launcher.runs.result import RunResult
@@ -90,7 +91,7 @@ class Domain:
         )
 
         def mean_return(stop: Callable[[], bool]) -> float | None:
-            played = play_episodes(selector, batch, count, seed=seed, name=name, should_stop=stop)
+            played = play_episodes(selector, batch, count, RolloutContext(seed, name, stop))
             return fmean(episode.score for episode in played) if len(played) == count else None
 
         return mean_return

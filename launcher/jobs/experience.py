@@ -1,17 +1,16 @@
 """Gives a worker or an actor its rollouts, from the source that its algorithm chooses."""
 
 import contextlib
+import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import keras
 from gymnasium.vector import VectorEnv
 
-from a3c.algorithms.base import Algorithm, RolloutContext, build_algorithm
+from a3c.algorithms.base import Algorithm, build_algorithm
 from a3c.networks.policy import build_policy
-from a3c.rollout import UNTRAINED, ExperienceSource, Rollout
-from a3c.stopwatch import Stopwatch
+from a3c.rollout import UNTRAINED, ExperienceSource, Rollout, RolloutContext
 from envs.rendering.camera import EpisodeCamera
 from launcher.domains import environments
 from launcher.protocol.messages import Plan
@@ -24,41 +23,31 @@ def new_algorithm(plan: Plan, seed: int) -> Algorithm:
 
 
 class TaskExperience(ExperienceSource):
-    """Builds a task's environments if its algorithm asks for them. Errors call the task `owner`."""
+    """Builds a task's environments if its algorithm asks for them."""
 
     def __init__(
         self,
         plan: Plan,
         algorithm: Algorithm,
-        cleanup: contextlib.ExitStack,
-        *,
-        owner: str,
-        seed: int,
+        context: RolloutContext,
         threads: int,
-        should_stop: Callable[[], bool],
-        stopwatch: Stopwatch | None = None,
-        is_chief: bool = False,
-        pool: ExperienceSource | None = None,
+        cleanup: contextlib.ExitStack,
     ) -> None:
-        config = plan.config
-        self._version = UNTRAINED
+        config, policy, self._version = plan.config, algorithm.policy, UNTRAINED
         self._camera: EpisodeCamera | None = None
 
         @functools.cache
         def build_env() -> VectorEnv:
-            picture_secs = config.run.picture_secs if is_chief else None
+            picture_secs = config.run.picture_secs if context.is_chief else None
             options = {"threads": threads, "render": bool(picture_secs)}
             env = environments.build(plan.env, config.cluster.num_envs, **options)
             cleanup.callback(env.close)
             environments.check_same_spaces(plan.env.name, environments.spaces_of(env), plan.spaces)
             if picture_secs:
                 env = self._camera = EpisodeCamera(env, picture_secs)
-            return plan.domain.wrap(env, config, algorithm.policy, seed, lambda: self._version)
+            return plan.domain.wrap(env, config, policy, context.seed, lambda: self._version)
 
-        name, stopwatch = f"{config.env.name} in {owner}", stopwatch or Stopwatch()
-        self._source = algorithm.experience(
-            RolloutContext(build_env, name, seed, stopwatch, should_stop, is_chief, pool)
-        )
+        self._source = algorithm.experience(dataclasses.replace(context, env=build_env))
         cleanup.callback(self._source.close)
 
     def next_rollout(self, version: int) -> Rollout | None:

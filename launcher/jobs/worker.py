@@ -1,6 +1,7 @@
 """Runs the one training loop: get a rollout, learn from it, report."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable
 
 import numpy as np
@@ -14,7 +15,7 @@ from a3c.errors import InputError
 from a3c.parameters.reader import ShapeMismatch
 from a3c.parameters.sessions import LOST_CONNECTION
 from a3c.parameters.store import Placement
-from a3c.rollout import ExperienceSource
+from a3c.rollout import ExperienceSource, RolloutContext
 from a3c.stopwatch import Stopwatch
 from a3c.training import initialization
 from a3c.training.trainer import Trainer
@@ -104,39 +105,24 @@ class Worker:
     def _open_source(
         self, algorithm: Algorithm, seed: int, cleanup: contextlib.ExitStack
     ) -> ExperienceSource:
-        return TaskExperience(
-            self._plan,
-            algorithm,
-            cleanup,
-            owner=f"worker {self._task}",
-            seed=seed,
-            threads=self._threads,
-            should_stop=self._channel.should_stop,
-            stopwatch=self._stopwatch,
-            is_chief=self._is_chief,
-            pool=self._open_pool(algorithm, seed),
-        )
-
-    def _open_pool(self, algorithm: Algorithm, seed: int) -> PoolSource | None:
-        """Connects to the run's actors, if it has any. The chief publishes the weights to them."""
-        plan, config, policy, publisher = self._plan, self._config, algorithm.policy, None
-        if not (config.actors and plan.actors_at):
-            return None
-        if self._is_chief:
-            weights = shared_weights(algorithm)
-            publisher = Publisher(plan.actors_at, weights, setup_for_actors(config, *plan.spaces))
-        return PoolSource(
-            plan.actors_at,
-            StepFormat(plan.spaces[0], policy.actions, policy.state_size, algorithm.extra_shapes),
-            config.actors,
-            config.trainer,
-            width=config.cluster.num_envs,
-            seed=seed,
-            publisher=publisher,
-            stopwatch=self._stopwatch,
-            should_stop=self._channel.should_stop,
-            while_waiting=lambda: self._reporter.report_if_idle() if self._reporter else None,
-        )
+        plan, config, policy = self._plan, self._config, algorithm.policy
+        name, should_stop = f"{config.env.name} in worker {self._task}", self._channel.should_stop
+        context = RolloutContext(seed, name, should_stop, self._stopwatch, self._is_chief)
+        if config.actors and (endpoint := plan.actors_at):
+            weights, setup = shared_weights(algorithm), setup_for_actors(config, *plan.spaces)
+            extras = algorithm.extra_shapes
+            pool = PoolSource(
+                endpoint,
+                StepFormat(plan.spaces[0], policy.actions, policy.state_size, extras),
+                config.actors,
+                config.trainer,
+                context,
+                width=config.cluster.num_envs,
+                publisher=Publisher(endpoint, weights, setup) if self._is_chief else None,
+                while_waiting=lambda: self._reporter.report_if_idle() if self._reporter else None,
+            )
+            context = dataclasses.replace(context, pool=pool)
+        return TaskExperience(plan, algorithm, context, self._threads, cleanup)
 
     def _join(self) -> None:
         store = self._trainer.store

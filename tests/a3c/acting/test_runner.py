@@ -10,6 +10,7 @@ from a3c.acting.runner import Runner
 from a3c.acting.selector import ActionSelector
 from a3c.config.settings import PolicySettings
 from a3c.networks.policy import build_policy
+from a3c.rollout import RolloutContext
 from envs.lookup import find_spec
 from envs.vector.factory import make_vector_env
 from envs.vector.scores import EpisodeScores
@@ -21,7 +22,7 @@ def make_runner(env_class, *, length, core="none", compilation="graph", **option
     settings = PolicySettings(core=core, core_size=4, hidden_sizes=[4])
     policy = build_policy(env.single_observation_space, env.single_action_space, settings)
     selector = ActionSelector(policy, seed=0, compilation=compilation)
-    return Runner(env, selector, length=length, seed=0, **options), policy
+    return Runner(env, selector, length=length, context=RolloutContext(0, **options)), policy
 
 
 def values_along_an_episode(policy, length):
@@ -87,7 +88,7 @@ def test_a_stop_does_not_wait_for_the_end_of_the_rollout():
 def test_evaluation_does_not_favour_short_episodes():
     env = EpisodeScores(SyncVectorEnv([lambda: Counter(length=1), lambda: Counter(length=50)]))
     policy = build_policy(env.single_observation_space, env.single_action_space, PolicySettings())
-    episodes = play_episodes(ActionSelector(policy, seed=0), env, 4, seed=0)
+    episodes = play_episodes(ActionSelector(policy, seed=0), env, 4, RolloutContext(0))
     assert sorted(episode.score for episode in episodes) == [1, 1, 50, 50]
 
 

@@ -23,6 +23,7 @@ from a3c.config.settings import PolicySettings
 from a3c.config.trainer import settings_for
 from a3c.networks.policy import build_policy
 from a3c.parameters.store import Placement
+from a3c.rollout import RolloutContext
 from a3c.stopwatch import Stopwatch
 from a3c.training.trainer import Trainer
 from envs.lookup import find_spec
@@ -39,7 +40,10 @@ class Played:
             env.single_observation_space, env.single_action_space, network
         )
         runner = Runner(
-            env, ActionSelector(policy, seed=0, compilation="graph"), length=length, seed=0
+            env,
+            ActionSelector(policy, seed=0, compilation="graph"),
+            length=length,
+            context=RolloutContext(0),
         )
         self.format = StepFormat(policy.observation_space, policy.actions, policy.state_size, {})
         self.rollouts = [runner.next_rollout(version) for version in range(count)]

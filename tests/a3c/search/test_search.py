@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from a3c.algorithms.base import RolloutContext, build_algorithm
+from a3c.algorithms.base import build_algorithm
 from a3c.config.settings import PolicySettings
 from a3c.config.trainer import GAZSettings
 from a3c.networks.policy import build_policy
+from a3c.rollout import RolloutContext
 from a3c.search.games import SearchNode, play_out
 from a3c.search.network import SearchNetwork, as_observation, view_of
 from a3c.search.planner import search
@@ -147,7 +148,7 @@ def algorithm_for(problem, **options):
     algorithm = build_algorithm(
         policy, GAZSettings(algorithm="gaz", compile="graph", simulations=4, **options)
     )
-    context = RolloutContext(lambda: env, "", 0, Stopwatch(), lambda: False)
+    context = RolloutContext(seed=0, env=lambda: env)
     return algorithm, algorithm.experience(context)
 
 

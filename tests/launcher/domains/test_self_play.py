@@ -9,6 +9,7 @@ from a3c.acting.selector import ActionSelector
 from a3c.acting.self_play import PastVersions
 from a3c.config.settings import PolicySettings, SelfPlaySettings
 from a3c.networks.policy import build_policy
+from a3c.rollout import RolloutContext
 from a3c.storage.checkpoints import checkpoint_path, saved_steps
 from envs.lookup import find_spec
 from envs.skirmish import Skirmish
@@ -55,7 +56,12 @@ def test_past_versions_take_their_share_and_are_not_trained_on():
     past.reset(seed=0)
     past.step(np.zeros(8, int))  # at which it takes its snapshot
     policy.logits_head.bias.assign([0, 50, 99])
-    runner = Runner(past, ActionSelector(policy, seed=0, compilation="graph"), length=60, seed=0)
+    runner = Runner(
+        past,
+        ActionSelector(policy, seed=0, compilation="graph"),
+        length=60,
+        context=RolloutContext(0),
+    )
     rollout = runner.next_rollout(version=1)
 
     facing = np.arange(8) ^ 1
