@@ -1,8 +1,11 @@
 """Defines the error for input that the user can correct, and describes any other in a line."""
 
+import contextlib
 import sysconfig
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 _INSTALLED = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
 _OURS = tuple(str(Path(__file__).parents[1] / name) + "/" for name in ("a3c", "envs", "launcher"))
@@ -10,6 +13,16 @@ _OURS = tuple(str(Path(__file__).parents[1] / name) + "/" for name in ("a3c", "e
 
 class InputError(ValueError):
     """Says why a config, an environment, a directory or a checkpoint cannot be used."""
+
+
+@contextlib.contextmanager
+def as_input_error(prefix: str = "", kind: Any = ValueError) -> Iterator[None]:
+    """Raises an error of that kind, or of a tuple of kinds, as an `InputError` after `prefix`."""
+    try:
+        yield
+    except kind as error:
+        reason = getattr(error, "strerror", None) or str(error)
+        raise InputError(f"{prefix}: {reason}" if prefix else reason) from None
 
 
 def describe(error: BaseException) -> str:

@@ -1,7 +1,7 @@
 """Builds environments, as batches behind Gymnasium's `VectorEnv`. It imports no TensorFlow."""
 
 import functools
-import importlib
+import pkgutil
 from typing import Any
 
 import gymnasium
@@ -11,17 +11,9 @@ from envs.problems import ProblemEnv, ProblemVectorEnv
 __all__: list[str] = []
 
 
-def _problem(name: str, **kwargs: Any) -> Any:
-    planning = importlib.import_module("envs.planning")  # only now, since Numba is slow to load
-    return getattr(planning, name)(**kwargs)
-
-
-def _make_problem(name: str, **kwargs: Any) -> ProblemEnv:
-    return ProblemEnv(_problem(name, **kwargs))
-
-
-def _make_problems(name: str, num_envs: int, **kwargs: Any) -> ProblemVectorEnv:
-    return ProblemVectorEnv(_problem(name, **kwargs), num_envs)
+def _make_problem(reference: str, num_envs: int | None = None, **kwargs: Any) -> Any:
+    problem = pkgutil.resolve_name(reference)(**kwargs)  # only now, since Numba is slow to load
+    return ProblemEnv(problem) if num_envs is None else ProblemVectorEnv(problem, num_envs)
 
 
 gymnasium.register(
@@ -30,8 +22,5 @@ gymnasium.register(
     vector_entry_point="envs.trading.env:TradingVectorEnv",
 )
 for _name in ("TSP", "JobShop"):
-    gymnasium.register(
-        f"{_name}-v0",
-        entry_point=functools.partial(_make_problem, _name),
-        vector_entry_point=functools.partial(_make_problems, _name),
-    )
+    _make = functools.partial(_make_problem, f"envs.planning:{_name}")
+    gymnasium.register(f"{_name}-v0", entry_point=_make, vector_entry_point=_make)

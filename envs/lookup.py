@@ -8,13 +8,8 @@ from typing import Any
 
 import ale_py  # noqa: F401  (registers the ALE/ ids)
 import gymnasium
-from gymnasium.envs.registration import (
-    EnvSpec,
-    find_highest_version,
-    get_env_id,
-    load_env_creator,
-    parse_env_id,
-)
+from gymnasium.envs import registration
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 EnvId = str | Callable[..., Any]
 
@@ -55,14 +50,13 @@ def creator_of(spec: EnvSpec) -> Any:
 
 def _newest_version(name: str) -> EnvSpec | None:
     try:
-        namespace, stem, version = parse_env_id(name)
+        namespace, stem, version = registration.parse_env_id(name)
     except gymnasium.error.Error:
         return None
     if version is not None:
         return None
-    return gymnasium.registry.get(
-        get_env_id(namespace, stem, find_highest_version(namespace, stem))
-    )
+    newest = registration.find_highest_version(namespace, stem)
+    return gymnasium.registry.get(registration.get_env_id(namespace, stem, newest))
 
 
 def _spec_for(creator: Any) -> EnvSpec:

@@ -68,13 +68,8 @@ class ProblemVectorEnv(VectorEnv):
             info = {"final_obs": last, "_final_obs": ended}
             self._states[ended] = self.problem.generate(self.np_random, int(ended.sum()))
             self._objectives[ended], observations = 0, self._observe()
-        return (
-            observations,
-            rewards,
-            ended,
-            np.zeros_like(ended),
-            info | {"action_mask": self._legal},
-        )
+        info["action_mask"] = self._legal
+        return observations, rewards, ended, np.zeros_like(ended), info
 
     def _observe(self) -> dict[str, np.ndarray]:
         view = dict(self.problem.observe(self._states))
@@ -121,13 +116,9 @@ def _check_view(view: dict[str, np.ndarray], count: int) -> None:
         is_flags = key in ("legal", "remaining")
         leading = view["legal"].shape if is_flags or _RANKS[key] == 3 else (count,)
         fits = part.ndim == _RANKS[key] and part.shape[: len(leading)] == leading
-        if (
-            not fits
-            or (key == "vectors" and part.shape[2] % 2)
-            or (is_flags and part.dtype != bool)
-        ):
-            raise ValueError(
-                f"observe gives {key} as {part.dtype}{list(part.shape)}, which does not fit"
-            )
+        is_odd = key == "vectors" and fits and part.shape[2] % 2
+        if not fits or is_odd or (is_flags and part.dtype != bool):
+            given = f"{part.dtype}{list(part.shape)}"
+            raise ValueError(f"observe gives {key} as {given}, which does not fit")
     if not view["legal"].any(axis=1).all():
         raise ValueError("a new instance has no legal move")

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from a3c import spaces
 from a3c.acting.selector import ActionSelector
 from a3c.config.settings import PolicySettings
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from a3c.networks.policy import Policy, build_policy
 from a3c.networks.weights import name_weights
 from a3c.parameters.reader import load_weights
@@ -64,10 +64,10 @@ class Agent:
             return np.asarray(given, template.dtype)[np.newaxis]
 
         space = self.observation_space
-        try:
+        with as_input_error(
+            f"the observation does not fit {space}", (ValueError, TypeError, LookupError)
+        ):
             return spaces.map_leaves(convert, space, spaces.zeros(space), observation)
-        except (ValueError, TypeError, LookupError) as error:
-            raise InputError(f"the observation does not fit {space}: {error}") from None
 
 
 def load_agent(
@@ -85,13 +85,11 @@ def load_agent(
     run = SavedRun(run_dir)
     checkpoint = run.checkpoint(weights)
     model, section = run.read_model(), run.read_section("policy", trust=trust)
-    try:
+    with as_input_error(f"{run.model_path} is damaged", (ValueError, TypeError, LookupError)):
         # In float32, the agent acts the same on every processor.
         settings = PolicySettings.model_validate(section | {"bfloat16": False})
         observation_space = spaces.from_data(model["observation_space"])
         action_space = spaces.from_data(model["action_space"])
-    except (ValueError, TypeError, LookupError) as error:
-        raise InputError(f"{run.model_path} is damaged: {error}") from error
     policy = build_policy(observation_space, action_space, settings)
     load_weights(checkpoint, name_weights(policy.weights, "policy"))
     return Agent(policy, seed=seed)

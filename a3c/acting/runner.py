@@ -83,11 +83,8 @@ class Runner(ExperienceSource):
 
         observations, rewards, terminated, truncated, info = self._env.step(decision.actions)
         self._steps_taken += 1
-        rollout.rewards[t], rollout.terminated[t], rollout.truncated[t] = (
-            rewards,
-            terminated,
-            truncated,
-        )
+        rollout.rewards[t] = rewards
+        rollout.terminated[t], rollout.truncated[t] = terminated, truncated
         _check_finite(rollout.rewards[t], "the reward")
         ended = np.logical_or(terminated, truncated)
         if self._resets_late:

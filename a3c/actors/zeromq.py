@@ -9,7 +9,7 @@ import zmq
 
 from a3c.actors import keys
 from a3c.config.endpoints import Endpoint
-from a3c.errors import InputError
+from a3c.errors import as_input_error
 
 _POLL_MS = 100
 _HEARTBEAT_MS, _DEAD_MS = 5000, 60_000
@@ -71,10 +71,8 @@ class ZeroMQLink:
             keys.secure_client(socket, self._endpoint.keys)
         events = zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
         self._disconnections = socket.get_monitor_socket(events, f"inproc://{uuid.uuid4()}")
-        try:
+        with as_input_error(f"cannot dial {self._endpoint}", zmq.ZMQError):
             socket.connect(str(self._endpoint))
-        except zmq.ZMQError as error:
-            raise InputError(f"cannot dial {self._endpoint}: {error.strerror}") from None
 
     def _ask(self, *request: bytes) -> list[bytes]:
         """Returns the answer, however slow, or no frames if the connection breaks first."""

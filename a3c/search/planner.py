@@ -7,15 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from a3c.config.trainer import GAZSettings
-from a3c.search.games import (
-    FixedRivalGame,
-    Game,
-    Rivals,
-    SampledRivalGame,
-    SearchNode,
-    SinglePlayerGame,
-    play_out,
-)
+from a3c.search import games
+from a3c.search.games import Game, Rivals, SearchNode, play_out
 from a3c.search.network import SearchNetwork
 from a3c.search.problem import Problem, View, advance
 from a3c.search.tree import Trees
@@ -54,7 +47,7 @@ def search(
         value_scale=settings.value_scale,
         bounded=game.is_bounded,
     )
-    games = np.arange(len(noise))
+    rows = np.arange(len(noise))
     nodes = [np.empty((settings.simulations + 1, *p.shape), p.dtype) for p in root.position]
     leaf = root
     for _ in range(settings.simulations):
@@ -63,7 +56,7 @@ def search(
         for stored, part in zip(nodes, leaf.position, strict=True):
             stored[trees.size - 1] = part
         parents, actions = trees.select()
-        position = tuple(stored[parents, games] for stored in nodes)
+        position = tuple(stored[parents, rows] for stored in nodes)
         stopwatch.lap("tree")
         leaf = game.step(position, actions)
         stopwatch.lap("problem")
@@ -96,11 +89,11 @@ class Planner:
         self, states: np.ndarray, rivals: Rivals | None, rng: np.random.Generator | None
     ) -> Iterator[Move]:
         """Yields each move. With no `rng`, nothing is random."""
-        game: Game = SinglePlayerGame(self.problem, self._network)
+        game: Game = games.SinglePlayerGame(self.problem, self._network)
         if rivals and rng and self._settings.opponent_in_tree == "sampled":
-            game = SampledRivalGame(self.problem, self._network, rivals, rng)
+            game = games.SampledRivalGame(self.problem, self._network, rivals, rng)
         elif rivals:
-            game = FixedRivalGame(self.problem, self._network, rivals)
+            game = games.FixedRivalGame(self.problem, self._network, rivals)
         for move in itertools.count():
             root = game.root(states, move)
             if not np.isfinite(root.logits).any():

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import inspect
 import os
-import pkgutil
 import signal
 import warnings
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from typing import Any, Literal
 
 import gymnasium
 from ale_py.registration import rom_id_to_name
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from envs.problems import ProblemVectorEnv, is_problem
@@ -105,9 +104,7 @@ def _make_one(
 def _with_time_limit(
     creator: Callable[..., Any], arguments: dict[str, Any]
 ) -> tuple[dict[str, Any], int | None]:
-    """Returns the arguments that `creator` takes, and `max_episode_steps`, which it
-    need not know.
-    """
+    """Returns the arguments for `creator`, and `max_episode_steps`, which it need not take."""
     name = "max_episode_steps"
     others = {key: value for key, value in arguments.items() if key != name}
     is_taken = arguments.get(name) is not None and name in _parameters(creator)
@@ -117,7 +114,7 @@ def _with_time_limit(
 def _load(entry_point: Any) -> Callable[..., Any]:
     if entry_point is None:
         raise ValueError("it exists only as a vector environment: leave vectorization at auto")
-    return entry_point if callable(entry_point) else pkgutil.resolve_name(entry_point)
+    return entry_point if callable(entry_point) else load_env_creator(entry_point)
 
 
 def _draws_frames(creator: Callable[..., Any]) -> bool:

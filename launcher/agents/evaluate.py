@@ -78,10 +78,8 @@ def evaluate(
     settings = load_saved_env(run, trust=trust)
     domain = find_domain(settings)
     policy = a3c.load_agent(run.path, weights=weights, trust=trust).policy
-    from a3c.acting.evaluation import play_episodes
-    from a3c.acting.selector import (
-        ActionSelector,  # these need TensorFlow, which the checks above do not
-    )
+    from a3c.acting.evaluation import play_episodes  # after the checks, as it loads TensorFlow
+    from a3c.acting.selector import ActionSelector
 
     rival = _load_opponent(opponent, trust=trust) if opponent else None
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import a3c
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from a3c.storage.files import replacing
 from a3c.storage.saved_run import SavedRun, WeightsChoice
 from launcher.runs.remote import as_local
@@ -21,7 +21,7 @@ def export(
     run_dir = as_local(run_dir)
     SavedRun(run_dir).checkpoint(weights)
     target = Path(out_dir).expanduser().absolute()
-    try:
+    with as_input_error(f"cannot write to {target}", OSError):
         if target.exists() and (target.is_file() or any(target.iterdir())):
             raise InputError(f"{target} already exists. Export to a new or empty directory")
         policy = a3c.load_agent(run_dir, weights=weights, trust=trust).policy
@@ -30,6 +30,4 @@ def export(
         target.parent.mkdir(parents=True, exist_ok=True)
         with replacing(target) as draft:
             write_saved_model(policy, draft)
-    except OSError as error:
-        raise InputError(f"cannot write to {target}: {error.strerror}") from None
     return target

@@ -16,17 +16,10 @@ def actor(parser: ArgumentParser) -> Action:
     parser.add_argument("--connect", metavar="ADDRESS", required=True, help="as the run prints it")
     parser.add_argument("--keys", metavar="DIR", type=Path, help="for ZeroMQ, if the run has keys")
     arguments.add_set(parser, "override a setting of the run's, such as env.kwargs.server=local")
-    parser.add_argument("--seed", metavar="N", type=int, help="default: a random one")
-    parser.add_argument(
-        "--patience",
-        metavar="SECS",
-        type=float,
-        default=120,
-        help="give up on a run that is silent for this long; default: 120",
-    )
-    parser.add_argument(
-        "--trust", action="store_true", help="call any function that the run's config names"
-    )
+    arguments.add_count(parser, "--seed", "of its environments; default: a random one")
+    purpose = "give up on a run that is silent for this long; default: 120"
+    parser.add_argument("--patience", metavar="SECS", type=float, default=120, help=purpose)
+    arguments.add_trust(parser, "call any function that the run's config names")
     return _join
 
 
@@ -40,12 +33,11 @@ def _join(connect: str, keys: Path | None, seed: int | None, **options: Any) -> 
     import logbook
 
     from a3c.config.endpoints import Endpoint
+    from a3c.errors import as_input_error
     from a3c.runtime import start_tensorflow
 
-    try:
+    with as_input_error("--connect"):
         endpoint = Endpoint.parse(connect, keys)
-    except ValueError as error:
-        raise launcher.InputError(f"--connect: {error}") from None
     if (seed or 0) < 0:
         raise launcher.InputError("--seed must be at least 0")
     start_tensorflow(threads=1)

@@ -11,23 +11,14 @@ from launcher.commands.arguments import Action
 def evaluate(parser: ArgumentParser) -> Action:
     """Score the agent in a run directory."""
     arguments.add_agent(parser)
-    parser.add_argument("--episodes", metavar="N", type=int, default=10, help="default: 10")
-    parser.add_argument("--seed", metavar="N", type=int, default=0, help="default: 0")
+    arguments.add_count(parser, "--episodes", "episodes to play", 10)
+    arguments.add_count(parser, "--seed", "chooses the episodes", 0)
     parser.add_argument(
         "--sample", dest="greedy", action="store_false", help="sample actions; default: greedy"
     )
-    parser.add_argument(
-        "--max-episode-steps",
-        metavar="N",
-        type=int,
-        default=100_000,
-        help="cut off an episode that nothing else ends; default: 100000",
-    )
-    parser.add_argument(
-        "--opponent",
-        metavar="PATH",
-        help="a run or a checkpoint to play against; default: a random player",
-    )
+    arguments.add_count(parser, "--max-episode-steps", "cut off an endless episode", 100_000)
+    purpose = "a run or a checkpoint to play against; default: a random player"
+    parser.add_argument("--opponent", metavar="PATH", help=purpose)
     arguments.add_json(parser)
     parser.add_argument("--video", metavar="FILE", help="film the first episode: .gif, .mp4, .webm")
     return lambda **options: launcher.evaluate(**options)

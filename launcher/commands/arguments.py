@@ -12,11 +12,7 @@ def add_config(parser: ArgumentParser, *, required: bool = True) -> None:
         "--config", metavar="FILE", required=required, help="a YAML config; only env.id is required"
     )
     add_set(parser, "override a setting, such as run.max_env_steps=1e6")
-    parser.add_argument(
-        "--trust",
-        action="store_true",
-        help="when resuming from a run's config.yaml, unpickle the classes that it kept",
-    )
+    add_trust(parser, "when resuming from a run's config.yaml, unpickle the classes that it kept")
 
 
 def add_set(parser: ArgumentParser, purpose: str) -> None:
@@ -36,11 +32,16 @@ def add_agent(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--weights", choices=["best", "latest"], help="default: the best, if the run has any"
     )
-    parser.add_argument(
-        "--trust",
-        action="store_true",
-        help="unpickle classes that the run's script or notebook defined; this runs their code",
-    )
+    add_trust(parser, "unpickle the classes of the run's script or notebook; this runs their code")
+
+
+def add_trust(parser: ArgumentParser, purpose: str) -> None:
+    parser.add_argument("--trust", action="store_true", help=purpose)
+
+
+def add_count(parser: ArgumentParser, flag: str, purpose: str, default: int | None = None) -> None:
+    purpose += "" if default is None else f"; default: {default}"
+    parser.add_argument(flag, metavar="N", type=int, default=default, help=purpose)
 
 
 def add_json(parser: ArgumentParser) -> None:
@@ -48,6 +49,4 @@ def add_json(parser: ArgumentParser) -> None:
 
 
 def add_trials(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--trials", metavar="N", type=int, help="configs tried before choosing this one"
-    )
+    add_count(parser, "--trials", "configs tried before choosing this one")

@@ -11,9 +11,7 @@ def solve(parser: ArgumentParser) -> Action:
     """Solve an instance file with a trained planner."""
     arguments.add_agent(parser)
     parser.add_argument("file", metavar="FILE", help="TSPLIB, a CSV of points, or a job shop")
-    parser.add_argument(
-        "--simulations", metavar="N", type=int, default=0, help="for each move; default: greedy"
-    )
+    arguments.add_count(parser, "--simulations", "for each move, where 0 is greedy", 0)
     parser.add_argument("--picture", metavar="FILE", help="draw the solution: .png, .svg or .pdf")
     arguments.add_json(parser)
     return lambda **options: launcher.solve(**options)
@@ -23,6 +21,6 @@ def test(parser: ArgumentParser) -> Action:
     """Run a planner's best weights on its test set, with no training."""
     parser.add_argument("run_dir", metavar="RUN_DIR")
     arguments.add_set(parser, "change the test, such as test.simulations=0, and write nothing")
-    parser.add_argument("--trust", action="store_true", help="unpickle the run's own classes")
+    arguments.add_trust(parser, "unpickle the run's own classes")
     arguments.add_json(parser)
     return lambda **options: launcher.final_test(**options)

@@ -11,11 +11,8 @@ from launcher.commands.arguments import Action
 def train(parser: ArgumentParser) -> Action:
     """Train an agent, or resume the run in the config's log_dir."""
     arguments.add_config(parser, required=False)
-    parser.add_argument(
-        "--test-mode",
-        action="store_true",
-        help="check the set-up with a short Atari run on the config's cluster and trainer",
-    )
+    purpose = "check the set-up with a short Atari run on the config's cluster and trainer"
+    parser.add_argument("--test-mode", action="store_true", help=purpose)
     parser.add_argument("--job", choices=["ps", "worker"], help="start only this job of the spec")
     parser.add_argument("--task", metavar="N", type=int, help="and only this one of its tasks")
     parser.add_argument("--profile", action="store_true", help="print where a worker's time goes")

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 
 MAX_BYTES = 256 * 1024
 _MAX_DEPTH = 50
@@ -75,11 +75,8 @@ for _tag, _pattern in _NUMBERS.items():
 
 def read_yaml(path: Path) -> Any:
     """Returns the content of a YAML file. Any problem is an `InputError`."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    with as_input_error(f"cannot read {path}", OSError), path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
     return parse_yaml(content, str(path))
 
 

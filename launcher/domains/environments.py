@@ -35,13 +35,8 @@ def build(settings: EnvSettings, num_envs: int, **options: Any) -> VectorEnv:
     """Builds a batch. `options` are those of `make_vector_env`."""
     spec = find(settings)
     try:
-        return make_vector_env(
-            spec,
-            settings.kwargs,
-            num_envs,
-            vectorization=settings.vectorization,
-            **options,
-        )
+        options["vectorization"] = settings.vectorization
+        return make_vector_env(spec, settings.kwargs, num_envs, **options)
     except Exception as error:
         raise InputError(f"env: cannot build {settings.name}: {describe(error)}") from error
 

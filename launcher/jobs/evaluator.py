@@ -48,9 +48,8 @@ class Evaluator:
     def is_due(self, step: int) -> bool:
         settings = self._settings
         has_waited = time.monotonic() - self._last_time >= settings.every_secs
-        return has_waited and step >= max(
-            self._last_step + settings.every_steps, settings.first_step
-        )
+        first_due = max(self._last_step + settings.every_steps, settings.first_step)
+        return has_waited and step >= first_due
 
     def evaluate(self, should_stop: Callable[[], bool]) -> None:
         if self._best is None and not self._score_earlier_best(should_stop):

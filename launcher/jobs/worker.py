@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -70,10 +71,8 @@ class Worker:
         try:
             action(*arguments)
         except (Exception, SystemExit) as error:
-            is_lost = isinstance(error, LOST_CONNECTION)
-            self._channel.send(
-                Failure.of(f"worker {self._task}", error, is_lost_connection=is_lost)
-            )
+            name, is_lost = f"worker {self._task}", isinstance(error, LOST_CONNECTION)
+            self._channel.send(Failure.of(name, error, is_lost_connection=is_lost))
             return error
         return None
 
@@ -131,9 +130,7 @@ class Worker:
                 store.restore_or_initialize(self._plan.checkpoint, self._initial_weights)
             except ShapeMismatch as error:
                 raise InputError(f"{error}. Set a new run.log_dir") from None
-            count = sum(
-                int(np.prod(v.shape)) for v in self._trainer.weights.values() if v.trainable
-            )
+            count = sum(math.prod(v.shape) for v in self._trainer.weights.values() if v.trainable)
             if not self._plan.attempt:
                 log.notice("The model has {:,} parameters", count)
         else:

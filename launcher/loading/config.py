@@ -8,7 +8,7 @@ from typing import Any
 import pydantic
 
 from a3c.config.schema import check_path
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from a3c.storage import python_objects
 from a3c.storage.saved_run import SavedRun
 from launcher.config.errors import explain
@@ -65,10 +65,8 @@ def load_saved_env(run: SavedRun, *, trust: bool, without: Collection[str] = ())
     env = python_objects.from_plain(env, "env", pickle_path=run.objects_path, trust=trust)
     if domain := declared_domain(env.get("id")):
         domain.resolve({"env": env}, locator(run.path))
-    try:
+    with as_input_error(f"{run.model_path} is damaged", pydantic.ValidationError):
         return EnvSettings.model_validate(env)
-    except pydantic.ValidationError as error:
-        raise InputError(f"{run.model_path} is damaged: {error}") from error
 
 
 def read_source(source: ConfigSource, *, trust: bool) -> ConfigData:

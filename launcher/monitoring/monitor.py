@@ -12,17 +12,9 @@ from a3c.config.schedules import Budget, Counters
 from a3c.rollout import Episode, mean_parts
 from launcher.monitoring.display import Display
 from launcher.monitoring.status import StatusBoard
+from launcher.protocol import messages
 from launcher.protocol.logs import FILE_ONLY
-from launcher.protocol.messages import (
-    Evaluated,
-    Failure,
-    Joined,
-    Message,
-    Output,
-    Report,
-    Saved,
-    Spawned,
-)
+from launcher.protocol.messages import Evaluated, Failure, Message, Report
 from launcher.protocol.tasks import CHIEF
 from launcher.runs.directory import RunDirectory
 from launcher.runs.result import Outcome, RunResult
@@ -74,17 +66,17 @@ class Monitor:
         return self._counters.global_step
 
     def handle(self, message: Message, task: str = CHIEF) -> None:
-        if isinstance(message, Spawned | Joined | Report):
+        if isinstance(message, messages.Spawned | messages.Joined | Report):
             self.board.note(task, message)
         match message:
-            case Output():
+            case messages.Output():
                 self._display.show(message)
             case Failure() if self.failure is None:  # any later ones follow from it
                 self.failure, self.stop_requested = message, True
                 # The user is told once, by the exception that `Launcher.run` raises.
                 account = message.details or message.cause
                 log.error("{} failed: {}", message.process, account, extra=FILE_ONLY)
-            case Joined() | Saved():
+            case messages.Joined() | messages.Saved():
                 self._counters = self._counters.latest(message.counters)
                 if not self.has_joined:
                     self.has_joined = True

@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 from a3c.config.endpoints import Endpoint
-from a3c.errors import InputError
+from a3c.errors import as_input_error
 from a3c.storage.checkpoints import checkpoint_path, file_of, saved_steps
 from launcher.protocol.messages import Joined, Message, Report, Spawned
 from launcher.protocol.tasks import Task
@@ -123,13 +123,13 @@ def read_status(run_dir: str | os.PathLike[str]) -> RunStatus:
     directory = RunDirectory(Path(run_dir))
     directory.check_format()
     board: dict[str, Any] = {"env_steps": 0, "tasks": []}
-    try:
+    with as_input_error(
+        f"cannot read {directory.status_path}", (OSError, ValueError, LookupError, TypeError)
+    ):
         with contextlib.suppress(FileNotFoundError):
             board = json.loads(directory.status_path.read_bytes())
         is_running = directory.processes_path.exists() and _launcher_is_alive(board)
         tasks = [dict(entry) for entry in board["tasks"]]
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise InputError(f"cannot read {directory.status_path}: {error}") from None
 
     state, step = "running" if is_running else "killed", board["env_steps"]
     if not is_running and (result := directory.read_result()):

@@ -80,6 +80,5 @@ class PlanningDomain(Domain):
 
 
 def _validates_by_solving(config: Config) -> bool:
-    return isinstance(config.trainer, GAZSettings) or bool(
-        config.evaluation and config.evaluation.files
-    )
+    has_files = bool(config.evaluation and config.evaluation.files)
+    return has_files or isinstance(config.trainer, GAZSettings)

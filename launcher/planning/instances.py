@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from a3c.config.trainer import GAZSettings, TrainerSettings
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from a3c.search.problem import problem_of
 from launcher.config.schema import EnvSettings
 from launcher.domains import environments
@@ -30,10 +30,9 @@ class Solution:
         return vars(self)
 
     def __str__(self) -> str:
-        is_table = isinstance(self.solution, list) and all(
-            isinstance(r, list) for r in self.solution
-        )
-        rows = self.solution if is_table else [self.solution]
+        rows = self.solution
+        if not (isinstance(rows, list) and all(isinstance(row, list) for row in rows)):
+            rows = [rows]
         lines = [" ".join(map(str, row)) if isinstance(row, list) else str(row) for row in rows]
         return "\n".join([f"Objective: {self.objective:.10g}", "Solution:", *lines])
 
@@ -69,12 +68,8 @@ class InstanceSet:
         return solutions
 
     def _read(self, path: Path) -> Any:
-        try:
+        with as_input_error(f"cannot read {path}", (ValueError, OSError)):
             return self.problem.read(path)
-        except (ValueError, OSError) as error:
-            raise InputError(
-                f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
-            ) from None
 
 
 def check_simulations(simulations: int, trainer: TrainerSettings) -> None:

@@ -7,7 +7,7 @@ import pydantic
 
 import a3c
 from a3c.config.trainer import settings_for
-from a3c.errors import InputError
+from a3c.errors import as_input_error
 from a3c.search.problem import Problem
 from a3c.storage.saved_run import WeightsChoice
 from launcher.config.schema import EnvSettings
@@ -30,11 +30,9 @@ class PlanningRun:
         self.checkpoint = self.run.checkpoint(weights)
         self._weights, self._trust = weights, trust
         self.config = read_source(self.run.config_path, trust=trust)
-        try:
+        with as_input_error(f"{self.run.config_path} is damaged", pydantic.ValidationError):
             self.env = EnvSettings.model_validate(self.config.get("env"))
             self.trainer = settings_for(self.config.get("trainer"))
-        except pydantic.ValidationError as error:
-            raise InputError(f"{self.run.config_path} is damaged: {error}") from error
 
     def solve(self, instances: InstanceSet, simulations: int) -> list[Solution]:
         check_simulations(simulations, self.trainer)

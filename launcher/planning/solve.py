@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from a3c.config.trainer import MOST_SIMULATIONS
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from a3c.storage.saved_run import WeightsChoice
 from launcher.planning.instances import InstanceSet, Solution
 from launcher.planning.saved_run import PlanningRun
@@ -46,8 +46,6 @@ def _draw(instance: Any, solution: Solution, path: Path) -> None:
     axes = figure.subplots()
     instance.draw(solution.solution, axes)
     axes.set_title(f"{Path(solution.instance).name}: {solution.objective:,.10g}", parse_math=False)
-    try:
+    with as_input_error(f"cannot write {path}", OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path, dpi=120)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from launcher.config.schema import Address
 
 LOOPBACK = "lo"
@@ -28,10 +28,8 @@ def check_free(port: int) -> None:
     """Raises `InputError` if the port cannot be listened on."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
+        with as_input_error(f"cluster.spec: cannot use port {port}", OSError):
             probe.bind(("", port))
-        except OSError as error:
-            raise InputError(f"cluster.spec: cannot use port {port}: {error.strerror}") from None
 
 
 def address_of(interface: str) -> str:

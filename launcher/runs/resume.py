@@ -8,7 +8,7 @@ from gymnasium import Space
 from logbook import Logger
 
 from a3c import spaces
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from a3c.storage import python_objects
 from a3c.storage.checkpoints import latest_checkpoint, saved_steps
 from a3c.storage.saved_run import SavedRun
@@ -66,8 +66,6 @@ def find_warm_start(location: Path | str | None) -> Path | None:
     """
     if location is None:
         return None
-    try:
+    with as_input_error("run.initial_ckpt_dir", (InputError, OSError)):
         directory = as_local(location)
         return latest_checkpoint(directory) or SavedRun(directory).checkpoint()
-    except (InputError, OSError) as error:
-        raise InputError(f"run.initial_ckpt_dir: {error}") from None

@@ -60,9 +60,8 @@ class Series:
         plan["data_digest"] = data_digest
         if self.is_trading:
             arguments = self.config.env.kwargs
-            functions = dict(named(arguments.get("features", ()))) | {
-                "reward": arguments.get("reward")
-            }
+            functions = dict(named(arguments.get("features", ())))
+            functions["reward"] = arguments.get("reward")
             plan["source"] = source_digests(functions)
         with RunDirectory(self.path).claimed():
             if any(self.path.glob("*/**/checkpoints")) and (self.path / PLAN_FILE).is_file():

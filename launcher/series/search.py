@@ -32,9 +32,8 @@ class Space:
         }
         sizes = [math.inf if isinstance(s, Range) else len(s) for s in self.parameters.values()]
         size = math.prod(sizes)
-        self.trials = int(
-            min(size, settings.trials or (size if size < math.inf else _DEFAULT_TRIALS))
-        )
+        default = size if size < math.inf else _DEFAULT_TRIALS
+        self.trials = int(min(size, settings.trials or default))
         self.size = size
 
     def corners(self) -> Iterator[dict[str, Any]]:

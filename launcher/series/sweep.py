@@ -9,7 +9,7 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from a3c.storage.files import write_atomically
 from envs.trading.backtest.playing import play
 from envs.trading.data.market import load_market
@@ -23,7 +23,7 @@ from launcher.runs.result import RunError, RunResult
 from launcher.series.directory import Series
 from launcher.series.search import Pruning, Search, Space
 from launcher.series.sweep_result import Sweep, summarise
-from launcher.trading.arguments import as_input_error, trading_settings
+from launcher.trading.arguments import trading_settings
 from launcher.trading.backtest import collected_warnings
 from launcher.trading.domain import PROFILE_FILE
 from launcher.trading.saved_run import TradingRun

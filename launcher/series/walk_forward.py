@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from envs.trading.backtest.figures import period
 from envs.trading.backtest.playing import BacktestRun, Leg, play
 from envs.trading.backtest.result import Backtest, conclude
@@ -16,8 +16,8 @@ from launcher.loading.config import ConfigSource
 from launcher.monitoring.monitor import Callback
 from launcher.series.directory import Series
 from launcher.series.folds import Fold, cut_folds
-from launcher.trading.arguments import as_input_error, trading_settings
-from launcher.trading.backtest import collected_warnings, repeat_warnings, writing_results
+from launcher.trading.arguments import trading_settings
+from launcher.trading.backtest import collected_warnings, repeat_warnings
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import check_trials, record_backtest
 
@@ -72,7 +72,7 @@ def walk_forward(
             ]
             swept = len(list(series.path.parent.glob("sweep/trial-*")))
             counted = record_backtest(series.path, market, played, max(trials or 1, swept))
-        with writing_results(series.path):
+        with as_input_error(f"cannot write the results to {series.path}", OSError):
             result = conclude(
                 played,
                 series.path,

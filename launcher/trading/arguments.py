@@ -1,11 +1,10 @@
 """Reads the arguments of `Trading-v0`, whether a config gives them or a user's code builds it."""
 
-import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from envs.lookup import creator_of, find_spec
 from envs.trading.env import TradingEnv, TradingVectorEnv
 from envs.trading.generators import GENERATORS
@@ -39,14 +38,6 @@ def trading_settings(env: EnvSettings, changes: Mapping[str, Any], key: str = ""
     if is_ignored or not settings.model_fields_set.issuperset(passed_on):
         raise InputError(advice)
     return settings
-
-
-@contextlib.contextmanager
-def as_input_error(key: str = "") -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(f"{key}: {error}" if key else str(error)) from None
 
 
 def sources(data: Any) -> list[Any]:

@@ -9,14 +9,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from a3c.storage.saved_run import WeightsChoice
 from envs.trading.backtest.playing import play
 from envs.trading.backtest.result import Backtest, conclude
 from envs.trading.data.market import Market, load_market
 from envs.trading.generators import GENERATORS
 from launcher.loading.config import locator
-from launcher.trading.arguments import as_input_error, sources, with_absolute_paths
+from launcher.trading.arguments import sources, with_absolute_paths
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import check_trials, record_backtest
 
@@ -63,7 +63,7 @@ def backtest(
     subject = f"the {settings.split} split" if data is None and settings.split else _name_of(data)
     folder = _folder_name(settings.split, data, market, changes, weights)
     directory = Path(out_dir or run.run.path / "backtests" / folder).expanduser().absolute()
-    with writing_results(directory):
+    with as_input_error(f"cannot write the results to {directory}", OSError):
         result = conclude(
             played,
             directory,
@@ -83,14 +83,6 @@ def collected_warnings() -> Iterator[list[str]]:
         warnings.simplefilter("always", UserWarning)
         yield notes
     notes += dict.fromkeys(str(one.message) for one in caught if one.category is UserWarning)
-
-
-@contextlib.contextmanager
-def writing_results(directory: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write the results to {directory}: {error.strerror}") from None
 
 
 def repeat_warnings(result: Backtest) -> Backtest:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from a3c.storage.checkpoints import saved_steps
 from a3c.storage.saved_run import SavedRun
 from envs.lookup import find_spec
@@ -20,7 +20,7 @@ from launcher.config.schema import Config, EnvSettings
 from launcher.domains.base import Domain, Locate, PreparedData
 from launcher.runs.remote import as_local
 from launcher.trading import arguments
-from launcher.trading.arguments import as_input_error, is_built_directly, trading_settings
+from launcher.trading.arguments import is_built_directly, trading_settings
 
 PROFILE_FILE = "training.json"
 _SOURCE_ARGUMENTS = {"data", "data_options", "timezone"}

@@ -9,7 +9,7 @@ from typing import Any, Self
 import pydantic
 
 import a3c
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from a3c.storage.saved_run import SavedRun, WeightsChoice
 from envs.lookup import find_spec
 from envs.trading.backtest.playing import Leg
@@ -23,7 +23,7 @@ from launcher.domains import environments
 from launcher.domains.lookup import declared_domain, find_domain
 from launcher.loading.config import load_saved_env
 from launcher.runs.remote import as_local
-from launcher.trading.arguments import as_input_error, is_built_directly, trading_settings
+from launcher.trading.arguments import is_built_directly, trading_settings
 from launcher.trading.domain import PROFILE_FILE, TradingDomain
 
 _ONLY_FOR_TRAINING = ("reward", "potential")  # which need not be unpickled to trade

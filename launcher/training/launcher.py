@@ -10,7 +10,7 @@ from typing import Any
 from gymnasium import Space
 from logbook import Logger
 
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from launcher.cluster.actor_address import find_endpoint
 from launcher.cluster.local_host import LocalHost
 from launcher.cluster.remote.follower import Follower
@@ -90,7 +90,7 @@ class Launcher:
                 actors_at = find_endpoint(config.actors, has_other_hosts=bool(topology.hub))
                 prepared = stack.enter_context(domain.prepare(config))
             notes = [str(warning.message) for warning in caught]
-            training_env, evaluation_env, spaces = _environments(config, prepared)
+            envs, spaces = _environments(config, prepared)
             stored_env = config.env.with_arguments(prepared.stored_kwargs)
             config = topology.counted_into(config).model_copy(update={"env": stored_env})
             model = resume.describe_model(config, prepared.digest, *spaces)
@@ -99,15 +99,7 @@ class Launcher:
                 directory = RunDirectory(config.run.log_dir or new_log_dir(config))
             else:  # all that it writes goes on to the chief's host
                 directory = RunDirectory(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-            plan = Plan(
-                config,
-                domain,
-                training_env,
-                evaluation_env,
-                spaces,
-                directory.path,
-                actors_at=actors_at,
-            )
+            plan = Plan(config, domain, *envs, spaces, directory.path, actors_at=actors_at)
 
             stack.enter_context(directory.claimed())
             display = stack.enter_context(Display(config.run.budget))
@@ -135,21 +127,19 @@ class Launcher:
 
 def _environments(
     config: Config, prepared: PreparedData
-) -> tuple[EnvSettings, EnvSettings | None, tuple[Space, Space]]:
+) -> tuple[tuple[EnvSettings, EnvSettings | None], tuple[Space, Space]]:
     """Returns what the workers and the evaluator are to build, and the spaces that both have."""
     training = config.env.with_arguments(prepared.training_kwargs)
     spaces = environments.probe_spaces(training)
     if not config.evaluation:
-        return training, None, spaces
+        return (training, None), spaces
     changes = {**config.evaluation.env_kwargs, **prepared.evaluation_kwargs}
     evaluation = config.env.with_arguments(changes)
-    try:
+    with as_input_error("evaluation.env_kwargs", InputError):
         if not prepared.takes_any_size:
             own = environments.probe_spaces(evaluation)
             environments.check_same_spaces(config.env.name, own, spaces)
-    except InputError as error:
-        raise InputError(f"evaluation.env_kwargs: {error}") from None
-    return training, evaluation, spaces
+    return (training, evaluation), spaces
 
 
 def _follow(plan: Plan, topology: Topology, setup: dict[str, Any]) -> RunResult:

@@ -17,6 +17,7 @@ from envs.trading.settings import Settings
 from launcher import InputError, Launcher, evaluate
 from launcher.loading.config import load_config
 from launcher.monitoring.status import read_status
+from launcher.trading.domain import TradingDomain
 from tests.envs.trading.markets import BUY, HOLD, make, play, random_frame
 from tests.runs import ROOT, local_config, train
 
@@ -172,12 +173,18 @@ def test_warnings_about_the_data_reach_the_runs_log():
     assert "episode_bars is cut to 38" in (run.run_dir / "train.log").read_text()
 
 
-def test_a_users_own_class_must_choose_its_split():
+def test_a_users_own_class_is_kept_off_the_test_split():
     class Mine(TradingEnv):
         pass
 
+    class Deaf(TradingEnv):
+        def __init__(self, **_):
+            super().__init__()
+
     with pytest.raises(InputError, match="the test split too"):
-        train(Mine)
+        train(Deaf)
+    with TradingDomain().prepare(load_config({"env": {"id": Mine}})) as prepared:
+        assert prepared.training_kwargs == prepared.stored_kwargs == {"split": "train"}
 
 
 def test_shaping_telescopes_and_users_can_bring_a_reward():
