@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import launcher
+from a3c.storage.files import DISK_FAULTS
 from launcher.commands import COMMANDS
 from launcher.commands.arguments import Action
 from launcher.commands.training import train
@@ -34,6 +35,10 @@ def main(argv: Sequence[str] | None = None, *, program: str = "python -m launche
     except launcher.InputError as error:
         return _report(error, _BAD_INPUT)
     except launcher.RunError as error:
+        return _report(error, _FAILED)
+    except OSError as error:
+        if error.errno not in DISK_FAULTS:
+            raise
         return _report(error, _FAILED)
     return 0
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 from a3c import spaces
 from a3c.acting.selector import decide
 from a3c.networks.policy import Policy
+from a3c.parameters.saver import raising_os_errors
 from a3c.spaces import Nest
 
 
@@ -40,7 +41,8 @@ def write_saved_model(policy: Policy, directory: Path) -> None:
         for function in (act, sample, serve)
     )
     model.initial_state = tf.function(lambda: tf.zeros([policy.state_size]), input_signature=[])
-    tf.saved_model.save(model, str(directory), signatures=serving)
+    with raising_os_errors():
+        tf.saved_model.save(model, str(directory), signatures=serving)
 
 
 def _step(

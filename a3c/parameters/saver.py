@@ -1,6 +1,9 @@
 """Writes checkpoints."""
 
-from collections.abc import Mapping
+import contextlib
+import errno
+import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +15,24 @@ from a3c.storage import checkpoints
 from a3c.storage.checkpoints import Retention, adding_checkpoint, checkpoint_path, saved_steps
 from a3c.storage.files import write_atomically
 
-# What a full or failing disk raises, from our code or from TensorFlow's.
-DISK_ERRORS = (
-    OSError,
-    tf.errors.ResourceExhaustedError,
-    tf.errors.PermissionDeniedError,
-    tf.errors.DataLossError,
-    tf.errors.OutOfRangeError,
-)
+# TensorFlow keeps only the class of a system error, so each stands for its usual cause.
+_ERRNO_OF = {
+    tf.errors.ResourceExhaustedError: errno.ENOSPC,
+    tf.errors.OutOfRangeError: errno.EFBIG,
+    tf.errors.PermissionDeniedError: errno.EACCES,
+    tf.errors.NotFoundError: errno.ENOENT,
+    tf.errors.DataLossError: errno.EIO,
+}
+
+
+@contextlib.contextmanager
+def raising_os_errors() -> Iterator[None]:
+    """Turns TensorFlow's errors in writing a file into the `OSError` that Python would raise."""
+    try:
+        yield
+    except tuple(_ERRNO_OF) as error:
+        code = _ERRNO_OF[type(error)]
+        raise OSError(code, os.strerror(code)) from error
 
 
 class FastSaver(tf.compat.v1.train.Saver):
@@ -34,7 +47,11 @@ class FastSaver(tf.compat.v1.train.Saver):
     ) -> None:
         """Adds a checkpoint to `directory`, and deletes those that `retention` does not keep."""
         # Outside its graph, the Saver would assume eager execution.
-        with adding_checkpoint(directory, step) as path, session.graph.as_default():
+        with (
+            adding_checkpoint(directory, step) as path,
+            session.graph.as_default(),
+            raising_os_errors(),
+        ):
             self.save(session, str(path), write_meta_graph=False, write_state=False)
         _keep(directory, retention.kept(saved_steps(directory)))
 
@@ -43,7 +60,7 @@ def save_only(directory: Path, weights: Weights, counters: Counters) -> None:
     """Makes these local weights the one checkpoint in `directory`."""
     values = {name: variable.numpy() for name, variable in weights.items()}
     values |= {name: np.asarray(count) for name, count in vars(counters).items() if name != "own"}
-    with adding_checkpoint(directory, counters.global_step) as path:
+    with adding_checkpoint(directory, counters.global_step) as path, raising_os_errors():
         tf.raw_ops.SaveV2(
             prefix=str(path),
             tensor_names=list(values),

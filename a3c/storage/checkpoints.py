@@ -12,6 +12,7 @@ from pathlib import Path
 
 from a3c.errors import InputError
 from a3c.storage.files import discard_draft, flush, replacing
+from a3c.storage.tensor_index import data_size
 
 STATE_FILE = "checkpoint"  # TensorFlow's list of the checkpoints
 PARTS = ("data-00000-of-00001", "index")
@@ -91,11 +92,22 @@ def find_damage(checkpoint: Path) -> str | None:
             return f"its .{suffix} file is missing"
     try:
         recorded = file_of(checkpoint, CHECKSUMS)
-        if recorded.exists() and recorded.read_bytes() != checksums_of(checkpoint):
+        if not recorded.exists():
+            return _find_truncation(checkpoint)
+        if recorded.read_bytes() != checksums_of(checkpoint):
             return "its files do not match their checksums"
     except OSError as error:
         return error.strerror
     return None
+
+
+def _find_truncation(checkpoint: Path) -> str | None:
+    data, index = (file_of(checkpoint, suffix) for suffix in PARTS)
+    try:
+        expected = data_size(index.read_bytes())
+    except ValueError:
+        return "its .index file is cut short or garbled"
+    return "its data file is cut short" if data.stat().st_size < expected else None
 
 
 def checksums_of(checkpoint: Path) -> bytes:
@@ -118,7 +130,7 @@ def unreadable(checkpoint: Path, reason: str) -> InputError:
 def adding_checkpoint(directory: Path, step: int) -> Iterator[Path]:
     """Yields the prefix to write to. The checkpoint is then added atomically and durably."""
     _move_into_place(directory)
-    directory.mkdir(parents=True, exist_ok=True)
+    directory.mkdir(exist_ok=True)  # without parents, or a renamed run would be split in two
     with replacing(directory / _WRITTEN) as folder:
         folder.mkdir()
         yield (draft := checkpoint_path(folder, step))

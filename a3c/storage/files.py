@@ -4,10 +4,14 @@ A path has one writer at a time. Its draft has a fixed name, so crashes do not p
 """
 
 import contextlib
+import errno
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+DISK_FAULTS = (*DISK_FULL, errno.EFBIG, errno.EROFS, errno.EIO)
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
@@ -30,6 +34,10 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
             for part in [*draft.rglob("*"), draft]:
                 flush(part)
         draft.replace(path)
+    except OSError as error:
+        if error.errno in DISK_FAULTS:
+            error.filename = str(path)  # a failed write names no file
+        raise
     finally:
         discard_draft(path)
     if durable:
@@ -48,6 +56,9 @@ def flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some file systems have no fsync
+            raise
     finally:
         os.close(descriptor)
 

@@ -217,8 +217,9 @@ class RunSettings(Section):
     log_level: Annotated[LogLevel, BeforeValidator(lambda level: str(level).lower())] = "notice"
     """One of Logbook's: `trace`, `debug`, `info`, `notice`, `warning`, `error`, `critical`."""
     seed: NonNegativeInteger | None = 0
-    """The random seed. `null` draws one, and records it. Local mode repeats exactly; a cluster
-    cannot, since its updates interleave."""
+    """The random seed. `null` draws one, and records it. Local mode
+    [repeats exactly](evaluation.md#repeating-a-run); a cluster cannot, since its
+    updates interleave."""
     initial_ckpt_dir: Location | None = None
     """A run directory, or its `checkpoints/`, whose policy weights start this run at step 0. Used
     only while `log_dir` has no checkpoint."""

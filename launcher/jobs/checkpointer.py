@@ -1,23 +1,22 @@
 """Decides when the chief saves the model, and when each worker saves its replay buffer."""
 
-import errno
 import math
-import os
+import threading
 import time
 
 from logbook import Logger
 
 from a3c.algorithms.replay import ReplayMemory
-from a3c.parameters.saver import DISK_ERRORS
+from a3c.storage.files import DISK_FULL
 from a3c.storage.saved_run import SavedRun
 from a3c.training.trainer import Trainer
 from launcher.protocol.messages import Channel, Plan, Role, Saved
 from launcher.runs.directory import RunDirectory
+from launcher.runs.location import RunLocation
 
 log = Logger(__name__)
 
 _RETRY_SECS, _LAST_SAVE_SECS = 10.0, 60.0
-_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT)]
 
 
 class Checkpointer:
@@ -26,6 +25,8 @@ class Checkpointer:
     def __init__(self, trainer: Trainer, plan: Plan, channel: Channel) -> None:
         self._trainer = trainer
         self._directory = SavedRun(plan.run_dir).checkpoints
+        self._location = RunLocation(plan.run_dir)
+        self._saving = threading.RLock()
         self._settings = plan.config.run
         self._channel = channel
         self._saved_step = plan.start_step
@@ -39,29 +40,46 @@ class Checkpointer:
         passed_a_multiple = every and step // every > self._saved_step // every
         now = time.monotonic()
         if (passed_a_multiple or now >= self._due_at) and now >= self._retry_at:
-            try:
-                self._save()
-            except DISK_ERRORS as error:
-                log.warning("Cannot save, and will keep trying: {}", why_not_saved(error))
-                self._retry_at = now + _RETRY_SECS
+            self._try_to_save()
+
+    def save_new_steps(self) -> None:
+        """Saves any new steps, if the disk allows. It may be called from any thread."""
+        with self._saving:
+            if self._has_new_steps():
+                self._try_to_save()
 
     def save_last(self) -> None:
         """Saves any new steps. A run that trained nothing can still be started differently."""
         self._channel.wait_for_others()
         deadline = time.monotonic() + _LAST_SAVE_SECS
-        while self._trainer.store.counters().global_step != self._saved_step:
-            try:
-                return self._save()
-            except DISK_ERRORS as error:
-                reason = why_not_saved(error)
-                if reason not in _FULL or time.monotonic() > deadline:
-                    kept = f"step {self._saved_step:,} is the last that was saved"
-                    raise OSError(f"cannot save: {reason}; {kept}") from error
-                log.warning("The last save is waiting for a minute: {}", reason)
-                time.sleep(2)
+        with self._saving:
+            while self._has_new_steps():
+                try:
+                    return self._save()
+                except OSError as error:
+                    problem = f"{self._directory}: {error.strerror}"
+                    if error.errno not in DISK_FULL or time.monotonic() > deadline:
+                        kept = f"step {self._saved_step:,} is the last that was saved"
+                        raise OSError(f"cannot save to {problem}; {kept}") from error
+                    log.warning("The last save is waiting a minute for room in {}", problem)
+                    time.sleep(2)
         return None
 
+    def _has_new_steps(self) -> bool:
+        return self._trainer.store.counters().global_step != self._saved_step
+
+    def _try_to_save(self) -> None:
+        try:
+            with self._saving:
+                self._save()
+        except OSError as error:
+            log.warning(
+                "Cannot save to {}, and will keep trying: {}", self._directory, error.strerror
+            )
+            self._retry_at = time.monotonic() + _RETRY_SECS
+
     def _save(self) -> None:
+        self._directory = SavedRun(self._location.find()).checkpoints
         counters = self._trainer.store.save(self._directory, self._settings.retention)
         step, now = counters.global_step, time.monotonic()
         speed = (step - self._since[0]) / (now - self._since[1])
@@ -94,9 +112,3 @@ class ReplayKeeper:
                 self._memory.save(self._path)
         except OSError as error:
             log.warning("Cannot save {}: {}", self._path, error.strerror)
-
-
-def why_not_saved(error: Exception) -> str:
-    """Returns the system's reason, which TensorFlow gives only within a long message."""
-    known = [*_FULL, os.strerror(errno.EFBIG), os.strerror(errno.EACCES)]
-    return next((words for words in known if words in str(error)), str(error).partition("\n")[0])

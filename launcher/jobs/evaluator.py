@@ -11,12 +11,11 @@ from logbook import Logger
 from a3c.errors import InputError
 from a3c.networks.weights import name_weights
 from a3c.parameters.reader import load_weights
-from a3c.parameters.saver import DISK_ERRORS, save_only
+from a3c.parameters.saver import save_only
 from a3c.parameters.store import Placement
 from a3c.stopwatch import Stopwatch
 from a3c.storage.checkpoints import checkpoint_path, latest_checkpoint, saved_steps, set_aside
 from a3c.training.trainer import Trainer
-from launcher.jobs.checkpointer import why_not_saved
 from launcher.jobs.experience import new_algorithm
 from launcher.jobs.summaries import Summaries
 from launcher.protocol.messages import Channel, Evaluated, Finished, Joined, Plan
@@ -62,8 +61,8 @@ class Evaluator:
             try:
                 save_only(self._directory.best, self._weights, counters)
                 self._best = score
-            except DISK_ERRORS as error:
-                log.warning("Cannot save the best weights: {}", why_not_saved(error))
+            except OSError as error:
+                log.warning("Cannot save to {}: {}", self._directory.best, error.strerror)
         step, note = counters.global_step, ", the best so far" if is_best else ""
         log.notice("Evaluation at step {:,}: {:.6g}{}", step, score, note)
         self._summaries.scalars(step, "evaluation", {"return": score})

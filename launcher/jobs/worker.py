@@ -56,16 +56,27 @@ class Worker:
         Clean-up comes last, since an environment that has failed may never close.
         """
         with contextlib.ExitStack() as cleanup:
-            error = self._attempt(self._work, cleanup)
+            try:
+                error = self._attempt(self._work, cleanup)
+            except KeyboardInterrupt:  # in local mode, a second stop signal gives up a hung step
+                if not self._channel.should_stop():
+                    raise
+                error = None
             self._channel.send(Stopped())
             if self._checkpointer:
                 error_in_saving = self._attempt(self._checkpointer.save_last)
                 error = error or error_in_saving
             if self._evaluator and not error:
                 error = self._attempt(self._evaluator.evaluate, self._channel.should_hurry)
+            self._checkpointer = None  # its session is about to close
             self._channel.send(Finished())
             error_in_closing = self._attempt(cleanup.close)
         return error or error_in_closing
+
+    def save_new_steps(self) -> None:
+        """Saves the model from another thread, while this worker is stuck."""
+        if self._checkpointer:
+            self._attempt(self._checkpointer.save_new_steps)
 
     def _attempt(self, action: Callable[..., object], *arguments: object) -> BaseException | None:
         try:

@@ -9,6 +9,7 @@ from logbook import Logger
 
 from a3c.actors.traffic import TrafficTotals
 from a3c.config.schedules import Budget, Counters
+from a3c.errors import InputError
 from a3c.rollout import Episode, mean_parts
 from launcher.monitoring.display import Display
 from launcher.monitoring.status import StatusBoard
@@ -17,6 +18,7 @@ from launcher.protocol.logs import FILE_ONLY
 from launcher.protocol.messages import Evaluated, Failure, Message, Report
 from launcher.protocol.tasks import CHIEF
 from launcher.runs.directory import RunDirectory
+from launcher.runs.location import RunLocation
 from launcher.runs.result import Outcome, RunResult
 
 log = Logger(__name__)
@@ -28,7 +30,11 @@ _RECENT_EPISODES = 100
 
 
 class Monitor:
-    """Merges reports into rows for `metrics.jsonl`, the display and the callbacks."""
+    """Merges reports into rows for `metrics.jsonl`, the display and the callbacks.
+
+    A resumed run gives `commit`, which is called once the launch has trained or has ended well.
+    Until then the earlier launch's summary stands.
+    """
 
     def __init__(
         self,
@@ -38,7 +44,7 @@ class Monitor:
         callbacks: Sequence[Callback],
         *,
         start_step: int,
-        on_first_join: Callable[[], None],
+        commit: Callable[[], None] | None = None,
     ) -> None:
         self.failure: Failure | None = None
         self.callback_error: BaseException | None = None
@@ -48,7 +54,10 @@ class Monitor:
         self._directory = directory
         self._display = display
         self._callbacks = callbacks
-        self._on_first_join = on_first_join
+        self._location = RunLocation(directory.path)
+        self._is_lost = False
+        self._commit, self._start_step = commit, start_step
+        self._is_committed = commit is None
         self._counters = Counters(global_step=start_step)
         self._episodes: deque[Episode] = deque(maxlen=_RECENT_EPISODES)
         self._episode_metrics: dict[str, deque[float]] = {}  # which only some episodes may have
@@ -66,6 +75,10 @@ class Monitor:
         return self._counters.global_step
 
     def handle(self, message: Message, task: str = CHIEF) -> None:
+        if isinstance(message, Report | messages.Saved):
+            self._follow_directory()
+            if message.counters.global_step > self._start_step:
+                self._commit_once()
         if isinstance(message, messages.Spawned | messages.Joined | Report):
             self.board.note(task, message)
         match message:
@@ -76,11 +89,11 @@ class Monitor:
                 # The user is told once, by the exception that `Launcher.run` raises.
                 account = message.details or message.cause
                 log.error("{} failed: {}", message.process, account, extra=FILE_ONLY)
+            case Failure():
+                log.error("{} failed too: {}", message.process, message.cause, extra=FILE_ONLY)
             case messages.Joined() | messages.Saved():
                 self._counters = self._counters.latest(message.counters)
-                if not self.has_joined:
-                    self.has_joined = True
-                    self._on_first_join()
+                self.has_joined = True
             case Report():
                 if message.traffic:
                     self._traffic.add(task, message.traffic, message.phase_secs)
@@ -95,10 +108,47 @@ class Monitor:
         """Takes note that the model has gone back to the checkpoint of `step`."""
         self._counters, self._pending = Counters(global_step=step), []
         self._first = self._newest = self._last_row = None
+        self._episodes.clear()  # they were played by weights that are lost
+        self._episode_metrics.clear()
 
-    def result(self, budget: Budget, *, interrupted: bool) -> RunResult:
+    def finish(self, budget: Budget, *, interrupted: bool) -> RunResult:
+        """Writes the last row of metrics and the summary, and returns the result."""
         if self._pending or (self._unwritten_evaluation and self._newest):
             self._write_row()
+        self._follow_directory()
+        if self.has_joined and not self.failure:
+            self._commit_once()
+        result = self._result(budget, interrupted)
+        if self._is_committed and not self._is_lost:
+            self._directory.write_summary(result.summary())
+        return result
+
+    def _commit_once(self) -> None:
+        commit, self._commit = self._commit, None
+        if commit and not self._is_lost:
+            try:
+                commit()
+                self._is_committed = True
+            except InputError as error:
+                self.handle(Failure.of("the launcher", error))
+
+    def _follow_directory(self) -> None:
+        """Ends the run if its directory was renamed, since other processes use the old name."""
+        try:
+            old, new = self._directory.path, self._location.find()
+        except InputError as error:
+            self._is_lost = True
+            self.handle(Failure.of("the launcher", error))
+            return
+        if new != old:
+            self._directory.move_to(new)
+            cause = (
+                f"the run directory {old} was moved during training, so the run has stopped. "
+                f"To go on, use --config {self._directory.config_path}"
+            )
+            self.handle(Failure("the launcher", cause, is_bad_input=True))
+
+    def _result(self, budget: Budget, interrupted: bool) -> RunResult:
         status: Outcome = "finished" if budget.is_spent(self._counters) else "stopped"
         if interrupted:
             status = "interrupted"

@@ -13,8 +13,8 @@ from typing import Any
 import psutil
 
 from a3c.config.endpoints import Endpoint
-from a3c.errors import as_input_error
-from a3c.storage.checkpoints import checkpoint_path, file_of, saved_steps
+from a3c.errors import InputError, as_input_error
+from a3c.storage.checkpoints import checkpoint_path, file_of, find_damage, saved_steps
 from launcher.protocol.messages import Joined, Message, Report, Spawned
 from launcher.protocol.tasks import Task
 from launcher.runs.directory import RunDirectory
@@ -55,6 +55,8 @@ class StatusBoard:
             case Report():
                 self._step, seconds = message.counters.global_step, sum(message.phase_secs.values())
                 entry["steps_per_second"] = message.steps / seconds if seconds else None
+                if entry["state"] == "stalled":
+                    entry["state"] = _STATE_AFTER_JOINING[entry["job"]]
         if not isinstance(message, Report) or time.time() - self._written_at >= _WRITE_SECS:
             self.write()
 
@@ -65,6 +67,11 @@ class StatusBoard:
             entry.update(state="down", steps_per_second=None)
         self._tasks[task]["last_failure"] = cause.partition("\n")[0]
         self._write_processes()
+        self.write()
+
+    def note_stall(self, task: str, cause: str) -> None:
+        """Records that a task is alive but makes no progress, until its next report."""
+        self._tasks[task].update(state="stalled", steps_per_second=None, last_failure=cause)
         self.write()
 
     def write(self) -> None:
@@ -89,7 +96,7 @@ class StatusBoard:
 class RunStatus:
     """Holds the state of a run and of its tasks, and prints as a table."""
 
-    state: str  # running, killed, or as in summary.json
+    state: str  # running, killed, unstarted, or as in summary.json
     env_steps: int
     last_save: dict[str, float] | None
     tasks: list[dict[str, Any]]
@@ -100,7 +107,7 @@ class RunStatus:
         return vars(self)
 
     def __str__(self) -> str:
-        saved = "Nothing is saved yet."
+        saved = "It has no checkpoint."
         if self.last_save:
             ago = _format_duration(time.time() - self.last_save["time"])
             saved = f"The last save was {ago} ago, at step {self.last_save['env_steps']:,}."
@@ -122,6 +129,8 @@ def read_status(run_dir: str | os.PathLike[str]) -> RunStatus:
     """Reads the status of a run, whether it is running or has ended."""
     directory = RunDirectory(Path(run_dir))
     directory.check_format()
+    if not directory.model_path.exists() and any(directory.path.glob("*/meta.json")):
+        raise InputError(f"{directory.path} holds a series of runs. Name one of its folders")
     board: dict[str, Any] = {"env_steps": 0, "tasks": []}
     with as_input_error(
         f"cannot read {directory.status_path}", (OSError, ValueError, LookupError, TypeError)
@@ -129,9 +138,11 @@ def read_status(run_dir: str | os.PathLike[str]) -> RunStatus:
         with contextlib.suppress(FileNotFoundError):
             board = json.loads(directory.status_path.read_bytes())
         is_running = directory.processes_path.exists() and _launcher_is_alive(board)
-        tasks = [dict(entry) for entry in board["tasks"]]
+        tasks, step = [dict(entry) for entry in board["tasks"]], int(board["env_steps"])
 
-    state, step = "running" if is_running else "killed", board["env_steps"]
+    state = "running" if is_running else "killed"
+    if not (directory.status_path.exists() or directory.model_path.exists()):
+        state = "unstarted"
     if not is_running and (result := directory.read_result()):
         state, step = result.status, result.env_steps
     for entry in tasks:
@@ -157,9 +168,9 @@ def _launcher_is_alive(board: dict[str, Any]) -> bool:
 
 def _last_save(directory: RunDirectory) -> dict[str, float] | None:
     for step in reversed(saved_steps(directory.checkpoints)):
-        with contextlib.suppress(OSError):
-            index = file_of(checkpoint_path(directory.checkpoints, step), "index")
-            return {"env_steps": step, "time": index.stat().st_mtime}
+        if not find_damage(checkpoint := checkpoint_path(directory.checkpoints, step)):
+            with contextlib.suppress(OSError):  # the run may just have deleted it
+                return {"env_steps": step, "time": file_of(checkpoint, "index").stat().st_mtime}
     return None
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from a3c.config.trainer import MOST_SIMULATIONS
 from a3c.errors import InputError, as_input_error
+from a3c.storage.files import replacing
 from a3c.storage.saved_run import WeightsChoice
 from launcher.planning.instances import InstanceSet, Solution
 from launcher.planning.saved_run import PlanningRun
@@ -48,4 +49,5 @@ def _draw(instance: Any, solution: Solution, path: Path) -> None:
     axes.set_title(f"{Path(solution.instance).name}: {solution.objective:,.10g}", parse_math=False)
     with as_input_error(f"cannot write {path}", OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, dpi=120)
+        with replacing(path) as draft:
+            figure.savefig(draft, dpi=120)

@@ -12,19 +12,21 @@ import re
 import secrets
 import subprocess
 import time
+import warnings
+from collections import deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import cloudpickle
 
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 from a3c.storage import python_objects
 from a3c.storage.files import write_atomically
 from a3c.storage.saved_run import FORMAT_VERSION, SavedRun
 from launcher.config.schema import Config
 from launcher.config.yaml import format_yaml
-from launcher.runs.files import append_json_line, end_torn_line, write_json
+from launcher.runs.files import append_json_line, end_torn_line, read_json_lines, write_json
 from launcher.runs.result import RunResult
 
 _PACKAGES = ("a3c-lab", "tensorflow", "keras", "gymnasium", "ale-py", "numpy")
@@ -36,7 +38,7 @@ def new_log_dir(config: Config) -> Path:
     name = "-".join(filter(None, [time.strftime("%Y%m%d-%H%M%S"), config.run.tag]))
     for attempt in itertools.count(1):
         path = Path("runs", env, name if attempt == 1 else f"{name}-{attempt}").absolute()
-        with _unwritable_as_input_error(path):
+        with RunDirectory(path).writing():
             path.parent.mkdir(parents=True, exist_ok=True)
             with contextlib.suppress(FileExistsError):
                 path.mkdir()
@@ -48,9 +50,14 @@ class RunDirectory(SavedRun):
     """Knows the files of a run, and writes those that belong to the launcher."""
 
     def __init__(self, path: Path) -> None:
+        self.move_to(path)
+
+    def move_to(self, path: Path) -> None:
+        """Takes `path` as the directory's name from here on. It moves no file."""
         super().__init__(path)
         self.config_path = self.path / "config.yaml"
         self.evaluator_path = self.path / "evaluator"
+        self.launches_path = self.path / "launches.yaml"
         self.log_path = self.path / "train.log"
         self.metrics_path = self.path / "metrics.jsonl"
         self.processes_path = self.path / "processes.json"
@@ -61,21 +68,20 @@ class RunDirectory(SavedRun):
     def worker_path(self, task: int) -> Path:
         return self.path / f"worker_{task}"
 
+    def writing(self) -> contextlib.AbstractContextManager[None]:
+        """Turns an `OSError` into an `InputError` that names this directory."""
+        return as_input_error(f"cannot write to the run directory {self.path}", OSError)
+
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Locks the directory against other launchers. The lock ends with this process."""
-        with _unwritable_as_input_error(self.path):
+        with self.writing():
             self._refuse_if_foreign()
             self.path.mkdir(parents=True, exist_ok=True)
             lock = (self.path / ".lock").open("a")
         with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(
-                    f"{self.path} is in use by another launcher. Stop it, or change run.log_dir"
-                ) from None
-            with _unwritable_as_input_error(self.path):
+            _lock(lock, self.path)
+            with self.writing():
                 if self.meta_path.exists():
                     self.check_format()
                 else:
@@ -85,7 +91,8 @@ class RunDirectory(SavedRun):
             try:
                 yield
             finally:
-                self.processes_path.unlink(missing_ok=True)
+                with contextlib.suppress(OSError):  # it must not hide why the run ended
+                    self.processes_path.unlink()
 
     def write_config(
         self, config: Config, model: Mapping[str, Any], files: Mapping[str, bytes]
@@ -110,7 +117,11 @@ class RunDirectory(SavedRun):
         append_json_line(self.metrics_path, _finite(row))
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
-        write_json(self.summary_path, _finite(summary))
+        """Writes `summary.json`, or warns that it cannot: the caller still has the result."""
+        try:
+            write_json(self.summary_path, _finite(summary))
+        except OSError as error:
+            warnings.warn(f"Cannot write {self.summary_path}: {error.strerror}", stacklevel=1)
 
     def read_result(self) -> RunResult | None:
         """Returns the result that the last launcher left in `summary.json`, if there is one."""
@@ -120,7 +131,18 @@ class RunDirectory(SavedRun):
             return RunResult(self.path, **{name: summary[name] for name in known})
         return None
 
+    def last_reported_step(self) -> int:
+        """Returns the step at which the summary, or else the metrics, leave the run."""
+        if result := self.read_result():
+            return result.env_steps
+        match list(deque(read_json_lines(self.metrics_path), maxlen=1)):
+            case [{"env_steps": int(step)}]:
+                return step
+        return 0
+
     def _refuse_if_foreign(self) -> None:
+        if self.path.is_file():
+            raise InputError(f"cannot write to the run directory {self.path}: it is a file")
         if self.meta_path.exists():
             return
         for path in (self.config_path, self.model_path, self.summary_path, self.checkpoints):
@@ -139,13 +161,19 @@ def pickled(value: Any) -> bytes:
         raise InputError(f"the config holds something that cannot be pickled: {error}") from error
 
 
-@contextlib.contextmanager
-def _unwritable_as_input_error(path: Path) -> Iterator[None]:
+def _lock(file: IO[str], directory: Path) -> None:
     try:
-        yield
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(
+            f"{directory} is in use by another launcher. Stop it, or change run.log_dir"
+        ) from None
     except OSError as error:
-        reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-        raise InputError(f"cannot write to the run directory {path}: {reason}") from None
+        warnings.warn(
+            f"Cannot lock {directory} ({error.strerror}), so take care that only one launcher "
+            "uses it at a time",
+            stacklevel=1,
+        )
 
 
 def versions() -> dict[str, Any]:

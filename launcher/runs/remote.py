@@ -18,7 +18,7 @@ from launcher.config.schema import is_url
 META = "meta.json"
 # A listing comes from the network, so only these names are ever fetched.
 REPLACED = re.compile(
-    r"(config|model)\.yaml|(meta|summary|training|sweep|test)\.json|objects\.pkl|data-[\w-]+\.csv"
+    r"(config|model|launches)\.yaml|(meta|summary|training|sweep|test)\.json|objects\.pkl|data-[\w-]+\.csv"
 )
 APPENDED = re.compile(r"metrics\.jsonl|train\.log|(worker_\d+|evaluator)/events\.out\.[\w.-]+")
 _MARKER = re.compile(rf"(?:(checkpoints|best)/)?model\.ckpt-(\d+)\.{CHECKSUMS}")

@@ -1,5 +1,7 @@
 """Decides where a run starts from: its own last checkpoint, another run's weights, or nothing."""
 
+import itertools
+import secrets
 import time
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from a3c.storage.checkpoints import latest_checkpoint, saved_steps
 from a3c.storage.saved_run import SavedRun
 from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config
+from launcher.runs.directory import RunDirectory
 from launcher.runs.remote import as_local
 
 log = Logger(__name__)
@@ -48,14 +51,55 @@ def check_same_model(run: SavedRun, model: dict[str, Any], config: Config) -> No
         )
 
 
-def check_best(run: SavedRun, config: Config, *, is_new: bool) -> None:
-    """Moves a stale `best/` aside or warns of it, since commands prefer it to later weights."""
-    if not saved_steps(run.best):
+def choose_seed(asked: int | None, first: int | None, run: SavedRun) -> int:
+    """Returns a launch's seed. `first` is the one that the run began with, if it is resuming."""
+    if asked is None:
+        return secrets.randbits(31) if first is None else first
+    if first not in (None, asked):
+        log.warning(
+            "run.seed is {0}, but the run in {1} began with seed {2}, and this launch only "
+            "resumes it. For a run of seed {0}, set a new run.log_dir",
+            asked,
+            run.path,
+            first,
+        )
+    return asked
+
+
+def report_lost_steps(run: RunDirectory, start_step: int) -> None:
+    """Warns if earlier launches got further than the checkpoint that this one starts from."""
+    reached = run.last_reported_step()
+    if reached <= start_step:
         return
-    if is_new:
-        aside = run.best.rename(run.path / time.strftime("best-until-%Y%m%d-%H%M%S"))
+    if start_step:
+        sequel = f"its last checkpoint is of step {start_step:,}"
+    else:
+        sequel = f"{run.checkpoints} holds no checkpoint. Training starts again from step 0"
+    log.warning("The run had reached step {:,}, but {}", reached, sequel)
+
+
+def set_earlier_run_aside(run: RunDirectory) -> None:
+    """Moves away what a run with no checkpoint has left, or it would pass for the new run's."""
+    until = time.strftime("until-%Y%m%d-%H%M%S")
+    if saved_steps(run.best):
+        aside = run.best.rename(_unused(run.path / f"best-{until}"))
         log.warning("An earlier run left no checkpoint to resume. Its best/ is now {}", aside)
-    elif config.evaluation is None:
+    if run.metrics_path.is_file():
+        (aside := _unused(run.path / f"logs-{until}")).mkdir()
+        results = [run.metrics_path, run.summary_path, run.test_path, run.evaluator_path]
+        for path in filter(Path.exists, [*results, *run.path.glob("worker_*")]):
+            path.rename(aside / path.name)
+        log.notice("The earlier run's metrics and results are now in {}", aside)
+
+
+def _unused(path: Path) -> Path:
+    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(2))
+    return next(name for name in itertools.chain([path], numbered) if not name.exists())
+
+
+def check_best(run: SavedRun, config: Config) -> None:
+    """Warns if `best/` is going to be stale, since commands prefer it to later weights."""
+    if saved_steps(run.best) and config.evaluation is None:
         log.warning("With no `evaluation:`, best/ stays as it is. Use --weights latest afterwards")
 
 

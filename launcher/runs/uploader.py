@@ -118,8 +118,9 @@ class _Uploader:
         if (here := saved_steps(self._directory / "checkpoints")) != self._listed_at:
             self._check_remote(here)
         self._send_changed(REPLACED)
-        if "summary.json" in self._remote and not (self._directory / "summary.json").exists():
-            self._delete("summary.json")
+        for result in self._remote & {"summary.json", "test.json"}:
+            if not (self._directory / result).exists():  # further training has outdated it
+                self._delete(result)
         has_sent = self._send_checkpoints("checkpoints")
         self._send_checkpoints("best")
         if has_sent or is_last or time.monotonic() >= self._appended_due:

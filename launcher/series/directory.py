@@ -63,14 +63,15 @@ class Series:
             functions = dict(named(arguments.get("features", ())))
             functions["reward"] = arguments.get("reward")
             plan["source"] = source_digests(functions)
-        with RunDirectory(self.path).claimed():
+        with (directory := RunDirectory(self.path)).claimed():
             if any(self.path.glob("*/**/checkpoints")) and (self.path / PLAN_FILE).is_file():
                 earlier = read_yaml(self.path / PLAN_FILE)
                 if changes := describe_changes(earlier, plan, self.config, ignored=_FREE):
                     raise InputError(
                         f"cannot resume {self.path}: {'; '.join(changes)}. Set a new run.log_dir"
                     )
-            write_atomically(self.path / PLAN_FILE, format_yaml(plan).encode())
+            with directory.writing():
+                write_atomically(self.path / PLAN_FILE, format_yaml(plan).encode())
             yield
 
     def config_with(self, changes: Mapping[str, Any]) -> Config:

@@ -13,7 +13,7 @@ from a3c.storage.saved_run import SavedRun
 from envs.lookup import find_spec
 from envs.trading.backtest.fingerprint import Fingerprint
 from envs.trading.backtest.training_data import TrainingDataProfile
-from envs.trading.data.dataset import Dataset
+from envs.trading.data.dataset import Dataset, SharedDataset
 from envs.trading.data.market import Market, load_market
 from envs.trading.settings import Settings
 from launcher.config.schema import Config, EnvSettings
@@ -51,14 +51,16 @@ class TradingDomain(Domain):
         if not is_built_directly(config.env.id):
             yield _prepare_for_users_code(config)
             return
-        with tempfile.TemporaryDirectory(prefix="a3c-lab-") as scratch:
+        with as_input_error("cannot make a temporary directory", OSError):
+            temporary = tempfile.TemporaryDirectory(prefix="a3c-lab-")
+        with temporary as scratch:
             yield _share_prices(config, Path(scratch))
 
 
 def _share_prices(config: Config, scratch: Path) -> PreparedData:
     """Parses the prices once, into arrays that every process maps into its memory."""
     market, dataset, profile = _load(config, trading_settings(config.env, {}, "env.kwargs"))
-    for_training, for_evaluation = {"data": dataset.share(scratch / "training")}, {}
+    for_training, for_evaluation = {"data": _share(dataset, scratch / "training")}, {}
     if config.evaluation:
         changes, key = config.evaluation.env_kwargs, "evaluation.env_kwargs"
         settings = trading_settings(config.env, changes, key)
@@ -67,11 +69,16 @@ def _share_prices(config: Config, scratch: Path) -> PreparedData:
             validation = load_market(settings) if has_own_prices else market.split(settings)
             dataset = profile.dataset(validation, settings)
         profile = profile.validated_on(validation)
-        for_evaluation["data"] = dataset.share(scratch / "evaluation")
+        for_evaluation["data"] = _share(dataset, scratch / "evaluation")
     digest = market.digest()
     stored, files = _stored_prices(config.env, market, digest, config.run.log_dir)
     files[PROFILE_FILE] = profile.model_dump_json().encode()
     return PreparedData(for_training, for_evaluation, stored, files, digest)
+
+
+def _share(dataset: Dataset, directory: Path) -> SharedDataset:
+    with as_input_error(f"cannot write to {directory} (TMPDIR needs room for the prices)", OSError):
+        return dataset.share(directory)
 
 
 def _prepare_for_users_code(config: Config) -> PreparedData:

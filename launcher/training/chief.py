@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import secrets
 import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -19,6 +18,7 @@ from launcher.cluster.local_host import LocalHost
 from launcher.cluster.remote.hub import Hub
 from launcher.cluster.supervisor import Supervisor
 from launcher.cluster.topology import Topology, check_ports
+from launcher.cluster.watchdog import Watchdog
 from launcher.config.schema import Config
 from launcher.monitoring.display import Display, format_result
 from launcher.monitoring.monitor import Callback, Monitor
@@ -27,73 +27,83 @@ from launcher.protocol.messages import Plan
 from launcher.protocol.signals import Interruption
 from launcher.runs import resume
 from launcher.runs.directory import RunDirectory
+from launcher.runs.history import History
 from launcher.runs.result import RunError, RunResult
 
 log = Logger(__name__)
+
+_NO_BEARING_ON_RESULT = ("run", "test", "sweep", "walk_forward", "cluster.spec")
 
 
 @dataclasses.dataclass(frozen=True)
 class ChiefLauncher:
     """Starts or resumes a run, supervises its training, and writes its result."""
 
+    directory: RunDirectory
     topology: Topology
     hub: Hub | None
     display: Display
     callbacks: list[Callback]
 
     def run(self, plan: Plan, model: dict[str, Any], files: Mapping[str, bytes]) -> RunResult:
-        directory, seed = RunDirectory(plan.run_dir), plan.config.run.seed
-        seed = secrets.randbits(31) if seed is None else seed
+        directory, history = self.directory, History(self.directory)
+        with directory.writing():
+            checkpoint = latest_checkpoint(directory.checkpoints, to_continue=True)
+        if checkpoint:
+            resume.check_same_model(directory, model, plan.config)
+        step, first_seed = (step_of(checkpoint), history.first_seed) if checkpoint else (0, None)
+        seed = resume.choose_seed(plan.config.run.seed, first_seed, directory)
         config = plan.config.with_run(log_dir=directory.path, seed=seed)
-        record = functools.partial(directory.write_config, config, model, files)
-        checkpoint = latest_checkpoint(directory.checkpoints, to_continue=True)
-        resume.check_best(directory, config, is_new=checkpoint is None)
-        if checkpoint is None:
-            warm_start = resume.find_warm_start(config.run.initial_ckpt_dir)
-            plan = dataclasses.replace(plan, config=config, warm_start=warm_start)
-            record()
-        else:
-            resume.check_same_model(directory, model, config)
-            plan = dataclasses.replace(plan, config=config, start_step=step_of(checkpoint))
-            if finished := _finished_result(config, directory, plan.start_step):
-                log.notice(
-                    "The run in {} has already finished, at step {:,}. To train it further, "
-                    "raise {}",
-                    directory.path,
-                    finished.env_steps,
-                    " or ".join(
-                        f"run.{key}" for key, n in config.run if key.startswith("max_") and n
-                    ),
-                )
-                if directory.test_path.exists() or not config.test:
-                    return finished
+        plan = dataclasses.replace(plan, config=config, start_step=step)
+
+        def record() -> None:
+            stored = config if first_seed is None else config.with_run(seed=first_seed)
+            with directory.writing():
+                history.add(config, step)
+                directory.write_config(stored, model, files)
+                directory.test_path.unlink(missing_ok=True)
+
+        if checkpoint and (finished := _finished_result(config, directory, step)):
+            _report_finished(config, finished, history)
+            if config.test and (_changes_test(config, history) or not directory.test_path.exists()):
                 record()  # the test trusts the stored config, so it must be ours
                 return plan.domain.finish(config, finished)
+            return finished
+
+        def commit() -> None:
+            record()
+            directory.summary_path.unlink(missing_ok=True)
+
         check_ports(self.topology)
+        if checkpoint:
+            resume.report_lost_steps(directory, step)
+            resume.check_best(directory, config)
+            for change in history.changes(config):
+                log.notice("Changed since the last launch: {}", change)
+        else:
+            warm_start = resume.find_warm_start(config.run.initial_ckpt_dir)
+            plan = dataclasses.replace(plan, warm_start=warm_start)
+            resume.report_lost_steps(directory, step)
+            with directory.writing():
+                resume.set_earlier_run_aside(directory)
+            commit()
         with contextlib.ExitStack() as stack:
             if config.actors and plan.actors_at:
                 hosting = links.hosting(plan.actors_at, config.actors.max_message_bytes)
                 plan = dataclasses.replace(plan, actors_at=stack.enter_context(hosting))
-            result = self._train(plan, record)
+            result = self._train(plan, commit if checkpoint else None)
         return plan.domain.finish(config, result)
 
-    def _train(self, plan: Plan, record_config: Callable[[], None]) -> RunResult:
-        topology, hub = self.topology, self.hub
-        config, directory = plan.config, RunDirectory(plan.run_dir)
-
-        def commit_to_run() -> None:
-            # Only once the checkpoint has opened: a failed resumption must change nothing.
-            record_config()
-            for outdated in (directory.summary_path, directory.test_path):
-                outdated.unlink(missing_ok=True)
-
+    def _train(self, plan: Plan, commit: Callable[[], None] | None) -> RunResult:
+        """Trains, and calls `commit` once that works: a failed resumption must change nothing."""
+        topology, hub, directory, config = self.topology, self.hub, self.directory, plan.config
         monitor = Monitor(
             directory,
             StatusBoard(directory, topology.tasks, plan.actors_at),
             self.display,
             self.callbacks,
             start_step=plan.start_step,
-            on_first_join=commit_to_run,
+            commit=commit,
         )
         log.notice(_announcement(plan))
         monitor.board.write()
@@ -110,14 +120,15 @@ class ChiefLauncher:
                     hosts = hub.with_local(local) if hub else local
                     Supervisor(plan, topology.tasks, hosts, monitor, should_stop).run()
             else:
-                local_error = run_locally(plan, topology, monitor, should_stop)
+                finish = functools.partial(monitor.finish, config.run.budget, interrupted=True)
+                watchdog = Watchdog(monitor.board, config.cluster.stall_secs, before_exit=finish)
+                local_error = run_locally(plan, topology, monitor, should_stop, watchdog)
 
-            result = monitor.result(config.run.budget, interrupted=interruption.signal is not None)
-            if monitor.has_joined or plan.checkpoint is None:
-                with contextlib.suppress(OSError):  # a full disk has been reported by the save
-                    directory.write_summary(result.summary())
-            if result.status != "failed":
+            result = monitor.finish(config.run.budget, interrupted=interruption.signal is not None)
+            if not (monitor.failure or result.status == "failed"):
                 log.notice("{}\nResults are in {}", format_result(result), directory.path)
+            elif monitor.failure and interruption.signal:  # which is raised in place of the error
+                log.warning("{} failed: {}", monitor.failure.process, monitor.failure.cause)
 
         interruption.deliver()
         if failure := monitor.failure:
@@ -153,6 +164,25 @@ def _announcement(plan: Plan) -> str:
 
 def _counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def _report_finished(config: Config, result: RunResult, history: History) -> None:
+    limits = [f"run.{key}" for key, limit in config.run if key.startswith("max_") and limit]
+    log.notice(
+        "The run in {} has already finished, at step {:,}. To train it further, raise {}",
+        result.run_dir,
+        result.env_steps,
+        " or ".join(limits),
+    )
+    if unused := history.changes(config, ignored=_NO_BEARING_ON_RESULT):
+        log.warning(
+            "Its result is that of its earlier settings: {}. To try these, set a new run.log_dir",
+            "; ".join(unused),
+        )
+
+
+def _changes_test(config: Config, history: History) -> bool:
+    return any(change.startswith("test") for change in history.changes(config))
 
 
 def _finished_result(config: Config, directory: RunDirectory, step: int) -> RunResult | None:

@@ -117,7 +117,7 @@ class Launcher:
             stack.enter_context(hub or contextlib.nullcontext())  # should the mirror refuse
             stack.enter_context(mirrored(config.run, directory))
             with hub or contextlib.nullcontext():  # its hosts leave before the last upload
-                result = ChiefLauncher(topology, hub, display, self._callbacks).run(
+                result = ChiefLauncher(directory, topology, hub, display, self._callbacks).run(
                     plan, model, prepared.files
                 )
                 if hub:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from a3c import load_agent
 from a3c.storage.checkpoints import saved_steps
 from launcher import InputError, Launcher, evaluate
 from launcher.loading.config import load_config
@@ -54,6 +55,20 @@ def test_the_best_weights_are_kept_through_a_resumption():
     assert saved_steps(run / "best") == [40]
     scripted([4, 6], steps=120)
     assert saved_steps(run / "best") == [120]
+
+
+@pytest.mark.slow
+def test_evaluations_by_steps_alone_repeat_in_local_mode():
+    def outcome(name):
+        evaluation = {"every_secs": 0, "every_steps": 100, "episodes": 2, "greedy": False}
+        train("CartPole-v1", evaluation=evaluation, run={"log_dir": name, "max_env_steps": 400})
+        scores = [r["evaluation_return"] for r in metrics_rows(name) if "evaluation_return" in r]
+        weights = [variable.numpy() for variable in load_agent(name).policy.weights]
+        return scores, saved_steps(Path(name, "best")), [array.tobytes() for array in weights]
+
+    first = outcome("first")
+    assert len(first[0]) == 4
+    assert outcome("second") == first
 
 
 def test_a_dead_runs_best_is_not_taken_for_the_next_ones():

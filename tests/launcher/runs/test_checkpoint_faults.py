@@ -15,6 +15,7 @@ from a3c.storage.checkpoints import (
     saved_steps,
 )
 from launcher import Launcher, evaluate
+from launcher.monitoring.status import read_status
 from tests.commands import ENVIRONMENT, Command
 from tests.launcher.runs.test_resuming import DAMAGE
 from tests.runs import local_config, saved_variables, train
@@ -35,6 +36,18 @@ def test_a_damaged_newest_checkpoint_gives_way_to_the_one_before(original, damag
     file.write_bytes(spoil(file.read_bytes())) if spoil else file.unlink()
     with pytest.warns(UserWarning, match="model.ckpt-200 is damaged .* step 100 is used"):
         assert latest_checkpoint(CHECKPOINTS).name == "model.ckpt-100"
+
+
+@pytest.mark.parametrize("suffix", PARTS)
+@pytest.mark.parametrize("kept", [0, 50, -1])
+def test_without_checksums_one_that_is_cut_short_gives_way_too(original, suffix, kept):
+    shutil.copytree(original, "run", ignore=shutil.ignore_patterns("*.sha256"))
+    assert latest_checkpoint(CHECKPOINTS).name == "model.ckpt-200"
+    file = CHECKPOINTS / f"model.ckpt-200.{suffix}"
+    file.write_bytes(file.read_bytes()[:kept])
+    with pytest.warns(UserWarning, match="is cut short.* step 100 is used"):
+        assert latest_checkpoint(CHECKPOINTS).name == "model.ckpt-100"
+    assert read_status("run").last_save["env_steps"] == 100
 
 
 def test_resuming_from_the_one_before_keeps_the_damaged_files(original):

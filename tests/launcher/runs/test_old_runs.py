@@ -10,6 +10,7 @@ import pytest
 
 from a3c import load_agent
 from launcher import Launcher, backtest, evaluate, final_test
+from launcher.config.yaml import read_yaml
 from tests.runs import ROOT, metrics_rows, saved_variables
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -59,3 +60,6 @@ def test_it_resumes_with_every_variable(name):
     for key in (key for key in before if key.startswith("policy/") and "kernel" in key):
         np.testing.assert_array_equal(after[key], before[key])
     assert metrics_rows("moved")[: len(rows)] == rows
+    earlier, resumed = read_yaml(Path("moved/launches.yaml"))
+    assert earlier["config"] == read_yaml(FIXTURES / name / "config.yaml")
+    assert {change.split()[0] for change in resumed["changes"]} == further.keys()
