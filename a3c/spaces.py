@@ -94,6 +94,21 @@ def is_image(space: Space) -> bool:
     )
 
 
+def image_axes(shape: tuple[int, ...]) -> tuple[list[int], list[int]]:
+    """Returns the axes of height and width, and those of channels (colours and frames).
+
+    Channels are at the narrower end of three axes, and at both ends of four.
+    """
+    first = 1 if len(shape) == 4 or (len(shape) == 3 and shape[0] < shape[-1]) else 0
+    spatial = [first, first + 1]
+    return spatial, [axis for axis in range(len(shape)) if axis not in spatial]
+
+
+def is_unscaled(space: Space) -> bool:
+    """Returns whether the space is a Box with no scaling of its own, as images and bytes have."""
+    return isinstance(space, spaces.Box) and space.dtype != np.uint8 and not is_image(space)
+
+
 def to_data(space: Space) -> dict[str, Any]:
     """Converts a supported space to plain data."""
     if isinstance(space, spaces.Dict):

@@ -6,7 +6,8 @@ import pydantic
 from pydantic import AfterValidator, Field
 
 from a3c.config.endpoints import Endpoint, Transport
-from a3c.config.schema import AbsolutePath, Count, NonNegativeInteger, Number, Section
+from a3c.config.limits import Actors, Repeats
+from a3c.config.schema import AbsolutePath, NonNegativeInteger, Number, Section
 
 
 def _check_ratio(value: Any) -> Any:
@@ -19,7 +20,7 @@ def _check_ratio(value: Any) -> Any:
 class ActorSettings(Section):
     """Sets how remote actors send rollouts, and how learners pool them."""
 
-    count: NonNegativeInteger = 2
+    count: Actors = 2
     """The launcher starts this many actors on the chief's host. Others may join."""
     transport: Transport = "zeromq"
     """Rollouts travel by `zeromq` or by `rabbitmq`, which an `amqp` address implies."""
@@ -38,9 +39,9 @@ class ActorSettings(Section):
     """A larger message is dropped. If the config itself makes rollouts that large, that is an
     error."""
 
-    batch_size: Count = 1
+    batch_size: Repeats = 1
     """Each batch holds this many rollouts."""
-    capacity: Count | None = None
+    capacity: Repeats | None = None
     """Each learner's pool holds this many rollouts, or one batch if it is `null`."""
     sampling: Literal["fifo", "uniform"] = "fifo"
     """The pool is read in `fifo` order, or by `uniform` sampling."""
@@ -67,8 +68,6 @@ class ActorSettings(Section):
         """Checks the address here, since a field's error would quote it, with any password."""
         if self.address and Endpoint.parse(self.address, self.keys).transport != self.transport:
             raise ValueError(f"the address is not one of {self.transport}'s")
-        if self.transport != "zeromq":
-            self.refuse_changes("keys", unless="transport is zeromq")
         if self.capacity and self.capacity < self.batch_size:
             raise ValueError(f"a capacity of {self.capacity} cannot hold a batch")
         return self

@@ -23,14 +23,14 @@ class Section(pydantic.BaseModel):
     def _empty_means_defaults(cls, value: Any) -> Any:
         return {} if value is None else value
 
-    def refuse_changes(self, *names: str, unless: str) -> None:
-        """Refuses settings that nothing would read, unless they have their defaults.
+    def is_changed(self, key: str) -> bool:
+        """Returns whether a dotted key differs from its default.
 
-        Defaults are allowed because a stored config spells them out.
+        Whether it was given would not do, since a stored config spells out every default.
         """
-        for name in names:
-            if getattr(self, name) != type(self).model_fields[name].default:
-                raise ValueError(f"{name} would be ignored, unless {unless}")
+        name, _, rest = key.partition(".")
+        value = getattr(self, name)
+        return value.is_changed(rest) if rest else value != type(self).model_fields[name].default
 
     def as_data(self) -> Any:
         """Returns what a user would write. Unlike `model_dump`, it keeps users' objects."""

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator
 
+from a3c.config.limits import Layers, Thousands
 from a3c.config.schema import Arguments, Count, Fraction, Positive, Section, plugin
 
 Compilation = Literal["auto", "xla", "graph", "eager"]
@@ -28,7 +29,7 @@ class PolicySettings(Section):
     [your own](extending.md). For a Dict observation, a mapping may give one for each key."""
     encoder_kwargs: Arguments = {}
     """The arguments of your own encoder."""
-    hidden_sizes: list[Count] = [64, 64]
+    hidden_sizes: Layers = [64, 64]
     """The widths of a `dense` encoder's layers. The last is also the width of a `sequence`
     encoder's output."""
     activation: Literal["tanh", "relu", "elu"] = "tanh"
@@ -44,7 +45,7 @@ class PolicySettings(Section):
         Literal["none", "lstm", "gru"], BeforeValidator(lambda name: name or "none")
     ] = "none"
     """The recurrent core after the encoder is `none`, `lstm` or `gru`."""
-    core_size: Count = 64
+    core_size: Thousands = 64
     """The number of units in the recurrent core."""
     share_encoder: bool | None = None
     """Let the value function share the policy's encoder and core. `null` shares them only if the
@@ -61,5 +62,5 @@ class SelfPlaySettings(Section):
     """The share of games that are played against a past version of the policy."""
     snapshot_updates: Count = 200
     """The number of updates between snapshots of the policy."""
-    keep: Count = 20
+    keep: Thousands = 20
     """The number of snapshots that are kept as opponents. The oldest is dropped first."""

@@ -5,12 +5,18 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 import pydantic
 
 from a3c import plugins
+from a3c.config.limits import (
+    MOST_REPEATS,
+    MOST_SIMULATIONS,
+    Repeats,
+    ReplaySteps,
+    Thousands,
+    Timeout,
+)
 from a3c.config.schedules import Schedule
 from a3c.config.schema import Arguments, Count, Fraction, NonNegative, Positive, Section, plugin
 from a3c.config.settings import Compilation
 from a3c.runtime import import_tensorflow
-
-MOST_SIMULATIONS = 10_000
 
 
 def _check_algorithm(value: Any) -> Any:
@@ -31,7 +37,7 @@ class TrainerSettings(Section):
     own](extending.md)."""
     kwargs: Arguments = {}
     """Arguments of your own algorithm."""
-    rollout_length: Count = 20
+    rollout_length: Repeats = 20
     """Steps of each environment in a rollout."""
     discount: Fraction = 0.99
     """The discount of later rewards, for each step."""
@@ -56,17 +62,11 @@ class TrainerSettings(Section):
     """Gradients are clipped to this global norm. `null` turns clipping off."""
     sync: bool = False
     """Use [synchronous updates](synchronous.md)."""
-    sync_timeout: Positive = 30
+    sync_timeout: Timeout = 30
     """Seconds to wait for another worker, beyond the time that this one's own work took."""
     compile: Compilation = "auto"
     """`xla`, `graph`, or `eager` for a debugger. `auto`: XLA, unless the network has convolutions
     or XLA cannot compile it."""
-
-    @pydantic.model_validator(mode="after")
-    def _check_sync(self) -> Self:
-        if not self.sync:
-            self.refuse_changes("sync_timeout", unless="sync is true")
-        return self
 
     def schedules(self) -> dict[str, Schedule]:
         return {name: value for name, value in self if isinstance(value, Schedule)}
@@ -79,7 +79,7 @@ class A3CSettings(TrainerSettings):
 
     pixel_control_weight: NonNegative = 0
     """The weight of [UNREAL](a3c.md#unreal)'s pixel control. `0` turns the task off."""
-    pixel_control_cells: Count = 10
+    pixel_control_cells: Thousands = 10
     """Cells along each side of pixel control's grid."""
     pixel_control_discount: Fraction = 0.9
     """The discount of later pixel changes, for each step."""
@@ -87,7 +87,7 @@ class A3CSettings(TrainerSettings):
     """The weight of reward prediction. `0` turns the task off."""
     value_replay_weight: NonNegative = 0
     """The weight of value replay. `0` turns the task off."""
-    replay_steps: Count = 2000
+    replay_steps: ReplaySteps = 2000
     """Steps of each environment that are kept for replay."""
 
     @property
@@ -97,12 +97,7 @@ class A3CSettings(TrainerSettings):
 
     @pydantic.model_validator(mode="after")
     def _check_replay(self) -> Self:
-        if not self.pixel_control_weight:
-            names = "pixel_control_cells", "pixel_control_discount"
-            self.refuse_changes(*names, unless="pixel_control_weight is above 0")
-        if not self.uses_replay:
-            self.refuse_changes("replay_steps", unless="one of UNREAL's tasks has a weight")
-        elif not 3 <= self.rollout_length <= self.replay_steps:
+        if self.uses_replay and not 3 <= self.rollout_length <= self.replay_steps:
             raise ValueError("UNREAL's tasks need a rollout_length from 3 to replay_steps")
         return self
 
@@ -110,7 +105,7 @@ class A3CSettings(TrainerSettings):
 class PPOSettings(TrainerSettings):
     """Holds the settings of PPO."""
 
-    rollout_length: Count = 64
+    rollout_length: Repeats = 64
     value_weight: NonNegative = 0.5
     entropy_weight: Schedule = Schedule(start=0)
     normalize_advantages: bool = True
@@ -118,9 +113,9 @@ class PPOSettings(TrainerSettings):
     learning_rate: Schedule = Schedule(start=1e-3)
     sync: bool = True
 
-    epochs: Count = 4
+    epochs: Thousands = 4
     """Passes over each rollout."""
-    minibatches: Count = 4
+    minibatches: Repeats = 4
     """Updates in each pass."""
     sequence_length: Count | None = None
     """The length of the pieces that are shuffled. `null`: 16 for a recurrent policy, or else 1."""
@@ -162,7 +157,7 @@ class GAZSettings(TrainerSettings):
     """What the value is trained towards: `ptp`, `greedy_scalar`, `vanilla` or `nstep`."""
     simulations: Annotated[Count, pydantic.Field(le=MOST_SIMULATIONS)] = 16
     """Simulations for each move in training."""
-    considered_actions: Count = 8
+    considered_actions: Repeats = 8
     """Actions that are sampled at the root, for sequential halving."""
     value_scale: Positive = 1
     """The weight of values against logits: the paper's c_scale."""
@@ -173,11 +168,11 @@ class GAZSettings(TrainerSettings):
     bootstrap_moves: Count = 20
     """For `nstep`: how many moves later the search's value is taken as the target."""
 
-    batch_size: Count = 256
+    batch_size: Repeats = 256
     """Moves in an update."""
-    updates_per_game: Positive = 0.125
+    updates_per_game: Annotated[Positive, pydantic.Field(le=MOST_REPEATS)] = 0.125
     """Updates that a worker makes for each game that it plays or receives."""
-    replay_steps: Count = 40_000
+    replay_steps: ReplaySteps = 40_000
     """Moves in each worker's buffer."""
     min_replay_steps: Count = 2000
     """Moves that the buffer must hold before the first update."""
@@ -191,7 +186,7 @@ class GAZSettings(TrainerSettings):
     or the `initial` untrained network."""
     arena_games: Count = 400
     """Games between arena matches."""
-    arena_instances: Count = 200
+    arena_instances: Repeats = 200
     """Instances in each arena match."""
 
     @property
@@ -202,18 +197,7 @@ class GAZSettings(TrainerSettings):
         return {"learning_rate": self.learning_rate}
 
     @pydantic.model_validator(mode="after")
-    def _check_method(self) -> Self:
-        others = "rollout_length", "discount", "gae_lambda", "entropy_weight"
-        self.refuse_changes(
-            *others, "normalize_advantages", "normalize_returns", unless="the algorithm is another"
-        )
-        if self.method != "ptp":
-            self.refuse_changes("opponent_in_tree", "self_share", unless="method is ptp")
-        if self.method != "nstep":
-            self.refuse_changes("bootstrap_moves", unless="method is nstep")
-        if not self.has_rival:
-            arena = "first_champion", "arena_games", "arena_instances"
-            self.refuse_changes(*arena, unless="method is ptp or greedy_scalar")
+    def _check_replay(self) -> Self:
         if self.min_replay_steps > self.replay_steps:
             raise ValueError("min_replay_steps cannot exceed replay_steps")
         return self

@@ -11,8 +11,6 @@ from a3c.networks.layers import Container, dense
 from a3c.networks.policy import Policy, PolicyOutput
 from a3c.spaces import Nest
 
-_UNUSED_SETTINGS = set(PolicySettings.model_fields) - {"network", "kwargs"}
-
 
 class AttentionPolicy(Policy):
     """Scores the items of a planning problem, and predicts the final objective."""
@@ -33,7 +31,6 @@ class AttentionPolicy(Policy):
             raise InputError("the attention network is for planning problems, such as TSP-v0")
         if width % heads:
             raise ValueError("its width must be a multiple of its heads")
-        settings.refuse_changes(*sorted(_UNUSED_SETTINGS), unless="the network is actor_critic")
         self.embedding = dense(width, "relu", "embedding", gain=1)
         # The first head starts by attending to near items, and the last to far ones too.
         steepness = keras.initializers.Constant(np.linspace(2, -1, heads))

@@ -9,9 +9,9 @@ from gymnasium import Space
 from gymnasium.spaces import Box
 
 from a3c.errors import InputError
-from a3c.networks.images import image_axes, pixel_range
+from a3c.networks.images import pixel_range
 from a3c.networks.layers import Container, dense, orthogonal
-from a3c.spaces import Nest, is_image, leaves
+from a3c.spaces import Nest, image_axes, is_image, leaves
 
 
 class CellGrid:

@@ -1,16 +1,21 @@
 """Calls TensorFlow code on NumPy arrays, at a low cost per call."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from logbook import Logger
 from tensorflow.python.eager import context, execute
 from tensorflow.python.framework.ops import EagerTensor
 
 from a3c.config.settings import Compilation
 from a3c.spaces import Nest
 
+log = Logger(__name__)
+
+_UNSUPPORTED = re.compile(r"No registered '(\w+)' OpKernel")
 _FlatCall = Callable[[list[np.ndarray]], list[tf.Tensor]]
 
 
@@ -45,11 +50,17 @@ class Compiled:
             if is_new:
                 self._traces[signature] = self._trace(arguments, arrays)
             return [np.asarray(output) for output in self._traces[signature](arrays)]
-        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
+        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
             if not (is_new and self._mode == "auto"):
                 raise
+            reason = _UNSUPPORTED.search(error.message)
         self._mode, self._traces = "graph", {}
-        return self(*arguments)
+        outputs = self(*arguments)  # if this fails too, XLA was not the cause
+        log.notice(
+            "XLA cannot compile {}, so it runs as a graph, which may be slower",
+            f"the network's {reason[1]} operation" if reason else "the network",
+        )
+        return outputs
 
     def _trace(self, arguments: Nest, arrays: list[np.ndarray]) -> _FlatCall:
         given = tf.nest.map_structure(lambda leaf: leaf is not None, arguments)

@@ -9,61 +9,33 @@ import tensorflow as tf
 from gymnasium import Space, spaces
 
 from a3c import plugins
+from a3c.config.encoders import OwnEncoder, choose_encoders
 from a3c.config.settings import PolicySettings
-from a3c.errors import InputError
-from a3c.networks.images import ARCHITECTURES, ImageEncoder, default_architecture
+from a3c.networks.images import ARCHITECTURES, ImageEncoder
 from a3c.networks.layers import Container, convolution, dense
-from a3c.spaces import Nest, is_image, leaves, map_leaves, parts
+from a3c.spaces import Nest, map_leaves, parts
 
 
 def build_encoder(space: Space, settings: PolicySettings) -> keras.layers.Layer:
     """Builds the encoder that `settings` choose for an observation space."""
-    return _build(space, settings.encoder, settings, "encoder")
+    return _build(space, choose_encoders(space, settings.encoder), settings, "encoder")
 
 
-def _build(space: Any, choice: Any, settings: PolicySettings, name: str) -> keras.layers.Layer:
-    if isinstance(choice, dict):
-        if unknown := [key for key in choice if key not in parts(space)]:
-            raise InputError(
-                f"policy.encoder names {unknown}, but the observation's keys are "
-                f"{list(parts(space))}"
-            )
-    elif not isinstance(choice, str) or plugins.is_reference(choice):
+def _build(space: Any, chosen: Any, settings: PolicySettings, name: str) -> keras.layers.Layer:
+    if isinstance(chosen, OwnEncoder):
         layer = plugins.instantiate(
-            "policy.encoder", choice, keras.layers.Layer, space, **settings.encoder_kwargs
+            "policy.encoder", chosen.choice, keras.layers.Layer, space, **settings.encoder_kwargs
         )
         return UserEncoder(space, layer, name)
-    elif not _suits(choice, space):
-        raise InputError(f"policy.encoder: {choice} does not fit the observation space {space}")
-
-    if parts(space):
+    if isinstance(chosen, dict):
         encoders = {}
         for key, part in parts(space).items():
-            wanted = choice.get(key, "auto") if isinstance(choice, dict) else choice
-            if not isinstance(choice, dict) and not _suits(wanted, part):
-                wanted = "auto"
             safe_key = re.sub(r"\W", "_", str(key), flags=re.ASCII)
-            encoders[key] = _build(part, wanted, settings, f"{safe_key}_encoder")
+            encoders[key] = _build(part, chosen[key], settings, f"{safe_key}_encoder")
         return NestedEncoder(encoders, settings, name)
-
-    if choice in ("auto", {}):
-        choice = _default_choice(space)
-    if choice in ARCHITECTURES:
-        return ImageEncoder(space, choice, settings, name)
-    return (SequenceEncoder if choice == "sequence" else DenseEncoder)(space, settings, name)
-
-
-def _default_choice(space: Any) -> str:
-    if is_image(space):
-        return default_architecture(space)
-    return "sequence" if _suits("sequence", space) else "dense"
-
-
-def _suits(choice: str, space: Space) -> bool:
-    ranks = {len(leaf.shape) for leaf in leaves(space) if isinstance(leaf, spaces.Box)}
-    if choice in ARCHITECTURES:
-        return bool(ranks & {2, 3, 4})
-    return choice != "sequence" or 2 in ranks
+    if chosen in ARCHITECTURES:
+        return ImageEncoder(space, chosen, settings, name)
+    return (SequenceEncoder if chosen == "sequence" else DenseEncoder)(space, settings, name)
 
 
 def _as_floats(space: Any, values: tf.Tensor) -> tf.Tensor:

@@ -12,6 +12,7 @@ from gymnasium.spaces import Box
 from a3c.config.settings import PolicySettings
 from a3c.networks.layers import Container, convolution, dense
 from a3c.runtime import has_bfloat16
+from a3c.spaces import image_axes
 
 
 class Architecture(NamedTuple):
@@ -28,25 +29,10 @@ ARCHITECTURES = {
 _MAX_GAIN = 10  # the most that the scale may exceed 1 / pixel_range by
 
 
-def image_axes(shape: tuple[int, ...]) -> tuple[list[int], list[int]]:
-    """Returns the axes of height and width, and those of channels (colours and frames).
-
-    Channels are at the narrower end of three axes, and at both ends of four.
-    """
-    first = 1 if len(shape) == 4 or (len(shape) == 3 and shape[0] < shape[-1]) else 0
-    spatial = [first, first + 1]
-    return spatial, [axis for axis in range(len(shape)) if axis not in spatial]
-
-
 def pixel_range(space: Box) -> float:
     """Returns the width of the bounds, or 1 if they say nothing about the values."""
     width = float(space.high.max()) - float(space.low.min())
     return width if 0 < width <= 65535 else 1.0
-
-
-def default_architecture(space: Box) -> str:
-    side = min(space.shape[axis] for axis in image_axes(space.shape)[0])
-    return "nature_cnn" if side >= 64 else "small_cnn"
 
 
 class ImageEncoder(Container):

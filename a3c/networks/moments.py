@@ -5,10 +5,9 @@ import math
 import numpy as np
 import tensorflow as tf
 from gymnasium import Space
-from gymnasium.spaces import Box
 
 from a3c.networks.layers import Container
-from a3c.spaces import Nest, is_image, leaves
+from a3c.spaces import Nest, is_unscaled, leaves
 
 LIMIT = 10.0  # the largest magnitude of a normalised value
 _LEAST_VARIANCE = 1e-16
@@ -65,9 +64,7 @@ class ObservationNormalizer(Container):
     def __init__(self, space: Space, is_on: bool) -> None:
         super().__init__(name="normalizer")
         boxes = {
-            place: leaf
-            for place, leaf in enumerate(leaves(space))
-            if is_on and isinstance(leaf, Box) and leaf.dtype != np.uint8 and not is_image(leaf)
+            place: leaf for place, leaf in enumerate(leaves(space)) if is_on and is_unscaled(leaf)
         }
         self._places = list(boxes)
         self.moments = [

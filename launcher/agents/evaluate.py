@@ -11,6 +11,7 @@ from typing import Any
 from gymnasium.vector import VectorEnv
 
 import a3c
+from a3c.config.limits import MOST_REPEATS
 from a3c.errors import InputError, describe
 from a3c.rollout import RolloutContext, mean_metrics
 from a3c.storage.checkpoints import file_of, step_of
@@ -73,6 +74,8 @@ def evaluate(
     """
     if min(episodes, max_episode_steps) < 1 or seed < 0:
         raise InputError("episodes and their steps must be at least 1, and the seed at least 0")
+    if episodes > MOST_REPEATS:
+        raise InputError(f"episodes: the limit is {MOST_REPEATS:,}")
     run = SavedRun(as_local(run_dir))
     step = step_of(run.checkpoint(weights))
     settings = load_saved_env(run, trust=trust)

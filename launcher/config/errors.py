@@ -33,6 +33,10 @@ def _explain_one(problem: Any, known: list[str]) -> str:
         case "model_type":
             names = [name.rpartition(".")[2] for name in known if name.rpartition(".")[0] == key]
             message = f"should be a section with keys such as {', '.join(names[:3])}"
+        case "less_than_equal" if problem["ctx"]["le"] > 1:
+            message = f"the limit is {problem['ctx']['le']:,.0f}"
+        case "too_long":
+            return f"{key}: the limit is {problem['ctx']['max_length']:,} entries"
         case "tuple_type" | "list_type":
             message = "should be a list"
         case "int_parsing" | "int_from_float" | "int_type":

@@ -10,6 +10,15 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from a3c import plugins
 from a3c.config.actors import ActorSettings
 from a3c.config.endpoints import is_loopback
+from a3c.config.limits import (
+    MOST_PROCESSES,
+    Environments,
+    Repeats,
+    Servers,
+    Simulations,
+    Timeout,
+    Workers,
+)
 from a3c.config.schedules import Budget
 from a3c.config.schema import (
     AbsolutePath,
@@ -25,13 +34,10 @@ from a3c.config.schema import (
 )
 from a3c.config.settings import PolicySettings, SelfPlaySettings
 from a3c.config.trainer import (
-    MOST_SIMULATIONS,
     A3CSettings,
-    GAZSettings,
     TrainerSettings,
     settings_for,
 )
-from a3c.errors import InputError
 from a3c.storage.checkpoints import Retention
 from launcher.config.series import SweepSettings, WalkForwardSettings
 
@@ -85,8 +91,10 @@ def _check_tag(text: str) -> str:
 
 
 Location = Annotated[Any, AfterValidator(lambda at: at if is_url(at) else check_path(at))]
-Addresses = Annotated[list[Annotated[str, AfterValidator(_check_address)]], Field(min_length=1)]
-Simulations = Annotated[NonNegativeInteger, Field(le=MOST_SIMULATIONS)]
+Addresses = Annotated[
+    list[Annotated[str, AfterValidator(_check_address)]],
+    Field(min_length=1, max_length=MOST_PROCESSES),
+]
 LogLevel = Literal["trace", "debug", "info", "notice", "warning", "error", "critical"]
 
 
@@ -139,12 +147,12 @@ class ClusterSpec(Section):
 class ClusterSettings(Section):
     """Holds the `cluster` section: the processes, and how they are supervised."""
 
-    num_workers: Count = 2
+    num_workers: Workers = 2
     """Worker processes. One for each core is a good choice."""
-    num_ps: NonNegativeInteger = 1
+    num_ps: Servers = 1
     """Parameter servers, which share the variables by size. `0` is local mode: one worker, in the
     calling process."""
-    num_envs: Count = 16
+    num_envs: Environments = 16
     """Environments for each worker, or for each actor."""
     spec: ClusterSpec | None = None
     """`{ps: [localhost:2222], worker: [localhost:2223]}` fixes the addresses, on [one machine or
@@ -157,10 +165,10 @@ class ClusterSettings(Section):
     the launcher starts no actors."""
     max_restarts: NonNegativeInteger = 10
     """Restarts that each task may have in any ten minutes. See [faults](faults.md)."""
-    silence_secs: Annotated[Number, Field(ge=3)] = 30
+    silence_secs: Annotated[Timeout, Field(ge=3)] = 30
     """A process or host that is silent for this long is taken for dead. A process gets four times
     that to start."""
-    stall_secs: Positive = 600
+    stall_secs: Timeout = 600
     """A task that makes no step for this long is restarted. `trainer.sync_timeout` is added in
     synchronous training."""
     trusted_interface: Text | None = None
@@ -169,17 +177,28 @@ class ClusterSettings(Section):
     hub_port: Annotated[Count, Field(lt=65536)] | None = None
     """Where the other launchers find the one on the chief's host. `null`: the spec's highest port,
     plus 1."""
-    host_secs: Positive = 600
+    host_secs: Timeout = 600
     """How long to wait for a host that the run cannot do without."""
+
+    _overruled: frozenset[str] = frozenset()  # counts that were given, and then replaced
 
     @pydantic.model_validator(mode="after")
     def _settle_counts(self) -> Self:
         if self.spec and self.spec.machines != {"localhost"} and not self.trusted_interface:
             raise ValueError(ClusterSpec.NEEDS_TRUST)
         if self.spec:
-            return self.with_counts_of(self.spec.as_data())
-        # So that this one setting turns any config into local mode.
-        return self if self.num_ps else self.model_copy(update={"num_workers": 1})
+            settled = self.with_counts_of(self.spec.as_data())
+        elif self.num_ps:
+            return self
+        else:  # so that this one setting turns any config into local mode
+            settled = self.model_copy(update={"num_workers": 1})
+        given = self.model_fields_set
+        settled._overruled = frozenset(n for n in given if getattr(self, n) != getattr(settled, n))
+        return settled
+
+    def is_changed(self, key: str) -> bool:
+        is_count = key in ("num_workers", "num_ps")
+        return key in self._overruled if is_count else super().is_changed(key)
 
     def with_counts_of(self, spec: Mapping[str, list[str]]) -> Self:
         return self.model_copy(
@@ -248,15 +267,15 @@ class RunSettings(Section):
 class EvaluationSettings(Section):
     """Holds the `evaluation` section: how the weights are scored while they train."""
 
-    episodes: Count = 10
+    episodes: Repeats = 10
     """Episodes in each evaluation."""
     env_kwargs: Arguments = {}
     """Changes to `env.kwargs` for the evaluator. For trading, `split` defaults to `validation`."""
     greedy: bool = True
     """Take the likeliest action. `false` samples actions."""
     max_episode_steps: Count = 100_000
-    """Cuts off an episode that nothing else ends. A native vector environment, Atari apart, keeps
-    only its own limit."""
+    """Cuts off an episode that nothing else ends. A native vector environment, Atari apart, must
+    take `max_episode_steps` for that."""
     every_secs: NonNegative = 10
     """The least time between evaluations."""
     every_steps: Count = 1
@@ -274,17 +293,11 @@ class EvaluationSettings(Section):
     simulations: Simulations = 0
     """For search: simulations for each move. `0` is greedy."""
 
-    @pydantic.model_validator(mode="after")
-    def _check_plateau(self) -> Self:
-        if not self.patience:
-            self.refuse_changes("min_improvement", unless="patience is set")
-        return self
-
 
 class FinalTestSettings(Section):
     """Holds the `test` section: the test that ends a run on a planning problem."""
 
-    episodes: Count = 200
+    episodes: Repeats = 200
     """The number of generated instances, which are the same for every run."""
     env_kwargs: Arguments = {}
     """Changes to `env.kwargs` for the test, such as for a larger size."""
@@ -294,13 +307,19 @@ class FinalTestSettings(Section):
     """Simulations for each move. `0` is greedy, which is the default without search."""
 
 
-_DOMAIN_TASKS = {"planning": "a planning problem, such as TSP-v0", "two_player": "a game of two"}
-_DOMAIN_KEYS = {  # those that only one domain reads
-    "evaluation.files": "planning",
-    "evaluation.simulations": "planning",
-    "test": "planning",
-    "self_play": "two_player",
-}
+# YAML would read some of their values as numbers or dates, such as 2024_01_05 and 007.
+TEXT_KEYS = (
+    "env.id",
+    "cluster.trusted_interface",
+    "run.log_dir",
+    "run.tag",
+    "run.initial_ckpt_dir",
+    "run.mirror",
+    "evaluation.files",
+    "test.files",
+    "actors.address",
+    "actors.keys",
+)
 
 
 class Config(Section):
@@ -333,30 +352,6 @@ class Config(Section):
                 f"{self.trainer.algorithm} does not correct. Set trainer.algorithm to impala or ppo"
             )
         return self
-
-    @pydantic.model_validator(mode="after")
-    def _check_search(self) -> Self:
-        if not isinstance(self.trainer, GAZSettings):
-            self.run.refuse_changes("max_games", unless="trainer.algorithm is gaz")
-            return self
-        unless = "the algorithm is another"
-        if self.evaluation:
-            self.evaluation.refuse_changes("greedy", "max_episode_steps", unless=unless)
-        if self.actors:  # search has a replay buffer of its own
-            self.actors.refuse_changes("updates_per_rollout", "sampling", unless=unless)
-        return self
-
-    def check_domain(self, domain: str) -> None:
-        """Refuses an algorithm or a key that is for another kind of task than this one."""
-        if self.trainer.DOMAIN not in (None, domain):
-            task = _DOMAIN_TASKS[self.trainer.DOMAIN]
-            raise InputError(f"{self.trainer.algorithm} needs env.id to be {task}")
-        for key, owner in _DOMAIN_KEYS.items():
-            section_name, _, name = key.partition(".")
-            section = getattr(self, section_name)
-            if owner != domain and (getattr(section, name, None) if name else section):
-                task = _DOMAIN_TASKS[owner]
-                raise InputError(f"{key} would be ignored, unless env.id is {task}")
 
     def with_run(self, **changes: Any) -> Self:
         return self.model_copy(update={"run": self.run.model_copy(update=changes)})

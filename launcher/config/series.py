@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from a3c.config.schema import Count, NonNegativeInteger, Number, Section
+from a3c.config.limits import Repeats, Thousands
+from a3c.config.schema import NonNegativeInteger, Number, Section
 
 DURATION = re.compile(r"(?P<count>[1-9]\d*) ?(?P<unit>minute|hour|day|week|month|year)s?")
 _NOT_SWEPT = {
@@ -60,7 +61,7 @@ class SweepSettings(Section):
     ] = {}
     """Maps each dotted key to a list of values, or to a range `{low, high, log}`. A range is of
     whole numbers if both ends are written so."""
-    trials: Count | None = None
+    trials: Repeats | None = None
     """The number of trials. `null` runs the whole grid, or 20 trials if there is a range."""
     seeds: Annotated[list[NonNegativeInteger], Field(min_length=1)] | None = None
     """Each trial is trained once with each of these seeds. `null` uses `run.seed`."""
@@ -96,7 +97,7 @@ Length = Annotated[Any, BeforeValidator(_length)]
 class WalkForwardSettings(Section):
     """Holds the `walk_forward` section: how the bars are cut into folds."""
 
-    folds: Count = 4
+    folds: Thousands = 4
     """Without `test`, the bars after the first `train` are cut into this many test periods."""
     train: Length = None
     """The length of the training period before each test. `null` means half of the bars."""
@@ -108,9 +109,3 @@ class WalkForwardSettings(Section):
     """Every fold trains from the first bar."""
     warm_start: bool = False
     """Each fold starts from the previous fold's weights."""
-
-    @pydantic.model_validator(mode="after")
-    def _check_folds(self) -> Self:
-        if self.test:
-            self.refuse_changes("folds", unless="test is unset")
-        return self

@@ -11,9 +11,10 @@ from a3c.config.schema import check_path
 from a3c.errors import InputError, as_input_error
 from a3c.storage import python_objects
 from a3c.storage.saved_run import SavedRun
+from launcher.config.applicability import TaskFacts, refusals
 from launcher.config.errors import explain
-from launcher.config.schema import Config, EnvSettings, is_url
-from launcher.config.yaml import parse_yaml, read_yaml
+from launcher.config.schema import TEXT_KEYS, Config, EnvSettings, is_url
+from launcher.config.yaml import parse_value, read_yaml
 from launcher.domains import environments
 from launcher.domains.base import Domain, Locate
 from launcher.domains.lookup import declared_domain
@@ -47,14 +48,13 @@ def load_config(
         domain.resolve(data, locator(data.folder, overrides or {}))
     try:
         config = Config.model_validate(data)
+        problems += refusals(config, TaskFacts(domain.name if domain else None))
     except pydantic.ValidationError as error:
         problems += explain(error, Config)
     if len(problems) > 1:
         raise InputError("\n  ".join([f"the config has {len(problems)} errors:", *problems]))
     if problems:
         raise InputError(problems[0])
-    if domain:
-        config.check_domain(domain.name)
     return config
 
 
@@ -106,7 +106,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         if not (equals and all(key.split("."))):
             raise InputError(f"--set {assignment}: should be KEY=VALUE, such as run.seed=1")
         overrides.pop(key, None)  # the last one wins, over any given in between
-        overrides[key] = parse_yaml(text, f"--set {key}")
+        overrides[key] = parse_value(text, key, TEXT_KEYS)
     return overrides
 
 
@@ -119,7 +119,7 @@ def _fetched(url: str) -> Path:
 
 
 def _read(path: Path, trust: bool) -> dict[str, Any]:
-    data = read_yaml(path)
+    data = read_yaml(path, TEXT_KEYS)
     if not isinstance(data, dict):
         what = "is empty" if data is None else "is not a mapping of sections"
         raise InputError(f"{path} {what}. The smallest config is `env: {{id: CartPole-v1}}`")

@@ -8,14 +8,13 @@ from typing import Any
 from a3c.config.trainer import GAZSettings, settings_for
 from a3c.errors import InputError
 from a3c.search.problem import check_endings
+from launcher.config.applicability import SEARCH_VALIDATION_EPISODES
 from launcher.config.schema import Config, EnvSettings
 from launcher.domains import environments
 from launcher.domains.base import Domain, Locate, PreparedData, Scorer
 from launcher.planning.final_test import with_final_test
 from launcher.planning.instances import InstanceSet, check_simulations
 from launcher.runs.result import RunResult
-
-_VALIDATION_INSTANCES = 200
 
 
 class PlanningDomain(Domain):
@@ -31,7 +30,7 @@ class PlanningDomain(Domain):
                 config.setdefault("evaluation", {})
                 config.setdefault("test", {})
                 defaults = {"policy": {"network": "attention"}}
-                defaults["evaluation"] = {"episodes": _VALIDATION_INSTANCES}
+                defaults["evaluation"] = {"episodes": SEARCH_VALIDATION_EPISODES}
         for name in ("policy", "evaluation", "test"):
             if isinstance(section := config.get(name), dict):
                 config[name] = section = defaults.get(name, {}) | section

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from a3c.config.trainer import MOST_SIMULATIONS
+from a3c.config.limits import MOST_SIMULATIONS
 from a3c.errors import InputError, as_input_error
 from a3c.storage.files import replacing
 from a3c.storage.saved_run import WeightsChoice

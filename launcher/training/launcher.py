@@ -17,6 +17,7 @@ from launcher.cluster.remote.follower import Follower
 from launcher.cluster.remote.hub import Hub
 from launcher.cluster.remote.setups import describe_setup
 from launcher.cluster.topology import Topology, check_ports, plan_cluster
+from launcher.config.applicability import TaskFacts, ignored_changes
 from launcher.config.schema import Config, EnvSettings
 from launcher.domains import environments
 from launcher.domains.base import PreparedData
@@ -33,6 +34,7 @@ from launcher.runs.directory import RunDirectory, new_log_dir
 from launcher.runs.result import RunError, RunResult
 from launcher.runs.uploader import mirrored
 from launcher.training.chief import ChiefLauncher
+from launcher.training.memory import check_memory
 
 log = Logger(__name__)
 
@@ -91,6 +93,8 @@ class Launcher:
                 prepared = stack.enter_context(domain.prepare(config))
             notes = [str(warning.message) for warning in caught]
             envs, spaces = _environments(config, prepared)
+            check_memory(config, topology.own, spaces[0])
+            notes += ignored_changes(config, TaskFacts(domain.name, spaces[0]))
             stored_env = config.env.with_arguments(prepared.stored_kwargs)
             config = topology.counted_into(config).model_copy(update={"env": stored_env})
             model = resume.describe_model(config, prepared.digest, *spaces)

@@ -1,4 +1,5 @@
 import keras
+import logbook
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -149,6 +150,8 @@ def test_what_xla_cannot_compile_runs_as_a_graph():
     def needs_python(values):
         return [tf.numpy_function(np.negative, [values], tf.float32)]
 
-    assert Compiled(needs_python, "auto")(np.float32([1, 2]))[0].tolist() == [-1, -2]
+    with logbook.TestHandler() as log:
+        assert Compiled(needs_python, "auto")(np.float32([1, 2]))[0].tolist() == [-1, -2]
+    assert "XLA cannot compile the network's PyFunc operation" in log.records[0].message
     with pytest.raises(tf.errors.InvalidArgumentError):
         Compiled(needs_python, "xla")(np.float32([1, 2]))

@@ -55,6 +55,17 @@ def test_keys_stay_as_typed_while_values_may_be_booleans():
     assert parse_yaml(text, "") == read
     with pytest.raises(InputError, match="duplicate key ON"):
         parse_yaml("{ON: 1, 'ON': 2}", "")
+    with pytest.raises(InputError, match=r"duplicate key 1\.0"):
+        parse_yaml("{1: a, 1.0: b}", "")
+    assert parse_yaml("{0700: a, 700: b}", "") == {"0700": "a", 700: "b"}
+
+
+@pytest.mark.parametrize("name", ["r/exp #2", "2024_01_05", "2024-01-05", "007", "1e3", "no"])
+def test_a_path_stays_as_typed(name):
+    typed = parse_assignments([f"run.log_dir={name}"])
+    assert load(ENV, **typed).run.log_dir == Path.cwd() / name
+    if "#" not in name:  # which begins a comment in a file
+        assert load(ENV + f"run:\n  log_dir: {name}").run.log_dir == Path.cwd() / name
 
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False)

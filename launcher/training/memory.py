@@ -1,0 +1,42 @@
+"""Refuses a run whose sizes are each within their limits, but together cannot fit in memory."""
+
+from collections.abc import Sequence
+
+import psutil
+from gymnasium import Space
+
+from a3c import spaces
+from a3c.config.trainer import A3CSettings
+from a3c.errors import InputError
+from launcher.config.schema import Config
+from launcher.protocol.tasks import Task
+
+# Both are below the truth, so that no run is refused that could have fitted.
+_PROCESS_BYTES = 20e6
+_STEP_BYTES = 20  # besides the observation
+
+
+def check_memory(config: Config, tasks: Sequence[Task], observation_space: Space) -> None:
+    """Compares the least that this machine's `tasks` need with its memory and swap."""
+    trainer, cluster = config.trainer, config.cluster
+    players = sum(task.job == ("actor" if config.actors else "worker") for task in tasks)
+    observation = spaces.flatten(spaces.zeros(observation_space))
+    step_bytes = players * cluster.num_envs * (_STEP_BYTES + sum(x.nbytes for x in observation))
+    needs = {
+        f"{len(tasks):,} processes (cluster.num_workers, actors.count)": len(tasks)
+        * _PROCESS_BYTES,
+        "rollouts (trainer.rollout_length, cluster.num_envs)": trainer.rollout_length * step_bytes,
+    }
+    if config.env.vectorization == "subprocess":
+        count = players * cluster.num_envs
+        needs[f"{count:,} environments' processes (cluster.num_envs)"] = count * _PROCESS_BYTES
+    if isinstance(trainer, A3CSettings) and trainer.uses_replay:
+        # A short run never fills the buffer, and untouched pages take no memory.
+        steps = (config.run.max_env_steps or 0) // (cluster.num_workers * cluster.num_envs)
+        needs["replay (trainer.replay_steps)"] = min(trainer.replay_steps, steps) * step_bytes
+    available = psutil.virtual_memory().total + psutil.swap_memory().total
+    if sum(needs.values()) > available:
+        raise InputError(
+            f"the run needs over {sum(needs.values()) / 1e9:,.0f} GB of memory, and this machine "
+            f"has {available / 1e9:,.0f}. Most is for {max(needs, key=needs.__getitem__)}"
+        )

@@ -1,0 +1,38 @@
+import pytest
+
+from launcher import InputError, Launcher, evaluate
+from launcher.loading.config import load_config
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("cluster.num_envs", 1e8),
+        ("cluster.num_workers", 1e5),
+        ("cluster.num_ps", 1e5),
+        ("cluster.stall_secs", 1e300),
+        ("actors.count", 1e6),
+        ("trainer.rollout_length", 1e12),
+        ("policy.hidden_sizes", [8] * 10_000),
+        ("policy.core_size", 1e9),
+        ("evaluation.episodes", 1e12),
+        ("test.episodes", 1e12),
+        ("walk_forward.folds", 1e12),
+        ("sweep.trials", 1e12),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_size_past_its_limit_is_refused_by_name(key, value):
+    with pytest.raises(InputError, match=rf"{key}: the limit is [\d,]+"):
+        load_config({"env": {"id": "TSP-v0"}}, {key: value})
+
+
+def test_sizes_that_cannot_fit_in_memory_together_are_refused():
+    sizes = {"cluster.num_envs": 100_000, "trainer.rollout_length": 1e6, "run.log_dir": "run"}
+    with pytest.raises(InputError, match=r"GB of memory.*trainer\.rollout_length"):
+        Launcher({"env": {"id": "CartPole-v1"}}, overrides=sizes).run()
+
+
+def test_the_episodes_of_an_evaluation_have_a_limit():
+    with pytest.raises(InputError, match="episodes: the limit is 1,000,000"):
+        evaluate("run", episodes=10**12)
