@@ -18,6 +18,7 @@ from benchmarks import (
     trading_learning,
     trading_speed,
     unreal,
+    verdicts,
 )
 
 BENCHMARKS = {
@@ -29,6 +30,7 @@ BENCHMARKS = {
     "trading-speed": trading_speed.run,
     "backtest-speed": backtests.speed,
     "eurusd": backtests.eurusd,
+    "verdict": verdicts.run,
     "ps-speed": server_speed.run,
     "soak": soak.run,
     "actors": actors.run,

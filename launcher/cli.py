@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None, *, program: str = "python -m launche
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            _run(**options)
+            result = _run(**options)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except launcher.InputError as error:
@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None, *, program: str = "python -m launche
         if error.errno not in DISK_FAULTS:
             raise
         return _report(error, _FAILED)
-    return 0
+    return _FAILED if getattr(result, "has_failed", False) else 0
 
 
 def console_script() -> int:
@@ -70,7 +70,7 @@ def _parse(argv: Sequence[str], program: str) -> dict[str, Any]:
     return vars(arguments)
 
 
-def _run(action: Action, as_json: bool = False, **options: Any) -> None:
+def _run(action: Action, as_json: bool = False, **options: Any) -> object:
     if "overrides" in options:
         from launcher.loading.config import parse_assignments
 
@@ -84,6 +84,7 @@ def _run(action: Action, as_json: bool = False, **options: Any) -> None:
         print(json.dumps(result.summary(), allow_nan=False, default=str))
     elif (result := action(**options)) is not None:
         print(result)
+    return result
 
 
 def _report(error: Exception, status: int) -> int:

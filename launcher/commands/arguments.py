@@ -1,6 +1,7 @@
 """Defines the arguments that several commands share."""
 
-from argparse import ArgumentParser
+import contextlib
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from typing import Any
 
@@ -41,7 +42,7 @@ def add_trust(parser: ArgumentParser, purpose: str) -> None:
 
 def add_count(parser: ArgumentParser, flag: str, purpose: str, default: int | None = None) -> None:
     purpose += "" if default is None else f"; default: {default}"
-    parser.add_argument(flag, metavar="N", type=int, default=default, help=purpose)
+    parser.add_argument(flag, metavar="N", type=_whole_number, default=default, help=purpose)
 
 
 def add_json(parser: ArgumentParser) -> None:
@@ -50,3 +51,13 @@ def add_json(parser: ArgumentParser) -> None:
 
 def add_trials(parser: ArgumentParser) -> None:
     add_count(parser, "--trials", "configs tried before choosing this one")
+
+
+def _whole_number(text: str) -> int:
+    """Reads a whole number, which may be written as 1e6."""
+    with contextlib.suppress(ValueError):
+        return int(text)  # exactly, as a long seed needs
+    with contextlib.suppress(ValueError):
+        if float(text).is_integer():
+            return int(float(text))
+    raise ArgumentTypeError(f"{text!r} is not a whole number")

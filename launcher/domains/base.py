@@ -1,7 +1,7 @@
 """Defines the interface of a domain: a kind of task, such as trading or planning."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gymnasium.vector import VectorEnv
 
 from a3c.errors import InputError
-from a3c.rollout import RolloutContext
+from a3c.rollout import Episode, RolloutContext
 from launcher.config.schema import Config, EnvSettings
 from launcher.domains import environments
 from launcher.runs.result import RunResult
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 Locate = Callable[[str, Any], Path]
 Scorer = Callable[[Callable[[], bool]], float | None]
+
+
+class Disqualified(float):
+    """Marks a score that ranks below every ordinary one, as a ruined account's does."""
 
 
 @dataclass(frozen=True)
@@ -92,9 +96,13 @@ class Domain:
 
         def mean_return(stop: Callable[[], bool]) -> float | None:
             played = play_episodes(selector, batch, count, RolloutContext(seed, name, stop))
-            return fmean(episode.score for episode in played) if len(played) == count else None
+            return self.score_episodes(played) if len(played) == count else None
 
         return mean_return
+
+    def score_episodes(self, episodes: Sequence[Episode]) -> float:
+        """Returns the score of one evaluation."""
+        return fmean(episode.score for episode in episodes)
 
     def finish(self, config: Config, result: RunResult) -> RunResult:
         """Does any last work in the chief's launcher, once training has ended and been saved."""

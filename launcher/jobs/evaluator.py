@@ -16,6 +16,7 @@ from a3c.parameters.store import Placement
 from a3c.stopwatch import Stopwatch
 from a3c.storage.checkpoints import checkpoint_path, latest_checkpoint, saved_steps, set_aside
 from a3c.training.trainer import Trainer
+from launcher.domains.base import Disqualified
 from launcher.jobs.experience import new_algorithm
 from launcher.jobs.summaries import Summaries
 from launcher.protocol.messages import Channel, Evaluated, Finished, Joined, Plan
@@ -57,18 +58,20 @@ class Evaluator:
         if counters.global_step == self._last_step or (score := self._score(should_stop)) is None:
             return
         assert self._best is not None
-        if is_best := score >= self._best:  # of equals, the later has had more training
+        if is_best := _rank(score) >= _rank(self._best):  # of equals, the later has trained more
             try:
                 save_only(self._directory.best, self._weights, counters)
                 self._best = score
             except OSError as error:
                 log.warning("Cannot save to {}: {}", self._directory.best, error.strerror)
         step, note = counters.global_step, ", the best so far" if is_best else ""
+        if isinstance(score, Disqualified):
+            note = ", but an episode ended in ruin"
         log.notice("Evaluation at step {:,}: {:.6g}{}", step, score, note)
         self._summaries.scalars(step, "evaluation", {"return": score})
         if reason := self._reason_to_stop(score):
             log.notice("Stopping: {}", reason)
-        self._channel.send(Evaluated(step, score, self._best, stops_run=bool(reason)))
+        self._channel.send(Evaluated(step, float(score), float(self._best), stops_run=bool(reason)))
         self._last_step, self._last_time = step, time.monotonic()
 
     def close(self) -> None:
@@ -77,7 +80,7 @@ class Evaluator:
 
     def _score_earlier_best(self, should_stop: Callable[[], bool]) -> bool:
         """Scores `best/` again, since a resumed run may have other evaluation settings."""
-        self._best = -math.inf
+        self._best = Disqualified(-math.inf)
         if checkpoint := self._earlier_best():
             load_weights(checkpoint, self._weights)
             self._best = self._score(should_stop)
@@ -96,6 +99,8 @@ class Evaluator:
 
     def _reason_to_stop(self, score: float) -> str | None:
         settings = self._settings
+        if isinstance(score, Disqualified):
+            score = -math.inf
         if settings.target is not None and score >= settings.target:
             return f"the evaluation has reached its target of {settings.target:g}"
         if score > self._to_beat:
@@ -104,6 +109,10 @@ class Evaluator:
         self._stalls += 1
         is_plateau = self._stalls >= (settings.patience or math.inf)
         return f"the last {self._stalls} evaluations brought no improvement" if is_plateau else None
+
+
+def _rank(score: float) -> tuple[bool, float]:
+    return not isinstance(score, Disqualified), score
 
 
 def run_evaluator(plan: Plan, placement: Placement, channel: Channel) -> None:

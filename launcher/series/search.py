@@ -1,10 +1,11 @@
 """Runs Optuna's study, which chooses the next settings and prunes trials."""
 
 import itertools
+import json
 import math
 import random
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,9 @@ from optuna.trial import FrozenTrial, TrialState
 
 from a3c.config.schedules import Budget, Counters
 from a3c.storage import python_objects
+from a3c.storage.files import replacing, write_atomically
 from launcher.config.series import Range, SweepSettings
+from launcher.runs.files import read_json_lines
 
 _NAME = "sweep"
 _DEFAULT_TRIALS = 20
@@ -69,15 +72,25 @@ class Search:
 
     def __init__(self, space: Space, path: Path, seed: int | None) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._space, self._seed = space, seed
-        self._storage = JournalStorage(JournalFileBackend(str(path)))
-        self.study = optuna.create_study(
-            storage=self._storage,
-            study_name=_NAME,
-            direction="maximize",
-            pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=3),
-            load_if_exists=True,
-        )
+        self._space, self._path, self._seed = space, path, seed
+        _repair_journal(path)
+        self._open(path)
+
+    def reopen(self, is_due: Callable[[FrozenTrial], bool]) -> int:
+        """Marks the trials that are due to run again as interrupted, and returns their number.
+
+        Optuna cannot change a finished trial, so the study is copied to a new journal.
+        """
+        trials = self.study.trials
+        if due := [trial for trial in trials if is_due(trial)]:
+            for trial in due:
+                trial.state, trial.values, trial.user_attrs = TrialState.RUNNING, None, {}
+                trial.datetime_complete = None
+            with replacing(self._path) as draft:
+                self._open(draft)
+                self.study.add_trials(trials)
+            self._open(self._path)
+        return len(due)
 
     def trials(self) -> Iterator[optuna.Trial]:
         """Yields the trials that are still to run, beginning with any that was interrupted."""
@@ -90,8 +103,15 @@ class Search:
                 trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
                 yield optuna.Trial(self.study, trial_id)
 
-    def completed(self) -> list[FrozenTrial]:
-        return self.study.get_trials(states=[TrialState.COMPLETE])
+    def _open(self, path: Path) -> None:
+        self._storage = JournalStorage(JournalFileBackend(str(path)))
+        self.study = optuna.create_study(
+            storage=self._storage,
+            study_name=_NAME,
+            direction="maximize",
+            pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=3),
+            load_if_exists=True,
+        )
 
     def _sampler(self, number: int) -> BaseSampler:
         """Makes a sampler for each trial, so that an interruption changes no suggestion."""
@@ -122,6 +142,15 @@ class Pruning:
                 self._trial.report(row[self._key], self._reported)
                 self.has_pruned = done < 1 and self._trial.should_prune()
         return self.has_pruned
+
+
+def _repair_journal(path: Path) -> None:
+    """Removes the torn line and the lock that a crash may leave. The caller is the only writer."""
+    entries = (json.dumps(entry, separators=(",", ":")) for entry in read_json_lines(path))
+    whole_lines = "".join(f"{entry}\n" for entry in entries).encode()
+    if path.exists() and path.read_bytes() != whole_lines:
+        write_atomically(path, whole_lines)
+    Path(f"{path}.lock").unlink(missing_ok=True)
 
 
 def _labelled(choices: list[Any]) -> dict[str, Any]:

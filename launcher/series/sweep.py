@@ -1,19 +1,23 @@
 """Trains with many settings, and chooses among them on validation."""
 
 import itertools
+import math
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import optuna
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
 from a3c.errors import InputError, as_input_error
-from a3c.storage.files import write_atomically
+from a3c.storage.files import replacing, write_atomically
 from envs.trading.backtest.playing import play
 from envs.trading.data.market import load_market
 from envs.trading.data.sampling import list_episodes
+from envs.trading.env.record import Record
 from launcher.agents.evaluate import evaluate
 from launcher.config.schema import Config
 from launcher.loading.config import ConfigSource
@@ -22,9 +26,8 @@ from launcher.runs.files import write_json
 from launcher.runs.result import RunError, RunResult
 from launcher.series.directory import Series
 from launcher.series.search import Pruning, Search, Space
-from launcher.series.sweep_result import Sweep, summarise
+from launcher.series.sweep_result import RUINED, Sweep, summarise
 from launcher.trading.arguments import trading_settings
-from launcher.trading.backtest import collected_warnings
 from launcher.trading.domain import PROFILE_FILE
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import TRIALS_FILE
@@ -42,7 +45,8 @@ def sweep(
 ) -> Sweep:
     """Runs the trials of the config's `sweep` section, one after another.
 
-    The arguments are those of `Launcher`. Called again, it goes on from where it was stopped.
+    The arguments are those of `Launcher`. Called again, it goes on from where it was stopped,
+    and retries the trials that failed.
     """
     return _Sweeper(Series("sweep", config, overrides, trust), list(callbacks)).run()
 
@@ -67,6 +71,12 @@ class _Sweeper:
             if not any(series.path.glob("*/*/checkpoints")):  # nothing to keep of an earlier try
                 (series.path / "study.jsonl").unlink(missing_ok=True)
             search = Search(self._space, series.path / "study.jsonl", series.config.run.seed)
+            if count := search.reopen(lambda trial: trial.state == TrialState.FAIL):
+                print(f"Failed trials to retry: {count}", flush=True)
+            if count := search.reopen(self._is_unchecked_for_ruin):
+                print(
+                    f"Trials to score again, so that losses rank below gains: {count}", flush=True
+                )
             for trial in search.trials():
                 if self._check_data() != digest:
                     raise InputError("the prices have changed during the sweep: restore them")
@@ -77,14 +87,33 @@ class _Sweeper:
                         write_json(run_dir / TRIALS_FILE, {"trials": len(search.study.trials)})
             for name in (TRIALS_FILE, PROFILE_FILE):
                 series.upload(series.path.glob(f"trial-*/seed-*/{name}"))
-            if not search.completed():
-                cause = search.study.trials[0].user_attrs.get("error")
-                raise RunError(f"no trial of the sweep was completed. The first: {cause}")
-            best = search.study.best_trial
-            chosen = series.path / "chosen"
+            return self._conclude(search.study)
+
+    def _conclude(self, study: optuna.Study) -> Sweep:
+        """Links `chosen` to the best trial's run, and warns of what weakens that choice."""
+        chosen = self._series.path / "chosen"
+        completed, failed = (
+            study.get_trials(states=[state]) for state in (TrialState.COMPLETE, TrialState.FAIL)
+        )
+        if failed:
+            failures = (
+                f"{len(failed)} of {len(study.trials)} trials failed, and are retried if the "
+                f"sweep is run again. The first: {failed[0].user_attrs.get('error')}"
+            )
+            if not completed:
+                raise RunError(f"no trial of the sweep was completed. {failures}")
+            warnings.warn(failures, stacklevel=1)
+        if study.best_value == RUINED:
             chosen.unlink(missing_ok=True)
-            chosen.symlink_to(_run_name(best.number, self._seeds[0]))
-            return summarise(search.study, self._space, self._metric, chosen)
+            raise RunError("every completed trial was ruined on validation, so none is chosen")
+        with replacing(chosen, durable=False) as draft:
+            draft.symlink_to(_run_name(study.best_trial.number, self._seeds[0]))
+        return summarise(study, self._space, self._metric, chosen)
+
+    def _is_unchecked_for_ruin(self, trial: FrozenTrial) -> bool:
+        """Says whether a release that gave a ruined account a Sharpe ratio scored this trial."""
+        is_scored = self._series.is_trading and trial.state == TrialState.COMPLETE
+        return is_scored and "ruined" not in trial.user_attrs
 
     def _check_space(self) -> None:
         """Refuses a space with no valid combination, as a misspelt key makes."""
@@ -104,7 +133,7 @@ class _Sweeper:
         if not self._series.is_trading:
             return None
         settings = trading_settings(self._series.config.env, {"split": "validation"}, "env.kwargs")
-        with collected_warnings(), as_input_error("env.kwargs"):  # each run gives them
+        with warnings.catch_warnings(action="ignore"), as_input_error("env.kwargs"):  # as runs warn
             market = load_market(settings)
             list_episodes(market, settings.in_one_pass(), first_usable=0)
         return market.digest()
@@ -124,8 +153,12 @@ class _Sweeper:
         if scores is None:
             print("The trial was pruned", flush=True)
             return None, TrialState.PRUNED
-        print(f"Validation {self._metric}: {fmean(scores):.4g}", flush=True)
+        if RUINED in scores:
+            print("The account was ruined on validation", flush=True)
+        else:
+            print(f"Validation {self._metric}: {fmean(scores):.4g}", flush=True)
         trial.set_user_attr("scores", scores)
+        trial.set_user_attr("ruined", RUINED in scores)
         return fmean(scores), TrialState.COMPLETE
 
     def _score_each_seed(self, trial: optuna.Trial, values: dict[str, Any]) -> list[float] | None:
@@ -151,16 +184,28 @@ class _Sweeper:
         return evaluate(result.run_dir, seed=_SCORING_SEED, trust=self._series.trust).mean_return
 
     def _score_on_validation_split(self, config: Config, run_dir: Path) -> float:
-        """Scores by money, since trials may differ in their rewards. Never trading scores 0."""
+        """Scores by money, since trials may differ in their rewards."""
         run = TradingRun.open(run_dir, trust=self._series.trust, env=config.env)
         changes = config.evaluation.env_kwargs if config.evaluation else {}
         run = run.changed({"split": "validation"} | changes)
-        with collected_warnings(), as_input_error():
+        with warnings.catch_warnings(action="ignore"), as_input_error():  # as the run has warned
             market = load_market(run.settings)
         record = play([run.leg(market)], run.settings).record
         profile = run.profile.validated_on(market).model_dump_json()
         write_atomically(run_dir / PROFILE_FILE, profile.encode())
-        return record.summary()[self._metric] or 0.0
+        return trading_score(record, self._metric)
+
+
+def trading_score(record: Record, metric: str) -> float:
+    """Returns the metric, such that ruin ranks last and no loss ranks above never trading."""
+    if record.is_ruined:
+        return RUINED
+    figures = record.summary()
+    score = figures[metric] or 0.0
+    if score > 0 > figures["total_return"]:  # 100 to 1 to 3 has a positive mean return
+        log_returns = np.diff(np.log(record.equity))
+        return float(log_returns.mean() / log_returns.std(ddof=1) * math.sqrt(record.bars_per_year))
+    return score
 
 
 def _run_name(number: int, seed: int) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import html
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, pstdev
@@ -12,11 +13,14 @@ import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
+from optuna.trial import FrozenTrial, TrialState
 
-from envs.trading.backtest.result import write_csv
+from a3c.storage.files import replacing, write_atomically
+from envs.trading.backtest.result import as_csv
 from launcher.config.series import Range
 from launcher.series.search import Space
 
+RUINED = -math.inf  # the score of a ruined account
 _COLUMNS = 3
 
 
@@ -30,6 +34,11 @@ class Sweep:
     score: float  # of the best: the mean over its seeds
     run_dir: Path  # of the best, on its first seed
     plot: Path
+
+    @property
+    def has_failed(self) -> bool:
+        """Says whether most trials failed, as in an outage, so that the best is one of few."""
+        return bool((self.trials["state"] == "failed").mean() > 0.5)
 
     def summary(self) -> dict[str, Any]:
         rows = self.trials.reset_index().astype(object)
@@ -48,9 +57,13 @@ class Sweep:
         )
 
     def _conclusion(self) -> str:
+        best, *tied = self.trials.index[self.trials["score"] == self.score]
+        claim = "is the best"
+        if tied:
+            claim = f"is chosen, though it only ties with trial {', '.join(map(str, tied))}"
         return (
-            f"Trial {self.trials.index[0]} is the best, with a validation {self.metric} of "
-            f"{self.score:.4g}. Its run is {self.run_dir}"
+            f"Trial {best} {claim}, with a validation {self.metric} of {self.score:.4g}. "
+            f"Its run is {self.run_dir}"
         )
 
 
@@ -58,9 +71,9 @@ def summarise(study: optuna.Study, space: Space, metric: str, chosen: Path) -> S
     """Returns the sweep's result, and writes trials.csv and trials.png beside `chosen`."""
     rows = {}
     for trial in study.trials:
-        scores = trial.user_attrs.get("scores", [])
+        scores, state = _scores(trial), trial.state.name.lower().replace("fail", "failed")
         rows[trial.number + 1] = {
-            "state": trial.state.name.lower().replace("fail", "failed"),
+            "state": "ruined" if trial.value == RUINED else state,
             "score": trial.value if scores else None,
             "spread": pstdev(scores) if len(scores) > 1 else None,
             **trial.params,
@@ -68,13 +81,20 @@ def summarise(study: optuna.Study, space: Space, metric: str, chosen: Path) -> S
         }
     table = pd.DataFrame.from_dict(rows, "index").rename_axis("trial").dropna(axis=1, how="all")
     table = table.sort_values("score", ascending=False, kind="stable")
-    write_csv(table.reset_index(), chosen.with_name("trials.csv"))
+    table = table.sort_values("state", key=lambda states: states == "ruined", kind="stable")
+    write_atomically(chosen.with_name("trials.csv"), as_csv(table.reset_index()))
     _plot(study, space, metric, plot := chosen.with_name("trials.png"))
     return Sweep(table, space.values(study.best_params), metric, study.best_value, chosen, plot)
 
 
+def _scores(trial: FrozenTrial) -> list[float]:
+    """Returns the score of each seed, or none if the trial is unfinished or was ruined."""
+    is_scored = trial.state == TrialState.COMPLETE and trial.value != RUINED
+    return trial.user_attrs["scores"] if is_scored else []
+
+
 def _plot(study: optuna.Study, space: Space, metric: str, path: Path) -> None:
-    done = [trial for trial in study.trials if "scores" in trial.user_attrs]
+    done = [trial for trial in study.trials if _scores(trial)]
     has_seeds = len(done[0].user_attrs["scores"]) > 1
     panels = ["trial", *space.parameters]
     rows, columns = -(-len(panels) // _COLUMNS), min(len(panels), _COLUMNS)
@@ -111,4 +131,5 @@ def _plot(study: optuna.Study, space: Space, metric: str, path: Path) -> None:
             ha="left",
             size=10,
         )
-        figure.savefig(path, dpi=100)
+        with replacing(path) as draft:
+            figure.savefig(draft, dpi=100)

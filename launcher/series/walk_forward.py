@@ -15,9 +15,10 @@ from launcher.config.series import WalkForwardSettings
 from launcher.loading.config import ConfigSource
 from launcher.monitoring.monitor import Callback
 from launcher.series.directory import Series
+from launcher.series.earlier_sweep import account_for_sweep
 from launcher.series.folds import Fold, cut_folds
 from launcher.trading.arguments import trading_settings
-from launcher.trading.backtest import collected_warnings, repeat_warnings
+from launcher.trading.backtest import collected_warnings, publish
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import check_trials, record_backtest
 
@@ -32,17 +33,19 @@ def walk_forward(
 ) -> Backtest:
     """Trains an agent for each fold, and backtests them in turn on one account.
 
-    `trials` is as for `backtest`; a sweep in the same `log_dir` counts by itself. The other
-    arguments are those of `Launcher`. Called again, it goes on from where it was stopped.
+    `trials` is as for `backtest`; a sweep in the same `log_dir` counts by itself, if the config has
+    the settings that it chose. The other arguments are those of `Launcher`. Called again, it goes
+    on from where it was stopped.
     """
     check_trials(trials)
     series, callbacks = Series("walk_forward", config, overrides, trust), list(callbacks)
     if not series.is_trading:
         raise InputError(f"walk-forward needs Trading-v0, not {series.config.env.name}")
     plan, env = series.config.walk_forward or WalkForwardSettings(), series.config.env
-    whole = trading_settings(env, {"split": None}, "env.kwargs")
-    with collected_warnings() as notes, as_input_error("env.kwargs"):
-        market = load_market(whole)
+    with collected_warnings() as notes:
+        whole = trading_settings(env, {"split": None}, "env.kwargs")
+        with as_input_error("env.kwargs"):
+            market = load_market(whole)
     folds = cut_folds(market, plan, validates=series.config.evaluation is not None)
 
     with series.claimed(market.digest()):
@@ -70,19 +73,18 @@ def walk_forward(
                 run.profile.warn_of_overlap(market, range(fold.test, fold.stop))
                 for run, fold in zip(runs, folds, strict=True)
             ]
-            swept = len(list(series.path.parent.glob("sweep/trial-*")))
+            swept = account_for_sweep(series, market, played.span)
             counted = record_backtest(series.path, market, played, max(trials or 1, swept))
-        with as_input_error(f"cannot write the results to {series.path}", OSError):
-            result = conclude(
-                played,
-                series.path,
-                title=f"{series.path.parent.name}: a walk-forward test",
-                trials=counted,
-                notes=notes + more_notes,
-                is_in_sample=any(overlaps),
-                folds=_fold_table(runs, folds, played),
-            )
-    return repeat_warnings(result)
+        result = conclude(
+            played,
+            series.path,
+            title=f"{series.path.parent.name}: a walk-forward test",
+            trials=counted,
+            notes=list(dict.fromkeys(notes + more_notes)),
+            is_in_sample=any(overlaps),
+            folds=_fold_table(runs, folds, played),
+        )
+        return publish(result)
 
 
 def _dates(market: Market, fold: Fold) -> dict[str, Any]:

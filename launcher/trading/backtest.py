@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from a3c.errors import InputError, as_input_error
+from a3c.storage.files import write_atomically
 from a3c.storage.saved_run import WeightsChoice
 from envs.trading.backtest.playing import play
 from envs.trading.backtest.result import Backtest, conclude
@@ -19,6 +20,13 @@ from launcher.loading.config import locator
 from launcher.trading.arguments import sources, with_absolute_paths
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import check_trials, record_backtest
+
+_ABOUT_PRICES = (UserWarning, RuntimeWarning)  # other warnings are about code
+_REWARD_ARGUMENTS = ("reward", "reward_scale", "potential", "shaping_discount")
+_EPISODE_ARGUMENTS = (
+    *("episode_bars", "episode_time", "drawdown_call", "target_call"),
+    *("start_weekdays", "start_hours", "max_gap", "recency_half_life"),
+)
 
 
 def backtest(
@@ -49,9 +57,11 @@ def backtest(
     data = with_absolute_paths(changes.pop("data", data), locator(Path()))
     split = None if "period" in changes else "test"
     run = run.changed({"split": split} | _for_other_data(run.env.kwargs, data) | changes)
-    settings, trained_on = run.settings, run.run.read_model().get("data_digest")
 
     with collected_warnings() as notes:
+        settings, trained_on = run.settings, run.run.read_model().get("data_digest")
+        for key, reason in _without_effect(changes, run).items():
+            warnings.warn(f"{key} has no effect on a backtest: {reason}.", stacklevel=1)
         with as_input_error():
             market = load_market(settings)
         if data is None and trained_on not in (None, market.digest()):
@@ -63,32 +73,55 @@ def backtest(
     subject = f"the {settings.split} split" if data is None and settings.split else _name_of(data)
     folder = _folder_name(settings.split, data, market, changes, weights)
     directory = Path(out_dir or run.run.path / "backtests" / folder).expanduser().absolute()
-    with as_input_error(f"cannot write the results to {directory}", OSError):
-        result = conclude(
-            played,
-            directory,
-            title=f"{run.run.path.name}: a backtest on {subject}",
-            trials=counted,
-            notes=notes,
-            is_in_sample=is_in_sample,
+    title = f"{run.run.path.name}: a backtest on {subject}"
+    return publish(
+        conclude(
+            played, directory, title=title, trials=counted, notes=notes, is_in_sample=is_in_sample
         )
-    return repeat_warnings(result)
+    )
 
 
 @contextlib.contextmanager
 def collected_warnings() -> Iterator[list[str]]:
-    """Collects warnings for the report, which is read long after the screen."""
+    """Collects warnings for the report, which is read long after the screen.
+
+    If the block raises, there is no report, and they are shown, since one may explain the error.
+    """
     notes: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        yield notes
-    notes += dict.fromkeys(str(one.message) for one in caught if one.category is UserWarning)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            for category in _ABOUT_PRICES:
+                warnings.simplefilter("always", category)
+            yield notes
+        notes += dict.fromkeys(
+            str(one.message) for one in caught if isinstance(one.message, _ABOUT_PRICES)
+        )
+    finally:
+        for one in caught:
+            if str(one.message) not in notes:
+                warnings.showwarning(one.message, one.category, one.filename, one.lineno)
 
 
-def repeat_warnings(result: Backtest) -> Backtest:
+def publish(result: Backtest) -> Backtest:
+    """Writes a backtest's files, and passes its warnings on to the caller."""
+    with as_input_error(f"cannot write the results to {result.directory}", OSError):
+        result.directory.mkdir(parents=True, exist_ok=True)
+        for name, content in result.files():
+            write_atomically(result.directory / name, content)
     for note in result.warnings:
         warnings.warn(note, stacklevel=3)
     return result
+
+
+def _without_effect(changes: Mapping[str, Any], run: TradingRun) -> dict[str, str]:
+    """Returns each of the changed arguments that a backtest ignores, with the reason."""
+    reasons = dict.fromkeys(_EPISODE_ARGUMENTS, "it runs once over all its bars, or until ruin")
+    reasons["engine"] = "it runs on the fast engine, and is then audited on backtrader"
+    if not run.is_wrapped:  # a wrapper may show the reward to the agent
+        reasons |= dict.fromkeys(_REWARD_ARGUMENTS, "rewards only matter to training")
+    if run.settings.split is None:
+        reasons |= dict.fromkeys(("splits", "embargo"), "no split is chosen, so all bars are used")
+    return {key: reason for key, reason in reasons.items() if changes.get(key) is not None}
 
 
 def _for_other_data(trained_with: Mapping[str, Any], data: Any) -> dict[str, Any]:

@@ -3,11 +3,14 @@
 import contextlib
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from gymnasium.vector import VectorEnv
+
 from a3c.errors import InputError, as_input_error
+from a3c.rollout import Episode
 from a3c.storage.checkpoints import saved_steps
 from a3c.storage.saved_run import SavedRun
 from envs.lookup import find_spec
@@ -17,10 +20,11 @@ from envs.trading.data.dataset import Dataset, SharedDataset
 from envs.trading.data.market import Market, load_market
 from envs.trading.settings import Settings
 from launcher.config.schema import Config, EnvSettings
-from launcher.domains.base import Domain, Locate, PreparedData
+from launcher.domains.base import Disqualified, Domain, Locate, PreparedData
 from launcher.runs.remote import as_local
 from launcher.trading import arguments
 from launcher.trading.arguments import is_built_directly, trading_settings
+from launcher.trading.ruin import RUINED, RecordRuin
 
 PROFILE_FILE = "training.json"
 _SOURCE_ARGUMENTS = {"data", "data_options", "timezone"}
@@ -55,6 +59,13 @@ class TradingDomain(Domain):
             temporary = tempfile.TemporaryDirectory(prefix="a3c-lab-")
         with temporary as scratch:
             yield _share_prices(config, Path(scratch))
+
+    def wrap_for_evaluation(self, env: VectorEnv, opponent: Any = None) -> VectorEnv:
+        return RecordRuin(super().wrap_for_evaluation(env, opponent))
+
+    def score_episodes(self, episodes: Sequence[Episode]) -> float:
+        score = super().score_episodes(episodes)
+        return Disqualified(score) if any(one.metrics.get(RUINED) for one in episodes) else score
 
 
 def _share_prices(config: Config, scratch: Path) -> PreparedData:

@@ -19,18 +19,19 @@ from launcher.runs.files import append_json_line, read_json_lines
 PLAN_FILE = "plan.yaml"  # marks the folder of a series of runs
 TRIALS_FILE = "sweep.json"  # in each run of a sweep, so that the count moves with it
 _LOG_FILE = "looks.jsonl"
+_MOST_TRIALS = 1_000_000_000
 
 
 class _Entry(pydantic.BaseModel):
     time: float
     decisions: str  # a hash
-    searched: int
+    searched: int = pydantic.Field(le=_MOST_TRIALS)
     prices: Fingerprint
 
 
 def check_trials(trials: int | None) -> None:
-    if trials is not None and trials < 1:
-        raise InputError("trials must be at least 1")
+    if trials is not None and not 1 <= trials <= _MOST_TRIALS:
+        raise InputError(f"trials must be at least 1 and at most {_MOST_TRIALS:,}")
 
 
 def record_backtest(
@@ -43,7 +44,7 @@ def record_backtest(
     overlapping = (one for one in _entries_near(home) if one.prices.is_in(market, played.span))
     earlier = {one.time: one for one in overlapping}.values()  # a copied run repeats its looks
     declared = (one.searched for one in earlier if one.decisions == decisions)
-    searched = max(searched or 1, _trials_of_sweep(run_dir), *declared)
+    searched = max(int(searched or 1), trials_of_sweep(run_dir), *declared)
     prices = Fingerprint.of(market, played.span)
     entry = _Entry(time=time.time(), decisions=decisions, searched=searched, prices=prices)
     try:
@@ -69,7 +70,8 @@ def _entries_near(home: Path) -> list[_Entry]:
     return entries
 
 
-def _trials_of_sweep(run_dir: Path) -> int:
+def trials_of_sweep(run_dir: Path) -> int:
+    """Returns the number of trials in the sweep that a run belongs to, or 1."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         return int(json.loads((run_dir / TRIALS_FILE).read_bytes())["trials"])
     return 1

@@ -19,8 +19,9 @@ _FORMATS = {
     "fees": ("Fees", ",.2f"),
     "closed_trades": ("Closed trades", ","),
     "open_trades": ("Open trades", ","),
-    "win_rate": ("Win rate", ".1%"),
-    "profit_factor": ("Profit factor", ",.2f"),
+    "open_profit": ("Profit of open trades", "+,.2f"),
+    "win_rate": ("Win rate, closed trades", ".1%"),
+    "profit_factor": ("Profit factor, closed trades", ",.2f"),
     "audit_difference": ("Audit difference", ".1e"),
 }
 

@@ -1,6 +1,4 @@
-"""Estimates what chance alone would give: random policies, resampled returns, and the best of many
-tries.
-"""
+"""Estimates what chance alone gives: random policies, resampled returns, the best of many tries."""
 
 import math
 from statistics import NormalDist
@@ -15,8 +13,7 @@ _CHUNK = 2**20  # blocks drawn at once
 def random_timings(
     weights: np.ndarray, moves: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Returns the gross returns of `count` policies that hold the same positions, each as long, at
-    random.
+    """Returns the gross returns of `count` policies that hold the same positions at random times.
 
     `weights` and `moves` are [T, K]. The spells between changes of side are shuffled, and the
     result is rotated. Rotation alone would let a cycle in the prices line up with them again.
@@ -25,32 +22,33 @@ def random_timings(
     spells = np.column_stack([np.append(0, changes), np.append(changes, len(weights))])
     width, flat_weights = weights.shape[1], weights.ravel()
     twice = np.tile(moves.ravel(), 2)  # so that a rotation needs no wrapping
-    return np.array(
-        [
-            _gross_return(
-                flat_weights, twice[width * start :], width * spells, rng.permutation(len(spells))
-            )
-            for start in rng.integers(len(weights), size=count)
-        ]
-    )
+    starts = rng.integers(len(weights), size=count)
+    return _gross_returns(flat_weights, twice, width * spells, width * starts, rng)
 
 
 @kernel
-def _gross_return(
-    weights: np.ndarray, moves: np.ndarray, spells: np.ndarray, order: np.ndarray
-) -> float:
-    total, now = 0.0, 0
-    for spell in order:
-        for then in range(spells[spell, 0], spells[spell, 1]):
-            total += weights[then] * moves[now]
-            now += 1
-    return total
+def _gross_returns(
+    weights: np.ndarray,
+    moves: np.ndarray,
+    spells: np.ndarray,
+    starts: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    totals, order = np.empty(len(starts)), np.arange(len(spells))
+    for draw, now in enumerate(starts):
+        total = 0.0
+        for done in range(len(order)):  # a Fisher-Yates shuffle
+            pick = done + int(rng.random() * (len(order) - done))
+            order[done], order[pick] = order[pick], order[done]
+            for then in range(spells[order[done], 0], spells[order[done], 1]):
+                total += weights[then] * moves[now]
+                now += 1
+        totals[draw] = total
+    return totals
 
 
 def resampled_sharpes(returns: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Returns sharpe ratios for one bar, by a circular block bootstrap (Politis and
-    Romano 1992).
-    """
+    """Resamples one bar's Sharpe ratio by a circular block bootstrap (Politis and Romano 1992)."""
     block = math.ceil(len(returns) ** (1 / 3))
     blocks = len(returns) // block
     wrapped = np.append(returns, returns[: block - 1])

@@ -60,6 +60,8 @@ def render(
             title=title,
             figures=figures,
             verdict=verdict,
+            bars_per_year=record.bars_per_year,
+            is_under_a_year=figures["bars"] < record.bars_per_year and not record.is_ruined,
             equity_chart=_equity_chart(equity, folds),
             drawdown_chart=_drawdown_chart(equity),
             price_charts=[

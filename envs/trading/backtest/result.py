@@ -3,7 +3,7 @@
 import csv
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ class Backtest:
     directory: Path
     _figures: dict[str, Any] = field(default_factory=dict)
     _html: str = ""
+    _title: str = ""
 
     @property
     def report(self) -> Path:
@@ -40,6 +41,15 @@ class Backtest:
 
     def summary(self) -> dict[str, Any]:
         return dict(self._figures)
+
+    def files(self) -> Iterator[tuple[str, bytes]]:
+        """Yields the name and content of each file that belongs in `directory`."""
+        yield "equity.csv", as_csv(self.equity.reset_index())
+        yield "trades.csv", as_csv(self.trades)
+        if self.folds is not None:
+            yield "folds.csv", as_csv(self.folds.reset_index())
+        yield "summary.json", json.dumps(self._figures, indent=2, allow_nan=False).encode() + b"\n"
+        yield self.report.name, report.as_page(self._title, self._html).encode()
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("_figures", ()):
@@ -66,10 +76,10 @@ def conclude(
     is_in_sample: bool = False,
     folds: pd.DataFrame | None = None,
 ) -> Backtest:
-    """Audits and judges a pass, and writes its files."""
+    """Audits and judges a backtest, and renders its report. The caller writes the files."""
     record, difference = played.record, played.audit()
     verdict = judge(record, trials)
-    if is_in_sample:
+    if is_in_sample and not record.is_ruined:
         verdict = Verdict(False, "No verdict: the agent was trained or chosen on these prices.")
     equity = record.table("position", "close")
     equity.insert(1, "buy_and_hold", record.equity[0] * (record.closes / record.closes[0]).mean(1))
@@ -91,30 +101,19 @@ def conclude(
     }
     trades, costs = record.trades(), _as_costs_rise(played, figures)
     html = report.render(title, record, figures, verdict, equity, costs, folds)
-
-    directory.mkdir(parents=True, exist_ok=True)
-    (directory / "report.html").write_text(report.as_page(title, html), "utf-8")
-    (directory / "summary.json").write_text(json.dumps(figures, indent=2, allow_nan=False) + "\n")
-    write_csv(equity.reset_index(), directory / "equity.csv")
-    write_csv(trades, directory / "trades.csv")
-    if folds is not None:
-        write_csv(folds.reset_index(), directory / "folds.csv")
-    return Backtest(equity, trades, costs, folds, directory, figures, html)
+    return Backtest(equity, trades, costs, folds, directory, figures, html, title)
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Writes a table as CSV.
-
-    Text that a spreadsheet would run as a formula gets an apostrophe, which marks it as text.
-    """
+def as_csv(table: pd.DataFrame) -> bytes:
+    """Returns a table as CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
     texts = table.select_dtypes(["str", "object"])
     safe = {name: texts[name].replace(_STARTS_A_FORMULA, "'", regex=True) for name in texts}
-    table.assign(**safe).to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC)
+    return table.assign(**safe).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC).encode()
 
 
 def _warnings_of(played: BacktestRun, audit_difference: float) -> list[str]:
     troubles = {
-        "The account was ruined, which ended the backtest.": played.record.equity[-1] <= 0,
+        "The account was ruined, which ended the backtest.": played.record.is_ruined,
         f"{played.rejected_orders:,} orders were refused. For the last, {played.last_rejection}.": (
             played.rejected_orders
         ),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from envs.trading.backtest import luck
+from envs.trading.backtest.timing import assess_timing
 from envs.trading.env import performance
 from envs.trading.env.record import Record
 
@@ -47,6 +48,7 @@ class Verdict:
     sentence: str
     evidence: str = ""
     random_beaten: float | None = None  # the share of random policies that did worse
+    timing_p_value: float | None = None
     sharpe_low: float | None = None  # a 90% interval, so that each end is at the verdict's level
     sharpe_high: float | None = None
     deflated_sharpe: float | None = None  # the confidence that it beats the best trial by chance
@@ -60,10 +62,13 @@ class Verdict:
 
 
 def judge(record: Record, trials: Trials) -> Verdict:
+    """Finds an edge only if both the timing and the profit after costs are significant."""
     returns = performance.bar_returns(record.equity)
     sharpe = performance.sharpe_ratio(returns, 1)
     if not record.column("order_size").any():
         return Verdict(False, "No edge: the agent never traded.")
+    if record.is_ruined:
+        return Verdict(False, "No edge: the account was ruined.")
     if len(returns) < _FEWEST_BARS:
         return Verdict(
             False, f"No verdict: {len(returns)} bars are too few to tell skill from luck."
@@ -72,13 +77,8 @@ def judge(record: Record, trials: Trials) -> Verdict:
         return Verdict(False, "No edge: the equity never moved.")
     rng, best_by_chance = np.random.default_rng(0), luck.expected_best(trials.count)
 
-    weights, moves = _exposures(record)
-    gross = float((weights * moves).sum())
-    randoms = luck.random_timings(weights, moves, _DRAWS, rng)
-    to_beat = randoms + 1e-9 * np.abs(randoms).max()  # a tie is no win
-    beaten = float((gross > to_beat).mean())
-    as_good = np.count_nonzero(gross <= to_beat + best_by_chance * randoms.std())
-    is_timed = (1 + as_good) / (1 + _DRAWS) <= LEVEL
+    timing = assess_timing(record, best_by_chance, _DRAWS, rng)
+    is_timed = timing.p_value <= LEVEL
 
     resampled = luck.resampled_sharpes(returns, _DRAWS, rng)
     yearly = math.sqrt(record.bars_per_year)
@@ -86,34 +86,36 @@ def judge(record: Record, trials: Trials) -> Verdict:
     # A few lucky bars resample to a narrow spread, so it is never less than that of pure noise.
     error = max(float(resampled.std()), len(returns) ** -0.5)
     deflated = NormalDist().cdf(sharpe / error - best_by_chance)
-    is_profitable = low > 0 and deflated >= 1 - LEVEL and record.equity[-1] > record.equity[0]
+    has_gained = record.equity[-1] > record.equity[0]
+    is_profitable = has_gained and low > 0 and deflated >= 1 - LEVEL
 
-    if is_timed and is_profitable:
-        sentence = f"Edge: this result is distinguishable from luck, at the {LEVEL:.0%} level."
-    elif is_profitable:
-        sentence = (
-            "No edge: the profit is not distinguishable from that of trading at random times."
-        )
-    elif record.equity[-1] > record.equity[0]:
-        sentence = "No edge: this profit is not distinguishable from luck."
-    elif is_timed:
-        sentence = "No edge: the agent's timing beat luck, but it lost money after costs."
-    else:
-        sentence = "No edge: the agent lost money, and its timing is not distinguishable from luck."
     evidence = (
-        f"It beat {beaten:.1%} of random policies with the same exposure and turnover. Its Sharpe "
-        f"ratio is {sharpe * yearly:.2f}, with a {1 - 2 * LEVEL:.0%} interval of {low:.2f} to "
-        f"{high:.2f}, and the deflated confidence in it is {deflated:.1%}. {trials}"
+        f"It beat {timing.random_beaten:.1%} of random policies with the same exposure and "
+        f"turnover, and its timing has a p-value of {timing.p_value:.3f}. Its Sharpe ratio is "
+        f"{sharpe * yearly:.2f}, with a {1 - 2 * LEVEL:.0%} interval of {low:.2f} to {high:.2f}, "
+        f"and the deflated confidence in it is {deflated:.1%}. {trials}"
     )
-    edge = bool(is_timed and is_profitable)
-    return Verdict(edge, sentence, evidence, beaten, low, high, deflated)
+    if sharpe > 0 and not has_gained:
+        evidence += " The ratio is positive because it averages returns, which compound to a loss."
+    return Verdict(
+        edge=bool(is_timed and is_profitable),
+        sentence=_sentence(is_timed, is_profitable, has_gained),
+        evidence=evidence,
+        random_beaten=timing.random_beaten,
+        timing_p_value=timing.p_value,
+        sharpe_low=low,
+        sharpe_high=high,
+        deflated_sharpe=deflated,
+    )
 
 
-def _exposures(record: Record) -> tuple[np.ndarray, np.ndarray]:
-    """Returns [T, K]: the shares of equity held from each open to the next, and the moves between
-    them.
-    """
-    opens = record.bars[1:, :, 0]
-    held = (record.column("position") - record.column("exit_size"))[1:]
-    moves = np.vstack([opens[1:], record.closes[-1]]) / opens - 1
-    return held * opens / record.equity[:-1, np.newaxis], moves
+def _sentence(is_timed: bool, is_profitable: bool, has_gained: bool) -> str:
+    if is_timed and is_profitable:
+        return f"Edge: this result is distinguishable from luck, at the {LEVEL:.0%} level."
+    if is_profitable:
+        return "No edge: the profit is not distinguishable from that of trading at random times."
+    if has_gained:
+        return "No edge: this profit is not distinguishable from luck."
+    if is_timed:
+        return "No edge: the agent's timing beat luck, but it lost money after costs."
+    return "No edge: the agent lost money, and its timing is not distinguishable from luck."

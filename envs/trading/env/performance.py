@@ -11,6 +11,11 @@ def bar_returns(equity: np.ndarray) -> np.ndarray:
     return equity[1:] / equity[:-1] - 1
 
 
+def is_ruined(returns: np.ndarray) -> bool:
+    """Says whether a bar lost everything, which no mean of the returns can then describe."""
+    return bool((returns <= -1).any())
+
+
 def annual_return(equity: np.ndarray, bars_per_year: float) -> float | None:
     """Returns the compound annual return."""
     if equity[-1] <= 0:
@@ -22,7 +27,8 @@ def annual_return(equity: np.ndarray, bars_per_year: float) -> float | None:
 
 
 def sharpe_ratio(returns: np.ndarray, bars_per_year: float) -> float | None:
-    if len(returns) < 2 or np.ptp(returns) < 1e-15:
+    """Returns the annualised mean over the standard deviation. A ruined account has none."""
+    if len(returns) < 2 or np.ptp(returns) < 1e-15 or is_ruined(returns):
         return None
     return float(returns.mean() / returns.std(ddof=1) * math.sqrt(bars_per_year))
 
@@ -32,7 +38,7 @@ def sortino_ratio(returns: np.ndarray, bars_per_year: float) -> float | None:
 
     The downside is the root mean square of the losses, over all bars.
     """
-    if len(returns) < 2 or returns.min() > -1e-15:
+    if len(returns) < 2 or returns.min() > -1e-15 or is_ruined(returns):
         return None
     downside = math.sqrt(np.mean(np.minimum(returns, 0) ** 2))
     return float(returns.mean() / downside * math.sqrt(bars_per_year))

@@ -13,6 +13,7 @@ from envs.trading.data.market import YEAR
 from envs.trading.env import performance
 
 _TRADE_COLUMNS = ["opened", "closed", "side", "profit", "fees", "size", "entry_price", "exit_price"]
+_LONG_STRETCH = np.timedelta64(28, "D")  # over which weekends and holidays even out
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Record:
     @property
     def equity(self) -> np.ndarray:
         return self.rows[:, 0, 0]
+
+    @property
+    def is_ruined(self) -> bool:
+        return performance.is_ruined(performance.bar_returns(self.equity))
 
     @property
     def closes(self) -> np.ndarray:
@@ -72,12 +77,14 @@ class Record:
     def summary(self) -> dict[str, Any]:
         """Returns plain numbers, with None for what is undefined."""
         _, _, size, price, fee = self._fills
-        profits = self._trades["profit"][self._trades["closed"].notna()].to_numpy()
+        is_closed = self._trades["closed"].notna()
+        profits = self._trades["profit"][is_closed].to_numpy()
         returns, per_year = performance.bar_returns(self.equity), self.bars_per_year
         peak, end = performance.longest_drawdown(self.equity)
         holds = (self.column("position") != 0) | (self.column("exit_size") != 0)
         return {
             "total_return": float(self.equity[-1] / self.equity[0] - 1),
+            "ruined": self.is_ruined,
             "annual_return": performance.annual_return(self.equity, per_year),
             "sharpe": performance.sharpe_ratio(returns, per_year),
             "sortino": performance.sortino_ratio(returns, per_year),
@@ -91,6 +98,7 @@ class Record:
             "profit_factor": performance.profit_factor(profits),
             "closed_trades": len(profits),
             "open_trades": len(self._trades) - len(profits),
+            "open_profit": float(self._trades["profit"][~is_closed].sum()),
         }
 
     @cached_property
@@ -165,5 +173,13 @@ class _Trade:
             self.exit_value += abs(size) * price
 
 
-def count_bars_per_year(times: np.ndarray) -> float:
-    return float((len(times) - 1) / ((times[-1] - times[0]) / YEAR))
+def count_bars_per_year(times: np.ndarray, played: slice) -> float:
+    """Returns the rate of all the bars, unless a long stretch was played at quite another."""
+
+    def rate(times: np.ndarray) -> float:
+        return float((len(times) - 1) / ((times[-1] - times[0]) / YEAR))
+
+    overall, own = rate(times), times[played]
+    if own[-1] - own[0] >= _LONG_STRETCH and not 0.8 < rate(own) / overall < 1.25:
+        return rate(own)
+    return overall

@@ -104,7 +104,7 @@ class Simulation:
             data.bars[played],
             rows,
             self.books.rules.view(np.recarray)[0],
-            count_bars_per_year(data.times),
+            count_bars_per_year(data.times, played),
         )
 
 

@@ -1,19 +1,24 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from optuna.trial import TrialState
 
 from a3c.config.schedules import Budget
 from envs.trading.data.market import load_market
 from envs.trading.settings import Settings
-from launcher import InputError, backtest, sweep, walk_forward
+from launcher import InputError, RunError, backtest, sweep, walk_forward
 from launcher.cli import main
 from launcher.config.series import SweepSettings, WalkForwardSettings
 from launcher.config.yaml import format_yaml
 from launcher.series.folds import cut_folds
 from launcher.series.search import Pruning, Search, Space
+from launcher.series.sweep import trading_score
+from launcher.series.sweep_result import RUINED, summarise
+from tests.envs.trading.markets import HOLD, SELL, frame_of, make, play
 from tests.runs import local_config, saved_variables
 from tests.trading_runs import prices, trading_config
 
@@ -108,8 +113,10 @@ def test_a_grid_with_seeds_survives_a_bad_trial_and_an_interruption(capfd):
     capfd.readouterr()
     assert main(["sweep", "--config", "sweep.yaml", "--json"]) == 0
 
-    printed = json.loads(capfd.readouterr().out)
+    shown = capfd.readouterr()
+    printed = json.loads(shown.out)
     assert [trial["state"] for trial in printed["trials"]] == ["complete", "complete", "failed"]
+    assert "1 of 3 trials failed" in shown.err
     assert "policy.hidden_sizes" in printed["trials"][2]["error"]
     assert printed["score"] == max(trial["score"] for trial in printed["trials"][:2])
     assert (
@@ -119,6 +126,76 @@ def test_a_grid_with_seeds_survives_a_bad_trial_and_an_interruption(capfd):
     assert Path(printed["plot"]).stat().st_size > 5000
     assert len(pd.read_csv("run/sweep/trials.csv")) == 3
     assert json.loads(Path("mirror/sweep/trial-1/seed-3/sweep.json").read_text()) == {"trials": 3}
+
+
+def fail_in(folders):
+    def callback(_):
+        if any(Path(folder).exists() for folder in folders):
+            raise RunError("the server is down")
+
+    return callback
+
+
+@pytest.mark.slow
+def test_a_sweep_retries_after_an_outage_and_walk_forward_says_whose_settings_it_ran():
+    grid = {"parameters": {"trainer.learning_rate": [0.01, 0.02, 0.03]}}
+    config = trading_config(prices(), sweep=grid, walk_forward={"folds": 1})
+    with pytest.warns(UserWarning, match="2 of 3 trials failed.*the server is down"):
+        assert sweep(config, callbacks=[fail_in(["run/sweep/trial-2"])]).has_failed
+    swept = sweep(config)
+    assert (list(swept.trials.state), swept.has_failed) == (["complete"] * 3, False)
+
+    with pytest.warns(UserWarning, match="not with those that its sweep chose"):
+        own = walk_forward(config)
+    assert (own.trials, "chosen from" in own.verdict) == (1, False)
+    shutil.rmtree("run/walk-forward")
+    with pytest.warns(UserWarning, match=r"a sweep chose on .* 28% of the tested bars"):
+        assert "chosen from 3" in walk_forward(config, overrides=swept.parameters).verdict
+
+
+@pytest.mark.parametrize("metric", ["sharpe", "total_return"])
+def test_ruin_scores_below_a_loss_and_any_loss_below_never_trading(metric):
+    def score(first_action, last_price):
+        env = make(frame_of(100, 100, 100, 199, 150, last_price))
+        play(env, [first_action, HOLD, HOLD, HOLD])
+        return trading_score(env.record(), metric)
+
+    assert RUINED == score(SELL, 201) < score(SELL, 190) < score(HOLD, 190) == 0
+
+
+def search_of(*choices):
+    space = Space(SweepSettings(parameters={"x": list(choices)}))
+    return space, Search(space, Path("study.jsonl"), 0)
+
+
+@pytest.mark.slow
+def test_a_ruined_trial_is_last_in_the_table_and_a_tie_is_said():
+    space, search = search_of(RUINED, -3.0, -3.0)
+    for trial in search.trials():
+        score = space.values(space.suggest(trial))["x"]
+        trial.set_user_attr("scores", [score])
+        search.study.tell(trial, score)
+    result = summarise(search.study, space, "sharpe", Path("chosen"))
+    rows = json.loads(json.dumps(result.summary()["trials"], allow_nan=False))
+    assert [(row["trial"], row["score"]) for row in rows] == [(2, -3), (3, -3), (1, None)]
+    assert rows[-1]["state"] == "ruined"
+    assert "only ties with trial 3" in repr(result)
+
+
+@pytest.mark.parametrize("lost_bytes", [1, 20])
+def test_a_journal_with_a_torn_line_resumes_and_its_failures_can_be_retried(lost_bytes):
+    space, search = search_of(1, 2, 3)
+    for trial, state in zip(search.trials(), ["FAIL", "COMPLETE", "FAIL"], strict=True):
+        space.suggest(trial)
+        search.study.tell(trial, 5.0 if state == "COMPLETE" else None, TrialState[state])
+    journal = Path("study.jsonl")
+    journal.write_bytes(journal.read_bytes()[:-lost_bytes])
+
+    space, search = search_of(1, 2, 3)
+    search.reopen(lambda trial: trial.state == TrialState.FAIL)
+    for trial in search.trials():
+        search.study.tell(trial, float(space.suggest(trial)["x"]))
+    assert [trial.value for trial in search_of(1, 2, 3)[1].study.trials] == [1, 5, 3]
 
 
 @pytest.mark.parametrize(

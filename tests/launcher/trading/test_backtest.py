@@ -1,6 +1,8 @@
 import csv
 import json
+import resource
 import shutil
+import warnings
 from pathlib import Path
 
 import backtrader as bt
@@ -124,6 +126,56 @@ def test_data_that_does_not_fit_is_refused(run, change, complaint):
     with pytest.raises(InputError, match=complaint):
         backtest(run, change(later_prices()))
     assert not (run / "looks.jsonl").exists()
+
+
+@pytest.mark.slow
+def test_an_argument_that_a_backtest_ignores_is_warned_of_and_changes_nothing(run):
+    ignored = {"episode_bars": 5, "drawdown_call": 1e-4, "engine": "backtrader", "reward": "pnl"}
+    with pytest.warns(UserWarning, match="has no effect on a backtest"):
+        result = backtest(run, env_kwargs=ignored | {"commission": 0.001})
+    assert {warning.split()[0] for warning in result.warnings} == set(ignored)
+    assert result.total_return == backtest(run).total_return
+
+
+@pytest.mark.slow
+def test_any_warning_about_the_prices_reaches_the_report(run):
+    class OddPrices(UserWarning):
+        pass
+
+    def tone(bars):
+        warnings.warn("The tone is odd.", OddPrices, stacklevel=1)
+        warnings.warn("The tone overflowed.", RuntimeWarning, stacklevel=1)
+        return bars.tone
+
+    with pytest.warns(UserWarning, match="The tone"):
+        result = backtest(run, env_kwargs={"features": [tone]})
+    assert result.warnings == ["The tone is odd.", "The tone overflowed."]
+    assert "The tone is odd." in result.report.read_text()
+
+
+def test_a_warning_that_comes_before_an_error_is_still_shown(run):
+    repeated = pd.concat([later_prices()[:1], later_prices(2)[:3]])
+    with pytest.warns(UserWarning, match="duplicate time"), pytest.raises(InputError):
+        backtest(run, repeated)
+
+
+@pytest.mark.slow
+def test_a_write_that_fails_leaves_the_earlier_files_whole(run):
+    earlier = backtest(run, out_dir="out").report.read_bytes()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(earlier) // 2, limits[1]))
+    try:
+        with pytest.raises(InputError, match="cannot write the results"):
+            backtest(run, out_dir="out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert Path("out/report.html").read_bytes() == earlier
+
+
+@pytest.mark.parametrize("trials", ["1e20", "1000000001", "0"])
+def test_trials_have_a_limit(trials, capsys):
+    assert main(["backtest", "run", "--trials", trials]) == 2
+    assert "trials must be at least 1 and at most 1,000,000,000" in capsys.readouterr().err
 
 
 def test_a_period_is_tested_whole(run):

@@ -1,9 +1,16 @@
+import json
+from pathlib import Path
+
 import backtrader as bt
 import empyrical
 import numpy as np
+import pandas as pd
 import pytest
 
+from envs.trading.backtest import playing
 from envs.trading.backtest.report import monthly_returns
+from envs.trading.backtest.result import conclude
+from envs.trading.backtest.verdict import Trials
 from envs.trading.env.chart import thin
 from tests.envs.trading.markets import (
     BUY,
@@ -14,6 +21,7 @@ from tests.envs.trading.markets import (
     hashed_pass,
     make,
     play,
+    prepare,
     random_frame,
     random_portfolio,
 )
@@ -78,6 +86,44 @@ def test_exposure_turnover_fees_and_a_trades_prices():
     assert (short.side, np.isnan(short.exit_price), short.profit) == ("short", True, -1)
     assert (figures["exposure"], figures["fees"]) == (3 / 5, 4)
     assert figures["turnover"] == pytest.approx((200 + 220 + 480 + 180) / record.equity.mean())
+
+
+class AlwaysShort:
+    def reset(self):
+        pass
+
+    def act(self, _):
+        return 2
+
+
+@pytest.mark.slow
+def test_a_ruined_account_has_no_ratios_though_its_mean_return_is_positive():
+    settings, _, data = prepare(frame_of(100, 100, 100, 199, 150, 201, 100), actions="target")
+    played = playing.play([playing.Leg(AlwaysShort(), data, 7)], settings)
+    result = conclude(played, Path("out"), title="", trials=Trials())
+    figures = json.loads(dict(result.files())["summary.json"])
+
+    assert result.equity.equity.pct_change().mean() > 0
+    assert (figures["ruined"], figures["total_return"]) == (True, pytest.approx(-1.01))
+    ratios = ("sharpe", "sortino", "sharpe_low", "sharpe_high", "deflated_sharpe")
+    assert [figures[name] for name in ratios] == [None] * 5
+    assert figures["verdict"] == "No edge: the account was ruined."
+
+
+def test_a_loss_that_is_still_open_is_shown_beside_the_win_rate():
+    env = make(frame_of(100, 100, 100, 101, 100, 50), order_size=2)
+    play(env, [BUY, CLOSE, BUY, HOLD])
+    figures = env.record().summary()
+    assert (figures["win_rate"], figures["open_profit"]) == (1, -100)
+
+
+def test_a_year_is_a_year_where_the_tested_bars_are_sparser_than_the_file():
+    hours = pd.date_range(end="2022-12-31", periods=2000, freq="h")
+    times = hours.append(pd.date_range("2023-01-01", "2024-01-01"))
+    frame = frame_of(*np.append(np.full(2002, 100), np.linspace(100, 110, 364))).set_axis(times)
+    env = make(frame, period=["2023-01-01", None])
+    play(env, [BUY] + [HOLD] * 400)
+    assert env.record().summary()["annual_return"] == pytest.approx(0.1, rel=0.01)
 
 
 def test_thinning_keeps_the_ends_and_every_spike():

@@ -9,6 +9,7 @@ from envs.trading.backtest.playing import Leg, play
 from envs.trading.backtest.result import conclude
 from envs.trading.backtest.verdict import Trials
 from envs.trading.generators import random_walk
+from launcher.trading.backtest import publish
 from tests.envs.trading.markets import hashed_pass, prepare, random_portfolio
 
 pytestmark = pytest.mark.slow
@@ -38,6 +39,8 @@ def test_in_a_browser_it_draws_everything_fetches_nothing_and_shows_names_as_tex
     data[NAME] = data.pop("thin")
     played = hashed_pass(data, commission=0.001)
     result = conclude(played, Path("out").absolute(), title=NAME, trials=Trials(), notes=[NAME])
+    with pytest.warns(UserWarning):
+        publish(result)
     browser.set_window_size(width, 900)
     browser.get(result.report.as_uri())
 
@@ -66,5 +69,6 @@ def test_its_size_does_not_grow_with_the_bars():
     for bars in (10_000, 60_000):
         settings, _, data = prepare(random_walk(bars), actions="target")
         played = play([Leg(Flipper(), data, bars)], settings)
-        sizes.append(conclude(played, Path("out"), title="", trials=Trials()).report.stat().st_size)
+        files = dict(conclude(played, Path("out"), title="", trials=Trials()).files())
+        sizes.append(len(files["report.html"]))
     assert sizes[1] < min(1.2 * sizes[0], 600_000)

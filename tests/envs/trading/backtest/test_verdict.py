@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.verdicts import FAMILIES, false_edges, found_edges
 from envs.trading.backtest import luck
+from envs.trading.backtest.timing import chosen_exposures
 from envs.trading.backtest.verdict import Trials, judge
 from envs.trading.env.simulation import Simulation
-from tests.envs.trading.markets import prepare
+from tests.envs.trading.markets import BUY, HOLD, frame_of, make, play, prepare
 
 BARS = 600
 TIMES = pd.date_range("2024-01-01", periods=BARS + 2, freq="h")
@@ -61,14 +63,55 @@ def test_luck_is_seldom_taken_for_an_edge():
         )
         claims += verdict_on(moves, NO_EDGE[seed % len(NO_EDGE)](rng, moves)).edge
     print(f"{claims} claims in 1,000")
-    assert claims <= 70
+    assert claims <= 50
 
 
 @pytest.mark.slow
 def test_a_planted_edge_is_found():
     found = sum(verdict_on(*planted(seed, bars=(1, 5, 20)[seed % 3])).edge for seed in range(500))
     print(f"{found} found in 500")
-    assert found >= 400
+    assert found >= 425
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_family_of_series_makes_an_edge_of_luck(family):
+    wrong = false_edges(family, range(50))
+    assert (wrong["Hold"], wrong["Short"], wrong["Rebalance"]) == (0, 0, 0)
+    assert np.mean(list(wrong.values())) <= 0.05
+
+
+@pytest.mark.slow
+def test_a_planted_edge_is_found_in_every_kind_of_market():
+    assert np.mean([found_edges(family, range(30)) for family in FAMILIES]) >= 0.8
+
+
+@pytest.mark.slow
+def test_buying_the_dips_of_a_rising_random_walk_is_not_skill():
+    shocks = np.random.default_rng(0).normal(0, 0.005, (300, BARS))
+    claims = sum(verdict_on(each + 0.0008, trend(each, 100) < 0).edge for each in shocks)
+    assert claims <= 15
+
+
+@pytest.mark.parametrize("order_size", ["50%", 5])
+def test_only_an_order_changes_the_exposure(order_size):
+    bars = frame_of(100, 100, (100, 110, 100, 110), (130, 130, 90, 90), 70, 150)
+    env = make(bars, order_size=order_size)
+    play(env, [BUY, HOLD, HOLD, HOLD])
+    assert chosen_exposures(env.record()).ravel() == pytest.approx([0.5] * 4)
+
+
+def test_a_share_is_of_the_equity_at_the_open_and_ends_with_a_stop():
+    bars = frame_of(100, 100, 100, 120, (120, 120, 60, 60), 60)
+    env = make(bars, actions="continuous", stop_loss=0.3)
+    play(env, [[0.5], [0.25], [0.25], [0]])
+    assert chosen_exposures(env.record()).ravel() == pytest.approx([0.5, 0.25, 0.25, 0])
+
+
+def test_a_holder_who_barely_trims_has_no_edge_even_if_the_trims_are_right():
+    moves = np.random.default_rng(0).normal(0.001, 0.005, BARS)
+    verdict = verdict_on(moves, np.where(moves > 0, 1, 0.999))
+    assert (verdict.random_beaten, verdict.sharpe_low > 0, verdict.edge) == (1, True, False)
 
 
 def test_many_trials_raise_the_bar():
