@@ -1,6 +1,7 @@
 """Opens a trained policy from its run directory."""
 
 import os
+import warnings
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,12 @@ from a3c.storage.saved_run import SavedRun, WeightsChoice
 class Agent:
     """Acts in one environment, and carries its recurrent state from one step to the next."""
 
-    def __init__(self, policy: Policy, *, seed: int | None = None) -> None:
+    def __init__(
+        self, policy: Policy, *, seed: int | None = None, data_profile: dict[str, Any] | None = None
+    ) -> None:
         self.policy = policy
+        self._data_profile = data_profile
+        self._would_warn_of_scaling = np.size((data_profile or {}).get("feature_scaling", [])) > 0
         self.observation_space = policy.observation_space
         self.action_space = policy.action_space
         self._selectors = {
@@ -39,7 +44,7 @@ class Agent:
         """Returns the likeliest action, or a sampled one, among those where `mask` is true."""
         masks = None if mask is None else self._batch_mask(mask)
         decision = self._selectors[greedy](
-            self._batch(observation), self._state, self._starts, masks
+            self._batch(self._as_in_training(observation)), self._state, self._starts, masks
         )
         self._state, self._starts = decision.state, np.zeros(1, bool)
         return spaces.map_leaves(
@@ -47,6 +52,25 @@ class Agent:
             self.action_space,
             decision.actions,
         )
+
+    def _as_in_training(self, observation: Nest) -> Nest:
+        """Has an observation that was scaled by its own data rescale itself, if it offers to."""
+        if self._data_profile is None:
+            return observation
+        rescale = getattr(observation, "as_in_training", None)
+        with as_input_error(
+            "the observation cannot be scaled as in training", (ValueError, LookupError)
+        ):
+            rescaled = rescale(self._data_profile) if rescale else None
+        if rescaled is None and self._would_warn_of_scaling:
+            self._would_warn_of_scaling = False
+            warnings.warn(
+                "This observation was wrapped, batched or copied, so its features cannot be put on "
+                "the scale of training. Unless the environment has the data and splits of "
+                "training, decisions will differ from a backtest's. Use backtest(run_dir, data)",
+                stacklevel=3,
+            )
+        return observation if rescaled is None else rescaled
 
     def _batch_mask(self, mask: Any) -> np.ndarray:
         try:
@@ -92,4 +116,4 @@ def load_agent(
         action_space = spaces.from_data(model["action_space"])
     policy = build_policy(observation_space, action_space, settings)
     load_weights(checkpoint, name_weights(policy.weights, "policy"))
-    return Agent(policy, seed=seed)
+    return Agent(policy, seed=seed, data_profile=run.read_data_profile())

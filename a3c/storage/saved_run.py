@@ -13,6 +13,7 @@ from a3c.storage import python_objects
 from a3c.storage.checkpoints import latest_checkpoint
 
 FORMAT_VERSION = 1
+PROFILE_FILE = "training.json"
 
 WeightsChoice = Literal["best", "latest"]
 
@@ -72,6 +73,13 @@ class SavedRun:
             if not isinstance(model, dict) or not isinstance(model.get(section), dict):
                 raise InputError(f"cannot read {self.model_path}: it has no {section}")
         return model
+
+    def read_data_profile(self) -> dict[str, Any] | None:
+        """Returns what the run's domain recorded about the training data, if that can be read."""
+        try:
+            return dict(json.loads((self.path / PROFILE_FILE).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
 
     def read_section(self, name: str, *, trust: bool) -> dict[str, Any]:
         """Returns one section of the model, with its Python objects restored."""

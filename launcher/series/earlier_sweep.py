@@ -5,11 +5,11 @@ import warnings
 from typing import Any
 
 from a3c.storage import python_objects
+from a3c.storage.saved_run import PROFILE_FILE
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.market import Market
 from launcher.config.yaml import read_yaml
 from launcher.series.directory import Series
-from launcher.trading.domain import PROFILE_FILE
 from launcher.trading.trial_log import PLAN_FILE, trials_of_sweep
 
 _ROUNDING = 0.01  # of a number that was copied from the sweep's table

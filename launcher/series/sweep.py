@@ -14,6 +14,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from a3c.errors import InputError, as_input_error
 from a3c.storage.files import replacing, write_atomically
+from a3c.storage.saved_run import PROFILE_FILE
 from envs.trading.backtest.playing import play
 from envs.trading.data.market import load_market
 from envs.trading.data.sampling import list_episodes
@@ -28,7 +29,6 @@ from launcher.series.directory import Series
 from launcher.series.search import Pruning, Search, Space
 from launcher.series.sweep_result import RUINED, Sweep, summarise
 from launcher.trading.arguments import trading_settings
-from launcher.trading.domain import PROFILE_FILE
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import TRIALS_FILE
 

@@ -12,7 +12,7 @@ from gymnasium.vector import VectorEnv
 from a3c.errors import InputError, as_input_error
 from a3c.rollout import Episode
 from a3c.storage.checkpoints import saved_steps
-from a3c.storage.saved_run import SavedRun
+from a3c.storage.saved_run import PROFILE_FILE, SavedRun
 from envs.lookup import find_spec
 from envs.trading.backtest.fingerprint import Fingerprint
 from envs.trading.backtest.training_data import TrainingDataProfile
@@ -24,9 +24,9 @@ from launcher.domains.base import Disqualified, Domain, Locate, PreparedData
 from launcher.runs.remote import as_local
 from launcher.trading import arguments
 from launcher.trading.arguments import is_built_directly, trading_settings
+from launcher.trading.corrections import warn_of_corrections
 from launcher.trading.ruin import RUINED, RecordRuin
 
-PROFILE_FILE = "training.json"
 _SOURCE_ARGUMENTS = {"data", "data_options", "timezone"}
 
 
@@ -78,7 +78,7 @@ def _share_prices(config: Config, scratch: Path) -> PreparedData:
         with as_input_error(key):
             has_own_prices = changes.keys() & _SOURCE_ARGUMENTS
             validation = load_market(settings) if has_own_prices else market.split(settings)
-            dataset = profile.dataset(validation, settings)
+            dataset = profile.dataset(validation, settings, refuse_leaks=not _is_resuming(config))
         profile = profile.validated_on(validation)
         for_evaluation["data"] = _share(dataset, scratch / "evaluation")
     digest = market.digest()
@@ -117,27 +117,39 @@ def _prepare_for_users_code(config: Config) -> PreparedData:
 
 
 def _load(config: Config, settings: Settings) -> tuple[Market, Dataset, TrainingDataProfile]:
+    is_resuming = _is_resuming(config)
     with as_input_error("env.kwargs"):
         market = load_market(settings)
-        dataset = Dataset.derive(market, settings)
-    profile = TrainingDataProfile.of(market, dataset, settings)
-    return market, dataset, profile.inheriting(_seen_by_warm_start(config))
+        dataset = Dataset.derive(market, settings, refuse_leaks=not is_resuming)
+    stored = _read_profile(config.run.log_dir) if is_resuming else None
+    if stored:
+        warn_of_corrections(stored, market, settings)
+    # The run that gave the initial weights may be gone when this one resumes.
+    inherited = stored.inherited if stored else [] if is_resuming else _seen_by_warm_start(config)
+    return market, dataset, TrainingDataProfile.of(market, dataset, settings).inheriting(inherited)
+
+
+def _is_resuming(config: Config) -> bool:
+    """Says whether the run has begun. It then goes on, even with a feature now known to leak."""
+    with contextlib.suppress(OSError):
+        return bool(config.run.log_dir and saved_steps(SavedRun(config.run.log_dir).checkpoints))
+    return False
+
+
+def _read_profile(directory: Path | None) -> TrainingDataProfile | None:
+    with contextlib.suppress(OSError, ValueError):
+        if directory:
+            return TrainingDataProfile.model_validate_json((directory / PROFILE_FILE).read_bytes())
+    return None
 
 
 def _seen_by_warm_start(config: Config) -> list[Fingerprint]:
-    """Lists the prices that the initial weights saw. Their run may be gone when this resumes."""
-
-    def read(directory: Path) -> TrainingDataProfile:
-        return TrainingDataProfile.model_validate_json((directory / PROFILE_FILE).read_bytes())
-
-    own, start = config.run.log_dir, config.run.initial_ckpt_dir
+    """Lists the prices that the initial weights saw."""
     with contextlib.suppress(OSError, ValueError):
-        if own and saved_steps(SavedRun(own).checkpoints):
-            return read(own).inherited
-        if start:
-            start = as_local(start)
-            earlier = read(start.parent if saved_steps(start) else start)
-            return [prices for _, prices in earlier.seen]
+        if config.run.initial_ckpt_dir:
+            start = as_local(config.run.initial_ckpt_dir)
+            if earlier := _read_profile(start.parent if saved_steps(start) else start):
+                return [prices for _, prices in earlier.seen]
     return []
 
 

@@ -10,7 +10,7 @@ import pydantic
 
 import a3c
 from a3c.errors import InputError, as_input_error
-from a3c.storage.saved_run import SavedRun, WeightsChoice
+from a3c.storage.saved_run import PROFILE_FILE, SavedRun, WeightsChoice
 from envs.lookup import find_spec
 from envs.trading.backtest.playing import Leg
 from envs.trading.backtest.training_data import TrainingDataProfile
@@ -24,7 +24,7 @@ from launcher.domains.lookup import declared_domain, find_domain
 from launcher.loading.config import load_saved_env
 from launcher.runs.remote import as_local
 from launcher.trading.arguments import is_built_directly, trading_settings
-from launcher.trading.domain import PROFILE_FILE, TradingDomain
+from launcher.trading.domain import TradingDomain
 
 _ONLY_FOR_TRAINING = ("reward", "potential")  # which need not be unpickled to trade
 
@@ -63,7 +63,8 @@ class TradingRun:
         return trading_settings(self.env, self.changes).in_one_pass()
 
     def agent(self, weights: WeightsChoice | None = None) -> "a3c.Agent":
-        return a3c.load_agent(self.run.path, weights=weights, trust=self.trust)
+        """Returns an agent that takes observations as they are, since `profile` scales them."""
+        return a3c.Agent(a3c.load_agent(self.run.path, weights=weights, trust=self.trust).policy)
 
     def leg(self, market: Market, weights: WeightsChoice | None = None) -> Leg:
         """Returns the agent's leg of a backtest, over the whole of the market's span."""

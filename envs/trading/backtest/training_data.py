@@ -16,6 +16,8 @@ from envs.trading.data.instruments import LONE, Instrument, bar_size, in_words, 
 from envs.trading.data.market import Market
 from envs.trading.settings import Settings
 
+RULES_REVISION = 1  # raised by each correction that changes what a stored run trains on
+
 
 class TrainingDataProfile(pydantic.BaseModel):
     """Describes the data that an agent was trained and chosen on."""
@@ -27,6 +29,8 @@ class TrainingDataProfile(pydantic.BaseModel):
     trained_on: Fingerprint
     chosen_on: Fingerprint | None = None  # by the evaluator or a sweep
     inherited: list[Fingerprint] = []  # seen by the weights that it started from
+    midnight_offset_seconds: float = 0  # from UTC, of the zone whose midnights stamp daily bars
+    rules_revision: int = 0  # under which it was last trained
 
     @classmethod
     def of(cls, market: Market, data: Dataset, settings: Settings) -> Self:
@@ -37,6 +41,8 @@ class TrainingDataProfile(pydantic.BaseModel):
             feature_scaling=data.feature_scaling.tolist(),
             feature_sources=source_digests(settings.features),
             trained_on=Fingerprint.of(market, span),
+            midnight_offset_seconds=_midnight_offset(market).total_seconds(),
+            rules_revision=RULES_REVISION,
         )
 
     def validated_on(self, market: Market) -> Self:
@@ -59,7 +65,7 @@ class TrainingDataProfile(pydantic.BaseModel):
     def scaling(self) -> np.ndarray:
         return np.array(self.feature_scaling)
 
-    def dataset(self, market: Market, settings: Settings) -> Dataset:
+    def dataset(self, market: Market, settings: Settings, *, refuse_leaks: bool = True) -> Dataset:
         """Returns the market as the agent was trained to see it."""
         self._check_instruments(market.instruments)
         self.warn_of_edits(settings)
@@ -69,10 +75,13 @@ class TrainingDataProfile(pydantic.BaseModel):
             self.check_columns(name, _informative(own, range(len(market.times))), settings)
             if "volume" not in columns:  # the agent has only ever seen zeros there
                 own = replace(own, frame=own.frame.assign(volume=0.0))
+            if not self.rules_revision:  # its features have only ever seen dates in UTC
+                own = replace(own, zoned_times=None)
             instruments[name] = own
         if len(market.times) > settings.window:  # fewer bars are refused for that
             self.check_bar_size(market.times)
-        return Dataset.derive(replace(market, instruments=instruments), settings, self.scaling)
+        market = replace(market, instruments=instruments)
+        return Dataset.derive(market, settings, self.scaling, refuse_leaks=refuse_leaks)
 
     def warn_of_edits(self, settings: Settings) -> None:
         for name, digest in source_digests(settings.features).items():
@@ -118,6 +127,13 @@ class TrainingDataProfile(pydantic.BaseModel):
                 f"the data has a bar size of {in_words(size)}, but the agent was trained on "
                 f"{in_words(self.bar_size)}. Resample the data"
             )
+
+
+def _midnight_offset(market: Market) -> pd.Timedelta:
+    lone = market.instruments.get(LONE)
+    if lone is None or not lone.local_times.is_normalized:
+        return pd.Timedelta(0)
+    return (lone.local_times - lone.frame.index).max()
 
 
 def _informative(instrument: Instrument, span: range) -> list[str]:

@@ -24,7 +24,7 @@ REFUSALS = np.array(  # by those codes
     object,
 )
 
-_TOLERANCE = 1e-9  # of equity: what rounding leaves over
+_TOLERANCE = 1e-9  # of equity or of a price: what rounding leaves over
 
 Bar = tuple[float, float, float, float]  # open, high, low, close
 
@@ -93,14 +93,11 @@ def next_trade(
     A size of 0: none.
     """
     for _ in range(len(positions)):
-        k = _next_waiting(rules, account, positions, bars)
+        k = next_waiting(rules, account, positions, bars)
         if k < 0:
             break
-        others = value_without(rules, account, positions, k)
-        size = _plan_order(rules, account, positions[k], others, bar_at(bars, account.bar, k))
+        size = plan_trade(rules, account, positions, bars, k)
         if size:
-            if _is_short_of_funds(rules, account, positions, bars, k, size):
-                positions[k].target = np.nan  # so that asking again completes it
             return k, MARKET, size, 0.0
     for k in range(account.exits_checked, len(positions)):
         account.exits_checked += 1
@@ -117,7 +114,7 @@ def next_trade(
 
 
 @in_place
-def _next_waiting(rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray) -> int:
+def next_waiting(rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray) -> int:
     """Returns the instrument whose order adds least exposure, so sales pay for purchases, or -1."""
     first, least = -1, np.inf
     for k in range(len(positions)):
@@ -134,6 +131,18 @@ def _next_waiting(rules: Rules, account: Account, positions: np.ndarray, bars: n
         if growth < least:
             first, least = k, growth
     return first
+
+
+@in_place
+def plan_trade(
+    rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray, k: int
+) -> float:
+    """Takes an instrument's waiting action, and returns the signed size to trade, or 0."""
+    others = value_without(rules, account, positions, k)
+    size = _plan_order(rules, account, positions[k], others, bar_at(bars, account.bar, k))
+    if size and _is_short_of_funds(rules, account, positions, bars, k, size):
+        positions[k].target = np.nan  # so that asking again completes it
+    return size
 
 
 @in_place
@@ -195,12 +204,12 @@ def _plan_order(
         return 0.0  # as near the target as lots allow
     account.orders += 1
     if opening == 0 and (closing == 0 or refusal != UNDER_A_LOT):
-        _refuse(account, position, refusal)
+        refuse(account, position, refusal)
     return direction * (closing + opening)
 
 
 @in_place
-def _refuse(account: Account, position: Position, reason: int) -> None:
+def refuse(account: Account, position: Position, reason: int) -> None:
     position.target = np.nan  # so that asking again tries again
     account.rejected += 1
     account.last_refusal = reason
@@ -262,6 +271,18 @@ def _plan_opening(
 
 
 @in_place
+def snap_to_bar(level: float, bar: Bar) -> float:
+    """Returns the bar's open, high or low if only rounding parts it from the level.
+
+    1% under 41 comes to 40.589999999999996, which a low of 40.59 would otherwise miss.
+    """
+    for price in bar[:3]:
+        if abs(price - level) <= _TOLERANCE * price:
+            return price
+    return level
+
+
+@in_place
 def _plan_exit(
     rules: Rules, account: Account, position: Position, others: tuple[float, float], bar: Bar
 ) -> tuple[int, float]:
@@ -272,7 +293,7 @@ def _plan_exit(
     side = np.sign(position.size)
     worst, best = (bar[2], bar[1]) if side > 0 else (bar[1], bar[2])
     # Times `side`, a higher price is always the better one.
-    profit_level = position.average_price * (1 + side * rules.take_profit)
+    profit_level = snap_to_bar(position.average_price * (1 + side * rules.take_profit), bar)
     if rules.take_profit and side * bar[0] >= side * profit_level:
         return LIMIT, profit_level  # the open comes before anything else in the bar
 
@@ -283,6 +304,7 @@ def _plan_exit(
     loss_level = position.average_price * (1 - side * rules.stop_loss)
     if rules.stop_loss and side * loss_level > side * stop_level:
         stop_level, is_ruin = loss_level, False
+    stop_level = snap_to_bar(stop_level, bar)
     if side * worst <= side * stop_level:
         account.terminated |= is_ruin
         return STOP, stop_level if stop_level > 0 else bar[0]
@@ -311,7 +333,7 @@ def record_fill(
     if fill[0]:
         account.cash -= rules.fixed_fee
     if abs(fill[0]) < abs(ordered) * (1 - 1e-12):  # the broker dropped the opening part
-        _refuse(account, position, NO_CASH)
+        refuse(account, position, NO_CASH)
 
 
 @in_place
@@ -338,10 +360,11 @@ def settle(
         equity = min(equity, 0.0)
     account.equity = equity
     account.peak = max(account.peak, equity)
+    lost, gained = 1 - equity / account.peak, equity / rules.cash - 1
     account.terminated = (
         equity <= 0
-        or (rules.drawdown_call > 0 and equity <= account.peak * (1 - rules.drawdown_call))
-        or (rules.target_call > 0 and equity >= rules.cash * (1 + rules.target_call))
+        or (rules.drawdown_call > 0 and lost >= rules.drawdown_call * (1 - _TOLERANCE))
+        or (rules.target_call > 0 and gained >= rules.target_call * (1 - _TOLERANCE))
     )
     account.truncated = account.bar == account.last_bar and not account.terminated
 

@@ -4,7 +4,7 @@
 
 import numpy as np
 
-from envs.kernels import in_place, kernel
+from envs.kernels import in_place
 from envs.trading.broker import account as account_rules
 from envs.trading.broker.account import LIMIT, MARKET, Bar, slipped
 from envs.trading.broker.books import Account, Books, Position, Rules
@@ -21,26 +21,6 @@ class FastEngine:
 
     def advance(self, actions: np.ndarray, history: np.ndarray) -> None:
         _advance(*self._arguments, actions, history)
-
-
-def simulate_orders(books: Books, bars: np.ndarray) -> list[int]:
-    """Fills the first account's waiting orders at [K, 7] `bars`, and lists their instruments."""
-    return _simulate_orders(books.rules, bars[np.newaxis], books.accounts, books.positions[0])
-
-
-@kernel
-def _simulate_orders(
-    rules: np.ndarray, bars: np.ndarray, accounts: np.ndarray, positions: np.ndarray
-) -> list[int]:
-    account, instruments = accounts[0], []
-    account.bar = -1
-    account_rules.open_bar(account, positions, bars)
-    account.exits_checked = len(positions)  # those are for the real broker to trigger
-    for _ in range(len(positions)):
-        k = _make_next_trade(rules[0], account, positions, bars)
-        if k >= 0 and positions[k].order_size:
-            instruments.append(k)
-    return instruments
 
 
 @in_place
@@ -85,8 +65,8 @@ def _make_next_trade(
     if not size:
         return -1
     price = _price(rules, kind, size, level, account_rules.bar_at(bars, account.bar, k))
-    fill = _fill(rules, account, positions[k], size, price)
-    account_rules.record_fill(rules, account, positions[k], kind, size, fill)
+    filled = fill(rules, account, positions[k], size, price)
+    account_rules.record_fill(rules, account, positions[k], kind, size, filled)
     return k
 
 
@@ -109,7 +89,7 @@ def _price(rules: Rules, kind: int, size: float, level: float, bar: Bar) -> floa
 
 
 @in_place
-def _fill(
+def fill(
     rules: Rules, account: Account, position: Position, size: float, price: float
 ) -> tuple[float, float]:
     """Returns the size filled and its price. Sums keep backtrader's order, and so its rounding."""

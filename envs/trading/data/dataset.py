@@ -11,6 +11,7 @@ import numpy as np
 
 from envs.trading.data.features import compute_features, standardise, standardise_by_the_past
 from envs.trading.data.instruments import LONE
+from envs.trading.data.leaks import check_for_leaks
 from envs.trading.data.market import Market, load_market
 from envs.trading.data.observations import Observer, arrange_inputs
 from envs.trading.data.sampling import list_episodes
@@ -26,6 +27,7 @@ class Dataset:
     bars: np.ndarray  # [N, K, 7] as `Market.bars` gives them
     inputs: np.ndarray  # [K, N, 5 + F] the log of each price, the volume, and the user's features
     scales: np.ndarray  # [K, N, 2] of the window that ends at each bar
+    features: np.ndarray  # [K, N, F] before scaling
     feature_scaling: np.ndarray  # [K, 2, F] means and spreads, as training leaves them
     volatility: np.ndarray  # [N] of one bar's log return, up to each bar
     first_bars: np.ndarray  # [E] of each episode that may be drawn
@@ -34,21 +36,30 @@ class Dataset:
 
     @classmethod
     def derive(
-        cls, market: Market, settings: Settings, feature_scaling: np.ndarray | None = None
+        cls,
+        market: Market,
+        settings: Settings,
+        feature_scaling: np.ndarray | None = None,
+        *,
+        refuse_leaks: bool = True,
     ) -> Self:
         """Computes the arrays.
 
         Without a given scaling, features are scaled by their own past in the training split.
         """
-        features, scalings, first_usable = [], [], 0
-        for k, instrument in enumerate(market.instruments.values()):
-            table, rows = compute_features(instrument.frame, settings.features), instrument.rows
+        features, unscaled, scalings, first_usable = [], [], [], 0
+        for k, (name, instrument) in enumerate(market.instruments.items()):
+            dates = instrument.local_times if instrument.has_other_dates_in_utc else None
+            table = compute_features(instrument.frame, settings.features, dates)
+            rows = instrument.rows
+            check_for_leaks(table, name, market.instruments, refuse=refuse_leaks)
             if feature_scaling is None:
                 stop = rows[market.training_stop - 1] + 1 if market.training_stop else 0
                 values, scaling = standardise_by_the_past(table, stop)
             else:
                 values, scaling = standardise(table, feature_scaling[k]), feature_scaling[k]
             features.append(values[rows])
+            unscaled.append(table.to_numpy()[rows])
             scalings.append(scaling)
             warmed_up = table.notna().all(axis=1).argmax()
             first_usable = max(first_usable, int(np.searchsorted(rows, warmed_up)))
@@ -62,6 +73,7 @@ class Dataset:
             bars,
             inputs,
             scales,
+            np.stack(unscaled),
             np.stack(scalings),
             np.sqrt(np.cumsum(squares) / np.arange(1, len(squares) + 1)),
             *list_episodes(market, settings, first_usable),

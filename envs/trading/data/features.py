@@ -18,7 +18,6 @@ from envs.trading.settings import import_named
 _CUTS = 8
 _CHECKED_BARS = 2000  # indicators are slow, and each cut computes them anew
 _FUTURE = 100  # bars changed after a cut
-_HORIZONS = (*range(1, 11), 15, 20, 24, 30, 60)
 
 
 def named(features: Any) -> list[tuple[str, Any]]:
@@ -39,15 +38,25 @@ def source_digests(functions: Any) -> dict[str, str]:
     return digests
 
 
-def compute_features(frame: pd.DataFrame, features: Any) -> pd.DataFrame:
-    """Returns [N, F] values, NaN during warm-up. A feature that looks ahead is refused."""
-    return _table(frame, [_checked(name, feature, frame) for name, feature in named(features)])
+def compute_features(
+    frame: pd.DataFrame, features: Any, dates: pd.DatetimeIndex | None = None
+) -> pd.DataFrame:
+    """Returns [N, F] values under their features' names, NaN during warm-up.
+
+    A function that looks ahead is refused. Functions see `dates`, if given, as the frame's index.
+    """
+    computed = []
+    for name, feature in named(features):
+        function = _as_function(name, feature, frame)
+        bars = frame if dates is None else _with_dates(name, function, frame, dates)
+        computed.append((name, _checked(name, function, bars)))
+    return _table(frame, computed)
 
 
 def recompute_features(frame: pd.DataFrame, features: Any) -> pd.DataFrame:
     """Computes features that have already passed the checks."""
     functions = [(name, _as_function(name, feature, frame)) for name, feature in named(features)]
-    return _table(frame, [_evaluate(name, function, frame) for name, function in functions])
+    return _table(frame, [(name, _evaluate(name, each, frame)) for name, each in functions])
 
 
 def standardise_by_the_past(table: pd.DataFrame, stop: int) -> tuple[np.ndarray, np.ndarray]:
@@ -62,30 +71,44 @@ def standardise_by_the_past(table: pd.DataFrame, stop: int) -> tuple[np.ndarray,
     return standardise(table, moments), moments[:, -1]
 
 
-def standardise(table: pd.DataFrame, scaling: np.ndarray) -> np.ndarray:
+def standardise(table: pd.DataFrame | np.ndarray, scaling: np.ndarray) -> np.ndarray:
     mean, spread = scaling
     if mean.shape[-1] != table.shape[1]:
         raise ValueError(
             f"the features have {table.shape[1]} columns, and had {mean.shape[-1]} in training"
         )
-    scaled = (table.to_numpy() - mean) / np.where(spread > 0, spread, np.inf)
+    scaled = (np.asarray(table) - mean) / np.where(spread > 0, spread, np.inf)
     return np.nan_to_num(scaled.astype(np.float32))
 
 
-def _table(frame: pd.DataFrame, columns: list[np.ndarray]) -> pd.DataFrame:
-    return pd.DataFrame(np.hstack([np.zeros((len(frame), 0)), *columns])).ffill()
+def _table(frame: pd.DataFrame, computed: list[tuple[str, np.ndarray]]) -> pd.DataFrame:
+    columns = np.hstack([np.zeros((len(frame), 0)), *(values for _, values in computed)])
+    names = [name for name, values in computed for _ in values.T]
+    return pd.DataFrame(columns, columns=names).ffill()
 
 
 def _name_of(feature: Any) -> str:
     return getattr(getattr(feature, "func", feature), "__name__", str(feature))
 
 
-def _checked(name: str, feature: Any, frame: pd.DataFrame) -> np.ndarray:
-    function = _as_function(name, feature, frame)
+def _with_dates(
+    name: str, function: Callable[..., Any], frame: pd.DataFrame, dates: pd.DatetimeIndex
+) -> pd.DataFrame:
+    """Puts the dates on the frame, unless the feature looks its values up by the frame's times."""
+
+    def count_values(bars: pd.DataFrame) -> int:
+        with contextlib.suppress(ValueError):
+            return np.count_nonzero(~np.isnan(_evaluate(name, function, bars)))
+        return 0
+
+    return max(frame.set_axis(dates), frame, key=count_values)
+
+
+def _checked(name: str, function: Callable[..., Any], frame: pd.DataFrame) -> np.ndarray:
     values = _evaluate(name, function, frame)
     if np.isnan(values).all(axis=0).any():
         raise ValueError(f"feature {name} has no values")
-    if _depends_on_later_bars(name, function, frame, values) or _copies_the_future(frame, values):
+    if _depends_on_later_bars(name, function, frame, values):
         raise ValueError(f"feature {name} looks ahead: its value at a bar comes from later bars")
     return values
 
@@ -153,20 +176,4 @@ def _depends_on_later_bars(
             f"feature {name} fails on any shorter data, so it cannot be checked for looking ahead. "
             "Compute it from the frame that it is given, or make it a column"
         )
-    return False
-
-
-def _copies_the_future(frame: pd.DataFrame, values: np.ndarray) -> bool:
-    """Recognises the usual labels of future prices, since a column cannot be recomputed."""
-    close = frame["close"].iloc[:_CHECKED_BARS]
-    for horizon in _HORIZONS:
-        later = close.shift(-horizon)
-        ratio = later / close
-        for label in (later, later - close, ratio - 1, np.log(ratio), 1.0 * (ratio > 1)):
-            moved = (later.notna() & (later != close)).to_numpy()
-            expected = label.to_numpy()[moved, np.newaxis]
-            if len(expected) >= 30 and np.ptp(expected) > 0:
-                matches = np.isclose(values[: len(close)][moved], expected, rtol=1e-6, atol=1e-9)
-                if (matches.mean(axis=0) > 0.99).any():
-                    return True
     return False

@@ -12,11 +12,10 @@ import pandas as pd
 
 from envs.trading.generators import GENERATORS
 from envs.trading.prices.bars import Options
-from envs.trading.prices.reader import read_with_local_times
+from envs.trading.prices.reader import Prices, read_prices
 
 LONE = ""  # the name of an instrument that is not in a portfolio
 DAY_BAR = pd.Timedelta("23h")  # or longer
-_Read = tuple[pd.DataFrame, pd.DatetimeIndex | None]
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,8 @@ class Instrument:
     """Holds one instrument's bars, aligned with the market's times."""
 
     frame: pd.DataFrame  # as `read_bars` gives it
-    zoned_times: pd.DatetimeIndex | None  # as its source wrote them, if that was with offsets
+    zoned_times: pd.DatetimeIndex | None  # local, if its source gave offsets or stood for a zone
+    adjusted_close: np.ndarray | None  # if its source has one that the frame is not scaled by
     rows: np.ndarray  # [N] its latest bar at each of the market's times
     is_open: np.ndarray  # [N] whether that bar is new
 
@@ -32,35 +32,48 @@ class Instrument:
     def local_times(self) -> pd.DatetimeIndex:
         return self.frame.index if self.zoned_times is None else self.zoned_times
 
+    @property
+    def has_other_dates_in_utc(self) -> bool:
+        """Says whether the frame's index puts daily bars on the wrong day, as it does Tokyo's."""
+        if self.zoned_times is None or not has_daily_bars(self.frame.index.to_numpy()):
+            return False
+        return not self.zoned_times.normalize().equals(self.frame.index.normalize())
+
     def to_csv(self) -> str:
         """Reads back to the same bars, with the same local times."""
+        frame = self.frame
+        if self.adjusted_close is not None:
+            frame = frame.assign(adjusted_close=self.adjusted_close)
         if self.zoned_times is None:
-            return self.frame.to_csv()
+            return frame.to_csv()
         minutes = (self.local_times - self.frame.index) // pd.Timedelta("1min")
         offsets = {
             m: f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in set(minutes)
         }
         written = self.local_times.strftime("%Y-%m-%d %H:%M:%S.%f") + minutes.map(offsets)
-        return self.frame.set_axis(written).to_csv(index_label="time")
+        return frame.set_axis(written).to_csv(index_label="time")
 
 
 def read_instruments(
-    data: Any, options: dict[str, Any], *, plain_times_are_utc: bool
+    data: Any, options: dict[str, Any], timezone: str | None
 ) -> tuple[dict[str, Instrument], np.ndarray]:
     """Returns the instruments by name, and every time at which one has a bar, once all
     have begun.
     """
     if not isinstance(data, Mapping):
-        frame, zoned_times = _read(data, options)
-        lone = Instrument(frame, zoned_times, np.arange(len(frame)), np.ones(len(frame), bool))
-        return {LONE: lone}, frame.index.to_numpy()
+        prices = _read(data, options, timezone)
+        times = prices.bars.index.to_numpy()
+        return {LONE: Instrument(*prices, np.arange(len(times)), np.ones(len(times), bool))}, times
 
     sources = {str(name): source for name, source in data.items()}
     if not sources or LONE in sources:
         raise ValueError("data: a portfolio needs a name and a source for each instrument")
     common = {key: value for key, value in options.items() if key not in sources}
-    read = {name: _read(source, common | options.get(name, {})) for name, source in sources.items()}
-    calendars = _calendars(read, plain_times_are_utc)
+    read = {
+        name: _read(source, common | options.get(name, {}), timezone)
+        for name, source in sources.items()
+    }
+    calendars = _calendars(read, plain_times_are_utc=bool(timezone))
     times = functools.reduce(np.union1d, calendars.values())
     latest = max(calendars, key=lambda name: calendars[name][0])
     if (before := int(np.searchsorted(times, calendars[latest][0]))) > len(times) / 10:
@@ -85,6 +98,16 @@ def bar_size(times: np.ndarray) -> pd.Timedelta:
     return pd.Timedelta(np.quantile(np.diff(times), 0.25, method="lower"))
 
 
+def has_daily_bars(times: np.ndarray) -> bool:
+    """Says whether the bars are of a day or longer."""
+    return len(times) > 1 and bar_size(times) >= DAY_BAR
+
+
+def in_zone(times: np.ndarray, timezone: str) -> pd.DatetimeIndex:
+    """Returns what the zone's clocks show at these times of UTC."""
+    return pd.DatetimeIndex(times).tz_localize("UTC").tz_convert(timezone).tz_localize(None)
+
+
 def is_same_size(one: pd.Timedelta, other: pd.Timedelta) -> bool:
     return max(one, other) < 1.2 * min(one, other)  # months differ by a tenth
 
@@ -96,25 +119,41 @@ def in_words(size: pd.Timedelta) -> str:
     return f"{count:.3g} {unit}{'s' * (count != 1)}"
 
 
-def _read(data: Any, options: dict[str, Any]) -> _Read:
+def _read(data: Any, options: dict[str, Any], timezone: str | None) -> Prices:
     generate: Any = GENERATORS.get(data) if isinstance(data, str) else None
     try:
         inspect.signature(generate or Options).bind(**options)
         made: Any = (generate or Options)(**options)
     except TypeError as error:
         raise ValueError(f"data_options: {error}") from None
-    return (made, None) if generate else read_with_local_times(data, made)
+    prices = Prices(made) if generate else read_prices(data, made)
+    return _with_own_dates(prices, timezone) if timezone else prices
 
 
-def _calendars(read: dict[str, _Read], plain_times_are_utc: bool) -> dict[str, np.ndarray]:
+def _with_own_dates(prices: Prices, timezone: str) -> Prices:
+    """Leaves daily bars' dates as written, unless they stand for the zone's days in UTC.
+
+    Tokyo's Monday, for example, may be written as 15:00 on Sunday.
+    """
+    times = prices.bars.index.to_numpy()
+    written = prices.bars.index if prices.zoned_times is None else prices.zoned_times
+    if not has_daily_bars(times) or written.is_normalized:
+        return prices
+    local = in_zone(times, timezone)
+    has_fewer_weekends = (local.day_of_week > 4).sum() < (written.day_of_week > 4).sum() / 2
+    is_of_the_zone = local.is_normalized or has_fewer_weekends
+    return prices._replace(zoned_times=local) if is_of_the_zone else prices
+
+
+def _calendars(read: dict[str, Prices], plain_times_are_utc: bool) -> dict[str, np.ndarray]:
     """Bars that overlap in part are refused: one's close would foretell the other's move."""
-    calendars = {name: frame.index.to_numpy() for name, (frame, _) in read.items()}
+    calendars = {name: prices.bars.index.to_numpy() for name, prices in read.items()}
     sizes = {name: bar_size(times) for name, times in calendars.items()}
     size = min(sizes.values())
     if not is_same_size(size, max(sizes.values())):
         listed = ", ".join(f"{name} has {in_words(own)}" for name, own in sizes.items())
         raise ValueError(f"data: the instruments need bars of one size, but {listed}")
-    zoned = [name for name, (_, times) in read.items() if times is not None]
+    zoned = [name for name, prices in read.items() if prices.zoned_times is not None]
     if size >= DAY_BAR:
         calendars = _by_local_date(read)
     elif 0 < len(zoned) < len(read) and not plain_times_are_utc:
@@ -138,8 +177,10 @@ def _calendars(read: dict[str, _Read], plain_times_are_utc: bool) -> dict[str, n
     return calendars
 
 
-def _by_local_date(read: dict[str, _Read]) -> dict[str, np.ndarray]:
-    local = {name: bars.index if zoned is None else zoned for name, (bars, zoned) in read.items()}
+def _by_local_date(read: dict[str, Prices]) -> dict[str, np.ndarray]:
+    local = {
+        name: bars.index if zoned is None else zoned for name, (bars, zoned, _) in read.items()
+    }
     hours = {name: int(np.median(times.hour)) for name, times in local.items()}
     if len(set(hours.values())) > 1 and hours[latest := max(hours, key=hours.__getitem__)] >= 17:
         raise ValueError(

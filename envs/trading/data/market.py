@@ -1,13 +1,21 @@
 """Holds the bars that an environment trades on, and which of them belong to its split."""
 
 import hashlib
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from envs.trading.data.instruments import DAY_BAR, LONE, Instrument, bar_size, read_instruments
+from envs.trading.data.audit import audit_prices
+from envs.trading.data.instruments import (
+    LONE,
+    Instrument,
+    has_daily_bars,
+    in_zone,
+    read_instruments,
+)
 from envs.trading.settings import Settings
 
 YEAR = np.timedelta64(365 * 24 + 6, "h")
@@ -21,7 +29,7 @@ class Market:
     """Holds the instruments on one calendar, and the range of one split."""
 
     instruments: dict[str, Instrument]
-    times: np.ndarray  # [N] of all the data
+    times: np.ndarray  # [N] of all the data; daily bars have their local dates
     local_times: pd.DatetimeIndex  # [N] for weekdays, hours and split dates
     span: range = range(0)  # of this split
     first_visible: int = 0  # where the embargo before it begins, into which a window may reach
@@ -98,12 +106,15 @@ class Market:
 
 
 def load_market(settings: Settings) -> Market:
-    instruments, times = read_instruments(
-        settings.data, settings.data_options, plain_times_are_utc=bool(settings.timezone)
-    )
-    is_lone = LONE in instruments
-    local_times = instruments[LONE].local_times if is_lone else pd.DatetimeIndex(times)
-    if settings.timezone and (is_lone or bar_size(times) < DAY_BAR):
-        in_zone = pd.DatetimeIndex(times).tz_localize("UTC").tz_convert(settings.timezone)
-        local_times = in_zone.tz_localize(None)
-    return Market(instruments, times, local_times).split(settings)
+    """Reads the prices, and warns of what the audit finds in them."""
+    instruments, times = read_instruments(settings.data, settings.data_options, settings.timezone)
+    local_times = instruments[LONE].local_times if LONE in instruments else pd.DatetimeIndex(times)
+    if has_daily_bars(times):
+        times = local_times.to_numpy()
+    elif settings.timezone:
+        local_times = in_zone(times, settings.timezone)
+    market = Market(instruments, times, local_times).split(settings)
+    for name, instrument in instruments.items():
+        for finding in audit_prices(instrument, market.span, settings.slippage):
+            warnings.warn(f"{name}: {finding}" if name else finding, stacklevel=1)
+    return market

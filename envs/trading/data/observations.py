@@ -7,7 +7,7 @@ from envs.kernels import kernel
 from envs.trading.data.market import IS_OPEN, VOLUME
 from envs.trading.settings import Settings
 
-_LIMIT = 10.0
+LIMIT = 10.0
 _PRICE, _VOLUME, _FEATURE = range(3)
 _BUILT_IN = [_PRICE] * 4 + [_VOLUME]
 
@@ -33,8 +33,8 @@ class Observer:
         self._windows_shape = (count, window, width)
         self._market_shape = (window, count * width)
         self.space = spaces.Dict(
-            market=spaces.Box(-_LIMIT, _LIMIT, self._market_shape),
-            account=spaces.Box(-_LIMIT, _LIMIT, (self._account_size,)),
+            market=spaces.Box(-LIMIT, LIMIT, self._market_shape),
+            account=spaces.Box(-LIMIT, LIMIT, (self._account_size,)),
         )
 
     def __call__(self, accounts: np.ndarray, positions: np.ndarray) -> dict[str, np.ndarray]:
@@ -75,7 +75,7 @@ def _window_scales(inputs: np.ndarray, window: int) -> np.ndarray:
 
 @kernel
 def _clip(value: float) -> np.float32:
-    return min(max(np.float32(value), np.float32(-_LIMIT)), np.float32(_LIMIT))
+    return min(max(np.float32(value), np.float32(-LIMIT)), np.float32(LIMIT))
 
 
 @kernel

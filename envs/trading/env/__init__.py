@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from envs.trading.env.record import Record
+from envs.trading.env.rescaling import Observation
 from envs.trading.env.simulation import Simulation
 from envs.trading.settings import Settings
 
@@ -57,7 +58,9 @@ class TradingEnv(gymnasium.Env):
         return _draw(self.record())
 
     def _observation(self) -> dict[str, np.ndarray]:
-        return {key: batch[0] for key, batch in self._simulation.observe().items()}
+        simulation = self._simulation
+        parts = {key: batch[0] for key, batch in simulation.observe().items()}
+        return Observation.of(parts, simulation.data, simulation.books.accounts["bar"].item())
 
     def _info(self) -> dict[str, Any]:
         batches = self._simulation.info().items()

@@ -30,7 +30,7 @@ class Simulation:
 
     def __init__(self, settings: Settings, num_envs: int, data: Dataset | None = None) -> None:
         self._settings = settings
-        self._data = data = data or load_dataset(settings)
+        self.data = data = data or load_dataset(settings)
         self.books = books = new_books(settings, data.bars, num_envs)
         self.actions = Actions(settings, len(data.names), is_portfolio=data.is_portfolio)
         self.observer = data.observer(settings)
@@ -44,7 +44,7 @@ class Simulation:
         self.observation_space, self.action_space = self.observer.space, self.actions.space
 
     def restart(self, indices: np.ndarray, rng: np.random.Generator) -> None:
-        self.books.open(indices, *self._data.draw_episodes(rng, len(indices)))
+        self.books.open(indices, *self.data.draw_episodes(rng, len(indices)))
         self._engine.restart(indices)
         self._history[0, :, 0] = self._settings.cash
         self._state = State(self.books.accounts, self._positions)
@@ -73,7 +73,7 @@ class Simulation:
     def info(self) -> dict[str, Any]:
         state = self._state
         return {
-            "time": self._data.times.take(state.bar),
+            "time": self.data.times.take(state.bar),
             "price": state.price,
             "position": state.position,
             "cash": state.cash,
@@ -97,7 +97,7 @@ class Simulation:
         return first, self._history[: last - first + 1].copy()
 
     def record(self, first: int, rows: np.ndarray) -> Record:
-        data, played = self._data, slice(first, first + len(rows))
+        data, played = self.data, slice(first, first + len(rows))
         return Record(
             data.names.tolist(),
             data.times[played],

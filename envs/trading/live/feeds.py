@@ -17,13 +17,18 @@ from envs.trading.settings import Settings
 
 
 def bar_time(stamp: Any, training: TrainingDataProfile) -> pd.Timestamp:
-    """Returns a bar's time.
+    """Returns a bar's time as a backtest gives it, in which a daily bar has its own date.
 
     backtrader may stamp a day with its end, and keeps times to about ten microseconds.
     """
     time = pd.Timestamp(stamp)
     time = time.tz_convert(None) if time.tz else time
-    return time.normalize() if training.bar_size >= DAY_BAR else time.round("ms")
+    if training.bar_size < DAY_BAR:
+        return time.round("ms")
+    local = time.round("s") + pd.Timedelta(seconds=training.midnight_offset_seconds)
+    is_plain_date = f"{time:%H:%M}" in ("00:00", "23:59")
+    is_local_midnight = not is_plain_date and local.hour <= 1  # give or take summer time
+    return (local if is_local_midnight else time).normalize()
 
 
 class Feed:
@@ -42,7 +47,7 @@ class Feed:
         self.source = source
         self.times: deque[pd.Timestamp] = deque(maxlen=history)
         self._rows: deque[list[float]] = deque(maxlen=history)
-        self._seen = 0
+        self.bars_kept = 0
         self._training = training
         self._has_volume = "volume" in training.columns[name]
         aliases = {_plain(alias): alias for alias in source.getlinealiases()}
@@ -55,7 +60,12 @@ class Feed:
 
     @property
     def has_new_bar(self) -> bool:
-        return len(self.source) > self._seen
+        return len(self.source) > self.bars_kept
+
+    @property
+    def close(self) -> float:
+        """Returns the close of the latest bar kept."""
+        return self._rows[-1][3] if self._rows else np.nan
 
     def bar(self) -> np.ndarray:
         """Returns a row of `Market.bars`. With no new bar, it stays at the last close."""
@@ -63,14 +73,14 @@ class Feed:
         if self.has_new_bar:
             bar[:IS_OPEN], bar[IS_OPEN] = self._read()[:IS_OPEN], 1
         else:
-            bar[:VOLUME] = self._rows[-1][3] if self._rows else np.nan
+            bar[:VOLUME] = self.close
         return bar
 
     def keep_new_bar(self) -> None:
         if self.has_new_bar:
             self.times.append(bar_time(self.source.datetime.datetime(0), self._training))
             self._rows.append(self._read())
-            self._seen = len(self.source)
+            self.bars_kept = len(self.source)
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(list(self._rows), pd.DatetimeIndex(list(self.times)), list(self._lines))
@@ -114,6 +124,9 @@ class Feeds:
     @property
     def time(self) -> pd.Timestamp:
         return max(feed.times[-1] for feed in self.each)
+
+    def closes(self) -> np.ndarray:
+        return np.array([feed.close for feed in self.each])
 
     def bars(self) -> np.ndarray:
         """Returns the latest bars, as [K, 7]."""

@@ -1,5 +1,6 @@
 """Runs an agent as a backtrader `Strategy`, for a user's own Cerebro."""
 
+import warnings
 from typing import Any
 
 import backtrader as bt
@@ -8,14 +9,13 @@ import pandas as pd
 
 from envs.trading.backtest.playing import Agent
 from envs.trading.backtest.training_data import TrainingDataProfile
-from envs.trading.broker.account import LIMIT, MARKET, STOP, accept
+from envs.trading.broker.account import LIMIT, MARKET, STOP, accept, snap_to_bar
 from envs.trading.broker.backtrader_engine import place_order
-from envs.trading.broker.books import new_books
-from envs.trading.broker.fast_engine import simulate_orders
 from envs.trading.data.instruments import LONE
-from envs.trading.data.market import IS_OPEN, VOLUME
+from envs.trading.data.market import IS_OPEN
 from envs.trading.env.actions import Actions
 from envs.trading.live.feeds import Feeds, bar_time
+from envs.trading.live.sizing import Sizer
 from envs.trading.settings import Settings
 
 
@@ -23,7 +23,7 @@ class Trader(bt.Strategy):
     """Decides at each close, from the bars so far and the account as the broker has it.
 
     On a live feed or broker, orders go out at once, sized at that close. Otherwise they are sized
-    at the next open, as in training.
+    at the next open, as in training. `rejected_orders` counts the orders that were refused.
     """
 
     def __init__(
@@ -41,12 +41,14 @@ class Trader(bt.Strategy):
         self._sources = [feed.source for feed in self._market.each]
         count = len(self._sources)
         self._actions = Actions(settings, count, is_portfolio=LONE not in training.columns)
-        self._books = new_books(settings, np.ones((1, count, VOLUME)), 1)
-        self._books.rules["fixed_fee"] = 0
-        self._books.open(*np.zeros((3, 1), int))
+        self._sizer = Sizer(self.broker, self._sources, settings)
+        self._books = self._sizer.books
+        self.rejected_orders = 0
+        self._refusal_reasons: set[str] = set()
         self._bars_traded = 0
         self._was_held_back = False
         self._working: list[tuple[Any, int, float]] = []  # an order, its instrument and its action
+        self._bars_when_sent = [0] * count
 
         self._is_simulated = isinstance(self.broker, bt.brokers.BackBroker)
         is_live = not self._is_simulated or any(data.islive() for data in self.datas)
@@ -72,6 +74,7 @@ class Trader(bt.Strategy):
         if self._orders_at_close:
             bars = self._market.bars()
             bars[:, IS_OPEN] = 1  # an order for a closed market waits at the broker
+            bars[:, 1:3] = np.inf, 0  # no range is known yet that would limit the slippage
             self._send_orders(bars)
 
     def next_open(self) -> None:
@@ -87,54 +90,51 @@ class Trader(bt.Strategy):
     def stop(self) -> None:
         if not (self._bars_traded or self._was_held_back):
             raise ValueError(f"the agent made no decision: {self._market.shortfall}")
+        self._count_brokers_refusals()
+        if self.rejected_orders > 1:
+            warnings.warn(f"{self.rejected_orders:,} orders were refused in all.", stacklevel=1)
 
     def _decide(self) -> bool:
         """Asks the agent for an action, and returns False if there is no whole window yet."""
         if (observe := self._market.observer()) is None:
             return False
         rules, _, accounts, positions = self._books
-        self._copy_from_broker()
+        self._sizer.copy_from_broker(self._market.closes())
         accounts["bar"] = self._settings.window - 1
         seen = observe(accounts, positions)
         action = self._agent.act({key: batch[0] for key, batch in seen.items()})
         accept(rules[0], positions[0], self._actions.decode(action, 1)[0, 0])
         return True
 
-    def _copy_from_broker(self) -> None:
-        broker, (rules, _, accounts, positions) = self.broker, self._books
-        held = [self.getposition(source) for source in self._sources]
-        positions["size"] = [position.size for position in held]
-        positions["average_price"] = [position.price for position in held]
-        positions["price"] = prices = self._market.bars()[:, 0]
-        accounts["cash"], accounts["equity"] = broker.getcash(), broker.getvalue()
-
-        # Sizes must leave room for this broker's costs, whatever those of training were.
-        terms, stake = broker.getcommissioninfo(self._sources[0]), broker.getvalue() or 1.0
-        rules["fee_rate"] = terms.getcommission(stake / prices[0], prices[0]) / abs(stake)
-        if self._is_simulated:
-            rules["slippage"] = broker.p.slip_perc
-            rules["leverage"] = min(self._settings.leverage, terms.get_leverage())
-
     def _send_orders(self, bars: np.ndarray) -> None:
-        self._copy_from_broker()
-        positions = self._books.positions[0]
-        before = positions.copy()
-        for k in simulate_orders(self._books, bars):
-            self._place(k, MARKET, positions[k]["order_size"], action=before[k]["waiting"])
-        for k, (old, new) in enumerate(zip(before, positions, strict=True)):
-            size = new["size"]
+        closes = self._market.closes()
+        self._sizer.copy_from_broker(closes)
+        before = self._sizer.contracts
+        self._bars_when_sent = [feed.bars_kept for feed in self._market.each]
+        for k, action, size, refusal in self._sizer.size_orders(bars, closes):
+            if size:
+                self._place(k, MARKET, size, action=action)
+            if refusal:
+                self._report_refusal(refusal)
+        for k, (old, size) in enumerate(zip(before, self._sizer.contracts, strict=True)):
             if self._orders_at_close:  # only what is held whether or not the broker takes the order
-                size = min(size, old["size"], key=abs) if size * old["size"] > 0 else 0.0
+                size = min(size, old, key=abs) if size * old > 0 else 0.0
             if size and bars[k, IS_OPEN]:
-                self._protect(k, size, new["average_price"], bars[k, 0])
+                self._protect(k, size, self._books.positions[0, k]["average_price"], bars[k])
 
-    def _protect(self, k: int, size: float, average: float, opening: float) -> None:
+    def _protect(self, k: int, size: float, average: float, bar: np.ndarray) -> None:
+        def level_at(change: float) -> float:
+            level = average * (1 + change)
+            if self._orders_at_close:  # the bar is yet to come, and its prices will be decimals
+                return float(f"{level:.12g}")
+            return snap_to_bar(level, tuple(bar[:4]))
+
         side, loss, profit = np.sign(size), self._settings.stop_loss, self._settings.take_profit
-        exits = [(STOP, average * (1 - side * loss))] if loss else []
+        exits = [(STOP, level_at(-side * loss))] if loss else []
         if profit:
-            level = average * (1 + side * profit)
+            level = level_at(side * profit)
             # The broker tries them in turn, and the stop wins unless the open is past the target.
-            exits.insert(0 if side * opening >= side * level else 1, (LIMIT, level))
+            exits.insert(0 if side * bar[0] >= side * level else 1, (LIMIT, level))
         other = None
         for kind, level in exits:
             other = self._place(k, kind, -size, level, oco=other)
@@ -159,6 +159,7 @@ class Trader(bt.Strategy):
 
     def _cancel_working_orders(self) -> None:
         """Stops are placed afresh for each bar, and an order still waiting is sized anew."""
+        self._count_brokers_refusals()
         positions = self._books.positions[0]
         for order, k, action in self._working:
             if order.exectype == bt.Order.Market and order.status != order.Completed:
@@ -168,3 +169,24 @@ class Trader(bt.Strategy):
             if order.alive():
                 self.cancel(order)
         self._working = []
+
+    def _count_brokers_refusals(self) -> None:
+        for order, k, _ in self._working:
+            if order.status == order.Margin:
+                self._report_refusal("the broker found too little cash or margin; lower order_size")
+            elif order.status == order.Rejected:
+                self._report_refusal("the broker rejected it")
+            elif order.exectype == order.Market and order.alive() and self._was_due(k):
+                self._report_refusal("the broker did not fill all of it within its bar")
+
+    def _was_due(self, k: int) -> bool:
+        """Says whether the instrument has had a bar since its order was sent."""
+        return len(self._sources[k]) > self._bars_when_sent[k]
+
+    def _report_refusal(self, reason: str) -> None:
+        """Counts a refusal, and warns at once of the first for each reason."""
+        self.rejected_orders += 1
+        if reason not in self._refusal_reasons:
+            self._refusal_reasons.add(reason)
+            time = self._market.time
+            warnings.warn(f"An order was refused at about {time}: {reason}.", stacklevel=1)

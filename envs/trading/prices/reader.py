@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,15 @@ from envs.trading.prices.vocabulary import PRICE_ROLES
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
 
 _ROLES = ("date", "time", *PRICE_ROLES, "volume", "adjusted")
-_SPLIT = np.log(1.2)  # dividends move the adjustment by less
+SPLIT_SIZE = np.log(1.2)  # dividends move the adjustment by less
+
+
+class Prices(NamedTuple):
+    """Holds the bars, and what else their source said about them."""
+
+    bars: pd.DataFrame
+    zoned_times: pd.DatetimeIndex | None = None  # as they were written, if that was with offsets
+    adjusted_close: np.ndarray | None = None  # if there is one that the bars are not scaled by
 
 
 def read_bars(
@@ -55,13 +63,11 @@ def read_bars(
     """
     columns = columns or {}
     options = Options(adjust, columns, dayfirst, date_format, decimal, impossible, sheet, encoding)
-    return read_with_local_times(source, options)[0]
+    return read_prices(source, options).bars
 
 
-def read_with_local_times(
-    source: Source | Sequence[Source], options: Options
-) -> tuple[pd.DataFrame, pd.DatetimeIndex | None]:
-    """Returns the bars, and if their times had offsets, the times before those were taken off."""
+def read_prices(source: Source | Sequence[Source], options: Options) -> Prices:
+    """Reads the sources as `read_bars` does, and keeps what its frame leaves out."""
     _check_choice("decimal", options.decimal, (None, ".", ","))
     _check_choice("impossible", options.impossible, ("raise", "drop", "widen"))
     for role in options.columns:
@@ -74,10 +80,13 @@ def read_with_local_times(
     if len({OFFSET in piece.bars for piece in pieces}) > 1:
         origin.warn("some times had an offset and are now in UTC, while others are as written")
     bars = pd.concat([piece.bars for piece in pieces]) if len(pieces) > 1 else pieces[0].bars
-    bars = _apply_adjustment(_in_time_order(bars, origin), origin, options.adjust)
+    bars = _in_time_order(bars, origin)
+    adjusted = bars[ADJUSTED].to_numpy() if ADJUSTED in bars and not options.adjust else None
+    bars = _apply_adjustment(bars, origin, options.adjust)
     if OFFSET not in bars:
-        return bars, None
-    return bars, pd.DatetimeIndex(bars.index + bars.pop(OFFSET).fillna(pd.Timedelta(0)))
+        return Prices(bars, None, adjusted)
+    zoned_times = pd.DatetimeIndex(bars.index + bars.pop(OFFSET).fillna(pd.Timedelta(0)))
+    return Prices(bars, zoned_times, adjusted)
 
 
 def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
@@ -135,7 +144,9 @@ def _apply_adjustment(bars: pd.DataFrame, origin: Origin, adjust: bool) -> pd.Da
         return bars.assign(**{role: bars[role] * factor for role in PRICE_ROLES})
 
     jumps, corrections = (np.log(values[known]).diff() for values in (bars["close"], factor))
-    splits = jumps.index[(corrections.abs() > _SPLIT) & ((jumps + corrections).abs() < jumps.abs())]
+    splits = jumps.index[
+        (corrections.abs() > SPLIT_SIZE) & ((jumps + corrections).abs() < jumps.abs())
+    ]
     if len(splits):
         origin.warn(
             f"the close jumps at {splits[0]} but the adjusted close does not, as at a stock split "

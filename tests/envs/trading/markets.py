@@ -1,5 +1,7 @@
 """Small markets, and playing them."""
 
+import warnings
+
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -33,6 +35,13 @@ def random_frame(seed, count=60, volatility=0.03):
 def make(data, **arguments):
     defaults = {"cash": 1000, "window": 2, "disable_env_checker": True}
     return gymnasium.make("envs:Trading-v0", data=data, **defaults | arguments).unwrapped
+
+
+def warnings_of(data, **arguments):
+    """What making the environment warns of, a line for each."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        make(data, **arguments)
+    return "\n".join(str(one.message) for one in caught)
 
 
 def play(env, actions, seed=0):

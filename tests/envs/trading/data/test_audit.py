@@ -1,0 +1,93 @@
+import warnings
+
+import gymnasium
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.envs.trading.markets import make, random_frame, warnings_of
+
+PRICES = ["open", "high", "low", "close"]
+
+
+def calm(seed=0, count=200):
+    return random_frame(seed, count, volatility=0.01)
+
+
+def scaled(frame, rows, factor, columns=PRICES):
+    frame = frame.copy()
+    frame.loc[frame.index[rows], columns] *= factor
+    return frame
+
+
+def halted(frame, first, bars, gap):
+    frame = scaled(frame, slice(first + bars, None), gap)
+    frame.loc[frame.index[first : first + bars], PRICES] = frame.close.iloc[first - 1]
+    frame.loc[frame.index[first : first + bars], "volume"] = 0
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("frame", "finding"),
+    [
+        (scaled(calm(), [100], 0.01), r"comes back.*: 2024-04-10 \(times 0.0"),
+        (scaled(calm(), [100], 10)["close"], r"comes back.*: 2024-04-10 \(times"),
+        (scaled(calm(), [0], 100), r"comes back.*: 2024-01-01 \(times"),
+        (scaled(calm(), slice(100, 105), 100), "comes back.*: 2024-04-10 to 2024-04-14"),
+        (scaled(calm(), slice(100, None), 0.5), "jumps and stays.*: 2024-04-10"),
+        (scaled(calm(), [199], 0.1)["close"], "jumps and stays.*: 2024-07-18"),
+        (scaled(calm(), [100], 0.01, ["low"]), "high or low lies far.*: 2024-04-10"),
+        (scaled(calm(), [100], 0.01, ["open", "low"]), "high or low lies far.*: 2024-04-10"),
+        (halted(calm(), 100, 10, 0.6), r"stands still.*: 2024-04-10 to 2024-04-19 \(10 bars\)"),
+        (halted(calm(), 100, 2, 0.7), r"stands still.*: 2024-04-10 to 2024-04-11"),
+        (halted(calm(), 100, 10, 1)["close"], "stands still.*: 2024-04-10 to 2024-04-19"),
+    ],
+)
+def test_prices_that_cannot_be_real_are_named_by_date(frame, finding):
+    with pytest.warns(UserWarning, match=finding):
+        make(frame)
+
+
+def test_a_batch_warns_too_and_a_portfolio_names_the_instrument():
+    data = {"SOUND": calm(1), "PENCE": scaled(calm(), [100], 0.01)}
+    with pytest.warns(UserWarning, match="^PENCE: .* 2024-04-10") as caught:
+        gymnasium.make_vec("envs:Trading-v0", 2, data=data)
+    assert len(caught) == 1
+
+
+def turbulent(seed, count=1500):
+    """Closes with fat tails and clustered volatility, rounded to cents."""
+    rng = np.random.default_rng(seed)
+    level = pd.Series(rng.normal(0, 4, count)).ewm(alpha=0.02, adjust=False).mean().to_numpy()
+    returns = 0.007 * np.exp(level - level[0] * 0.98 ** np.arange(count)) * rng.standard_t(5, count)
+    return pd.Series(50 * np.exp(returns.cumsum()), pd.bdate_range("2015", periods=count)).round(2)
+
+
+def test_it_is_quiet_on_turbulent_thin_and_generated_prices():
+    thin = calm(count=1000).close.round(-1) + 100
+    with warnings.catch_warnings(action="error"):
+        for data in (*map(turbulent, range(10)), thin, "sine", "random_walk", "mean_reverting"):
+            make(data)
+
+
+def with_dividends(frame):
+    """Pays 1% on each of three days."""
+    paid_later = (np.arange(len(frame))[:, np.newaxis] < [50, 100, 190]).sum(axis=1)
+    return frame.assign(**{"Adj Close": frame.close / 1.01**paid_later})
+
+
+def test_uncounted_dividends_are_measured_over_the_bars_traded():
+    frame = with_dividends(calm())
+    assert "come to 3.0% from 2024-01-01 to 2024-07-18" in warnings_of(frame)
+    assert "come to 1.0% from" in warnings_of(frame, split="test")
+    assert not warnings_of(frame, split="validation")
+    assert not warnings_of(frame, data_options={"adjust": True})
+
+
+def test_slippage_that_the_range_of_a_bar_cuts_off_is_measured():
+    closes = calm().close
+    assert "100% of the slippage of 0.01 is not charged" in warnings_of(closes, slippage=0.01)
+    bars = pd.DataFrame({"open": closes, "high": 1.005 * closes, "low": 0.995 * closes})
+    bars["close"] = closes
+    assert "50% of the slippage" in warnings_of(bars, slippage=0.01)
+    assert not warnings_of(bars, slippage=0.004)
