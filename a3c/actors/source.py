@@ -14,7 +14,7 @@ from a3c.actors import links, wire
 from a3c.actors.background import Background
 from a3c.actors.pool import Pool
 from a3c.actors.publisher import Publisher
-from a3c.actors.steps import StepFormat, cut, padded_bytes
+from a3c.actors.steps import StepFormat, check_can_cut, cut
 from a3c.actors.traffic import Traffic
 from a3c.algorithms.normalization import RunningReturns
 from a3c.config.actors import ActorSettings
@@ -118,11 +118,10 @@ class PoolSource(ExperienceSource):
 
     def _admit(self, experience: wire.Experience) -> None:
         steps = self._format.checked(experience.steps)
+        check_can_cut(steps, self._trainer.rollout_length, self._settings.max_message_bytes)
         if "returns" not in steps:
             returns = RunningReturns(self._trainer.discount)(steps["rewards"], steps["starts"])
             steps["returns"] = returns.astype(steps["rewards"].dtype)
-        if padded_bytes(steps, self._trainer.rollout_length) > self._settings.max_message_bytes:
-            raise wire.BadMessage("it is too short and wide to pad", "oversized")
         sequences = list(cut(steps, self._trainer.rollout_length))
         count = int(steps["valid"].sum())
         with self._changed:

@@ -1,5 +1,6 @@
 """Converts rollouts to and from the named arrays that actors send, and checks those arrays."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ _FLAGS = ("starts", "terminated", "truncated", "valid")
 _NUMBERS = ("log_probs", "values", "next_values", "rewards")
 _PLAIN_FIELDS = (*_FLAGS, *_NUMBERS, "states", "masks", "used")
 _LARGEST = 1e15  # whose square, summed over a batch, is still a float32
+_MOST_SEQUENCES = 2**16  # in one message; each takes about 2 kB beside its data
 _EXTRA = "extras."
 _TRUE_UNLESS_GIVEN = ("valid", "masks", "used")
 _TRUE_IN_PADDING = ("terminated", "masks", "used")
@@ -63,9 +65,13 @@ def cut(steps: Arrays, length: int) -> Iterator[Arrays]:
             yield sequence if length_of(sequence) == length else _padded(sequence, length)
 
 
-def padded_bytes(steps: Arrays, length: int) -> int:
-    """Estimates the bytes of padding that `cut` would allocate."""
-    return sum(array[0].nbytes for array in steps.values()) * (-length_of(steps) % length)
+def check_can_cut(steps: Arrays, length: int, max_bytes: int) -> None:
+    """Refuses steps of which `cut` would make too many sequences, or too much padding."""
+    count, width = steps["rewards"].shape
+    if math.ceil(count / length) * width > _MOST_SEQUENCES:
+        raise BadMessage(f"it holds over {_MOST_SEQUENCES:,} sequences", "oversized")
+    if sum(array[0].nbytes for array in steps.values()) * (-count % length) > max_bytes:
+        raise BadMessage("it is too short and wide to pad", "oversized")
 
 
 def _padded(sequence: Arrays, length: int) -> Arrays:

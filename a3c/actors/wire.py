@@ -73,7 +73,7 @@ class _Experience(_Header):
     actor: _Name
     version: _Integer
     steps: Annotated[dict[_Name, _Array], Meta(max_length=2**16)]
-    episodes: Annotated[list[_Episode], Meta(max_length=2**20)] = []
+    episodes: Annotated[list[_Episode], Meta(max_length=2**17)] = []
 
 
 class _Publication(_Header):

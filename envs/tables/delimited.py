@@ -13,12 +13,15 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from envs.tables.table import Column, Origin
+from envs.tables.table import Column, Origin, check_not_sparse
+from envs.tables.truncation import looks_cut_off
 
 _HEAD_BYTES = 2**18
 _HEAD_LINES = 200
 # A tie goes to the one less likely to be inside a cell. The last is any run of blanks.
 _SEPARATORS = (";", "\t", "|", ",", " ")
+_PADDING = "".join(_SEPARATORS).encode()
+_LONG_PADDING = 64  # separators in a row
 
 Row = list[str]
 
@@ -56,6 +59,17 @@ class Layout(NamedTuple):
         return self.separator == "," and b'"' not in self.lines[self.start]
 
 
+def without_padding(content: bytes) -> bytes:
+    """Removes the empty rows at the end, and the many empty columns that spreadsheets may save."""
+    end = len(content.rstrip(_PADDING + b"\r\n"))
+    if line_end := re.compile(rb"\r\n?|\n").search(content, end):
+        content = content[: line_end.end()]
+    head = content[:_HEAD_BYTES]
+    if not any(separator.encode() * _LONG_PADDING in head for separator in _SEPARATORS):
+        return content
+    return re.sub(rb"(?<![%b])[%b]++(?=[\r\n]|\Z)" % (_PADDING, _PADDING), b"", content)
+
+
 def find_layout(content: bytes, rules: RowRules) -> Layout | None:
     """Returns the layout of UTF-8 text, or None if none of its first rows is data."""
     lines = content[:_HEAD_BYTES].splitlines(keepends=True)[:_HEAD_LINES]
@@ -71,6 +85,16 @@ def sample_rows(content: bytes, separator: str) -> list[Row]:
     return [_split(line, separator) for piece in pieces for line in piece[:10]]
 
 
+def ends_cut_off(content: bytes, layout: Layout, rules: RowRules) -> bool:
+    """Returns whether the text seems to stop in the middle of a row of data."""
+    if content.endswith((b"\r", b"\n")):
+        return False
+    lines = content[-_HEAD_BYTES:].splitlines()[-_HEAD_LINES:]
+    *earlier, last = (trimmed(_split(line, layout.separator)) for line in lines)
+    data = [row for row in earlier if rules.key_position(row) == layout.key_position]
+    return rules.key_position(last) == layout.key_position and looks_cut_off([*data, last])
+
+
 def read_columns(
     content: bytes, layout: Layout, headings: Row, origin: Origin, **options: Any
 ) -> list[Column]:
@@ -78,6 +102,9 @@ def read_columns(
     file = io.BytesIO(content)
     file.seek(sum(map(len, layout.lines[: layout.start])))
     width = max(len(headings), *map(len, layout.rows[layout.start :]))
+    height = max(content.count(b"\n"), content.count(b"\r"))
+    blanks = sum(map(content.count, {b"\n", b"\r", b" ", layout.separator.encode()}))
+    check_not_sparse(height, width, (len(content) - blanks) // 4, origin)  # four bytes to a cell
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
@@ -117,7 +144,7 @@ def _split(line: bytes, separator: str) -> Row:
 
 def _try_separator(lines: list[bytes], separator: str, rules: RowRules) -> Layout:
     rows = [_split(line, separator) for line in lines]
-    positions = list(map(rules.key_position, rows))
+    positions = [rules.key_position(row) if any(row) else None for row in rows]
     counts = Counter(position for position in positions if position is not None)
     usual = counts.most_common(1)[0][0] if counts else 0
     keyed = [index for index, position in enumerate(positions) if position == usual]

@@ -5,13 +5,16 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from envs.tables.table import Origin
 
+DecimalMark = Literal[".", ","]
+
+_LONGEST = 100  # characters; matching a longer cell would take quadratic time
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₿¢]|[A-Z]{3}|zł|kr\.?|Rs\.?|руб\.?|円|元)"
 _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "Mio": 1e6, "B": 1e9, "bn": 1e9, "Mrd": 1e9}
 _SCALES |= {"T": 1e12, "万": 1e4, "萬": 1e4, "亿": 1e8, "億": 1e8}
@@ -36,9 +39,15 @@ class Numbers(NamedTuple):
     unreadable: np.ndarray  # true where a cell holds neither a number nor a placeholder
 
 
+def in_ascii(text: str) -> str:
+    """Replaces wide digits, no-break spaces and typographic signs by the plain ones."""
+    text = unicodedata.normalize("NFKC", text).strip()
+    return text.replace("\N{MINUS SIGN}", "-").replace("\u2019", "'")
+
+
 def _match(text: str) -> re.Match[str] | None:
-    text = unicodedata.normalize("NFKC", text).strip()  # also no-break spaces and wide digits
-    return _NUMBER.fullmatch(text.replace("\N{MINUS SIGN}", "-").replace("\u2019", "'"))
+    text = in_ascii(text)
+    return _NUMBER.fullmatch(text) if len(text) <= _LONGEST else None
 
 
 def is_placeholder(text: str) -> bool:
@@ -72,7 +81,7 @@ def _read_cell(cell: object, decimal: str) -> float | None:
         return math.nan if is_placeholder(cell) else parse_number(cell, decimal)
     try:
         return float(cell)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return None
 
 

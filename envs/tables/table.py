@@ -3,12 +3,17 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 FOOTER_ROWS = 5  # at most, of totals and notes below the data
+MOST_COLUMNS = 5000
 _SAMPLE_SIZE = 400
+_SMALL_TABLE = 2**20  # cells, which cost little even if all are empty
+
+Kind = Literal["delimited text", "JSON", "a workbook", "Parquet", "a frame"]
 
 
 class TableError(ValueError):
@@ -61,6 +66,7 @@ class Table:
     origin: Origin
     columns: list[Column]
     decimal: str  # in the cells that are still text
+    kind: Kind = "delimited text"
 
     def find(self, key: str | int) -> Column:
         """Returns the column that a user named, by its heading or its position from 0."""
@@ -69,6 +75,16 @@ class Table:
                 return column
         names = [column.name for column in self.columns]
         raise self.origin.error(f"there is no column {key!r}; the columns are {names}")
+
+
+def check_not_sparse(rows: int, columns: int, filled: int, origin: Origin) -> None:
+    """Refuses a table that would cost far more to hold than its `filled` cells are worth."""
+    if columns > MOST_COLUMNS:
+        raise origin.error(f"it has {columns:,} columns, and the limit is {MOST_COLUMNS:,}")
+    if rows * columns > _SMALL_TABLE + 20 * filled:
+        raise origin.error(
+            f"its {rows:,} rows of {columns:,} columns are nearly all empty; remove the empty ones"
+        )
 
 
 def mostly(flags: Iterable[bool]) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from envs.trading.generators import GENERATORS
-from envs.trading.prices.bars import Options
+from envs.trading.prices.options import Options
 from envs.trading.prices.reader import Prices, read_prices
 
 LONE = ""  # the name of an instrument that is not in a portfolio

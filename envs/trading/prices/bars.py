@@ -1,42 +1,27 @@
 """Turns one table into bars, and accounts for every row."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from envs.tables.numbers import Numbers, to_numbers
+from envs.tables.numbers import Numbers, is_number, to_numbers
 from envs.tables.table import FOOTER_ROWS, Column, Origin, Table
-from envs.trading.prices import roles, times
-from envs.trading.prices.vocabulary import PRICE_ROLES, role_of
+from envs.trading.prices import ranges, roles, single_instrument, times
+from envs.trading.prices.options import Options
+from envs.trading.prices.vocabulary import PRICE_ROLES, role_of, volume_rank
 
 # Columns for the reader's own use, under names that no file has.
 ADJUSTED, OFFSET = "\0adjusted", "\0offset"
-_ROUNDING = 1e-6
-_INSTRUMENT_HEADINGS = {"symbol", "ticker", "tic", "name", "instrument", "pair", "code", "stock"}
-
-
-@dataclass(frozen=True)
-class Options:
-    """Holds the overrides that `read_bars` describes."""
-
-    adjust: bool = False
-    columns: Mapping[str, str | int] = field(default_factory=dict)
-    dayfirst: bool | None = None
-    date_format: str | None = None
-    decimal: Literal[".", ","] | None = None
-    impossible: Literal["raise", "drop", "widen"] = "raise"
-    sheet: str | int | None = None
-    encoding: str | None = None
 
 
 class Piece(NamedTuple):
-    """Holds the bars of one table, and the order of its dates."""
+    """Holds the bars of one table, and how its dates were written."""
 
     bars: pd.DataFrame  # in the table's order, so with any duplicates
     dayfirst: bool | None
+    ignored: dict[str, str]  # the options that cannot affect this table, each with the reason
 
 
 def to_bars(table: Table, options: Options) -> Piece:
@@ -44,7 +29,7 @@ def to_bars(table: Table, options: Options) -> Piece:
     chosen = {role: table.find(key) for role, key in options.columns.items()}
     dates, clocks = roles.find_time(table, chosen, options.date_format)
     clock_cells = clocks.cells if clocks else None
-    if options.date_format:
+    if options.date_format and dates.cells.dtype.kind != "M":
         when = times.with_format(dates.cells, clock_cells, options.date_format)
     else:
         when = times.to_times(dates.cells, clock_cells, origin, dayfirst=options.dayfirst)
@@ -61,7 +46,7 @@ def to_bars(table: Table, options: Options) -> Piece:
     }
     newest_first = when.values[dated][0] > when.values[dated][-1]
     in_order = {c: found.values[:: -1 if newest_first else 1] for c, found in numbers.items()}
-    role_columns = roles.find_prices(table, in_order, chosen)
+    role_columns = roles.find_prices(table, in_order, chosen, uncorrected=options.uncorrected)
 
     prices = _prices({role: numbers[c].values for role, c in role_columns.items()}, origin)
     priced = np.logical_and.reduce([~np.isnan(values) for values in prices.values()])
@@ -69,16 +54,18 @@ def to_bars(table: Table, options: Options) -> Piece:
     _check_times(origin, [dates, clocks], dated, priced)
     keep = dated & priced
     _report_dropped(table, ~keep)
-    keep &= ~_handle_impossible(origin, prices, keep, options.impossible)
+    single_instrument.check_not_long(table, when.values, keep)
+    keep &= ~ranges.handle_impossible(origin, prices, keep, options.impossible)
     if not keep.any():
         raise origin.error("no row has both a time and prices")
-    _check_one_instrument(table, when.values, keep)
 
     if "volume" not in role_columns:
         _warn_of_unreadable_volume(table)
     volume = numbers[role_columns["volume"]].values if "volume" in role_columns else 0.0
     content = prices | {"volume": np.broadcast_to(np.nan_to_num(volume, posinf=0), len(keep))}
-    used = [column for role, column in role_columns.items() if role != "adjusted"]
+    used = [column for role, column in role_columns.items() if role in PRICE_ROLES]
+    if (column := role_columns.get("volume")) and not _is_rare_volume(column, chosen):
+        used.append(column)
     for column, found in numbers.items():
         if column not in used and not _is_row_count(column, found.values):
             content[_unused_name(column.name, content)] = found.values
@@ -87,7 +74,35 @@ def to_bars(table: Table, options: Options) -> Piece:
     if when.offsets is not None:
         content[OFFSET] = when.offsets
     bars = pd.DataFrame(content, index=pd.DatetimeIndex(when.values, name="time"))
-    return Piece(bars if keep.all() else bars[keep], when.dayfirst)
+    ignored = _ignored_options(table, dates, when, options)
+    return Piece(bars if keep.all() else bars[keep], when.dayfirst, ignored)
+
+
+def _ignored_options(
+    table: Table, dates: Column, when: times.Times, options: Options
+) -> dict[str, str]:
+    reasons = {}
+    if table.kind != "a workbook":
+        reasons["sheet"] = f"it is {table.kind}, and not a workbook"
+    if table.kind not in ("delimited text", "JSON"):
+        reasons["encoding"] = f"it is {table.kind}, and not a text file"
+    cells = (cell for column in table.columns if column is not dates for cell in column.sample())
+    has_text = (isinstance(cell, str) and is_number(cell) for cell in cells)
+    if options.decimal and table.kind in ("JSON", "Parquet", "a frame") and not any(has_text):
+        reasons["decimal"] = "its numbers are not text"
+    if dates.cells.dtype.kind == "M":
+        reasons["date_format"] = reasons["dayfirst"] = "its times are not text"
+    elif options.date_format:
+        reasons["dayfirst"] = "date_format gives the order"
+    elif not when.has_order:
+        reasons["dayfirst"] = "its dates can be read in only one way"
+    return reasons
+
+
+def _is_rare_volume(column: Column, chosen: roles.Chosen) -> bool:
+    """Recognises a volume that also stays under its own heading, by which a feature may name it."""
+    is_rare = role_of(column.heading) is None and volume_rank(column.heading) is not None
+    return is_rare and "volume" not in chosen
 
 
 def _is_numeric(column: Column, table: Table) -> bool:
@@ -159,6 +174,7 @@ def _check_times(
 def _report_dropped(table: Table, dropped: np.ndarray) -> None:
     """Warns of the dropped rows, except blank ones."""
     rows = np.flatnonzero(dropped)
+    rows = rows[np.logical_or.reduce([c.cells.iloc[rows].notna() for c in table.columns])]
     texts = [column.cells.iloc[rows].to_numpy(object, na_value="") for column in table.columns]
     rows = rows[[any(str(cell).strip() for cell in row) for row in zip(*texts, strict=True)]]
     if len(rows):
@@ -166,42 +182,6 @@ def _report_dropped(table: Table, dropped: np.ndarray) -> None:
         table.origin.warn(
             f"dropped {count} without a time or prices ({table.origin.listing(rows)})"
         )
-
-
-def _handle_impossible(
-    origin: Origin, prices: dict[str, np.ndarray], among: np.ndarray, action: str
-) -> np.ndarray:
-    """Widens ranges in place, and returns the rows to drop."""
-    highest = np.maximum.reduce(list(prices.values()))
-    lowest = np.minimum.reduce(list(prices.values()))
-    unfixable = among & ((lowest < 0) | np.isinf(highest))
-    outside = (highest > prices["high"] * (1 + _ROUNDING)) | (
-        lowest < prices["low"] * (1 - _ROUNDING)
-    )
-    impossible = unfixable | (among & outside)
-    rows = np.flatnonzero(impossible)
-    if len(rows) and action == "raise":
-        bar = ", ".join(f"{role} {values[rows[0]]:.10g}" for role, values in prices.items())
-        others = f" (also {origin.listing(rows[1:])})" if len(rows) > 1 else ""
-        advice = 'Correct the data, or pass impossible="drop" or "widen"'
-        raise origin.error(f"impossible bar: {bar}{others}. {advice}", rows[0])
-    dropped = impossible if action == "drop" else unfixable
-    for done, which in (("dropped", dropped), ("widened", impossible & ~dropped)):
-        if len(rows := np.flatnonzero(which)):
-            origin.warn(f"{done} {len(rows):,} impossible bars ({origin.listing(rows)})")
-    prices["high"], prices["low"] = highest, lowest
-    return dropped
-
-
-def _check_one_instrument(table: Table, when: np.ndarray, keep: np.ndarray) -> None:
-    for column in table.columns:
-        if column.heading.strip("<>").lower() in _INSTRUMENT_HEADINGS:
-            names = column.cells[keep].dropna().unique()
-            if len(names) > 1 and not pd.Index(when[keep]).is_unique:
-                raise table.origin.error(
-                    f"it holds {len(names)} instruments, such as {names[0]} and {names[1]}; "
-                    "select one and pass the frame"
-                )
 
 
 def _is_row_count(column: Column, values: np.ndarray) -> bool:

@@ -38,10 +38,10 @@ _DATE = re.compile(
     re.VERBOSE,
 )
 _CLOCK = re.compile(
-    r"""\s*(?:(?P<hour>\d\d?)
+    r"""\s*+(?:(?P<hour>\d\d?)
         (?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,:\s](?P<fraction>\d+))?)?)?
         [-\s]?(?:(?P<half>[AaPp])\.?[Mm]\.?)?)??
-    \s*(?P<zone>[A-Z]{1,4})?\s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?\s*""",
+    \s*+(?P<zone>[A-Z]{1,4})?\s*+(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?\s*""",
     re.VERBOSE,
 )
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
@@ -72,6 +72,12 @@ def is_timestamp(text: str) -> bool:
 def is_clock(text: str) -> bool:
     """Recognises a time of day, but not a bare number, which may be a price."""
     return re.search(r":|[AaPp][Mm]", text) is not None and parse_clock(text) is not None
+
+
+def needs_order(date: str) -> bool:
+    """Recognises a date such as 01/02/2024, whose form does not tell its day from its month."""
+    match = _DATE.fullmatch(date)
+    return match is not None and match["mark"] is not None
 
 
 def parse_date(text: str, order: str) -> int | None:

@@ -3,20 +3,20 @@
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from envs.tables.table import Origin, Table, TableError
-from envs.trading.prices.bars import ADJUSTED, OFFSET, Options, Piece, to_bars
+from envs.tables.table import Origin, Table
+from envs.trading.prices.bars import ADJUSTED, OFFSET, Piece, to_bars
+from envs.trading.prices.options import Options
 from envs.trading.prices.sources import open_tables
 from envs.trading.prices.times import AmbiguousDates
 from envs.trading.prices.vocabulary import PRICE_ROLES
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
 
-_ROLES = ("date", "time", *PRICE_ROLES, "volume", "adjusted")
 SPLIT_SIZE = np.log(1.2)  # dividends move the adjustment by less
 
 
@@ -36,7 +36,7 @@ def read_bars(
     dayfirst: bool | None = None,
     date_format: str | None = None,
     decimal: Literal[".", ","] | None = None,
-    impossible: Literal["raise", "drop", "widen"] = "raise",
+    impossible: Literal["raise", "drop", "widen"] | None = None,
     sheet: str | int | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
@@ -50,7 +50,8 @@ def read_bars(
         dayfirst: whether 01/02/2024 is in February. Needed only if no date settles it.
         date_format: a `strptime` format, for times that are not recognised.
         decimal: the decimal mark. Needed only if no number settles it.
-        impossible: what to do with a bar whose prices lie outside its own range.
+        impossible: what to do with a bar whose prices lie outside its own range. By default,
+            a few that are slightly outside are widened, and any others raise.
         sheet: which sheet of a workbook, if several hold something.
         encoding: that of a text file, such as "cp1251". Needed only if it is misread.
 
@@ -61,37 +62,34 @@ def read_bars(
     Raises:
         ValueError: the data is unreadable or ambiguous. The message names the line or the override.
     """
-    columns = columns or {}
-    options = Options(adjust, columns, dayfirst, date_format, decimal, impossible, sheet, encoding)
+    roles: Any = columns or {}
+    options = Options(adjust, roles, dayfirst, date_format, decimal, impossible, sheet, encoding)
     return read_prices(source, options).bars
 
 
 def read_prices(source: Source | Sequence[Source], options: Options) -> Prices:
     """Reads the sources as `read_bars` does, and keeps what its frame leaves out."""
-    _check_choice("decimal", options.decimal, (None, ".", ","))
-    _check_choice("impossible", options.impossible, ("raise", "drop", "widen"))
-    for role in options.columns:
-        _check_choice("a key of columns", role, _ROLES)
-
     tables = list(open_tables(source, options))
     others = f" and {len(tables) - 1} more" if len(tables) > 1 else ""
     origin = Origin(tables[0].origin.name + others)
     pieces = _read_all(tables, options)
+    _warn_of_ignored(options, pieces, origin)
     if len({OFFSET in piece.bars for piece in pieces}) > 1:
         origin.warn("some times had an offset and are now in UTC, while others are as written")
     bars = pd.concat([piece.bars for piece in pieces]) if len(pieces) > 1 else pieces[0].bars
     bars = _in_time_order(bars, origin)
     adjusted = bars[ADJUSTED].to_numpy() if ADJUSTED in bars and not options.adjust else None
-    bars = _apply_adjustment(bars, origin, options.adjust)
+    bars = _apply_adjustment(bars, origin, bool(options.adjust))
     if OFFSET not in bars:
         return Prices(bars, None, adjusted)
     zoned_times = pd.DatetimeIndex(bars.index + bars.pop(OFFSET).fillna(pd.Timedelta(0)))
     return Prices(bars, zoned_times, adjusted)
 
 
-def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
-    if value not in choices:
-        raise TableError(f"{name} must be one of {choices}, not {value!r}")
+def _warn_of_ignored(options: Options, pieces: list[Piece], origin: Origin) -> None:
+    for name, reason in pieces[0].ignored.items():
+        if getattr(options, name) is not None and all(name in piece.ignored for piece in pieces):
+            origin.warn(f"{name} has no effect, since {reason}")
 
 
 def _read_all(tables: list[Table], options: Options) -> list[Piece]:

@@ -1,19 +1,24 @@
-"""Finds which column holds what: by its heading where that is known, and otherwise by
-its content.
-"""
+"""Finds which column holds what, by its heading or else by its content."""
 
 import datetime
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 
 from envs.tables.numbers import parse_number
 from envs.tables.table import Column, Table, mostly
+from envs.trading.prices import single_instrument
 from envs.trading.prices.calendar_text import date_length, is_clock, is_timestamp, parse_clock
 from envs.trading.prices.times import could_be_numeric_time, has_format
-from envs.trading.prices.vocabulary import PRICE_ROLES, names_clock, ranked_role, role_of
+from envs.trading.prices.vocabulary import (
+    PRICE_ROLES,
+    names_clock,
+    ranked_role,
+    role_of,
+    volume_rank,
+)
 
 Chosen = Mapping[str, Column]  # by the user
 
@@ -119,22 +124,29 @@ def _is_numeric_clock(column: Column, dates: Column) -> bool:
 
 
 def find_prices(
-    table: Table, numbers: Mapping[Column, np.ndarray], chosen: Chosen
+    table: Table, numbers: Mapping[Column, np.ndarray], chosen: Chosen, *, uncorrected: bool
 ) -> dict[str, Column]:
     """Returns the columns for the prices, "volume" and "adjusted", among the `numbers` in time
     order.
     """
     roles = {role: column for role, column in chosen.items() if role not in ("date", "time")}
     free = {column: values for column, values in numbers.items() if column not in roles.values()}
-    for role in (*PRICE_ROLES, "volume", "adjusted"):
+    for role in (*PRICE_ROLES, "adjusted"):
         if role not in roles and (column := _by_heading(role, table, free)):
             roles[role] = column
+    if "volume" not in roles and (column := _find_volume(free, uncorrected)):
+        roles["volume"] = column
     if "close" not in roles and "adjusted" in roles:
         roles["close"] = roles.pop("adjusted")
+
+    if "open" not in chosen and set(roles) >= set(PRICE_ROLES) and not uncorrected:
+        roles["open"] = _true_open(table, numbers, roles)
 
     named = {role: roles[role] for role in PRICE_ROLES if role in roles}
     if len(named) < 4 and "close" not in chosen:
         by_content = _by_content(numbers)
+        if not chosen.keys() & set(PRICE_ROLES):
+            single_instrument.check_not_wide(table, numbers, roles, by_content or {})
         if by_content and all(by_content[role] is column for role, column in named.items()):
             if any(column.heading for column in by_content.values()):
                 reading = {role: column.name for role, column in by_content.items()}
@@ -145,23 +157,52 @@ def find_prices(
         if len(others) != 1 or named:
             names = [column.name for column in table.columns]
             raise table.origin.error(
-                f'cannot tell which of {names} is the close; pass columns={{"close": ...}}'
+                f'cannot tell which of {names} is the close; pass columns={{"close": ...}}. If '
+                "they are several instruments, that chooses one"
             )
         roles["close"] = others[0]
     return roles
 
 
 def _by_heading(role: str, table: Table, numbers: Mapping[Column, np.ndarray]) -> Column | None:
-    ranks = {c: found[1] for c in numbers if (found := ranked_role(c.heading)) and found[0] == role}
-    if role == "volume":  # exports for currencies have an empty volume beside their tick count
-        return min(ranks, key=lambda c: (not np.nansum(numbers[c]), ranks[c]), default=None)
+    ranks = _ranks(role, numbers)
     best = [column for column in ranks if ranks[column] == min(ranks.values())]
+    if [column.heading for column in numbers][:5] == [*PRICE_ROLES, "volume"]:
+        best = [c for c in best if c.heading == role] or best  # as `read_bars` has left them
     if any(not np.array_equal(numbers[c], numbers[best[0]], equal_nan=True) for c in best[1:]):
         raise table.origin.error(
             f"the {role} could be any of {[c.name for c in best]}, at positions "
             f'{[c.position for c in best]}; choose with columns={{"{role}": ...}}'
         )
     return best[0] if best else None
+
+
+def _find_volume(numbers: Mapping[Column, np.ndarray], uncorrected: bool) -> Column | None:
+    ranks = {c: rank for c in numbers if (rank := volume_rank(c.heading)) is not None}
+    if uncorrected:
+        ranks = _ranks("volume", numbers)
+    # Exports for currencies have an empty volume beside their tick count.
+    return min(ranks, key=lambda c: (not np.nansum(numbers[c]), ranks[c]), default=None)
+
+
+def _ranks(role: str, columns: Iterable[Column]) -> dict[Column, int]:
+    return {c: found[1] for c in columns if (found := ranked_role(c.heading)) and found[0] == role}
+
+
+def _true_open(table: Table, numbers: Mapping[Column, np.ndarray], roles: Chosen) -> Column:
+    """Prefers a column of first prices to an "open" that repeats the previous close."""
+    opening, high, low, close = (numbers[roles[role]] for role in PRICE_ROLES)
+    if mostly(opening[1:1000] == close[:-1][:999]):
+        for column in (c for c in _ranks("open", numbers) if c not in roles.values()):
+            first = numbers[column]
+            is_inside = mostly(((low <= first) & (first <= high))[:1000])
+            if is_inside and ((opening < low) | (opening > high)).any():
+                table.origin.warn(
+                    f"{roles['open'].name} repeats the previous close, so {column.name} was read as "
+                    f'the open; pass columns={{"open": "{column.name}"}} to confirm'
+                )
+                return column
+    return roles["open"]
 
 
 def _by_content(numbers: Mapping[Column, np.ndarray]) -> dict[str, Column] | None:

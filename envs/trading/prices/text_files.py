@@ -8,22 +8,24 @@ from envs.tables import delimited
 from envs.tables.delimited import Row, RowRules, trimmed
 from envs.tables.numbers import find_decimal, is_number, parse_number
 from envs.tables.table import Origin, Table, mostly
-from envs.trading.prices.bars import Options
+from envs.tables.truncation import CUT_OFF
 from envs.trading.prices.calendar_text import is_clock, is_timestamp
+from envs.trading.prices.options import Options
 from envs.trading.prices.times import could_be_numeric_time, has_format
 from envs.trading.prices.vocabulary import count_roles, role_of
 
 
 def read_text(text: str, name: str, options: Options) -> Table:
     """Returns the table that the text holds. `name` is for messages."""
-    content = text.encode()  # which pandas parses faster than a string
-    find_date = functools.partial(_date_position, date_format=options.date_format)
-    layout = delimited.find_layout(content, RowRules(find_date, _may_be_data, count_roles, 3))
+    content = delimited.without_padding(text.encode())  # pandas parses bytes faster than a string
+    layout = delimited.find_layout(content, rules := _rules(options))
     if layout is None:
         problem = "found no rows with a date and a price. If it has dates, pass their date_format"
         raise Origin(name).error(problem if content.strip() else "it is empty")
 
     origin = Origin(name, first_line=layout.start + 1)
+    if delimited.ends_cut_off(content, layout, rules):
+        origin.warn(CUT_OFF)
     data = [layout.rows[index] for index in layout.keyed if index >= layout.start]
     headings = _align(layout.headings, data, layout.key_position)
 
@@ -32,6 +34,16 @@ def read_text(text: str, name: str, options: Options) -> Table:
     decimal = options.decimal or find_decimal(cells, origin, dot_is_usual=layout.has_no_commas)
     columns = delimited.read_columns(content, layout, headings, origin, decimal=decimal)
     return Table(origin, columns, decimal)
+
+
+def has_prices(text: str, options: Options) -> bool:
+    """Returns whether any of the first rows has a date and a number."""
+    return delimited.find_layout(text.encode(), _rules(options)) is not None
+
+
+def _rules(options: Options) -> RowRules:
+    find_date = functools.partial(_date_position, date_format=options.date_format)
+    return RowRules(find_date, _may_be_data, count_roles, 3)
 
 
 def _date_position(row: Row, date_format: str | None) -> int | None:

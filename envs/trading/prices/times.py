@@ -10,7 +10,13 @@ import pandas as pd
 
 from envs.tables.numbers import to_numbers
 from envs.tables.table import Origin, TableError
-from envs.trading.prices.calendar_text import SECOND, date_length, parse_clock, parse_date
+from envs.trading.prices.calendar_text import (
+    SECOND,
+    date_length,
+    needs_order,
+    parse_clock,
+    parse_date,
+)
 
 _DAY = 86_400 * SECOND
 _NOT_A_TIME = np.iinfo(np.int64).min
@@ -29,6 +35,7 @@ class Times(NamedTuple):
     values: np.ndarray  # datetime64[ns]; NaT where a row has no readable time
     offsets: np.ndarray | None = None  # timedelta64[ns] from UTC, where the values are in UTC
     dayfirst: bool | None = None  # where the dates themselves settled it
+    has_order: bool = False  # whether the dates are of the form that `dayfirst` bears on
 
 
 def could_be_numeric_time(number: float) -> bool:
@@ -140,7 +147,8 @@ def _from_calendar_digits(numbers: np.ndarray) -> np.ndarray | None:
 def _from_texts(texts: np.ndarray, origin: Origin, dayfirst: bool | None) -> Times:
     codes, dates, clock_texts = _split(texts)
     days, dayfirst = _from_dates(dates, origin, dayfirst)
-    return _add_clocks(Times(days[codes], dayfirst=dayfirst), clock_texts, origin)
+    times = Times(days[codes], dayfirst=dayfirst, has_order=any(map(needs_order, dates)))
+    return _add_clocks(times, clock_texts, origin)
 
 
 def _split(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Lists what price files call their columns."""
 
+import difflib
 import re
 import unicodedata
 
@@ -35,6 +36,13 @@ _QUALIFIERS = (
     "prev previous prior adj adjusted change chg pct return interest int ma sma ema avg average "
     "52w 52 week year area band time date taker quote anterior"
 )
+# A column under one of these is the volume, and is also kept under its own heading.
+_RARE_VOLUME_WORDS = (
+    "noofshares numberofshares shares tradedshares tottrdqty ttltrdqnty ttltradgvol contracts "
+    "noofcontracts khốilượng 成交股数 成交股數 売買高"
+)
+_PART_OF_VOLUME = "buy sell bid ask up down block"
+_NOT_VOLUME = "deliverable delivery deliv deli implied"
 _CODE_PAGES = ("cp1252", "cp1251", "cp1250", "cp1254", "gb18030", "cp932", "cp949")
 _DECORATED = 1000  # added to the rank of a word that stands among others
 
@@ -50,6 +58,7 @@ _ROLE_OF = {
     for role, words in _WORDS.items()
     for rank, word in enumerate(words.split())
 }
+_RARE_VOLUMES = {"".join(_words(word)) for word in _RARE_VOLUME_WORDS.split()}
 
 
 def role_of(heading: str) -> str | None:
@@ -74,6 +83,19 @@ def ranked_role(heading: str) -> tuple[str, int] | None:
     # In "Opening Price USD" the first meaning is the one; "price" alone would mean the close.
     role, rank = min(known, key=lambda meaning: meaning[1])
     return role, _DECORATED + rank
+
+
+def volume_rank(heading: str) -> int | None:
+    """Returns how surely a heading names the whole volume traded: the lower, the surer."""
+    words = _words(heading)
+    if "%" in heading or set(words) & set(_NOT_VOLUME.split()):
+        return None
+    if found := ranked_role(heading):
+        is_part = set(words) & set(_PART_OF_VOLUME.split())
+        return found[1] + 2 * _DECORATED * bool(is_part) if found[0] == "volume" else None
+    name = "".join(words)
+    is_misspelt = len(name) < 8 and difflib.SequenceMatcher(None, name, "volume").ratio() >= 0.8
+    return 2 * _DECORATED if is_misspelt or name in _RARE_VOLUMES else None
 
 
 def names_clock(heading: str) -> bool:

@@ -1,0 +1,30 @@
+"""Reads a pandas frame as a table of prices."""
+
+import pandas as pd
+
+from envs.tables.numbers import find_decimal
+from envs.tables.table import Column, Kind, Origin, Table, check_not_sparse
+from envs.trading.prices import vocabulary
+
+
+def read_frame(frame: pd.DataFrame, origin: Origin, decimal: str | None, kind: Kind) -> Table:
+    """Returns the frame's columns, and its index unless that only counts the rows."""
+    check_not_sparse(*frame.shape, frame.size, origin)
+    # Of several levels of headings, such as price and ticker, the one that names the prices.
+    levels = [
+        [heading.strip() if isinstance(heading, str) else "" for heading in level]
+        for level in map(frame.columns.get_level_values, range(frame.columns.nlevels))
+    ]
+    headings = max(levels, key=vocabulary.count_roles)
+    columns = [
+        Column(position, heading, frame.iloc[:, position].reset_index(drop=True))
+        for position, heading in enumerate(headings)
+    ]
+    for level, title in enumerate(frame.index.names):
+        cells = pd.Series(frame.index.get_level_values(level))
+        if isinstance(cells.dtype, pd.PeriodDtype):
+            cells = cells.dt.to_timestamp()
+        if title or not pd.api.types.is_integer_dtype(cells) or cells.max() > 10**7:
+            columns.append(Column(len(columns), str(title or "time"), cells))
+    texts = (cell for column in columns for cell in column.sample() if isinstance(cell, str))
+    return Table(origin, columns, decimal or find_decimal(texts, origin, dot_is_usual=True), kind)
