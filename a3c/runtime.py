@@ -4,11 +4,16 @@ import contextlib
 import gc
 import importlib
 import os
+import re
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from a3c.errors import InputError
+
+_WARNING_OR_ERROR = re.compile(r"^[WE]\d{4} [^]\n]*\] (.+)", re.MULTILINE)  # in Abseil's format
 
 
 def import_tensorflow() -> None:
@@ -25,20 +30,41 @@ def import_tensorflow() -> None:
 
 def start_tensorflow(*, threads: int, gpu: int | None = None) -> None:
     """Sizes the thread pools and picks the device, unless TensorFlow is already running."""
+    if gpu is not None:  # its warnings say why it finds no GPU
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
     import_tensorflow()
     import tensorflow as tf
 
-    with _native_stderr_discarded():
-        gpus = tf.config.list_physical_devices("GPU")
-    if gpu is not None and gpu >= len(gpus):
-        raise InputError(f"cluster.gpus names GPU {gpu}, but TensorFlow sees {len(gpus)} GPUs")
+    device = None if gpu is None else _find_gpu(gpu)
     # A notebook's second run finds the runtime started, and keeps the settings of its first.
-    with contextlib.suppress(RuntimeError):
+    with contextlib.suppress(RuntimeError), _native_stderr_discarded():
         tf.config.threading.set_intra_op_parallelism_threads(threads)
         tf.config.threading.set_inter_op_parallelism_threads(1)
-        tf.config.set_visible_devices([] if gpu is None else [gpus[gpu]], "GPU")
-        if gpu is not None:
-            tf.config.experimental.set_memory_growth(gpus[gpu], True)
+        tf.config.set_visible_devices([device] if device else [], "GPU")
+        if device:
+            tf.config.experimental.set_memory_growth(device, True)
+
+
+def _find_gpu(index: int) -> Any:
+    """Returns a physical GPU, or raises `InputError` with what TensorFlow logged in its search."""
+    import tensorflow as tf
+
+    with tempfile.TemporaryFile("w+", errors="replace") as logged:
+        with redirected(2, to=logged.fileno()):
+            gpus = tf.config.list_physical_devices("GPU")
+        logged.seek(0)
+        reasons = _WARNING_OR_ERROR.findall(logged.read())
+    if index < len(gpus):
+        return gpus[index]
+    lines = [f"cluster.gpus names GPU {index}, but TensorFlow sees {len(gpus)} GPUs"]
+    lines += [f"TensorFlow says: {reason}" for reason in reasons]
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        lines.append(f"CUDA_VISIBLE_DEVICES is {visible!r}")
+    if not gpus:
+        lines.append('A GPU needs NVIDIA\'s driver, and pip install "tensorflow[and-cuda]"')
+    if not (gpus or reasons):
+        lines.append("With TF_CPP_MIN_LOG_LEVEL=1, a new process gives TensorFlow's own reason")
+    raise InputError("\n".join(lines))
 
 
 def has_bfloat16() -> bool:

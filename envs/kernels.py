@@ -1,6 +1,7 @@
 """Compiles environments' inner loops with Numba, and keeps its cache in step with their sources."""
 
 import ast
+import contextlib
 import functools
 import hashlib
 from collections.abc import Callable
@@ -16,9 +17,13 @@ _ROOT = Path(__file__).parents[1]
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compiles a function, with no checks for division by zero so that loops can be vectorised."""
     compiled = njit(function, error_model="numpy", forceinline=True, **options)
-    compiled._cache = FunctionCache(function)
+    try:
+        compiled._cache = cache = FunctionCache(function)
+    except RuntimeError:  # Numba has found no folder that it can write to
+        return compiled
+    cache._guard_against_spurious_io_errors = lambda: contextlib.suppress(OSError)  # a full disk
     # Numba stamps the function's own file, though it compiles in what that file imports.
-    compiled._cache._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename))
+    cache._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename))
     return compiled
 
 

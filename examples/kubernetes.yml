@@ -7,6 +7,8 @@ spec:
   completionMode: Indexed
   completions: 3
   parallelism: 3
+  # Evicting the chief's pod stops all three, and each counts. The default of 6 is soon spent.
+  backoffLimit: 60
   template:
     metadata:
       labels: {run: pong}

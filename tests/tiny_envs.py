@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import subprocess
 import time
 from pathlib import Path
 
@@ -121,6 +122,19 @@ class HangsOnce(Counter):
             Path("hang").unlink()
             time.sleep(10**6)
         return super().step(action)
+
+
+class WithSimulator(Counter):
+    """Starts a program in a session of its own, which only `close` ends."""
+
+    def __init__(self):
+        super().__init__()
+        command, null = ["sleep", "600"], subprocess.DEVNULL
+        self.simulator = subprocess.Popen(command, stdout=null, stderr=null, start_new_session=True)
+
+    def close(self):
+        self.simulator.kill()
+        self.simulator.wait()
 
 
 class OneLegalAction(gymnasium.Env):

@@ -4,19 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from numba import njit
 
 from a3c.config.settings import Compilation
 from a3c.networks.attention import AttentionPolicy
 from a3c.networks.compilation import Compiled
+from a3c.search.kernels import kernel
 from a3c.search.problem import Problem, View
 from a3c.stopwatch import Stopwatch
 
 _BY_ITEM = ("items", "vectors", "places")
 _NARROWEST = 6
-
-# Numba's cache notices edits to this file only, so its kernels use nothing from another.
-_compiled = njit(cache=True, error_model="numpy")
 
 
 class NetworkOutput(NamedTuple):
@@ -87,7 +84,7 @@ class SearchNetwork:
         return [logits, summaries, self.policy.compare(pair[0], pair[1], is_first)]
 
 
-@_compiled
+@kernel
 def _rounded_up(count: int, total: int) -> int:
     """Rounds a count of items up to one of a few widths, since each width is compiled anew."""
     width = total
@@ -96,7 +93,7 @@ def _rounded_up(count: int, total: int) -> int:
     return width
 
 
-@_compiled
+@kernel
 def _list_remaining(remaining: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     width = _rounded_up(remaining.sum(axis=1).max(), remaining.shape[1])
     chosen = np.full((len(remaining), width), -1)
@@ -109,7 +106,7 @@ def _list_remaining(remaining: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return chosen, (chosen >= 0).astype(np.float32)
 
 
-@_compiled
+@kernel
 def _gather(items: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     packed = np.zeros((*chosen.shape, items.shape[2]), np.float32)
     for row, place in np.ndindex(chosen.shape):
@@ -119,7 +116,7 @@ def _gather(items: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return packed
 
 
-@_compiled
+@kernel
 def _scatter(logits: np.ndarray, chosen: np.ndarray, legal: np.ndarray) -> np.ndarray:
     spread = np.full(legal.shape, -np.inf, np.float32)
     for row, place in np.ndindex(chosen.shape):

@@ -6,13 +6,10 @@ Every game has a tree, and each simulation adds one node to each. A value is tha
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from a3c.search.kernels import in_place, kernel
 
 _VISIT_OFFSET = 50.0
-
-# Numba's cache notices edits to this file only, so its kernels use nothing from another.
-_compiled = njit(cache=True, error_model="numpy")
-_in_place = njit(cache=True, error_model="numpy", _nrt=False)  # counts no references to views
 
 
 class _Nodes(NamedTuple):
@@ -88,7 +85,7 @@ class Trees:
         return actions, policies, self._nodes.values[:, 0]
 
 
-@_compiled
+@kernel
 def _select(
     nodes: _Nodes, halving: _Halving, scale: float, bounded: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -112,7 +109,7 @@ def _select(
     return parents, actions
 
 
-@_in_place
+@in_place
 def _back_up(
     nodes: _Nodes, new: int, parents: np.ndarray, actions: np.ndarray, values: np.ndarray
 ) -> None:
@@ -130,7 +127,7 @@ def _back_up(
             node = nodes.parents[game, node]
 
 
-@_compiled
+@kernel
 def _conclude(
     nodes: _Nodes, halving: _Halving, scale: float, bounded: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -145,7 +142,7 @@ def _conclude(
     return actions, policies
 
 
-@_compiled
+@kernel
 def _rank_survivors(
     nodes: _Nodes, halving: _Halving, game: int, gain: float, bonus: np.ndarray
 ) -> None:
@@ -155,7 +152,7 @@ def _rank_survivors(
     survivors[:] = survivors[np.argsort(-scores, kind="mergesort")]
 
 
-@_in_place
+@in_place
 def _select_below_root(nodes: _Nodes, game: int, node: int, gain: float, policy: np.ndarray) -> int:
     """Returns the action whose share of the visits is furthest below its improved probability."""
     total = _improved_policy(nodes, game, node, gain, policy)
@@ -169,7 +166,7 @@ def _select_below_root(nodes: _Nodes, game: int, node: int, gain: float, policy:
     return best
 
 
-@_in_place
+@in_place
 def _improved_policy(nodes: _Nodes, game: int, node: int, gain: float, out: np.ndarray) -> int:
     """Writes softmax(logits + sigma(completed q)) to `out`. Returns the children's visits."""
     total = _completed_bonus(nodes, game, node, gain, out)
@@ -186,7 +183,7 @@ def _improved_policy(nodes: _Nodes, game: int, node: int, gain: float, out: np.n
     return total
 
 
-@_in_place
+@in_place
 def _completed_bonus(nodes: _Nodes, game: int, node: int, gain: float, out: np.ndarray) -> int:
     """Writes sigma(completed q), up to a constant, to `out`. Returns the children's visits."""
     children, logits = nodes.children[game, node], nodes.logits[game, node]
@@ -210,7 +207,7 @@ def _completed_bonus(nodes: _Nodes, game: int, node: int, gain: float, out: np.n
     return total
 
 
-@_in_place
+@in_place
 def _value_range(nodes: _Nodes, game: int) -> float:
     """Returns the range of the visited nodes' values, which need scaling but no shifting."""
     low = high = nodes.values[game, 0]

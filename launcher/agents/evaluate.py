@@ -18,6 +18,7 @@ from a3c.storage.checkpoints import file_of, step_of
 from a3c.storage.files import replacing
 from a3c.storage.saved_run import SavedRun, WeightsChoice
 from envs.rendering.video import VideoError, VideoRecorder
+from launcher.cluster.cleanup import cleaned_up_if_killed
 from launcher.domains import environments
 from launcher.domains.lookup import find_domain
 from launcher.loading.config import load_saved_env
@@ -52,6 +53,7 @@ class Evaluation:
         )
 
 
+@cleaned_up_if_killed()
 def evaluate(
     run_dir: str | os.PathLike[str],
     *,

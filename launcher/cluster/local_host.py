@@ -5,19 +5,19 @@ import pickle
 import queue
 import signal
 import threading
+import time
 from dataclasses import replace
-from multiprocessing.connection import Connection
 from typing import Self
 
 import psutil
 
-from launcher.cluster.fork_server import ForkServer
+from launcher.cluster.fork_server import Fork, ForkServer, has_exited
 from launcher.cluster.topology import Topology
 from launcher.protocol.hosts import Command, Ended, Kill, Start, TaskEvent, Tell
 from launcher.protocol.messages import Joined, Message, Plan, Spawned
 from launcher.runs.directory import RunDirectory, pickled
 
-_POLL_SECS = 0.1
+_POLL_SECS, _EXIT_POLL_SECS = 0.1, 0.01
 _KILL_SECS, _DRAIN_SECS = 10.0, 2.0
 _BACKLOG = 1000  # events; beyond it, an environment that prints without pause has to wait
 
@@ -28,7 +28,8 @@ class LocalHost:
     def __init__(self, plan: Plan, topology: Topology) -> None:
         self._plan, self._topology = plan, topology
         self._tasks = {task.name: task for task in topology.own}
-        self._fork_server: ForkServer | None = None
+        # The last is in use. A frozen one is kept, since its tasks would die with it.
+        self._fork_servers: list[ForkServer] = []
         self._children: dict[str, _Child] = {}
         self._events: queue.Queue[TaskEvent] = queue.Queue(_BACKLOG)
 
@@ -37,8 +38,8 @@ class LocalHost:
 
     def __exit__(self, *_: object) -> None:
         self.kill_all()
-        if self._fork_server:
-            self._fork_server.close()
+        for fork_server in self._fork_servers:
+            fork_server.close()
 
     def has(self, task: str) -> bool:
         return task in self._tasks
@@ -70,27 +71,30 @@ class LocalHost:
         plan = replace(self._plan, config=config, start_step=start.saved_step)
         plan = replace(plan, role=start.role, attempt=start.attempt)
         content = b"" if task.job == "ps" else pickled(plan)
-        if not (self._fork_server and self._fork_server.is_alive()):
-            self._fork_server = ForkServer(uses_gpus=bool(plan.config.cluster.gpus))
         network = self._topology.spec, self._topology.interface
         logging = RunDirectory(plan.run_dir).log_path, plan.config.run.log_level
-        pipes = self._fork_server.start(task.name, task, *network, *logging)
-        self._children[task.name] = child = _Child(start, *pipes, self._events)
+        fork = self._usable_fork_server().start(task.name, task, *network, *logging)
+        self._children[task.name] = child = _Child(start, fork, self._events)
         child.send(content)
+
+    def _usable_fork_server(self) -> ForkServer:
+        if not (self._fork_servers and self._fork_servers[-1].is_usable()):
+            cluster = self._plan.config.cluster
+            limit = cluster.silence_secs / 2  # so it is found out before a dead task's restart
+            new = ForkServer(uses_gpus=bool(cluster.gpus), idle_limit_secs=limit)
+            self._fork_servers.append(new)
+        return self._fork_servers[-1]
 
 
 class _Child:
     """Talks to a task's process from threads, so that a frozen one cannot block the launcher."""
 
-    def __init__(
-        self, start: Start, pipe: Connection, exit_status_pipe: Connection, events: queue.Queue
-    ) -> None:
-        self._start, self._pipe, self._events = start, pipe, events
+    def __init__(self, start: Start, fork: Fork, events: queue.Queue) -> None:
+        self._start, self._pipe, self._events = start, fork.pipe, events
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._processes: list[psutil.Process] = []  # the task's, and then its descendants
         self._is_killed = False
-        self._has_ended = threading.Event()
-        threading.Thread(target=self._watch, args=(exit_status_pipe,), daemon=True).start()
+        threading.Thread(target=self._watch, args=(fork,), daemon=True).start()
         threading.Thread(target=self._write, daemon=True).start()
 
     def send(self, content: bytes) -> None:
@@ -104,8 +108,9 @@ class _Child:
         for process in self._processes:
             with contextlib.suppress(psutil.Error):
                 process.kill()
-        if self._processes:
-            self._has_ended.wait(_KILL_SECS)
+        deadline = time.monotonic() + _KILL_SECS  # its port must be free for the next one
+        while not all(map(has_exited, self._processes[:1])) and time.monotonic() < deadline:
+            time.sleep(_EXIT_POLL_SECS)
 
     def _note_descendants(self) -> None:
         with contextlib.suppress(psutil.Error, IndexError):
@@ -116,18 +121,17 @@ class _Child:
             while (content := self._outbox.get()) is not None:
                 self._pipe.send_bytes(content)
 
-    def _watch(self, exit_status_pipe: Connection) -> None:
+    def _watch(self, fork: Fork) -> None:
         exit_code, reader = None, threading.Thread(target=self._read, daemon=True)
-        with exit_status_pipe, contextlib.suppress(EOFError, OSError):
-            pid = exit_status_pipe.recv()
+        with fork.exit_status_pipe, contextlib.suppress(EOFError, OSError):
+            pid = fork.receive_pid()
             with contextlib.suppress(psutil.Error):
                 self._processes = [psutil.Process(pid)]
                 if self._is_killed:
                     self._processes[0].kill()
             self._report(Spawned(pid))
             reader.start()
-            exit_code = exit_status_pipe.recv()
-        self._has_ended.set()
+            exit_code = fork.receive_exit_code(next(iter(self._processes), None))
         if reader.ident:  # read what is left, but a simulator's fork may hold the pipe open
             reader.join(_DRAIN_SECS)
         self._report(Ended(_describe_exit(exit_code)))
@@ -149,7 +153,7 @@ class _Child:
 
 def _describe_exit(exit_code: int | None) -> str:
     if exit_code is None:
-        return "the process that it was forked from has died"
+        return "the process that it was forked from has died or is frozen"
     if exit_code >= 0:
         return f"it exited with status {exit_code}"
     hint = ", perhaps for lack of memory" if -exit_code == signal.SIGKILL else ""

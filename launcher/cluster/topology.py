@@ -2,7 +2,9 @@
 
 import json
 import os
-from collections.abc import Collection
+import socket
+import time
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import pydantic
@@ -13,6 +15,8 @@ from launcher.config.errors import explain
 from launcher.config.schema import Address, ClusterSpec, Config
 from launcher.protocol import ports
 from launcher.protocol.tasks import CHIEF, Spec, Task, plan_tasks
+
+_DNS_SECS, _DNS_POLL_SECS = 60.0, 0.5  # Kubernetes's DNS caches an answer for 30 s by default
 
 
 @dataclass(frozen=True)
@@ -56,13 +60,11 @@ def plan_cluster(config: Config, job: str | None = None, index: int | None = Non
         free = [f"127.0.0.1:{p}" for p in ports.free_ports(cluster.num_ps + cluster.num_workers)]
         spec = {"ps": free[: cluster.num_ps], "worker": free[cluster.num_ps :]}
 
-    tasks = plan_tasks(config, spec)
+    tasks = plan_tasks(config, spec, sharing=chosen if chosen and slurm.has_own_cores() else ())
     addresses = {task.name: Address.parse(task.address) for task in tasks if task.address}
     interface = _interface(cluster.trusted_interface, addresses.values())
     if chosen is None:
-        chosen = [name for name, address in addresses.items() if ports.is_ours(address.host)]
-        if spec and not chosen:
-            raise InputError("no address in cluster.spec is this machine's. Give --job and --task")
+        chosen = _find_own_tasks(addresses, min(cluster.host_secs, _DNS_SECS)) if spec else []
     if unknown := [name for name in chosen if name not in addresses]:
         raise InputError(f"the cluster has no task {unknown[0]}: it has {', '.join(addresses)}")
     with_chief = CHIEF in chosen or not spec
@@ -85,6 +87,27 @@ def check_ports(topology: Topology) -> None:
     for task in topology.own:
         if task.address:
             ports.check_free(Address.parse(task.address).port)
+
+
+def _find_own_tasks(addresses: Mapping[str, Address], timeout: float) -> list[str]:
+    """Returns the tasks at this machine's addresses, and waits while DNS may yet point one here.
+
+    A pod starts before DNS has its name, or while DNS still has the address of the pod it replaces.
+    """
+    hosts, deadline = {address.host for address in addresses.values()}, time.monotonic() + timeout
+    short_name = socket.gethostname().partition(".")[0]
+    while True:
+        # Found first, so that a name which appears between the two look-ups is tried again.
+        pending = sorted(h for h in hosts if not ports.resolve(h) or h.split(".")[0] == short_name)
+        if own_hosts := set(filter(ports.is_ours, hosts)):
+            return [name for name, address in addresses.items() if address.host in own_hosts]
+        if not pending or time.monotonic() >= deadline:
+            break
+        time.sleep(_DNS_POLL_SECS)
+    waited = (
+        f", after waiting {timeout:g} s for DNS to give {', '.join(pending)}" if pending else ""
+    )
+    raise InputError(f"no address in cluster.spec is this machine's{waited}. Give --job and --task")
 
 
 def _interface(trusted: str | None, addresses: Collection[Address]) -> str:

@@ -81,14 +81,28 @@ def _own_addresses() -> dict[str, list[str]]:
     }
 
 
+def why_cannot_bind(interface: str) -> str | None:
+    """Returns why this process cannot bind a socket to a network interface, or None if it can."""
+    if sys.platform != "linux":
+        return f"not supported on {sys.platform}"
+    try:
+        with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
+    except PermissionError:
+        return "binding to one needs Linux 5.7 or later, or else root or CAP_NET_RAW"
+    except OSError as error:
+        return f"cannot bind to {interface}: {error.strerror}"
+    return None
+
+
 def bind_to_interface(port: int, interface: str) -> None:
     """Closes this process's listener on `port` to every other interface, or raises OSError.
 
     TensorFlow listens on every interface whatever the cluster spec says, and runs any graph it
     is sent.
     """
-    if sys.platform != "linux":
-        raise OSError(f"not supported on {sys.platform}")
+    if reason := why_cannot_bind(interface):
+        raise OSError(reason)
     closed = False
     for own in _sockets_on(port):
         if own.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):

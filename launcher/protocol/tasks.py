@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from launcher.config.schema import Address, Config
 
 CHIEF = "worker 0"
 Spec = dict[str, list[str]]  # each job's addresses
+_CGROUPS = Path("/sys/fs/cgroup")
+_QUOTA_FILES = ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]  # versions 2 and 1
 
 
 @dataclass(frozen=True)
@@ -28,27 +31,33 @@ class Task:
         return f"{self.job} {self.index}"
 
 
-def plan_tasks(config: Config, spec: Spec) -> list[Task]:
+def plan_tasks(config: Config, spec: Spec, sharing: Collection[str] = ()) -> list[Task]:
     """Returns all the tasks of a run. An empty `spec` means local mode.
 
-    Threads and cores are shares of this machine, so they are right only for the tasks that run on
-    it.
+    Threads and cores are shares of this process's cores, so they are right only for the tasks that
+    it starts. All of a machine's tasks share those cores, unless `sharing` names the ones that do.
     """
     cluster, num_actors = config.cluster, config.actors.count if config.actors else 0
     actors = [Task("actor", index, None, _threads(num_actors + 1)) for index in range(num_actors)]
     gpus: list[int | None] = [*cluster.gpus] or [None]
     if not spec:
         return [Task("worker", 0, None, _threads(num_actors + 1), gpus[0]), *actors]
-    hosts = [Address.parse(address).machine for address in spec["worker"]]
+
+    def group_of(name: str, address: str) -> str:
+        return "this launcher" if name in sharing else Address.parse(address).machine
+
+    groups = [group_of(f"worker {index}", address) for index, address in enumerate(spec["worker"])]
+    machines = [Address.parse(address).machine for address in spec["worker"]]
     tasks = [
-        Task("ps", index, address, _threads(hosts.count(Address.parse(address).machine)))
+        Task("ps", index, address, _threads(groups.count(group_of(f"ps {index}", address))))
         for index, address in enumerate(spec["ps"])
     ]
-    for index, (address, host) in enumerate(zip(spec["worker"], hosts, strict=True)):
-        place, count = hosts[:index].count(host), hosts.count(host)
+    for index, (address, group) in enumerate(zip(spec["worker"], groups, strict=True)):
+        place, count = groups[:index].count(group), groups.count(group)
         cores = _own_cores(place, count) if cluster.pin_cores and not actors else ()
-        threads = _threads(count + num_actors if host == hosts[0] else count)
-        tasks.append(Task("worker", index, address, threads, gpus[place % len(gpus)], cores))
+        threads = _threads(count + num_actors if group == groups[0] else count)
+        gpu = gpus[machines[:index].count(machines[index]) % len(gpus)]
+        tasks.append(Task("worker", index, address, threads, gpu, cores))
     evaluators = [Task("evaluator", 0, None, 1)] if config.evaluation else []
     return tasks + evaluators + actors
 
@@ -62,21 +71,23 @@ def _own_cores(place: int, workers_on_host: int) -> tuple[int, ...]:
 
     A worker's threads take turns, and waking one on another core costs more than its work.
     """
-    cores = _allowed_cores()
+    cores = allowed_cores()
     share, spare = divmod(len(cores), workers_on_host)
     wastes_cores = spare > len(cores) // 4
     return () if wastes_cores else tuple(cores[place * share : (place + 1) * share])
 
 
-def _allowed_cores() -> list[int]:
+def allowed_cores() -> list[int]:
     """Returns the cores in this process's affinity, or none if the platform cannot pin."""
     return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
 
 def usable_cores() -> int:
     """Returns the number of cores within the process's affinity and its container's quota."""
-    cores = len(_allowed_cores()) or os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, max(1, int(quota) // int(period)))
+    cores = len(allowed_cores()) or os.cpu_count() or 1
+    for files in _QUOTA_FILES:
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = " ".join((_CGROUPS / file).read_text() for file in files).split()
+            if int(quota) > 0:  # no limit is "max" in version 2, and -1 in version 1
+                cores = min(cores, max(1, int(quota) // int(period)))
     return cores

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import warnings
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -32,24 +33,26 @@ class Mirror:
 
     def __init__(self, url: str) -> None:
         self.url = url
+        self._connection: tuple[Any, str] | None = None  # the file system, and the path in it
         try:
             import fsspec
 
-            options = {"use_listings_cache": False, "skip_instance_cache": True}
-            self._files, root = fsspec.core.url_to_fs(url, **options)
+            for link in url.split("::"):
+                fsspec.get_filesystem_class(fsspec.core.split_protocol(link)[0])
         except ImportError as error:
             hint = "install the `mirror` extra" if error.name == "fsspec" else error
             raise InputError(f"cannot open {url}: {hint}") from None
-        except (ValueError, OSError) as error:
+        except ValueError as error:
             raise InputError(f"cannot open {url}: {error}") from None
-        self._root = root.rstrip("/")
 
     def names(self) -> set[str]:
-        with contextlib.suppress(FileNotFoundError):
-            return {
-                path.removeprefix(self._root).lstrip("/") for path in self._files.find(self._root)
-            }
-        return set()
+        """Returns the names of all its files. Only a folder that does not exist counts as empty."""
+        try:
+            self._files.invalidate_cache()
+            return set(self._list(""))
+        except Exception:
+            self._connection = None  # SFTP and FTP do not connect again by themselves
+            raise
 
     def read(self, name: str) -> bytes:
         return self._files.cat_file(f"{self._root}/{name}")
@@ -88,6 +91,38 @@ class Mirror:
             is_found = any(self._fetch_checkpoint(folder, s, directory) for s in steps[::-1])
             if steps and not is_found and folder != "best":
                 raise InputError(f"every checkpoint in {self.url.rstrip('/')}/{folder} is damaged")
+
+    @property
+    def _files(self) -> Any:
+        return self._connect()[0]
+
+    @property
+    def _root(self) -> str:
+        return self._connect()[1].rstrip("/")
+
+    def _connect(self) -> tuple[Any, str]:
+        """Connects on first use, so that a host which is down is an outage and not bad input."""
+        import fsspec
+
+        self._connection = self._connection or fsspec.url_to_fs(self.url, skip_instance_cache=True)
+        return self._connection
+
+    def _list(self, folder: str) -> Iterator[str]:
+        """Yields the files under a folder. fsspec's `find` would skip what it cannot list."""
+        path = f"{self._root}/{folder}".rstrip("/")
+        try:
+            entries = self._files.ls(path or "/", detail=True)
+        except FileNotFoundError:
+            return
+        for entry in entries:
+            name = PurePosixPath(entry["name"]).name
+            is_itself = entry["name"].strip("/") == path.strip("/")
+            if is_itself or name == "lost+found":  # which only root can list
+                continue
+            if entry["type"] == "directory":
+                yield from self._list(f"{folder}{name}/")
+            else:
+                yield folder + name
 
     def _fetch_checkpoint(self, folder: str, step: int, directory: Path) -> bool:
         remote, local = (checkpoint_path(base / folder, step) for base in (Path(), directory))

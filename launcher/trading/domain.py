@@ -1,7 +1,6 @@
 """Defines the trading domain, which loads the prices once and keeps training off the test bars."""
 
 import contextlib
-import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,6 +18,7 @@ from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.dataset import Dataset, SharedDataset
 from envs.trading.data.market import Market, load_market
 from envs.trading.settings import Settings
+from launcher.cluster.cleanup import scratch_directory
 from launcher.config.schema import Config, EnvSettings
 from launcher.domains.base import Disqualified, Domain, Locate, PreparedData
 from launcher.runs.remote import as_local
@@ -55,10 +55,8 @@ class TradingDomain(Domain):
         if not is_built_directly(config.env.id):
             yield _prepare_for_users_code(config)
             return
-        with as_input_error("cannot make a temporary directory", OSError):
-            temporary = tempfile.TemporaryDirectory(prefix="a3c-lab-")
-        with temporary as scratch:
-            yield _share_prices(config, Path(scratch))
+        with scratch_directory() as scratch:
+            yield _share_prices(config, scratch)
 
     def wrap_for_evaluation(self, env: VectorEnv, opponent: Any = None) -> VectorEnv:
         return RecordRuin(super().wrap_for_evaluation(env, opponent))

@@ -1,7 +1,6 @@
 """Takes a run from its config to its result."""
 
 import contextlib
-import tempfile
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,6 +11,7 @@ from logbook import Logger
 
 from a3c.errors import InputError, as_input_error
 from launcher.cluster.actor_address import find_endpoint
+from launcher.cluster.cleanup import cleaned_up_if_killed, scratch_directory
 from launcher.cluster.local_host import LocalHost
 from launcher.cluster.remote.follower import Follower
 from launcher.cluster.remote.hub import Hub
@@ -86,7 +86,7 @@ class Launcher:
         if self._test_mode:
             config = for_test_mode(config)
             domain = find_domain(config.env)
-        with contextlib.ExitStack() as stack:
+        with cleaned_up_if_killed(), contextlib.ExitStack() as stack:
             with warnings.catch_warnings(record=True) as caught:  # there is no log for them yet
                 topology = plan_cluster(config, *self._choice)
                 actors_at = find_endpoint(config.actors, has_other_hosts=bool(topology.hub))
@@ -102,7 +102,7 @@ class Launcher:
             if topology.has_chief:
                 directory = RunDirectory(config.run.log_dir or new_log_dir(config))
             else:  # all that it writes goes on to the chief's host
-                directory = RunDirectory(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+                directory = RunDirectory(stack.enter_context(scratch_directory()))
             plan = Plan(config, domain, *envs, spaces, directory.path, actors_at=actors_at)
 
             stack.enter_context(directory.claimed())

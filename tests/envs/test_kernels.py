@@ -1,3 +1,4 @@
+import runpy
 import shutil
 import subprocess
 import sys
@@ -52,3 +53,23 @@ def test_a_kernel_is_compiled_again_when_any_source_that_it_is_built_from_change
     assert result_and_cache_hits() == ["2.5", "0"]
     edit("rates", "1.0", "10.0")
     assert result_and_cache_hits() == ["20.5", "0"]
+
+
+@pytest.mark.parametrize("module", ["envs.kernels", "a3c.search.kernels"])
+@pytest.mark.parametrize("is_lost_later", [False, True])
+def test_a_kernel_runs_where_no_cache_can_be_written(monkeypatch, module, is_lost_later):
+    def block(name):  # with a file, since root may write to any folder
+        shutil.rmtree(name, ignore_errors=True)
+        Path(name).touch()
+
+    block("home")
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(Path("home").absolute()))
+    monkeypatch.setattr("numba.config.CACHE_DIR", "")
+    if not is_lost_later:
+        block("__pycache__")
+    source = Path("doubling.py").absolute()
+    source.write_text(f"from {module} import kernel\ndouble = kernel(lambda x: 2 * x)")
+    double = runpy.run_path(str(source))["double"]
+    block("__pycache__")
+    assert double(2) == 4

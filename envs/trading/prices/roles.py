@@ -198,8 +198,8 @@ def _true_open(table: Table, numbers: Mapping[Column, np.ndarray], roles: Chosen
             is_inside = mostly(((low <= first) & (first <= high))[:1000])
             if is_inside and ((opening < low) | (opening > high)).any():
                 table.origin.warn(
-                    f"{roles['open'].name} repeats the previous close, so {column.name} was read as "
-                    f'the open; pass columns={{"open": "{column.name}"}} to confirm'
+                    f"{roles['open'].name} repeats the previous close, so {column.name} was read "
+                    f'as the open; pass columns={{"open": "{column.name}"}} to confirm'
                 )
                 return column
     return roles["open"]

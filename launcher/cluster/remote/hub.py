@@ -1,6 +1,5 @@
 """Presents the chief's host and all the others to the supervisor as one set of hosts."""
 
-import contextlib
 import signal
 import time
 from dataclasses import dataclass, field
@@ -49,7 +48,8 @@ class Hub:
         self._pinged_at = 0.0
         self._socket = wire.new_socket(zmq.ROUTER)
         try:
-            with contextlib.suppress(zmq.ZMQError):  # only Linux has it
+            # ZeroMQ would report a refusal only in `bind`. The chief's server warns of it.
+            if not ports.why_cannot_bind(topology.interface):
                 self._socket.bindtodevice = topology.interface.encode()
             self._socket.bind(f"tcp://{ports.address_of(topology.interface)}:{topology.hub.port}")
         except zmq.ZMQError as error:

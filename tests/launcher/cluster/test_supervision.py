@@ -78,12 +78,25 @@ def test_with_no_restarts_left_the_live_model_is_still_saved():
 
 
 @slow
+def test_a_frozen_fork_server_is_replaced_and_its_other_tasks_go_on():
+    with Command(cluster={"silence_secs": 8}) as command:
+        before = command.wait_for_training()
+        psutil.Process(before["worker", 1]).parent().suspend()
+        os.kill(before["worker", 1], signal.SIGKILL)
+        after = command.wait_for_training(without=before["worker", 1])
+        assert {task for task in after if after[task] != before[task]} == {("worker", 1)}
+        assert "forked from has died or is frozen" in command.log()
+        assert command.interrupt()[0] == 143
+    assert saved_variables("run")["global_step"] == summary("run")["env_steps"]
+
+
+@slow
 def test_no_child_outlives_a_killed_launcher_even_if_frozen(capsys):
-    with Command() as command:
+    with Command(env="tests.tiny_envs:WithSimulator", cluster={"num_envs": 1}) as command:
         psutil.Process(command.wait_for_training()["worker", 1]).suspend()
+        assert [process.name() for process in command.descendants].count("sleep") == 2
         command.process.kill()
         command.finish()
-        assert len(command.descendants) >= 3
     main(["status", "run"])
     assert capsys.readouterr().out.startswith("Killed, at step")
 
