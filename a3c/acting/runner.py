@@ -5,8 +5,10 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+import gymnasium
 import numpy as np
 import tensorflow as tf
+from gymnasium.spaces import Box, MultiBinary
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from a3c import spaces
@@ -31,6 +33,7 @@ class Runner(ExperienceSource):
         self._env, self._select, self._length = env, selector, length
         self._context, self._stopwatch = context, context.stopwatch
         self._space = env.single_observation_space
+        self._leaf_spaces: list[Any] = list(spaces.leaves(self._space))
         self._layout = selector.policy.actions
         self._resets_late = env.metadata.get("autoreset_mode") != AutoresetMode.SAME_STEP
         self._episodes = infos.EpisodeReader(env.num_envs)
@@ -55,6 +58,7 @@ class Runner(ExperienceSource):
                 for history, leaf in zip(observations, self._leaves, strict=True):
                     history[t] = leaf
                 decisions.append(self._step(rollout, t))
+            self._check_choices(observations, rollout.valid)
         last = self._select(self._observations, self._state, self._starts, self._masks)
         self._record_decisions(rollout, decisions, last.values)
         self._stopwatch.lap("policy")
@@ -81,8 +85,8 @@ class Runner(ExperienceSource):
         self._state = decision.state
         self._stopwatch.lap("policy")
 
-        observations, rewards, terminated, truncated, info = self._env.step(decision.actions)
         self._steps_taken += 1
+        observations, rewards, terminated, truncated, info = self._env.step(decision.actions)
         rollout.rewards[t] = rewards
         rollout.terminated[t], rollout.truncated[t] = terminated, truncated
         _check_finite(rollout.rewards[t], "the reward")
@@ -127,6 +131,19 @@ class Runner(ExperienceSource):
             infos.read_masks(info, self._layout, ~self._resetting) if self._uses_masks else None
         )
 
+    def _check_choices(self, observations: list[np.ndarray], valid: np.ndarray) -> None:
+        """Refuses a discrete observation outside its space, which a network would take for none."""
+        for space, history in zip(self._leaf_spaces, observations, strict=True):
+            if isinstance(space, Box):
+                continue
+            choices = history - getattr(space, "start", 0)
+            counts = 2 if isinstance(space, MultiBinary) else getattr(space, "nvec", None)
+            is_outside = (choices < 0) | (choices >= (space.n if counts is None else counts))
+            for t, index in np.argwhere(is_outside.reshape(*valid.shape, -1).any(-1) & valid):
+                self._steps_taken -= self._length - int(t)
+                problem = f"the observation {history[t, index]} does not fit {space}"
+                raise EnvironmentFault(int(index), problem)
+
     def _final_values(self, cut_short: np.ndarray, info: dict[str, Any]) -> np.ndarray:
         """Returns the values of the last observations of episodes that a time limit ended."""
         observations = self._observations
@@ -170,10 +187,10 @@ class Runner(ExperienceSource):
     def _naming_faults(self) -> Iterator[None]:
         try:
             yield
-        except EnvironmentFault as fault:
+        except (EnvironmentFault, gymnasium.error.Error) as fault:
             when = f"step {self._steps_taken:,}" if self._steps_taken else "first reset"
-            where = f"environment {fault.index} of {self._context.name}, at its {when}"
-            raise InputError(f"{where}: {fault}") from None
+            which = f"environment {fault.index} of " if isinstance(fault, EnvironmentFault) else ""
+            raise InputError(f"{which}{self._context.name}, at its {when}: {fault}") from None
 
 
 def _check_finite(batch: np.ndarray, what: str) -> None:

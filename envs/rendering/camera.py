@@ -30,9 +30,7 @@ class EpisodeCamera(VectorWrapper):
         self._finished: list[np.ndarray] = []
 
     def take(self) -> list[np.ndarray]:
-        """Returns the [H, W, C] frames of an episode filmed since the last call, if
-        there was one.
-        """
+        """Returns the [H, W, C] frames of any episode that was filmed since the last call."""
         frames, self._finished = self._finished, []
         return frames
 

@@ -1,5 +1,6 @@
-"""Runs atari games, through ALE's native vector environment."""
+"""Runs Atari games through ALE's native vector environment."""
 
+import inspect
 import math
 from typing import Any
 
@@ -10,6 +11,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from envs.vector.scores import EpisodeScores
 
+_SET_BY_US = {"num_envs", "autoreset_mode"}
+_ONLY_FOR_ONE_GAME = ("mode", "difficulty", "render_mode")
+
 
 def is_atari(spec: EnvSpec) -> bool:
     return spec.namespace == "ALE"
@@ -18,7 +22,7 @@ def is_atari(spec: EnvSpec) -> bool:
 def make_atari(
     spec: EnvSpec, kwargs: dict[str, Any], num_envs: int, threads: int, step_limit: int | None
 ) -> VectorEnv:
-    """Takes `AtariVectorEnv`'s options. Clipping and lives shape learning but never the score."""
+    """Builds the games from `AtariVectorEnv`'s options. Clipping and lives never affect scores."""
     options: dict[str, Any] = {"num_threads": threads} | spec.kwargs | kwargs
     clip_rewards = options.pop("reward_clipping", True)
     # ALE's own `episodic_life` restarts the game, so no game would be played to its end.
@@ -28,16 +32,32 @@ def make_atari(
     if step_limit:
         own_limit = options.get("max_num_frames_per_episode") or math.inf
         options["max_num_frames_per_episode"] = min(own_limit, step_limit * options["frameskip"])
+    if (kind := options.pop("obs_type", None)) in ("rgb", "grayscale"):
+        options.setdefault("grayscale", kind == "grayscale")
+    if kind and kind != ("grayscale" if options.get("grayscale", True) else "rgb"):
+        raise ValueError(f"obs_type {kind!r} is not possible: use rgb or grayscale, and only one")
+    _check_options(options)
     ALEInterface.setLoggerMode(LoggerMode.Error)
     games = AtariVectorEnv(
         num_envs=num_envs, autoreset_mode=AutoresetMode.SAME_STEP, reward_clipping=False, **options
     )
     games.metadata = dict(games.metadata)  # ALE writes into the dict that all vector envs share
     VectorEnv.metadata.pop("autoreset_mode", None)
-    return _LearningSignal(EpisodeScores(games), clip_rewards, end_at_lost_life)
+    return _ClipAndCountLives(EpisodeScores(games), clip_rewards, end_at_lost_life)
 
 
-class _LearningSignal(VectorWrapper):
+def _check_options(options: dict[str, Any]) -> None:
+    known = inspect.signature(AtariVectorEnv).parameters.keys() - _SET_BY_US
+    for name in options.keys() - known:
+        if name in _ONLY_FOR_ONE_GAME and options.pop(name) is None:
+            continue
+        advice = ". Make the game with a function of your own" * (name in _ONLY_FOR_ONE_GAME)
+        raise ValueError(f"ALE's vector environment has no option {name}{advice}")
+
+
+class _ClipAndCountLives(VectorWrapper):
+    """Clips rewards, and ends an episode at a lost life, as far as each is asked for."""
+
     def __init__(self, env: VectorEnv, clip_rewards: bool, end_at_lost_life: bool) -> None:
         super().__init__(env)
         self._clip_rewards = clip_rewards

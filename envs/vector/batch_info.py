@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
+from envs.vector.closing import close_all
+
 
 class RaggedInfo(VectorEnv):
     """Batches `info` entries of any mix of types.
@@ -25,6 +27,10 @@ class RaggedInfo(VectorEnv):
 
 class InTurnVectorEnv(RaggedInfo, SyncVectorEnv):
     """Steps this process's environments one after the other."""
+
+    def close_extras(self, **_: Any) -> None:
+        # Below our own wrappers, so that a hang costs one deadline and not one for each.
+        close_all(env.get_wrapper_attr("as_given") for env in self.envs)
 
 
 def _fits(value: Any, batch: np.ndarray) -> bool:

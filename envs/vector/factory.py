@@ -1,12 +1,13 @@
 """Builds a batch of environments, by the fastest means that each kind has."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
 import os
 import signal
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import gymnasium
@@ -19,11 +20,15 @@ from envs.spawning import STOP_SIGNALS, leave_to_parent
 from envs.vector import old_gym
 from envs.vector.atari import is_atari, make_atari
 from envs.vector.batch_info import InTurnVectorEnv
-from envs.vector.scores import EpisodeScores
+from envs.vector.closing import close_all
+from envs.vector.contract import CheckedEnv, CheckedVectorEnv
+from envs.vector.scores import EpisodeScore, EpisodeScores
 from envs.vector.subprocesses import SubprocessVectorEnv
 from envs.vector.two_player import TwoPlayerVectorEnv, has_players
+from envs.vector.wrappers import warn_of_unsaved_statistics
 
 Vectorization = Literal["auto", "sync", "subprocess"]
+_TIME_LIMIT = "max_episode_steps"
 
 
 def make_vector_env(
@@ -40,8 +45,8 @@ def make_vector_env(
 
     "auto" takes the environment's own vector version where it has one, and otherwise steps them in
     turn. With `render`, they are set to draw RGB frames if they can. `step_limit` cuts off episodes
-    that nothing else ends; native vector ones, Atari apart, must see to that. Of a two-player game,
-    each seat counts as an environment.
+    that nothing else ends; see `can_limit_steps`. Of a two-player game, each seat counts as an
+    environment.
     """
     if is_atari(spec):
         if vectorization != "auto":
@@ -54,22 +59,25 @@ def make_vector_env(
             f"{spec.id} gives raw, single frames. Did you mean ALE/{name}-v5?", stacklevel=1
         )
 
-    native = spec.vector_entry_point and vectorization == "auto" and not spec.additional_wrappers
+    native = _is_native(spec, vectorization)
     creator = _load(spec.vector_entry_point if native else spec.entry_point)
     if is_problem(creator):
         if vectorization != "auto":
             raise ValueError("a planning problem is already a batch: leave vectorization at auto")
         return EpisodeScores(ProblemVectorEnv(creator(**(spec.kwargs | kwargs)), num_envs))
-    if render and _draws_frames(creator):
+    if render and _draws_frames(creator, None if native else spec.kwargs | kwargs):
         kwargs = {"render_mode": "rgb_array"} | kwargs
     if native:
-        return EpisodeScores(gymnasium.make_vec(spec, num_envs, "vector_entry_point", **kwargs))
+        kwargs = kwargs | _native_step_limit(spec, creator, kwargs, step_limit)
+        made = gymnasium.make_vec(spec, num_envs, "vector_entry_point", **kwargs)
+        warn_of_unsaved_statistics(made)
+        return EpisodeScores(CheckedVectorEnv(made))
 
     makers = [functools.partial(_make_one, spec, kwargs, step_limit, os.getpid())] * num_envs
     options: dict[str, Any] = {"autoreset_mode": AutoresetMode.SAME_STEP, "copy": False}
     batch = SubprocessVectorEnv if vectorization == "subprocess" else InTurnVectorEnv
     try:
-        return EpisodeScores(batch(makers, **options))
+        return batch(makers, **options)
     except _HasPlayers:
         if vectorization == "subprocess":
             raise ValueError("games are played in turn: for more processes, use actors") from None
@@ -77,6 +85,29 @@ def make_vector_env(
     limit = min(filter(None, (time_limit, step_limit)), default=None)
     make_game = functools.partial(creator, **arguments)
     return EpisodeScores(TwoPlayerVectorEnv(make_game, num_envs, limit))
+
+
+def can_limit_steps(spec: EnvSpec, vectorization: Vectorization) -> bool:
+    """Says whether `step_limit` works. A native batch must take `max_episode_steps` for that."""
+    if is_atari(spec) or not _is_native(spec, vectorization):
+        return True
+    return _TIME_LIMIT in _parameters(_load(spec.vector_entry_point))
+
+
+def _is_native(spec: EnvSpec, vectorization: Vectorization) -> bool:
+    return bool(
+        spec.vector_entry_point and vectorization == "auto" and not spec.additional_wrappers
+    )
+
+
+def _native_step_limit(
+    spec: EnvSpec, creator: Callable[..., Any], kwargs: dict[str, Any], step_limit: int | None
+) -> dict[str, int]:
+    """Returns the argument that lowers a native batch's own time limit, if that is needed."""
+    if not (step_limit and (parameter := _parameters(creator).get(_TIME_LIMIT))):
+        return {}
+    own = (spec.kwargs | kwargs).get(_TIME_LIMIT, spec.max_episode_steps or parameter.default)
+    return {_TIME_LIMIT: step_limit} if isinstance(own, int | float) and step_limit < own else {}
 
 
 class _HasPlayers(Exception):
@@ -92,23 +123,28 @@ def _make_one(
     arguments, time_limit = _with_time_limit(creator, spec.kwargs | kwargs)
     env = creator(**arguments)
     if has_players(env):
-        env.close()
+        close_all([env])
         raise _HasPlayers
+    if isinstance(env, VectorEnv):
+        close_all([env])
+        raise ValueError("it returns a batch. Return one environment, or name a VectorEnv subclass")
     env = old_gym.adapt(env)
     # Gymnasium then adds the time limit and the wrappers that were registered with the id.
     bare_spec = dataclasses.replace(spec, entry_point=lambda **_: env, kwargs={})
     made = gymnasium.make(bare_spec, max_episode_steps=time_limit, disable_env_checker=True)
-    return gymnasium.wrappers.TimeLimit(made, step_limit) if step_limit else made
+    warn_of_unsaved_statistics(made)
+    if step_limit:
+        made = gymnasium.wrappers.TimeLimit(made, step_limit)
+    return EpisodeScore(CheckedEnv(made))
 
 
 def _with_time_limit(
     creator: Callable[..., Any], arguments: dict[str, Any]
 ) -> tuple[dict[str, Any], int | None]:
     """Returns the arguments for `creator`, and `max_episode_steps`, which it need not take."""
-    name = "max_episode_steps"
-    others = {key: value for key, value in arguments.items() if key != name}
-    is_taken = arguments.get(name) is not None and name in _parameters(creator)
-    return arguments if is_taken else others, arguments.get(name)
+    others = {key: value for key, value in arguments.items() if key != _TIME_LIMIT}
+    is_taken = arguments.get(_TIME_LIMIT) is not None and _TIME_LIMIT in _parameters(creator)
+    return arguments if is_taken else others, arguments.get(_TIME_LIMIT)
 
 
 def _load(entry_point: Any) -> Callable[..., Any]:
@@ -117,11 +153,25 @@ def _load(entry_point: Any) -> Callable[..., Any]:
     return entry_point if callable(entry_point) else load_env_creator(entry_point)
 
 
-def _draws_frames(creator: Callable[..., Any]) -> bool:
-    metadata = getattr(creator, "metadata", None)
-    modes = metadata.get("render_modes", ()) if isinstance(metadata, dict) else ()
-    return "rgb_array" in modes and "render_mode" in _parameters(creator)
+def _draws_frames(creator: Callable[..., Any], trial_arguments: dict[str, Any] | None) -> bool:
+    """Asks a class's metadata. A function or a wrapper has none, so one is built as a trial."""
+    parameters, metadata = _parameters(creator), getattr(creator, "metadata", None)
+    is_taken = "render_mode" in parameters
+    if isinstance(metadata, dict) and (is_taken or not _lists_frames(metadata)):
+        return _lists_frames(metadata)
+    is_passed_on = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+    if trial_arguments is None or not (is_taken or is_passed_on):
+        return is_taken
+    arguments, _ = _with_time_limit(creator, {"render_mode": "rgb_array"} | trial_arguments)
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+        close_all([env := creator(**arguments)])
+        return env.render_mode == "rgb_array" and _lists_frames(env.metadata)
+    return False
 
 
-def _parameters(creator: Callable[..., Any]) -> set[str]:
-    return set(inspect.signature(creator).parameters)
+def _lists_frames(metadata: Mapping[str, Any]) -> bool:
+    return "rgb_array" in metadata.get("render_modes", ())
+
+
+def _parameters(creator: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(creator).parameters

@@ -4,15 +4,13 @@ import inspect
 from typing import Any
 
 import gymnasium
-import numpy as np
 from gymnasium import spaces
+
+from envs.vector.contract import ContractError
 
 
 def adapt(env: Any) -> gymnasium.Env:
-    """Wraps any environment, in Gymnasium's API.
-
-    Only a step tells the two apart, so all are wrapped.
-    """
+    """Gives any environment Gymnasium's API. Only a step tells the two apart, so it wraps all."""
     for needed in ("reset", "step", "observation_space", "action_space"):
         if getattr(env, needed, None) is None:
             raise TypeError(f"{type(env).__name__} is not an environment: it has no {needed}")
@@ -26,6 +24,7 @@ class _Foreign(gymnasium.Env):
         self.observation_space = _convert_space(env.observation_space)
         self.action_space = _convert_space(env.action_space)
         self.render_mode = getattr(env, "render_mode", None)
+        self.action_masks = getattr(env, "action_masks", None)
         self._env = env
 
     def render(self) -> Any:
@@ -37,6 +36,8 @@ class _Foreign(gymnasium.Env):
 
 
 class _EitherApi(gymnasium.Wrapper):
+    """Takes what `reset` and `step` return in either API."""
+
     def __init__(self, env: gymnasium.Env, original: Any) -> None:
         super().__init__(env)
         self._original = original
@@ -56,18 +57,14 @@ class _EitherApi(gymnasium.Wrapper):
         elif seed is not None:
             gymnasium.Env.reset(self.unwrapped, seed=seed)  # seeds `np_random`
         result = self._original.reset(**arguments)
-        observation, info = result if self._includes_info(result) else (result, {})
-        space = self.observation_space
-        if space.shape is not None and np.shape(observation) != space.shape:
-            raise ValueError(
-                f"an observation of shape {np.shape(observation)} does not fit {space}"
-            )
-        return observation, info
+        return result if self._includes_info(result) else (result, {})
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         result = self._original.step(action)
-        if len(result) != 4:
-            return result
+        if not isinstance(result, tuple | list) or len(result) not in (4, 5):
+            raise ContractError("step() should return five values, or four as in old Gym")
+        if len(result) == 5:
+            return tuple(result)
         observation, reward, done, info = result
         info = info or {}
         truncated = bool(done and info.get("TimeLimit.truncated"))

@@ -8,6 +8,8 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from envs.vector.batch_info import RaggedInfo
+from envs.vector.closing import close_all
+from envs.vector.contract import as_number, fit_observation
 
 
 def has_players(env: object) -> bool:
@@ -52,7 +54,7 @@ class TwoPlayerVectorEnv(RaggedInfo):
             seats = slice(2 * game, 2 * game + 2)
             seen, *outcomes, told = env.step(dict(zip(self._players, chosen[seats], strict=True)))
             for batch, outcome in zip((rewards, terminated, truncated), outcomes, strict=True):
-                batch[seats] = [outcome.get(player, 0) for player in self._players]
+                batch[seats] = [as_number(outcome.get(player, 0)) for player in self._players]
             is_cut = truncated[seats].any() or self._steps[game] == self._step_limit
             is_over = is_cut or terminated[seats].any() or not env.agents
             for seat, own in self._observe(game, seen, told):
@@ -69,8 +71,7 @@ class TwoPlayerVectorEnv(RaggedInfo):
         return (self._games[0].render(),)
 
     def close_extras(self, **_: Any) -> None:
-        for game in self._games:
-            game.close()
+        close_all(self._games)
 
     def _begin(self, game: int, info: dict[str, Any], seed: int | None) -> None:
         self._steps[game] = 0
@@ -83,7 +84,8 @@ class TwoPlayerVectorEnv(RaggedInfo):
         """Returns each seat with its info."""
         infos = []
         for seat, player in enumerate(self._players, 2 * game):
-            self._observations[seat] = observation = seen.get(player, self._observations[seat])
+            observation = seen.get(player, self._observations[seat])
+            self._observations[seat] = fit_observation(self.single_observation_space, observation)
             info = dict(told.get(player) or {})
             if isinstance(observation, Mapping) and "action_mask" in observation:
                 info.setdefault("action_mask", observation["action_mask"])  # PettingZoo's other way

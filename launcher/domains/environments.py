@@ -14,8 +14,8 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 from a3c.errors import InputError, describe
 from a3c.spaces import check_spaces, to_data
 from envs.lookup import UnknownEnvironment, find_spec
-from envs.vector.factory import make_vector_env
-from launcher.config.schema import Config, EnvSettings
+from envs.vector.factory import can_limit_steps, make_vector_env
+from launcher.config.schema import Config, EnvSettings, EvaluationSettings
 
 _MAX_EVALUATION_ENVS = 32
 _SEED_RANGE = 2**29  # ALE takes 32-bit seeds
@@ -42,6 +42,12 @@ def build(settings: EnvSettings, num_envs: int, **options: Any) -> VectorEnv:
 
 
 def build_for_evaluation(settings: EnvSettings, episodes: int, **options: Any) -> VectorEnv:
+    is_limited = options.get("step_limit") not in (None, EvaluationSettings().max_episode_steps)
+    if is_limited and not can_limit_steps(find(settings), settings.vectorization):
+        message = (
+            f"max_episode_steps has no effect: {settings.name} is a batch that does not take it"
+        )
+        warnings.warn(message, stacklevel=1)
     return build(settings, min(episodes, _MAX_EVALUATION_ENVS), **options)
 
 
@@ -62,8 +68,8 @@ def probe(settings: EnvSettings) -> Iterator[VectorEnv]:
     if settings.vectorization == "subprocess":
         settings = settings.model_copy(update={"vectorization": "sync"})
     # The workers will give the same warnings again, into the log.
-    with warnings.catch_warnings(action="ignore"), contextlib.closing(build(settings, 1)) as batch:
-        yield batch
+    with contextlib.ExitStack() as stack, warnings.catch_warnings(action="ignore"):
+        yield stack.enter_context(contextlib.closing(build(settings, 1)))
 
 
 def probe_spaces(settings: EnvSettings) -> tuple[Space, Space]:

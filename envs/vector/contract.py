@@ -1,0 +1,196 @@
+"""Checks what a user's environment returns, and converts its harmless habits to one form.
+
+The runner adds the checks that are cheaper on a whole rollout, and names the step of any error.
+"""
+
+import reprlib
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+
+from envs.vector.closing import close_all
+from envs.vector.wrappers import layers
+
+_ENDINGS_CHECKED = 100  # steps in which an episode ends
+
+
+class ContractError(gymnasium.error.Error):
+    """An environment has returned something other than what it declares."""
+
+
+def fit_observation(space: Any, value: Any, *, copy: bool = True, key: str = "") -> Any:
+    """Returns an observation as arrays of the space's types and shapes, or raises."""
+    if space.shape is None:
+        return _fit_parts(space, value, copy, key)
+    try:
+        array = np.array(value, space.dtype, copy=copy or None)
+    except (TypeError, ValueError, OverflowError):
+        raise _misfit(key, reprlib.repr(value), space) from None
+    if array.shape != space.shape:
+        raise _misfit(key, "None" if value is None else f"of shape {array.shape}", space)
+    is_cast = space.dtype.kind != "f" and getattr(value, "dtype", None) != space.dtype
+    if is_cast and not np.array_equal(array, value):
+        raise _misfit(key, reprlib.repr(value), space)
+    return array
+
+
+def _fit_parts(space: Any, value: Any, copy: bool, key: str) -> Any:
+    def fit(name: Any) -> Any:
+        return fit_observation(space[name], value[name], copy=copy, key=f"{key}[{name!r}]")
+
+    if isinstance(space, spaces.Dict):
+        if not isinstance(value, Mapping):
+            raise _misfit(key, f"a {type(value).__name__}", space)
+        if missing := [name for name in space.spaces if name not in value]:
+            raise ContractError(f"the observation{key} lacks the key {missing[0]!r} of its space")
+        return {name: fit(name) for name in space.spaces}
+    if isinstance(space, spaces.Tuple):
+        if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(space):
+            raise _misfit(key, reprlib.repr(value), space)
+        return tuple(map(fit, range(len(space))))
+    return value  # its space is refused before training
+
+
+def _misfit(key: str, found: str, space: Any) -> ContractError:
+    return ContractError(f"the observation{key} is {found}, which does not fit {space}")
+
+
+def as_number(value: Any, name: str = "the reward") -> float:
+    """Returns a number, which may have come in an array of one."""
+    try:
+        return float(value if isinstance(value, float | int) else np.asarray(value).item())
+    except (TypeError, ValueError):
+        raise ContractError(f"{name} is {reprlib.repr(value)}, and should be one number") from None
+
+
+def _as_info(info: Any) -> dict[str, Any]:
+    if info and not isinstance(info, Mapping):
+        raise ContractError(f"info is a {type(info).__name__}, and should be a dict")
+    return dict(info or ())
+
+
+def _find_masks(env: Any) -> Callable[[], Any] | None:
+    """Returns the outermost `action_masks` method, which is sb3-contrib's way to give masks."""
+    for layer in layers(env):
+        if callable(method := getattr(layer, "action_masks", None)):
+            if layer.action_space == env.action_space:
+                return method
+            message = "action_masks() is not used, since a wrapper changes the action space"
+            warnings.warn(message, stacklevel=1)
+            break
+    return None
+
+
+class CheckedEnv(gymnasium.Wrapper):
+    """Checks one environment. It copies observations, since the next step may overwrite them."""
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(env)
+        self.as_given = env
+        self._space, self._masks = env.observation_space, _find_masks(env)
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**arguments)
+        return fit_observation(self._space, observation), self._with_mask(_as_info(info))
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        observation, info = fit_observation(self._space, observation), _as_info(info)
+        terminated = bool(as_number(terminated, "terminated"))
+        truncated = bool(as_number(truncated, "truncated"))
+        if not (terminated or truncated):
+            info = self._with_mask(info)
+        return observation, as_number(reward), terminated, truncated, info
+
+    def close(self) -> None:
+        close_all([self.env])
+
+    def _with_mask(self, info: dict[str, Any]) -> dict[str, Any]:
+        if self._masks and "action_mask" not in info:
+            info["action_mask"] = self._masks()
+        return info
+
+
+class CheckedVectorEnv(VectorWrapper):
+    """Checks an environment that is natively a batch."""
+
+    def __init__(self, env: VectorEnv) -> None:
+        super().__init__(env)
+        mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        if mode == AutoresetMode.DISABLED:
+            close_all([env])
+            raise ValueError("its autoreset_mode is DISABLED, and must be NEXT_STEP or SAME_STEP")
+        self.metadata = {**env.metadata, "autoreset_mode": mode}
+        self._resets_late = mode == AutoresetMode.NEXT_STEP
+        self._shape = (env.num_envs,)
+        self._space = batch_space(env.single_observation_space, env.num_envs)
+        self._masks = _find_masks(env) or _masks_of_members(env.unwrapped)
+        self._endings_to_check = _ENDINGS_CHECKED
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        result = self.env.reset(**arguments)
+        if not (isinstance(result, tuple) and len(result) == 2):
+            raise ContractError("reset() should return the observations and an info")
+        self._ended = np.zeros(self._shape, bool)
+        return fit_observation(self._space, result[0], copy=False), self._info(result[1])
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        result = self.env.step(actions)
+        if len(result) != 5:
+            raise ContractError(f"step() returned {len(result)} values, and should return 5")
+        observations = fit_observation(self._space, result[0], copy=False)
+        rewards, info = self._for_each(result[1], "the reward"), self._info(result[4])
+        terminated = self._flags(result[2], "terminated")
+        truncated = self._flags(result[3], "truncated")
+        if self._endings_to_check:
+            self._check_resetting(terminated, truncated, info)
+        return observations, rewards, terminated, truncated, info
+
+    def close(self, **_: Any) -> None:
+        close_all([self.env])
+
+    def _for_each(self, values: Any, name: str) -> np.ndarray:
+        array = np.asarray(values)
+        if array.shape == self._shape:
+            return array
+        if array.size != self.num_envs:
+            expected = f"one number for each of {self.num_envs} environments"
+            raise ContractError(f"{name} has shape {array.shape}, and should have {expected}")
+        return array.reshape(self._shape)
+
+    def _flags(self, values: Any, name: str) -> np.ndarray:
+        flags = np.asarray(values, bool)
+        return self._for_each(flags, name) if flags.ndim else np.full(self._shape, flags)
+
+    def _info(self, info: Any) -> dict[str, Any]:
+        info = _as_info(info)
+        if self._masks and "action_mask" not in info:
+            info["action_mask"] = np.asarray(self._masks())
+        return info
+
+    def _check_resetting(self, terminated: np.ndarray, truncated: np.ndarray, info: Any) -> None:
+        """Compares the first endings with what `autoreset_mode` declares."""
+        has_just_ended, self._ended = self._ended, terminated | truncated
+        if not self._ended.any():
+            return
+        self._endings_to_check -= 1
+        has_final = "final_obs" in info or "final_observation" in info
+        if self._resets_late and (has_final or (has_just_ended & self._ended).any()):
+            raise ContractError(
+                "it should reset in the step after an episode ends. If it resets at once, set its "
+                'metadata["autoreset_mode"] to AutoresetMode.SAME_STEP'
+            )
+        if not self._resets_late and "final_obs" not in info and (truncated & ~terminated).any():
+            raise ContractError('an episode was truncated, and info has no "final_obs"')
+
+
+def _masks_of_members(batch: VectorEnv) -> Callable[[], Any] | None:
+    methods = list(map(_find_masks, batch.envs)) if isinstance(batch, SyncVectorEnv) else []
+    found = list(filter(None, methods))
+    return (lambda: [method() for method in found]) if found and found == methods else None
