@@ -3,6 +3,7 @@
 import difflib
 import math
 import pkgutil
+import warnings
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -116,7 +117,7 @@ class Settings(pydantic.BaseModel):
     lot_size: Positive | None = None
     skip_frame: Count = 1
 
-    window: Annotated[int, Field(ge=2)] = 30
+    window: Annotated[int, Field(ge=2, le=100_000)] = 30
     features: Any = ()
     reward: Annotated[Any, AfterValidator(_reward)] = "log_return"
     reward_scale: Positive = 1
@@ -148,6 +149,24 @@ class Settings(pydantic.BaseModel):
         if self.actions != "target" and self.targets != Settings.model_fields["targets"].default:
             raise ValueError('targets needs actions="target"')
         return self
+
+    def without_effect(self) -> dict[str, str]:
+        """Returns the arguments that can have no effect beside the others, each with the reason."""
+        may_short = self.actions != "target" or min(self.targets) < 0
+        conditions = [
+            ("shaping_discount", 'reward is "shaped"', self.reward == "shaped"),
+            ("splits", "a split is chosen", self.split is not None),
+            ("embargo", "a split is chosen", self.split is not None),
+            ("borrow_rate", "one of the targets is short", may_short),
+        ]
+        return {
+            name: f"it applies only if {words}" for name, words, is_met in conditions if not is_met
+        }
+
+    def warn_of_ignored(self) -> None:
+        for name, reason in self.without_effect().items():
+            if getattr(self, name) != Settings.model_fields[name].default:
+                warnings.warn(f"{name} has no effect: {reason}", stacklevel=1)
 
     def order_size_among(self, num_instruments: int) -> OrderSize:
         """Returns the order size: by default all the equity, shared unless actions are weights."""

@@ -10,6 +10,7 @@ from a3c.errors import InputError, describe
 from a3c.storage import python_objects
 from a3c.storage.files import write_atomically
 from envs.trading.data.features import named, source_digests
+from envs.trading.data.market import Market
 from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config
 from launcher.config.yaml import format_yaml, read_yaml
@@ -19,7 +20,8 @@ from launcher.monitoring.monitor import Callback
 from launcher.runs.directory import RunDirectory, new_log_dir
 from launcher.runs.remote import Mirror
 from launcher.runs.result import RunResult
-from launcher.trading.arguments import is_built_directly
+from launcher.trading.arguments import is_built_directly, trading_settings
+from launcher.trading.corrections import digest_of
 from launcher.trading.domain import TradingDomain
 from launcher.trading.trial_log import PLAN_FILE
 from launcher.training.launcher import Launcher
@@ -51,13 +53,13 @@ class Series:
             _check_splits(self.config)
 
     @contextlib.contextmanager
-    def claimed(self, data_digest: str | None) -> Iterator[None]:
-        """Refuses to go on with a series that was begun under other settings."""
+    def claimed(self, market: Market | None) -> Iterator[None]:
+        """Refuses to go on with a series that was begun with other settings or prices."""
         home = self.config.run.log_dir or new_log_dir(self.config)
         self.path = home / self._section.replace("_", "-")
         data = self.config.as_data()
         plan = python_objects.to_plain(data | _SECTIONS | {self._section: data[self._section]}, {})
-        plan["data_digest"] = data_digest
+        plan["data_digest"] = market.digest() if market else None
         if self.is_trading:
             arguments = self.config.env.kwargs
             functions = dict(named(arguments.get("features", ())))
@@ -66,6 +68,9 @@ class Series:
         with (directory := RunDirectory(self.path)).claimed():
             if any(self.path.glob("*/**/checkpoints")) and (self.path / PLAN_FILE).is_file():
                 earlier = read_yaml(self.path / PLAN_FILE)
+                if market:
+                    settings = trading_settings(self.config.env, {})
+                    plan["data_digest"] = digest_of(market, settings, earlier.get("data_digest"))
                 if changes := describe_changes(earlier, plan, self.config, ignored=_FREE):
                     raise InputError(
                         f"cannot resume {self.path}: {'; '.join(changes)}. Set a new run.log_dir"

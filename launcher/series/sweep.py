@@ -16,11 +16,13 @@ from a3c.errors import InputError, as_input_error
 from a3c.storage.files import replacing, write_atomically
 from a3c.storage.saved_run import PROFILE_FILE
 from envs.trading.backtest.playing import play
-from envs.trading.data.market import load_market
+from envs.trading.data.market import Market, load_market
 from envs.trading.data.sampling import list_episodes
 from envs.trading.env.record import Record
 from launcher.agents.evaluate import evaluate
+from launcher.config.applicability import TaskFacts, ignored_settings
 from launcher.config.schema import Config
+from launcher.domains import environments
 from launcher.loading.config import ConfigSource
 from launcher.monitoring.monitor import Callback
 from launcher.runs.files import write_json
@@ -66,8 +68,9 @@ class _Sweeper:
     def run(self) -> Sweep:
         series = self._series
         self._check_space()
-        digest = self._check_data()
-        with series.claimed(digest):
+        market = self._load_prices()
+        digest = market.digest() if market else None
+        with series.claimed(market):
             if not any(series.path.glob("*/*/checkpoints")):  # nothing to keep of an earlier try
                 (series.path / "study.jsonl").unlink(missing_ok=True)
             search = Search(self._space, series.path / "study.jsonl", series.config.run.seed)
@@ -78,7 +81,7 @@ class _Sweeper:
                     f"Trials to score again, so that losses rank below gains: {count}", flush=True
                 )
             for trial in search.trials():
-                if self._check_data() != digest:
+                if (now := self._load_prices()) and now.digest() != digest:
                     raise InputError("the prices have changed during the sweep: restore them")
                 try:
                     search.study.tell(trial, *self._attempt(trial))
@@ -116,27 +119,41 @@ class _Sweeper:
         return is_scored and "ruined" not in trial.user_attrs
 
     def _check_space(self) -> None:
-        """Refuses a space with no valid combination, as a misspelt key makes."""
-        errors = []
+        """Refuses a space with no valid combination, and warns of a key without effect."""
+        errors, ignored = [], dict.fromkeys(self._space.parameters, "")
         for corner in itertools.islice(self._space.corners(), _CORNERS_CHECKED):
             try:
-                config = self._series.config_with(self._space.values(corner))
-                if self._series.is_trading:
-                    trading_settings(config.env, {}, "env.kwargs")
-                return
+                reasons = self._ignored_in(self._series.config_with(self._space.values(corner)))
             except InputError as error:
                 errors.append(error)
-        raise InputError(f"sweep.parameters: {errors[0]}")
+                continue
+            if not (ignored := {key: reasons[key] for key in ignored if key in reasons}):
+                return
+        if errors and not any(ignored.values()):
+            raise InputError(f"sweep.parameters: {errors[0]}")
+        for key, reason in ignored.items():
+            warnings.warn(f"The sweep varies {key}, which has no effect: {reason}", stacklevel=1)
 
-    def _check_data(self) -> str | None:
-        """Checks that the prices have a validation split, and returns their digest."""
+    def _ignored_in(self, config: Config) -> dict[str, str]:
+        """Returns the dotted keys that have no effect on a trial, each with the reason."""
+        space = None
+        if any(key.startswith("policy.") for key in self._space.parameters):
+            space = environments.probe_spaces(config.env)[0]
+        reasons = ignored_settings(config, TaskFacts(observation_space=space))
+        if self._series.is_trading:
+            own = trading_settings(config.env, {}, "env.kwargs").without_effect()
+            reasons |= {f"env.kwargs.{name}": reason for name, reason in own.items()}
+        return reasons
+
+    def _load_prices(self) -> Market | None:
+        """Returns a trading sweep's prices, which must have a validation split."""
         if not self._series.is_trading:
             return None
         settings = trading_settings(self._series.config.env, {"split": "validation"}, "env.kwargs")
         with warnings.catch_warnings(action="ignore"), as_input_error("env.kwargs"):  # as runs warn
             market = load_market(settings)
             list_episodes(market, settings.in_one_pass(), first_usable=0)
-        return market.digest()
+        return market
 
     def _attempt(self, trial: optuna.Trial) -> tuple[float | None, TrialState]:
         params = self._space.suggest(trial)

@@ -48,7 +48,7 @@ def walk_forward(
             market = load_market(whole)
     folds = cut_folds(market, plan, validates=series.config.evaluation is not None)
 
-    with series.claimed(market.digest()):
+    with series.claimed(market):
         runs: list[TradingRun] = []
         for number, fold in enumerate(folds, 1):
             tested = period(*market.times[[fold.test, fold.stop - 1]])

@@ -18,6 +18,7 @@ from envs.trading.data.market import Market, load_market
 from envs.trading.generators import GENERATORS
 from launcher.loading.config import locator
 from launcher.trading.arguments import sources, with_absolute_paths
+from launcher.trading.corrections import digest_of
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import check_trials, record_backtest
 
@@ -64,7 +65,7 @@ def backtest(
             warnings.warn(f"{key} has no effect on a backtest: {reason}.", stacklevel=1)
         with as_input_error():
             market = load_market(settings)
-        if data is None and trained_on not in (None, market.digest()):
+        if data is None and trained_on not in (None, digest_of(market, settings, trained_on)):
             warnings.warn("The run's prices have changed since it was trained.", stacklevel=1)
         played = play([run.leg(market, weights)], settings)
         is_in_sample = run.profile.warn_of_overlap(market, played.span)

@@ -1,15 +1,62 @@
-"""Tells a resumed run which corrections to the trading rules, made since it last ran, affect it."""
+"""Lets a stored run go on after corrections to the reader and the rules, and says what changed."""
 
+import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.features import named
-from envs.trading.data.instruments import LONE, has_daily_bars, in_zone
+from envs.trading.data.instruments import LONE, has_daily_bars, in_zone, read_instruments
 from envs.trading.data.market import Market
+from envs.trading.prices.options import UncorrectedOptions
 from envs.trading.settings import Settings
+from launcher.config.schema import EnvSettings
+from launcher.config.yaml import parse_yaml
 
 _LEVELS = ("stop_loss", "take_profit", "maintenance_margin", "drawdown_call", "target_call")
+
+
+def with_stored_names(env: EnvSettings, stored: TrainingDataProfile) -> EnvSettings:
+    """Keeps the names of a run that was begun when YAML read the ticker ON as True."""
+    data = env.kwargs.get("data")
+    if not isinstance(data, Mapping) or list(map(str, data)) == list(stored.columns):
+        return env
+    with contextlib.suppress(ValueError, TypeError):
+        misread = {parse_yaml(str(name), "data"): source for name, source in data.items()}
+        if list(map(str, misread)) == list(stored.columns):
+            warnings.warn(
+                f"This run was begun when the names {', '.join(map(str, data))} were misread as "
+                f"{', '.join(stored.columns)}, and it keeps those. A new run has them as typed",
+                stacklevel=1,
+            )
+            return env.with_arguments({"data": misread})
+    return env
+
+
+def digest_of(market: Market, settings: Settings, stored: str | None) -> str:
+    """Returns the prices' digest, which is the `stored` one if only their reading has changed."""
+    if stored in (None, digest := market.digest()):
+        return digest
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            arguments = settings.data, settings.data_options, settings.timezone
+            earlier, times = read_instruments(*arguments, UncorrectedOptions)
+    except ValueError:
+        return digest
+    if not stored or Market(earlier, times, market.local_times).digest() != stored:
+        return digest
+    changed = dict.fromkeys(
+        column
+        for name, own in market.instruments.items()
+        for column, values in own.frame.items()
+        if not values.equals(earlier[name].frame.get(column))
+    )
+    warnings.warn(
+        "The price reader was corrected since this run began. The files are the same, but these "
+        f"columns now have other values or times: {', '.join(changed)}",
+        stacklevel=1,
+    )
+    return stored
 
 
 def warn_of_corrections(stored: TrainingDataProfile, market: Market, settings: Settings) -> None:

@@ -24,7 +24,7 @@ from launcher.domains.base import Disqualified, Domain, Locate, PreparedData
 from launcher.runs.remote import as_local
 from launcher.trading import arguments
 from launcher.trading.arguments import is_built_directly, trading_settings
-from launcher.trading.corrections import warn_of_corrections
+from launcher.trading.corrections import digest_of, warn_of_corrections, with_stored_names
 from launcher.trading.ruin import RUINED, RecordRuin
 
 _SOURCE_ARGUMENTS = {"data", "data_options", "timezone"}
@@ -68,7 +68,13 @@ class TradingDomain(Domain):
 
 def _share_prices(config: Config, scratch: Path) -> PreparedData:
     """Parses the prices once, into arrays that every process maps into its memory."""
-    market, dataset, profile = _load(config, trading_settings(config.env, {}, "env.kwargs"))
+    stored_digest = None
+    if _is_resuming(config) and config.run.log_dir:
+        stored_digest = SavedRun(config.run.log_dir).read_model().get("data_digest")
+        if earlier := _read_profile(config.run.log_dir):
+            config = config.model_copy(update={"env": with_stored_names(config.env, earlier)})
+    own_settings = trading_settings(config.env, {}, "env.kwargs")
+    market, dataset, profile = _load(config, own_settings)
     for_training, for_evaluation = {"data": _share(dataset, scratch / "training")}, {}
     if config.evaluation:
         changes, key = config.evaluation.env_kwargs, "evaluation.env_kwargs"
@@ -79,7 +85,7 @@ def _share_prices(config: Config, scratch: Path) -> PreparedData:
             dataset = profile.dataset(validation, settings, refuse_leaks=not _is_resuming(config))
         profile = profile.validated_on(validation)
         for_evaluation["data"] = _share(dataset, scratch / "evaluation")
-    digest = market.digest()
+    digest = digest_of(market, own_settings, stored_digest)
     stored, files = _stored_prices(config.env, market, digest, config.run.log_dir)
     files[PROFILE_FILE] = profile.model_dump_json().encode()
     return PreparedData(for_training, for_evaluation, stored, files, digest)
@@ -116,6 +122,7 @@ def _prepare_for_users_code(config: Config) -> PreparedData:
 
 def _load(config: Config, settings: Settings) -> tuple[Market, Dataset, TrainingDataProfile]:
     is_resuming = _is_resuming(config)
+    settings.warn_of_ignored()
     with as_input_error("env.kwargs"):
         market = load_market(settings)
         dataset = Dataset.derive(market, settings, refuse_leaks=not is_resuming)

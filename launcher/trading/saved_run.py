@@ -24,6 +24,7 @@ from launcher.domains.lookup import declared_domain, find_domain
 from launcher.loading.config import load_saved_env
 from launcher.runs.remote import as_local
 from launcher.trading.arguments import is_built_directly, trading_settings
+from launcher.trading.corrections import digest_of
 from launcher.trading.domain import TradingDomain
 
 _ONLY_FOR_TRAINING = ("reward", "potential")  # which need not be unpickled to trade
@@ -101,6 +102,7 @@ def _read_profile(run: SavedRun, env: EnvSettings) -> TrainingDataProfile:
     settings = trading_settings(env, {})
     with as_input_error():
         market = load_market(settings)
-        if run.read_model().get("data_digest") not in (None, market.digest()):
+        stored = run.read_model().get("data_digest")
+        if stored not in (None, digest_of(market, settings, stored)):
             raise InputError(f"{path} is missing or damaged, and the run's prices have changed")
         return TrainingDataProfile.of(market, Dataset.derive(market, settings), settings)

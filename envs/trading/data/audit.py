@@ -68,7 +68,10 @@ class _Moves:
         up, down = high - np.maximum(before, close), low - np.minimum(before, close)
         self._wicks = np.where(up > -down, up, down)
         self._sizes = np.maximum(np.abs(self._returns), np.abs(self._wicks))
-        self._usual_overall = np.quantile(self._sizes[:: 1 + len(frame) // 20_000], 0.75)
+        sample = self._sizes[:: 1 + len(frame) // 20_000]
+        moved = sample[sample > 0]  # in a thin market most bars are still, and a tick is large
+        tick = np.median(moved) if len(moved) >= _FEWEST_BARS else 0
+        self._usual_overall = max(np.quantile(sample, 0.75), tick / 2)
 
     def find_spikes_and_jumps(self) -> tuple[list[_Place], list[_Place]]:
         """Returns the moves that a later one undoes, and the others that look like splits."""

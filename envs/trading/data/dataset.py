@@ -1,6 +1,4 @@
-"""Holds every array that an environment derives from its data, in a form that processes
-can share.
-"""
+"""Holds the arrays that an environment derives from its data, which processes can share."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -118,4 +116,5 @@ class SharedDataset:
 def load_dataset(settings: Settings) -> Dataset:
     if isinstance(settings.data, SharedDataset):
         return settings.data.open()
+    settings.warn_of_ignored()
     return Dataset.derive(load_market(settings), settings)

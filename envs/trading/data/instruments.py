@@ -55,13 +55,11 @@ class Instrument:
 
 
 def read_instruments(
-    data: Any, options: dict[str, Any], timezone: str | None
+    data: Any, options: dict[str, Any], timezone: str | None, kind: type[Options] = Options
 ) -> tuple[dict[str, Instrument], np.ndarray]:
-    """Returns the instruments by name, and every time at which one has a bar, once all
-    have begun.
-    """
+    """Returns the instruments by name, and the times at which any has a bar once all have begun."""
     if not isinstance(data, Mapping):
-        prices = _read(data, options, timezone)
+        prices = _read(data, options, timezone, kind)
         times = prices.bars.index.to_numpy()
         return {LONE: Instrument(*prices, np.arange(len(times)), np.ones(len(times), bool))}, times
 
@@ -70,7 +68,7 @@ def read_instruments(
         raise ValueError("data: a portfolio needs a name and a source for each instrument")
     common = {key: value for key, value in options.items() if key not in sources}
     read = {
-        name: _read(source, common | options.get(name, {}), timezone)
+        name: _read(source, common | options.get(name, {}), timezone, kind)
         for name, source in sources.items()
     }
     calendars = _calendars(read, plain_times_are_utc=bool(timezone))
@@ -119,11 +117,11 @@ def in_words(size: pd.Timedelta) -> str:
     return f"{count:.3g} {unit}{'s' * (count != 1)}"
 
 
-def _read(data: Any, options: dict[str, Any], timezone: str | None) -> Prices:
+def _read(data: Any, options: dict[str, Any], timezone: str | None, kind: type[Options]) -> Prices:
     generate: Any = GENERATORS.get(data) if isinstance(data, str) else None
     try:
-        inspect.signature(generate or Options).bind(**options)
-        made: Any = (generate or Options)(**options)
+        inspect.signature(generate or kind).bind(**options)
+        made: Any = (generate or kind)(**options)
     except TypeError as error:
         raise ValueError(f"data_options: {error}") from None
     prices = Prices(made) if generate else read_prices(data, made)

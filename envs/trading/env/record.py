@@ -173,7 +173,7 @@ class _Trade:
             self.exit_value += abs(size) * price
 
 
-def count_bars_per_year(times: np.ndarray, played: slice) -> float:
+def count_bars_per_year(times: np.ndarray, played: slice = slice(None)) -> float:
     """Returns the rate of all the bars, unless a long stretch was played at quite another."""
 
     def rate(times: np.ndarray) -> float:

@@ -41,8 +41,8 @@ class Trader(bt.Strategy):
         self._sources = [feed.source for feed in self._market.each]
         count = len(self._sources)
         self._actions = Actions(settings, count, is_portfolio=LONE not in training.columns)
-        self._sizer = Sizer(self.broker, self._sources, settings)
-        self._books = self._sizer.books
+        self._order_sizer = Sizer(self.broker, self._sources, settings)
+        self._books = self._order_sizer.books
         self.rejected_orders = 0
         self._refusal_reasons: set[str] = set()
         self._bars_traded = 0
@@ -99,7 +99,7 @@ class Trader(bt.Strategy):
         if (observe := self._market.observer()) is None:
             return False
         rules, _, accounts, positions = self._books
-        self._sizer.copy_from_broker(self._market.closes())
+        self._order_sizer.copy_from_broker(self._market.closes())
         accounts["bar"] = self._settings.window - 1
         seen = observe(accounts, positions)
         action = self._agent.act({key: batch[0] for key, batch in seen.items()})
@@ -108,15 +108,15 @@ class Trader(bt.Strategy):
 
     def _send_orders(self, bars: np.ndarray) -> None:
         closes = self._market.closes()
-        self._sizer.copy_from_broker(closes)
-        before = self._sizer.contracts
+        self._order_sizer.copy_from_broker(closes)
+        before = self._order_sizer.contracts
         self._bars_when_sent = [feed.bars_kept for feed in self._market.each]
-        for k, action, size, refusal in self._sizer.size_orders(bars, closes):
+        for k, action, size, refusal in self._order_sizer.size_orders(bars, closes):
             if size:
                 self._place(k, MARKET, size, action=action)
             if refusal:
                 self._report_refusal(refusal)
-        for k, (old, size) in enumerate(zip(before, self._sizer.contracts, strict=True)):
+        for k, (old, size) in enumerate(zip(before, self._order_sizer.contracts, strict=True)):
             if self._orders_at_close:  # only what is held whether or not the broker takes the order
                 size = min(size, old, key=abs) if size * old > 0 else 0.0
             if size and bars[k, IS_OPEN]:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from a3c.config.schedules import Counters
 from a3c.errors import InputError
 from launcher.cluster.supervisor import Supervisor
+from launcher.domains.base import Domain
 from launcher.loading.config import load_config
 from launcher.protocol.hosts import Ended, Kill, Start, TaskEvent, Tell
 from launcher.protocol.messages import (
@@ -93,7 +94,7 @@ class FakeHosts:
         self._away_until, self._known = {}, set()  # the tasks that the supervisor takes to be up
 
     def run(self):
-        plan = Plan(self.config, self.config.env, None, None, Path("run"))
+        plan = Plan(self.config, Domain(), self.config.env, None, None, Path("run"))
         Supervisor(plan, self.tasks, self, self.monitor, self.should_stop, lambda: self.now).run()
         assert not self.running, "a process is left"
         return self

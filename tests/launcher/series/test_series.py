@@ -259,3 +259,10 @@ def test_a_bad_sweep_is_refused_before_it_starts(sections, complaint):
     with pytest.raises(InputError, match=complaint):
         sweep(trading_config(prices(), **sections))
     assert not Path("run").exists()
+
+
+@pytest.mark.slow
+def test_a_sweep_over_a_setting_without_effect_says_so():
+    config = local_config(sweep={"parameters": {"policy.core_size": [4, 8]}})
+    with pytest.warns(UserWarning, match="varies policy.core_size, which has no effect"):
+        assert "only ties" in repr(sweep(config))

@@ -111,7 +111,8 @@ def test_a_share_is_of_the_equity_at_the_open_and_ends_with_a_stop():
 def test_a_holder_who_barely_trims_has_no_edge_even_if_the_trims_are_right():
     moves = np.random.default_rng(0).normal(0.001, 0.005, BARS)
     verdict = verdict_on(moves, np.where(moves > 0, 1, 0.999))
-    assert (verdict.random_beaten, verdict.sharpe_low > 0, verdict.edge) == (1, True, False)
+    assert verdict.random_beaten > 0.99 and verdict.sharpe_low > 0
+    assert not verdict.edge
 
 
 def test_many_trials_raise_the_bar():

@@ -191,3 +191,12 @@ def test_a_refused_target_is_tried_again(trade):
 
 def test_all_in_is_not_lost_to_rounding(trade):
     assert trade([1.1] * 2, [BUY], cash=110, lot_size=1)[0]["position"] == 99
+
+
+@pytest.mark.parametrize("entry", [41, 57, 83.5, 19])
+@pytest.mark.parametrize("percent", [1, 3, 7])
+def test_an_exact_touch_fires_a_stop(trade, entry, percent):
+    low = round(entry * (1 - percent / 100), 6)
+    bars = [entry, entry, (entry, entry, low, entry)]
+    info, _ = trade(bars, [BUY, HOLD], order_size=1, stop_loss=percent / 100)
+    assert (info["position"], info["cash"]) == (0, pytest.approx(1000 - entry + low))

@@ -91,3 +91,21 @@ def test_slippage_that_the_range_of_a_bar_cuts_off_is_measured():
     bars["close"] = closes
     assert "50% of the slippage" in warnings_of(bars, slippage=0.01)
     assert not warnings_of(bars, slippage=0.004)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"shaping_discount": 0.9},
+        {"embargo": 3},
+        {"borrow_rate": 0.1, "actions": "target", "targets": [0, 1]},
+    ],
+)
+def test_an_argument_without_effect_is_warned_of(arguments):
+    assert warnings_of(calm(), **arguments).startswith(f"{next(iter(arguments))} has no effect")
+
+
+@pytest.mark.parametrize("bars", [1e12, 0, 2.5, "many"])
+def test_generated_bars_have_a_limit(bars):
+    with pytest.raises(ValueError, match="bars should be a whole number, and the limit is"):
+        make("random_walk", data_options={"bars": bars})

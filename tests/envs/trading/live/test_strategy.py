@@ -22,12 +22,28 @@ class WithSentiment(bt.feeds.PandasData):
     params = (("news_tone", "News Tone"),)
 
 
+class FlatFee(bt.CommInfoBase):
+    params = (("stocklike", True), ("commtype", bt.CommInfoBase.COMM_FIXED))
+
+    def _getcommission(self, size, price, pseudoexec):
+        return 5
+
+
 class Live(bt.feeds.PandasData):
     def islive(self):
         return True
 
 
-def run_cerebro(data, strategy, *, feed=bt.feeds.PandasData, costs=None, cerebro=None, **arguments):
+def run_cerebro(
+    data,
+    strategy,
+    *,
+    feed=bt.feeds.PandasData,
+    costs=None,
+    cerebro=None,
+    set_terms=None,
+    **arguments,
+):
     """Its fills, from bars that arrive one at a time."""
     fills, costs = [], costs or {}
 
@@ -43,6 +59,8 @@ def run_cerebro(data, strategy, *, feed=bt.feeds.PandasData, costs=None, cerebro
     cerebro.broker.setcash(costs.get("cash", 1000))
     cerebro.broker.setcommission(costs.get("commission", 0), leverage=costs.get("leverage", 1))
     cerebro.broker.set_slippage_perc(costs.get("slippage", 0))
+    if set_terms:
+        set_terms(cerebro.broker)
     cerebro.addstrategy(strategy, **arguments)
     cerebro.addanalyzer(Listener)
     cerebro.run()
@@ -137,6 +155,26 @@ def buy_with(frame, trained_on=None, **options):
 def test_a_live_feed_sizes_a_share_at_the_last_close(feed, size):
     fills = buy_with(frame_of(100, 100, 125), rules={"order_size": "50%"}, feed=feed)
     assert fills[["size", "price"]].to_numpy().tolist() == [[size, 125]]
+
+
+@pytest.mark.parametrize(
+    ("set_terms", "size"),
+    [
+        (lambda broker: broker.set_slippage_fixed(1), 1000 / 101),
+        (lambda broker: broker.addcommissioninfo(FlatFee()), 995 / 100),
+        (lambda broker: broker.setcommission(commission=0, margin=50, mult=10), 1),
+    ],
+    ids=["slippage", "fee", "futures"],
+)
+def test_all_the_equity_is_sized_by_the_brokers_real_terms(set_terms, size):
+    bars = frame_of(*[(100, 110, 90, 100)] * 3)
+    fills = buy_with(bars, rules={}, set_terms=set_terms)
+    assert fills["size"].tolist() == [pytest.approx(size)]
+
+
+def test_a_refusal_is_reported():
+    with pytest.warns(UserWarning, match="An order was refused"):
+        assert buy_with(frame_of(100, 100, 100), rules={"order_size": 50}).empty
 
 
 def test_bars_before_the_start_only_warm_it_up():
