@@ -49,6 +49,7 @@ class Cities:
 
     points: np.ndarray  # [N, 2]
     metric: str
+    matrix: np.ndarray | None = None  # [N, N] distances; the points then only guide the network
 
     @property
     def state(self) -> np.ndarray:
@@ -58,6 +59,9 @@ class Cities:
         """Returns the tour's length. Raises a ValueError unless it is a tour."""
         if sorted(tour) != list(range(len(self.points))):
             raise ValueError("it does not visit every city once")
+        if self.matrix is not None:
+            length = float(self.matrix[tour, np.roll(tour, 1)].sum())
+            return int(length) if length.is_integer() else length
         stops = self.points[tour]
         length = DISTANCES[self.metric](stops, np.roll(stops, 1, axis=0)).sum()
         return int(length) if self.metric.isupper() else float(length)
@@ -72,10 +76,7 @@ class Cities:
             axes.set_axis_off()
 
     def _on_a_plane(self) -> np.ndarray:
-        """Projects the points.
-
-        A sphere's points keep their bearing and distance from their centre.
-        """
+        """Projects the points. On a sphere, each keeps its bearing and distance from the centre."""
         if self.metric not in _TO_RADIANS:
             return self.points
         north, east = (radians := _TO_RADIANS[self.metric](self.points)).T

@@ -15,6 +15,8 @@ from envs.planning.jobshop_files import read_shop
 from envs.planning.jobshop_states import DURATION, START, first_states
 from envs.planning.shop import Shop
 
+_MOST_OPERATIONS = 100_000
+
 
 class JobShop:
     """Defines the problem of the shortest schedule.
@@ -25,6 +27,8 @@ class JobShop:
     def __init__(self, jobs: int = 10, machines: int = 10) -> None:
         if not all(isinstance(count, int) and count >= 1 for count in (jobs, machines)):
             raise ValueError("jobs and machines should be whole numbers from 1")
+        if jobs * machines > _MOST_OPERATIONS:
+            raise ValueError(f"jobs times machines is over the limit of {_MOST_OPERATIONS:,}")
         self._shape = jobs, machines
 
     def generate(self, rng: np.random.Generator, count: int) -> np.ndarray:
@@ -46,6 +50,8 @@ class JobShop:
     def solution(self, state: np.ndarray) -> list[list[int]]:
         return state[..., START].tolist()
 
-    def read(self, path: Path, encoding: str | None = None) -> Shop:
-        """Reads a file in OR-Library's layout or in Taillard's."""
-        return read_shop(path, encoding)
+    def read(
+        self, path: Path, encoding: str | None = None, instance: str | int | None = None
+    ) -> Shop:
+        """Reads OR-Library's layout or Taillard's. `instance` chooses by name, or number from 1."""
+        return read_shop(path, encoding, instance)

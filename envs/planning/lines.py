@@ -6,6 +6,8 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+from envs.tables import packed, workbooks
+from envs.tables.table import Origin
 from envs.tables.text import decode
 
 _MOST_BYTES = 2**20
@@ -31,11 +33,26 @@ class Line(NamedTuple):
 
 
 def read_text(path: Path, encoding: str | None) -> str:
-    """Returns the text of an instance file, which is not blank."""
+    """Returns the text of an instance file, which may be packed or a workbook, and is not blank."""
     with path.open("rb") as file:
         content = file.read(_MOST_BYTES + 1)
+    try:
+        content = packed.unpacked(content, _MOST_BYTES) if len(content) <= _MOST_BYTES else content
+    except packed.DAMAGE as error:
+        raise ValueError(f"cannot unpack it: {error}") from None
     if len(content) > _MOST_BYTES:
         raise ValueError("it is over the limit of 1 MiB")
+    if workbooks.is_workbook(content):
+        sheet, _ = workbooks.read_sheet(
+            content,
+            Origin(""),
+            None,
+            decimal=None,
+            has_data=bool,
+            max_bytes=16 * _MOST_BYTES,
+            advice="save one as CSV",
+        )
+        content, encoding = sheet.encode(), None
     text = decode(content, encoding).replace("\x1a", " ").replace("\xa0", " ")
     if "\0" in text:
         raise ValueError("it is not a text file")

@@ -16,8 +16,13 @@ NO_COORDINATES = "its distances are a matrix, and the network needs coordinates"
 _UNKNOWN_FORMAT = "it should be TSPLIB's format, or a table with x and y, or lat and lon"
 _HEADINGS = {
     "plane": (r"x|x[_ -]?coord\w*|easting", r"y|y[_ -]?coord\w*|northing"),
-    "globe": (r"lat|latitude", r"lon|lng|long|longitude"),
+    "globe": (
+        r"lat|lat+itud[eo]?|latitudine|breite(ngrad)?|широта|纬度|緯度|위도",
+        r"lon|lng|long|longt?itud[eo]?|longitudine|länge(ngrad)?|долгота|经度|経度|경도",
+    ),
 }
+_WORD = re.compile(r"[A-Z]?[a-z]+(?![^\W\d_])|[A-Z]?[a-z]+(?=[A-Z])|[^\W\d_]+")  # splits geoLat too
+_LONGEST_HEADING = 100
 _LABELS = ("", "id", "city", "node", "name", "index")
 _COMMENT = re.compile(r"\s*#(?!\d)|sep=.$")
 _TOTAL = re.compile(
@@ -30,6 +35,7 @@ def from_table(text: str, decimal: str | None) -> Cities:
     if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ",", not {decimal!r}')
     content = "\n".join(_without_comments(text.splitlines())).encode()
+    content = delimited.without_padding(content)
     if (layout := delimited.find_layout(content, _RULES)) is None:
         raise Line(1, "").error(_UNKNOWN_FORMAT)
     if _named_columns(heading := layout.headings) and layout.header is not None:
@@ -57,6 +63,8 @@ def from_table(text: str, decimal: str | None) -> Cities:
         texts = (cell for _, cell in cells)
         decimal = find_decimal(texts, origin, dot_is_usual=layout.has_no_commas)
     points = np.reshape([_coordinate(line, cell, decimal) for line, cell in cells], (-1, 2))
+    if metric == "globe" and re.search(r"(?<![^\W_])rad", heading[columns[0]], re.I):
+        points = np.degrees(points)
     for line, (latitude, _) in zip(body, points, strict=True):
         if metric == "globe" and abs(latitude) > 90:
             raise line.error(f"{latitude:g} is no latitude")
@@ -118,12 +126,17 @@ def _coordinate(line: Line, cell: str, decimal: str | None) -> float:
 
 
 def _named_columns(heading: Row) -> tuple[str, list[int]] | None:
-    for metric, patterns in _HEADINGS.items():
+    """Finds the coordinates by whole headings, or else by a word, as in "Latitude (deg)"."""
+    whole = [[name] for name in heading]
+    words = [_WORD.findall(name[:_LONGEST_HEADING]) for name in heading]
+    for metric, names in (("plane", whole), ("globe", words), ("plane", words)):
         first, second = (
-            [column for column, name in enumerate(heading) if re.fullmatch(pattern, name, re.I)]
-            for pattern in patterns
+            [at for at, own in enumerate(names) if any(re.fullmatch(pattern, w, re.I) for w in own)]
+            for pattern in _HEADINGS[metric]
         )
-        if len(first) == len(second) == 1:
+        if len(first) > 1 or len(second) > 1:  # "lat" comes before "lat of the depot"
+            first, second = ([at for at in own if len(names[at]) == 1] for own in (first, second))
+        if len(first) == len(second) == 1 and first != second:
             return metric, first + second
     return None
 

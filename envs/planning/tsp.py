@@ -9,6 +9,8 @@ from envs.planning.cities import Cities
 from envs.planning.tsp_files import read_cities
 from envs.planning.tsp_states import ORDER, first_states
 
+_MOST_CITIES = 10_000
+
 
 class TSP:
     """Defines the problem of the shortest tour.
@@ -17,8 +19,9 @@ class TSP:
     """
 
     def __init__(self, cities: int = 20) -> None:
-        if not (isinstance(cities, int) and cities >= 2):
-            raise ValueError(f"cities should be a whole number from 2, not {cities!r}")
+        if not (isinstance(cities, int) and 2 <= cities <= _MOST_CITIES):
+            limits = f"a whole number from 2 to {_MOST_CITIES:,}"
+            raise ValueError(f"cities should be {limits}, not {cities!r}")
         self._cities = cities
 
     def generate(self, rng: np.random.Generator, count: int) -> np.ndarray:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from envs.tables.table import Column, Origin, check_not_sparse
+from envs.tables.table import MOST_COLUMNS, Column, Origin, check_not_sparse
 from envs.tables.truncation import looks_cut_off
 
 _HEAD_BYTES = 2**18
@@ -144,7 +144,7 @@ def _split(line: bytes, separator: str) -> Row:
 
 def _try_separator(lines: list[bytes], separator: str, rules: RowRules) -> Layout:
     rows = [_split(line, separator) for line in lines]
-    positions = [rules.key_position(row) if any(row) else None for row in rows]
+    positions = [rules.key_position(row[:MOST_COLUMNS]) if any(row) else None for row in rows]
     counts = Counter(position for position in positions if position is not None)
     usual = counts.most_common(1)[0][0] if counts else 0
     keyed = [index for index, position in enumerate(positions) if position == usual]
@@ -153,7 +153,7 @@ def _try_separator(lines: list[bytes], separator: str, rules: RowRules) -> Layou
 
 def _with_header(layout: Layout, rules: RowRules) -> Layout:
     """Adds the index of the header, if there is one, and that of the first row of data."""
-    rows, keyed = layout.rows, layout.keyed
+    rows, keyed = [row[:MOST_COLUMNS] for row in layout.rows], layout.keyed
     width = len(trimmed(rows[keyed[len(keyed) // 2]]))
 
     def is_data(index: int) -> bool:

@@ -32,6 +32,7 @@ def read_sheet(
     decimal: DecimalMark | None,
     has_data: Callable[[str], bool],
     max_bytes: int,
+    advice: str = "choose one with sheet=",
 ) -> tuple[str, DecimalMark | None]:
     """Returns the text of `sheet`, or else of the only one that `has_data`, and its decimal mark.
 
@@ -49,7 +50,7 @@ def read_sheet(
     if len(texts) > 1:
         texts = [(text, mark) for text, mark in texts if has_data(text)]
         if len(texts) != 1:
-            raise origin.error(f"it has the sheets {list(sheets)}; choose one with sheet=")
+            raise origin.error(f"it has the sheets {list(sheets)}; {advice}")
     text, mark = texts[0] if texts else ("", None)
     if decimal and not mark:
         origin.warn("decimal has no effect, since its numbers are not text")

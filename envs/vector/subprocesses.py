@@ -28,6 +28,10 @@ class SubprocessVectorEnv(RaggedInfo, AsyncVectorEnv):
         with self._ending_on_failure():
             return super().step(actions)
 
+    def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
+        super().close_extras(timeout, terminate)
+        del self.error_queue  # frees its semaphores now, since a worker exits with no clean-up
+
     @contextlib.contextmanager
     def _ending_on_failure(self) -> Iterator[None]:
         # Gymnasium gives the subprocess's traceback as warnings. It belongs with the error.

@@ -13,6 +13,11 @@ def solve(parser: ArgumentParser) -> Action:
     parser.add_argument("file", metavar="FILE", help="TSPLIB, a CSV of points, or a job shop")
     arguments.add_count(parser, "--simulations", "for each move, where 0 is greedy", 0)
     parser.add_argument("--picture", metavar="FILE", help="draw the solution: .png, .svg or .pdf")
+    parser.add_argument(
+        "--instance", metavar="NAME", help="which job shop, if the file has several"
+    )
+    parser.add_argument("--encoding", metavar="NAME", help="of the file, such as cp1251")
+    parser.add_argument("--decimal", metavar="MARK", help="of a table of points, if it is unclear")
     arguments.add_json(parser)
     return lambda **options: launcher.solve(**options)
 

@@ -1,5 +1,6 @@
 """Holds sets of planning instances, generated or from a user's files, and their solutions."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,17 +39,20 @@ class Solution:
 
 
 class InstanceSet:
-    """Holds the instances in `files`, or if there are none, `count` new ones."""
+    """Holds the instances in `files`, or if there are none, `count` new ones.
+
+    `options` go to the problem's `read`.
+    """
 
     def __init__(
-        self, env: EnvSettings, files: Sequence[Path], count: int = 0, seed: int = 0
+        self, env: EnvSettings, files: Sequence[Path], count: int = 0, seed: int = 0, **options: Any
     ) -> None:
         with environments.probe(env) as batch:
             self.problem: Any = problem_of(environments.first_of(batch))
         for method in ("read", "solution") if files else ():
             if not hasattr(self.problem, method):
                 raise InputError(f"{env.name} cannot solve files: it has no method `{method}`")
-        self.files = [self._read(path) for path in files]
+        self.files = [self._read(path, options) for path in files]
         self._names = [str(name) for name in files or range(count)]
         self.states = [file.state for file in self.files]
         if not files:
@@ -67,9 +71,11 @@ class InstanceSet:
             solutions.append(Solution(objective, solution, name))
         return solutions
 
-    def _read(self, path: Path) -> Any:
+    def _read(self, path: Path, options: dict[str, Any]) -> Any:
+        for name in options.keys() - inspect.signature(self.problem.read).parameters.keys():
+            raise InputError(f"{type(self.problem).__name__}'s files have no option {name}")
         with as_input_error(f"cannot read {path}", (ValueError, OSError)):
-            return self.problem.read(path)
+            return self.problem.read(path, **options)
 
 
 def check_simulations(simulations: int, trainer: TrainerSettings) -> None:

@@ -20,18 +20,25 @@ def solve(
     picture: str | os.PathLike[str] | None = None,
     weights: WeightsChoice | None = None,
     trust: bool = False,
+    instance: str | int | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
 ) -> Solution:
     """Solves an instance file, greedily or with that many `simulations` a move.
 
     The objective comes from a check of the solution against the file, apart from the search.
     `picture` is a .png, .svg or .pdf file for the tour or the Gantt chart.
+    `instance` chooses among the job shops of one file, by name or by number from 1.
+    `encoding` and `decimal` are as for `read_bars`.
     """
     if not 0 <= simulations <= MOST_SIMULATIONS:
         raise InputError(f"simulations should be from 0 to {MOST_SIMULATIONS:,}")
     if picture and Path(picture).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{picture} should end in .png, .svg or .pdf")
     saved = PlanningRun(run_dir, weights, trust)
-    instances = InstanceSet(saved.env, [Path(file).expanduser()])
+    options: dict[str, Any] = {"instance": instance, "encoding": encoding, "decimal": decimal}
+    options = {name: value for name, value in options.items() if value is not None}
+    instances = InstanceSet(saved.env, [Path(file).expanduser()], **options)
     if picture and not hasattr(instances.files[0], "draw"):
         raise InputError(f"{saved.env.name} draws no pictures")
     [solution] = saved.solve(instances, simulations)

@@ -131,7 +131,7 @@ class _Moves:
         return np.maximum(np.quantile(nearby, 0.75, axis=1), self._usual_overall)
 
 
-def _outlier_size(usual: np.ndarray) -> np.ndarray:
+def _outlier_size(usual: np.ndarray | float) -> np.ndarray:
     """Returns the size beyond which a move is suspect."""
     on_news = np.clip(100 * usual, 0.02, 0.1)  # short bars really move by dozens of usual moves
     return np.clip(_OUTLIER * usual, on_news, _NEVER_USUAL)

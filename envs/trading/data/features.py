@@ -98,7 +98,7 @@ def _with_dates(
 
     def count_values(bars: pd.DataFrame) -> int:
         with contextlib.suppress(ValueError):
-            return np.count_nonzero(~np.isnan(_evaluate(name, function, bars)))
+            return int(np.count_nonzero(~np.isnan(_evaluate(name, function, bars))))
         return 0
 
     return max(frame.set_axis(dates), frame, key=count_values)

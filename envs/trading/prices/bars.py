@@ -26,7 +26,7 @@ class Piece(NamedTuple):
 
 def to_bars(table: Table, options: Options) -> Piece:
     origin = table.origin
-    chosen = {role: table.find(key) for role, key in options.columns.items()}
+    chosen: roles.Chosen = {role: table.find(key) for role, key in options.columns.items()}
     dates, clocks = roles.find_time(table, chosen, options.date_format)
     clock_cells = clocks.cells if clocks else None
     if options.date_format and dates.cells.dtype.kind != "M":

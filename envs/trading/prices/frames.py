@@ -9,7 +9,7 @@ from envs.trading.prices import vocabulary
 
 def read_frame(frame: pd.DataFrame, origin: Origin, decimal: str | None, kind: Kind) -> Table:
     """Returns the frame's columns, and its index unless that only counts the rows."""
-    check_not_sparse(*frame.shape, frame.size, origin)
+    check_not_sparse(len(frame), len(frame.columns), frame.size, origin)
     # Of several levels of headings, such as price and ticker, the one that names the prices.
     levels = [
         [heading.strip() if isinstance(heading, str) else "" for heading in level]

@@ -99,7 +99,7 @@ def _from_rows(rows: list[Any], origin: Origin, *, may_have_header: bool = True)
 
 def _flattened(row: list[Any] | dict[str, Any]) -> dict[Any, Any]:
     """Returns a row's cells by key. Those of a record within it get keys such as "bid close"."""
-    cells = {}
+    cells: dict[Any, Any] = {}
     for key, part in row.items() if isinstance(row, dict) else enumerate(row):
         if isinstance(part, dict):
             cells |= {f"{key} {inner}": _cell(cell) for inner, cell in part.items()}

@@ -1,9 +1,11 @@
+import gzip
 import itertools
 import json
 from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium.utils.env_checker import check_env
 from hypothesis import given
@@ -227,7 +229,11 @@ def test_both_layouts_are_told_apart(text):
         (read_cities, TSPLIB.replace("4.4", "nan"), "line 8: 'nan'"),
         (read_cities, TSPLIB.replace(": 3", ": 2"), "line 8: there is no city 3"),
         (read_cities, TSPLIB.replace(": 3", ": 999999999"), "line 3: .* limits are 2 and 1,000"),
-        (read_cities, TSPLIB.replace("EUC_2D", "EXPLICIT"), "line 4: .*needs coordinates"),
+        (
+            read_cities,
+            TSPLIB.replace("EUC_2D", "EXPLICIT").replace("NODE_COORD", "EDGE_WEIGHT"),
+            "line 4: .*needs coordinates",
+        ),
         (read_cities, TSPLIB.replace(": TSP", ": CVRP"), "line 2: .*only TSP"),
         (read_cities, "x,y\n1,2\n3\n", "line 3: '' is not a usable number"),
         (read_cities, "1,oops\n1,2\n3,4\n", "line 1: 'oops'"),
@@ -297,3 +303,60 @@ def test_an_encoding_can_be_named():
     assert JobShop().read(written(ORLIB, "cp500"), encoding="cp500").durations.sum() == 21
     with pytest.raises(ValueError, match="there is no encoding 'morse'"):
         TSP().read(written(TSPLIB), encoding="morse")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Latitude (deg),Longitude (deg)",
+        "geoLat,geoLng",
+        "LAT_DD,LONG_DD",
+        "Breite [°],Länge [°]",
+        "y (lat),x (lon)",
+    ],
+)
+def test_degrees_are_known_by_a_word_of_their_heading(header):
+    cities = read_cities(written(f"{header}\n0,0\n0,90\n"))
+    assert cities.check([0, 1]) == pytest.approx(6371 * np.pi)
+
+
+def test_cities_may_be_packed_or_in_a_workbook():
+    Path("packed").write_bytes(gzip.compress(TSPLIB.encode()))
+    pd.DataFrame({"x": [0, 3, 3], "y": [0, 0, 4.4]}).to_excel("book.xlsx")
+    for name in ("packed", "book.xlsx"):
+        assert read_cities(Path(name)).points.tolist() == [[0, 0], [3, 0], [3, 4.4]]
+
+
+@pytest.mark.parametrize(
+    ("form", "numbers"),
+    [
+        ("UPPER_ROW", "1 2 4\n8 16 32"),
+        ("LOWER_COL", "1 2 4 8 16 32"),
+        ("LOWER_ROW", "1 2 8 4 16 32"),
+        ("LOWER_DIAG_ROW", "0 1 0 2 8 0 4 16 32 0"),
+        ("UPPER_DIAG_ROW", "0 1 2 4 0 8 16 0 32 0"),
+        ("FULL_MATRIX", "0 1 2 4\n1 0 8 16\n2 8 0 32\n4 16 32 0"),
+    ],
+)
+def test_a_matrix_scores_the_tour_and_display_coordinates_guide_it(form, numbers):
+    head = f"DIMENSION: 4\nEDGE_WEIGHT_TYPE: EXPLICIT\nEDGE_WEIGHT_FORMAT: {form}\n"
+    points = "DISPLAY_DATA_SECTION\n1 0 0\n2 0 1\n3 1 1\n4 1 0\nEOF\n"
+    cities = read_cities(written(f"{head}EDGE_WEIGHT_SECTION\n{numbers}\n{points}"))
+    assert (cities.check([0, 1, 2, 3]), cities.check([0, 2, 1, 3])) == (45, 30)
+    assert cities.points[2].tolist() == [1, 1]
+
+
+def test_one_of_several_job_shops_is_chosen_by_name_or_number():
+    path = written("2 shops\ninstance one\n1 2\n0 3 1 2\n+++\ninstance Two\n1 2\n1 5 0 7\n")
+    for choice in ("two", 2):
+        assert read_shop(path, instance=choice).durations.tolist() == [[5, 7]]
+    for choice in (None, "three"):
+        with pytest.raises(ValueError, match="--instance among one, two"):
+            read_shop(path, instance=choice)
+
+
+def test_generated_instances_have_a_limit():
+    with pytest.raises(ValueError, match=r"cities should be .* to 10,000"):
+        TSP(cities=100_000)
+    with pytest.raises(ValueError, match="over the limit of 100,000"):
+        JobShop(jobs=10**6)
