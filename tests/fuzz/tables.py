@@ -60,4 +60,11 @@ def check(content):
 
 
 if __name__ == "__main__":
-    fuzz(check, SAMPLES, package=("envs.tables", "envs.trading.prices", "envs.planning"))
+    # Numba could not compile the other modules of envs.planning, once they were instrumented.
+    planning = ("lines", "point_tables", "tsp_files", "jobshop_files")
+    readers = (
+        "envs.tables",
+        "envs.trading.prices",
+        *(f"envs.planning.{name}" for name in planning),
+    )
+    fuzz(check, SAMPLES, package=readers)

@@ -167,8 +167,8 @@ def _find_uncharged_slippage(frame: pd.DataFrame, slippage: float) -> Iterator[s
     if uncharged >= _NOTABLE_SLIPPAGE:
         yield (
             f"{uncharged:.0%} of the slippage of {slippage:g} is not charged on the average order, "
-            "since a fill stays within its bar's high and low. To charge it all, add "
-            f"{2 * slippage:g} to spread instead"
+            "since a fill stays within its bar's high and low. To charge it all, drop it and add "
+            f"{2 * slippage:g} to spread"
         )
 
 
