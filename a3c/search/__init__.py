@@ -1,1 +1,1 @@
-"""Planning for single-player problems: Gumbel AlphaZero, and self-competition."""
+"""Plans for single-player problems, by Gumbel AlphaZero and self-competition."""

@@ -49,9 +49,7 @@ def lengths(states: np.ndarray) -> np.ndarray:
 
 @in_place
 def _travelled(state: np.ndarray, path: np.ndarray) -> tuple[float, int]:
-    """Returns the length so far, with the way home once all is visited, and the city
-    that it is at.
-    """
+    """Returns the length so far, with the way home once all are visited, and the last city."""
     visited = 0
     for city in range(len(state)):
         if state[city, ORDER] >= 0:

@@ -45,7 +45,7 @@ def _lacks_decimals(number: re.Match[str], others: list[re.Match[str]]) -> bool:
 
 
 def _lacks_whole_digits(number: re.Match[str], others: list[re.Match[str]]) -> bool:
-    """A lost digit makes a number ten times smaller. Zero is a usual volume for a last bar."""
+    """Recognises a number that is far smaller than its neighbours, but not a volume of zero."""
     if number["fraction"] is not None:
         return False
     smallest = min(float(other["whole"]) for other in others[-_NEIGHBOURS:])

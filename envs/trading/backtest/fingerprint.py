@@ -33,9 +33,7 @@ class Fingerprint(pydantic.BaseModel):
         return float(((times >= self.times[0]) & (times <= self.times[-1])).mean())
 
     def is_in(self, market: Market, span: range) -> bool:
-        """Returns whether the span overlaps this stretch, unless its prices are seen to
-        be others.
-        """
+        """Returns whether the span overlaps this stretch in time, and may have its prices."""
         if not self.share_of(market, span):
             return False
         times = np.array(self.times, "M8[ns]")

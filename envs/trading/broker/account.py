@@ -1,5 +1,4 @@
-"""Defines the account's rules: from an action to an order of explicit size, stop-outs, charges and
-ruin.
+"""Defines the account's rules: the size of orders, stops, charges and ruin.
 
 Both engines call these compiled functions, and differ only in who fills the orders. A bar is
 `open_bar`, then `next_trade` and `record_fill` until there are no more, and then `settle`.
@@ -149,9 +148,7 @@ def plan_trade(
 def _is_short_of_funds(
     rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray, k: int, size: float
 ) -> bool:
-    """Returns whether this order falls short of its target while a sale waits for a
-    closed market.
-    """
+    """Returns whether the order falls short while a sale waits for a closed market."""
     for other in range(len(positions)):
         is_selling = abs(positions[other].waiting) < abs(positions[other].target)
         if is_selling and not bars[account.bar, other, IS_OPEN]:

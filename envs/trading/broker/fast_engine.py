@@ -1,6 +1,4 @@
-"""Defines a compiled broker for a whole batch of accounts, which fills as backtrader
-1.9.78 does.
-"""
+"""Defines a compiled broker for a batch of accounts, which fills as backtrader 1.9.78 does."""
 
 import numpy as np
 

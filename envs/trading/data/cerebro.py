@@ -50,6 +50,8 @@ def run_indicator(indicator: Callable[..., Any], frame: pd.DataFrame) -> np.ndar
     """
 
     class Holder(bt.Strategy):
+        """Computes the indicator, and stops at the first bar."""
+
         def __init__(self) -> None:
             self.indicator = indicator(self.data)
 

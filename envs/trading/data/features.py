@@ -60,9 +60,7 @@ def recompute_features(frame: pd.DataFrame, features: Any) -> pd.DataFrame:
 
 
 def standardise_by_the_past(table: pd.DataFrame, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the values, and the scaling that they have from row `stop` on: [2, F] means and
-    spreads.
-    """
+    """Returns the values, and the [2, F] means and spreads that scale them from row `stop` on."""
     if table.iloc[:stop].notna().all(axis=1).sum() < 2:  # nothing to go by
         stop = len(table)
     past = table.iloc[:stop].expanding()

@@ -48,9 +48,7 @@ class Observer:
 def arrange_inputs(
     bars: np.ndarray, features: list[np.ndarray], window: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns a `Dataset`'s inputs and scales, from its bars and each instrument's [N,
-    F] features.
-    """
+    """Returns a `Dataset`'s inputs and scales, from its bars and its [N, F] features."""
     inputs = np.empty((len(features), len(bars), len(_BUILT_IN) + features[0].shape[1]))
     for k, own in enumerate(features):
         inputs[k] = np.column_stack([np.log(bars[:, k, :4]), bars[:, k, VOLUME], own])

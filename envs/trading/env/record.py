@@ -48,9 +48,7 @@ class Record:
         return self.closes if name == "close" else self.rows[..., HISTORY_COLUMNS.index(name)]
 
     def table(self, *columns: str) -> pd.DataFrame:
-        """Returns the equity by time, and then `columns`, in a portfolio with each instrument's
-        name.
-        """
+        """Returns the equity and `columns` by time. A portfolio's have each instrument's name."""
         values = {
             f"{column} {name}" if name else column: self.column(column)[:, k]
             for k, name in enumerate(self.names)

@@ -111,9 +111,7 @@ def _could_be_numeric_clock(column: Column) -> bool:
 
 
 def _is_numeric_clock(column: Column, dates: Column) -> bool:
-    """Recognises 93000 or 930, under a heading that says so, or with none and right
-    after the date.
-    """
+    """Recognises 93000 or 930, by its heading or by its place just after the date."""
     if column is dates or not _could_be_numeric_clock(column):
         return False
     dates_repeat = dates.cells.head(1000).duplicated().mean() > 0.3
@@ -126,9 +124,7 @@ def _is_numeric_clock(column: Column, dates: Column) -> bool:
 def find_prices(
     table: Table, numbers: Mapping[Column, np.ndarray], chosen: Chosen, *, uncorrected: bool
 ) -> dict[str, Column]:
-    """Returns the columns for the prices, "volume" and "adjusted", among the `numbers` in time
-    order.
-    """
+    """Finds the prices, "volume" and "adjusted" among `numbers`, which are in time order."""
     roles = {role: column for role, column in chosen.items() if role not in ("date", "time")}
     free = {column: values for column, values in numbers.items() if column not in roles.values()}
     for role in (*PRICE_ROLES, "adjusted"):
@@ -231,8 +227,6 @@ def _by_content(numbers: Mapping[Column, np.ndarray]) -> dict[str, Column] | Non
 
 
 def _follows(later: np.ndarray, earlier: np.ndarray) -> bool:
-    """Returns whether `later` clearly takes up where the last bar's `earlier` left off, as an open
-    does.
-    """
+    """Returns whether `later` clearly continues from the last bar's `earlier`, as an open does."""
     gaps, reversed_gaps = np.abs(later[1:] - earlier[:-1]), np.abs(earlier[1:] - later[:-1])
     return len(gaps) >= 20 and gaps.mean() < 0.7 * reversed_gaps.mean()

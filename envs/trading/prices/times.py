@@ -152,9 +152,7 @@ def _from_texts(texts: np.ndarray, origin: Origin, dayfirst: bool | None) -> Tim
 
 
 def _split(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns each text's index among the distinct dates, those dates, and what follows each
-    text's.
-    """
+    """Returns each text's index among the distinct dates, those dates, and the rest of each."""
     usual = date_length(texts[len(texts) // 2])
     lengths = np.full(len(texts), usual)
     codes, heads = pd.factorize(np.array([text[:usual] for text in texts], object))
