@@ -8,7 +8,7 @@ from envs.planning.cities import Cities
 from envs.planning.lines import Line
 from envs.tables import delimited
 from envs.tables.delimited import Row, RowRules, trimmed
-from envs.tables.numbers import find_decimal, is_number, parse_number
+from envs.tables.numbers import find_decimal, in_ascii, is_number, parse_number
 from envs.tables.table import FOOTER_ROWS, Origin
 
 MOST_CITIES = 1000
@@ -24,6 +24,7 @@ _HEADINGS = {
 _WORD = re.compile(r"[A-Z]?[a-z]+(?![^\W\d_])|[A-Z]?[a-z]+(?=[A-Z])|[^\W\d_]+")  # splits geoLat too
 _LONGEST_HEADING = 100
 _LABELS = ("", "id", "city", "node", "name", "index")
+_UNIT = re.compile(r"[\[(]?(deg\w*|°|k?m|mi)[\])]?", re.I)
 _COMMENT = re.compile(r"\s*#(?!\d)|sep=.$")
 _TOTAL = re.compile(
     r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|итого|合计|合計):?", re.I
@@ -47,6 +48,8 @@ def from_table(text: str, decimal: str | None) -> Cities:
     first = Line(1 + (layout.start if layout.header is None else layout.header), "")
     if not heading and _is_pandas_header(*body.values()):
         heading = body.pop(next(iter(body)))
+    if heading and body and sum(map(bool, map(_UNIT.fullmatch, next(iter(body.values()))))) > 1:
+        del body[next(iter(body))]
     _drop_footer(body, origin)
     check_size(len(body), [first, *body][: MOST_CITIES + 2][-1])
 
@@ -122,7 +125,7 @@ def _drop_footer(body: dict[Line, Row], origin: Origin) -> None:
 def _coordinate(line: Line, cell: str, decimal: str | None) -> float:
     """Reads a cell by the table's decimal mark, or else by the only mark that it has."""
     number = parse_number(cell, decimal) if decimal else None
-    return line.to_number(cell.replace(",", ".") if number is None else number)
+    return line.to_number(in_ascii(cell).replace(",", ".") if number is None else number)
 
 
 def _named_columns(heading: Row) -> tuple[str, list[int]] | None:

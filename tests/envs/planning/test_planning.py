@@ -360,3 +360,8 @@ def test_generated_instances_have_a_limit():
         TSP(cities=100_000)
     with pytest.raises(ValueError, match="over the limit of 100,000"):
         JobShop(jobs=10**6)
+
+
+def test_a_row_of_units_and_a_typographic_minus():
+    cities = read_cities(written("name,lat,lon\n,deg,deg\nA,1.5,\N{MINUS SIGN}3.5\nB,2,4\n"))
+    assert cities.points.tolist() == [[1.5, -3.5], [2, 4]]
