@@ -11,7 +11,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector import (
+    AutoresetMode,
+    SyncVectorEnv,
+    VectorActionWrapper,
+    VectorEnv,
+    VectorWrapper,
+)
 from gymnasium.vector.utils import batch_space
 
 from envs.vector.closing import close_all
@@ -38,6 +44,16 @@ def fit_observation(space: Any, value: Any, *, copy: bool = True, key: str = "")
     if is_cast and not np.array_equal(array, value):
         raise _misfit(key, reprlib.repr(value), space)
     return array
+
+
+def fit_unless_terminal(space: Any, value: Any, is_terminal: bool, last: Any) -> Any:
+    """Fits an observation. Nothing reads a terminal one, so `last` replaces one such as None."""
+    try:
+        return fit_observation(space, value)
+    except ContractError:
+        if is_terminal:
+            return last
+        raise
 
 
 def _fit_parts(space: Any, value: Any, copy: bool, key: str) -> Any:
@@ -69,6 +85,13 @@ def as_number(value: Any, name: str = "the reward") -> float:
         raise ContractError(f"{name} is {reprlib.repr(value)}, and should be one number") from None
 
 
+def as_flag(value: Any, name: str) -> bool:
+    try:
+        return bool(value)
+    except ValueError:
+        raise ContractError(f"{name} is {reprlib.repr(value)}, and should be one flag") from None
+
+
 def _as_info(info: Any) -> dict[str, Any]:
     if info and not isinstance(info, Mapping):
         raise ContractError(f"info is a {type(info).__name__}, and should be a dict")
@@ -77,13 +100,15 @@ def _as_info(info: Any) -> dict[str, Any]:
 
 def _find_masks(env: Any) -> Callable[[], Any] | None:
     """Returns the outermost `action_masks` method, which is sb3-contrib's way to give masks."""
+    is_remapped = False
     for layer in layers(env):
         if callable(method := getattr(layer, "action_masks", None)):
-            if layer.action_space == env.action_space:
+            if not is_remapped and layer.action_space == env.action_space:
                 return method
-            message = "action_masks() is not used, since a wrapper changes the action space"
+            message = "action_masks() is not used, since a wrapper above it changes the actions"
             warnings.warn(message, stacklevel=1)
             break
+        is_remapped |= isinstance(layer, gymnasium.ActionWrapper | VectorActionWrapper)
     return None
 
 
@@ -97,16 +122,17 @@ class CheckedEnv(gymnasium.Wrapper):
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**arguments)
-        return fit_observation(self._space, observation), self._with_mask(_as_info(info))
+        self._last = fit_observation(self._space, observation)
+        return self._last, self._with_mask(_as_info(info))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        observation, info = fit_observation(self._space, observation), _as_info(info)
-        terminated = bool(as_number(terminated, "terminated"))
-        truncated = bool(as_number(truncated, "truncated"))
+        terminated, truncated = as_flag(terminated, "terminated"), as_flag(truncated, "truncated")
+        self._last = fit_unless_terminal(self._space, observation, terminated, self._last)
+        info = _as_info(info)
         if not (terminated or truncated):
             info = self._with_mask(info)
-        return observation, as_number(reward), terminated, truncated, info
+        return self._last, as_number(reward), terminated, truncated, info
 
     def close(self) -> None:
         close_all([self.env])

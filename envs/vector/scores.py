@@ -94,13 +94,21 @@ class EpisodeScores(VectorWrapper):
         self._scores += self._source.rewards if self._source else rewards
         self._lengths += 1
         ended = terminated | truncated
-        info.pop("episode", None)
         if np.count_nonzero(ended):
+            if not self._source:
+                self._take_own_scores(info, ended)
+                self._take_own_scores(info.get("final_info"), ended)
             info["episode"] = {"r": self._scores.copy(), "l": self._lengths.copy()}
             info["_episode"] = ended
             self._scores[ended] = 0
             self._lengths[ended] = -1 if self._resets_late else 0  # the reset is not a step
+        else:
+            info.pop("episode", None)
         return observations, rewards, terminated, truncated, info
+
+    def _take_own_scores(self, info: Any, ended: np.ndarray) -> None:
+        if np.shape(scores := _own_score(info)) == self._scores.shape:
+            np.copyto(self._scores, scores, "unsafe", where=ended & info.get("_episode", True))
 
 
 class _LastRewards(VectorWrapper):

@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 
 from envs.vector.batch_info import RaggedInfo
 from envs.vector.closing import close_all
-from envs.vector.contract import as_number, fit_observation
+from envs.vector.contract import as_number, fit_unless_terminal
 
 
 def has_players(env: object) -> bool:
@@ -54,10 +54,10 @@ class TwoPlayerVectorEnv(RaggedInfo):
             seats = slice(2 * game, 2 * game + 2)
             seen, *outcomes, told = env.step(dict(zip(self._players, chosen[seats], strict=True)))
             for batch, outcome in zip((rewards, terminated, truncated), outcomes, strict=True):
-                batch[seats] = [as_number(outcome.get(player, 0)) for player in self._players]
+                batch[seats] = [as_number(outcome.get(player) or 0) for player in self._players]
             is_cut = truncated[seats].any() or self._steps[game] == self._step_limit
             is_over = is_cut or terminated[seats].any() or not env.agents
-            for seat, own in self._observe(game, seen, told):
+            for seat, own in self._observe(game, seen, told, is_over and not is_cut):
                 if is_over:
                     own = {"final_obs": self._observations[seat], "final_info": own}
                 self._add_info(info, own, seat)
@@ -79,13 +79,14 @@ class TwoPlayerVectorEnv(RaggedInfo):
             self._add_info(info, own, seat)
 
     def _observe(
-        self, game: int, seen: Mapping[Any, Any], told: Mapping[Any, Any]
+        self, game: int, seen: Mapping[Any, Any], told: Mapping[Any, Any], is_terminal: bool = False
     ) -> list[tuple[int, dict[str, Any]]]:
         """Returns each seat with its info."""
         infos = []
         for seat, player in enumerate(self._players, 2 * game):
-            observation = seen.get(player, self._observations[seat])
-            self._observations[seat] = fit_observation(self.single_observation_space, observation)
+            space, last = self.single_observation_space, self._observations[seat]
+            observation = seen.get(player, last)
+            self._observations[seat] = fit_unless_terminal(space, observation, is_terminal, last)
             info = dict(told.get(player) or {})
             if isinstance(observation, Mapping) and "action_mask" in observation:
                 info.setdefault("action_mask", observation["action_mask"])  # PettingZoo's other way

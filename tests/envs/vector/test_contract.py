@@ -73,6 +73,11 @@ class Batch(gymnasium.vector.VectorWrapper):
         super().__init__(wrappers.vector.NormalizeReward(recording))
 
 
+class MembersRecord(SyncVectorEnv):
+    def __init__(self, num_envs):
+        super().__init__([lambda: wrappers.NormalizeReward(recorded())] * num_envs)
+
+
 @pytest.mark.parametrize(
     "creator",
     [
@@ -83,6 +88,7 @@ class Batch(gymnasium.vector.VectorWrapper):
         lambda: Lives(recorded()),
         ReportsItsOwn,
         Batch,
+        MembersRecord,
     ],
 )
 def test_the_score_is_that_of_the_whole_episode_before_rescaling(creator):
@@ -112,6 +118,22 @@ def test_the_masks_of_sb3_contrib_hold(creator):
     rollout = make_runner(creator, length=12, compilation="eager")[0].next_rollout(version=0)
     assert (rollout.masks.sum(axis=-1)[rollout.valid] == 1).all()
     assert (rollout.actions == rollout.masks.argmax(axis=-1))[rollout.valid].all()
+
+
+def test_masks_below_a_wrapper_that_changes_actions_are_not_used():
+    with pytest.warns(UserWarning, match="a wrapper above it changes the actions"):
+        env = make(lambda: wrappers.TransformAction(Masked(), lambda action: 1 - action, None))
+    assert "action_mask" not in env.reset(seed=0)[1]
+
+
+def test_a_terminal_observation_and_a_flag_may_be_none():
+    class Terse(Counter):
+        def step(self, action):
+            observation, reward, terminated, _, info = super().step(action)
+            return None if terminated else observation, reward, terminated, None, info
+
+    rollout = make_runner(Terse, length=3, compilation="eager")[0].next_rollout(version=0)
+    assert [episode.score for episode in rollout.episodes] == [3, 3]
 
 
 def giving(space, good, bad):
