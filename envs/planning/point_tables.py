@@ -22,12 +22,15 @@ _HEADINGS = {
     ),
 }
 _WORD = re.compile(r"[A-Z]?[a-z]+(?![^\W\d_])|[A-Z]?[a-z]+(?=[A-Z])|[^\W\d_]+")  # splits geoLat too
+_GLUED = re.compile(r"(lat(itude)?|lng|lon(g(itude)?)?)$", re.I)  # as in INTPTLAT
+_DEGREES = re.compile(r"([\d.,]+) ?°? ?(?:[NE]|(?P<is_negative>[SW]))?")
 _LONGEST_HEADING = 100
 _LABELS = ("", "id", "city", "node", "name", "index")
 _UNIT = re.compile(r"[\[(]?(deg\w*|°|k?m|mi)[\])]?", re.I)
 _COMMENT = re.compile(r"\s*#(?!\d)|sep=.$")
 _TOTAL = re.compile(
-    r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|итого|合计|合計):?", re.I
+    r"(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|average|avg|mean|итого|合计|合計):?",
+    re.I,
 )
 
 
@@ -62,7 +65,9 @@ def from_table(text: str, decimal: str | None) -> Cities:
         _unnamed_columns(heading, [row[:width] for row in body.values()], first),
     )
     cells = [(line, row[column]) for line, row in body.items() for column in columns]
-    if metric == "plane" and not decimal:  # degrees never reach the thousands
+    if metric == "globe":
+        cells = [(line, _signed(cell)) for line, cell in cells]
+    elif not decimal:  # degrees never reach the thousands
         texts = (cell for _, cell in cells)
         decimal = find_decimal(texts, origin, dot_is_usual=layout.has_no_commas)
     points = np.reshape([_coordinate(line, cell, decimal) for line, cell in cells], (-1, 2))
@@ -95,7 +100,9 @@ def _names_columns(line: str) -> bool:
 
 
 def _key_position(row: Row) -> int | None:
-    return 0 if sum(map(is_number, row)) > 1 and not _named_columns(row) else None
+    return (
+        0 if sum(is_number(_signed(cell)) for cell in row) > 1 and not _named_columns(row) else None
+    )
 
 
 def _may_be_data(cells: Row, key_position: int, width: int) -> bool:
@@ -122,6 +129,12 @@ def _drop_footer(body: dict[Line, Row], origin: Origin) -> None:
         del body[line]
 
 
+def _signed(cell: str) -> str:
+    """Turns degrees such as "3.7° W" into "-3.7", and leaves any other cell as it is."""
+    match = _DEGREES.fullmatch(cell)
+    return ("-" if match["is_negative"] else "") + match[1] if match else cell
+
+
 def _coordinate(line: Line, cell: str, decimal: str | None) -> float:
     """Reads a cell by the table's decimal mark, or else by the only mark that it has."""
     number = parse_number(cell, decimal) if decimal else None
@@ -131,7 +144,7 @@ def _coordinate(line: Line, cell: str, decimal: str | None) -> float:
 def _named_columns(heading: Row) -> tuple[str, list[int]] | None:
     """Finds the coordinates by whole headings, or else by a word, as in "Latitude (deg)"."""
     whole = [[name] for name in heading]
-    words = [_WORD.findall(name[:_LONGEST_HEADING]) for name in heading]
+    words = [_WORD.findall(_GLUED.sub(r" \g<0>", name[:_LONGEST_HEADING])) for name in heading]
     for metric, names in (("plane", whole), ("globe", words), ("plane", words)):
         first, second = (
             [at for at, own in enumerate(names) if any(re.fullmatch(pattern, w, re.I) for w in own)]
@@ -164,7 +177,7 @@ def _unnamed_columns(heading: Row, body: list[Row], line: Line) -> list[int]:
 
 def _is_plain_number(cell: str) -> bool:
     """Tells a number from a label such as "LOC1", which would pass for an amount of money."""
-    return is_number(cell) and not cell[0].isalpha()
+    return is_number(_signed(cell)) and not cell[0].isalpha()
 
 
 def _is_text(cells: tuple[str, ...]) -> bool:

@@ -310,6 +310,7 @@ def test_an_encoding_can_be_named():
     [
         "Latitude (deg),Longitude (deg)",
         "geoLat,geoLng",
+        "INTPTLAT,INTPTLONG",
         "LAT_DD,LONG_DD",
         "Breite [°],Länge [°]",
         "y (lat),x (lon)",
@@ -365,3 +366,8 @@ def test_generated_instances_have_a_limit():
 def test_a_row_of_units_and_a_typographic_minus():
     cities = read_cities(written("name,lat,lon\n,deg,deg\nA,1.5,\N{MINUS SIGN}3.5\nB,2,4\n"))
     assert cities.points.tolist() == [[1.5, -3.5], [2, 4]]
+
+
+def test_degrees_may_have_a_hemisphere():
+    cities = read_cities(written("name,lat,lon\nA,31.95 S,115.86° E\nB,40.4N,3.7 W\n"))
+    assert cities.points.tolist() == [[-31.95, 115.86], [40.4, -3.7]]
