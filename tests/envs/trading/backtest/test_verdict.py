@@ -88,9 +88,9 @@ def test_a_planted_edge_is_found_in_every_kind_of_market():
 
 @pytest.mark.slow
 def test_buying_the_dips_of_a_rising_random_walk_is_not_skill():
-    shocks = np.random.default_rng(0).normal(0, 0.005, (300, BARS))
+    shocks = np.random.default_rng(0).normal(0, 0.005, (1500, BARS))
     claims = sum(verdict_on(each + 0.0008, trend(each, 100) < 0).edge for each in shocks)
-    assert claims <= 15
+    assert claims <= 0.05 * len(shocks)
 
 
 @pytest.mark.parametrize("order_size", ["50%", 5])
