@@ -167,6 +167,10 @@ class Settings(pydantic.BaseModel):
         for name, reason in self.without_effect().items():
             if getattr(self, name) != Settings.model_fields[name].default:
                 warnings.warn(f"{name} has no effect: {reason}", stacklevel=1)
+        for name in ("stop_loss", "drawdown_call"):
+            if (loss := getattr(self, name) or 0) > 1:
+                message = f"{name} is a fraction, so {loss:g} means a loss of {loss:.0%}"
+                warnings.warn(message, stacklevel=1)
 
     def order_size_among(self, num_instruments: int) -> OrderSize:
         """Returns the order size: by default all the equity, shared unless actions are weights."""

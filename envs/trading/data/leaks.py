@@ -66,6 +66,7 @@ def check_for_leaks(
     for feature, column in table.items():
         values = column.to_numpy()
         found = [*_find_copies(frame, values), *_find_others_returns(others, values)]
+        found += _find_longer_bars(frame, values)
         for rows in _stretches(values):
             found += _examine(frame.iloc[rows], values[rows])
         if not found:
@@ -104,6 +105,9 @@ def _examine(frame: pd.DataFrame, values: np.ndarray) -> Iterator[_Evidence]:
         kinds.append(within_bars)
     # A later price, or a return over many bars, shows best in how the feature changes.
     signals = [_ranks(values), _ranks(np.diff(values, prepend=values[0]))]
+    relative = values / frame["close"].to_numpy()
+    if abs(np.median(relative) - 1) < 0.2:  # a price, which says most beside the close
+        signals.append(_ranks(relative.round(9)))
     for returns in kinds:
         surprises = _unexplained(returns, past)
         if not _is_random(surprises, returns):
@@ -253,3 +257,26 @@ def _find_copies(frame: pd.DataFrame, values: np.ndarray) -> Iterator[_Evidence]
                     yield _Evidence(
                         True, 1.0, f"it equals the close of {ahead}, or the change to it"
                     )
+
+
+def _find_longer_bars(frame: pd.DataFrame, values: np.ndarray) -> Iterator[_Evidence]:
+    """Finds a longer bar's price that is repeated on the bars within it, as a week's close is."""
+    firsts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
+    lasts = np.append(firsts[1:], len(values)) - 1
+    is_run = lasts > firsts
+    if np.count_nonzero(is_run) < _FEWEST_CHANGES:
+        return
+    high, low, close = (frame[name].to_numpy() for name in ("high", "low", "close"))
+    for name, own, of_run in (
+        ("close", close, close[lasts]),
+        ("high", high, np.maximum.reduceat(high, firsts)),
+        ("low", low, np.minimum.reduceat(low, firsts)),
+    ):
+        at_end, at_start = (
+            np.isclose(values[firsts], prices, rtol=1e-6)[is_run]
+            for prices in (of_run, own[firsts])
+        )
+        if at_end.mean() > 0.9 and np.count_nonzero(at_end & ~at_start) > max(
+            _FEWEST_CHANGES, len(at_end) / 4
+        ):
+            yield _Evidence(True, 1.0, f"it is the {name} of a longer bar that has not yet ended")

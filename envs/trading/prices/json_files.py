@@ -9,7 +9,7 @@ import pandas as pd
 from envs.tables.table import Origin, Table, check_not_sparse
 from envs.trading.prices.frames import read_frame
 from envs.trading.prices.options import Options
-from envs.trading.prices.vocabulary import count_roles
+from envs.trading.prices.vocabulary import count_roles, role_of
 
 _START = re.compile(r'\s*+(\[\s*+[\[{\]]|\{\s*+["}]|\[\s*+[-\d"][^\n\]]*,[^\n\]]*\])')
 _SECOND_DOCUMENT = re.compile(r"[}\]][ \t]*+[\r\n]\s*+[{\[]")
@@ -55,10 +55,13 @@ def _to_frame(value: Any, origin: Origin) -> pd.DataFrame:
         return _from_rows(value, origin)
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
         return _from_split(value, origin)
+    if columns := _columns_within(value):
+        return pd.DataFrame(columns)
     nested = {key: part for key, part in value.items() if isinstance(part, list | dict) and part}
     if not nested:  # a price for each time
         return pd.Series(value).map(_cell).to_frame("close")
-    if tables := [key for key, part in nested.items() if _is_table(part)]:
+    tables = [key for key, part in nested.items() if _is_table(part)]
+    if tables := tables or [key for key, part in nested.items() if _holds_rows(part)]:
         if len(tables) > 1:
             raise origin.error(f"it holds several tables, {tables[:5]}; pass one as a frame")
         return _to_frame(nested[tables[0]], origin)
@@ -66,6 +69,26 @@ def _to_frame(value: Any, origin: Origin) -> pd.DataFrame:
     frame = _from_rows(list(nested.values()), origin, may_have_header=False).set_axis(list(nested))
     is_by_time = count_roles(list(map(str, frame.columns[:100]))) > count_roles(list(nested)[:100])
     return frame if is_by_time else frame.T.infer_objects()
+
+
+def _columns_within(answer: dict[str, Any]) -> dict[str, list[Any]]:
+    """Gathers lists that are as long as a close's, from any depth, as Yahoo's answer needs."""
+    found, pending = [], list(answer.items())
+    for key, part in pending:  # which grows as objects are found
+        part = part[0] if isinstance(part, list) and len(part) == 1 else part
+        if isinstance(part, dict):
+            pending += part.items()
+        elif isinstance(part, list) and not any(isinstance(cell, list | dict) for cell in part):
+            found.append((key, part))
+    lengths = [len(part) for key, part in found[:100] if role_of(key) == "close"]
+    columns = [(key, part) for key, part in found if [len(part)] == lengths]
+    return dict(columns) if len(dict(columns)) == len(columns) else {}
+
+
+def _holds_rows(part: list[Any] | dict[str, Any]) -> bool:
+    """Recognises an object with a list of rows beside other values, as Kraken's answer has."""
+    members = part.values() if isinstance(part, dict) else ()
+    return any(isinstance(member, list) and member and _is_table(member) for member in members)
 
 
 def _is_table(part: list[Any] | dict[str, Any]) -> bool:

@@ -109,3 +109,7 @@ def test_an_argument_without_effect_is_warned_of(arguments):
 def test_generated_bars_have_a_limit(bars):
     with pytest.raises(ValueError, match="bars should be a whole number, and the limit is"):
         make("random_walk", data_options={"bars": bars})
+
+
+def test_a_percentage_given_for_a_fraction_is_warned_of():
+    assert "5 means a loss of 500%" in warnings_of(calm(), stop_loss=5)

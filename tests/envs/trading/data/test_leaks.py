@@ -11,11 +11,15 @@ LEAKS = {
     "backwards": lambda close: close.pct_change(-1),
     "a week ahead": lambda close: close.pct_change(5).shift(-5).rank(),
     "a later price": lambda close: 3 * close.shift(-1) + 7,
+    "the week's close": lambda close: close.groupby(close.index.to_period("W")).transform("last"),
     "a centred mean": lambda close: close.rolling(3, center=True).mean() / close,
 }
 HONEST = {
     "return": lambda close: close.pct_change(),
     "trend": lambda close: close / close.rolling(50).mean(),
+    "last week's close": lambda close: close.where(close.index.day_of_week == 6).ffill(),
+    "highest": lambda close: close.rolling(20).max(),
+    "mean": lambda close: close.rolling(5).mean(),
     "level": lambda close: close,
     "volatility": lambda close: close.pct_change().rolling(20).std(),
     "weekday": lambda close: pd.Series(close.index.day_of_week, close.index),

@@ -218,3 +218,34 @@ def test_an_option_that_one_of_the_files_needs_gets_no_warning():
         BARS[20:].map(lambda x: f"{x:.3f}".replace(".", ",")).to_excel(book, sheet_name="New")
     assert_same(read_bars(["a.csv", "b.xlsx"], sheet="New"), BARS)
     assert_same(read_bars("b.xlsx", sheet="New", decimal=","), BARS[20:])
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {
+            "error": [],
+            "result": {
+                "last": 1,
+                "XBT": [[1704153600, "2.5", "4", "2", "3"], [1704240000, "4", "6", "3", "5"]],
+            },
+        },
+        {
+            "chart": {
+                "result": [
+                    {
+                        "meta": {"ranges": ["1d", "5d", "1y"]},
+                        "timestamp": [1704153600, 1704240000],
+                        "indicators": {"quote": [{"close": [3, 5]}]},
+                    }
+                ]
+            }
+        },
+    ],
+)
+def test_prices_deep_within_a_services_answer(answer):
+    Path("answer.json").write_text(json.dumps(answer))
+    assert read_bars("answer.json").close.rename(index=str).to_dict() == {
+        "2024-01-02 00:00:00": 3,
+        "2024-01-03 00:00:00": 5,
+    }
