@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgpack
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from a3c.actors import wire
@@ -33,6 +33,7 @@ def mutations(samples, pieces):
 
 
 @given(mutations(tables.SAMPLES, st.sampled_from(PIECES)))
+@example(b"20240102 0A93000\t2\t#\t1\t3" + b"4" * 56 + b"\t0\n2024010\xdc200\t3\t5\t2\t4\t0")
 def test_a_damaged_table_is_read_soundly_or_refused(content):
     tables.check(content)
 
