@@ -88,7 +88,8 @@ def _is_clock(cell: object) -> bool:
 def _sampled_numbers(column: Column) -> np.ndarray:
     cells = column.sample()
     numbers = [parse_number(cell, ".") if isinstance(cell, str) else cell for cell in cells]
-    found = [n for n in numbers if isinstance(n, int | float | np.number) and abs(n) < 1e300]
+    # A comparison, since np.isfinite refuses a large Python integer.
+    found = [n for n in numbers if isinstance(n, int | float | np.number) and -1e300 < n < 1e300]
     return np.array(found if 2 * len(found) > len(cells) else [], float)
 
 
