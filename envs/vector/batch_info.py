@@ -3,9 +3,7 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import SyncVectorEnv, VectorEnv
-
-from envs.vector.closing import close_all
+from gymnasium.vector import VectorEnv
 
 
 class RaggedInfo(VectorEnv):
@@ -23,14 +21,6 @@ class RaggedInfo(VectorEnv):
             if isinstance(batch, np.ndarray) and not _fits(value, batch):
                 vector_infos[key] = np.fromiter(batch, object, len(batch))
         return super()._add_info(vector_infos, given, env_num)
-
-
-class InTurnVectorEnv(RaggedInfo, SyncVectorEnv):
-    """Steps this process's environments one after the other."""
-
-    def close_extras(self, **_: Any) -> None:
-        # Below our own wrappers, so that a hang costs one deadline and not one for each.
-        close_all(env.get_wrapper_attr("as_given") for env in self.envs)
 
 
 def _fits(value: Any, batch: np.ndarray) -> bool:

@@ -32,15 +32,16 @@ class ContractError(gymnasium.error.Error):
 
 def fit_observation(space: Any, value: Any, *, copy: bool = True, key: str = "") -> Any:
     """Returns an observation as arrays of the space's types and shapes, or raises."""
-    if space.shape is None:
+    shape, dtype = space.shape, space.dtype
+    if shape is None:
         return _fit_parts(space, value, copy, key)
     try:
-        array = np.array(value, space.dtype, copy=copy or None)
+        array = np.array(value, dtype, copy=copy or None)
     except (TypeError, ValueError, OverflowError):
         raise _misfit(key, reprlib.repr(value), space) from None
-    if array.shape != space.shape:
+    if array.shape != shape:
         raise _misfit(key, "None" if value is None else f"of shape {array.shape}", space)
-    is_cast = space.dtype.kind != "f" and getattr(value, "dtype", None) != space.dtype
+    is_cast = dtype.kind != "f" and getattr(value, "dtype", None) != dtype
     if is_cast and not np.array_equal(array, value):
         raise _misfit(key, reprlib.repr(value), space)
     return array
@@ -80,7 +81,7 @@ def _misfit(key: str, found: str, space: Any) -> ContractError:
 def as_number(value: Any, name: str = "the reward") -> float:
     """Returns a number, which may have come in an array of one."""
     try:
-        return float(value if isinstance(value, float | int) else np.asarray(value).item())
+        return float(value if isinstance(value, (float, int)) else np.asarray(value).item())
     except (TypeError, ValueError):
         raise ContractError(f"{name} is {reprlib.repr(value)}, and should be one number") from None
 
@@ -93,9 +94,11 @@ def as_flag(value: Any, name: str) -> bool:
 
 
 def _as_info(info: Any) -> dict[str, Any]:
-    if info and not isinstance(info, Mapping):
+    if not info:
+        return {}
+    if not isinstance(info, Mapping):
         raise ContractError(f"info is a {type(info).__name__}, and should be a dict")
-    return dict(info or ())
+    return dict(info)
 
 
 def _find_masks(env: Any) -> Callable[[], Any] | None:
@@ -119,6 +122,7 @@ class CheckedEnv(gymnasium.Wrapper):
         super().__init__(env)
         self.as_given = env
         self._space, self._masks = env.observation_space, _find_masks(env)
+        self._form = self._space.shape, self._space.dtype
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**arguments)
@@ -127,12 +131,20 @@ class CheckedEnv(gymnasium.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        terminated, truncated = as_flag(terminated, "terminated"), as_flag(truncated, "truncated")
-        self._last = fit_unless_terminal(self._space, observation, terminated, self._last)
+        # A value in the usual form skips its conversion, which would slow a fast environment.
+        if not (type(terminated) is type(truncated) is bool):
+            terminated = as_flag(terminated, "terminated")
+            truncated = as_flag(truncated, "truncated")
+        if type(observation) is np.ndarray and (observation.shape, observation.dtype) == self._form:
+            self._last = observation.copy()
+        else:
+            self._last = fit_unless_terminal(self._space, observation, terminated, self._last)
+        if type(reward) is not float:
+            reward = as_number(reward)
         info = _as_info(info)
-        if not (terminated or truncated):
+        if self._masks and not (terminated or truncated):
             info = self._with_mask(info)
-        return self._last, as_number(reward), terminated, truncated, info
+        return self._last, reward, terminated, truncated, info
 
     def close(self) -> None:
         close_all([self.env])

@@ -19,9 +19,9 @@ from envs.problems import ProblemVectorEnv, is_problem
 from envs.spawning import STOP_SIGNALS, leave_to_parent
 from envs.vector import old_gym
 from envs.vector.atari import is_atari, make_atari
-from envs.vector.batch_info import InTurnVectorEnv
 from envs.vector.closing import close_all
 from envs.vector.contract import CheckedEnv, CheckedVectorEnv
+from envs.vector.in_turn import InTurnVectorEnv
 from envs.vector.scores import EpisodeScore, EpisodeScores
 from envs.vector.subprocesses import SubprocessVectorEnv
 from envs.vector.two_player import TwoPlayerVectorEnv, has_players
@@ -130,7 +130,9 @@ def _make_one(
         raise ValueError("it returns a batch. Return one environment, or name a VectorEnv subclass")
     env = old_gym.adapt(env)
     # Gymnasium then adds the time limit and the wrappers that were registered with the id.
-    bare_spec = dataclasses.replace(spec, entry_point=lambda **_: env, kwargs={})
+    bare_spec = dataclasses.replace(
+        spec, entry_point=lambda **_: env, kwargs={}, order_enforce=False
+    )
     made = gymnasium.make(bare_spec, max_episode_steps=time_limit, disable_env_checker=True)
     warn_of_unsaved_statistics(made)
     if step_limit:

@@ -62,7 +62,7 @@ class _Tally(gymnasium.Wrapper):
 
     def step(self, action: Any) -> Any:
         result = _, reward, terminated, truncated, info = self.env.step(action)
-        self.score += as_number(reward)
+        self.score += reward if type(reward) is float else as_number(reward)
         if (terminated or truncated) and (own := _own_score(info)) is not None:
             self.score = as_number(own, 'info["episode"]["r"]')
         return result
