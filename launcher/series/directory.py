@@ -70,7 +70,7 @@ class Series:
                 earlier = read_yaml(self.path / PLAN_FILE)
                 if market:
                     settings = trading_settings(self.config.env, {})
-                    plan["data_digest"] = digest_of(market, settings, earlier.get("data_digest"))
+                    plan["data_digest"] = digest_of(market, settings, earlier)
                 if changes := describe_changes(earlier, plan, self.config, ignored=_FREE):
                     raise InputError(
                         f"cannot resume {self.path}: {'; '.join(changes)}. Set a new run.log_dir"

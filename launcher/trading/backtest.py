@@ -60,12 +60,13 @@ def backtest(
     run = run.changed({"split": split} | _for_other_data(run.env.kwargs, data) | changes)
 
     with collected_warnings() as notes:
-        settings, trained_on = run.settings, run.run.read_model().get("data_digest")
+        settings, model = run.settings, run.run.read_model()
         for key, reason in _without_effect(changes, run).items():
             warnings.warn(f"{key} has no effect on a backtest: {reason}.", stacklevel=1)
         with as_input_error():
             market = load_market(settings)
-        if data is None and trained_on not in (None, digest_of(market, settings, trained_on)):
+        trained_on = model.get("data_digest")
+        if data is None and trained_on not in (None, digest_of(market, settings, model)):
             warnings.warn("The run's prices have changed since it was trained.", stacklevel=1)
         played = play([run.leg(market, weights)], settings)
         is_in_sample = run.profile.warn_of_overlap(market, played.span)

@@ -3,15 +3,18 @@
 import contextlib
 import warnings
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.features import named
 from envs.trading.data.instruments import LONE, has_daily_bars, in_zone, read_instruments
 from envs.trading.data.market import Market
+from envs.trading.generators import GENERATORS
 from envs.trading.prices.options import UncorrectedOptions
 from envs.trading.settings import Settings
 from launcher.config.schema import EnvSettings
 from launcher.config.yaml import parse_yaml
+from launcher.trading.arguments import sources
 
 _LEVELS = ("stop_loss", "take_profit", "maintenance_margin", "drawdown_call", "target_call")
 
@@ -33,10 +36,16 @@ def with_stored_names(env: EnvSettings, stored: TrainingDataProfile) -> EnvSetti
     return env
 
 
-def digest_of(market: Market, settings: Settings, stored: str | None) -> str:
-    """Returns the prices' digest, which is the `stored` one if only their reading has changed."""
+def digest_of(market: Market, settings: Settings, record: Mapping[str, Any]) -> str:
+    """Returns the prices' digest, which is the stored one if only their reading has changed.
+
+    `record` is a run's model or a series' plan, and is empty for a new one.
+    """
+    stored = record.get("data_digest")
     if stored in (None, digest := market.digest()):
         return digest
+    if stored and _is_generated_alike(settings, record["env"]["kwargs"]):
+        return stored  # the last bit of a sine or an exponential depends on the processor
     try:
         with warnings.catch_warnings(action="ignore"):
             arguments = settings.data, settings.data_options, settings.timezone
@@ -57,6 +66,15 @@ def digest_of(market: Market, settings: Settings, stored: str | None) -> str:
         stacklevel=1,
     )
     return stored
+
+
+def _is_generated_alike(settings: Settings, stored_arguments: Mapping[str, Any]) -> bool:
+    if not all(isinstance(one, str) and one in GENERATORS for one in sources(settings.data)):
+        return False
+    return all(
+        getattr(settings, key) == stored_arguments.get(key, Settings.model_fields[key].default)
+        for key in ("data", "data_options")
+    )
 
 
 def warn_of_corrections(stored: TrainingDataProfile, market: Market, settings: Settings) -> None:

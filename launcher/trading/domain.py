@@ -68,9 +68,9 @@ class TradingDomain(Domain):
 
 def _share_prices(config: Config, scratch: Path) -> PreparedData:
     """Parses the prices once, into arrays that every process maps into its memory."""
-    stored_digest = None
+    stored_model = {}
     if _is_resuming(config) and config.run.log_dir:
-        stored_digest = SavedRun(config.run.log_dir).read_model().get("data_digest")
+        stored_model = SavedRun(config.run.log_dir).read_model()
         if earlier := _read_profile(config.run.log_dir):
             config = config.model_copy(update={"env": with_stored_names(config.env, earlier)})
     own_settings = trading_settings(config.env, {}, "env.kwargs")
@@ -85,7 +85,7 @@ def _share_prices(config: Config, scratch: Path) -> PreparedData:
             dataset = profile.dataset(validation, settings, refuse_leaks=not _is_resuming(config))
         profile = profile.validated_on(validation)
         for_evaluation["data"] = _share(dataset, scratch / "evaluation")
-    digest = digest_of(market, own_settings, stored_digest)
+    digest = digest_of(market, own_settings, stored_model)
     stored, files = _stored_prices(config.env, market, digest, config.run.log_dir)
     files[PROFILE_FILE] = profile.model_dump_json().encode()
     return PreparedData(for_training, for_evaluation, stored, files, digest)

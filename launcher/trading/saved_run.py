@@ -102,7 +102,7 @@ def _read_profile(run: SavedRun, env: EnvSettings) -> TrainingDataProfile:
     settings = trading_settings(env, {})
     with as_input_error():
         market = load_market(settings)
-        stored = run.read_model().get("data_digest")
-        if stored not in (None, digest_of(market, settings, stored)):
+        model = run.read_model()
+        if model.get("data_digest") not in (None, digest_of(market, settings, model)):
             raise InputError(f"{path} is missing or damaged, and the run's prices have changed")
         return TrainingDataProfile.of(market, Dataset.derive(market, settings), settings)

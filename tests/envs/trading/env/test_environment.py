@@ -13,6 +13,7 @@ from gymnasium.utils.env_checker import check_env
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from envs.trading.env import TradingEnv
+from envs.trading.generators import GENERATORS, sine
 from envs.trading.settings import Settings
 from launcher import InputError, Launcher, evaluate
 from launcher.loading.config import load_config
@@ -238,6 +239,17 @@ def test_the_example_trains_on_a_file_and_logs_a_chart():
     events = EventAccumulator(str(result.run_dir / "worker_0")).Reload()
     assert result.status == "finished"
     assert set(events.PluginTagToContent("images")) == {"episode/picture"}
+
+
+def test_a_run_on_generated_prices_resumes_on_a_processor_that_rounds_otherwise(monkeypatch):
+    arguments = {"data": "sine", "data_options": {"bars": 300}, "window": 4, "episode_bars": 5}
+    first = train("Trading-v0", kwargs=arguments)
+    rounded_otherwise = functools.wraps(sine)(lambda **options: sine(**options) * (1 + 2**-52))
+    monkeypatch.setitem(GENERATORS, "sine", rounded_otherwise)
+    further = {"max_env_steps": 2 * first.env_steps}
+    assert train("Trading-v0", kwargs=arguments, run=further).env_steps > first.env_steps
+    with pytest.raises(InputError, match=r"env.kwargs.data holds other prices"):
+        train("Trading-v0", kwargs=arguments | {"data_options": {"bars": 300, "period": 9}})
 
 
 def test_a_run_keeps_its_frame_without_pickling_and_refuses_other_prices():
