@@ -20,6 +20,7 @@ from envs.spawning import spawning
 from launcher.jobs.main import attach_to_parent, run_task
 
 _POLL_SECS = 0.05
+_REAPING_SECS = 1.0
 _CHECK_SECS = 0.5  # between the launcher's looks at a process that has not answered
 
 
@@ -64,7 +65,9 @@ class ForkServer:
 
     def close(self) -> None:
         """Kills the server's process. On Linux, the processes that it started die with it."""
-        self._requests.close()
+        self._requests.close()  # upon which it reaps them, as a container's first process may not
+        with contextlib.suppress(psutil.Error):
+            psutil.wait_procs(list(filter(has_exited, self._watched.children())), _REAPING_SECS)
         self._process.kill()
         self._process.join()
 
