@@ -1,5 +1,6 @@
 """Implements a link to the launcher's ZeroMQ exchange. See docs/wire-format.md."""
 
+import contextlib
 import time
 import uuid
 from collections.abc import Callable
@@ -78,8 +79,10 @@ class ZeroMQLink:
         """Returns the answer, however slow, or no frames if the connection breaks first."""
         if self.run_has_ended:
             return []
-        self._socket.send_multipart(request, copy=False)
-        zmq.select([self._socket, self._disconnections], [], [])
+        # After a failed handshake ZeroMQ dials no more, and a waiting send would never return.
+        with contextlib.suppress(zmq.Again):
+            self._socket.send_multipart(request, zmq.DONTWAIT, copy=False)
+            zmq.select([self._socket, self._disconnections], [], [])
         if not self._socket.poll(_POLL_MS):  # an exchange may have answered just before it closed
             self.close()
             self._connect()

@@ -1,12 +1,14 @@
 import contextlib
 import dataclasses
 import shutil
+import socket
 import threading
 import time
 from pathlib import Path
 
 import psutil
 import pytest
+import zmq
 
 from a3c.actors import keys, links, rabbitmq
 from a3c.actors.background import Background
@@ -148,6 +150,19 @@ def test_with_keys_only_their_holders_get_in(connect):
     assert Path("ours/actor.key_secret").stat().st_mode & 0o077 == 0
     with pytest.raises(InputError, match="already exists"):
         keys.generate(Path("ours"))
+
+
+@pytest.mark.timeout(30)
+def test_a_link_does_not_hang_after_a_failed_handshake(connect):
+    greeting = b"\xff" + bytes(8) + b"\x7f\x03\x01" + b"CURVE".ljust(52, b"\0")  # of ZMTP 3.1
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        link = connect(Endpoint.parse(f"tcp://127.0.0.1:{server.getsockname()[1]}"))
+        with server.accept()[0] as connection:
+            connection.sendall(greeting)
+            while connection.recv(64):  # until the link, which has no keys, hangs up
+                pass
+    wait_until(lambda: not link._socket.poll(0, zmq.POLLOUT))  # ZeroMQ has given up
+    assert link.newest_weights() is None
 
 
 @pytest.mark.parametrize(
