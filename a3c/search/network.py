@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from a3c.config.settings import Compilation
+from a3c.kernels import kernel
 from a3c.networks.attention import AttentionPolicy
 from a3c.networks.compilation import Compiled
-from a3c.search.kernels import kernel
 from a3c.search.problem import Problem, View
 from a3c.stopwatch import Stopwatch
 

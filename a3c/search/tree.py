@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from a3c.search.kernels import in_place, kernel
+from a3c.kernels import in_place, kernel
 
 _VISIT_OFFSET = 50.0
 

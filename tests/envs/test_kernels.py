@@ -55,7 +55,7 @@ def test_a_kernel_is_compiled_again_when_any_source_that_it_is_built_from_change
     assert result_and_cache_hits() == ["20.5", "0"]
 
 
-@pytest.mark.parametrize("module", ["envs.kernels", "a3c.search.kernels"])
+@pytest.mark.parametrize("module", ["envs.kernels", "a3c.kernels"])
 @pytest.mark.parametrize("is_lost_later", [False, True])
 def test_a_kernel_runs_where_no_cache_can_be_written(monkeypatch, module, is_lost_later):
     def block(name):  # with a file, since root may write to any folder
