@@ -7,12 +7,14 @@ continuous one a single logit, its mean.
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from a3c.spaces import Nest, nest, parts
+
+_UNBOUNDED = 1e18  # a bound past this, such as the largest value of its type, is no bound
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,31 @@ class ActionLeaf:
     @property
     def is_continuous(self) -> bool:
         return isinstance(self.space, spaces.Box)
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the lowest and highest value of each component of a Box."""
+        return self.space.low.ravel().astype(float), self.space.high.ravel().astype(float)
+
+    def center_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns what maps each sample into the space, as `center + radius * sample`."""
+        if not self.is_continuous:
+            ones = np.ones(len(self.sizes), int)
+            return ones * np.ravel(getattr(self.space, "start", 0)), ones
+        low, high = self.bounds()
+        has_low, has_high = low > -_UNBOUNDED, high < _UNBOUNDED
+        start = np.where(has_low, low, np.where(has_high, high - 2, -1))
+        stop = np.where(has_high, high, start + 2)
+        return (start + stop) / 2, (stop - start) / 2
+
+
+class Decision(NamedTuple):
+    """Holds the actions of one step, and what the policy computed with them."""
+
+    actions: Nest  # [B, ...] for the environments
+    samples: list[np.ndarray]  # [B, ...] each leaf's actions, as the distribution sampled them
+    log_probs: np.ndarray  # [B, num_components]
+    values: np.ndarray  # [B]
+    state: np.ndarray  # [B, S]
 
 
 class ActionLayout:

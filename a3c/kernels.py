@@ -1,10 +1,13 @@
-"""Compiles the search's inner loops with Numba.
+"""Compiles inner loops with Numba.
 
-Numba's cache notices edits only to a kernel's own file, so kernels use nothing from another.
+The cache notices edits within a kernel's folder, so kernels use nothing from another folder.
 """
 
 import contextlib
+import functools
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from numba import njit
@@ -19,9 +22,21 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     except RuntimeError:  # Numba has found no folder that it can write to
         return compiled
     cache._guard_against_spurious_io_errors = lambda: contextlib.suppress(OSError)  # a full disk
+    cache._cache_file._source_stamp = _digest(Path(function.__code__.co_filename).parent)
     return compiled
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compiles a small function into its callers, so that their loops can be vectorised."""
+    return kernel(function, _nrt=False, forceinline=True, fastmath={"contract"})
 
 
 def in_place(function: Callable[..., Any]) -> Any:
     """Compiles a kernel that makes and returns no array, without costly reference counting."""
     return kernel(function, _nrt=False)
+
+
+@functools.cache
+def _digest(folder: Path) -> str:
+    sources = sorted(folder.glob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

@@ -47,6 +47,12 @@ def leaves(space: Space) -> Iterator[Any]:
         yield from leaves(part)
 
 
+def paths(space: Space) -> list[tuple[Any, ...]]:
+    """Returns the keys that lead to each leaf, in the order of `leaves`."""
+    nested = [(key, *path) for key, part in parts(space).items() for path in paths(part)]
+    return nested or [()]
+
+
 def map_leaves(function: Callable[..., Any], space: Space, *values: Nest) -> Nest:
     """Returns `function(leaf_space, *leaf_values)` for each leaf, nested as `space` is."""
     mapped = {

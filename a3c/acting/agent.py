@@ -2,11 +2,12 @@
 
 import os
 import warnings
+from functools import cached_property, reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
-from numpy.typing import ArrayLike
 
 from a3c import spaces
 from a3c.acting.selector import ActionSelector
@@ -18,14 +19,24 @@ from a3c.parameters.reader import load_weights
 from a3c.spaces import Nest
 from a3c.storage.saved_run import SavedRun, WeightsChoice
 
+_SAME_EPISODE = np.zeros(1, bool)
+
 
 class Agent:
-    """Acts in one environment, and carries its recurrent state from one step to the next."""
+    """Acts in one environment, and carries its recurrent state from one step to the next.
+
+    `fixed_weights` promises that nobody else holds the policy, which makes a step faster.
+    """
 
     def __init__(
-        self, policy: Policy, *, seed: int | None = None, data_profile: dict[str, Any] | None = None
+        self,
+        policy: Policy,
+        *,
+        seed: int | None = None,
+        data_profile: dict[str, Any] | None = None,
+        fixed_weights: bool = False,
     ) -> None:
-        self.policy = policy
+        self._policy, self._has_fixed_weights = policy, fixed_weights
         self._data_profile = data_profile
         self._would_warn_of_scaling = np.size((data_profile or {}).get("feature_scaling", [])) > 0
         self.observation_space = policy.observation_space
@@ -33,24 +44,35 @@ class Agent:
         self._selectors = {
             greedy: ActionSelector(policy, seed=seed, greedy=greedy) for greedy in (True, False)
         }
+        self._batch = spaces.zeros(self.observation_space, 1)
+        self._leaves = [leaf[0, ...] for leaf in spaces.flatten(self._batch)]  # views
+        self._paths = spaces.paths(self.observation_space)
+        self._is_discrete = [isinstance(leaf.space, Discrete) for leaf in policy.actions.leaves]
         self.reset()
+
+    @cached_property
+    def policy(self) -> Policy:
+        """Returns the network. Its holder may change the weights, so each step then reads them."""
+        self._has_fixed_weights = False
+        return self._policy
 
     def reset(self) -> None:
         """Clears the recurrent state. Call it whenever the environment is reset."""
-        self._state = self.policy.initial_state(1)
+        self._state = self._policy.initial_state(1)
         self._starts = np.ones(1, bool)
 
     def act(self, observation: Nest, *, mask: Any = None, greedy: bool = True) -> Any:
         """Returns the likeliest action, or a sampled one, among those where `mask` is true."""
         masks = None if mask is None else self._batch_mask(mask)
-        decision = self._selectors[greedy](
-            self._batch(self._as_in_training(observation)), self._state, self._starts, masks
-        )
-        self._state, self._starts = decision.state, np.zeros(1, bool)
-        return spaces.map_leaves(
-            lambda leaf, batch: batch.item() if isinstance(leaf, Discrete) else batch[0, ...],
-            self.action_space,
-            decision.actions,
+        self._observe(self._as_in_training(observation))
+        select = self._selectors[greedy]
+        if not self._has_fixed_weights:
+            select.refresh()
+        decision = select(self._batch, self._state, self._starts, masks)
+        self._state, self._starts = decision.state, _SAME_EPISODE
+        pairs = zip(spaces.flatten(decision.actions), self._is_discrete, strict=True)
+        return self._policy.actions.nest(
+            [batch.item() if is_discrete else batch[0, ...] for batch, is_discrete in pairs]
         )
 
     def _as_in_training(self, observation: Nest) -> Nest:
@@ -74,24 +96,23 @@ class Agent:
 
     def _batch_mask(self, mask: Any) -> np.ndarray:
         try:
-            masks = self.policy.actions.flat_mask(mask)[np.newaxis]
+            masks = self._policy.actions.flat_mask(mask)[np.newaxis]
         except (ValueError, TypeError) as error:
             raise InputError(f"the mask {error}") from None
-        if empty := self.policy.actions.find_empty_mask(masks):
+        if empty := self._policy.actions.find_empty_mask(masks):
             raise InputError(f"the mask {empty[1]}")
         return masks
 
-    def _batch(self, observation: Nest) -> Nest:
-        def convert(_: object, template: np.ndarray, given: ArrayLike) -> np.ndarray:
-            if np.shape(given) != template.shape:
-                raise ValueError(f"its shape is {np.shape(given)}")
-            return np.asarray(given, template.dtype)[np.newaxis]
-
-        space = self.observation_space
-        with as_input_error(
-            f"the observation does not fit {space}", (ValueError, TypeError, LookupError)
-        ):
-            return spaces.map_leaves(convert, space, spaces.zeros(space), observation)
+    def _observe(self, observation: Nest) -> None:
+        try:
+            for path, leaf in zip(self._paths, self._leaves, strict=True):
+                given = np.asarray(reduce(getitem, path, observation), leaf.dtype)
+                if given.shape != leaf.shape:
+                    raise ValueError(f"its shape is {given.shape}")
+                leaf[...] = given
+        except (ValueError, TypeError, LookupError) as error:
+            space = self.observation_space
+            raise InputError(f"the observation does not fit {space}: {error}") from None
 
 
 def load_agent(
@@ -107,6 +128,12 @@ def load_agent(
     its classes were defined in a notebook or a script.
     """
     run = SavedRun(run_dir)
+    policy = load_policy(run, weights, trust)
+    return Agent(policy, seed=seed, data_profile=run.read_data_profile(), fixed_weights=True)
+
+
+def load_policy(run: SavedRun, weights: WeightsChoice | None, trust: bool) -> Policy:
+    """Builds a run's network, and gives it the saved weights."""
     checkpoint = run.checkpoint(weights)
     model, section = run.read_model(), run.read_section("policy", trust=trust)
     with as_input_error(f"{run.model_path} is damaged", (ValueError, TypeError, LookupError)):
@@ -116,4 +143,4 @@ def load_agent(
         action_space = spaces.from_data(model["action_space"])
     policy = build_policy(observation_space, action_space, settings)
     load_weights(checkpoint, name_weights(policy.weights, "policy"))
-    return Agent(policy, seed=seed, data_profile=run.read_data_profile())
+    return policy

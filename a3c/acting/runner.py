@@ -14,7 +14,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from a3c import spaces
 from a3c.acting import infos
 from a3c.acting.infos import EnvironmentFault
-from a3c.acting.selector import ActionSelector, Decision
+from a3c.acting.selector import ActionSelector
+from a3c.actions import Decision
 from a3c.errors import InputError
 from a3c.rollout import ExperienceSource, Rollout, RolloutContext
 from a3c.spaces import Nest
@@ -49,6 +50,7 @@ class Runner(ExperienceSource):
             self._observe(*env.reset(seed=context.seed))
 
     def next_rollout(self, version: int) -> Rollout | None:
+        self._select.refresh()
         rollout, decisions = self._allocate(version), []
         observations = tf.nest.flatten(rollout.observations)
         with self._naming_faults():
@@ -70,7 +72,7 @@ class Runner(ExperienceSource):
         )
 
     def metrics(self) -> dict[str, Any]:
-        return {"graph": self._select.step.graph}
+        return {"graph": self._select.graph} if self._context.is_chief and self._steps_taken else {}
 
     def _step(self, rollout: Rollout, t: int) -> Decision:
         """Takes one step. Each NumPy call here costs 1% of a fast one, so the rest is deferred."""

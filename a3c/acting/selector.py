@@ -1,24 +1,22 @@
 """Chooses actions for a batch of environments, in one call of the policy."""
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 import tensorflow as tf
 
+from a3c import spaces
+from a3c.actions import Decision
 from a3c.config.settings import Compilation
+from a3c.native.policy import NativePolicy
+from a3c.native.program import can_translate
 from a3c.networks.compilation import Compiled, choose_compilation
 from a3c.networks.policy import Policy
 from a3c.spaces import Nest
 
-
-class Decision(NamedTuple):
-    """Holds the actions of one step, and what the policy computed with them."""
-
-    actions: Nest  # [B, ...] for the environments
-    samples: list[np.ndarray]  # [B, ...] each leaf's actions, as the distribution sampled them
-    log_probs: np.ndarray  # [B, num_components]
-    values: np.ndarray  # [B]
-    state: np.ndarray  # [B, S]
+_MOST_NATIVE_PRODUCTS = (
+    8_000_000  # in one call; beyond it, TensorFlow's arithmetic makes up for its call
+)
 
 
 def decide(
@@ -44,7 +42,11 @@ def decide(
 
 
 class ActionSelector:
-    """Samples from the policy, or takes its likeliest action, with randomness of its own."""
+    """Samples from the policy, or takes its likeliest action, with randomness of its own.
+
+    With "auto", a small built-in network runs natively, on a copy of its weights. So call
+    `refresh` before acting whenever the weights may have changed.
+    """
 
     def __init__(
         self,
@@ -58,21 +60,47 @@ class ActionSelector:
         self._layout = policy.actions
         self._is_recurrent = policy.state_size > 0
         self._greedy = greedy
-        self.step = Compiled(self._step, choose_compilation(compilation, policy.weights))
+        self._native: NativePolicy | None = None
+        if compilation == "auto" and can_translate(policy):
+            self._native = NativePolicy(policy, greedy=greedy)
+        self._is_stale = True
+        self._compiled = Compiled(self._step, choose_compilation(compilation, policy.weights))
         self._seed = tf.Variable([0, 0], dtype=tf.int64)  # cheaper than an argument
         self.reseed(seed)
 
     def reseed(self, seed: int | list[int] | None) -> None:
-        self._seed.assign([np.random.default_rng(seed).integers(2**62), 0])
+        key = np.random.default_rng(seed).integers(2**62)
+        self._seed.assign([key, 0])
+        if self._native:
+            self._native.generator[0] = key
+
+    def refresh(self) -> None:
+        """Makes the next call use the policy's current weights."""
+        self._is_stale = True
+
+    @cached_property
+    def graph(self) -> tf.Graph | None:
+        """Returns the graph of a step, for TensorBoard. Ask only after the first call."""
+        if self._compiled.graph or not self._native:
+            return self._compiled.graph
+        observations = spaces.zeros(self.policy.observation_space, 1)
+        arguments = observations, None, self.policy.initial_state(1), np.ones(1, bool)
+        return tf.function(self._step, autograph=False).get_concrete_function(*arguments).graph
 
     def __call__(
         self, observations: Nest, state: np.ndarray, starts: np.ndarray, masks: np.ndarray | None
     ) -> Decision:
+        native = self._native
+        if native and len(starts) * native.program.num_products <= _MOST_NATIVE_PRODUCTS:
+            if self._is_stale:
+                native.copy_weights()
+                self._is_stale = False
+            return native(observations, state, starts, masks)
         # Each argument and result costs more than a small network does, so send only what is used.
         if self._is_recurrent:
-            *leaves, estimates, state = self.step(observations, masks, state, starts)
+            *leaves, estimates, state = self._compiled(observations, masks, state, starts)
         else:
-            *leaves, estimates = self.step(observations, masks)
+            *leaves, estimates = self._compiled(observations, masks)
         half = len(leaves) // 2
         actions = self._layout.nest([leaf.copy() for leaf in leaves[:half]])  # writable copies
         return Decision(actions, leaves[half:], estimates[:, :-1], estimates[:, -1], state)

@@ -38,6 +38,7 @@ class Opponents(VectorWrapper):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         for index, opponent in enumerate(self._opponents):
             opponent.reseed(None if seed is None else [seed, index + 1])
+            opponent.refresh()
         self._games_owed = 0.0
         self._sides = np.arange(self.num_envs // 2) % 2  # they alternate in each game
         observations, info = self.env.reset(seed=seed, options=options)
@@ -121,6 +122,7 @@ class PastVersions(Opponents):
         spare = 1 - self.current
         if self._snapshots and spare not in self._seats:
             self._loaders[spare](self._snapshots[self._rng.integers(len(self._snapshots))])
+            self._opponents[spare].refresh()
             self.current, self.share = spare, self._settings.past_share
 
 

@@ -12,7 +12,6 @@ from a3c.spaces import Nest
 # Finite, so that an illegal action adds 0 * log(0) = 0 to the entropy rather than NaN.
 _ILLEGAL_LOGIT = -1e9
 _LOG_ROOT_TAU = math.log(math.tau) / 2
-_UNBOUNDED = 1e18  # a bound past this, such as the largest value of its type, is no bound
 
 
 class Categorical:
@@ -138,14 +137,11 @@ def _choices(logits: tf.Tensor, mask: tf.Tensor | None, sizes: list[int]) -> Cat
 
 def _into_space(leaf: ActionLeaf, values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
     space: Any = leaf.space
+    center, radius = leaf.center_and_radius()
     if not leaf.is_continuous:
-        return tf.cast(values + np.ravel(getattr(space, "start", 0)), space.dtype)
-    low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
-    has_low, has_high = low > -_UNBOUNDED, high < _UNBOUNDED
-    start = np.where(has_low, low, np.where(has_high, high - 2, -1))
-    stop = np.where(has_high, high, start + 2)
-    scaled = tf.cast(values, tf.float64) * (stop - start) / 2 + (start + stop) / 2
-    clipped = tf.clip_by_value(_masked(mask, scaled), low, high)
+        return tf.cast(values + center, space.dtype)
+    scaled = tf.cast(values, tf.float64) * radius + center
+    clipped = tf.clip_by_value(_masked(mask, scaled), *leaf.bounds())
     return tf.cast(clipped if space.dtype.kind == "f" else tf.round(clipped), space.dtype)
 
 

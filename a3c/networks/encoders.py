@@ -85,10 +85,15 @@ class SequenceEncoder(Container):
         ]
         self.dense = dense(_output_size(settings), settings.activation, "dense")
 
+    @staticmethod
+    def padding(rows: int) -> int:
+        """Returns the rows of zeros to put first, so that the last window ends on the last row."""
+        return 2 + rows % 2
+
     def call(self, observations: tf.Tensor) -> tf.Tensor:
         features = _as_floats(self._space, observations)
         for layer in self.convolutions:
-            padding = 2 + features.shape[1] % 2  # so that the last window ends on the last row
+            padding = self.padding(features.shape[1])
             features = layer(tf.pad(features, [[0, 0], [padding, 0], [0, 0]]))
         return self.dense(_flatten(features))
 

@@ -71,6 +71,10 @@ class ObservationNormalizer(Container):
             Moments(math.prod(box.shape), f"observation{place}") for place, box in boxes.items()
         ]
 
+    def moments_of(self, place: int) -> Moments | None:
+        """Returns the moments of one leaf of the space, if it is standardised."""
+        return self.moments[self._places.index(place)] if place in self._places else None
+
     def samples(
         self, observations: Nest, valid: np.ndarray | slice
     ) -> list[tuple[Moments, np.ndarray]]:

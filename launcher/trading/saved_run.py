@@ -10,6 +10,7 @@ import pydantic
 
 import a3c
 from a3c.errors import InputError, as_input_error
+from a3c.runtime import import_tensorflow
 from a3c.storage.saved_run import PROFILE_FILE, SavedRun, WeightsChoice
 from envs.lookup import find_spec
 from envs.trading.backtest.playing import Leg
@@ -65,7 +66,10 @@ class TradingRun:
 
     def agent(self, weights: WeightsChoice | None = None) -> "a3c.Agent":
         """Returns an agent that takes observations as they are, since `profile` scales them."""
-        return a3c.Agent(a3c.load_agent(self.run.path, weights=weights, trust=self.trust).policy)
+        import_tensorflow()
+        from a3c.acting.agent import Agent, load_policy
+
+        return Agent(load_policy(self.run, weights, self.trust), fixed_weights=True)
 
     def leg(self, market: Market, weights: WeightsChoice | None = None) -> Leg:
         """Returns the agent's leg of a backtest, over the whole of the market's span."""

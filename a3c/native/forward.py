@@ -1,0 +1,142 @@
+"""Runs a network that is given as a table of operations.
+
+Each environment has one row of numbers, `memory`, and an operation reads one range of the row and
+writes another. So the kernel is compiled once, and serves every architecture.
+"""
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from a3c.kernels import in_place, inlined
+from a3c.native.simd import NARROW, WIDE, narrow_affine, wide_affine
+
+# The kinds of operation. The first four are dense layers, by their activation.
+LINEAR, TANH, RELU, ELU, COPY, DIVIDE, STANDARDIZE, ONE_HOT, LSTM, GRU = range(10)
+
+OPERATION = np.dtype(
+    [
+        ("kind", np.intp),
+        ("source", np.intp),  # where its inputs begin in the row
+        ("inputs", np.intp),
+        ("target", np.intp),
+        ("outputs", np.intp),
+        ("weights", np.intp),  # where its weights begin
+    ]
+)
+
+_ZERO, _HALF, _ONE, _TWO = np.float32([0, 0.5, 1, 2])
+
+
+def _lambert_fraction(terms: int) -> list[tuple[np.float32, ...]]:
+    """Returns P and Q in tanh x = x / (1 + x² / (3 + ...)) = x P(x²) / Q(x²), for Horner's rule."""
+    above, below = Polynomial(0), Polynomial(1)
+    for odd in range(2 * terms - 1, 0, -2):
+        above, below = below, odd * below + Polynomial([0, 1]) * above
+    return [tuple((part.coef[::-1] / below.coef[0]).astype(np.float32)) for part in (above, below)]
+
+
+_P, _Q = _lambert_fraction(13)  # within 1e-6 of tanh
+_SATURATED = np.float32(7.5)
+
+
+@in_place
+def forward(operations: np.ndarray, weights: np.ndarray, memory: np.ndarray) -> None:
+    """Applies the operations in order to every row of the [B, width] `memory`."""
+    for operation in operations:
+        kind, own = operation.kind, weights[operation.weights :]
+        for row in memory:
+            inputs = row[operation.source : operation.source + operation.inputs]
+            outputs = row[operation.target : operation.target + operation.outputs]
+            if kind <= ELU:
+                _dense(inputs, own, outputs)
+                _activate(kind, outputs)
+            elif kind == LSTM:
+                _lstm(inputs, outputs)
+            elif kind == GRU:
+                _gru(inputs, outputs)
+            else:
+                _prepare(kind, inputs, own, outputs)
+
+
+@inlined
+def _dense(inputs: np.ndarray, matrix: np.ndarray, outputs: np.ndarray) -> None:
+    width = len(outputs)
+    in_wide_blocks = width - width % WIDE
+    for column in range(0, in_wide_blocks, WIDE):
+        wide_affine(inputs, matrix[column:], width, outputs[column:])
+    for column in range(in_wide_blocks, width, NARROW):
+        narrow_affine(inputs, matrix[column:], width, outputs[column:])
+
+
+@inlined
+def _activate(kind: int, values: np.ndarray) -> None:
+    if kind == TANH:
+        for i in range(len(values)):
+            values[i] = _tanh(values[i])
+    elif kind == RELU:
+        for i in range(len(values)):
+            values[i] = _ZERO if values[i] < 0 else values[i]
+    elif kind == ELU:
+        for i in range(len(values)):
+            half = _tanh(_HALF * values[i])  # e^x - 1 = 2 tanh(x/2) / (1 - tanh(x/2))
+            values[i] = _TWO * half / (_ONE - half) if values[i] < 0 else values[i]
+
+
+@inlined
+def _prepare(kind: int, inputs: np.ndarray, weights: np.ndarray, outputs: np.ndarray) -> None:
+    size = len(outputs)
+    if kind == COPY:
+        for i in range(size):
+            outputs[i] = inputs[i]
+    elif kind == DIVIDE:
+        for i in range(size):
+            outputs[i] = inputs[i] / weights[0]
+    elif kind == STANDARDIZE:
+        limit, means, deviations = weights[0], weights[1:], weights[1 + size :]
+        for i in range(size):
+            outputs[i] = _clip((inputs[i] - means[i]) / deviations[i], limit)
+    else:
+        for i in range(size):
+            outputs[i] = inputs[0] == i
+
+
+@inlined
+def _lstm(gates: np.ndarray, state: np.ndarray) -> None:
+    """Updates [output, cell] from the input, forget, candidate and output gates."""
+    size = len(state) // 2
+    keep, new, show, cell = gates[size:], gates[2 * size :], gates[3 * size :], state[size:]
+    for i in range(size):
+        cell[i] = _sigmoid(keep[i]) * cell[i] + _sigmoid(gates[i]) * _tanh(new[i])
+    for i in range(size):
+        state[i] = _sigmoid(show[i]) * _tanh(cell[i])
+
+
+@inlined
+def _gru(gates: np.ndarray, state: np.ndarray) -> None:
+    """Updates the state from the update and reset gates, and the candidate's two terms."""
+    size = len(state)
+    reset, from_input, from_state = gates[size:], gates[2 * size :], gates[3 * size :]
+    for i in range(size):
+        keep = _sigmoid(gates[i])
+        new = _tanh(from_input[i] + _sigmoid(reset[i]) * from_state[i])
+        state[i] = keep * state[i] + (_ONE - keep) * new
+
+
+@inlined
+def _tanh(x: np.float32) -> np.float32:
+    """Approximates tanh by arithmetic that can be vectorised, as the C library's cannot."""
+    x = _clip(x, _SATURATED)
+    square, above, below = x * x, _ZERO, _ZERO
+    for power in range(len(_P)):
+        above, below = above * square + _P[power], below * square + _Q[power]
+    return x * above / below
+
+
+@inlined
+def _sigmoid(x: np.float32) -> np.float32:
+    return _HALF + _HALF * _tanh(_HALF * x)
+
+
+@inlined
+def _clip(x: np.float32, limit: np.float32) -> np.float32:
+    return limit if x > limit else -limit if x < -limit else x  # NaN stays NaN

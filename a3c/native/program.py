@@ -1,0 +1,209 @@
+"""Translates the built-in actor-critic into the operations that `forward` runs."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeGuard
+
+import numpy as np
+import tensorflow as tf
+from gymnasium.spaces import Discrete, MultiDiscrete
+
+from a3c import spaces
+from a3c.native import forward
+from a3c.native.simd import NARROW
+from a3c.networks import moments
+from a3c.networks.encoders import DenseEncoder, NestedEncoder, SequenceEncoder
+from a3c.networks.policy import ActorCritic, Policy
+from a3c.spaces import Nest
+
+_ACTIVATIONS = {
+    "linear": forward.LINEAR,
+    "tanh": forward.TANH,
+    "relu": forward.RELU,
+    "elu": forward.ELU,
+}
+
+
+def can_translate(policy: Policy) -> TypeGuard[ActorCritic]:
+    """Says whether a policy has only dense, sequence and recurrent layers of ours."""
+    return type(policy) is ActorCritic and _is_known(policy.torsos[0].encoder)
+
+
+def _is_known(encoder: Any) -> bool:
+    if type(encoder) is NestedEncoder:
+        return all(map(_is_known, encoder.encoders))
+    return type(encoder) in (DenseEncoder, SequenceEncoder)
+
+
+class Span(NamedTuple):
+    """Locates some numbers in an environment's row of memory."""
+
+    start: int
+    size: int
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+    def part(self, offset: int, size: int) -> "Span":
+        return Span(self.start + offset, size)
+
+
+class Program:
+    """Holds a policy's operations, and where its inputs and outputs lie in a row of memory.
+
+    The row must start as zeros, since the padding of convolutions is never written.
+    """
+
+    def __init__(self, policy: ActorCritic) -> None:
+        self.width = self.num_products = 0  # for each environment
+        self._operations: list[tuple[int, ...]] = []
+        self._readers: list[Callable[[], Any]] = []
+        self._num_weights = 0
+
+        leaves = list(spaces.leaves(policy.observation_space))
+        self.observations = [self._allocate(math.prod(leaf.shape)) for leaf in leaves]
+        self.state = self._allocate(policy.state_size)
+        floats = [
+            self._as_floats(leaf, span, policy.normalizer.moments_of(place))
+            for place, (leaf, span) in enumerate(zip(leaves, self.observations, strict=True))
+        ]
+        nested, features = spaces.nest(policy.observation_space, floats), []
+        for index, torso in enumerate(policy.torsos):
+            encoded = self._encode(torso.encoder, policy.observation_space, nested)
+            state = self.state.part(index * torso.state_size, torso.state_size)
+            features.append(self._recur(torso.core.cell, encoded, state) if torso.core else encoded)
+        self.logits = self._dense(policy.logits_head, features[0])
+        self.value = self._dense(policy.value_head, features[-1])
+        self.log_stds = slice(0)
+        if (log_std := policy.log_std) is not None:
+            start = self._add_weights(log_std.shape[0], lambda: log_std.value)
+            self.log_stds = slice(start, start + log_std.shape[0])
+        self.operations = np.array(self._operations, forward.OPERATION)
+
+    def pack_weights(self) -> list[tf.Tensor]:
+        """Returns the policy's current weights, as the one vector that the operations refer to."""
+        return [tf.concat([_padded(tf.reshape(read(), [-1])) for read in self._readers], axis=0)]
+
+    def _as_floats(self, space: Any, given: Span, statistics: moments.Moments | None) -> Span:
+        if isinstance(space, Discrete | MultiDiscrete):
+            sizes = np.ravel(space.n if isinstance(space, Discrete) else space.nvec).tolist()
+            encoded, offset = self._allocate(sum(sizes)), 0
+            for index, size in enumerate(sizes):
+                self._add(forward.ONE_HOT, given.part(index, 1), encoded.part(offset, size))
+                offset += size
+            return encoded
+        if statistics:
+            kind, size = forward.STANDARDIZE, 1 + 2 * given.size
+            weights = self._add_weights(
+                size, lambda: tf.concat([[moments.LIMIT], *statistics.mean_and_deviation()], 0)
+            )
+        elif space.dtype == np.uint8:
+            kind = forward.DIVIDE
+            weights = self._add_weights(1, lambda: max(1.0, float(space.high.max())))
+        else:
+            return given
+        return self._add(kind, given, self._allocate(given.size), weights)
+
+    def _encode(self, encoder: Any, space: Any, floats: Nest) -> Span:
+        if type(encoder) is NestedEncoder:
+            pairs = zip(spaces.parts(space).items(), encoder.encoders, strict=True)
+            parts = [self._encode(inner, part, floats[key]) for (key, part), inner in pairs]
+            return self._dense(encoder.mixer, self._join(parts))
+        if type(encoder) is SequenceEncoder:
+            for layer in encoder.convolutions:
+                floats = self._convolve(layer, floats)
+            return self._dense(encoder.dense, floats)
+        for layer in encoder.hidden:
+            floats = self._dense(layer, floats)
+        return floats
+
+    def _convolve(self, layer: Any, rows: Span) -> Span:
+        """Applies the same dense layer to each window of the padded rows."""
+        (window, channels, filters), (stride,) = layer.kernel.shape, layer.strides
+        assert filters % NARROW == 0  # or the windows' outputs would not be adjacent
+        padding = SequenceEncoder.padding(rows.size // channels) * channels
+        padded = self._allocate(padding + rows.size)
+        self._add(forward.COPY, rows, padded.part(padding, rows.size))
+        offsets = range(0, padded.size - window * channels + 1, stride * channels)
+        weights, result = self._add_layer(layer), self._allocate(len(offsets) * filters)
+        for index, offset in enumerate(offsets):
+            inputs = padded.part(offset, window * channels)
+            self._add(_activation(layer), inputs, result.part(index * filters, filters), weights)
+        return result
+
+    def _recur(self, cell: Any, features: Span, state: Span) -> Span:
+        """Computes a cell's four gates in one dense layer over its input and its last output."""
+        output = state.part(0, cell.units)
+        kind, read = (forward.GRU, _gru_matrix) if state == output else (forward.LSTM, _lstm_matrix)
+        inputs, gates = self._join([features, output]), self._allocate(_round_up(4 * cell.units))
+        weights = self._add_weights((1 + inputs.size) * gates.size, lambda: _padded(read(cell)))
+        self._add(kind, self._add(forward.LINEAR, inputs, gates, weights), state)
+        return output
+
+    def _dense(self, layer: Any, inputs: Span) -> Span:
+        outputs = self._allocate(_round_up(layer.units))
+        self._add(_activation(layer), inputs, outputs, self._add_layer(layer))
+        return outputs.part(0, layer.units)
+
+    def _join(self, parts: list[Span]) -> Span:
+        start = self.width
+        for part in parts:
+            self._add(forward.COPY, part, self._allocate(part.size))
+        return Span(start, self.width - start)
+
+    def _add_layer(self, layer: Any) -> int:
+        *inputs, units = layer.kernel.shape
+
+        def read() -> tf.Tensor:
+            kernel = tf.reshape(layer.kernel, [-1, units])
+            return _padded(tf.concat([layer.bias.value[tf.newaxis], kernel], axis=0))
+
+        return self._add_weights((1 + math.prod(inputs)) * _round_up(units), read)
+
+    def _add_weights(self, size: int, read: Callable[[], Any]) -> int:
+        self._readers.append(read)
+        self._num_weights += _round_up(size)  # so that every row of a matrix is aligned
+        return self._num_weights - _round_up(size)
+
+    def _add(self, kind: int, inputs: Span, outputs: Span, weights: int = 0) -> Span:
+        self._operations.append((kind, *inputs, *outputs, weights))
+        if kind in _ACTIVATIONS.values():
+            self.num_products += inputs.size * outputs.size
+        return outputs
+
+    def _allocate(self, size: int) -> Span:
+        self.width += size
+        return Span(self.width - size, size)
+
+
+def _lstm_matrix(cell: Any) -> tf.Tensor:
+    return tf.concat([cell.bias.value[tf.newaxis], cell.kernel.value, cell.recurrent_kernel], 0)
+
+
+def _gru_matrix(cell: Any) -> tf.Tensor:
+    """Keeps the candidate's terms from the input and the state apart, as the reset gate needs."""
+
+    def of_input(rows: tf.Tensor) -> tf.Tensor:
+        return tf.pad(rows, [[0, 0], [0, cell.units]])
+
+    def of_state(rows: tf.Tensor) -> tf.Tensor:
+        gates, candidate = tf.split(rows, [2 * cell.units, cell.units], axis=1)
+        return tf.concat([gates, tf.zeros_like(candidate), candidate], axis=1)
+
+    bias = of_input(cell.bias.value[:1]) + of_state(cell.bias.value[1:])
+    return tf.concat([bias, of_input(cell.kernel.value), of_state(cell.recurrent_kernel.value)], 0)
+
+
+def _activation(layer: Any) -> int:
+    return _ACTIVATIONS[layer.activation.__name__]
+
+
+def _round_up(size: int) -> int:
+    return size + -size % NARROW
+
+
+def _padded(tensor: tf.Tensor) -> tf.Tensor:
+    """Pads the last axis with zeros, to a whole number of narrow blocks."""
+    extra = -tensor.shape[-1] % NARROW
+    return tf.pad(tensor, [[0, 0]] * (tensor.shape.rank - 1) + [[0, extra]]) if extra else tensor
