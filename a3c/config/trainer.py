@@ -66,7 +66,7 @@ class TrainerSettings(Section):
     """Seconds to wait for another worker, beyond the time that this one's own work took."""
     compile: Compilation = "auto"
     """`xla`, `graph`, or `eager` for a debugger. `auto`: XLA, unless the network has convolutions
-    or XLA cannot compile it."""
+    or XLA cannot compile it; and small built-in networks [act natively](networks.md#acting)."""
 
     def schedules(self) -> dict[str, Schedule]:
         return {name: value for name, value in self if isinstance(value, Schedule)}

@@ -24,12 +24,12 @@ OPERATION = np.dtype(
     ]
 )
 
-_ZERO, _HALF, _ONE, _TWO = np.float32([0, 0.5, 1, 2])
+_ZERO, _HALF, _ONE, _TWO = map(np.float32, (0, 0.5, 1, 2))
 
 
 def _lambert_fraction(terms: int) -> list[tuple[np.float32, ...]]:
     """Returns P and Q in tanh x = x / (1 + x² / (3 + ...)) = x P(x²) / Q(x²), for Horner's rule."""
-    above, below = Polynomial(0), Polynomial(1)
+    above, below = Polynomial([0]), Polynomial([1])
     for odd in range(2 * terms - 1, 0, -2):
         above, below = below, odd * below + Polynomial([0, 1]) * above
     return [tuple((part.coef[::-1] / below.coef[0]).astype(np.float32)) for part in (above, below)]

@@ -95,9 +95,9 @@ def _perturb(
 ) -> tuple[float, float]:
     """Returns a normal sample, rounded as a rollout will store it, and its log-density."""
     deviation = math.exp(log_std)
-    sample = np.float32(mean if is_greedy else mean + deviation * _normal(generator))
+    sample = float(np.float32(mean if is_greedy else mean + deviation * _normal(generator)))
     distance = (sample - mean) / deviation
-    return float(sample), -distance * distance / 2 - log_std - _LOG_ROOT_TAU
+    return sample, -distance * distance / 2 - log_std - _LOG_ROOT_TAU
 
 
 @inlined
