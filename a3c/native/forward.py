@@ -44,7 +44,8 @@ def forward(operations: np.ndarray, weights: np.ndarray, memory: np.ndarray) -> 
     """Applies the operations in order to every row of the [B, width] `memory`."""
     for operation in operations:
         kind, own = operation.kind, weights[operation.weights :]
-        for row in memory:
+        for env in range(len(memory)):
+            row = memory[env]  # Numba knows this to be contiguous, but not an iterator's rows
             inputs = row[operation.source : operation.source + operation.inputs]
             outputs = row[operation.target : operation.target + operation.outputs]
             if kind <= ELU:
@@ -126,10 +127,13 @@ def _gru(gates: np.ndarray, state: np.ndarray) -> None:
 def _tanh(x: np.float32) -> np.float32:
     """Approximates tanh by arithmetic that can be vectorised, as the C library's cannot."""
     x = _clip(x, _SATURATED)
-    square, above, below = x * x, _ZERO, _ZERO
-    for power in range(len(_P)):
-        above, below = above * square + _P[power], below * square + _Q[power]
-    return x * above / below
+    return x * _polynomial(_P, x * x) / _polynomial(_Q, x * x)
+
+
+@inlined
+def _polynomial(coefficients: tuple[np.float32, ...], x: np.float32) -> np.float32:
+    a, b, c, d, e, f, g = coefficients  # a loop here would keep the caller's from being vectorised
+    return (((((a * x + b) * x + c) * x + d) * x + e) * x + f) * x + g
 
 
 @inlined
