@@ -44,9 +44,8 @@ class Agent:
         self._selectors = {
             greedy: ActionSelector(policy, seed=seed, greedy=greedy) for greedy in (True, False)
         }
-        self._batch = spaces.zeros(self.observation_space, 1)
-        self._leaves = [leaf[0, ...] for leaf in spaces.flatten(self._batch)]  # views
-        self._paths = spaces.paths(self.observation_space)
+        templates = spaces.flatten(spaces.zeros(self.observation_space))
+        self._templates = list(zip(spaces.paths(self.observation_space), templates, strict=True))
         self._is_discrete = [isinstance(leaf.space, Discrete) for leaf in policy.actions.leaves]
         self.reset()
 
@@ -64,11 +63,11 @@ class Agent:
     def act(self, observation: Nest, *, mask: Any = None, greedy: bool = True) -> Any:
         """Returns the likeliest action, or a sampled one, among those where `mask` is true."""
         masks = None if mask is None else self._batch_mask(mask)
-        self._observe(self._as_in_training(observation))
+        leaves = self._batch(self._as_in_training(observation))
         select = self._selectors[greedy]
         if not self._has_fixed_weights:
             select.refresh()
-        decision = select(self._batch, self._state, self._starts, masks)
+        decision = select(leaves, self._state, self._starts, masks)
         self._state, self._starts = decision.state, _SAME_EPISODE
         pairs = zip(spaces.flatten(decision.actions), self._is_discrete, strict=True)
         return self._policy.actions.nest(
@@ -103,13 +102,16 @@ class Agent:
             raise InputError(f"the mask {empty[1]}")
         return masks
 
-    def _observe(self, observation: Nest) -> None:
+    def _batch(self, observation: Nest) -> tuple[np.ndarray, ...]:
+        """Returns the observation's leaves, each as a batch of one."""
         try:
-            for path, leaf in zip(self._paths, self._leaves, strict=True):
-                given = np.asarray(reduce(getitem, path, observation), leaf.dtype)
-                if given.shape != leaf.shape:
+            leaves = []
+            for path, template in self._templates:
+                given = np.asarray(reduce(getitem, path, observation), template.dtype)
+                if given.shape != template.shape:
                     raise ValueError(f"its shape is {given.shape}")
-                leaf[...] = given
+                leaves.append(given[np.newaxis])
+            return tuple(leaves)
         except (ValueError, TypeError, LookupError) as error:
             space = self.observation_space
             raise InputError(f"the observation does not fit {space}: {error}") from None

@@ -90,6 +90,7 @@ class ActionSelector:
     def __call__(
         self, observations: Nest, state: np.ndarray, starts: np.ndarray, masks: np.ndarray | None
     ) -> Decision:
+        """Takes observations that are nested as their space is, or as a tuple of the leaves."""
         native = self._native
         if native and len(starts) * native.program.num_products <= _MOST_NATIVE_PRODUCTS:
             if self._is_stale:
@@ -115,6 +116,7 @@ class ActionSelector:
         if state is None or starts is None:
             batch_size = tf.nest.flatten(observations)[0].shape[0]
             state, starts = tf.zeros([batch_size, 0]), tf.zeros([batch_size], tf.bool)
+        observations = spaces.nest(self.policy.observation_space, tf.nest.flatten(observations))
         seed = None if self._greedy else tf.identity(self._seed.assign_add([0, 1]))
         chosen = decide(self.policy, observations, state, starts, masks, seed)
         return [

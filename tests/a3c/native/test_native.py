@@ -1,5 +1,8 @@
 """Acting in kernels against acting in TensorFlow."""
 
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import keras
 import numpy as np
 import pytest
@@ -99,7 +102,7 @@ def test_both_paths_decide_alike(observation_space, action_space, choices, count
     assert can_translate(policy)
     greedy, sampling = (ActionSelector(policy, seed=seed, greedy=g) for g in (True, False))
     state = rng.normal(size=(count, policy.state_size)).astype(np.float32)
-    for _ in range(2):  # the second step finds the first one's numbers in memory
+    for _ in range(2):
         masks = random_masks(policy.actions, count, rng) if has_masks else None
         step = random_observations(observation_space, count, rng), state, rng.random(count) < 0.3
         tensors = tf.nest.map_structure(tf.constant, step)
@@ -179,3 +182,18 @@ def test_an_agent_follows_changes_to_its_policy(fixed_weights):
     for action in (2, 1):
         policy.logits_head.bias.assign(np.eye(3)[action])
         assert agent.act(np.zeros(2)) == action
+
+
+def test_threads_can_share_an_agent():
+    rng = np.random.default_rng(0)
+    agent = Agent(random_policy(Box(-9, 9, (3,)), Box(-9, 9, ()), rng), fixed_weights=True)
+    observations = rng.normal(size=(40, 200, 3))
+    expected = [list(map(agent.act, part)) for part in observations]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            found = list(pool.map(lambda part: list(map(agent.act, part)), observations))
+    finally:
+        sys.setswitchinterval(interval)
+    np.testing.assert_array_equal(found, expected)
