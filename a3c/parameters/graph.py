@@ -17,6 +17,10 @@ class Fetches(NamedTuple):
     vectors: list[tf.Tensor]  # the weights, one vector for each shard
     counters: tf.Tensor  # global_step, updates, training_secs
 
+    @property
+    def flat(self) -> list[tf.Tensor]:
+        return [*self.vectors, self.counters]
+
 
 class ParameterGraph:
     """Places shard i of the variables on `devices[i]`, and the counters on the first device.

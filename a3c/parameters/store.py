@@ -1,26 +1,29 @@
 """Connects a worker to the shared parameters."""
 
 import contextlib
-import math
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from logbook import Logger
 from numpy.typing import ArrayLike
 
 from a3c.config.schedules import Counters
 from a3c.parameters.averaging import AveragingGraph
 from a3c.parameters.barrier import BarrierEvent
-from a3c.parameters.graph import Fetches, ParameterGraph
+from a3c.parameters.exchange import SharedMemoryCall
+from a3c.parameters.graph import ParameterGraph
 from a3c.parameters.layout import Layout, Shapes
 from a3c.parameters.reader import check_shapes, reading
 from a3c.parameters.saver import FastSaver
-from a3c.parameters.sessions import session_config
+from a3c.parameters.sessions import SessionCall, session_config
 from a3c.storage.checkpoints import Retention
+
+log = Logger(__name__)
 
 _POLL_SECS = 0.1
 _LEAVING_SECS = 5.0
@@ -34,7 +37,8 @@ class Placement:
     num_ps: int = 0
     task: int | None = 0  # None for a process that only reads
     num_workers: int = 1
-    # The only ps, if there is one. An update sent to it is one RPC, not one for each tensor.
+    # The only ps, if there is one. An update sent to it is one RPC, not one for each tensor, or
+    # passes through shared memory if it is on this machine.
     direct_target: str | None = None
 
     @property
@@ -99,13 +103,14 @@ class ParameterStore:
             graph=self._shared.graph,
             recovery_wait_secs=_POLL_SECS,
         )
-        self._target = placement.target
+        self._target, self._direct_target = placement.target, placement.direct_target
         # With the filters, another worker's death does not affect this one.
         itself = [] if placement.task is None else [f"/job:worker/task:{placement.task}"]
         filters = ["/job:ps", *itself] if devices else []
         self._config = session_config(1, filters)
         self._session: tf.compat.v1.Session = None
         self._direct_session: tf.compat.v1.Session = None
+        self._update: SessionCall | SharedMemoryCall | None = None
         if placement.direct_target:  # not for checkpoints, which it would put on the ps's disk
             graph = self._shared.graph
             self._direct_session = tf.compat.v1.Session(
@@ -145,9 +150,8 @@ class ParameterStore:
         self, changes: Sequence[np.ndarray], *, learning_rate: float, steps: int, seconds: float
     ) -> Snapshot:
         """Applies one packed gradient for each shard, and counts its steps and seconds."""
-        feed = dict(zip(self._shared.changes, changes, strict=True))
-        feed[self._shared.scalars] = np.array([steps, seconds, learning_rate])
-        return self._fetch(self._shared.applied, feed)
+        self._update = self._update or self._open_update()
+        return _snapshot(*self._update([*changes, [steps, seconds, learning_rate]]))
 
     def apply_synchronously(
         self,
@@ -166,12 +170,13 @@ class ParameterStore:
         The gradient in `changes` is unclipped, and already multiplied by `weight`.
         """
         event = BarrierEvent.FIRST_UPDATE if is_first else BarrierEvent.LATER_UPDATE
-        stats = weight * np.array([1, learning_rate, *metrics])
+        message = np.append([event, timeout], weight * np.array([1, learning_rate, *metrics]))
+        self._update = self._update or self._open_update()
         with contextlib.suppress(tf.errors.DeadlineExceededError):
-            return self._run_round(event, timeout, changes, stats, [steps, seconds, 0.0])
+            return _round(*self._update([*changes, [steps, seconds, 0.0], message], timeout))
         while True:
             with contextlib.suppress(tf.errors.DeadlineExceededError):
-                return self._run_round(BarrierEvent.TIME_OUT, timeout)
+                return self._tell_barrier(BarrierEvent.TIME_OUT, timeout)
 
     @contextlib.contextmanager
     def participating(self, should_stop: Callable[[], bool]) -> Iterator[None]:
@@ -185,7 +190,7 @@ class ParameterStore:
             with contextlib.suppress(tf.errors.OpError):  # the waiting call gets the same error
                 while not has_left.wait(_POLL_SECS):
                     if should_stop():
-                        self._run(wake)
+                        self._nearest_session.run(wake)
 
         watcher = threading.Thread(target=wake_on_stop, daemon=True)
         watcher.start()
@@ -200,16 +205,17 @@ class ParameterStore:
         """Stops synchronous rounds from waiting for this worker, until its next rollout."""
         if self._averaging:
             with contextlib.suppress(tf.errors.OpError):  # the others will time out instead
-                self._run_round(BarrierEvent.LEAVE, _LEAVING_SECS)
+                self._tell_barrier(BarrierEvent.LEAVE, _LEAVING_SECS)
 
     def read(self, *, steps: int = 0, seconds: float = 0.0) -> Snapshot:
         """Counts steps that gave no gradient, and returns the current parameters."""
-        feed = {self._shared.scalars: np.array([steps, seconds, 0.0])}
-        return self._fetch(self._shared.unchanged, feed)
+        fetches = self._shared.unchanged.flat
+        call = SessionCall(self._nearest_session, [self._shared.scalars], fetches)
+        return _snapshot(*call([[steps, seconds, 0.0]]))
 
     def counters(self) -> Counters:
         feed = {self._shared.scalars: np.zeros(3)}
-        return _snapshot(self._run(self._shared.unchanged.counters, feed)).counters
+        return _snapshot(self._nearest_session.run(self._shared.unchanged.counters, feed)).counters
 
     def save(self, directory: Path, retention: Retention) -> Counters:
         counters = self.counters()
@@ -217,35 +223,41 @@ class ParameterStore:
         return counters
 
     def close(self) -> None:
+        if isinstance(self._update, SharedMemoryCall):
+            self._update.close()
         for session in filter(None, (self._session, self._direct_session)):
             session.close()
-        self._session = self._direct_session = None
+        self._session = self._direct_session = self._update = None
 
-    def _run(self, *arguments: Any) -> Any:
-        return (self._direct_session or self._session).run(*arguments)
+    @property
+    def _nearest_session(self) -> tf.compat.v1.Session:
+        return self._direct_session or self._session
 
-    def _fetch(self, fetches: Fetches, feed: dict[tf.Tensor, np.ndarray]) -> Snapshot:
-        return _snapshot(*self._run([*fetches.vectors, fetches.counters], feed))
+    def _update_tensors(self) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+        """Returns the feeds and the fetches of an update."""
+        feeds = [*self._shared.changes, self._shared.scalars]
+        if averaging := self._averaging:
+            return [*feeds, averaging.message], [*averaging.fetches.flat, averaging.outcome]
+        return feeds, self._shared.applied.flat
 
-    def _run_round(
-        self,
-        event: BarrierEvent,
-        timeout: float,
-        changes: Sequence[np.ndarray] = (),
-        stats: ArrayLike = (),
-        scalars: ArrayLike = (0.0, 0.0, 0.0),
-    ) -> Round:
-        assert self._averaging
-        shared, fetches = self._shared, self._averaging.fetches
-        changes = changes or [np.zeros(vector.shape, np.float32) for vector in shared.changes]
-        feed: dict[tf.Tensor, ArrayLike] = dict(zip(shared.changes, changes, strict=True))
-        feed[shared.scalars] = scalars
-        feed[self._averaging.message] = np.append([event, timeout], stats)
-        options = tf.compat.v1.RunOptions(timeout_in_ms=math.ceil(1000 * timeout))
-        outcome, *fetched = self._run(
-            [self._averaging.outcome, *fetches.vectors, fetches.counters], feed, options
-        )
-        return Round(_snapshot(*fetched), bool(outcome[0]), bool(outcome[1]), outcome[2:])
+    def _open_update(self) -> SessionCall | SharedMemoryCall:
+        if self._direct_target:
+            try:
+                return SharedMemoryCall(self._direct_target, self._config, *self._update_tensors())
+            except OSError as error:
+                log.info("Updates go by gRPC, not through shared memory: {}", error)
+        return SessionCall(self._nearest_session, *self._update_tensors())
+
+    def _tell_barrier(self, event: BarrierEvent, timeout: float) -> Round:
+        """Sends an event that has no gradient. The session keeps `timeout` even if the ps hangs."""
+        nothing: list[ArrayLike] = [np.zeros(vector.shape) for vector in self._shared.changes]
+        call = SessionCall(self._nearest_session, *self._update_tensors())
+        return _round(*call([*nothing, np.zeros(3), [event, timeout]], timeout))
+
+
+def _round(*fetched: np.ndarray) -> Round:
+    *snapshot, outcome = fetched
+    return Round(_snapshot(*snapshot), bool(outcome[0]), bool(outcome[1]), outcome[2:])
 
 
 def _snapshot(*fetched: np.ndarray) -> Snapshot:

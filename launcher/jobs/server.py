@@ -1,10 +1,12 @@
 """Starts the TensorFlow server of a ps or a worker."""
 
+import contextlib
 import os
 
 import tensorflow as tf
 from logbook import Logger
 
+from a3c.parameters import exchange
 from a3c.parameters.sessions import session_config
 from launcher.config.schema import Address
 from launcher.protocol import ports
@@ -33,6 +35,9 @@ def start_server(task: Task, spec: Spec, interface: str = ports.LOOPBACK) -> tf.
             "run code: use a firewall, or cluster.num_ps: 0",
             error,
         )
+    if task.job == "ps":
+        with contextlib.suppress(OSError):  # then its workers use gRPC, and log that
+            exchange.serve(f"grpc://{address}", server.target)
     server.start()
     log.notice("Serving on {} as process {}", address, os.getpid(), extra=FILE_ONLY)
     return server
