@@ -14,9 +14,8 @@ from a3c.networks.compilation import Compiled, choose_compilation
 from a3c.networks.policy import Policy
 from a3c.spaces import Nest
 
-_MOST_NATIVE_PRODUCTS = (
-    8_000_000  # in one call; beyond it, TensorFlow's arithmetic makes up for its call
-)
+# In one call. Beyond it, TensorFlow's arithmetic makes up for the cost of calling it.
+_MOST_NATIVE_PRODUCTS = 25_000_000
 
 
 def decide(

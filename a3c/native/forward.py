@@ -4,11 +4,13 @@ Each environment has one row of numbers, `memory`, and an operation reads one ra
 writes another. So the kernel is compiled once, and serves every architecture.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.polynomial import Polynomial
 
 from a3c.kernels import in_place, inlined
-from a3c.native.simd import NARROW, WIDE, narrow_affine, wide_affine
+from a3c.native.simd import NARROW, ROWS, WIDE, block_affine, narrow_affine, wide_affine
 
 # The kinds of operation. The first four are dense layers, by their activation.
 LINEAR, TANH, RELU, ELU, COPY, DIVIDE, STANDARDIZE, ONE_HOT, LSTM, GRU = range(10)
@@ -42,31 +44,50 @@ _SATURATED = np.float32(7.5)
 @in_place
 def forward(operations: np.ndarray, weights: np.ndarray, memory: np.ndarray) -> None:
     """Applies the operations in order to every row of the [B, width] `memory`."""
-    for operation in operations:
-        kind, own = operation.kind, weights[operation.weights :]
-        for env in range(len(memory)):
-            row = memory[env]  # Numba knows this to be contiguous, but not an iterator's rows
-            inputs = row[operation.source : operation.source + operation.inputs]
-            outputs = row[operation.target : operation.target + operation.outputs]
-            if kind <= ELU:
-                _dense(inputs, own, outputs)
-                _activate(kind, outputs)
-            elif kind == LSTM:
-                _lstm(inputs, outputs)
-            elif kind == GRU:
-                _gru(inputs, outputs)
-            else:
-                _prepare(kind, inputs, own, outputs)
+    for first in range(0, len(memory), ROWS):  # a few rows stay in the processor's cache
+        rows = memory[first : first + ROWS]
+        for operation in operations:
+            _apply(operation, weights[operation.weights :], rows)
 
 
 @inlined
-def _dense(inputs: np.ndarray, matrix: np.ndarray, outputs: np.ndarray) -> None:
-    width = len(outputs)
+def _apply(operation: Any, weights: np.ndarray, rows: np.ndarray) -> None:
+    kind = operation.kind
+    if kind <= ELU:
+        _multiply(operation, weights, rows)
+    for env in range(len(rows)):
+        inputs, outputs = _operands(operation, rows[env])
+        if kind <= ELU:
+            _activate(kind, outputs)
+        elif kind == LSTM:
+            _lstm(inputs, outputs)
+        elif kind == GRU:
+            _gru(inputs, outputs)
+        else:
+            _prepare(kind, inputs, weights, outputs)
+
+
+@inlined
+def _operands(operation: Any, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    inputs = row[operation.source : operation.source + operation.inputs]
+    return inputs, row[operation.target : operation.target + operation.outputs]
+
+
+@inlined
+def _multiply(operation: Any, matrix: np.ndarray, rows: np.ndarray) -> None:
+    width = operation.outputs
+    if len(rows) == ROWS:
+        inputs, outputs = _operands(operation, rows[0])
+        for column in range(0, width, NARROW):
+            block_affine(inputs, matrix[column:], width, outputs[column:], rows.shape[1])
+        return
     in_wide_blocks = width - width % WIDE
-    for column in range(0, in_wide_blocks, WIDE):
-        wide_affine(inputs, matrix[column:], width, outputs[column:])
-    for column in range(in_wide_blocks, width, NARROW):
-        narrow_affine(inputs, matrix[column:], width, outputs[column:])
+    for env in range(len(rows)):  # Numba knows an indexed row to be contiguous
+        inputs, outputs = _operands(operation, rows[env])
+        for column in range(0, in_wide_blocks, WIDE):
+            wide_affine(inputs, matrix[column:], width, outputs[column:], 0)
+        for column in range(in_wide_blocks, width, NARROW):
+            narrow_affine(inputs, matrix[column:], width, outputs[column:], 0)
 
 
 @inlined

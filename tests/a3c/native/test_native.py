@@ -92,7 +92,7 @@ def assert_close(ours, theirs):
             "normalize_observations": st.booleans(),
         }
     ),
-    count=st.sampled_from([1, 5]),
+    count=st.sampled_from([1, 10]),
     has_masks=st.booleans(),
     seed=st.integers(0, 99),
 )
