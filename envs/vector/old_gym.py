@@ -14,7 +14,7 @@ def adapt(env: Any) -> gymnasium.Env:
     for needed in ("reset", "step", "observation_space", "action_space"):
         if getattr(env, needed, None) is None:
             raise TypeError(f"{type(env).__name__} is not an environment: it has no {needed}")
-    return _EitherApi(env if isinstance(env, gymnasium.Env) else _Foreign(env), env)
+    return EitherApi(env if isinstance(env, gymnasium.Env) else _Foreign(env), env)
 
 
 class _Foreign(gymnasium.Env):
@@ -35,7 +35,7 @@ class _Foreign(gymnasium.Env):
             self._env.close()
 
 
-class _EitherApi(gymnasium.Wrapper):
+class EitherApi(gymnasium.Wrapper):
     """Takes what `reset` and `step` return in either API."""
 
     def __init__(self, env: gymnasium.Env, original: Any) -> None:
@@ -45,6 +45,11 @@ class _EitherApi(gymnasium.Wrapper):
         self._reset_takes_seed = any(
             p.name == "seed" or p.kind is p.VAR_KEYWORD for p in parameters
         )
+
+    @property
+    def spec(self) -> Any:  # type: ignore[override]
+        """Leaves this wrapper out, or Gymnasium would take it for the first registered one."""
+        return self.env.spec
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

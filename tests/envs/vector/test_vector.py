@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import os
 import types
 
@@ -138,3 +139,11 @@ def test_a_broken_renderer_costs_only_the_pictures():
     with pytest.warns(UserWarning, match="no display") as warnings:
         step(camera, 200)
     assert len(warnings) == 1
+
+
+def test_the_wrappers_that_were_registered_with_an_id_are_applied():
+    doubling = gymnasium.wrappers.TransformReward.wrapper_spec(func=lambda reward: 2 * reward)
+    spec = dataclasses.replace(find_spec("CartPole-v1"), additional_wrappers=(doubling,))
+    batch = make_vector_env(spec, {}, 2)
+    batch.reset(seed=0)
+    assert batch.step(np.zeros(2, int))[1].tolist() == [2, 2]
