@@ -6,6 +6,7 @@ The cache notices edits within a kernel's folder, so kernels use nothing from an
 import contextlib
 import functools
 import hashlib
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,9 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
         return compiled
     cache._guard_against_spurious_io_errors = lambda: contextlib.suppress(OSError)  # a full disk
     cache._cache_file._source_stamp = _digest(Path(function.__code__.co_filename).parent)
+    # Numba numbers its files, so two processes that compiled for different types could clash.
+    pattern = cache._cache_file._data_name_pattern
+    cache._cache_file._data_name = lambda _: pattern.format(number=uuid.uuid4().int % 10**12)
     return compiled
 
 
@@ -34,6 +38,11 @@ def inlined(function: Callable[..., Any]) -> Any:
 def in_place(function: Callable[..., Any]) -> Any:
     """Compiles a kernel that makes and returns no array, without costly reference counting."""
     return kernel(function, _nrt=False)
+
+
+def releasing_gil(function: Callable[..., Any]) -> Any:
+    """Compiles a long kernel, during which a process can still send its heartbeats."""
+    return kernel(function, nogil=True)
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -90,6 +90,17 @@ class ExperienceSource:
         """Releases its connections and environments."""
 
 
+class CompiledEnv(Protocol):
+    """Holds a batch of environments as two Numba functions. See docs/environments.md."""
+
+    reset: Any  # (data, index, rng, observation)
+    step: Any  # (data, index, action, rng, observation) -> (reward, terminated, truncated)
+    data: tuple[Any, ...]
+    after_rollout: Any  # () -> None
+    num_envs: int
+    step_limit: int | None
+
+
 @dataclass(frozen=True)
 class RolloutContext:
     """Holds what a task offers its experience source."""
@@ -101,3 +112,5 @@ class RolloutContext:
     is_chief: bool = False
     env: Any = None  # a function that returns its `VectorEnv`, which is built on the first call
     pool: ExperienceSource | None = None  # of remote actors' rollouts, in a learner
+    # Returns the compiled version of `env`, if it has one. Call it only to use the result.
+    compiled_env: Callable[[], CompiledEnv | None] = lambda: None

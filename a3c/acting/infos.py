@@ -7,20 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from a3c.acting.faults import EnvironmentFault
 from a3c.actions import ActionLayout
 from a3c.rollout import Episode
 
 Info = Mapping[Any, Any]
 
 EXCLUDED = "excluded_from_training"  # the key under which a wrapper flags steps not to learn from
-
-
-class EnvironmentFault(Exception):
-    """One environment of a batch gave something that cannot be used."""
-
-    def __init__(self, index: int, problem: str) -> None:
-        super().__init__(problem)
-        self.index = index
 
 
 def read_masks(info: Info, layout: ActionLayout, will_act: np.ndarray) -> np.ndarray:

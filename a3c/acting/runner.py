@@ -8,15 +8,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 import tensorflow as tf
-from gymnasium.spaces import Box, MultiBinary
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from a3c import spaces
-from a3c.acting import infos
-from a3c.acting.infos import EnvironmentFault
+from a3c.acting import faults, infos
 from a3c.acting.selector import ActionSelector
 from a3c.actions import Decision
-from a3c.errors import InputError
 from a3c.rollout import ExperienceSource, Rollout, RolloutContext
 from a3c.spaces import Nest
 
@@ -60,7 +57,8 @@ class Runner(ExperienceSource):
                 for history, leaf in zip(observations, self._leaves, strict=True):
                     history[t] = leaf
                 decisions.append(self._step(rollout, t))
-            self._check_choices(observations, rollout.valid)
+            for space, history in zip(self._leaf_spaces, observations, strict=True):
+                faults.check_choices(space, history, rollout.valid)
         last = self._select(self._observations, self._state, self._starts, self._masks)
         self._record_decisions(rollout, decisions, last.values)
         self._stopwatch.lap("policy")
@@ -91,7 +89,7 @@ class Runner(ExperienceSource):
         observations, rewards, terminated, truncated, info = self._env.step(decision.actions)
         rollout.rewards[t] = rewards
         rollout.terminated[t], rollout.truncated[t] = terminated, truncated
-        _check_finite(rollout.rewards[t], "the reward")
+        faults.check_finite(rollout.rewards[t : t + 1], "the reward")
         ended = np.logical_or(terminated, truncated)
         if self._resets_late:
             self._starts, self._resetting = self._resetting, ended
@@ -127,24 +125,11 @@ class Runner(ExperienceSource):
         )
         for leaf, new in zip(self._leaves, given, strict=True):
             leaf[...] = new
-            _check_finite(leaf, "the observation")
+            faults.check_finite(leaf[np.newaxis], "the observation")
         self._uses_masks |= "action_mask" in info  # old Gym gives its first one with a step
         self._masks = (
             infos.read_masks(info, self._layout, ~self._resetting) if self._uses_masks else None
         )
-
-    def _check_choices(self, observations: list[np.ndarray], valid: np.ndarray) -> None:
-        """Refuses a discrete observation outside its space, which a network would take for none."""
-        for space, history in zip(self._leaf_spaces, observations, strict=True):
-            if isinstance(space, Box):
-                continue
-            choices = history - getattr(space, "start", 0)
-            counts = 2 if isinstance(space, MultiBinary) else getattr(space, "nvec", None)
-            is_outside = (choices < 0) | (choices >= (space.n if counts is None else counts))
-            for t, index in np.argwhere(is_outside.reshape(*valid.shape, -1).any(-1) & valid):
-                self._steps_taken -= self._length - int(t)
-                problem = f"the observation {history[t, index]} does not fit {space}"
-                raise EnvironmentFault(int(index), problem)
 
     def _final_values(self, cut_short: np.ndarray, info: dict[str, Any]) -> np.ndarray:
         """Returns the values of the last observations of episodes that a time limit ended."""
@@ -161,7 +146,7 @@ class Runner(ExperienceSource):
                     info["final_obs"][index],
                 )
             for leaf in tf.nest.flatten(observations):
-                _check_finite(leaf, "the episode's last observation")
+                faults.check_finite(leaf[np.newaxis], "the episode's last observation")
         same_episode = np.zeros_like(self._starts)
         return self._select(observations, self._state, same_episode, self._masks).values
 
@@ -189,14 +174,5 @@ class Runner(ExperienceSource):
     def _naming_faults(self) -> Iterator[None]:
         try:
             yield
-        except (EnvironmentFault, gymnasium.error.Error) as fault:
-            when = f"step {self._steps_taken:,}" if self._steps_taken else "first reset"
-            which = f"environment {fault.index} of " if isinstance(fault, EnvironmentFault) else ""
-            raise InputError(f"{which}{self._context.name}, at its {when}: {fault}") from None
-
-
-def _check_finite(batch: np.ndarray, what: str) -> None:
-    if batch.dtype.kind == "f" and np.count_nonzero(np.isfinite(batch)) < batch.size:
-        place = tuple(np.argwhere(~np.isfinite(batch))[0].tolist())
-        at = f" at {list(place[1:])}" if batch.ndim > 1 else ""
-        raise EnvironmentFault(place[0], f"{what} is {batch[place]}{at}")
+        except (faults.EnvironmentFault, gymnasium.error.Error) as fault:
+            raise faults.locate(fault, self._context.name, self._steps_taken) from None

@@ -77,6 +77,21 @@ class ActionSelector:
         """Makes the next call use the policy's current weights."""
         self._is_stale = True
 
+    def is_native(self, num_envs: int) -> bool:
+        """Says whether it acts for this many environments without calling TensorFlow."""
+        native = self._native
+        return (
+            native is not None and num_envs * native.program.num_products <= _MOST_NATIVE_PRODUCTS
+        )
+
+    def native_policy(self) -> NativePolicy:
+        """Returns the native policy, with the weights as of the last `refresh` or later."""
+        assert self._native
+        if self._is_stale:
+            self._native.copy_weights()
+            self._is_stale = False
+        return self._native
+
     @cached_property
     def graph(self) -> tf.Graph | None:
         """Returns the graph of a step, for TensorBoard. Ask only after the first call."""
@@ -90,12 +105,8 @@ class ActionSelector:
         self, observations: Nest, state: np.ndarray, starts: np.ndarray, masks: np.ndarray | None
     ) -> Decision:
         """Takes observations that are nested as their space is, or as a tuple of the leaves."""
-        native = self._native
-        if native and len(starts) * native.program.num_products <= _MOST_NATIVE_PRODUCTS:
-            if self._is_stale:
-                native.copy_weights()
-                self._is_stale = False
-            return native(observations, state, starts, masks)
+        if self.is_native(len(starts)):
+            return self.native_policy()(observations, state, starts, masks)
         # Each argument and result costs more than a small network does, so send only what is used.
         if self._is_recurrent:
             *leaves, estimates, state = self._compiled(observations, masks, state, starts)

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from a3c import plugins
+from a3c.acting.compiled_runner import CompiledRunner, can_play
 from a3c.acting.runner import Runner
 from a3c.acting.selector import ActionSelector
 from a3c.algorithms.replay import ReplayMemory
@@ -80,7 +81,10 @@ class Algorithm:
         if context.pool:
             return context.pool
         selector = ActionSelector(self.policy, seed=context.seed, compilation=self.settings.compile)
-        return Runner(context.env(), selector, self.settings.rollout_length, context)
+        env, length = context.env(), self.settings.rollout_length
+        if can_play(selector, env.num_envs) and (compiled := context.compiled_env()):
+            return CompiledRunner(compiled, selector, length, context)
+        return Runner(env, selector, length, context)
 
 
 def build_algorithm(policy: Policy, settings: TrainerSettings) -> Algorithm:

@@ -5,6 +5,7 @@ import numpy as np
 from a3c import spaces
 from a3c.actions import Decision
 from a3c.native.forward import forward
+from a3c.native.playing import Network
 from a3c.native.program import Program
 from a3c.native.sampling import describe_components, draw
 from a3c.networks.compilation import Compiled
@@ -21,17 +22,30 @@ class NativePolicy:
         self._greedy = greedy
         self._layout = policy.actions
         self._components = describe_components(policy.actions)
-        leaves = spaces.leaves(policy.observation_space)
-        self._first_options = [getattr(leaf, "start", np.zeros(())) for leaf in leaves]
+        leaves = list(spaces.leaves(policy.observation_space))
+        self._first_options = [getattr(leaf, "start", np.zeros(leaf.shape)) for leaf in leaves]
         self._counts_from_zero = not any(first.any() for first in self._first_options)
         self._pack_weights = Compiled(self.program.pack_weights, "graph")
-        self._action_leaves = [
-            (leaf, (-1, *leaf.space.shape), leaf.is_continuous and leaf.space.dtype.kind != "f")
-            for leaf in policy.actions.leaves
-        ]
+        self._flat_first_options = np.concatenate(self._first_options, axis=None, dtype=np.float32)
+        self._action_leaves = [(leaf, (-1, *leaf.space.shape)) for leaf in policy.actions.leaves]
 
     def copy_weights(self) -> None:
         (self._weights,) = self._pack_weights()
+
+    def as_network(self) -> Network:
+        program = self.program
+        return Network(
+            operations=program.operations,
+            weights=self._weights,
+            width=program.width,
+            first_options=self._flat_first_options,
+            logits=program.logits.start,
+            num_logits=program.logits.size,
+            value=program.value.start,
+            log_stds=self._weights[program.log_stds],
+            components=self._components,
+            generator=self.generator,
+        )
 
     def __call__(
         self, observations: Nest, state: np.ndarray, starts: np.ndarray, masks: np.ndarray | None
@@ -50,10 +64,9 @@ class NativePolicy:
         draw(self._components, logits, legal, log_stds, self._greedy, self.generator, results)
 
         samples, actions = [], []
-        for leaf, shape, is_rounded in self._action_leaves:
+        for leaf, shape in self._action_leaves:
             samples.append(results[0, :, leaf.components].reshape(shape))
-            chosen = results[1, :, leaf.components].reshape(shape)
-            actions.append((chosen.round() if is_rounded else chosen).astype(leaf.space.dtype))
+            actions.append(results[1, :, leaf.components].reshape(shape).astype(leaf.space.dtype))
         values = memory[:, program.value.start].copy()
         state = memory[:, program.state.columns].copy() if state.size else state
         return Decision(self._layout.nest(actions), samples, results[2], values, state)

@@ -15,6 +15,7 @@ _COMPONENT = np.dtype(
         ("radius", float),
         ("low", float),
         ("high", float),
+        ("is_whole", np.intp),  # as in a Box of integers
     ]
 )
 _LOG_ROOT_TAU = math.log(math.tau) / 2
@@ -29,6 +30,7 @@ def describe_components(layout: ActionLayout) -> np.ndarray:
         own["center"], own["radius"] = leaf.center_and_radius()
         if leaf.is_continuous:
             own["low"], own["high"] = leaf.bounds()
+            own["is_whole"] = leaf.space.dtype.kind != "f"
         else:
             own["options"] = leaf.sizes
     return table
@@ -63,6 +65,8 @@ def draw(
                 if not masks[env, first]:
                     action = log_prob = 0.0
                 action = np.minimum(np.maximum(action, component.low), component.high)
+                if component.is_whole:
+                    action = np.rint(action)
             results[0, env, index], results[1, env, index] = sample, action
             results[2, env, index] = log_prob
 

@@ -29,6 +29,11 @@ class EpisodeCamera(VectorWrapper):
         self._render_secs = 0.0
         self._finished: list[np.ndarray] = []
 
+    @property
+    def is_due(self) -> bool:
+        """Says whether it is filming, or will once this episode ends."""
+        return time.monotonic() >= self._due
+
     def take(self) -> list[np.ndarray]:
         """Returns the [H, W, C] frames of any episode that was filmed since the last call."""
         frames, self._finished = self._finished, []

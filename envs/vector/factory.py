@@ -60,7 +60,7 @@ def make_vector_env(
         )
 
     native = _is_native(spec, vectorization)
-    creator = _load(spec.vector_entry_point if native else spec.entry_point)
+    creator = load_creator(spec.vector_entry_point if native else spec.entry_point)
     if is_problem(creator):
         if vectorization != "auto":
             raise ValueError("a planning problem is already a batch: leave vectorization at auto")
@@ -91,7 +91,7 @@ def can_limit_steps(spec: EnvSpec, vectorization: Vectorization) -> bool:
     """Says whether `step_limit` works. A native batch must take `max_episode_steps` for that."""
     if is_atari(spec) or not _is_native(spec, vectorization):
         return True
-    return _TIME_LIMIT in _parameters(_load(spec.vector_entry_point))
+    return _TIME_LIMIT in _parameters(load_creator(spec.vector_entry_point))
 
 
 def _is_native(spec: EnvSpec, vectorization: Vectorization) -> bool:
@@ -119,7 +119,7 @@ def _make_one(
 ) -> gymnasium.Env:
     if os.getpid() != parent_pid:
         leave_to_parent(*STOP_SIGNALS - {signal.SIGTERM})  # Gymnasium ends it with SIGTERM
-    creator = _load(spec.entry_point)
+    creator = load_creator(spec.entry_point)
     arguments, time_limit = _with_time_limit(creator, spec.kwargs | kwargs)
     env = creator(**arguments)
     if has_players(env):
@@ -149,7 +149,7 @@ def _with_time_limit(
     return arguments if is_taken else others, arguments.get(_TIME_LIMIT)
 
 
-def _load(entry_point: Any) -> Callable[..., Any]:
+def load_creator(entry_point: Any) -> Callable[..., Any]:
     if entry_point is None:
         raise ValueError("it exists only as a vector environment: leave vectorization at auto")
     return entry_point if callable(entry_point) else load_env_creator(entry_point)

@@ -118,3 +118,6 @@ class _LastRewards(VectorWrapper):
         result = self.env.step(actions)
         self.rewards = np.array(result[1], float).ravel()
         return result
+
+
+SCORE_WRAPPERS = EpisodeScore, _Tally, EpisodeScores

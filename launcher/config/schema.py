@@ -110,6 +110,9 @@ class EnvSettings(Section):
     vectorization: Literal["auto", "sync", "subprocess"] = "auto"
     """`auto`: the environment's own vector version if it has one, else `sync`. `sync`: stepped in
     turn. `subprocess`: a process each, for slow ones."""
+    compiled: bool = True
+    """Train in the environment's [compiled version](environments.md#compiled-environments), if it
+    has one."""
 
     @property
     def name(self) -> str:

@@ -7,13 +7,19 @@ from typing import Any
 
 import keras
 from gymnasium.vector import VectorEnv
+from logbook import Logger
 
 from a3c.algorithms.base import Algorithm, build_algorithm
+from a3c.errors import as_input_error
 from a3c.networks.policy import build_policy
-from a3c.rollout import UNTRAINED, ExperienceSource, Rollout, RolloutContext
+from a3c.rollout import UNTRAINED, CompiledEnv, ExperienceSource, Rollout, RolloutContext
+from envs.compiled.lookup import find_compiled
 from envs.rendering.camera import EpisodeCamera
 from launcher.domains import environments
+from launcher.jobs.pictures import PicturePlayer
 from launcher.protocol.messages import Plan
+
+log = Logger(__name__)
 
 
 def new_algorithm(plan: Plan, seed: int) -> Algorithm:
@@ -33,26 +39,47 @@ class TaskExperience(ExperienceSource):
         threads: int,
         cleanup: contextlib.ExitStack,
     ) -> None:
-        config, policy, self._version = plan.config, algorithm.policy, UNTRAINED
+        self._plan, self._policy, self._context = plan, algorithm.policy, context
+        self._threads, self._cleanup, self._version = threads, cleanup, UNTRAINED
         self._camera: EpisodeCamera | None = None
-
-        @functools.cache
-        def build_env() -> VectorEnv:
-            picture_secs = config.run.picture_secs if context.is_chief else None
-            options = {"threads": threads, "render": bool(picture_secs)}
-            env = environments.build(plan.env, config.cluster.num_envs, **options)
-            cleanup.callback(env.close)
-            environments.check_same_spaces(plan.env.name, environments.spaces_of(env), plan.spaces)
-            if picture_secs:
-                env = self._camera = EpisodeCamera(env, picture_secs)
-            return plan.domain.wrap(env, config, policy, context.seed, lambda: self._version)
-
-        self._source = algorithm.experience(dataclasses.replace(context, env=build_env))
+        self._picture_player: PicturePlayer | None = None
+        self._env = functools.cache(lambda: self._build(plan.config.cluster.num_envs))
+        offer = dataclasses.replace(context, env=self._env, compiled_env=self._use_compiled)
+        self._source = algorithm.experience(offer)
         cleanup.callback(self._source.close)
 
     def next_rollout(self, version: int) -> Rollout | None:
         self._version = version
+        if self._picture_player:
+            self._picture_player.play_if_due()
         return self._source.next_rollout(version)
 
     def metrics(self) -> dict[str, Any]:
         return self._source.metrics() | {"frames": self._camera.take() if self._camera else []}
+
+    def _build(self, num_envs: int) -> VectorEnv:
+        plan, seed = self._plan, self._context.seed
+        picture_secs = plan.config.run.picture_secs if self._context.is_chief else None
+        env = environments.build(
+            plan.env, num_envs, threads=self._threads, render=bool(picture_secs)
+        )
+        self._cleanup.callback(env.close)
+        environments.check_same_spaces(plan.env.name, environments.spaces_of(env), plan.spaces)
+        if picture_secs:
+            env = self._camera = EpisodeCamera(env, picture_secs)
+        return plan.domain.wrap(env, plan.config, self._policy, seed, lambda: self._version)
+
+    def _use_compiled(self) -> CompiledEnv | None:
+        settings, context = self._plan.env, self._context
+        if not (settings.compiled and settings.vectorization == "auto"):
+            return None
+        with as_input_error(f"env: {settings.name}", ValueError):
+            compiled = find_compiled(environments.find(settings), self._env())
+        if compiled and context.is_chief and not self._plan.attempt:
+            log.notice(
+                "A compiled version of {} stands in for training (env.compiled)", settings.name
+            )
+        if compiled and self._camera:
+            env = self._build(1)  # with a new camera
+            self._picture_player = PicturePlayer(env, self._camera, self._policy, context)
+        return compiled

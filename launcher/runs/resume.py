@@ -21,7 +21,7 @@ from launcher.runs.remote import as_local
 
 log = Logger(__name__)
 
-_MAY_CHANGE = ("env.vectorization", "policy.bfloat16", "log_dir")
+_MAY_CHANGE = ("env.vectorization", "env.compiled", "policy.bfloat16", "log_dir")
 
 
 def describe_model(

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from envs.kernels import in_place
 from envs.trading.settings import Settings
 
 ACCOUNT = np.dtype(
@@ -42,6 +43,8 @@ _RULES = np.dtype(
 )
 Rules = Any  # one record of that type, in which zero turns an optional rule off
 
+_BLANK_ACCOUNT, _BLANK_POSITION = np.zeros(1, ACCOUNT), np.zeros(1, POSITION)
+
 
 class Books(NamedTuple):
     """Holds the rules, the bars and the state of a batch of accounts."""
@@ -52,13 +55,7 @@ class Books(NamedTuple):
     positions: np.ndarray  # [B, K]
 
     def open(self, indices: np.ndarray, first_bars: np.ndarray, last_bars: np.ndarray) -> None:
-        accounts = np.zeros(len(indices), ACCOUNT)
-        accounts["cash"] = accounts["equity"] = accounts["peak"] = self.rules["cash"]
-        accounts["bar"] = accounts["first_bar"] = first_bars
-        accounts["last_bar"] = last_bars
-        positions = np.zeros((len(indices), self.positions.shape[1]), POSITION)
-        positions["price"], positions["waiting"] = self.bars[first_bars, :, 3], np.nan
-        self.accounts[indices], self.positions[indices] = accounts, positions
+        _open_each(*self, indices, first_bars, last_bars)
 
 
 def new_books(settings: Settings, bars: np.ndarray, num_accounts: int) -> Books:
@@ -76,3 +73,38 @@ def new_books(settings: Settings, bars: np.ndarray, num_accounts: int) -> Books:
         np.zeros(num_accounts, ACCOUNT),
         np.zeros((num_accounts, num_instruments), POSITION),
     )
+
+
+@in_place
+def _open_each(
+    rules: np.ndarray,
+    bars: np.ndarray,
+    accounts: np.ndarray,
+    positions: np.ndarray,
+    indices: np.ndarray,
+    first_bars: np.ndarray,
+    last_bars: np.ndarray,
+) -> None:
+    for i, index in enumerate(indices):
+        open_account(rules[0], bars, accounts, positions, index, first_bars[i], last_bars[i])
+
+
+@in_place
+def open_account(
+    rules: Rules,
+    bars: np.ndarray,
+    accounts: np.ndarray,
+    positions: np.ndarray,
+    index: int,
+    first_bar: int,
+    last_bar: int,
+) -> None:
+    """Gives an account its cash and no positions, at the close of its first bar."""
+    accounts[index] = _BLANK_ACCOUNT[0]
+    account = accounts[index]
+    account.cash = account.equity = account.peak = rules.cash
+    account.bar = account.first_bar = first_bar
+    account.last_bar = last_bar
+    for k in range(positions.shape[1]):
+        positions[index, k] = _BLANK_POSITION[0]
+        positions[index, k].price, positions[index, k].waiting = bars[first_bar, k, 3], np.nan

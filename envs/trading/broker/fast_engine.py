@@ -32,16 +32,30 @@ def _advance(
     history: np.ndarray,
 ) -> None:
     rules = rule_array[0]
-    for index in range(len(accounts)):
-        account, positions = accounts[index], all_positions[index]
-        for played in range(len(actions) * skip):
-            if played % skip == 0:
-                account_rules.accept(rules, positions, actions[played // skip, index])
-            _play_bar(rules, account, positions, bars)
-            if index == 0:
-                account_rules.write_history(account, positions, history)
-            if account.terminated or account.truncated:
-                break
+    advance_account(rules, bars, accounts[0], all_positions[0], skip, actions[:, 0], history)
+    for i in range(1, len(accounts)):
+        advance_account(rules, bars, accounts[i], all_positions[i], skip, actions[:, i], None)
+
+
+@in_place
+def advance_account(
+    rules: Rules,
+    bars: np.ndarray,
+    account: Account,
+    positions: np.ndarray,
+    skip: int,
+    actions: np.ndarray,
+    history: np.ndarray | None,
+) -> None:
+    """Takes an account through [steps, K] actions of `skip` bars each, until its episode ends."""
+    for played in range(len(actions) * skip):
+        if played % skip == 0:
+            account_rules.accept(rules, positions, actions[played // skip])
+        _play_bar(rules, account, positions, bars)
+        if history is not None:
+            account_rules.write_history(account, positions, history)
+        if account.terminated or account.truncated:
+            break
 
 
 @in_place

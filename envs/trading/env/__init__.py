@@ -8,6 +8,7 @@ import pandas as pd
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from envs.trading.env.compiled import compile_simulation
 from envs.trading.env.record import Record
 from envs.trading.env.rescaling import Observation
 from envs.trading.env.simulation import Simulation
@@ -43,8 +44,12 @@ class TradingEnv(gymnasium.Env):
         reward, terminated, truncated = (part.item() for part in self._simulation.step(action))
         if terminated or truncated:
             self._is_running = False
-            self._simulation.warn_if_all_refused(_ONLY)
+            self._simulation.warn_if_all_refused(self._simulation.books.accounts)
         return self._observation(), reward, terminated, truncated, self._info()
+
+    def compiled(self, num_envs: int) -> tuple[Any, ...] | None:
+        """Returns compiled functions that stand for `reset` and `step` in training."""
+        return compile_simulation(self.settings, self._simulation.data, num_envs)
 
     def join_backtest(self, simulation: Simulation) -> None:
         """Makes this environment trade on a backtest's account, which `reset` leaves as it is."""
@@ -106,6 +111,10 @@ class TradingVectorEnv(VectorEnv):
         observations = self._simulation.observe()
         return observations, rewards, terminated, truncated, self._simulation.info() | final
 
+    def compiled(self, num_envs: int) -> tuple[Any, ...] | None:
+        """Returns compiled functions that stand for `reset` and `step` in training."""
+        return compile_simulation(self.settings, self._simulation.data, num_envs)
+
     def render(self) -> Any:
         """Draws the first account's episode so far, or the one that the last step ended."""
         history = self._just_ended or self._simulation.first_history()
@@ -118,7 +127,7 @@ class TradingVectorEnv(VectorEnv):
         for row, index in enumerate(indices):
             observations[index] = {key: batch[row] for key, batch in last_seen.items()}
         final = {"final_obs": observations, "final_info": self._simulation.info()}
-        self._simulation.warn_if_all_refused(indices)
+        self._simulation.warn_if_all_refused(self._simulation.books.accounts[indices])
         self._simulation.restart(indices, self.np_random)
         return final | {"_final_obs": ended, "_final_info": ended}
 

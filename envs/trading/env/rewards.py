@@ -1,13 +1,18 @@
-"""Defines rewards, as functions of a batch of accounts before and after a step."""
+"""Defines the built-in rewards as a kernel, and the state that a user's reward is given."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from envs.kernels import in_place
+from envs.trading.broker.books import Account
 from envs.trading.data.dataset import Dataset
 from envs.trading.settings import Settings
 
+_NAMES = ("log_return", "pnl", "scaled_return", "differential_sharpe", "shaped")
+_LOG_RETURN, _PNL, _SCALED_RETURN, _DIFFERENTIAL_SHARPE, _SHAPED = range(len(_NAMES))
 _LEAST_RATIO = 1e-4  # ruin has to cost a finite amount
 _SHARPE_MEMORY = 0.01
 _LEAST_VOLATILITY = 1e-12
@@ -53,77 +58,107 @@ class State:
 Reward = Callable[[State, State], np.ndarray]
 
 
-def log_return(before: State, after: State) -> np.ndarray:
-    return np.log(np.maximum(after.equity / before.equity, _LEAST_RATIO))
+class BuiltInReward:
+    """Computes a built-in reward for a batch of accounts. `data` is what `reward_of` reads."""
 
-
-def pnl(before: State, after: State) -> np.ndarray:
-    return after.equity - before.equity
-
-
-class ScaledReturn:
-    """Gives the log return in units of the market's volatility so far, so near 1 on any data."""
-
-    def __init__(self, data: Dataset, settings: Settings) -> None:
-        self._volatility = data.volatility
-        self._scale = settings.skip_frame**0.5
+    def __init__(self, name: str, settings: Settings, data: Dataset, num_envs: int) -> None:
         # On quiet data the clip would forgive most of the fees, and none of the gains.
         reversal = settings.leverage * (
             2 * (settings.commission + settings.slippage) + settings.spread
         )
         cost = reversal + settings.fixed_fee / settings.cash
-        self._least_unit = max(2 * cost / _LIMIT, _LEAST_VOLATILITY)
+        least_unit = max(2 * cost / _LIMIT, _LEAST_VOLATILITY)
+        numbers = settings.skip_frame**0.5, least_unit, settings.shaping_discount, settings.cash
+        memory = np.zeros((num_envs, 2))
+        self.data = _NAMES.index(name), tuple(map(float, numbers)), data.volatility, memory
 
     def __call__(self, before: State, after: State) -> np.ndarray:
-        volatility = np.maximum(self._scale * self._volatility[after.bar], self._least_unit)
-        return np.clip(log_return(before, after) / volatility, -_LIMIT, _LIMIT)
+        rewards = np.empty(len(after.accounts))
+        positions = after.positions.reshape(len(rewards), -1)
+        _reward_each(*self.data, before.accounts, after.accounts, positions, rewards)
+        return rewards
 
 
-class DifferentialSharpe:
-    """Measures how much a step's return raises a moving Sharpe ratio (Moody and Saffell 2001)."""
+class OwnPotential:
+    """Shapes the log return by a user's potential."""
 
-    def __init__(self, num_envs: int) -> None:
-        self._moments = np.zeros((2, num_envs))
-
-    def __call__(self, before: State, after: State) -> np.ndarray:
-        returns = log_return(before, after)
-        self._moments[:, before.is_first] = 0
-        mean, square = self._moments
-        changes = np.stack([returns, returns**2]) - self._moments
-        variance = square - mean**2
-        rise = square * changes[0] - mean * changes[1] / 2
-        self._moments = self._moments + _SHARPE_MEMORY * changes
-        ratio = rise / np.where(variance > _LEAST_VOLATILITY**2, np.abs(variance) ** 1.5, np.inf)
-        return np.clip(ratio, -_LIMIT, _LIMIT)
-
-
-class Shaped:
-    """Adds a potential's change to the log return, which keeps the best policy (Ng et al. 1999)."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._discount = settings.shaping_discount
-        self._cash = settings.cash
-        self._potential = settings.potential or self._open_profit
-
-    def _open_profit(self, state: State) -> np.ndarray:
-        profits = state.position * (state.price - state.average_price)
-        return profits.reshape(len(profits), -1).sum(axis=1) / self._cash
+    def __init__(
+        self, log_return: Reward, potential: Callable[[State], Any], discount: float
+    ) -> None:
+        self._log_return, self._potential, self._discount = log_return, potential, discount
 
     def __call__(self, before: State, after: State) -> np.ndarray:
         ahead = np.where(after.terminated, 0.0, self._potential(after))
-        return log_return(before, after) + self._discount * ahead - self._potential(before)
+        return self._log_return(before, after) + self._discount * ahead - self._potential(before)
 
 
 def build_reward(settings: Settings, data: Dataset, num_envs: int) -> Reward:
-    match settings.reward:
-        case "log_return":
-            return log_return
-        case "pnl":
-            return pnl
-        case "scaled_return":
-            return ScaledReturn(data, settings)
-        case "differential_sharpe":
-            return DifferentialSharpe(num_envs)
-        case "shaped":
-            return Shaped(settings)
-    return settings.reward
+    if not isinstance(settings.reward, str):
+        return settings.reward
+    if settings.reward == "shaped" and settings.potential:
+        log_return = BuiltInReward("log_return", settings, data, num_envs)
+        return OwnPotential(log_return, settings.potential, settings.shaping_discount)
+    return BuiltInReward(settings.reward, settings, data, num_envs)
+
+
+@in_place
+def _reward_each(
+    kind: int,
+    numbers: tuple[float, ...],
+    volatility: np.ndarray,
+    memory: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    positions: np.ndarray,
+    rewards: np.ndarray,
+) -> None:
+    data = kind, numbers, volatility, memory
+    for index in range(len(rewards)):
+        equity, bar = before[index].equity, before[index].bar
+        rewards[index] = reward_of(data, index, equity, bar, after[index], positions[index])
+
+
+@in_place
+def reward_of(
+    data: Any, index: int, old_equity: float, old_bar: int, account: Account, positions: np.ndarray
+) -> float:
+    """Returns the reward of an account's last step. Call it once for each step, in order."""
+    kind, (root_of_skip, least_unit, discount, cash), volatility, memories = data
+    memory = memories[index]
+    if old_bar == account.first_bar:
+        memory[0] = memory[1] = 0
+    if kind == _PNL:
+        return account.equity - old_equity
+    log_return = math.log(max(account.equity / old_equity, _LEAST_RATIO))
+    if kind == _SCALED_RETURN:  # in units of the market's volatility so far, so near 1 on any data
+        return _clip(log_return / max(root_of_skip * volatility[account.bar], least_unit))
+    if kind == _DIFFERENTIAL_SHARPE:
+        return _differential_sharpe(log_return, memory)
+    if kind == _SHAPED:  # by a potential's change, which keeps the best policy (Ng et al. 1999)
+        earlier, memory[0] = memory[0], _open_profit(positions) / cash
+        return log_return + (0.0 if account.terminated else discount * memory[0]) - earlier
+    return log_return
+
+
+@in_place
+def _differential_sharpe(log_return: float, moments: np.ndarray) -> float:
+    """Measures how much a return raises a moving Sharpe ratio (Moody and Saffell 2001)."""
+    mean, square = moments[0], moments[1]
+    mean_change, square_change = log_return - mean, log_return**2 - square
+    moments[0] += _SHARPE_MEMORY * mean_change
+    moments[1] += _SHARPE_MEMORY * square_change
+    variance, rise = square - mean**2, square * mean_change - mean * square_change / 2
+    return _clip(rise / variance**1.5) if variance > _LEAST_VOLATILITY**2 else 0.0
+
+
+@in_place
+def _open_profit(positions: np.ndarray) -> float:
+    profit = 0.0
+    for k in range(len(positions)):
+        profit += positions[k].size * (positions[k].price - positions[k].average_price)
+    return profit
+
+
+@in_place
+def _clip(reward: float) -> float:
+    return min(max(reward, -_LIMIT), _LIMIT)

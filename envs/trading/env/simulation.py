@@ -34,7 +34,7 @@ class Simulation:
         self.books = books = new_books(settings, data.bars, num_envs)
         self.actions = Actions(settings, len(data.names), is_portfolio=data.is_portfolio)
         self.observer = data.observer(settings)
-        self._reward = build_reward(settings, data, num_envs)
+        self.reward = build_reward(settings, data, num_envs)
         self._positions = books.positions if data.is_portfolio else books.positions[:, 0]
         longest = (data.last_bars - data.first_bars).max()
         self._history = np.zeros((longest + 1, len(data.names), len(HISTORY_COLUMNS)))
@@ -55,7 +55,7 @@ class Simulation:
         self.advance(self.actions.decode(actions, len(accounts)))
         before, self._state = self._state, State(accounts, self._positions)
         rewards = np.empty(len(accounts))
-        np.multiply(self._reward(before, self._state), self._settings.reward_scale, out=rewards)
+        np.multiply(self.reward(before, self._state), self._settings.reward_scale, out=rewards)
         return rewards, self._state.terminated.copy(), self._state.truncated.copy()
 
     def advance(self, decoded: np.ndarray) -> None:
@@ -82,9 +82,8 @@ class Simulation:
             "last_rejection": REFUSALS.take(state.accounts["last_refusal"]),
         }
 
-    def warn_if_all_refused(self, indices: np.ndarray) -> None:
-        """Warns, once, if every order was refused in one of these ended episodes."""
-        ended = self.books.accounts[indices]
+    def warn_if_all_refused(self, ended: np.ndarray) -> None:
+        """Warns, once, if every order was refused in one of these ended accounts."""
         stuck = ended[(ended["rejected"] > 0) & (ended["rejected"] >= ended["orders"])]
         if len(stuck) and not self._has_warned:
             self._has_warned = True

@@ -181,8 +181,9 @@ print(result.status, result.episode_return, "tensorflow" in sys.modules)
     assert evaluate("run", episodes=1, trust=True).mean_return == 3
 
 
-def test_the_example_of_an_environment_runs():
-    script = ROOT / "examples/own_environment.py"
+@pytest.mark.parametrize("name", ["own_environment.py", "compiled_environment.py"])
+def test_the_examples_of_environments_run(name):
+    script = ROOT / "examples" / name
     done = subprocess.run([sys.executable, script], env=ENVIRONMENT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert "Mean return" in done.stdout

@@ -11,7 +11,7 @@ from tests.runs import ROOT, train
 VECTOR = gymnasium.spaces.Box(-1, 1, (4,))
 FRAMES = gymnasium.spaces.Box(0, 255, (4, 84, 84), np.uint8)
 ALWAYS_APPLY = {
-    "env": "id kwargs vectorization",
+    "env": "id kwargs vectorization compiled",
     "policy": "network kwargs initial_std",
     "trainer": "algorithm kwargs value_weight optimizer learning_rate optimizer_epsilon "
     "max_gradient_norm sync compile pixel_control_weight reward_prediction_weight "

@@ -30,8 +30,12 @@ def hangup_restored():
     signal.signal(signal.SIGHUP, handler)
 
 
-def test_a_run_leaves_its_results(capsys):
-    result = train("CartPole-v1", trainer={"compile": "auto"}, run={"max_env_steps": 2000})
+@pytest.mark.parametrize(
+    ("is_compiled", "phases"), [(False, {"policy", "environment"}), (True, {"rollout"})]
+)
+def test_a_run_leaves_its_results(is_compiled, phases, capsys):
+    env = {"id": "CartPole-v1", "compiled": is_compiled}
+    result = train(env, trainer={"compile": "auto"}, run={"max_env_steps": 2000})
 
     run = Path("run").absolute()
     assert (result.status, result.run_dir) == ("finished", run)
@@ -44,12 +48,13 @@ def test_a_run_leaves_its_results(capsys):
     assert last["clipped_gradient_norm"] == pytest.approx(0.5) and last["gradient_norm"] > 0.5
     assert last["weights_age"] == 0
     assert saved_variables(run)["global_step"] == result.env_steps
-    assert set(result.profile) == {"policy", "environment", "gradient", "parameters", "bookkeeping"}
+    assert set(result.profile) == {*phases, "gradient", "parameters", "bookkeeping"}
     # Two torsos of (4 + 1) * 16, and heads of (16 + 1) * 3.
     assert "The model has 211 parameters" in (run / "train.log").read_text()
     screen = capsys.readouterr().out
     assert f"Results are in {run}" in screen
     assert "\x1b" not in screen
+    assert ("A compiled version of CartPole-v1 stands in" in screen) == is_compiled
 
     events = EventAccumulator(str(run / "worker_0")).Reload()
     assert events.Graph().node
@@ -59,7 +64,7 @@ def test_a_run_leaves_its_results(capsys):
     assert set(events.PluginTagToContent("scalars")) >= {
         "episode/return",
         "episode/length",
-        "time_share/environment",
+        *(f"time_share/{phase}" for phase in phases),
         *(f"train/{name}" for name in ("policy_loss", "value_loss", "entropy", "weights_age")),
         *(f"train/{name}" for name in ("gradient_norm", "clipped_gradient_norm")),
     }

@@ -1,0 +1,151 @@
+"""Makes rollouts in an environment whose reset and step are compiled, with no Python in between."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.errors import NumbaError, NumbaExperimentalFeatureWarning
+
+from a3c import spaces
+from a3c.acting import faults
+from a3c.acting.selector import ActionSelector
+from a3c.errors import InputError
+from a3c.native.playing import Record, play
+from a3c.rollout import CompiledEnv, Episode, ExperienceSource, Rollout, RolloutContext
+
+_MOST_EXACT = 2**24  # whole number in float32
+
+
+def can_play(selector: ActionSelector, num_envs: int) -> bool:
+    """Says whether the policy is native, and its observations pass through float32 unchanged."""
+    leaves = spaces.leaves(selector.policy.observation_space)
+    is_exact = all(np.abs(getattr(leaf, "start", 0)).max() < _MOST_EXACT / 2 for leaf in leaves)
+    return is_exact and selector.is_native(num_envs)
+
+
+class CompiledRunner(ExperienceSource):
+    """Makes the rollouts that a `Runner` would, for a selector that `can_play`."""
+
+    def __init__(
+        self, env: CompiledEnv, selector: ActionSelector, length: int, context: RolloutContext
+    ) -> None:
+        self._env, self._selector, self._context = env, selector, context
+        self._policy, self._shape = selector.policy, (length, env.num_envs)
+        self._leaf_spaces = list(spaces.leaves(self._policy.observation_space))
+        self._dtypes = [spaces.zeros(leaf).dtype for leaf in self._leaf_spaces]
+        self._size = sum(math.prod(leaf.shape) for leaf in self._leaf_spaces)
+        self._rng = np.random.default_rng([context.seed, 1])  # not the selector's numbers
+        self._steps_taken = 0
+        self._last = self._allocate()
+        self._play = self._compile()
+        self._last.starts[-1] = True
+        for index, inputs in enumerate(self._last.inputs[-1]):
+            env.reset(env.data, index, self._rng, inputs[: self._size])
+
+    def next_rollout(self, version: int) -> Rollout | None:
+        if self._context.should_stop():
+            return None
+        self._selector.refresh()
+        env, last, record = self._env, self._last, self._allocate()
+        for name in ("inputs", "scores", "lengths", "starts"):
+            getattr(record, name)[0] = getattr(last, name)[-1]
+        self._play(*self._arguments(record))
+        self._last, self._steps_taken = record, self._steps_taken + len(record.rewards)
+        env.after_rollout()
+        try:
+            rollout = self._as_rollout(record, version)
+        except faults.EnvironmentFault as fault:
+            raise faults.locate(fault, self._context.name, self._steps_taken) from None
+        self._context.stopwatch.lap("rollout")
+        return rollout
+
+    def metrics(self) -> dict[str, Any]:
+        return {"graph": self._selector.graph} if self._context.is_chief else {}
+
+    def _arguments(self, record: Record) -> tuple[Any, ...]:
+        env, network = self._env, self._selector.native_policy().as_network()
+        return env.reset, env.step, env.data, self._rng, env.step_limit or 0, network, record
+
+    def _compile(self) -> Callable[..., None]:
+        """Compiles `play` for any functions of the same types, so that it can be cached."""
+        reset, step, *others = self._arguments(self._last)
+        try:
+            data, rng, *rest = map(numba.typeof, others)
+            index, action, observation = numba.intp, numba.float64[::1], numba.float32[::1]
+            with warnings.catch_warnings(action="ignore", category=NumbaExperimentalFeatureWarning):
+                reset = _function_type(reset, data, index, rng, observation)
+                step = _function_type(step, data, index, action, rng, observation)
+                _check_results(step.signature.return_type)
+                return play.compile((reset, step, data, rng, *rest))
+        except (NumbaError, TypeError, ValueError) as error:
+            raise InputError(f"cannot compile {self._context.name}: {error}") from error
+
+    def _allocate(self) -> Record:
+        shape = length, num_envs = self._shape
+        longer = length + 1, num_envs
+        return Record(
+            inputs=np.zeros((*longer, self._size + self._policy.state_size), np.float32),
+            scores=np.zeros(longer),
+            lengths=np.zeros(longer, np.intp),
+            starts=np.zeros(longer, bool),
+            samples=np.zeros((*shape, self._policy.actions.num_components), np.float32),
+            log_probs=np.zeros(shape, np.float32),
+            values=np.zeros(shape, np.float32),
+            next_values=np.zeros(shape, np.float32),
+            rewards=np.zeros(shape, np.float32),
+            terminated=np.zeros(shape, bool),
+            truncated=np.zeros(shape, bool),
+        )
+
+    def _as_rollout(self, record: Record, version: int) -> Rollout:
+        space, layout = self._policy.observation_space, self._policy.actions
+        valid, actions = np.ones(self._shape, bool), layout.zeros(*self._shape)
+        faults.check_finite(record.rewards, "the reward")
+        observations = self._observations(record.inputs, valid)
+        for leaf, history in zip(layout.leaves, actions, strict=True):
+            history[...] = record.samples[..., leaf.components].reshape(history.shape)
+        ended = record.starts[1:]
+        finished = record.scores[1:][ended], record.lengths[1:][ended], ended.nonzero()[1]
+        return Rollout(
+            observations=spaces.nest(space, [history[:-1] for history in observations]),
+            starts=record.starts[:-1],
+            states=record.inputs[:-1, :, self._size :].copy(),
+            masks=None,
+            actions=layout.nest(actions),
+            used=None,
+            log_probs=record.log_probs,
+            values=record.values,
+            rewards=record.rewards,
+            terminated=record.terminated,
+            truncated=record.truncated,
+            next_values=record.next_values,
+            valid=valid,
+            last_observations=spaces.nest(space, [history[-1] for history in observations]),
+            version=version,
+            episodes=list(map(Episode, *(column.tolist() for column in finished))),
+        )
+
+    def _observations(self, inputs: np.ndarray, valid: np.ndarray) -> list[np.ndarray]:
+        """Returns each leaf's checked [T + 1, B, ...] observations."""
+        leaves, start = [], 0
+        for space, dtype in zip(self._leaf_spaces, self._dtypes, strict=True):
+            stop = start + math.prod(space.shape)
+            history = inputs[..., start:stop].reshape(*inputs.shape[:2], *space.shape)
+            faults.check_finite(history, "the observation")
+            faults.check_choices(space, history[:-1], valid)
+            leaves.append(history.astype(dtype, order="C"))
+            start = stop
+        return leaves
+
+
+def _function_type(function: Any, *arguments: Any) -> numba.types.FunctionType:
+    function.compile(arguments)
+    return numba.types.FunctionType(function.overloads[arguments].signature)
+
+
+def _check_results(results: Any) -> None:
+    if not (isinstance(results, numba.types.BaseTuple) and len(results) == 3):
+        raise ValueError(f"step returns {results}, and not (reward, terminated, truncated)")

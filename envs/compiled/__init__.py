@@ -1,0 +1,1 @@
+"""Finds compiled versions of environments, in which a whole rollout needs no Python."""

@@ -1,0 +1,77 @@
+"""Offers a simulation as compiled functions, built of the kernels that its own steps use."""
+
+from typing import Any
+
+import numpy as np
+
+from envs.kernels import in_place, kernel
+from envs.trading.broker.books import ACCOUNT, open_account
+from envs.trading.broker.fast_engine import advance_account
+from envs.trading.data.dataset import Dataset
+from envs.trading.data.observations import observe_account
+from envs.trading.env.actions import decode_action
+from envs.trading.env.rewards import BuiltInReward, reward_of
+from envs.trading.env.simulation import Simulation
+from envs.trading.settings import Settings
+
+
+def compile_simulation(settings: Settings, data: Dataset, num_envs: int) -> tuple[Any, ...] | None:
+    """Returns what an environment's `compiled` does, or None if a step needs Python."""
+    if settings.engine != "fast":
+        return None
+    simulation = Simulation(settings, num_envs, data)
+    if not isinstance(simulation.reward, BuiltInReward):
+        return None
+    books, observer = simulation.books, simulation.observer
+    stuck = np.zeros(1, ACCOUNT)  # the last account to end with every order refused
+    trading = (
+        simulation.actions.data,
+        np.zeros((1, len(data.names))),
+        settings.skip_frame,
+        simulation.reward.data,
+        float(settings.reward_scale),
+        stuck,
+    )
+    observing = observer.data, np.zeros(observer.windows_shape, np.float32)
+    episodes = data.first_bars, data.last_bars, data.cumulative_weights
+    arrays = tuple(books), episodes, trading, observing
+    return _reset, _step, arrays, lambda: simulation.warn_if_all_refused(stuck)
+
+
+@kernel
+def _reset(data: Any, index: int, rng: np.random.Generator, observation: np.ndarray) -> None:
+    (rules, bars, accounts, positions), (first_bars, last_bars, weights), _, observing = data
+    chosen = np.searchsorted(weights, rng.random() * weights[-1])
+    open_account(rules[0], bars, accounts, positions, index, first_bars[chosen], last_bars[chosen])
+    _observe(observing, accounts[index], positions[index], observation)
+
+
+@in_place
+def _step(
+    data: Any, index: int, action: np.ndarray, rng: np.random.Generator, observation: np.ndarray
+) -> tuple[float, bool, bool]:
+    (rules, bars, accounts, positions), _, trading, observing = data
+    decoding, decoded, skip, rewarding, reward_scale, stuck = trading
+    account, held = accounts[index], positions[index]
+    equity, bar = account.equity, account.bar
+    decode_action(decoding, action, decoded[0])
+    advance_account(rules[0], bars, account, held, skip, decoded, None)
+    _observe(observing, account, held, observation)
+    if (account.terminated or account.truncated) and account.rejected >= max(1, account.orders):
+        stuck[0] = account
+    reward = reward_scale * reward_of(rewarding, index, equity, bar, account, held)
+    return reward, account.terminated, account.truncated
+
+
+@in_place
+def _observe(observing: Any, account: Any, positions: np.ndarray, observation: np.ndarray) -> None:
+    """Writes "account", and then "market", in which the instruments lie side by side."""
+    constants, windows = observing
+    count, window, width = windows.shape
+    start = len(observation) - windows.size
+    observe_account(constants, account, positions, windows, observation[:start])
+    for row in range(window):
+        for k in range(count):
+            cells = observation[start + (row * count + k) * width :]
+            for column in range(width):
+                cells[column] = windows[k, row, column]
