@@ -48,10 +48,11 @@ def plan_tasks(config: Config, spec: Spec, sharing: Collection[str] = ()) -> lis
 
     groups = [group_of(f"worker {index}", address) for index, address in enumerate(spec["worker"])]
     machines = [Address.parse(address).machine for address in spec["worker"]]
-    tasks = [
-        Task("ps", index, address, _threads(groups.count(group_of(f"ps {index}", address))))
-        for index, address in enumerate(spec["ps"])
-    ]
+    tasks = []
+    for index, address in enumerate(spec["ps"]):
+        # Synchronous workers all wait while it applies an update, which leaves it their cores.
+        busy = 0 if config.trainer.sync else groups.count(group_of(f"ps {index}", address))
+        tasks.append(Task("ps", index, address, _threads(busy)))
     for index, (address, group) in enumerate(zip(spec["worker"], groups, strict=True)):
         place, count = groups[:index].count(group), groups.count(group)
         cores = _own_cores(place, count) if cluster.pin_cores and not actors else ()
