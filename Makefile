@@ -35,4 +35,5 @@ lint: install
 
 benchmarks: install
 	$(BIN)/pip install --quiet --editable ".[benchmarks]" --config-settings editable_mode=compat
+	$(BIN)/pip install --quiet --no-deps gymnax # it asks for an older Gymnasium, and runs with ours
 	$(BIN)/python -m benchmarks

@@ -9,6 +9,7 @@ from benchmarks import (
     algorithms,
     atari,
     backtests,
+    cheap_steps,
     learning,
     overheads,
     planning,
@@ -24,6 +25,8 @@ from benchmarks import (
 BENCHMARKS = {
     "cartpole": learning.cartpole,
     "cartpole-speed": speed.cartpole,
+    "jax-speed": cheap_steps.against_jax,
+    "python-speed": cheap_steps.against_bare_environment,
     "pong-speed": speed.pong,
     "overheads": overheads.run,
     "trading": trading_learning.run,

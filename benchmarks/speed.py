@@ -29,7 +29,9 @@ def _compare(workload: str, directory: Path, seconds: float) -> str:
     ours, theirs = [], []
     for repeat in range(_REPEATS):  # in turn, so that the machine's drift affects both alike
         config = _HERE / f"{workload}_speed.yaml"
-        run = train(config, directory / f"run-{repeat}", {"run.max_secs": seconds})
+        run = train(
+            config, directory / f"run-{repeat}", {"env.compiled": False, "run.max_secs": seconds}
+        )
         ours.append(run.summary()["steps_per_second"])
         theirs.append(_peer(workload, backend, threads, seconds))
 
