@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from a3c.config.schedules import Counters
 from a3c.networks.weights import Weights
+from a3c.parameters.sessions import resending
 from a3c.storage import checkpoints
 from a3c.storage.checkpoints import Retention, adding_checkpoint, checkpoint_path, saved_steps
 from a3c.storage.files import write_atomically
@@ -52,7 +53,7 @@ class FastSaver(tf.compat.v1.train.Saver):
             session.graph.as_default(),
             raising_os_errors(),
         ):
-            self.save(session, str(path), write_meta_graph=False, write_state=False)
+            resending(self.save, session, str(path), write_meta_graph=False, write_state=False)
         _keep(directory, retention.kept(saved_steps(directory)))
 
 

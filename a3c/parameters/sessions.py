@@ -1,7 +1,8 @@
 """Holds the options of TensorFlow's servers and sessions, and a cheap way to call a session."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -22,6 +23,20 @@ def session_config(threads: int, device_filters: Sequence[str] = ()) -> tf.compa
     # The graph optimizer finds nothing to improve, and delays the first run of each fetch.
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     return config
+
+
+def resending(call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Makes a call to a session, and repeats it if a server mistook it for a duplicate.
+
+    TensorFlow draws a request's id from a 32-bit seed, and a server remembers the last 100,000. So
+    it refuses one request in about 40,000, before running any of it.
+    """
+    while True:
+        try:
+            return call(*arguments, **options)
+        except tf.errors.AbortedError as error:
+            if "request was received twice" not in error.message:
+                raise
 
 
 class SessionCall:
@@ -45,4 +60,6 @@ class SessionCall:
         fed = {feed: np.asarray(value, dtype) for (feed, dtype), value in pairs}
         options = tf.compat.v1.RunOptions(timeout_in_ms=math.ceil(1000 * (timeout or 0)))
         with tf_buffer(options.SerializeToString()) as buffer:
-            return self._session._call_tf_sessionrun(buffer, fed, self._fetches, [], None)
+            return resending(
+                self._session._call_tf_sessionrun, buffer, fed, self._fetches, [], None
+            )

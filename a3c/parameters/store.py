@@ -20,7 +20,7 @@ from a3c.parameters.graph import ParameterGraph
 from a3c.parameters.layout import Layout, Shapes
 from a3c.parameters.reader import check_shapes, reading
 from a3c.parameters.saver import FastSaver
-from a3c.parameters.sessions import SessionCall, session_config
+from a3c.parameters.sessions import SessionCall, resending, session_config
 from a3c.storage.checkpoints import Retention
 
 log = Logger(__name__)
@@ -190,7 +190,7 @@ class ParameterStore:
             with contextlib.suppress(tf.errors.OpError):  # the waiting call gets the same error
                 while not has_left.wait(_POLL_SECS):
                     if should_stop():
-                        self._nearest_session.run(wake)
+                        resending(self._nearest_session.run, wake)
 
         watcher = threading.Thread(target=wake_on_stop, daemon=True)
         watcher.start()
@@ -214,8 +214,9 @@ class ParameterStore:
         return _snapshot(*call([[steps, seconds, 0.0]]))
 
     def counters(self) -> Counters:
-        feed = {self._shared.scalars: np.zeros(3)}
-        return _snapshot(self._nearest_session.run(self._shared.unchanged.counters, feed)).counters
+        fetches = [self._shared.unchanged.counters]
+        call = SessionCall(self._nearest_session, [self._shared.scalars], fetches)
+        return _snapshot(*call([np.zeros(3)])).counters
 
     def save(self, directory: Path, retention: Retention) -> Counters:
         counters = self.counters()
