@@ -42,7 +42,8 @@ class Agent:
         self.observation_space = policy.observation_space
         self.action_space = policy.action_space
         self._selectors = {
-            greedy: ActionSelector(policy, seed=seed, greedy=greedy) for greedy in (True, False)
+            greedy: ActionSelector(policy, seed=seed, greedy=greedy, needs_values=False)
+            for greedy in (True, False)
         }
         templates = spaces.flatten(spaces.zeros(self.observation_space))
         self._templates = list(zip(spaces.paths(self.observation_space), templates, strict=True))

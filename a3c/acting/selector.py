@@ -44,7 +44,8 @@ class ActionSelector:
     """Samples from the policy, or takes its likeliest action, with randomness of its own.
 
     With "auto", a small built-in network runs natively, on a copy of its weights. So call
-    `refresh` before acting whenever the weights may have changed.
+    `refresh` before acting whenever the weights may have changed. Without `needs_values`, the
+    values in a decision may be wrong.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class ActionSelector:
         seed: int | None,
         greedy: bool = False,
         compilation: Compilation = "auto",
+        needs_values: bool = True,
     ) -> None:
         self.policy = policy
         self._layout = policy.actions
@@ -61,7 +63,7 @@ class ActionSelector:
         self._greedy = greedy
         self._native: NativePolicy | None = None
         if compilation == "auto" and can_translate(policy):
-            self._native = NativePolicy(policy, greedy=greedy)
+            self._native = NativePolicy(policy, greedy=greedy, needs_values=needs_values)
         self._is_stale = True
         self._compiled = Compiled(self._step, choose_compilation(compilation, policy.weights))
         self._seed = tf.Variable([0, 0], dtype=tf.int64)  # cheaper than an argument

@@ -16,8 +16,8 @@ from a3c.spaces import Nest
 class NativePolicy:
     """Acts with the weights that its policy had at the last `copy_weights`."""
 
-    def __init__(self, policy: ActorCritic, *, greedy: bool) -> None:
-        self.program = Program(policy)
+    def __init__(self, policy: ActorCritic, *, greedy: bool, needs_values: bool) -> None:
+        self.program = Program(policy, needs_values=needs_values)
         self.generator = np.zeros(1, np.uint64)
         self._greedy = greedy
         self._layout = policy.actions

@@ -52,10 +52,11 @@ class Span(NamedTuple):
 class Program:
     """Holds a policy's operations, and where its inputs and outputs lie in a row of memory.
 
-    The row must start as zeros, since the padding of convolutions is never written.
+    The row must start as zeros, since the padding of convolutions is never written. Without
+    `needs_values`, a separate value network is left out, and the value stays zero.
     """
 
-    def __init__(self, policy: ActorCritic) -> None:
+    def __init__(self, policy: ActorCritic, *, needs_values: bool) -> None:
         self.width = self.num_products = 0  # for each environment
         self._operations: list[tuple[int, ...]] = []
         self._readers: list[Callable[[], Any]] = []
@@ -69,12 +70,14 @@ class Program:
             for place, (leaf, span) in enumerate(zip(leaves, self.observations, strict=True))
         ]
         nested, features = spaces.nest(policy.observation_space, floats), []
-        for index, torso in enumerate(policy.torsos):
+        for index, torso in enumerate(policy.torsos if needs_values else policy.torsos[:1]):
             encoded = self._encode(torso.encoder, policy.observation_space, nested)
             state = self.state.part(index * torso.state_size, torso.state_size)
             features.append(self._recur(torso.core.cell, encoded, state) if torso.core else encoded)
         self.logits = self._dense(policy.logits_head, features[0])
-        self.value = self._dense(policy.value_head, features[-1])
+        self.value = (
+            self._dense(policy.value_head, features[-1]) if needs_values else self._allocate(1)
+        )
         self.log_stds = slice(0)
         if (log_std := policy.log_std) is not None:
             start = self._add_weights(log_std.shape[0], lambda: log_std.value)

@@ -197,3 +197,14 @@ def test_threads_can_share_an_agent():
     finally:
         sys.setswitchinterval(interval)
     np.testing.assert_array_equal(found, expected)
+
+
+def test_an_agent_acts_alike_without_its_value_network():
+    rng, space = np.random.default_rng(0), Box(-9, 9, (3,))
+    policy = random_policy(space, Box(-9, 9, (2,)), rng, core="lstm", core_size=3)
+    agent, selector = Agent(policy), ActionSelector(policy, seed=0, greedy=True)
+    state = policy.initial_state(1)
+    for observation in random_observations(space, 4, rng):
+        decision = selector(observation[np.newaxis], state, np.zeros(1, bool), None)
+        assert_close(agent.act(observation), decision.actions[0])
+        state = decision.state
