@@ -34,13 +34,13 @@ def run(directory: Path) -> str:
     summary = train(
         EXAMPLES / "trading.yaml", directory / "run", {"env.kwargs.data": EURUSD}
     ).summary()
-    share = summary["profile"]["environment"] / sum(summary["profile"].values())
+    share = summary["profile"]["rollout"] / sum(summary["profile"].values())
     engines = [
         ["A bare backtrader loop", f"{bare:,.0f}", ""],
         ["gym-anytrading", f"{anytrading:,.0f}", ""],
         ["fast", f"{fast:,.0f}", f"{fast / bare:.0f}x bare, {fast / anytrading:.0f}x anytrading"],
         ["backtrader", f"{real:,.0f}", f"{real / bare:.2f}x bare"],
-        ["Training", f"{summary['steps_per_second']:,.0f}", f"{share:.0%} in the environment"],
+        ["Training", f"{summary['steps_per_second']:,.0f}", f"{share:.0%} in rollouts"],
     ]
     reading = [_reading(bars, count, directory / "large.csv") for count in (500_000, 5_000_000)]
     return "\n".join(
