@@ -69,12 +69,12 @@ class _Soak:
         self._run_dir, self._launcher = run_dir, launcher
 
     def kill(self, name: str, *, mid_save: bool) -> None:
-        victim, scratch = psutil.Process(self._tasks()[name]["pid"]), self.checkpoints / ".saving"
+        victim = psutil.Process(self._tasks()[name]["pid"])
         self.processes |= set(psutil.Process(self._launcher.pid).children(recursive=True))
         steps_before = self._steps()
         if mid_save:
-            self._wait(scratch.exists, pause=0.0005)
-        self.during_saves += scratch.exists()
+            self._wait(self._is_saving, pause=0.0005)
+        self.during_saves += self._is_saving()
         saved = max(saved_steps(self.checkpoints), default=0)
         victim.kill()
         killed_at = time.monotonic()
@@ -98,6 +98,10 @@ class _Soak:
             if self._launcher.poll() is not None:
                 raise RuntimeError(f"the run has ended: see {self._run_dir}/train.log")
             time.sleep(pause)
+
+    def _is_saving(self) -> bool:
+        """Looks for the hidden folder that a checkpoint is written in."""
+        return any(self.checkpoints.glob(".*/"))
 
     def _tasks(self) -> dict[str, Any]:
         with contextlib.suppress(FileNotFoundError):
