@@ -65,13 +65,14 @@ def _keep_freed_memory() -> None:
 
 def _run(task: Task, spec: Spec, interface: str, channel: "_PipeChannel") -> None:
     start_tensorflow(threads=task.threads, gpu=task.gpu)
-    from launcher.jobs.server import bypass_proxy, serve_forever, start_server
+    from launcher.jobs.server import bypass_proxy, start_server
 
     bypass_proxy(spec)
     server = start_server(task, spec, interface) if task.address else None
     channel.note_progress()
     if server and task.job == "ps":
-        serve_forever()
+        server.join()
+        return
 
     from a3c.parameters.sessions import LOST_CONNECTION
     from a3c.parameters.store import Placement

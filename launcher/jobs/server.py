@@ -2,12 +2,9 @@
 
 import contextlib
 import os
-import time
-from typing import NoReturn
 
 import tensorflow as tf
 from logbook import Logger
-from tensorflow.python.eager import context
 
 from a3c.parameters import exchange
 from a3c.parameters.sessions import session_config
@@ -17,8 +14,6 @@ from launcher.protocol.logs import FILE_ONLY
 from launcher.protocol.tasks import Spec, Task
 
 log = Logger(__name__)
-
-_RELEASE_SECS = 5.0
 
 
 def bypass_proxy(spec: Spec) -> None:
@@ -46,14 +41,3 @@ def start_server(task: Task, spec: Spec, interface: str = ports.LOOPBACK) -> tf.
     server.start()
     log.notice("Serving on {} as process {}", address, os.getpid(), extra=FILE_ONLY)
     return server
-
-
-def serve_forever() -> NoReturn:
-    """Keeps a ps's process alive, and frees what its server holds on to.
-
-    TensorFlow keeps about one call's rendezvous in 15, of 2 kB, until its caches are cleared.
-    """
-    while True:
-        time.sleep(_RELEASE_SECS)
-        context.ensure_initialized()
-        context.context().clear_kernel_cache()
