@@ -24,6 +24,8 @@ def bypass_proxy(spec: Spec) -> None:
 
 def start_server(task: Task, spec: Spec, interface: str = ports.LOOPBACK) -> tf.distribute.Server:
     """Starts the task's server, listening on `interface` alone where the platform allows."""
+    if task.job == "ps":
+        _stop_preempting()
     config = session_config(task.threads)
     server = tf.distribute.Server(spec, task.job, task.index, config=config, start=False)
     address = spec[task.job][task.index]
@@ -41,3 +43,12 @@ def start_server(task: Task, spec: Spec, interface: str = ports.LOOPBACK) -> tf.
     server.start()
     log.notice("Serving on {} as process {}", address, os.getpid(), extra=FILE_ONLY)
     return server
+
+
+def _stop_preempting() -> None:
+    """Keeps this thread's future threads from displacing the one that wakes them, on Linux.
+
+    If a call is cleaned up before its executor has returned, TensorFlow keeps 2 kB of it for ever.
+    """
+    with contextlib.suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
