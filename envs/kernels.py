@@ -4,6 +4,7 @@ import ast
 import contextlib
 import functools
 import hashlib
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,9 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     cache._guard_against_spurious_io_errors = lambda: contextlib.suppress(OSError)  # a full disk
     # Numba stamps the function's own file, though it compiles in what that file imports.
     cache._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename))
+    # Numba numbers its files, so two processes that compiled for different types could clash.
+    pattern = cache._cache_file._data_name_pattern
+    cache._cache_file._data_name = lambda _: pattern.format(number=uuid.uuid4().int % 10**12)
     return compiled
 
 
