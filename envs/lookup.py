@@ -44,7 +44,10 @@ def find_spec(env_id: EnvId) -> EnvSpec:
 
 def creator_of(spec: EnvSpec) -> Any:
     """Returns the class or function that builds the environment, importing it if need be."""
-    entry_point = spec.entry_point or spec.vector_entry_point
+    return load_creator(spec.entry_point or spec.vector_entry_point)
+
+
+def load_creator(entry_point: Any) -> Any:
     return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
 
 

@@ -40,9 +40,9 @@ class Docking(gymnasium.Env):
 
     def __init__(self, wind: float = 0.02) -> None:
         self.wind = float(wind)
-        self.data = self.compiled(1)[2]
+        self.data = self.a3c_compiled(1)[2]
 
-    def compiled(self, num_envs: int) -> tuple[Any, ...]:
+    def a3c_compiled(self, num_envs: int) -> tuple[Any, ...]:
         return reset, step, (np.zeros((num_envs, 2)), self.wind)
 
     # Evaluation and videos use the ordinary methods, which can call the same functions.

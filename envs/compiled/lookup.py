@@ -11,9 +11,9 @@ from gymnasium.wrappers import TimeLimit
 from numba.extending import is_jitted
 
 from envs.compiled.classic_control import STAND_INS
+from envs.lookup import load_creator
 from envs.rendering.camera import EpisodeCamera
 from envs.vector.contract import CheckedEnv, CheckedVectorEnv
-from envs.vector.factory import load_creator
 from envs.vector.in_turn import InTurnVectorEnv
 from envs.vector.old_gym import EitherApi
 from envs.vector.scores import SCORE_WRAPPERS
@@ -25,7 +25,7 @@ _REPLACED = {"reset", "step", "action_masks"}
 
 @dataclasses.dataclass
 class CompiledBatch:
-    """Holds what an environment's `compiled` method returns. See docs/environments.md."""
+    """Holds what an environment's `a3c_compiled` method returns. See docs/environments.md."""
 
     reset: Any
     step: Any
@@ -51,7 +51,7 @@ def find_compiled(spec: EnvSpec, batch: VectorEnv) -> CompiledBatch | None:
     if (offered := offer(env, batch.num_envs)) is None:
         return None
     if "action_mask" in batch.reset(seed=0)[1]:
-        warnings.warn("compiled() is not used, since it cannot give masks", stacklevel=1)
+        warnings.warn("a3c_compiled() is not used, since it cannot give masks", stacklevel=1)
         return None
     limits = [one._max_episode_steps for one in wrappers if type(one) is TimeLimit]
     limit = min(limits, default=None)
@@ -64,13 +64,13 @@ def _parse(offered: Any) -> CompiledBatch:
             reset, step = (one if is_jitted(one) else numba.njit(one) for one in (reset, step))
             # A named tuple would tie Numba's cache of the rollout's kernel to the user's module.
             return CompiledBatch(reset, step, tuple(data), *optional)
-    raise ValueError("compiled() should return (reset, step, data), where data is a tuple")
+    raise ValueError("a3c_compiled() should return (reset, step, data), where data is a tuple")
 
 
 def _own_offer(kind: type) -> Any:
-    """Returns the class's `compiled`, unless a subclass has since changed what it stands for."""
+    """Returns the class's `a3c_compiled`, unless a subclass has changed what it stands for."""
     for ancestor in kind.__mro__:
-        if callable(offer := vars(ancestor).get("compiled")):
+        if callable(offer := vars(ancestor).get("a3c_compiled")):
             return offer
         if _REPLACED & vars(ancestor).keys():
             break

@@ -12,9 +12,10 @@ from typing import Any, Literal
 
 import gymnasium
 from ale_py.registration import rom_id_to_name
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from envs.lookup import load_creator
 from envs.problems import ProblemVectorEnv, is_problem
 from envs.spawning import STOP_SIGNALS, leave_to_parent
 from envs.vector import old_gym
@@ -60,6 +61,8 @@ def make_vector_env(
         )
 
     native = _is_native(spec, vectorization)
+    if not (native or spec.entry_point):
+        raise ValueError("it exists only as a vector environment: leave vectorization at auto")
     creator = load_creator(spec.vector_entry_point if native else spec.entry_point)
     if is_problem(creator):
         if vectorization != "auto":
@@ -147,12 +150,6 @@ def _with_time_limit(
     others = {key: value for key, value in arguments.items() if key != _TIME_LIMIT}
     is_taken = arguments.get(_TIME_LIMIT) is not None and _TIME_LIMIT in _parameters(creator)
     return arguments if is_taken else others, arguments.get(_TIME_LIMIT)
-
-
-def load_creator(entry_point: Any) -> Callable[..., Any]:
-    if entry_point is None:
-        raise ValueError("it exists only as a vector environment: leave vectorization at auto")
-    return entry_point if callable(entry_point) else load_env_creator(entry_point)
 
 
 def _draws_frames(creator: Callable[..., Any], trial_arguments: dict[str, Any] | None) -> bool:

@@ -4,9 +4,11 @@ Both engines call these compiled functions, and differ only in who fills the ord
 `open_bar`, then `next_trade` and `record_fill` until there are no more, and then `settle`.
 """
 
+from typing import Any
+
 import numpy as np
 
-from envs.kernels import in_place
+from envs.kernels import in_place, kernel
 from envs.trading.broker.books import Account, Position, Rules
 from envs.trading.data.market import IS_OPEN, YEARS
 
@@ -210,6 +212,12 @@ def refuse(account: Account, position: Position, reason: int) -> None:
     position.target = np.nan  # so that asking again tries again
     account.rejected += 1
     account.last_refusal = reason
+
+
+@kernel
+def are_all_refused(accounts: Any) -> Any:
+    """Says whether an account has given orders and had each refused, or which of an array have."""
+    return (accounts.rejected > 0) & (accounts.rejected >= accounts.orders)
 
 
 @in_place

@@ -12,7 +12,7 @@ from envs.trading.data.instruments import LONE
 from envs.trading.data.leaks import check_for_leaks
 from envs.trading.data.market import Market, load_market
 from envs.trading.data.observations import Observer, arrange_inputs
-from envs.trading.data.sampling import list_episodes
+from envs.trading.data.sampling import Episodes, list_episodes
 from envs.trading.settings import Settings
 
 
@@ -86,10 +86,9 @@ class Dataset:
             settings, self.bars, self.inputs, self.scales, is_portfolio=self.is_portfolio
         )
 
-    def draw_episodes(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        weights = self.cumulative_weights
-        chosen = np.searchsorted(weights, rng.random(count) * weights[-1])
-        return self.first_bars[chosen], self.last_bars[chosen]
+    @property
+    def episodes(self) -> Episodes:
+        return self.first_bars, self.last_bars, self.cumulative_weights
 
     def share(self, directory: Path) -> "SharedDataset":
         directory.mkdir(exist_ok=True)

@@ -1,17 +1,27 @@
 """Lists where episodes begin and end."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 
+from envs.kernels import kernel
 from envs.trading.data.market import Market
 from envs.trading.settings import Settings
 
+Episodes = tuple[np.ndarray, np.ndarray, np.ndarray]  # first bars, last bars, cumulative weights
 
-def list_episodes(
-    market: Market, settings: Settings, first_usable: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns the first bars, last bars and cumulative weights of the episodes that may be drawn.
+
+@kernel
+def pick_episodes(episodes: Episodes, uniform: Any) -> tuple[Any, Any]:
+    """Returns the first and last bars that a random number from 0 to 1 picks, or an array does."""
+    first_bars, last_bars, weights = episodes
+    chosen = np.searchsorted(weights, uniform * weights[-1])
+    return first_bars[chosen], last_bars[chosen]
+
+
+def list_episodes(market: Market, settings: Settings, first_usable: int) -> Episodes:
+    """Returns the episodes that may be drawn.
 
     An episode's first bar is the last of its first window, which no earlier split has seen.
     """

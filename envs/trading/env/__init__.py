@@ -47,7 +47,7 @@ class TradingEnv(gymnasium.Env):
             self._simulation.warn_if_all_refused(self._simulation.books.accounts)
         return self._observation(), reward, terminated, truncated, self._info()
 
-    def compiled(self, num_envs: int) -> tuple[Any, ...] | None:
+    def a3c_compiled(self, num_envs: int) -> tuple[Any, ...] | None:
         """Returns compiled functions that stand for `reset` and `step` in training."""
         return compile_simulation(self.settings, self._simulation.data, num_envs)
 
@@ -111,7 +111,7 @@ class TradingVectorEnv(VectorEnv):
         observations = self._simulation.observe()
         return observations, rewards, terminated, truncated, self._simulation.info() | final
 
-    def compiled(self, num_envs: int) -> tuple[Any, ...] | None:
+    def a3c_compiled(self, num_envs: int) -> tuple[Any, ...] | None:
         """Returns compiled functions that stand for `reset` and `step` in training."""
         return compile_simulation(self.settings, self._simulation.data, num_envs)
 

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from envs.kernels import in_place, kernel
+from envs.trading.broker.account import are_all_refused
 from envs.trading.broker.books import ACCOUNT, open_account
 from envs.trading.broker.fast_engine import advance_account
 from envs.trading.data.dataset import Dataset
 from envs.trading.data.observations import observe_account
+from envs.trading.data.sampling import pick_episodes
 from envs.trading.env.actions import decode_action
 from envs.trading.env.rewards import BuiltInReward, reward_of
 from envs.trading.env.simulation import Simulation
@@ -16,7 +18,7 @@ from envs.trading.settings import Settings
 
 
 def compile_simulation(settings: Settings, data: Dataset, num_envs: int) -> tuple[Any, ...] | None:
-    """Returns what an environment's `compiled` does, or None if a step needs Python."""
+    """Returns what an environment's `a3c_compiled` does, or None if a step needs Python."""
     if settings.engine != "fast":
         return None
     simulation = Simulation(settings, num_envs, data)
@@ -33,16 +35,15 @@ def compile_simulation(settings: Settings, data: Dataset, num_envs: int) -> tupl
         stuck,
     )
     observing = observer.data, np.zeros(observer.windows_shape, np.float32)
-    episodes = data.first_bars, data.last_bars, data.cumulative_weights
-    arrays = tuple(books), episodes, trading, observing
+    arrays = tuple(books), data.episodes, trading, observing
     return _reset, _step, arrays, lambda: simulation.warn_if_all_refused(stuck)
 
 
 @kernel
 def _reset(data: Any, index: int, rng: np.random.Generator, observation: np.ndarray) -> None:
-    (rules, bars, accounts, positions), (first_bars, last_bars, weights), _, observing = data
-    chosen = np.searchsorted(weights, rng.random() * weights[-1])
-    open_account(rules[0], bars, accounts, positions, index, first_bars[chosen], last_bars[chosen])
+    (rules, bars, accounts, positions), episodes, _, observing = data
+    first_bar, last_bar = pick_episodes(episodes, rng.random())
+    open_account(rules[0], bars, accounts, positions, index, first_bar, last_bar)
     _observe(observing, accounts[index], positions[index], observation)
 
 
@@ -57,7 +58,7 @@ def _step(
     decode_action(decoding, action, decoded[0])
     advance_account(rules[0], bars, account, held, skip, decoded, None)
     _observe(observing, account, held, observation)
-    if (account.terminated or account.truncated) and account.rejected >= max(1, account.orders):
+    if (account.terminated or account.truncated) and are_all_refused(account):
         stuck[0] = account
     reward = reward_scale * reward_of(rewarding, index, equity, bar, account, held)
     return reward, account.terminated, account.truncated

@@ -5,10 +5,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from envs.trading.broker.account import REFUSALS
+from envs.trading.broker.account import REFUSALS, are_all_refused
 from envs.trading.broker.books import HISTORY_COLUMNS, new_books
 from envs.trading.broker.fast_engine import FastEngine
 from envs.trading.data.dataset import Dataset, load_dataset
+from envs.trading.data.sampling import pick_episodes
 from envs.trading.env.actions import Actions
 from envs.trading.env.record import Record, count_bars_per_year
 from envs.trading.env.rewards import State, build_reward
@@ -44,7 +45,7 @@ class Simulation:
         self.observation_space, self.action_space = self.observer.space, self.actions.space
 
     def restart(self, indices: np.ndarray, rng: np.random.Generator) -> None:
-        self.books.open(indices, *self.data.draw_episodes(rng, len(indices)))
+        self.books.open(indices, *pick_episodes(self.data.episodes, rng.random(len(indices))))
         self._engine.restart(indices)
         self._history[0, :, 0] = self._settings.cash
         self._state = State(self.books.accounts, self._positions)
@@ -84,7 +85,7 @@ class Simulation:
 
     def warn_if_all_refused(self, ended: np.ndarray) -> None:
         """Warns, once, if every order was refused in one of these ended accounts."""
-        stuck = ended[(ended["rejected"] > 0) & (ended["rejected"] >= ended["orders"])]
+        stuck = ended[are_all_refused(ended)]
         if len(stuck) and not self._has_warned:
             self._has_warned = True
             reason = REFUSALS[stuck[0]["last_refusal"]]

@@ -51,9 +51,9 @@ class Tally(gymnasium.Env):
 
     def __init__(self, fault=NONE):
         self.fault = fault
-        self.data, self.flat = self.compiled(1)[2], np.empty(3, np.float32)
+        self.data, self.flat = self.a3c_compiled(1)[2], np.empty(3, np.float32)
 
-    def compiled(self, num_envs):
+    def a3c_compiled(self, num_envs):
         return reset, step, (np.zeros((num_envs, 3)), self.fault)
 
     def reset(self, *, seed=None, options=None):
@@ -144,8 +144,8 @@ def test_a_fault_is_named(fault, kind, message):
 )
 def test_a_step_that_cannot_be_compiled_is_refused(bad_step, message):
     class Bad(Tally):
-        def compiled(self, num_envs):
-            return reset, bad_step, super().compiled(num_envs)[2]
+        def a3c_compiled(self, num_envs):
+            return reset, bad_step, super().a3c_compiled(num_envs)[2]
 
     with pytest.raises(InputError, match=message):
         runners(new_policy(), Bad)

@@ -138,7 +138,7 @@ def test_trading_that_needs_python_is_not_compiled(arguments):
 
 def test_an_environment_with_masks_is_not_compiled():
     class Masked(Docking):
-        compiled = Docking.compiled
+        a3c_compiled = Docking.a3c_compiled
 
         def reset(self, **arguments):
             return super().reset(**arguments)[0], {"action_mask": [True, False]}
@@ -149,8 +149,8 @@ def test_an_environment_with_masks_is_not_compiled():
 
 def test_a_malformed_offer_is_refused():
     class Short(WindyDocking):
-        def compiled(self, num_envs):
-            offer = super().compiled(num_envs)
+        def a3c_compiled(self, num_envs):
+            offer = super().a3c_compiled(num_envs)
             return offer if num_envs == 1 else offer[:2]
 
     with pytest.raises(ValueError, match="data is a tuple"):
