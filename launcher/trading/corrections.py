@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from envs.trading.backtest.training_data import TrainingDataProfile
+from envs.trading.data.bar_sizes import has_daily_bars, in_zone
 from envs.trading.data.features import named
-from envs.trading.data.instruments import LONE, has_daily_bars, in_zone, read_instruments
+from envs.trading.data.instruments import read_instruments
 from envs.trading.data.market import Market
+from envs.trading.data.sources import LONE
 from envs.trading.generators import GENERATORS
 from envs.trading.prices.options import UncorrectedOptions
 from envs.trading.settings import Settings

@@ -10,10 +10,12 @@ import pandas as pd
 import pydantic
 
 from envs.trading.backtest.fingerprint import Fingerprint
+from envs.trading.data.bar_sizes import bar_size, in_words, is_same_size
 from envs.trading.data.dataset import Dataset
 from envs.trading.data.features import named, source_digests
-from envs.trading.data.instruments import LONE, Instrument, bar_size, in_words, is_same_size
+from envs.trading.data.instruments import Instrument
 from envs.trading.data.market import Market
+from envs.trading.data.sources import LONE
 from envs.trading.settings import Settings
 
 RULES_REVISION = 1  # raised by each correction that changes what a stored run trains on

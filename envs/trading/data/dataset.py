@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from envs.trading.data.features import compute_features, standardise, standardise_by_the_past
-from envs.trading.data.instruments import LONE
 from envs.trading.data.leaks import check_for_leaks
 from envs.trading.data.market import Market, load_market
 from envs.trading.data.observations import Observer, arrange_inputs
 from envs.trading.data.sampling import Episodes, list_episodes
+from envs.trading.data.sources import LONE
 from envs.trading.settings import Settings
 
 

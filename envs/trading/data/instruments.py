@@ -1,21 +1,17 @@
-"""Reads each instrument's bars, and aligns several on one calendar."""
+"""Aligns the instruments' bars on one calendar."""
 
 import functools
-import inspect
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from envs.trading.generators import GENERATORS
+from envs.trading.data.bar_sizes import DAY_BAR, bar_size, has_daily_bars, in_words, is_same_size
+from envs.trading.data.sources import LONE, read_sources
 from envs.trading.prices.options import Options
-from envs.trading.prices.reader import Prices, read_prices
-
-LONE = ""  # the name of an instrument that is not in a portfolio
-DAY_BAR = pd.Timedelta("23h")  # or longer
+from envs.trading.prices.reader import Prices
 
 
 @dataclass(frozen=True)
@@ -58,19 +54,12 @@ def read_instruments(
     data: Any, options: dict[str, Any], timezone: str | None, kind: type[Options] = Options
 ) -> tuple[dict[str, Instrument], np.ndarray]:
     """Returns the instruments by name, and the times at which any has a bar once all have begun."""
-    if not isinstance(data, Mapping):
-        prices = _read(data, options, timezone, kind)
-        times = prices.bars.index.to_numpy()
-        return {LONE: Instrument(*prices, np.arange(len(times)), np.ones(len(times), bool))}, times
+    read = read_sources(data, options, timezone, kind)
+    if LONE in read:
+        times = read[LONE].bars.index.to_numpy()
+        alone = Instrument(*read[LONE], np.arange(len(times)), np.ones(len(times), bool))
+        return {LONE: alone}, times
 
-    sources = {str(name): source for name, source in data.items()}
-    if not sources or LONE in sources:
-        raise ValueError("data: a portfolio needs a name and a source for each instrument")
-    common = {key: value for key, value in options.items() if key not in sources}
-    read = {
-        name: _read(source, common | options.get(name, {}), timezone, kind)
-        for name, source in sources.items()
-    }
     calendars = _calendars(read, plain_times_are_utc=bool(timezone))
     times = functools.reduce(np.union1d, calendars.values())
     latest = max(calendars, key=lambda name: calendars[name][0])
@@ -87,60 +76,6 @@ def read_instruments(
             warnings.warn(message, stacklevel=1)
         instruments[name] = Instrument(*read[name], rows, own[rows] == times)
     return instruments, times
-
-
-def bar_size(times: np.ndarray) -> pd.Timedelta:
-    """Returns a low quantile of the gaps, since weekends and missing bars only lengthen them."""
-    if len(times) < 2:
-        raise ValueError("the data has only one bar")
-    return pd.Timedelta(np.quantile(np.diff(times), 0.25, method="lower"))
-
-
-def has_daily_bars(times: np.ndarray) -> bool:
-    """Says whether the bars are of a day or longer."""
-    return len(times) > 1 and bar_size(times) >= DAY_BAR
-
-
-def in_zone(times: np.ndarray, timezone: str) -> pd.DatetimeIndex:
-    """Returns what the zone's clocks show at these times of UTC."""
-    return pd.DatetimeIndex(times).tz_localize("UTC").tz_convert(timezone).tz_localize(None)
-
-
-def is_same_size(one: pd.Timedelta, other: pd.Timedelta) -> bool:
-    return max(one, other) < 1.2 * min(one, other)  # months differ by a tenth
-
-
-def in_words(size: pd.Timedelta) -> str:
-    units = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
-    unit = next((name for name, secs in units.items() if size.total_seconds() >= secs), "second")
-    count = size.total_seconds() / units[unit]
-    return f"{count:.3g} {unit}{'s' * (count != 1)}"
-
-
-def _read(data: Any, options: dict[str, Any], timezone: str | None, kind: type[Options]) -> Prices:
-    generate: Any = GENERATORS.get(data) if isinstance(data, str) else None
-    try:
-        inspect.signature(generate or kind).bind(**options)
-        made: Any = (generate or kind)(**options)
-    except TypeError as error:
-        raise ValueError(f"data_options: {error}") from None
-    prices = Prices(made) if generate else read_prices(data, made)
-    return _with_own_dates(prices, timezone) if timezone else prices
-
-
-def _with_own_dates(prices: Prices, timezone: str) -> Prices:
-    """Leaves daily bars' dates as written, unless they stand for the zone's days in UTC.
-
-    Tokyo's Monday, for example, may be written as 15:00 on Sunday.
-    """
-    times = prices.bars.index.to_numpy()
-    written = prices.bars.index if prices.zoned_times is None else prices.zoned_times
-    if not has_daily_bars(times) or written.is_normalized:
-        return prices
-    local = in_zone(times, timezone)
-    has_fewer_weekends = (local.day_of_week > 4).sum() < (written.day_of_week > 4).sum() / 2
-    is_of_the_zone = local.is_normalized or has_fewer_weekends
-    return prices._replace(zoned_times=local) if is_of_the_zone else prices
 
 
 def _calendars(read: dict[str, Prices], plain_times_are_utc: bool) -> dict[str, np.ndarray]:

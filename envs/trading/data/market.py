@@ -9,13 +9,9 @@ import numpy as np
 import pandas as pd
 
 from envs.trading.data.audit import audit_prices
-from envs.trading.data.instruments import (
-    LONE,
-    Instrument,
-    has_daily_bars,
-    in_zone,
-    read_instruments,
-)
+from envs.trading.data.bar_sizes import has_daily_bars, in_zone
+from envs.trading.data.instruments import Instrument, read_instruments
+from envs.trading.data.sources import LONE
 from envs.trading.settings import Settings
 
 YEAR = np.timedelta64(365 * 24 + 6, "h")

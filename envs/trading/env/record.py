@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from envs.trading.broker.books import HISTORY_COLUMNS, Rules
-from envs.trading.data.instruments import LONE
 from envs.trading.data.market import YEAR
+from envs.trading.data.sources import LONE
 from envs.trading.env import performance
 
 _TRADE_COLUMNS = ["opened", "closed", "side", "profit", "fees", "size", "entry_price", "exit_price"]

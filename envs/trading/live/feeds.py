@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from envs.trading.backtest.training_data import TrainingDataProfile
+from envs.trading.data.bar_sizes import DAY_BAR
 from envs.trading.data.features import named, recompute_features, standardise
-from envs.trading.data.instruments import DAY_BAR, LONE
 from envs.trading.data.market import IS_OPEN, PRICES, VOLUME, YEARS
 from envs.trading.data.observations import Observer, arrange_inputs
+from envs.trading.data.sources import LONE
 from envs.trading.settings import Settings
 
 

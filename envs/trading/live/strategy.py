@@ -11,8 +11,8 @@ from envs.trading.backtest.playing import Agent
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.broker.account import LIMIT, MARKET, STOP, accept, snap_to_bar
 from envs.trading.broker.backtrader_engine import place_order
-from envs.trading.data.instruments import LONE
 from envs.trading.data.market import IS_OPEN
+from envs.trading.data.sources import LONE
 from envs.trading.env.actions import Actions
 from envs.trading.live.feeds import Feeds, bar_time
 from envs.trading.live.sizing import Sizer
