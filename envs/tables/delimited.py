@@ -5,12 +5,14 @@
 
 import csv
 import io
+import itertools
 import re
 import warnings
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from envs.tables.table import MOST_COLUMNS, Column, Origin, check_not_sparse
@@ -52,6 +54,20 @@ class Layout(NamedTuple):
     @property
     def headings(self) -> Row:
         return [] if self.header is None else trimmed(self.rows[self.header])
+
+    @property
+    def levels(self) -> list[Row]:
+        """Returns the header and the fuller of the rows beside it, or nothing if there is none."""
+        if self.header is None:
+            return []
+        beside = [at for at in (self.header + 1, self.header - 1) if 0 <= at < self.start]
+        other = max(beside, key=lambda at: sum(map(bool, self.rows[at])), default=None)
+        if other is None:
+            return []
+        upper, lower = (self.rows[at] for at in sorted((self.header, other)))
+        # A merged cell is saved in the first of its columns.
+        merged: Iterable[str] = itertools.accumulate(upper, lambda left, cell: cell or left)
+        return [list(merged), lower]
 
     @property
     def has_no_commas(self) -> bool:
@@ -96,9 +112,20 @@ def ends_cut_off(content: bytes, layout: Layout, rules: RowRules) -> bool:
 
 
 def read_columns(
-    content: bytes, layout: Layout, headings: Row, origin: Origin, **options: Any
+    content: bytes,
+    layout: Layout,
+    headings: Row,
+    origin: Origin,
+    verbatim: Iterable[int] = (),
+    **options: Any,
 ) -> list[Column]:
-    """Parses every line from the layout's start on. The options are those of `pandas.read_csv`."""
+    """Parses every line from the layout's start on. The options are those of `pandas.read_csv`.
+
+    The `verbatim` columns stay text, where pandas would take NA, TRUE and 0700 for other things.
+    """
+    codes: dict[int, dict[str, int]] = {
+        at: defaultdict(itertools.count().__next__) for at in verbatim
+    }
     file = io.BytesIO(content)
     file.seek(sum(map(len, layout.lines[: layout.start])))
     width = max(len(headings), *map(len, layout.rows[layout.start :]))
@@ -114,6 +141,7 @@ def read_columns(
                 names=range(width),
                 skipinitialspace=True,
                 skip_blank_lines=False,  # so that rows keep their line numbers
+                converters={at: own.__getitem__ for at, own in codes.items()},
                 **options,
             )
     except pd.errors.ParserError as error:  # pandas gives the place only in its message
@@ -123,7 +151,11 @@ def read_columns(
         if match := re.search(r"EOF inside string starting at row (\d+)", str(error)):
             raise origin.error("a quotation mark is never closed", int(match[1])) from None
         raise origin.error(str(error).strip()) from None
-    return [Column(at, headings[at] if at < len(headings) else "", frame[at]) for at in frame]
+    for at, own in codes.items():
+        texts = np.array([text.strip() or None for text in own], object)
+        frame[at] = pd.Series(texts[frame[at].to_numpy(int)], dtype=object)
+    above = [[*row, *[""] * width] for row in (headings, *layout.levels)]
+    return [Column(at, above[0][at], frame[at], tuple(r[at] for r in above[1:])) for at in frame]
 
 
 def trimmed(row: Row) -> Row:

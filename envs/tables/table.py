@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -20,26 +20,50 @@ class TableError(ValueError):
     """Reports data that cannot be read. The message says where, and what to do."""
 
 
+class NoData(TableError):
+    """Reports a source with nothing to read, which may be left out from among others."""
+
+
+class TableWarning(UserWarning):
+    """Reports something that was corrected, dropped or ignored."""
+
+    origin: "Origin"
+    problem: str
+
+
 @dataclass(frozen=True)
 class Origin:
     """Names where rows came from, for messages."""
 
     name: str  # empty if the caller names the file
     first_line: int | None = None  # None for a frame, whose rows count from 0
+    part: str = ""  # what the rows are about, if that is one of several things
+    rows: np.ndarray | None = field(default=None, compare=False)  # if they are not all the rows
+
+    def __str__(self) -> str:
+        return " in ".join(filter(None, (self.part, self.name)))
+
+    def source_row(self, row: int) -> int:
+        return row if self.rows is None else int(self.rows[row])
 
     def at(self, row: int) -> str:
+        row = self.source_row(row)
         return f"row {row}" if self.first_line is None else f"line {row + self.first_line}"
 
     def listing(self, rows: np.ndarray) -> str:
         more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
         return ", ".join(map(self.at, rows[:3])) + more
 
-    def error(self, problem: str, row: int | None = None) -> TableError:
-        place = ", ".join(filter(None, (self.name, "" if row is None else self.at(row))))
-        return TableError(f"{place}: {problem}" if place else problem)
+    def error(
+        self, problem: str, row: int | None = None, kind: type[TableError] = TableError
+    ) -> TableError:
+        place = ", ".join(filter(None, (str(self), "" if row is None else self.at(row))))
+        return kind(f"{place}: {problem}" if place else problem)
 
     def warn(self, problem: str) -> None:
-        warnings.warn(str(self.error(problem)), stacklevel=2)
+        warning = TableWarning(str(self.error(problem)))
+        warning.origin, warning.problem = self, problem
+        warnings.warn(warning, stacklevel=2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +73,7 @@ class Column:
     position: int
     heading: str  # as written; empty if there is none
     cells: pd.Series
+    levels: tuple[str, ...] = ()  # its heading in each row of the header, as text
 
     @property
     def name(self) -> str:

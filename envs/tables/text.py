@@ -17,3 +17,9 @@ def decode(content: bytes, encoding: str | None = None, code_page: str = "cp1252
         return content.decode(encoding or "utf-8", "replace").removeprefix("\N{BOM}")
     except (LookupError, TypeError):
         raise ValueError(f"there is no encoding {encoding!r}") from None
+
+
+def in_utf8(content: bytes, encoding: str | None, code_page: str) -> bytes:
+    """Recodes the content, and holds no second copy of it if it is in UTF-8 already."""
+    recoded = decode(content, encoding, code_page).encode()
+    return content if recoded == content else recoded

@@ -1,42 +1,101 @@
 """Reads or generates the bars that the `data` argument names."""
 
+import dataclasses
+import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from envs.tables.notices import merged_warnings
 from envs.trading.data.bar_sizes import has_daily_bars, in_zone
 from envs.trading.generators import GENERATORS
+from envs.trading.prices.bars import Prices
 from envs.trading.prices.options import Options
-from envs.trading.prices.reader import Prices, read_prices
+from envs.trading.prices.panel import read_any, read_each
+from envs.trading.prices.reader import LONE, read_prices, resample_and_join
 
-LONE = ""  # the name of an instrument that is not in a portfolio
+_OPTIONS = {field.name for field in dataclasses.fields(Options)}
+_OF_ANY_BARS = ("resample", "join")  # the options that apply to generated bars too
 
 
 def read_sources(
     data: Any, options: dict[str, Any], timezone: str | None, kind: type[Options] = Options
 ) -> dict[str, Prices]:
     """Returns each instrument's prices by its name, which is `LONE` outside a portfolio."""
-    if not isinstance(data, Mapping):
-        return {LONE: _read(data, options, timezone, kind)}
-    sources = {str(name): source for name, source in data.items()}
-    if not sources or LONE in sources:
+    sources = (
+        {str(name): source for name, source in data.items()} if isinstance(data, Mapping) else {}
+    )
+    if isinstance(data, Mapping) and (not sources or LONE in sources):
         raise ValueError("data: a portfolio needs a name and a source for each instrument")
-    common = {key: value for key, value in options.items() if key not in sources}
-    return {
-        name: _read(source, common | options.get(name, {}), timezone, kind)
-        for name, source in sources.items()
+    keywords = _OPTIONS | set(inspect.signature(_generator(data) or Options).parameters)
+    sections = {
+        str(key): value
+        for key, value in options.items()
+        if str(key) in sources
+        or (isinstance(value, Mapping) and key not in keywords and not sources)
     }
+    common = {key: value for key, value in options.items() if str(key) not in sections}
+
+    def given_for(name: str) -> dict[str, Any]:
+        return common | sections.get(name, {})
+
+    @functools.cache
+    def options_for(name: str) -> Options:
+        given = given_for(name)
+        if _generator(sources.get(name, data)):
+            given = {key: given[key] for key in _OF_ANY_BARS if key in given}
+        return _call(kind, given)
+
+    def read_one(name: str) -> Prices:
+        if not _generator(sources[name]):
+            return read_prices(sources[name], options_for(name), name)
+        if LONE not in (made := _generate(sources[name], given_for(name))):
+            raise ValueError(f"data: {sources[name]} is a portfolio, so it cannot be {name} in one")
+        return made[LONE]
+
+    with merged_warnings():
+        if sources:
+            read = read_each(sources, read_one)
+        elif _generator(data):
+            read = _generate(data, common)
+            for name in (name for name in sections if sections[name].keys() - _OF_ANY_BARS):
+                raise ValueError(f"data_options: {name} takes only {' and '.join(_OF_ANY_BARS)}")
+        elif kind.uncorrected:
+            read = {LONE: read_prices(data, options_for(LONE))}
+        else:
+            read = read_any(data, options_for)
+        for name in sorted(sections.keys() - read.keys() - sources.keys()):
+            raise ValueError(f"data_options: {name!r} is neither an option nor an instrument")
+        own = {name: options_for(name) for name in read}
+        if timezone:
+            read = {name: _in_zone(prices, own[name], timezone) for name, prices in read.items()}
+        return resample_and_join(read, own)
 
 
-def _read(data: Any, options: dict[str, Any], timezone: str | None, kind: type[Options]) -> Prices:
-    generate: Any = GENERATORS.get(data) if isinstance(data, str) else None
+def _generator(source: Any) -> Any:
+    return GENERATORS.get(source) if isinstance(source, str) else None
+
+
+def _generate(source: str, given: dict[str, Any]) -> dict[str, Prices]:
+    made = _call(_generator(source), {k: v for k, v in given.items() if k not in _OF_ANY_BARS})
+    frames = made if isinstance(made, Mapping) else {LONE: made}
+    return {str(name): Prices(frame) for name, frame in frames.items()}
+
+
+def _call(function: Callable[..., Any], given: dict[str, Any]) -> Any:
     try:
-        inspect.signature(generate or kind).bind(**options)
-        made: Any = (generate or kind)(**options)
+        inspect.signature(function).bind(**given)
+        return function(**given)
     except TypeError as error:
         raise ValueError(f"data_options: {error}") from None
-    prices = Prices(made) if generate else read_prices(data, made)
-    return _with_own_dates(prices, timezone) if timezone else prices
+
+
+def _in_zone(prices: Prices, options: Options, timezone: str) -> Prices:
+    """Gives the prices the local times by which days begin and end."""
+    times = prices.bars.index
+    if (options.resample or options.join) and not has_daily_bars(times.to_numpy()):
+        return prices._replace(zoned_times=in_zone(times.to_numpy(), timezone))
+    return _with_own_dates(prices, timezone)
 
 
 def _with_own_dates(prices: Prices, timezone: str) -> Prices:

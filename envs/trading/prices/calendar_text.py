@@ -1,6 +1,7 @@
 """Parses one date, or one time of day."""
 
 import datetime
+import functools
 import re
 import unicodedata
 from typing import NamedTuple
@@ -30,6 +31,7 @@ _DATE = re.compile(
     rf"""\s*(?:{_NAME},?\s+(?=\d+\W+\w+\W+\d|{_NAME}\s))?  # a weekday
     (?: (?P<year>\d{{4}})[-/.年년]\s?(?P<month>\d\d?|{_NAME})
         (?:[-/.月월]\s?(?P<day>\d\d?)[日일]?|(?=\s*$))
+      | (?P<period>\d{{4}}[-:\s]?(?:Q[1-4]|M\d\d?)|Q[1-4][-/\s]\d{{4}})
       | (?P<compact>(?:1[89]|2[01])\d{{6}})
       | (?P<first>\d\d?)(?P<mark>[-/.])\s?(?P<second>\d\d?)(?P=mark)\s?(?P<last>\d{{4}}|\d\d)
       | (?P<day2>\d\d?)\.?[-/\s]?(?P<month2>{_NAME})[-/\s,]*(?P<year2>\d{{4}}|\d\d)
@@ -39,7 +41,8 @@ _DATE = re.compile(
 )
 _CLOCK = re.compile(
     r"""\s*+(?:(?P<hour>\d\d?)
-        (?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,:\s](?P<fraction>\d+))?)?)?
+        (?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)
+            (?:(?:[.,:\s]|(?<=\d{6})(?=\d{3}\b))(?P<fraction>\d+))?)?)?
         [-\s]?(?:(?P<half>[AaPp])\.?[Mm]\.?)?)??
     \s*+(?P<zone>[A-Z]{1,4})?\s*+(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?\s*""",
     re.VERBOSE,
@@ -80,6 +83,7 @@ def needs_order(date: str) -> bool:
     return match is not None and match["mark"] is not None
 
 
+@functools.lru_cache(2**16)  # the files of a folder have the same dates
 def parse_date(text: str, order: str) -> int | None:
     """Returns days since 1970. `order` ("dmy", "mdy" or "ymd") settles dates such as 01/02/03."""
     match = _DATE.fullmatch(text)
@@ -87,6 +91,9 @@ def parse_date(text: str, order: str) -> int | None:
         return None
     if digits := match["compact"]:
         year, month, day = digits[:4], digits[4:6], digits[6:]
+    elif period := match["period"]:
+        number, year = sorted(re.findall(r"\d+", period), key=len)
+        month, day = str(3 * int(number) - 2) if "Q" in period else number, "1"
     elif match["mark"]:
         fields = dict(zip(order, match.group("first", "second", "last"), strict=True))
         year, month, day = fields["y"], fields["m"], fields["d"]

@@ -3,12 +3,14 @@
 import pandas as pd
 
 from envs.tables.numbers import find_decimal
-from envs.tables.table import Column, Kind, Origin, Table, check_not_sparse
+from envs.tables.table import Column, Kind, NoData, Origin, Table, check_not_sparse
 from envs.trading.prices import vocabulary
 
 
 def read_frame(frame: pd.DataFrame, origin: Origin, decimal: str | None, kind: Kind) -> Table:
     """Returns the frame's columns, and its index unless that only counts the rows."""
+    if frame.empty:
+        raise origin.error("it is empty", kind=NoData)
     check_not_sparse(len(frame), len(frame.columns), frame.size, origin)
     # Of several levels of headings, such as price and ticker, the one that names the prices.
     levels = [
@@ -17,8 +19,8 @@ def read_frame(frame: pd.DataFrame, origin: Origin, decimal: str | None, kind: K
     ]
     headings = max(levels, key=vocabulary.count_roles)
     columns = [
-        Column(position, heading, frame.iloc[:, position].reset_index(drop=True))
-        for position, heading in enumerate(headings)
+        Column(position, heading, frame.iloc[:, position].reset_index(drop=True), _as_text(label))
+        for position, (heading, label) in enumerate(zip(headings, frame.columns, strict=True))
     ]
     for level, title in enumerate(frame.index.names):
         cells = pd.Series(frame.index.get_level_values(level))
@@ -28,3 +30,7 @@ def read_frame(frame: pd.DataFrame, origin: Origin, decimal: str | None, kind: K
             columns.append(Column(len(columns), str(title or "time"), cells))
     texts = (cell for column in columns for cell in column.sample() if isinstance(cell, str))
     return Table(origin, columns, decimal or find_decimal(texts, origin, dot_is_usual=True), kind)
+
+
+def _as_text(label: object) -> tuple[str, ...]:
+    return tuple(str(level).strip() for level in (label if isinstance(label, tuple) else [label]))

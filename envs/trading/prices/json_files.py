@@ -17,16 +17,16 @@ _SECOND_DOCUMENT = re.compile(r"[}\]][ \t]*+[\r\n]\s*+[{\[]")
 _DECODER = json.JSONDecoder(parse_int=lambda digits: (int if len(digits) < 20 else float)(digits))
 
 
-def is_json(text: str) -> bool:
+def is_json(content: bytes) -> bool:
     """Recognises the start of JSON, but not a header such as `[Date],[Close]`."""
-    return _START.match(text[:2000]) is not None
+    return _START.match(content[:2000].decode(errors="ignore")) is not None
 
 
-def read_json(text: str, name: str, options: Options) -> Table:
-    """Returns the table that the text holds. `name` is for messages."""
+def read_json(content: bytes, name: str, options: Options) -> Table:
+    """Returns the table that UTF-8 text holds. `name` is for messages."""
     origin = Origin(name)
     try:
-        frame = _to_frame(_parse(text, name), origin)
+        frame = _to_frame(_parse(content.decode(), name), origin)
     except RecursionError:
         raise origin.error("its JSON is nested too deeply") from None
     if frame.empty:

@@ -5,14 +5,19 @@ import functools
 import re
 import reprlib
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args
 
+import pandas as pd
 import pydantic
 
 from envs.tables.numbers import DecimalMark
 from envs.tables.table import TableError
+from envs.trading.prices.periods import Period, to_lag, to_period
 
-Role = Literal["date", "time", "open", "high", "low", "close", "volume", "adjusted"]
+KeyRole = Literal["date", "time", "instrument"]
+Role = Literal[KeyRole, "open", "high", "low", "close", "volume", "adjusted", "bid", "ask"]
+KEY_ROLES = get_args(KeyRole)
+PARSING = ("dayfirst", "date_format", "decimal", "sheet", "encoding")  # hold for a whole table
 
 
 def _not_a_flag(value: object) -> object:
@@ -22,6 +27,38 @@ def _not_a_flag(value: object) -> object:
 
 
 Place = Annotated[str | int, pydantic.BeforeValidator(_not_a_flag)]
+
+
+class Join(NamedTuple):
+    """Names an outside series, and how long after its dates its values were published."""
+
+    source: Any
+    lag: pd.Timedelta
+    options: "Options"
+
+
+def _to_joins(value: Any) -> tuple[Join, ...]:
+    listed = [] if value is None else value if isinstance(value, list | tuple) else [value]
+    return tuple(each if isinstance(each, Join) else _to_join(each) for each in listed)
+
+
+def _to_join(given: Any) -> Join:
+    if not isinstance(given, Mapping) or "source" not in given:
+        raise TableError("it should be a mapping with a source and a lag, or a list of them")
+    if unknown := given.keys() - {"source", "lag", "columns", *PARSING}:
+        known = ", ".join(("source", "lag", "columns", *PARSING))
+        raise TableError(f"it has no key {unknown.pop()!r}; its keys are {known}")
+    if given.get("lag") is None:
+        raise TableError(
+            'it needs a lag, the time from each date to its publication, such as "45D" or "0D"'
+        )
+    options = Options(**{key: given[key] for key in given.keys() - {"source", "lag"}})
+    if options.columns.keys() - KEY_ROLES:
+        raise TableError(f"it takes only {', '.join(KEY_ROLES)} in its columns")
+    return Join(given["source"], _converted("lag", _Lag, given["lag"]), options)
+
+
+_Lag = Annotated[Any, pydantic.PlainValidator(to_lag)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +73,8 @@ class Options:
     impossible: Literal["raise", "drop", "widen"] | None = None
     sheet: Place | None = None
     encoding: str | None = None
+    resample: Annotated[Period, pydantic.PlainValidator(to_period)] | None = None
+    join: Any = ()  # becomes a tuple of `Join`
     uncorrected: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -44,6 +83,10 @@ class Options:
             if self.uncorrected and field.name in ("adjust", "dayfirst") and value is not None:
                 value = bool(value)
             object.__setattr__(self, field.name, _converted(field.name, field.type, value))
+        try:
+            object.__setattr__(self, "join", _to_joins(self.join))
+        except TableError as error:
+            raise TableError(f"join: {error}") from None
 
 
 class UncorrectedOptions(Options):

@@ -9,11 +9,11 @@ import pandas as pd
 
 from envs.tables.numbers import parse_number
 from envs.tables.table import Column, Table, mostly
-from envs.trading.prices import single_instrument
 from envs.trading.prices.calendar_text import date_length, is_clock, is_timestamp, parse_clock
 from envs.trading.prices.times import could_be_numeric_time, has_format
 from envs.trading.prices.vocabulary import (
     PRICE_ROLES,
+    has_word,
     names_clock,
     ranked_role,
     role_of,
@@ -22,6 +22,7 @@ from envs.trading.prices.vocabulary import (
 
 Chosen = Mapping[str, Column]  # by the user
 
+_FOR_TICKS = '. If they are ticks, pass resample="1min" to make bars of them'
 # Places of the open, high, low and close: the usual ones first, for bars too flat to tell.
 _ORDERS = [order for order in itertools.permutations(range(4)) if order[0] < order[3]]
 
@@ -44,7 +45,7 @@ def find_time(
 
 def _find_dates(table: Table, date_format: str | None) -> Column:
     def is_date(cell: object) -> bool:
-        return _is_written_date(cell) or has_format(cell, date_format)
+        return is_written_date(cell) or has_format(cell, date_format)
 
     written = [c for c in table.columns if mostly(map(is_date, c.sample()))]
     counted = [c for c in table.columns if role_of(c.heading) == "time" and _holds_large_numbers(c)]
@@ -65,7 +66,7 @@ def _find_dates(table: Table, date_format: str | None) -> Column:
     return max(written + counted, key=merit)
 
 
-def _is_written_date(cell: object) -> bool:
+def is_written_date(cell: object) -> bool:
     if isinstance(cell, str):
         return is_timestamp(cell) and not cell.strip().isdigit()
     return isinstance(cell, datetime.date)
@@ -141,9 +142,7 @@ def find_prices(
 
     named = {role: roles[role] for role in PRICE_ROLES if role in roles}
     if len(named) < 4 and "close" not in chosen:
-        by_content = _by_content(numbers)
-        if not chosen.keys() & set(PRICE_ROLES):
-            single_instrument.check_not_wide(table, numbers, roles, by_content or {})
+        by_content = find_by_content(numbers)
         if by_content and all(by_content[role] is column for role, column in named.items()):
             if any(column.heading for column in by_content.values()):
                 reading = {role: column.name for role, column in by_content.items()}
@@ -154,8 +153,8 @@ def find_prices(
         if len(others) != 1 or named:
             names = [column.name for column in table.columns]
             raise table.origin.error(
-                f'cannot tell which of {names} is the close; pass columns={{"close": ...}}. If '
-                "they are several instruments, that chooses one"
+                f'cannot tell which of {names} is the close; pass columns={{"close": ...}}'
+                + _FOR_TICKS
             )
         roles["close"] = others[0]
     return roles
@@ -170,6 +169,7 @@ def _by_heading(role: str, table: Table, numbers: Mapping[Column, np.ndarray]) -
         raise table.origin.error(
             f"the {role} could be any of {[c.name for c in best]}, at positions "
             f'{[c.position for c in best]}; choose with columns={{"{role}": ...}}'
+            + (_FOR_TICKS if any(has_word(c.heading, "bid ask") for c in best) else "")
         )
     return best[0] if best else None
 
@@ -202,7 +202,7 @@ def _true_open(table: Table, numbers: Mapping[Column, np.ndarray], roles: Chosen
     return roles["open"]
 
 
-def _by_content(numbers: Mapping[Column, np.ndarray]) -> dict[str, Column] | None:
+def find_by_content(numbers: Mapping[Column, np.ndarray]) -> dict[str, Column] | None:
     """Finds four neighbours, of which one is always the highest and one the lowest."""
     columns = list(numbers)
     for first in range(len(columns) - 3):
@@ -210,10 +210,11 @@ def _by_content(numbers: Mapping[Column, np.ndarray]) -> dict[str, Column] | Non
         bars = np.stack([numbers[column][:5000] for column in group], axis=1)
         usable = (bars > 0).all(axis=1)
         bars = bars[usable]
-        if not len(bars) or np.median(bars.max(axis=1) / bars.min(axis=1)) > 3:
+        highest, lowest = bars.max(axis=1), bars.min(axis=1)
+        if not len(bars) or np.median(highest / lowest) > 3:
             continue
         for opening, high, low, closing in _ORDERS:
-            holds = (bars[:, high] == bars.max(axis=1)) & (bars[:, low] == bars.min(axis=1))
+            holds = (bars[:, high] == highest) & (bars[:, low] == lowest)
             if holds.mean() >= 0.9 or (len(bars) > 2 and (~holds).sum() == 1):
                 if _follows(bars[:, closing], bars[:, opening]):
                     opening, closing = closing, opening

@@ -13,7 +13,7 @@ import pandas as pd
 
 from envs.tables import packed, workbooks
 from envs.tables.table import Origin, Table, TableError
-from envs.tables.text import decode
+from envs.tables.text import in_utf8
 from envs.trading.prices import vocabulary
 from envs.trading.prices.frames import read_frame
 from envs.trading.prices.json_files import is_json, read_json
@@ -27,7 +27,13 @@ _ALWAYS_UNPACKED = 2**22  # bytes
 _PARQUET = b"PAR1"
 
 
-def open_tables(source: Any, options: Options) -> Iterator[Table]:
+def open_tables(source: Any, options: Options, instrument: str = "") -> Iterator[Table]:
+    """Yields the source's tables, whose messages name the `instrument` if there is one."""
+    for table in _open(source, options):
+        yield dataclasses.replace(table, origin=dataclasses.replace(table.origin, part=instrument))
+
+
+def _open(source: Any, options: Options) -> Iterator[Table]:
     if isinstance(source, pd.DataFrame | pd.Series):
         yield read_frame(pd.DataFrame(source), Origin("the frame"), options.decimal, "a frame")
     elif isinstance(source, str | os.PathLike):
@@ -43,7 +49,7 @@ def open_tables(source: Any, options: Options) -> Iterator[Table]:
                 raise TableError(f"cannot read {path}: {reason}") from None
     elif isinstance(source, list | tuple) and source:
         for part in source:
-            yield from open_tables(part, options)
+            yield from _open(part, options)
     else:
         raise TableError(f"expected a path, a glob, a frame or a list of them, not {source!r:.60}")
 
@@ -51,7 +57,10 @@ def open_tables(source: Any, options: Options) -> Iterator[Table]:
 def _expand(source: str | os.PathLike[str]) -> list[Path]:
     path = Path(source).expanduser()
     if path.is_dir():
-        raise TableError(f"{path} is a directory; name its files, as in {path / '*.csv'}")
+        raise TableError(
+            f"{path} is a directory; name one instrument's files, as in {path / '*.csv'}, or read "
+            "a file for each instrument with read_panel"
+        )
     matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     if not matches:
         raise TableError(f"there is no file {path}")
@@ -93,9 +102,9 @@ def _from_bytes(
             share = limit * len(inner) // max(total, 1)  # for members that are packed themselves
             yield from _from_bytes(inner, f"{name}/{member}", options, share, in_archive=True)
     else:
-        text = decode(content, options.encoding, vocabulary.likeliest_code_page(content))
-        read = read_json if is_json(text) and not options.uncorrected else read_text
-        yield read(text, name, options)
+        content = in_utf8(content, options.encoding, vocabulary.likeliest_code_page(content))
+        read = read_json if is_json(content) and not options.uncorrected else read_text
+        yield read(content, name, options)
 
 
 def _read_parquet(file: IO[bytes], most_cells: int) -> pd.DataFrame:
@@ -128,5 +137,5 @@ def _from_workbook(content: bytes, name: str, options: Options, limit: int) -> T
         has_data=lambda text: has_prices(text, options),
         max_bytes=limit,
     )
-    table = read_text(text, name, dataclasses.replace(options, decimal=decimal))
+    table = read_text(text.encode(), name, dataclasses.replace(options, decimal=decimal))
     return dataclasses.replace(table, kind="a workbook")

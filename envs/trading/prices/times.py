@@ -37,6 +37,10 @@ class Times(NamedTuple):
     dayfirst: bool | None = None  # where the dates themselves settled it
     has_order: bool = False  # whether the dates are of the form that `dayfirst` bears on
 
+    def take(self, rows: np.ndarray) -> "Times":
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return self._replace(values=self.values[rows], offsets=offsets)
+
 
 def could_be_numeric_time(number: float) -> bool:
     return _SPREADSHEET_DAYS[0] <= number <= _SPREADSHEET_DAYS[1] or 1e7 <= abs(number) < 9e18
@@ -57,7 +61,7 @@ def to_times(
     elif _holds_numbers(dates):
         times = _from_numbers(to_numbers(dates, ".").values, origin)
     else:
-        times = _from_texts(_texts(dates), origin, dayfirst)
+        times = _from_texts(dates, origin, dayfirst)
     return times if clocks is None else _add_clocks(times, _clock_texts(clocks), origin)
 
 
@@ -144,11 +148,12 @@ def _from_calendar_digits(numbers: np.ndarray) -> np.ndarray | None:
     return parsed.as_unit("ns").to_numpy()[codes]
 
 
-def _from_texts(texts: np.ndarray, origin: Origin, dayfirst: bool | None) -> Times:
-    codes, dates, clock_texts = _split(texts)
+def _from_texts(cells: pd.Series, origin: Origin, dayfirst: bool | None) -> Times:
+    rows, distinct = cells.factorize(use_na_sentinel=False)  # a long table repeats each time
+    codes, dates, clock_texts = _split(_texts(pd.Series(distinct)))
     days, dayfirst = _from_dates(dates, origin, dayfirst)
-    times = Times(days[codes], dayfirst=dayfirst, has_order=any(map(needs_order, dates)))
-    return _add_clocks(times, clock_texts, origin)
+    times = Times(days[codes[rows]], dayfirst=dayfirst, has_order=any(map(needs_order, dates)))
+    return _add_clocks(times, clock_texts[rows], origin)
 
 
 def _split(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -187,7 +192,7 @@ def _from_dates(
     differing = np.flatnonzero(day_first.view(np.int64) != month_first.view(np.int64))
     if len(differing):
         raise AmbiguousDates(
-            f"{origin.name}: the dates, such as {dates[differing[0]].strip()}, could be day-first "
+            f"{origin}: the dates, such as {dates[differing[0]].strip()}, could be day-first "
             "or month-first; pass dayfirst=True or dayfirst=False"
         )
     return best, None

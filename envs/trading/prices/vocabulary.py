@@ -1,6 +1,7 @@
 """Lists what price files call their columns."""
 
 import difflib
+import functools
 import re
 import unicodedata
 
@@ -43,6 +44,13 @@ _RARE_VOLUME_WORDS = (
 )
 _PART_OF_VOLUME = "buy sell bid ask up down block"
 _NOT_VOLUME = "deliverable delivery deliv deli implied"
+# Headings of instruments' names. A number that never changes comes before a ticker, which may.
+_NAME_WORDS = (
+    "permno symbol ticker tic instrument pair stock symbols tickers tickersymbol tckrsymb sym "
+    "tscode stockcode code secid sid gvkey ric isin cusip sedol figi asset assetid security "
+    "securityid securitiescode instrumentid stockid coin contract market product company fund "
+    "uniqueid id name 代码 股票代码 证券代码 銘柄コード 종목코드 тикер"
+)
 _CODE_PAGES = ("cp1252", "cp1251", "cp1250", "cp1254", "gb18030", "cp932", "cp949")
 _DECORATED = 1000  # added to the rank of a word that stands among others
 
@@ -58,20 +66,45 @@ _ROLE_OF = {
     for role, words in _WORDS.items()
     for rank, word in enumerate(words.split())
 }
+_NAME_RANKS = {"".join(_words(word)): rank for rank, word in enumerate(_NAME_WORDS.split())}
 _RARE_VOLUMES = {"".join(_words(word)) for word in _RARE_VOLUME_WORDS.split()}
+
+
+def plain(heading: str) -> str:
+    """Returns a heading without its case, accents and punctuation."""
+    return "".join(_words(heading))
+
+
+def has_word(heading: str, words: str) -> bool:
+    return not set(words.split()).isdisjoint(_words(heading))
+
+
+def is_qualified(heading: str) -> bool:
+    return has_word(heading, _QUALIFIERS)
+
+
+def name_rank(heading: str) -> int | None:
+    """Returns how surely a heading is that of instruments' names: the lower, the surer."""
+    return _NAME_RANKS.get(plain(heading))
+
+
+def exact_role(heading: str) -> str | None:
+    """Returns the role of a heading that holds no other word."""
+    return _ROLE_OF.get(plain(heading), (None,))[0]
 
 
 def role_of(heading: str) -> str | None:
     return (ranked_role(heading) or (None,))[0]
 
 
+@functools.lru_cache(2**13)
 def ranked_role(heading: str) -> tuple[str, int] | None:
     """Returns the role that a heading suggests, and a rank: the lower, the surer."""
     words = _words(heading)
     if "%" in heading:
         return None
-    for plain in (words, [word for word in words if word != "price" and not word.isdigit()]):
-        if found := _ROLE_OF.get("".join(plain)):
+    for kept in (words, [word for word in words if word != "price" and not word.isdigit()]):
+        if found := _ROLE_OF.get("".join(kept)):
             return found
     known = [_ROLE_OF[word] for word in words if len(word) > 2 and word in _ROLE_OF]
     if any(role == "time" for role, _ in known):
@@ -99,7 +132,7 @@ def volume_rank(heading: str) -> int | None:
 
 
 def names_clock(heading: str) -> bool:
-    return "".join(_words(heading)) in _CLOCK_WORDS.split()
+    return plain(heading) in _CLOCK_WORDS.split()
 
 
 def count_roles(headings: list[str]) -> int:

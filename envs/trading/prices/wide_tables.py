@@ -1,0 +1,192 @@
+"""Splits a table whose columns are of several instruments.
+
+Each may have several columns, under two rows of headings or under headings such as AAPL.Close. Or
+each has one column, of its closes, under its name.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from envs.tables.numbers import Numbers, to_numbers
+from envs.tables.table import Column, mostly
+from envs.trading.prices import ticks
+from envs.trading.prices.options import KEY_ROLES, Options
+from envs.trading.prices.parsing import Parsed, is_row_count
+from envs.trading.prices.roles import find_by_content
+from envs.trading.prices.vocabulary import (
+    PRICE_ROLES,
+    exact_role,
+    has_word,
+    is_qualified,
+    plain,
+    ranked_role,
+    role_of,
+    volume_rank,
+)
+
+Labels = dict[Column, tuple[str, str]]  # the instrument's name and the field, such as "Close"
+
+_TICKER = re.compile(r"\^?[A-Z]{1,6}([-.=][A-Z]{1,4})?")
+_PAIR = re.compile(r"\('(.*)', '(.*)'\)")  # what pandas writes for two levels in one row
+_MARKS = "._ :/|-"  # between a name and a field
+_CLOSES = ("close", "adjusted")
+_NOT_NAMES = "adj adjusted unadjusted raw prev previous prior bid ask mid avg average"
+_SURE_FIELDS = {"close", "adjclose", "price", "high", "volume"}
+
+
+def split(parsed: Parsed, options: Options) -> dict[str, Parsed]:
+    """Returns each instrument's columns, or nothing if the table is of one instrument."""
+    columns = [
+        column
+        for column in parsed.table.columns
+        if column not in parsed.time_columns
+        and not (column in parsed.numbers and is_row_count(column, parsed.numbers[column].values))
+    ]
+    close = options.columns.get("close")
+    for labels in (*_by_levels(columns), *_by_affixes(columns, close)):
+        if _are_several(labels, close):
+            return _divide(parsed, columns, labels)
+    if options.columns.keys() - KEY_ROLES or not _are_closes(parsed, columns):
+        return {}
+    return _divide(parsed, columns, {c: (name, "close") for c in columns if (name := _name_of(c))})
+
+
+def stated_name(parsed: Parsed) -> str | None:
+    """Returns the ticker that a second row of headings gives to all the columns."""
+    for labels in _by_levels(list(parsed.numbers)):
+        name, *others = {name for name, _ in labels.values()} or {""}
+        if not others and re.fullmatch(r"[A-Z\d^][A-Z\d.=-]*", name):
+            return name
+    return None
+
+
+def _divide(parsed: Parsed, columns: list[Column], labels: Labels) -> dict[str, Parsed]:
+    """Gives each instrument its own columns, and the numbers that are of none in particular."""
+    common = {c: parsed.numbers[c] for c in columns if c in parsed.numbers and c not in labels}
+    numeric = {field for column, (_, field) in labels.items() if column in parsed.numbers}
+    own: dict[str, dict[Column, Numbers]] = defaultdict(dict)
+    for (name, field), count in Counter(labels.values()).items():
+        if count > 1:
+            raise parsed.named(name).origin.error(f"its {field} is in {count} columns")
+    for column, (name, field) in labels.items():
+        found = parsed.numbers.get(column) or to_numbers(column.cells, parsed.table.decimal)
+        is_text = found.unreadable.sum() > (~np.isnan(found.values)).sum()
+        is_kept = field in numeric and (column in parsed.numbers or not is_text)
+        own[name] |= {replace(column, heading=field): found} if is_kept else {}
+    return {
+        name: parsed.named(name).with_numbers(numbers | common if numbers else {})
+        for name, numbers in own.items()
+    }
+
+
+def _by_levels(columns: list[Column]) -> Iterator[Labels]:
+    """Yields both ways to read two levels of headings: with the names above, and below."""
+    pairs = {
+        column: (levels[0], levels[1])
+        for column in columns
+        if len(levels := m.groups() if (m := _PAIR.fullmatch(column.heading)) else column.levels)
+        == 2
+        and all(levels)
+    }
+    yield pairs
+    yield {column: (second, first) for column, (first, second) in pairs.items()}
+
+
+def _by_affixes(columns: list[Column], close: str | int | None) -> Iterator[Labels]:
+    """Yields the readings of the headings as AAPL.Close, and then as Close_AAPL."""
+    if any(exact_role(column.heading) == "close" for column in columns):
+        return  # SPY_close is then one of its features
+    for step in (1, -1):
+        cuts = {column: _cuts(column.heading, step) for column in columns}
+        names = {
+            name
+            for pairs in cuts.values()
+            for name, field in pairs
+            if (field == close or exact_role(field) in _CLOSES) and not has_word(name, _NOT_NAMES)
+        }
+        fitting = {c: [cut for cut in pairs if cut[0] in names] for c, pairs in cuts.items()}
+        labels = {c: max(fit, key=lambda cut: len(cut[0])) for c, fit in fitting.items() if fit}
+        # "Open Price" and "Last Price" are of one instrument, and so are "my_close" and "ma_close".
+        are_fields = any(
+            role_of(n) and len(n) > 2 for n, f in labels.values() if plain(f) == "price"
+        )
+        if not are_fields and sum(n.isupper() or not is_qualified(n) for n in names) > 1:
+            yield labels
+
+
+def _cuts(heading: str, step: int) -> list[tuple[str, str]]:
+    """Returns the ways to cut a heading into a name and a field, which is first if `step` is -1."""
+    places = [at for at, letter in enumerate(heading[:100]) if letter in _MARKS]
+    halves = ([heading[:at].strip(_MARKS), heading[at:].strip(_MARKS)][::step] for at in places)
+    return [(name, field) for name, field in halves if name and field]
+
+
+def _are_several(labels: Labels, close: str | int | None) -> bool:
+    """Returns whether two names have a close under the same heading."""
+    names = {name for name, _ in labels.values()}
+    if any(plain(name) in _SURE_FIELDS or has_word(name, "bid ask") for name in names):
+        return False
+    fields = Counter(field for _, field in set(labels.values()))
+    closes = [field for field, count in fields.items() if count > 1]
+    return any(role_of(field) in _CLOSES for field in closes) if close is None else close in closes
+
+
+def _name_of(column: Column) -> str:
+    """Returns the heading, which in a frame may be a number such as 7203."""
+    label = column.levels[0] if len(column.levels) == 1 else ""
+    return column.heading or ("" if label == str(column.position) else label)
+
+
+def _are_closes(parsed: Parsed, columns: list[Column]) -> bool:
+    """Tells a column of closes for each instrument from the prices of one."""
+    numbers = {c: values for c, values in parsed.in_time_order().items() if c in columns}
+    headings = [_name_of(column) for column in numbers]
+    if len(headings) < 2 or not all(headings) or any(map(ticks.role_of, headings)):
+        return False
+    known = {heading: found for heading in headings if (found := ranked_role(heading))}
+    tickers = [heading for heading in headings if _TICKER.fullmatch(heading)]
+    by_role = {
+        known[column.heading][0]: column
+        for column in sorted(numbers, key=lambda c: -known.get(c.heading, ("", 0))[1])
+        if column.heading in known
+    }
+    if by_role.keys() >= set(PRICE_ROLES):  # O, H, L and C are also four companies
+        prices = {role: by_role[role] for role in PRICE_ROLES}
+        are_tickers = all(c.heading in tickers and len(c.heading) < 5 for c in prices.values())
+        return are_tickers and len(tickers) > len(known) and not _are_bars(numbers, prices, 10)
+    if close := by_role.get("close") or by_role.get("adjusted"):
+        # C and V may be the close and the volume, but beside AAPL they are companies.
+        is_short = re.fullmatch("[A-Z]{1,2}", close.heading) and set(tickers) - known.keys()
+        return bool(is_short) or (
+            close.heading == "CLS" and mostly(h not in known for h in headings)
+        )
+    if guessed := find_by_content(numbers):
+        are_tickers = all(_TICKER.fullmatch(_name_of(guessed[role])) for role in PRICE_ROLES)
+        is_known = sum(guessed[role].heading in known for role in PRICE_ROLES) > 1
+        return not (
+            is_known and not are_tickers or _are_bars(numbers, guessed, 4 if are_tickers else 10)
+        )
+    fields = (h for h in headings if h not in tickers or plain(h) in _SURE_FIELDS)
+    has_volume = len(headings) == 2 and any(
+        len(h) > 2 and volume_rank(h) is not None for h in headings
+    )
+    return not (has_volume or any(exact_role(h) in (*PRICE_ROLES, "volume") for h in fields))
+
+
+def _are_bars(
+    numbers: Mapping[Column, np.ndarray], prices: Mapping[str, Column], most: int
+) -> bool:
+    """Returns whether four series move as a bar's prices do, and not each on its own.
+
+    A real open is at least as near to the last close as it is to the last open, and a real range is
+    at `most` a few times the move from one close to the next.
+    """
+    bars = np.stack([numbers[prices[role]] for role in PRICE_ROLES])
+    opening, high, low, closing = bars[:, np.isfinite(bars).all(axis=0)]
+    moves = (np.abs(np.diff(opening)).sum() + np.abs(np.diff(closing)).sum()) / 2
+    gaps = (np.abs(a[1:] - b[:-1]).sum() for a, b in ((opening, closing), (closing, opening)))
+    return bool(min(gaps) <= 1.5 * moves and np.abs(high - low)[1:].sum() <= most * moves)
