@@ -23,6 +23,9 @@ class TableError(ValueError):
 class NoData(TableError):
     """Reports a source with nothing to read, which may be left out from among others."""
 
+    origin: "Origin"
+    problem: str
+
 
 class TableWarning(UserWarning):
     """Reports something that was corrected, dropped or ignored."""
@@ -54,11 +57,14 @@ class Origin:
         more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
         return ", ".join(map(self.at, rows[:3])) + more
 
-    def error(
-        self, problem: str, row: int | None = None, kind: type[TableError] = TableError
-    ) -> TableError:
+    def error(self, problem: str, row: int | None = None) -> TableError:
         place = ", ".join(filter(None, (str(self), "" if row is None else self.at(row))))
-        return kind(f"{place}: {problem}" if place else problem)
+        return TableError(f"{place}: {problem}" if place else problem)
+
+    def no_data(self, problem: str) -> NoData:
+        error = NoData(str(self.error(problem)))
+        error.origin, error.problem = self, problem
+        return error
 
     def warn(self, problem: str) -> None:
         warning = TableWarning(str(self.error(problem)))

@@ -58,14 +58,15 @@ def read_sources(
             read = read_each(sources, read_one)
         elif _generator(data):
             read = _generate(data, common)
-            for name in (name for name in sections if sections[name].keys() - _OF_ANY_BARS):
-                raise ValueError(f"data_options: {name} takes only {' and '.join(_OF_ANY_BARS)}")
         elif kind.uncorrected:
             read = {LONE: read_prices(data, options_for(LONE))}
         else:
             read = read_any(data, options_for)
-        for name in sorted(sections.keys() - read.keys() - sources.keys()):
-            raise ValueError(f"data_options: {name!r} is neither an option nor an instrument")
+        for name in sorted(sections.keys() - sources.keys()):
+            if name not in read:
+                raise ValueError(f"data_options: {name!r} is neither an option nor an instrument")
+            if _generator(data) and sections[name].keys() - _OF_ANY_BARS:
+                raise ValueError(f"data_options: {name} takes only {' and '.join(_OF_ANY_BARS)}")
         own = {name: options_for(name) for name in read}
         if timezone:
             read = {name: _in_zone(prices, own[name], timezone) for name, prices in read.items()}

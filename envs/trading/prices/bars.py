@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from envs.tables.table import Column, NoData, Origin
+from envs.tables.table import Column, Origin
 from envs.trading.prices import ranges, roles, ticks
 from envs.trading.prices.options import KEY_ROLES, Options
 from envs.trading.prices.parsing import Parsed, is_row_count
@@ -28,8 +28,8 @@ def to_bars(parsed: Parsed, options: Options) -> pd.DataFrame:
     """Returns one instrument's bars in the table's order, so with any duplicates."""
     keys = options.columns.items()
     chosen: roles.Chosen = {r: parsed.table.find(key) for r, key in keys if r not in KEY_ROLES}
-    if not any(found.values.size for found in parsed.numbers.values()):
-        raise parsed.origin.error("it has no prices", kind=NoData)
+    if not (parsed.has_numbers.any() or any(n.unreadable.any() for n in parsed.numbers.values())):
+        raise parsed.origin.no_data("it has no prices")
     if options.resample:
         parsed, chosen = ticks.as_trades(parsed, chosen)
     origin, numbers, dated = parsed.origin, parsed.numbers, parsed.dated
@@ -43,7 +43,7 @@ def to_bars(parsed: Parsed, options: Options) -> pd.DataFrame:
     parsed.check_times(priced)
     keep = dated & priced
     if not keep.any():
-        raise origin.error("no row has both a time and prices", kind=NoData)
+        raise origin.no_data("no row has both a time and prices")
     parsed.report_dropped(~keep & ~_is_unlisted(parsed, keep))
     keep &= ~ranges.handle_impossible(origin, prices, keep, options.impossible)
     if not keep.any():

@@ -58,6 +58,7 @@ class Clock(NamedTuple):
     offset: int | None  # from UTC, in nanoseconds
 
 
+@functools.lru_cache(2**16)  # the files of a folder have the same dates
 def date_length(text: str) -> int:
     """Returns how much of `text` is a date and the separator after it. 0 if it starts with none."""
     match = _DATE.match(text)
@@ -83,7 +84,7 @@ def needs_order(date: str) -> bool:
     return match is not None and match["mark"] is not None
 
 
-@functools.lru_cache(2**16)  # the files of a folder have the same dates
+@functools.lru_cache(2**16)
 def parse_date(text: str, order: str) -> int | None:
     """Returns days since 1970. `order` ("dmy", "mdy" or "ymd") settles dates such as 01/02/03."""
     match = _DATE.fullmatch(text)

@@ -3,14 +3,14 @@
 import pandas as pd
 
 from envs.tables.numbers import find_decimal
-from envs.tables.table import Column, Kind, NoData, Origin, Table, check_not_sparse
+from envs.tables.table import Column, Kind, Origin, Table, check_not_sparse
 from envs.trading.prices import vocabulary
 
 
 def read_frame(frame: pd.DataFrame, origin: Origin, decimal: str | None, kind: Kind) -> Table:
     """Returns the frame's columns, and its index unless that only counts the rows."""
     if frame.empty:
-        raise origin.error("it is empty", kind=NoData)
+        raise origin.no_data("it is empty")
     check_not_sparse(len(frame), len(frame.columns), frame.size, origin)
     # Of several levels of headings, such as price and ticker, the one that names the prices.
     levels = [

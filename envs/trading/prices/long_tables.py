@@ -43,11 +43,11 @@ def find_names(parsed: Parsed, options: Options, *, expected: bool = False) -> C
         if len(names) < 2 or not (is_headed or {plain(str(n)) for n in names[:9]} - _SIDES):
             return False
         rows = pd.DataFrame({"name": codes, "time": times})[codes >= 0]
-        if is_headed and "instrument" in options.columns:
+        if is_headed and ("instrument" in options.columns or (expected and heading != "id")):
             return True
         if heading in _SURE_HEADINGS:
             may_overlap = may_be_ticks or heading in _SYMBOL_HEADINGS
-            return expected or repeats > 0 or (may_overlap and _overlap_in_time(rows))
+            return repeats > 0 or (may_overlap and _overlap_in_time(rows))
         if 2 * len(names) > len(rows):  # such as the numbers of trades
             return False
         if may_be_ticks:

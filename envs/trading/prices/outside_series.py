@@ -35,11 +35,20 @@ def join_series(
     """Returns the prices with the columns of each instrument's joins. A source is read once."""
     joined = dict(read)
     sources: dict[tuple[int, str], dict[str, Series]] = {}
+    unmatched = set()
     for name, own in joins.items():
         for join in own:
             if (key := (id(join.source), f"{join.lag}{join.options}")) not in sources:
                 sources[key] = _read(join)
+                unmatched.add(key)
+            if not name or sources[key].keys() & {name, _COMMON}:
+                unmatched.discard(key)
             joined[name] = _joined(joined[name], name, sources[key], join.lag)
+    for name, series in (next(iter(sources[key].items())) for key in unmatched):
+        raise Origin(series.origin.name).error(
+            f"none of its names, such as {name}, is that of an instrument. If its values are for "
+            "all of them, remove the column of names"
+        )
     return joined
 
 
@@ -56,7 +65,7 @@ def _joined(prices: Prices, name: str, source: Mapping[str, Series], lag: pd.Tim
         raise origin.error(f"the bars already have a column {heading!r}; rename one of the two")
     series = source.get(name, source.get(_COMMON)) if name else first
     if series is None:
-        origin.warn(f"it has no rows for this instrument, but for {', '.join(list(source)[:3])}")
+        origin.warn("it has no rows for this instrument, whose columns are left empty")
         values = pd.DataFrame(np.nan, bars.index, headings)
     else:
         rows = _latest_published(series, lag, prices, origin)

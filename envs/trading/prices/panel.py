@@ -26,7 +26,6 @@ from envs.trading.prices.reader import (
     to_prices,
 )
 from envs.trading.prices.sources import open_tables
-from envs.trading.prices.vocabulary import role_of
 
 T = TypeVar("T")
 OptionsFor = Callable[[str], Options]  # by an instrument's name, or by `LONE` for the common ones
@@ -80,13 +79,16 @@ def read_any(source: Any, options_for: OptionsFor, *, expected: bool = False) ->
 
     parts = defaultdict(list)
     by_file = is_folder and not any(splits)
+    may_be_wide = len(tables) == 1 or any(splits)
     for table, used, split in zip(tables, options, splits, strict=True):
-        if not split:
-            split = {table.origin.part: table} if by_file else _under_own_names(table, used)
+        if by_file:
+            split = {table.origin.part: table}
+        elif not split:
+            split = _under_own_names(table, used, may_be_wide)
         for name, part in split.items():
             _check_parsed_alike(name, options_for(name), used)
             parts[name].append(part)
-    del tables, splits, table, split  # the parts are copies
+    del tables, splits, table, split  # frees the whole tables' numbers, which the parts have copied
     read = read_each(list(parts), lambda name: to_prices(parts.pop(name), options_for(name)))
     if by_file:
         _warn_if_consecutive(read, source)
@@ -100,11 +102,11 @@ def read_each(names: Iterable[str], read: Callable[[str], T]) -> dict[str, T]:
         try:
             found[name] = read(name)
         except NoData as error:
-            empty[name] = str(error)
+            empty[name] = error
     if not found:
-        raise TableError(next(iter(empty.values()), "there are no instruments to read"))
+        raise next(iter(empty.values()), TableError("there are no instruments to read"))
     for name, reason in empty.items():
-        Origin("", part=name).warn(f"it has no prices, so it was left out ({reason})")
+        dataclasses.replace(reason.origin, part=name).warn(f"it was left out: {reason.problem}")
     return found
 
 
@@ -138,14 +140,13 @@ def _split(parsed: Parsed, options: Options) -> dict[str, Parsed]:
     return long_tables.split(parsed, names) if names else wide_tables.split(parsed, options)
 
 
-def _under_own_names(parsed: Parsed, options: Options) -> dict[str, Parsed]:
+def _under_own_names(parsed: Parsed, options: Options, may_be_wide: bool) -> dict[str, Parsed]:
     """Names a table that could be of one instrument, by what it states or else by its file."""
     if names := long_tables.find_names(parsed, options, expected=True):
         return long_tables.split(parsed, names)
     name = wide_tables.stated_name(parsed) or parsed.origin.part
-    headings = [column.heading for column in parsed.numbers]
-    if not name and len(headings) == 1 and role_of(headings[0]) is None:
-        name = headings[0]
+    if not name and may_be_wide and (split := wide_tables.split(parsed, options, expected=True)):
+        return split
     if not name and parsed.table.kind == "a frame":
         raise parsed.origin.error(
             "it is of one instrument, and has no name; pass a mapping from names to frames, or "

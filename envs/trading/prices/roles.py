@@ -53,7 +53,10 @@ def _find_dates(table: Table, date_format: str | None) -> Column:
         counted = [column for column in counted if not _could_be_numeric_clock(column)]
     if not (written or counted):
         unnamed = (c for c in table.columns if role_of(c.heading) is None)
-        counted = [c for c in unnamed if _is_ordered_number(c)][:1]
+        ordered = [c for c in unnamed if _is_ordered_number(c)]
+        epochs = [c for c in ordered if np.median(_sampled_numbers(c)) > 1e12]
+        # The number of a trade, which comes first, may pass for a time in seconds.
+        counted = (epochs if epochs and _counts_rows(ordered[0]) else ordered)[:1]
     if not (written or counted):
         raise table.origin.error(
             'found no column of times; pass date_format, or columns={"time": ...}'
@@ -104,6 +107,10 @@ def _is_ordered_number(column: Column) -> bool:
     steps = np.diff(numbers)
     is_ordered = max((steps >= 0).sum(), (steps <= 0).sum()) >= 0.9 * len(steps)
     return is_ordered and mostly(map(could_be_numeric_time, numbers))
+
+
+def _counts_rows(column: Column) -> bool:
+    return mostly(pd.to_numeric(column.cells.head(100), errors="coerce").diff().abs() == 1)
 
 
 def _could_be_numeric_clock(column: Column) -> bool:

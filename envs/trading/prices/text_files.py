@@ -8,7 +8,7 @@ from collections import Counter
 from envs.tables import delimited
 from envs.tables.delimited import Row, RowRules, trimmed
 from envs.tables.numbers import find_decimal, is_number, is_placeholder, parse_number
-from envs.tables.table import NoData, Origin, Table, mostly
+from envs.tables.table import Origin, Table, mostly
 from envs.tables.truncation import CUT_OFF
 from envs.trading.prices.calendar_text import is_clock, is_timestamp
 from envs.trading.prices.options import Options
@@ -22,7 +22,7 @@ def read_text(content: bytes, name: str, options: Options) -> Table:
     layout = delimited.find_layout(content, rules := _rules(options))
     if layout is None:
         problem = "found no rows with a date and a price. If it has dates, pass their date_format"
-        raise Origin(name).error(problem if content.strip() else "it is empty", kind=NoData)
+        raise Origin(name).no_data(problem if content.strip() else "it is empty")
 
     origin = Origin(name, first_line=layout.start + 1)
     if delimited.ends_cut_off(content, layout, rules):
@@ -68,6 +68,8 @@ def _rules(options: Options) -> RowRules:
 
 def _date_position(row: Row, date_format: str | None) -> int | None:
     """Returns the position of a row's date, if it has a date and another number."""
+    if len(row) < 2:
+        return None
     numbers = [at for at, cell in enumerate(row) if is_number(cell)]
     written = [
         i for i, cell in enumerate(row) if is_timestamp(cell) or has_format(cell, date_format)

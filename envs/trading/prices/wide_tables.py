@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from envs.tables.numbers import Numbers, to_numbers
-from envs.tables.table import Column, mostly
+from envs.tables.table import Column
 from envs.trading.prices import ticks
 from envs.trading.prices.options import KEY_ROLES, Options
 from envs.trading.prices.parsing import Parsed, is_row_count
@@ -35,11 +35,16 @@ _PAIR = re.compile(r"\('(.*)', '(.*)'\)")  # what pandas writes for two levels i
 _MARKS = "._ :/|-"  # between a name and a field
 _CLOSES = ("close", "adjusted")
 _NOT_NAMES = "adj adjusted unadjusted raw prev previous prior bid ask mid avg average"
-_SURE_FIELDS = {"close", "adjclose", "price", "high", "volume"}
+_SURE_FIELDS = {"close", "adjclose", "price", "high", "volume", "bid", "ask"}
+# The most that bars' ranges add up to, in moves of their closes: usually, and at all.
+_USUAL_BARS, _WIDEST_BARS = 4, 10
 
 
-def split(parsed: Parsed, options: Options) -> dict[str, Parsed]:
-    """Returns each instrument's columns, or nothing if the table is of one instrument."""
+def split(parsed: Parsed, options: Options, *, expected: bool = False) -> dict[str, Parsed]:
+    """Returns each instrument's columns, or nothing if the table is of one instrument.
+
+    If names are `expected`, a lone column may be under one, and so may "T. Rowe Price".
+    """
     columns = [
         column
         for column in parsed.table.columns
@@ -50,7 +55,7 @@ def split(parsed: Parsed, options: Options) -> dict[str, Parsed]:
     for labels in (*_by_levels(columns), *_by_affixes(columns, close)):
         if _are_several(labels, close):
             return _divide(parsed, columns, labels)
-    if options.columns.keys() - KEY_ROLES or not _are_closes(parsed, columns):
+    if options.columns.keys() - KEY_ROLES or not _are_closes(parsed, columns, expected):
         return {}
     return _divide(parsed, columns, {c: (name, "close") for c in columns if (name := _name_of(c))})
 
@@ -85,13 +90,11 @@ def _divide(parsed: Parsed, columns: list[Column], labels: Labels) -> dict[str, 
 
 def _by_levels(columns: list[Column]) -> Iterator[Labels]:
     """Yields both ways to read two levels of headings: with the names above, and below."""
-    pairs = {
-        column: (levels[0], levels[1])
-        for column in columns
-        if len(levels := m.groups() if (m := _PAIR.fullmatch(column.heading)) else column.levels)
-        == 2
-        and all(levels)
-    }
+    pairs = {}
+    for column in columns:
+        match = _PAIR.fullmatch(column.heading)
+        if len(levels := match.groups() if match else column.levels) == 2 and all(levels):
+            pairs[column] = levels[0], levels[1]
     yield pairs
     yield {column: (second, first) for column, (first, second) in pairs.items()}
 
@@ -141,40 +144,42 @@ def _name_of(column: Column) -> str:
     return column.heading or ("" if label == str(column.position) else label)
 
 
-def _are_closes(parsed: Parsed, columns: list[Column]) -> bool:
+def _are_closes(parsed: Parsed, columns: list[Column], expected: bool) -> bool:
     """Tells a column of closes for each instrument from the prices of one."""
     numbers = {c: values for c, values in parsed.in_time_order().items() if c in columns}
     headings = [_name_of(column) for column in numbers]
-    if len(headings) < 2 or not all(headings) or any(map(ticks.role_of, headings)):
+    if len(headings) < (1 if expected else 2) or not all(headings):
         return False
-    known = {heading: found for heading in headings if (found := ranked_role(heading))}
-    tickers = [heading for heading in headings if _TICKER.fullmatch(heading)]
-    by_role = {
-        known[column.heading][0]: column
-        for column in sorted(numbers, key=lambda c: -known.get(c.heading, ("", 0))[1])
-        if column.heading in known
-    }
+    ranked = {column: found for column in numbers if (found := ranked_role(column.heading))}
+    by_role = {ranked[c][0]: c for c in sorted(ranked, key=lambda c: -ranked[c][1])}
+    others = [_name_of(column) for column in numbers if column not in ranked]
+    has_tickers = any(map(_TICKER.fullmatch, others))
+
     if by_role.keys() >= set(PRICE_ROLES):  # O, H, L and C are also four companies
-        prices = {role: by_role[role] for role in PRICE_ROLES}
-        are_tickers = all(c.heading in tickers and len(c.heading) < 5 for c in prices.values())
-        return are_tickers and len(tickers) > len(known) and not _are_bars(numbers, prices, 10)
+        could_be = has_tickers and re.fullmatch("[A-Z]{1,3}", by_role["close"].heading)
+        return bool(could_be) and not _are_bars(numbers, by_role, _WIDEST_BARS)
     if close := by_role.get("close") or by_role.get("adjusted"):
-        # C and V may be the close and the volume, but beside AAPL they are companies.
-        is_short = re.fullmatch("[A-Z]{1,2}", close.heading) and set(tickers) - known.keys()
-        return bool(is_short) or (
-            close.heading == "CLS" and mostly(h not in known for h in headings)
-        )
+        is_outnumbered = len(others) > len(ranked)
+        if re.fullmatch("[A-Z]{1,2}|CLS", close.heading):  # beside AAPL, C is a company
+            return has_tickers and (len(close.heading) < 3 or is_outnumbered)
+        is_plain = exact_role(close.heading) or has_word(close.heading, "close")
+        return expected and is_outnumbered and not is_plain
     if guessed := find_by_content(numbers):
-        are_tickers = all(_TICKER.fullmatch(_name_of(guessed[role])) for role in PRICE_ROLES)
-        is_known = sum(guessed[role].heading in known for role in PRICE_ROLES) > 1
-        return not (
-            is_known and not are_tickers or _are_bars(numbers, guessed, 4 if are_tickers else 10)
+        prices = [guessed[role] for role in PRICE_ROLES]
+        if all(_TICKER.fullmatch(_name_of(column)) for column in prices):
+            return not _are_bars(numbers, guessed, _USUAL_BARS)
+        return sum(c in ranked for c in prices) < 2 and not _are_bars(
+            numbers, guessed, _WIDEST_BARS
         )
-    fields = (h for h in headings if h not in tickers or plain(h) in _SURE_FIELDS)
-    has_volume = len(headings) == 2 and any(
-        len(h) > 2 and volume_rank(h) is not None for h in headings
-    )
-    return not (has_volume or any(exact_role(h) in (*PRICE_ROLES, "volume") for h in fields))
+    has_volume = any(len(heading) > 2 and volume_rank(heading) is not None for heading in headings)
+    return not (any(map(_is_field, headings)) or (has_volume and len(headings) == 2))
+
+
+def _is_field(heading: str) -> bool:
+    """Recognises "Open" and "BID", but not OPEN or LOW, which are tickers too."""
+    if _TICKER.fullmatch(heading) and plain(heading) not in _SURE_FIELDS:
+        return False
+    return exact_role(heading) in (*PRICE_ROLES, "volume") or ticks.role_of(heading) is not None
 
 
 def _are_bars(

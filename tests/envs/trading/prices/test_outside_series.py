@@ -93,6 +93,8 @@ def test_values_may_be_for_each_instrument():
     assert all(changes(bars.rate) == {"2024-01-05": 4} for bars in panel.values())
     with pytest.raises(ValueError, match="the bars have no name"):
         read_bars(DAYS, join=join)
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match="none of its names"):
+        read_panel({"ZZZ": DAYS}, join=join)
 
 
 def test_generated_bars_are_resampled_and_then_joined():

@@ -113,6 +113,13 @@ def test_a_wide_table_is_of_closes(names):
     assert_panel(sources(saved(closes(panel)[::-1], sep=";", decimal=",", na_rep="-")), expected)
 
 
+def test_a_name_may_look_like_a_heading_or_be_the_only_one_with_prices():
+    table = closes(make_panel(["Apple", "T. Rowe Price", "IBM"]))
+    assert list(read_panel(table)) == list(table)
+    with pytest.warns(UserWarning, match="IBM in panel.csv: it was left out"):
+        assert list(read_panel(saved(table[["Apple"]].assign(IBM=np.nan)))) == ["Apple"]
+
+
 def test_funds_that_keep_their_order_are_not_the_prices_of_a_bar():
     market = make_bars(freq="D").close
     funds = pd.DataFrame({"SPY": market, "QQQ": market * 1.2, "IWM": market * 0.7, "VOO": market})
@@ -163,7 +170,7 @@ def test_a_folder_has_a_file_or_a_folder_for_each_instrument():
     assert_panel(read_panel("prices"), panel)
     assert_panel(sources(Path("prices")), panel)
     Path("prices/GONE.csv").write_text("Date,Close\n")
-    with pytest.warns(UserWarning, match="GONE: it has no prices, so it was left out"):
+    with pytest.warns(UserWarning, match="GONE in prices/GONE.csv: it was left out"):
         assert_panel(read_panel("prices"), panel)
 
 
@@ -218,7 +225,7 @@ def test_an_instrument_with_no_prices_is_left_out_and_an_empty_extra_column_is_k
     panel = PANEL | {"BBB": PANEL["BBB"].assign(signal=np.nan)}
     failed = panel | {"ZZZ": PANEL["AAA"] * np.nan}
     for source in (as_long(failed), as_levels(failed), as_flat(failed, "{}_{}")):
-        with pytest.warns(UserWarning, match="ZZZ: it has no prices") as warned:
+        with pytest.warns(UserWarning, match="ZZZ in panel.csv: it was left out") as warned:
             assert_panel(read_panel(saved(source)), panel)
         assert len(warned) == 1
 
@@ -231,7 +238,7 @@ def test_many_warnings_of_one_kind_become_one():
         assert len(read_panel(saved(table))) == 30
     gaps, empty = (str(warning.message) for warning in warned)
     assert re.match(r"S0 in panel.csv: dropped 1 row .*line 7.* 29 more: S1, S2", gaps)
-    assert re.match(r"S30: it has no prices.* 9 more: S31", empty)
+    assert re.match(r"S30 in panel.csv: it was left out: it has no prices.* 9 more: S31", empty)
 
 
 LONG = "date,ticker,high,low,open,close\n2024-01-02,A,6,4,5,5\n2024-01-02,B,6,4,5,5\n{}\n"
@@ -278,7 +285,7 @@ def test_a_generator_may_give_a_portfolio(monkeypatch):
 @pytest.mark.skipif(not SAMPLES.is_dir(), reason="the shared files are absent")
 def test_shared_samples():
     assert list(read_panel(SAMPLES / "long_table.csv")["BBB"].close) == [70.1, 68.4, 72.9]
-    with pytest.warns(UserWarning, match="BBB: it has no prices"):
+    with pytest.warns(UserWarning, match="BBB in .* left out"):
         panel = read_panel(SAMPLES / "wide_table.csv")
     assert {name: bars.close.iloc[0] for name, bars in panel.items()} == {
         "AAA": 1.211,

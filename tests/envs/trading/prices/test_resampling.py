@@ -84,6 +84,12 @@ def test_layouts_of_ticks(table, header, expected):
     assert_same(bars[list(expected)], expected)
 
 
+def test_the_number_of_a_trade_is_not_its_time():
+    table = TICKS[["price", "size"]].assign(time=TICKS.index.as_unit("ms").astype(int))
+    text = table.set_axis(range(3 * 10**9, 3 * 10**9 + 60)).to_csv(header=False)
+    assert_same(read_text(text, resample="1min")[COLUMNS], BARS[COLUMNS])
+
+
 def test_a_quote_holds_until_it_changes():
     text = "time,bid,ask,last\n{0}0:01,99,,\n{0}0:02,,101,\n{0}1:01,,,100\n{0}1:02,100,,100.5\n"
     bars = read_text(text.format("2024-01-02 10:0"), resample="1min")
