@@ -1,6 +1,5 @@
 """Reads or generates the bars that the `data` argument names."""
 
-import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Mapping
@@ -14,7 +13,6 @@ from envs.trading.prices.options import Options
 from envs.trading.prices.panel import read_any, read_each
 from envs.trading.prices.reader import LONE, read_prices, resample_and_join
 
-_OPTIONS = {field.name for field in dataclasses.fields(Options)}
 _OF_ANY_BARS = ("resample", "join")  # the options that apply to generated bars too
 
 
@@ -22,18 +20,8 @@ def read_sources(
     data: Any, options: dict[str, Any], timezone: str | None, kind: type[Options] = Options
 ) -> dict[str, Prices]:
     """Returns each instrument's prices by its name, which is `LONE` outside a portfolio."""
-    sources = (
-        {str(name): source for name, source in data.items()} if isinstance(data, Mapping) else {}
-    )
-    if isinstance(data, Mapping) and (not sources or LONE in sources):
-        raise ValueError("data: a portfolio needs a name and a source for each instrument")
-    keywords = _OPTIONS | set(inspect.signature(_generator(data) or Options).parameters)
-    sections = {
-        str(key): value
-        for key, value in options.items()
-        if str(key) in sources
-        or (isinstance(value, Mapping) and key not in keywords and not sources)
-    }
+    sources = _named_sources(data)
+    sections = _sections(options, data)
     common = {key: value for key, value in options.items() if str(key) not in sections}
 
     def given_for(name: str) -> dict[str, Any]:
@@ -71,6 +59,22 @@ def read_sources(
         if timezone:
             read = {name: _in_zone(prices, own[name], timezone) for name, prices in read.items()}
         return resample_and_join(read, own)
+
+
+def _named_sources(data: Any) -> dict[str, Any]:
+    if not isinstance(data, Mapping):
+        return {}
+    if not data or LONE in data:
+        raise ValueError("data: a portfolio needs a name and a source for each instrument")
+    return {str(name): source for name, source in data.items()}
+
+
+def _sections(options: dict[str, Any], data: Any) -> dict[str, Any]:
+    """Returns the options that are for one instrument, by its name, which a table may yet give."""
+    if names := _named_sources(data):
+        return {str(key): value for key, value in options.items() if str(key) in names}
+    keywords = inspect.signature(_generator(data) or Options).parameters.keys() | _OF_ANY_BARS
+    return {str(k): v for k, v in options.items() if isinstance(v, Mapping) and k not in keywords}
 
 
 def _generator(source: Any) -> Any:

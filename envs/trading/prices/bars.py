@@ -44,7 +44,7 @@ def to_bars(parsed: Parsed, options: Options) -> pd.DataFrame:
     keep = dated & priced
     if not keep.any():
         raise origin.no_data("no row has both a time and prices")
-    parsed.report_dropped(~keep & ~_is_unlisted(parsed, keep))
+    parsed.report_dropped(~keep & ~_is_unlisted(parsed, prices))
     keep &= ~ranges.handle_impossible(origin, prices, keep, options.impossible)
     if not keep.any():
         raise origin.error("no row has both a time and possible prices")
@@ -58,6 +58,10 @@ def to_bars(parsed: Parsed, options: Options) -> pd.DataFrame:
     for column, found in numbers.items():
         if column not in used and not is_row_count(column, found.values):
             content[_unused_name(column.name, content)] = found.values
+            if len(rows := np.flatnonzero(found.unreadable & keep)):
+                origin.warn(
+                    f"{column.name} is left empty where it is text ({origin.listing(rows)})"
+                )
     if "adjusted" in role_columns:
         content[ADJUSTED] = numbers[role_columns["adjusted"]].values
     if parsed.when.offsets is not None:
@@ -66,10 +70,11 @@ def to_bars(parsed: Parsed, options: Options) -> pd.DataFrame:
     return bars if keep.all() else bars[keep]
 
 
-def _is_unlisted(parsed: Parsed, priced: np.ndarray) -> np.ndarray:
+def _is_unlisted(parsed: Parsed, prices: Mapping[str, np.ndarray]) -> np.ndarray:
     """Marks the rows before and after the life of an instrument that is one of several."""
     times = parsed.when.values
-    is_outside = (times < times[priced].min()) | (times > times[priced].max())
+    listed = times[parsed.dated & ~np.isnan(list(prices.values())).all(axis=0)]
+    is_outside = (times < listed.min()) | (times > listed.max())
     return is_outside & bool(parsed.origin.part)
 
 

@@ -3,8 +3,9 @@
 import pandas as pd
 
 from envs.tables.numbers import find_decimal
-from envs.tables.table import Column, Kind, Origin, Table, check_not_sparse
+from envs.tables.table import Column, Kind, Origin, Table, check_not_sparse, mostly
 from envs.trading.prices import vocabulary
+from envs.trading.prices.calendar_text import is_clock, is_timestamp
 
 
 def read_frame(frame: pd.DataFrame, origin: Origin, decimal: str | None, kind: Kind) -> Table:
@@ -27,9 +28,18 @@ def read_frame(frame: pd.DataFrame, origin: Origin, decimal: str | None, kind: K
         if isinstance(cells.dtype, pd.PeriodDtype):
             cells = cells.dt.to_timestamp()
         if title or not pd.api.types.is_integer_dtype(cells) or cells.max() > 10**7:
-            columns.append(Column(len(columns), str(title or "time"), cells))
+            columns.append(
+                Column(len(columns), str(title or _heading_of(cells, frame.index)), cells)
+            )
     texts = (cell for column in columns for cell in column.sample() if isinstance(cell, str))
     return Table(origin, columns, decimal or find_decimal(texts, origin, dot_is_usual=True), kind)
+
+
+def _heading_of(cells: pd.Series, index: pd.Index) -> str:
+    """Heads an untitled level of the index, such as the keys of `pandas.concat`."""
+    texts = (cell for cell in cells.head(100) if isinstance(cell, str))
+    are_names = mostly(not (is_timestamp(text) or is_clock(text)) for text in texts)
+    return "asset" if index.nlevels > 1 and are_names else "time"
 
 
 def _as_text(label: object) -> tuple[str, ...]:

@@ -1,13 +1,15 @@
 """Adds outside series, such as fundamentals or macro data, to bars as of their publication."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from envs.tables.table import Origin, mostly
+from envs.tables.table import Origin, Table, mostly
 from envs.trading.prices import long_tables
 from envs.trading.prices.bars import Prices
 from envs.trading.prices.options import Join
@@ -17,6 +19,7 @@ from envs.trading.prices.sources import open_tables
 from envs.trading.prices.vocabulary import role_of
 
 _COMMON = ""  # in place of an instrument's name
+_NEGATIVE = re.compile(r"^\s*(?:\((\D{0,4}\d[^()]*)\)|([\d.,]*\d)-)\s*$")
 _DAY = pd.Timedelta(days=1)
 
 
@@ -100,7 +103,7 @@ def _latest_published(
 
 def _read(join: Join) -> dict[str, Series]:
     options = join.options
-    tables = parse_all([(table, options) for table in open_tables(join.source, options)])
+    tables = parse_all([(_signed(table), options) for table in open_tables(join.source, options)])
     warn_of_ignored(options, tables, tables[0].origin)
     parts = defaultdict(list)
     for table in tables:
@@ -112,6 +115,15 @@ def _read(join: Join) -> dict[str, Series]:
     source = {name: _to_series(own) for name, own in parts.items()}
     _warn_of_short_lag(max(source.values(), key=lambda series: len(series.written)), join.lag)
     return source
+
+
+def _signed(table: Table) -> Table:
+    """Rewrites the (1.5) and 1.5- of accounts as -1.5."""
+    columns = [
+        replace(column, cells=column.cells.replace(_NEGATIVE, r"-\1\2", regex=True))
+        for column in table.columns
+    ]
+    return replace(table, columns=columns)
 
 
 def _check_dates(parsed: Parsed) -> None:

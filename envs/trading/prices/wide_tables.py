@@ -95,14 +95,16 @@ def _by_levels(columns: list[Column]) -> Iterator[Labels]:
         match = _PAIR.fullmatch(column.heading)
         if len(levels := match.groups() if match else column.levels) == 2 and all(levels):
             pairs[column] = levels[0], levels[1]
-    yield pairs
-    yield {column: (second, first) for column, (first, second) in pairs.items()}
+    for labels in (pairs, {column: (second, first) for column, (first, second) in pairs.items()}):
+        # A title such as "Gold,Price" is no row of fields, if it is above "Last" or "Hoch".
+        if not any(len(n) > 3 and not n.isupper() and exact_role(n) for n, _ in labels.values()):
+            yield labels
 
 
 def _by_affixes(columns: list[Column], close: str | int | None) -> Iterator[Labels]:
     """Yields the readings of the headings as AAPL.Close, and then as Close_AAPL."""
-    if any(exact_role(column.heading) == "close" for column in columns):
-        return  # SPY_close is then one of its features
+    ranks = {c: ranked_role(c.heading) for c in columns if role_of(c.heading) == "close"}
+    surest = min(ranks, key=lambda column: ranks[column] or (), default=None)
     for step in (1, -1):
         cuts = {column: _cuts(column.heading, step) for column in columns}
         names = {
@@ -113,11 +115,12 @@ def _by_affixes(columns: list[Column], close: str | int | None) -> Iterator[Labe
         }
         fitting = {c: [cut for cut in pairs if cut[0] in names] for c, pairs in cuts.items()}
         labels = {c: max(fit, key=lambda cut: len(cut[0])) for c, fit in fitting.items() if fit}
-        # "Open Price" and "Last Price" are of one instrument, and so are "my_close" and "ma_close".
-        are_fields = any(
-            role_of(n) and len(n) > 2 for n, f in labels.values() if plain(f) == "price"
-        )
-        if not are_fields and sum(n.isupper() or not is_qualified(n) for n in names) > 1:
+        fields = [field for _, field in labels.values()]
+        if surest and not (surest in labels and fields.count(labels[surest][1]) > 1):
+            continue  # beside the close, SPY_price and VIX_price are features
+        if any(len(n) > 2 and role_of(n) and plain(f) == "price" for n, f in labels.values()):
+            continue  # such as "Open Price" and "Last Price"
+        if sum(name.isupper() or not is_qualified(name) for name in names) > 1:  # not ma_close
             yield labels
 
 
@@ -168,9 +171,8 @@ def _are_closes(parsed: Parsed, columns: list[Column], expected: bool) -> bool:
         prices = [guessed[role] for role in PRICE_ROLES]
         if all(_TICKER.fullmatch(_name_of(column)) for column in prices):
             return not _are_bars(numbers, guessed, _USUAL_BARS)
-        return sum(c in ranked for c in prices) < 2 and not _are_bars(
-            numbers, guessed, _WIDEST_BARS
-        )
+        is_headed = sum(column in ranked for column in prices) > 1
+        return not (is_headed or _are_bars(numbers, guessed, _WIDEST_BARS))
     has_volume = any(len(heading) > 2 and volume_rank(heading) is not None for heading in headings)
     return not (any(map(_is_field, headings)) or (has_volume and len(headings) == 2))
 

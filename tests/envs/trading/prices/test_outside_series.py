@@ -69,6 +69,11 @@ def test_a_period_is_dated_by_its_first_day(dates, options):
         joined(text, lag="45D", **options)
 
 
+def test_negative_values_as_accounts_write_them():
+    text = 'date,x\n2024-01-05,"(1,200.5)"\n2024-01-06,3-\n2024-01-07,4\n'
+    assert list(changes(joined(text).x).values()) == [-1200.5, -3, 4]
+
+
 def test_zones_are_lined_up_or_refused():
     new_york = HOURS.tz_localize("America/New_York")
     assert changes(joined("date,x\n2024-01-02,1\n", new_york).x) == {"2024-01-03 05:00:00": 1}

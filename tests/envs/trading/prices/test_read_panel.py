@@ -51,7 +51,7 @@ def saved(table, **options):
 
 
 def written(text):
-    Path("panel.csv").write_text(text)
+    Path("panel.csv").write_text(text, encoding="utf-8")
     return "panel.csv"
 
 
@@ -72,6 +72,7 @@ LAYOUTS = {
     "long, newest first": lambda panel: as_long(panel, "tic")[::-1].reset_index(drop=True),
     "long with empty rows": lambda panel: as_levels(panel).stack(0),
     "long with an index": lambda panel: as_long(panel, "symbol").set_index(["time", "symbol"]),
+    "long with an untitled index": pd.concat,
     "long under a rare heading": lambda panel: as_long(panel, "Wertpapier"),
     "tickers above": as_levels,
     "tickers below": lambda panel: as_levels(panel).swaplevel(axis=1).sort_index(axis=1),
@@ -209,6 +210,7 @@ BARS = PANEL["AAA"]
     [
         BARS.assign(ticker=["FB"] * 20 + ["META"] * 10),
         BARS.assign(SPY_close=5.0, VIX_close=6.0),
+        BARS.add_prefix("GOOG.").assign(spy_price=5.0, vix_price=6.0),
         BARS.rename(columns=str.upper).assign(RSI=50.0, MACD=1.0),
         BARS.set_axis([*"OHLCV", "RSI"], axis=1),
         BARS.rename(columns="{} price".format),
@@ -221,6 +223,11 @@ def test_one_instrument_stays_one(table):
     assert list(sources(table)[LONE].close) == list(BARS.close)
 
 
+def test_a_title_is_not_a_level_of_headings():
+    text = BARS.to_csv(header=["Eröffnung", "Hoch", "Tief", "Schluss", "Volumen", "signal"])
+    assert_panel(sources(written("Gold,Kurs\n" + text)), {LONE: BARS})
+
+
 def test_an_instrument_with_no_prices_is_left_out_and_an_empty_extra_column_is_kept():
     panel = PANEL | {"BBB": PANEL["BBB"].assign(signal=np.nan)}
     failed = panel | {"ZZZ": PANEL["AAA"] * np.nan}
@@ -228,6 +235,17 @@ def test_an_instrument_with_no_prices_is_left_out_and_an_empty_extra_column_is_k
         with pytest.warns(UserWarning, match="ZZZ in panel.csv: it was left out") as warned:
             assert_panel(read_panel(saved(source)), panel)
         assert len(warned) == 1
+
+
+def test_a_first_bar_that_lacks_a_price_and_text_in_an_extra_column_are_reported():
+    table = as_long(PANEL).astype({"signal": object})
+    table.loc[0, "open"], table.loc[31, "signal"] = np.nan, "high"
+    with pytest.warns(UserWarning) as warned:
+        read_panel(saved(table))
+    assert [str(warning.message) for warning in warned] == [
+        "AAA in panel.csv: dropped 1 row without a time or prices (line 2)",
+        "BBB in panel.csv: signal is left empty where it is text (line 33)",
+    ]
 
 
 def test_many_warnings_of_one_kind_become_one():
