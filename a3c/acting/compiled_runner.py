@@ -1,22 +1,25 @@
 """Makes rollouts in an environment whose reset and step are compiled, with no Python in between."""
 
+import contextlib
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
 import numpy as np
+from numba import types
 from numba.core.errors import NumbaError, NumbaExperimentalFeatureWarning
 
 from a3c import spaces
 from a3c.acting import faults
 from a3c.acting.selector import ActionSelector
-from a3c.errors import InputError
+from a3c.errors import InputError, describe
 from a3c.native.playing import Record, play
 from a3c.rollout import CompiledEnv, Episode, ExperienceSource, Rollout, RolloutContext
 
 _MOST_EXACT = 2**24  # whole number in float32
+_PLAY_OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 
 def can_play(selector: ActionSelector, num_envs: int) -> bool:
@@ -43,7 +46,8 @@ class CompiledRunner(ExperienceSource):
         self._play = self._compile()
         self._last.starts[-1] = True
         for index, inputs in enumerate(self._last.inputs[-1]):
-            env.reset(env.data, index, self._rng, inputs[: self._size])
+            with self._naming_the_environment():
+                env.reset(env.data, index, self._rng, inputs[: self._size])
 
     def next_rollout(self, version: int) -> Rollout | None:
         if self._context.should_stop():
@@ -52,7 +56,9 @@ class CompiledRunner(ExperienceSource):
         env, last, record = self._env, self._last, self._allocate()
         for name in ("inputs", "scores", "lengths", "starts"):
             getattr(record, name)[0] = getattr(last, name)[-1]
-        self._play(*self._arguments(record))
+        arguments = self._arguments(record)
+        with self._naming_the_environment():
+            self._play(*arguments)
         self._last, self._steps_taken = record, self._steps_taken + len(record.rewards)
         env.after_rollout()
         try:
@@ -65,6 +71,16 @@ class CompiledRunner(ExperienceSource):
     def metrics(self) -> dict[str, Any]:
         return {"graph": self._selector.graph} if self._context.is_chief else {}
 
+    @contextlib.contextmanager
+    def _naming_the_environment(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise InputError(
+                f"the compiled reset or step of {self._context.name} raised {describe(error)}. "
+                "Compiled code keeps no traceback, so set env.compiled to false to look for it"
+            ) from error
+
     def _arguments(self, record: Record) -> tuple[Any, ...]:
         env, network = self._env, self._selector.native_policy().as_network()
         return env.reset, env.step, env.data, self._rng, env.step_limit or 0, network, record
@@ -73,13 +89,16 @@ class CompiledRunner(ExperienceSource):
         """Compiles `play` for any functions of the same types, so that it can be cached."""
         reset, step, *others = self._arguments(self._last)
         try:
+            _check_data(self._env.data)
             data, rng, *rest = map(numba.typeof, others)
             index, action, observation = numba.intp, numba.float64[::1], numba.float32[::1]
             with warnings.catch_warnings(action="ignore", category=NumbaExperimentalFeatureWarning):
                 reset = _function_type(reset, data, index, rng, observation)
                 step = _function_type(step, data, index, action, rng, observation)
-                _check_results(step.signature.return_type)
-                return play.compile((reset, step, data, rng, *rest))
+                _check_results(reset.signature.return_type, step.signature.return_type)
+                # The cache would name a user's own type, and then fail for want of its module.
+                kernel = play if _is_plain(data) else numba.njit(**_PLAY_OPTIONS)(play.py_func)
+                return kernel.compile((reset, step, data, rng, *rest))
         except (NumbaError, TypeError, ValueError) as error:
             raise InputError(f"cannot compile {self._context.name}: {error}") from error
 
@@ -141,11 +160,28 @@ class CompiledRunner(ExperienceSource):
         return leaves
 
 
-def _function_type(function: Any, *arguments: Any) -> numba.types.FunctionType:
+def _function_type(function: Any, *arguments: Any) -> types.FunctionType:
     function.compile(arguments)
-    return numba.types.FunctionType(function.overloads[arguments].signature)
+    return types.FunctionType(function.overloads[arguments].signature)
 
 
-def _check_results(results: Any) -> None:
-    if not (isinstance(results, numba.types.BaseTuple) and len(results) == 3):
-        raise ValueError(f"step returns {results}, and not (reward, terminated, truncated)")
+def _check_data(data: Any) -> None:
+    if isinstance(data, tuple):
+        for part in data:
+            _check_data(part)
+    elif isinstance(data, dict | list | set):
+        raise ValueError(f"its data holds a {type(data).__name__}. Use arrays, numbers and tuples")
+
+
+def _is_plain(kind: Any) -> bool:
+    if isinstance(kind, types.BaseAnonymousTuple):
+        return all(map(_is_plain, kind))
+    return isinstance(kind, types.Array | types.Number | types.Boolean | types.NoneType)
+
+
+def _check_results(of_reset: Any, of_step: Any) -> None:
+    if of_reset != types.none:
+        raise ValueError(f"reset returns {of_reset}, but should only fill its `observation`")
+    is_triple = isinstance(of_step, types.BaseTuple) and len(of_step) == 3
+    if not (is_triple and all(isinstance(one, types.Number | types.Boolean) for one in of_step)):
+        raise ValueError(f"step returns {of_step}, and not (reward, terminated, truncated)")

@@ -7,6 +7,8 @@ from gymnasium.spaces import Box, MultiBinary
 
 from a3c.errors import InputError
 
+_BYTE_VALUES: Any = 256
+
 
 class EnvironmentFault(Exception):
     """One environment of a batch gave something that cannot be used."""
@@ -35,14 +37,17 @@ def check_finite(history: np.ndarray, what: str) -> None:
 
 
 def check_choices(space: Any, history: np.ndarray, valid: np.ndarray) -> None:
-    """Refuses a discrete observation outside its space, which a network would take for none.
+    """Refuses a discrete observation outside its space, or one that its integers cannot hold.
 
     The observations are [T, B, ...], and a step has followed the last.
     """
     if isinstance(space, Box):
-        return
-    choices = history - getattr(space, "start", 0)
-    counts = 2 if isinstance(space, MultiBinary) else getattr(space, "nvec", None)
+        if space.dtype != np.uint8 or history.dtype == np.uint8:
+            return  # other boxes are kept as floats
+        choices, counts = history, _BYTE_VALUES
+    else:
+        choices = history - getattr(space, "start", 0)
+        counts = 2 if isinstance(space, MultiBinary) else getattr(space, "nvec", None)
     is_outside = (choices < 0) | (choices >= (space.n if counts is None else counts))
     is_outside |= choices % 1 != 0
     for t, index in np.argwhere(is_outside.reshape(*valid.shape, -1).any(-1) & valid).tolist():

@@ -70,10 +70,12 @@ def play(
             record.terminated[t, env], record.truncated[t, env] = terminated, truncated
             record.starts[t + 1, env] = terminated or truncated
             if truncated and not terminated:
+                if not np.isfinite(following).all():
+                    continue  # so that the caller finds it
                 _evaluate(network, record.inputs[t + 1, env : env + 1], spare)
                 record.next_values[t, env] = spare[0, network.value]
             if terminated or truncated:
-                following[size:] = 0
+                following[:] = 0
                 reset(data, env, rng, following[:size])
         _evaluate(network, record.inputs[t + 1], memory)
         for env in range(num_envs):

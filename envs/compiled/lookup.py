@@ -1,6 +1,7 @@
 """Finds the compiled version of a batch, if there is one that behaves as the batch does."""
 
 import dataclasses
+import inspect
 import warnings
 from typing import Any
 
@@ -35,15 +36,17 @@ class CompiledBatch:
     step_limit: int | None = None
 
 
+def offers_compiled(batch: VectorEnv) -> bool:
+    """Says whether the environment under all wrappers has a compiled version of its own."""
+    return hasattr(_all_layers(batch)[-1], "a3c_compiled")
+
+
 def find_compiled(spec: EnvSpec, batch: VectorEnv) -> CompiledBatch | None:
     """Returns None if there is none, or if a wrapper, a subclass or a factory may have changed it.
 
     `batch` was built from `spec`, and has to be reset afterwards.
     """
-    *wrappers, env = layers(batch)
-    if type(env) is InTurnVectorEnv:
-        *inner, env = layers(env.envs[0])
-        wrappers += inner
+    *wrappers, env = _all_layers(batch)
     offer = STAND_INS.get(type(env)) or _own_offer(type(env))
     creators = map(load_creator, filter(None, (spec.vector_entry_point, spec.entry_point)))
     if not (offer and type(env) in creators and _TRANSPARENT.issuperset(map(type, wrappers))):
@@ -58,12 +61,20 @@ def find_compiled(spec: EnvSpec, batch: VectorEnv) -> CompiledBatch | None:
     return dataclasses.replace(_parse(offered), num_envs=batch.num_envs, step_limit=limit)
 
 
+def _all_layers(batch: VectorEnv) -> list[Any]:
+    *wrappers, env = layers(batch)
+    return [*wrappers, *(layers(env.envs[0]) if type(env) is InTurnVectorEnv else [env])]
+
+
 def _parse(offered: Any) -> CompiledBatch:
     match offered:
         case (reset, step, tuple(data), *optional) if len(optional) <= 1:
+            if not all(is_jitted(one) or inspect.isfunction(one) for one in (reset, step)):
+                raise ValueError("a3c_compiled() should return plain functions, and not methods")
+            if not all(map(callable, optional)):
+                raise ValueError("the fourth item from a3c_compiled() should be a function")
             reset, step = (one if is_jitted(one) else numba.njit(one) for one in (reset, step))
-            # A named tuple would tie Numba's cache of the rollout's kernel to the user's module.
-            return CompiledBatch(reset, step, tuple(data), *optional)
+            return CompiledBatch(reset, step, data, *optional)
     raise ValueError("a3c_compiled() should return (reset, step, data), where data is a tuple")
 
 

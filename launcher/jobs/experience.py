@@ -9,11 +9,12 @@ import keras
 from gymnasium.vector import VectorEnv
 from logbook import Logger
 
+from a3c.acting.runner import Runner
 from a3c.algorithms.base import Algorithm, build_algorithm
 from a3c.errors import as_input_error
 from a3c.networks.policy import build_policy
 from a3c.rollout import UNTRAINED, CompiledEnv, ExperienceSource, Rollout, RolloutContext
-from envs.compiled.lookup import find_compiled
+from envs.compiled.lookup import find_compiled, offers_compiled
 from envs.rendering.camera import EpisodeCamera
 from launcher.domains import environments
 from launcher.jobs.pictures import PicturePlayer
@@ -41,12 +42,15 @@ class TaskExperience(ExperienceSource):
     ) -> None:
         self._plan, self._policy, self._context = plan, algorithm.policy, context
         self._threads, self._cleanup, self._version = threads, cleanup, UNTRAINED
+        self._why_not_compiled = "the network does not act natively"
         self._camera: EpisodeCamera | None = None
         self._picture_player: PicturePlayer | None = None
         self._env = functools.cache(lambda: self._build(plan.config.cluster.num_envs))
         offer = dataclasses.replace(context, env=self._env, compiled_env=self._use_compiled)
         self._source = algorithm.experience(offer)
         cleanup.callback(self._source.close)
+        if type(self._source) is Runner:
+            self._explain_why_not_compiled()
 
     def next_rollout(self, version: int) -> Rollout | None:
         self._version = version
@@ -69,10 +73,21 @@ class TaskExperience(ExperienceSource):
             env = self._camera = EpisodeCamera(env, picture_secs)
         return plan.domain.wrap(env, plan.config, self._policy, seed, lambda: self._version)
 
+    def _explain_why_not_compiled(self) -> None:
+        settings, is_first = self._plan.env, self._context.is_chief and not self._plan.attempt
+        if is_first and settings.compiled and offers_compiled(self._env()):
+            reason = self._why_not_compiled
+            log.notice("The compiled version of {} is not used: {}", settings.name, reason)
+
     def _use_compiled(self) -> CompiledEnv | None:
         settings, context = self._plan.env, self._context
         if not (settings.compiled and settings.vectorization == "auto"):
+            self._why_not_compiled = "env.vectorization is set"
             return None
+        self._why_not_compiled = (
+            "it declines these arguments, "
+            "or a wrapper, a subclass or a function may have changed it"
+        )
         with as_input_error(f"env: {settings.name}", ValueError):
             compiled = find_compiled(environments.find(settings), self._env())
         if compiled and context.is_chief and not self._plan.attempt:

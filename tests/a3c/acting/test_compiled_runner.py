@@ -1,5 +1,6 @@
 """Rollouts from one kernel against those that are made step by step."""
 
+import collections
 import dataclasses
 
 import gymnasium
@@ -11,9 +12,11 @@ from numba import njit
 
 from a3c import spaces
 from a3c.acting.compiled_runner import CompiledRunner
+from a3c.acting.faults import EnvironmentFault, check_choices
 from a3c.acting.runner import Runner
 from a3c.acting.selector import ActionSelector
 from a3c.errors import InputError
+from a3c.native.playing import play
 from a3c.rollout import RolloutContext
 from envs.compiled.lookup import find_compiled
 from envs.lookup import find_spec
@@ -22,12 +25,12 @@ from tests.a3c.native.test_native import assert_close, random_policy
 
 pytestmark = pytest.mark.slow  # for the compiling
 NONE, NAN_REWARD, INFINITE, OUTSIDE, RAISES = range(5)
+Wind = collections.namedtuple("Wind", "speed")
 
 
 @njit
 def reset(data, index, rng, observation):
     data[0][index, :2] = 0
-    observation[:] = 0
     observation[0] = 5
 
 
@@ -57,6 +60,7 @@ class Tally(gymnasium.Env):
         return reset, step, (np.zeros((num_envs, 3)), self.fault)
 
     def reset(self, *, seed=None, options=None):
+        self.flat[:] = 0
         reset.py_func(self.data, 0, None, self.flat)
         return self.observe(), {}
 
@@ -124,7 +128,7 @@ def test_log_probabilities_are_the_policys_and_seeds_repeat():
         (NAN_REWARD, InputError, "environment 2 of the batch, at its step 9: the reward is nan"),
         (INFINITE, InputError, r"environment 2 .* step 9: the observation is inf at \[0, 1\]"),
         (OUTSIDE, InputError, r"environment 2 .* step 9: the observation 5.5 does not fit"),
-        (RAISES, ValueError, "the user's own error"),
+        (RAISES, InputError, "reset or step of .* raised ValueError: the user's own error"),
     ],
 )
 def test_a_fault_is_named(fault, kind, message):
@@ -138,6 +142,7 @@ def test_a_fault_is_named(fault, kind, message):
     ("bad_step", "message"),
     [
         (lambda data, index, action, rng, observation: (1.0, False), "step returns"),
+        (lambda data, index, action, rng, observation: (action, False, False), "step returns"),
         (lambda data, index, action, rng, observation: open("x"), "cannot compile the batch"),  # noqa: SIM115, PTH123
         (lambda data, index: (1.0, False, False), "cannot compile the batch"),
     ],
@@ -149,3 +154,18 @@ def test_a_step_that_cannot_be_compiled_is_refused(bad_step, message):
 
     with pytest.raises(InputError, match=message):
         runners(new_policy(), Bad)
+
+
+def test_a_users_own_type_stays_out_of_the_cache():
+    class Named(Tally):
+        def a3c_compiled(self, num_envs):
+            return reset, step, (*super().a3c_compiled(num_envs)[2], (Wind(0.5),))
+
+    assert runners(new_policy(), Named)[0].next_rollout(0).num_steps
+    assert "Wind" not in str(play.signatures)
+
+
+def test_bytes_out_of_range_are_refused():
+    history, valid = np.array([[[3.0, 300.0]]]), np.ones((1, 1), bool)
+    with pytest.raises(EnvironmentFault, match="does not fit"):
+        check_choices(Box(0, 255, (2,), np.uint8), history, valid)
