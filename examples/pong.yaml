@@ -3,10 +3,12 @@ env:
   id: ALE/Pong-v5
   kwargs:
     repeat_action_probability: 0 # no sticky actions
-    img_height: 42
+    img_height: 55
     img_width: 42
+    crop_rows: [9, 51] # the court, without the score
 policy:
   encoder: small_cnn
+  normalize_layers: true
   bfloat16: true
 trainer:
   algorithm: ppo
@@ -24,5 +26,5 @@ cluster:
   num_envs: 16
 run:
   log_dir: runs/pong
-  max_env_steps: 450_000
+  max_env_steps: 470_000
   save_secs: 120

@@ -26,6 +26,7 @@ ARCHITECTURES = {
     "small_cnn": Architecture(((16, 4, 2), (32, 4, 2), (32, 3, 2)), 256),
     "nature_cnn": Architecture(((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512),  # Mnih et al. 2015
 }
+_NORMALIZED_SPREAD = 0.5  # about that of the plain features, for which the heads start out
 _MAX_GAIN = 10  # the most that the scale may exceed 1 / pixel_range by
 
 
@@ -49,6 +50,7 @@ class ImageEncoder(Container):
         ]
         self._space = space
         self._range = pixel_range(space)
+        self._normalizes = settings.normalize_layers
         self.needs_calibration = settings.center_images
 
         self.convolutions = []
@@ -81,5 +83,14 @@ class ImageEncoder(Container):
         features = tf.reshape(tf.transpose(pixels, self._order), [-1, *self._shape])
         for layer in self.convolutions:
             features = layer(features)
-        features = self.dense(tf.reshape(features, [-1, math.prod(features.shape[1:])]))
-        return tf.cast(features, tf.float32)
+        features = tf.reshape(features, [-1, math.prod(features.shape[1:])])
+        if self._normalizes:
+            return _NORMALIZED_SPREAD * _standardized(self.dense(_standardized(features)))
+        return tf.cast(self.dense(features), tf.float32)
+
+
+def _standardized(features: tf.Tensor) -> tf.Tensor:
+    """Applies layer normalisation (Ba et al. 2016) in float32, with no weights of its own."""
+    features = tf.cast(features, tf.float32)
+    centred = features - tf.reduce_mean(features, -1, keepdims=True)
+    return centred * tf.math.rsqrt(tf.reduce_mean(centred**2, -1, keepdims=True) + 1e-5)

@@ -101,6 +101,13 @@ def test_bfloat16_keeps_float32_weights_and_nearly_the_same_values():
     assert (value_of(rough, frames) != value_of(exact, frames)) == has_bfloat16()
 
 
+def test_normalised_layers_ignore_the_contrast_of_a_frame():
+    frames = np.random.default_rng(0).integers(64, size=(4, 42, 42))
+    policy = build(pixels(4, 42, 42), normalize_layers=True)
+    assert value_of(policy, frames) == pytest.approx(value_of(policy, 4 * frames), rel=0.02)
+    assert value_of(policy, frames) != pytest.approx(value_of(policy, frames[::-1]), rel=0.02)
+
+
 def test_calibration_removes_the_background():
     policy = build(pixels(2, 16, 16))
     background = np.random.default_rng(0).integers(1, 255, (2, 16, 16), np.uint8)

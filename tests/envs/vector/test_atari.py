@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from envs.lookup import find_spec
 from envs.vector.factory import make_vector_env
@@ -38,3 +39,17 @@ def test_preprocessing_is_optional_and_a_time_limit_leaves_the_final_frames():
     assert (terminated[0], truncated[0]) == (False, True)
     assert observations.shape == info["final_obs"].shape == (1, 2, 30, 40)
     assert (observations != info["final_obs"]).any()
+
+
+def test_cropping_keeps_those_rows_also_of_an_episodes_last_frames():
+    seen = []
+    for crop in ({}, {"crop_rows": [9, 51]}):
+        env = make_vector_env(find_spec("ALE/Pong-v5"), {"max_episode_steps": 20} | crop, 1)
+        frames, info = env.reset(seed=0)
+        while "final_obs" not in info:
+            frames, *_, info = env.step(np.zeros(1, int))
+        assert frames in env.observation_space
+        seen.append(np.stack([frames[0], info["final_obs"][0]]))
+    np.testing.assert_array_equal(seen[0][:, :, 9:51], seen[1])
+    with pytest.raises(ValueError, match="from 0 to 84"):
+        make_vector_env(find_spec("ALE/Pong-v5"), {"crop_rows": [34, 194]}, 1)
