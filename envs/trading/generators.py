@@ -1,12 +1,13 @@
-"""Generates made-up hourly prices, whose best strategy is known."""
+"""Generates made-up prices, whose best strategy is known."""
 
-from numbers import Real
+from numbers import Integral, Real
 
 import numpy as np
 import pandas as pd
 
 _START_PRICE = 100.0
 _MOST_BARS = 2_290_000  # hourly times in nanoseconds end in the year 2262
+_MOST_WEEKDAYS = 68_000
 
 
 def sine(bars: int = 10_000, period: float = 50, amplitude: float = 0.02) -> pd.DataFrame:
@@ -30,12 +31,45 @@ def random_walk(bars: int = 100_000, volatility: float = 0.005, seed: int = 0) -
     return _as_bars(np.append(0, returns.cumsum()))
 
 
-GENERATORS = {"sine": sine, "mean_reverting": mean_reverting, "random_walk": random_walk}
+def planted_signal(
+    bars: int = 5000,
+    instruments: int = 1,
+    correlation: float = 0.06,
+    persistence: float = 0.9,
+    volatility: float = 0.01,
+    seed: int = 0,
+) -> pd.DataFrame | dict[str, pd.DataFrame]:
+    """Returns daily bars with a column `signal`, which has a `correlation` with the next return.
+
+    The signal is standard normal, and each value is `persistence` times the last plus noise.
+    Several `instruments` are independent, and are returned by name.
+    """
+    days = _checked(bars, _MOST_WEEKDAYS)
+    if not (abs(correlation) < 1 and 0 <= persistence < 1 and volatility > 0):
+        raise ValueError("correlation should be from -1 to 1, and persistence from 0 to under 1")
+    if not (isinstance(instruments, Integral) and 1 <= instruments <= _MOST_BARS * 10 // days):
+        raise ValueError(
+            f"instruments should be a whole number, with {10 * _MOST_BARS:,} bars at most"
+        )
+    times, frames = pd.bdate_range("2000-01-03", periods=days, unit="ns", name="time"), {}
+    for k in range(instruments):
+        shocks, noise = np.random.default_rng([seed, k]).normal(size=(2, days + 1))
+        shocks[1:] *= np.sqrt(1 - persistence**2) / (1 - persistence)
+        signal = pd.Series(shocks).ewm(alpha=1 - persistence, adjust=False).mean().to_numpy()
+        moves = correlation * signal[:-1] + np.sqrt(1 - correlation**2) * noise[1:]
+        frame = _as_bars(np.append(0, (volatility * moves - volatility**2 / 2).cumsum()))
+        frames[f"S{k + 1:0{len(str(instruments))}}"] = frame.set_axis(times).assign(
+            signal=signal[1:]
+        )
+    return frames if instruments > 1 else frames["S1"]
 
 
-def _checked(bars: float) -> int:
-    if not (isinstance(bars, Real) and 1 <= bars <= _MOST_BARS and bars == int(bars)):
-        raise ValueError(f"bars should be a whole number, and the limit is {_MOST_BARS:,}")
+GENERATORS = {one.__name__: one for one in (sine, mean_reverting, random_walk, planted_signal)}
+
+
+def _checked(bars: float, most: int = _MOST_BARS) -> int:
+    if not (isinstance(bars, Real) and 1 <= bars <= most and bars == int(bars)):
+        raise ValueError(f"bars should be a whole number, and the limit is {most:,}")
     return int(bars)
 
 

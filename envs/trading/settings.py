@@ -4,15 +4,25 @@ import difflib
 import math
 import pkgutil
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
-_SAMPLING = ("start_weekdays", "start_hours", "max_gap", "recency_half_life")
+SAMPLING = ("start_weekdays", "start_hours", "max_gap", "recency_half_life")
+_FOR_EACH_INSTRUMENT = (
+    *("commission", "fixed_fee", "spread", "slippage", "impact", "max_volume_share"),
+    *("multiplier", "borrow_rate", "lot_size"),
+)
+REWARDS = (
+    *("log_return", "pnl", "scaled_return", "risk_adjusted_return"),
+    *("differential_sharpe", "shaped"),
+)
+OTHERS = "default"  # the key for instruments that a mapping does not name
 
 
 class OrderSize(NamedTuple):
@@ -72,18 +82,40 @@ def import_named(value: Any) -> Any:
 
 
 def _reward(value: Any) -> Any:
-    names = ("log_return", "pnl", "scaled_return", "differential_sharpe", "shaped")
-    if value not in names and not callable(value := import_named(value)):
-        raise ValueError(f"should be a function, or one of {', '.join(names)}")
+    if value not in REWARDS and not callable(value := import_named(value)):
+        raise ValueError(f"should be a function, or one of {', '.join(REWARDS)}")
     return value
 
 
+def _quoted_spread(value: Any) -> Any:
+    """Turns a column's name, or the names of the bid and the ask, into a tuple."""
+    names = [value] if isinstance(value, str) else value
+    are_names = isinstance(names, list | tuple) and all(isinstance(one, str) for one in names)
+    if are_names and len(names) in (1, 2) and np.isnan(pd.to_numeric(names[0], "coerce")):
+        return tuple(names)
+    return _RATE.validate_python(value)
+
+
+def _each(kind: Any) -> AfterValidator:
+    """Validates one value for all instruments, or a mapping of their names to values."""
+    check = pydantic.TypeAdapter(kind, config={"allow_inf_nan": False}).validate_python
+
+    def validate(value: Any) -> Any:
+        if isinstance(value, Mapping | pd.Series):
+            return {str(name): check(own) for name, own in value.items()}
+        return check(value)
+
+    return AfterValidator(validate)
+
+
+QuotedSpread = tuple[str, ...]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Count = Annotated[int, Field(gt=0)]
 Duration = Annotated[Any, AfterValidator(_duration)]
 Weekday = Annotated[int, BeforeValidator(_weekday), Field(ge=0, le=6)]
+_RATE: Any = pydantic.TypeAdapter(Rate)
 
 
 class Settings(pydantic.BaseModel):
@@ -95,15 +127,23 @@ class Settings(pydantic.BaseModel):
 
     data: Any = "sine"
     data_options: dict[str, Any] = {}
+    universe: Literal["changing", "common"] = "changing"
+    dividend_column: str | None = None
+    split_column: str | None = None
     engine: Literal["fast", "backtrader"] = "fast"
 
     cash: Positive = 10_000
-    commission: Rate = 0
-    fixed_fee: NonNegative = 0
-    spread: Rate = 0
-    slippage: Rate = 0
+    commission: Annotated[Any, _each(Rate)] = 0
+    fixed_fee: Annotated[Any, _each(NonNegative)] = 0
+    spread: Annotated[Any, _each(Annotated[Any, AfterValidator(_quoted_spread)])] = 0
+    slippage: Annotated[Any, _each(Rate)] = 0
+    impact: Annotated[Any, _each(NonNegative)] = 0
+    max_volume_share: Annotated[Any, _each(Annotated[float, Field(gt=0, le=1)] | None)] = None
+    multiplier: Annotated[Any, _each(Positive)] = 1
+    delay: Annotated[int, Field(ge=0, le=10_000)] = 0
     leverage: Annotated[float, Field(ge=1)] = 1
-    borrow_rate: NonNegative = 0
+    borrow_rate: Annotated[Any, _each(NonNegative)] = 0
+    cash_rate: Annotated[float, Field(gt=-1)] = 0
     funding_rate: NonNegative = 0
     maintenance_margin: Rate | None = None
     stop_loss: Positive | None = None
@@ -114,7 +154,10 @@ class Settings(pydantic.BaseModel):
     actions: Literal["orders", "target", "continuous"] = "orders"
     targets: Annotated[list[float], Field(min_length=2)] = [0, 1, -1]
     order_size: Annotated[Any, AfterValidator(_order_size)] = None
-    lot_size: Positive | None = None
+    lot_size: Annotated[Any, _each(Positive | None)] = None
+    weights: Literal["any", "long_only", "market_neutral"] = "any"
+    volatility_target: Positive | None = None
+    rebalance_band: NonNegative | None = None
     skip_frame: Count = 1
 
     window: Annotated[int, Field(ge=2, le=100_000)] = 30
@@ -141,23 +184,50 @@ class Settings(pydantic.BaseModel):
         if self.episode_bars and self.episode_time:
             raise ValueError("give episode_bars or episode_time, not both")
         if not (self.episode_bars or self.episode_time):
-            for name in _SAMPLING:
+            for name in SAMPLING:
                 if getattr(self, name) is not None:
                     raise ValueError(f"{name} needs episode_bars or episode_time")
         if self.potential and self.reward != "shaped":
             raise ValueError('potential needs reward="shaped"')
         if self.actions != "target" and self.targets != Settings.model_fields["targets"].default:
             raise ValueError('targets needs actions="target"')
+        if self.weights != "any" and self.actions == "orders":
+            raise ValueError('weights needs actions="target" or "continuous"')
+        if (self.volatility_target or self.weights == "market_neutral") and not self.has_weights:
+            name = "volatility_target" if self.volatility_target else "market_neutral"
+            raise ValueError(f"{name} needs targets that are shares of equity, not orders or units")
         return self
+
+    @property
+    def has_weights(self) -> bool:
+        """Says whether an action gives target shares of equity."""
+        return self.actions != "orders" and self.order_size_among(1).is_share
+
+    def of_instrument(self, argument: str, name: str) -> Any:
+        """Returns an instrument's own value of an argument that may be a mapping."""
+        if not isinstance(given := getattr(self, argument), dict):
+            return given
+        if name not in given and OTHERS not in given:
+            raise ValueError(f"{argument} has no value for {name or 'the data'}, and no {OTHERS!r}")
+        return given.get(name, given.get(OTHERS))
+
+    def warn_of_unknown_instruments(self, names: Collection[str]) -> None:
+        for argument in _FOR_EACH_INSTRUMENT:
+            given = getattr(self, argument)
+            if isinstance(given, dict) and (unknown := given.keys() - {*names, OTHERS}):
+                message = f"{argument} names {', '.join(sorted(unknown))}, which the data lacks"
+                warnings.warn(message, stacklevel=1)
 
     def without_effect(self) -> dict[str, str]:
         """Returns the arguments that can have no effect beside the others, each with the reason."""
         may_short = self.actions != "target" or min(self.targets) < 0
+        may_short = {"any": may_short, "long_only": False, "market_neutral": True}[self.weights]
         conditions = [
             ("shaping_discount", 'reward is "shaped"', self.reward == "shaped"),
             ("splits", "a split is chosen", self.split is not None),
             ("embargo", "a split is chosen", self.split is not None),
             ("borrow_rate", "one of the targets is short", may_short),
+            ("rebalance_band", "targets are shares of equity", self.has_weights),
         ]
         return {
             name: f"it applies only if {words}" for name, words, is_met in conditions if not is_met
@@ -167,9 +237,10 @@ class Settings(pydantic.BaseModel):
         for name, reason in self.without_effect().items():
             if getattr(self, name) != Settings.model_fields[name].default:
                 warnings.warn(f"{name} has no effect: {reason}", stacklevel=1)
-        for name in ("stop_loss", "drawdown_call"):
-            if (loss := getattr(self, name) or 0) > 1:
-                message = f"{name} is a fraction, so {loss:g} means a loss of {loss:.0%}"
+        for name in ("stop_loss", "drawdown_call", "volatility_target", "cash_rate"):
+            if (value := getattr(self, name) or 0) > 1:
+                what = "a loss of " if name in ("stop_loss", "drawdown_call") else ""
+                message = f"{name} is a fraction, so {value:g} means {what}{value:.0%}"
                 warnings.warn(message, stacklevel=1)
 
     def order_size_among(self, num_instruments: int) -> OrderSize:
@@ -182,8 +253,12 @@ class Settings(pydantic.BaseModel):
 
         Observations keep their shape.
         """
-        off = dict.fromkeys(("episode_bars", "episode_time", "drawdown_call", *_SAMPLING))
+        off = dict.fromkeys(("episode_bars", "episode_time", "drawdown_call", *SAMPLING))
         return self.model_copy(update=off | {"target_call": self.target_call and math.inf})
+
+    def for_weights(self) -> Self:
+        """Returns the settings under which a decoded action is a target share of equity."""
+        return self.model_copy(update={"actions": "continuous", "order_size": OrderSize(1, True)})
 
     @classmethod
     def parse(cls, arguments: dict[str, Any]) -> Self:

@@ -9,18 +9,19 @@ from greenlet import getcurrent, greenlet
 
 from envs.kernels import kernel
 from envs.trading.broker import account as account_rules
-from envs.trading.broker.account import MARKET
+from envs.trading.broker.account import Trade
 from envs.trading.broker.books import Books
+from envs.trading.broker.exits import DELISTING, LIMIT, MARKET, STOP
 from envs.trading.data.cerebro import ArrayFeed
-from envs.trading.data.market import IS_OPEN
+from envs.trading.data.columns import IS_LISTED, IS_OPEN, PRICES, SPLIT
 
 _NO_HISTORY = np.zeros((0, 0, 0))
-_Trade = tuple[int, int, float, float]
 
 _ORDER_TYPES = {
-    account_rules.MARKET: bt.Order.Market,
-    account_rules.STOP: bt.Order.Stop,
-    account_rules.LIMIT: bt.Order.Limit,
+    MARKET: bt.Order.Market,
+    STOP: bt.Order.Stop,
+    LIMIT: bt.Order.Limit,
+    DELISTING: bt.Order.Market,
 }
 
 
@@ -39,12 +40,12 @@ class BacktraderEngine:
         self._runs: dict[int, greenlet] = {}
 
     def restart(self, indices: np.ndarray) -> None:
-        rules, bars, accounts, positions = self._books
+        rules, bars, accounts, positions, delayed = self._books
         for index in indices.tolist():
             if index in self._runs:
                 self._runs[index].parent = getcurrent()
                 self._runs[index].throw()  # unwinds the old Cerebro
-            own = Books(rules, bars, accounts[index : index + 1], positions[index])
+            own = Books(rules, bars, accounts[index : index + 1], positions[index], delayed[index])
             self._runs[index] = greenlet(_build(own, self._skip).run)
             self._runs[index].switch()
 
@@ -57,25 +58,30 @@ class BacktraderEngine:
 def _build(books: Books, skip: int) -> bt.Cerebro:
     cerebro = bt.Cerebro(stdstats=False, cheat_on_open=True)
     first, last = books.accounts[["first_bar", "last_bar"]][0].tolist()
-    for bars in books.bars[first : last + 1].swapaxes(0, 1):
-        # Each feed has its own calendar. The broker needs only the order of the times.
-        rows = np.union1d(0, np.flatnonzero(bars[:, IS_OPEN]))
-        columns = dict(zip(("open", "high", "low", "close"), bars[rows].T, strict=False))
-        cerebro.adddata(ArrayFeed(times=rows.astype("M8[m]"), columns=columns))
-    cerebro.addstrategy(_Stepper, books=books, skip=skip)
-
-    broker, rules = cerebro.broker, books.rules
-    broker.setcash(rules["cash"].item())
+    cerebro.broker = broker = _Broker(cash=books.rules["cash"][0].item())
     broker.set_checksubmit(False)  # with it, closing a losing short can be refused
-    broker.set_slippage_perc(rules["slippage"].item())
-    broker.setcommission(
-        commission=rules["fee_rate"].item(),
-        commtype=bt.CommInfoBase.COMM_PERC,
-        percabs=True,
-        stocklike=True,
-        leverage=rules["leverage"].item(),
-    )
+    for k, bars in enumerate(books.bars[first : last + 1].swapaxes(0, 1)):
+        # Each feed has its own calendar. The broker needs only the order of the times.
+        is_delisting = np.diff(bars[:, IS_LISTED], prepend=0) < 0
+        rows = np.union1d(0, np.flatnonzero(bars[:, IS_OPEN] + is_delisting))
+        columns = dict(zip(PRICES, bars[rows].T, strict=False))
+        cerebro.adddata(ArrayFeed(times=rows.astype("M8[m]"), columns=columns), name=str(k))
+        broker.setcommission(
+            commtype=bt.CommInfoBase.COMM_PERC,
+            percabs=True,
+            stocklike=True,
+            leverage=books.rules["leverage"][k].item(),
+            name=str(k),
+        )
+    cerebro.addstrategy(_Stepper, books=books, skip=skip)
     return cerebro
+
+
+class _Broker(bt.brokers.BackBroker):
+    """Can fill an order at once, without the pass over every position that ends a bar."""
+
+    def fill_now(self) -> None:
+        self._try_exec(self.pending.popleft())
 
 
 class _Stepper(bt.Strategy):
@@ -83,10 +89,17 @@ class _Stepper(bt.Strategy):
 
     def __init__(self, books: Books, skip: int) -> None:
         self._books, self._skip = books, skip
+        self._slippages = books.rules["slippage"].tolist()
+        self._fee_rates = books.positions["fee_rate"]  # a view
         self._bars_played = self._play()
 
     def next_open(self) -> None:
-        trade = _open_bar(*self._books, self._action, self._is_new_action)
+        broker, books = self.broker, self._books
+        broker.cash, has_splits, trade = _open_bar(*books, self._action, self._is_new_action)
+        if has_splits:  # backtrader knows neither splits nor dividends
+            for feed, own in zip(self.datas, books.positions, strict=True):
+                position = broker.getposition(feed)
+                position.size, position.price = own[["size", "average_price"]].tolist()
         while trade[2]:
             trade = self._fill(*trade)
 
@@ -106,10 +119,12 @@ class _Stepper(bt.Strategy):
                 if has_ended:
                     break
 
-    def _fill(self, k: int, kind: int, size: float, level: float) -> _Trade:
+    def _fill(self, k: int, kind: int, size: float, level: float) -> Trade:
         feed, broker = self.datas[k], self.broker
-        order = place_order(self, feed, kind, size, None if kind == MARKET else level)
-        broker.next()  # now, since the next trade follows from the position that this leaves
+        broker.set_slippage_perc(self._slippages[k])
+        broker.getcommissioninfo(feed).p.commission = float(self._fee_rates[k])
+        order = place_order(self, feed, kind, size, level if kind in (STOP, LIMIT) else None)
+        broker.fill_now()  # since the next trade follows from the position that this leaves
 
         fills = [(float(bit.size), float(bit.price)) for bit in order.executed.exbits]
         position = broker.getposition(feed)
@@ -128,13 +143,15 @@ def _open_bar(
     bars: np.ndarray,
     account: np.ndarray,
     positions: np.ndarray,
+    delayed: np.ndarray,
     action: np.ndarray,
     is_new_action: bool,
-) -> _Trade:
-    if is_new_action:
-        account_rules.accept(rules[0], positions, action)
-    account_rules.open_bar(account[0], positions, bars)
-    return account_rules.next_trade(rules[0], account[0], positions, bars)
+) -> tuple[float, bool, Trade]:
+    own = account[0]
+    account_rules.submit(rules[0], own, positions, delayed, action, is_new_action)
+    account_rules.open_bar(rules, own, positions, bars)
+    has_splits = (bars[own.bar, :, SPLIT] != 1).any()
+    return own.cash, has_splits, account_rules.next_trade(rules, own, positions, bars)
 
 
 @kernel
@@ -143,14 +160,15 @@ def _copy_fill(
     bars: np.ndarray,
     account: np.ndarray,
     positions: np.ndarray,
-    trade: _Trade,
+    delayed: np.ndarray,
+    trade: Trade,
     fill: tuple[float, float],
     holdings: tuple[float, float, float],
-) -> tuple[float, _Trade]:
+) -> tuple[float, Trade]:
     own, (k, kind, size, _) = account[0], trade
     own.cash, positions[k].size, positions[k].average_price = holdings
-    account_rules.record_fill(rules[0], own, positions[k], kind, size, fill)
-    return own.cash, account_rules.next_trade(rules[0], own, positions, bars)
+    account_rules.record_fill(rules[k], own, positions[k], kind, size, fill)
+    return own.cash, account_rules.next_trade(rules, own, positions, bars)
 
 
 @kernel
@@ -159,12 +177,13 @@ def _close_bar(
     bars: np.ndarray,
     account: np.ndarray,
     positions: np.ndarray,
+    delayed: np.ndarray,
     value: float,
     history: np.ndarray,
 ) -> tuple[float, bool]:
     own = account[0]
     account_rules.mark_at_close(own, positions, bars)
-    account_rules.settle(rules[0], own, positions, bars, value)
+    account_rules.settle(rules, own, positions, bars, value)
     if len(history):
         account_rules.write_history(own, positions, history)
     return own.cash, own.terminated or own.truncated

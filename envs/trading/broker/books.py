@@ -1,47 +1,50 @@
-"""Defines the records in which accounts are kept, in a form that compiled code can use."""
+"""Defines the records in which accounts are kept, in a form that compiled code can use.
 
+Sizes are in units of the price series. A contract is `multiplier` of them.
+"""
+
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from envs.kernels import in_place
+from envs.trading.data.columns import CLOSE
 from envs.trading.settings import Settings
 
-ACCOUNT = np.dtype(
-    [
-        *[(name, float) for name in ("cash", "equity", "peak", "yearly_interest")],
-        *[(name, np.int64) for name in ("bar", "first_bar", "last_bar", "exits_checked")],
-        *[(name, np.int64) for name in ("orders", "rejected", "last_refusal")],
-        *[(name, bool) for name in ("terminated", "truncated")],
-    ],
-    align=True,
+
+def _record_type(floats: str, integers: str = "", flags: str = "") -> np.dtype:
+    groups = (floats, float), (integers, np.int64), (flags, bool)
+    return np.dtype([(name, kind) for names, kind in groups for name in names.split()], align=True)
+
+
+# `worth` and `exposure` are the totals of all positions but the `selected` one.
+ACCOUNT = _record_type(
+    "cash equity peak yearly_interest worth exposure",
+    "bar first_bar last_bar selected queued orders_taken exits_checked "
+    "orders rejected last_refusal capped",
+    "terminated truncated awaits_a_sale",
 )
 Account = Any  # one record of that type
 
-# A bar can have an order at its open, and then a stop-out.
+# A bar can have an order at its open, and then an exit: a stop-out or a delisting.
 FILL_COLUMNS = ("order_size", "order_price", "exit_size", "exit_price")
-HISTORY_COLUMNS = ("equity", "position", *FILL_COLUMNS)
-# `price` is the latest. `waiting` is the action for the instrument's next open, or NaN.
-POSITION = np.dtype(
-    [
-        (name, float)
-        for name in ("size", "average_price", "price", "target", "waiting", *FILL_COLUMNS)
-    ],
-    align=True,
+HISTORY_COLUMNS = ("equity", "position", *FILL_COLUMNS, "order_fee", "exit_fee")
+# `price` is the latest. `waiting` is the action for the instrument's next open, or NaN. `fee_rate`
+# is that of the trade in hand. The `queue` fields list instruments, in the order of their trades.
+POSITION = _record_type(
+    f"size average_price price target waiting fee_rate growth {' '.join(HISTORY_COLUMNS[2:])}",
+    "queue",
 )
 Position = Any  # an account has one for each instrument
 
-_RULES = np.dtype(
-    [
-        *[(name, float) for name in ("cash", "leverage", "lot_size", "order_size")],
-        *[(name, float) for name in ("fee_rate", "fixed_fee", "slippage")],
-        *[(name, float) for name in ("borrow_rate", "funding_rate", "maintenance_margin")],
-        *[(name, float) for name in ("stop_loss", "take_profit", "drawdown_call", "target_call")],
-        *[(name, bool) for name in ("size_is_share", "action_is_target")],
-    ],
-    align=True,
+_RULES = _record_type(
+    "cash leverage lot_size order_size multiplier rebalance_band "
+    "fee_rate fixed_fee slippage impact max_volume_share borrow_rate funding_rate cash_rate "
+    "maintenance_margin stop_loss take_profit drawdown_call target_call",
+    flags="size_is_share action_is_target has_band pays_quoted_spread",
 )
-Rules = Any  # one record of that type, in which zero turns an optional rule off
+Rules = Any  # an instrument's record of that type, in which zero turns an optional rule off
 
 _BLANK_ACCOUNT, _BLANK_POSITION = np.zeros(1, ACCOUNT), np.zeros(1, POSITION)
 
@@ -49,30 +52,45 @@ _BLANK_ACCOUNT, _BLANK_POSITION = np.zeros(1, ACCOUNT), np.zeros(1, POSITION)
 class Books(NamedTuple):
     """Holds the rules, the bars and the state of a batch of accounts."""
 
-    rules: np.ndarray  # [1], which Numba takes five times faster than the record itself
-    bars: np.ndarray  # [N, K, 7] as `Market.bars` gives them
+    rules: np.ndarray  # [K], each of which repeats those of the whole account
+    bars: np.ndarray  # [N, K, NUM_COLUMNS]
     accounts: np.ndarray  # [B]
     positions: np.ndarray  # [B, K]
+    delayed: np.ndarray  # [B, delay, K] actions on their way to the market, or NaN
 
     def open(self, indices: np.ndarray, first_bars: np.ndarray, last_bars: np.ndarray) -> None:
         _open_each(*self, indices, first_bars, last_bars)
 
 
-def new_books(settings: Settings, bars: np.ndarray, num_accounts: int) -> Books:
-    num_instruments = bars.shape[1]
-    order_size = settings.order_size_among(num_instruments)
-    values = dict(settings) | {
-        "fee_rate": settings.commission + settings.spread / 2,
-        "order_size": order_size.amount,
-        "size_is_share": order_size.is_share,
-        "action_is_target": settings.actions != "orders",
-    }
+def new_books(
+    settings: Settings, names: Sequence[str], bars: np.ndarray, num_accounts: int
+) -> Books:
     return Books(
-        np.array([tuple(values[name] or 0 for name in _RULES.names or ())], _RULES),
+        new_rules(settings, names),
         bars,
         np.zeros(num_accounts, ACCOUNT),
-        np.zeros((num_accounts, num_instruments), POSITION),
+        np.zeros((num_accounts, len(names)), POSITION),
+        np.zeros((num_accounts, settings.delay, len(names))),
     )
+
+
+def new_rules(settings: Settings, names: Sequence[str]) -> np.ndarray:
+    rules, size = np.zeros(len(names), _RULES), settings.order_size_among(len(names))
+    fields = [field for field in rules.dtype.names or () if field in Settings.model_fields]
+    for k, name in enumerate(names):
+        own = {key: settings.of_instrument(key, name) for key in (*fields, "commission", "spread")}
+        is_quoted = isinstance(own["spread"], tuple)
+        own |= {
+            "fee_rate": own["commission"] + (0 if is_quoted else own["spread"] / 2),
+            "pays_quoted_spread": is_quoted,
+            "order_size": size.amount * (1 if size.is_share else own["multiplier"]),
+            "lot_size": (own["lot_size"] or 0) * own["multiplier"],
+            "size_is_share": size.is_share,
+            "action_is_target": settings.actions != "orders",
+            "has_band": settings.rebalance_band is not None and settings.has_weights,
+        }
+        rules[k] = tuple(own[field] or 0 for field in rules.dtype.names or ())
+    return rules
 
 
 @in_place
@@ -81,30 +99,28 @@ def _open_each(
     bars: np.ndarray,
     accounts: np.ndarray,
     positions: np.ndarray,
+    delayed: np.ndarray,
     indices: np.ndarray,
     first_bars: np.ndarray,
     last_bars: np.ndarray,
 ) -> None:
+    books = rules, bars, accounts, positions, delayed
     for i, index in enumerate(indices):
-        open_account(rules[0], bars, accounts, positions, index, first_bars[i], last_bars[i])
+        open_account(books, index, first_bars[i], last_bars[i])
 
 
 @in_place
-def open_account(
-    rules: Rules,
-    bars: np.ndarray,
-    accounts: np.ndarray,
-    positions: np.ndarray,
-    index: int,
-    first_bar: int,
-    last_bar: int,
-) -> None:
+def open_account(books: Any, index: int, first_bar: int, last_bar: int) -> None:
     """Gives an account its cash and no positions, at the close of its first bar."""
+    rules, bars, accounts, positions, delayed = books
     accounts[index] = _BLANK_ACCOUNT[0]
     account = accounts[index]
-    account.cash = account.equity = account.peak = rules.cash
+    account.cash = account.equity = account.peak = rules[0].cash
+    account.yearly_interest = -rules[0].cash_rate * account.cash
     account.bar = account.first_bar = first_bar
     account.last_bar = last_bar
     for k in range(positions.shape[1]):
         positions[index, k] = _BLANK_POSITION[0]
-        positions[index, k].price, positions[index, k].waiting = bars[first_bar, k, 3], np.nan
+        positions[index, k].price, positions[index, k].waiting = bars[first_bar, k, CLOSE], np.nan
+        for slot in range(delayed.shape[1]):
+            delayed[index, slot, k] = np.nan

@@ -1,11 +1,15 @@
 """Defines a compiled broker for a batch of accounts, which fills as backtrader 1.9.78 does."""
 
+from typing import Any
+
 import numpy as np
 
 from envs.kernels import in_place
 from envs.trading.broker import account as account_rules
-from envs.trading.broker.account import LIMIT, MARKET, Bar, slipped
 from envs.trading.broker.books import Account, Books, Position, Rules
+from envs.trading.broker.costs import slipped
+from envs.trading.broker.exits import DELISTING, LIMIT, MARKET
+from envs.trading.broker.valuation import Bar, bar_at, revalue
 
 
 class FastEngine:
@@ -23,34 +27,33 @@ class FastEngine:
 
 @in_place
 def _advance(
-    rule_array: np.ndarray,
+    rules: np.ndarray,
     bars: np.ndarray,
     accounts: np.ndarray,
-    all_positions: np.ndarray,
+    positions: np.ndarray,
+    delayed: np.ndarray,
     skip: int,
     actions: np.ndarray,
     history: np.ndarray,
 ) -> None:
-    rules = rule_array[0]
-    advance_account(rules, bars, accounts[0], all_positions[0], skip, actions[:, 0], history)
+    books = rules, bars, accounts, positions, delayed
+    advance_account(books, 0, skip, actions[:, 0], history)
     for i in range(1, len(accounts)):
-        advance_account(rules, bars, accounts[i], all_positions[i], skip, actions[:, i], None)
+        advance_account(books, i, skip, actions[:, i], None)
 
 
 @in_place
 def advance_account(
-    rules: Rules,
-    bars: np.ndarray,
-    account: Account,
-    positions: np.ndarray,
-    skip: int,
-    actions: np.ndarray,
-    history: np.ndarray | None,
+    books: Any, index: int, skip: int, actions: np.ndarray, history: np.ndarray | None
 ) -> None:
     """Takes an account through [steps, K] actions of `skip` bars each, until its episode ends."""
+    rules, bars, accounts, all_positions, delayed = books
+    account, positions = accounts[index], all_positions[index]
     for played in range(len(actions) * skip):
-        if played % skip == 0:
-            account_rules.accept(rules, positions, actions[played // skip])
+        step, within = divmod(played, skip)
+        account_rules.submit(
+            rules[0], account, positions, delayed[index], actions[step], not within
+        )
         _play_bar(rules, account, positions, bars)
         if history is not None:
             account_rules.write_history(account, positions, history)
@@ -59,26 +62,26 @@ def advance_account(
 
 
 @in_place
-def _play_bar(rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray) -> None:
-    account_rules.open_bar(account, positions, bars)
+def _play_bar(rules: np.ndarray, account: Account, positions: np.ndarray, bars: np.ndarray) -> None:
+    account_rules.open_bar(rules, account, positions, bars)
     while _make_next_trade(rules, account, positions, bars) >= 0:
         pass
     account_rules.mark_at_close(account, positions, bars)
-    value = account_rules.value_without(rules, account, positions, -1)[0]
+    value = revalue(rules[0], account, positions)
     account_rules.settle(rules, account, positions, bars, value)
 
 
 @in_place
 def _make_next_trade(
-    rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray
+    rules: np.ndarray, account: Account, positions: np.ndarray, bars: np.ndarray
 ) -> int:
     """Returns its instrument, or -1 if the bar has no more."""
     k, kind, size, level = account_rules.next_trade(rules, account, positions, bars)
     if not size:
         return -1
-    price = _price(rules, kind, size, level, account_rules.bar_at(bars, account.bar, k))
-    filled = fill(rules, account, positions[k], size, price)
-    account_rules.record_fill(rules, account, positions[k], kind, size, filled)
+    price = _price(rules[k], kind, size, level, bar_at(bars, account.bar, k))
+    filled = fill(rules[k], account, positions[k], size, price)
+    account_rules.record_fill(rules[k], account, positions[k], kind, size, filled)
     return k
 
 
@@ -90,7 +93,7 @@ def _price(rules: Rules, kind: int, size: float, level: float, bar: Bar) -> floa
     """
     opening, high, low, _ = bar
     worst = high if size > 0 else low
-    if kind == MARKET:
+    if kind in (MARKET, DELISTING):
         return slipped(rules, size, opening, worst)
     if kind != LIMIT:
         return slipped(rules, size, max(opening, level) if size > 0 else min(opening, level), worst)
@@ -116,10 +119,10 @@ def fill(
     if closed:
         returned = -closed * average / (rules.leverage if held > 0 else 1.0)
         account.cash += returned + -closed * (price - average)
-        account.cash -= abs(closed) * rules.fee_rate * price
+        account.cash -= abs(closed) * position.fee_rate * price
     if opened:
         cash = account.cash - opened * price / (rules.leverage if opened > 0 else 1.0)
-        cash -= abs(opened) * rules.fee_rate * price
+        cash -= abs(opened) * position.fee_rate * price
         if cash < 0:
             opened = 0.0
         else:

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from envs.trading.data.features import compute_features, standardise, standardise_by_the_past
-from envs.trading.data.leaks import check_for_leaks
+from envs.trading.data.columns import CLOSE, IS_LISTED
+from envs.trading.data.feature_panel import build_feature_panel
 from envs.trading.data.market import Market, load_market
 from envs.trading.data.observations import Observer, arrange_inputs
 from envs.trading.data.sampling import Episodes, list_episodes
@@ -22,12 +22,13 @@ class Dataset:
 
     names: np.ndarray  # [K] of the instruments
     times: np.ndarray  # [N]
-    bars: np.ndarray  # [N, K, 7] as `Market.bars` gives them
+    bars: np.ndarray  # [N, K, NUM_COLUMNS]
     inputs: np.ndarray  # [K, N, 5 + F] the log of each price, the volume, and the user's features
     scales: np.ndarray  # [K, N, 2] of the window that ends at each bar
     features: np.ndarray  # [K, N, F] before scaling
     feature_scaling: np.ndarray  # [K, 2, F] means and spreads, as training leaves them
     volatility: np.ndarray  # [N] of one bar's log return, up to each bar
+    first_usable: np.ndarray  # [] the bar at which the features have warmed up
     first_bars: np.ndarray  # [E] of each episode that may be drawn
     last_bars: np.ndarray  # [E]
     cumulative_weights: np.ndarray  # [E]
@@ -45,37 +46,38 @@ class Dataset:
 
         Without a given scaling, features are scaled by their own past in the training split.
         """
-        features, unscaled, scalings, first_usable = [], [], [], 0
-        for k, (name, instrument) in enumerate(market.instruments.items()):
-            dates = instrument.local_times if instrument.has_other_dates_in_utc else None
-            table = compute_features(instrument.frame, settings.features, dates)
-            rows = instrument.rows
-            check_for_leaks(table, name, market.instruments, refuse=refuse_leaks)
-            if feature_scaling is None:
-                stop = rows[market.training_stop - 1] + 1 if market.training_stop else 0
-                values, scaling = standardise_by_the_past(table, stop)
-            else:
-                values, scaling = standardise(table, feature_scaling[k]), feature_scaling[k]
-            features.append(values[rows])
-            unscaled.append(table.to_numpy()[rows])
-            scalings.append(scaling)
-            warmed_up = table.notna().all(axis=1).argmax()
-            first_usable = max(first_usable, int(np.searchsorted(rows, warmed_up)))
-
-        bars = market.bars()
-        inputs, scales = arrange_inputs(bars, features, settings.window)
-        squares = (np.diff(inputs[..., 3], prepend=inputs[:, :1, 3]) ** 2).mean(axis=0)
+        bars = market.bars(settings)
+        panel = build_feature_panel(market, settings, feature_scaling, refuse_leaks=refuse_leaks)
+        inputs, scales = arrange_inputs(bars, panel.scaled, settings.window)
+        squares = np.diff(inputs[..., CLOSE], prepend=inputs[:, :1, CLOSE]) ** 2
+        squares = squares.sum(axis=0) / bars[..., IS_LISTED].sum(axis=1).clip(1)
         return cls(
             np.array(list(market.instruments)),
             market.times,
             bars,
             inputs,
             scales,
-            np.stack(unscaled),
-            np.stack(scalings),
+            panel.unscaled,
+            panel.scaling,
             np.sqrt(np.cumsum(squares) / np.arange(1, len(squares) + 1)),
-            *list_episodes(market, settings, first_usable),
+            np.array(panel.first_usable),
+            *list_episodes(market, settings, panel.first_usable),
         )
+
+    def over(self, market: Market, settings: Settings) -> Self:
+        """Returns the same arrays, with the episodes of another split of the same market."""
+        first, last, weights = list_episodes(market, settings, int(self.first_usable))
+        return dataclasses.replace(
+            self, first_bars=first, last_bars=last, cumulative_weights=weights
+        )
+
+    def places_of(self, names: np.ndarray) -> list[int]:
+        """Returns the index of each of these instruments, which another run may order otherwise."""
+        return list(map(self.names.tolist().index, names.tolist()))
+
+    def from_bar(self, first: int) -> Self:
+        """Returns the same arrays, with no episode that begins before this bar."""
+        return dataclasses.replace(self, first_bars=self.first_bars.clip(first))
 
     @property
     def is_portfolio(self) -> bool:

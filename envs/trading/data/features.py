@@ -1,4 +1,4 @@
-"""Computes users' own features: a column of the file, a function of the frame, or an indicator."""
+"""Computes an instrument's features: built-in ones, columns, functions and indicators."""
 
 import ast
 import contextlib
@@ -7,12 +7,13 @@ import hashlib
 import inspect
 import itertools
 import textwrap
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from envs.trading.data.named_features import NAMES, NamedFeature, find_named
 from envs.trading.settings import import_named
 
 _CUTS = 8
@@ -38,51 +39,53 @@ def source_digests(functions: Any) -> dict[str, str]:
     return digests
 
 
+class Features(NamedTuple):
+    """Holds one instrument's features, in columns under their names. They are NaN in warm-up."""
+
+    table: pd.DataFrame
+    is_own: np.ndarray  # [F] the user's values, which may look ahead and may have any scale
+    is_ranked: np.ndarray  # [F] among the instruments, once they are aligned
+
+    @property
+    def needs_scaling(self) -> np.ndarray:
+        return self.is_own & ~self.is_ranked
+
+
 def compute_features(
-    frame: pd.DataFrame, features: Any, dates: pd.DatetimeIndex | None = None
-) -> pd.DataFrame:
-    """Returns [N, F] values under their features' names, NaN during warm-up.
+    frame: pd.DataFrame, features: Any, dates: pd.DatetimeIndex | None = None, *, check: bool
+) -> Features:
+    """Computes the features of each bar. Functions see `dates`, if given, as the frame's index.
 
-    A function that looks ahead is refused. Functions see `dates`, if given, as the frame's index.
+    With `check`, a user's function that looks ahead is refused.
     """
-    computed = []
+    columns, names, kinds = [np.zeros((len(frame), 0))], [], []
     for name, feature in named(features):
-        function = _as_function(name, feature, frame)
+        built_in = _find_built_in(feature, frame)
+        function = built_in.compute if built_in else _as_function(name, feature, frame)
         bars = frame if dates is None else _with_dates(name, function, frame, dates)
-        computed.append((name, _checked(name, function, bars)))
-    return _table(frame, computed)
+        values = _evaluate(name, function, bars)
+        is_checked = check and not built_in and not np.isnan(values).all(axis=0).any()
+        if is_checked and _depends_on_later_bars(name, function, bars, values):
+            raise ValueError(
+                f"feature {name} looks ahead: its value at a bar comes from later bars"
+            )
+        columns.append(values)
+        names += [name] * values.shape[1]
+        kind = (bool(built_in.column), built_in.is_ranked) if built_in else (True, False)
+        kinds += [kind] * values.shape[1]
+    table = pd.DataFrame(np.hstack(columns), columns=names).ffill()
+    return Features(table, *np.array(kinds, bool).reshape(-1, 2).T)
 
 
-def recompute_features(frame: pd.DataFrame, features: Any) -> pd.DataFrame:
-    """Computes features that have already passed the checks."""
-    functions = [(name, _as_function(name, feature, frame)) for name, feature in named(features)]
-    return _table(frame, [(name, _evaluate(name, each, frame)) for name, each in functions])
+def columns_used(features: Any, columns: Collection[str]) -> set[str]:
+    """Returns those of the `columns` that the features name."""
+    texts = {feature for _, feature in named(features) if isinstance(feature, str)}
+    return {column for column in columns if texts & {column, f"ranks_{column}"}}
 
 
-def standardise_by_the_past(table: pd.DataFrame, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the values, and the [2, F] means and spreads that scale them from row `stop` on."""
-    if table.iloc[:stop].notna().all(axis=1).sum() < 2:  # nothing to go by
-        stop = len(table)
-    past = table.iloc[:stop].expanding()
-    moments = np.stack([past.mean().to_numpy(), past.std().to_numpy()])
-    moments = np.nan_to_num(moments[:, np.minimum(np.arange(len(table)), stop - 1)])
-    return standardise(table, moments), moments[:, -1]
-
-
-def standardise(table: pd.DataFrame | np.ndarray, scaling: np.ndarray) -> np.ndarray:
-    mean, spread = scaling
-    if mean.shape[-1] != table.shape[1]:
-        raise ValueError(
-            f"the features have {table.shape[1]} columns, and had {mean.shape[-1]} in training"
-        )
-    scaled = (np.asarray(table) - mean) / np.where(spread > 0, spread, np.inf)
-    return np.nan_to_num(scaled.astype(np.float32))
-
-
-def _table(frame: pd.DataFrame, computed: list[tuple[str, np.ndarray]]) -> pd.DataFrame:
-    columns = np.hstack([np.zeros((len(frame), 0)), *(values for _, values in computed)])
-    names = [name for name, values in computed for _ in values.T]
-    return pd.DataFrame(columns, columns=names).ffill()
+def _find_built_in(feature: Any, frame: pd.DataFrame) -> NamedFeature | None:
+    is_name = isinstance(feature, str) and feature not in frame  # a column keeps its own name
+    return find_named(feature, frame.columns) if is_name else None
 
 
 def _name_of(feature: Any) -> str:
@@ -102,15 +105,6 @@ def _with_dates(
     return max(frame.set_axis(dates), frame, key=count_values)
 
 
-def _checked(name: str, function: Callable[..., Any], frame: pd.DataFrame) -> np.ndarray:
-    values = _evaluate(name, function, frame)
-    if np.isnan(values).all(axis=0).any():
-        raise ValueError(f"feature {name} has no values")
-    if _depends_on_later_bars(name, function, frame, values):
-        raise ValueError(f"feature {name} looks ahead: its value at a bar comes from later bars")
-    return values
-
-
 def _as_function(name: str, feature: Any, frame: pd.DataFrame) -> Callable[[pd.DataFrame], Any]:
     if isinstance(feature, str) and feature in frame:
         return lambda bars: bars[feature]
@@ -121,7 +115,8 @@ def _as_function(name: str, feature: Any, frame: pd.DataFrame) -> Callable[[pd.D
         return functools.partial(cerebro.run_indicator, indicator)
     if not callable(feature):
         raise ValueError(
-            f"feature {name} is not a function, an indicator, or one of the columns {list(frame)}"
+            f"feature {name} is not a function, an indicator, or one of the columns {list(frame)}. "
+            f"The built-in features are {', '.join(NAMES)}"
         )
     return feature
 

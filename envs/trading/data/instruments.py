@@ -1,9 +1,10 @@
 """Aligns the instruments' bars on one calendar."""
 
+import contextlib
 import functools
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,10 @@ from envs.trading.data.bar_sizes import DAY_BAR, bar_size, has_daily_bars, in_wo
 from envs.trading.data.sources import LONE, read_sources
 from envs.trading.prices.options import Options
 from envs.trading.prices.reader import Prices
+from envs.trading.settings import Settings
+
+_FEWEST_BARS = 10  # that show an instrument's size of bar
+_BARS_FOR_A_HALT = 100
 
 
 @dataclass(frozen=True)
@@ -21,8 +26,9 @@ class Instrument:
     frame: pd.DataFrame  # as `read_bars` gives it
     zoned_times: pd.DatetimeIndex | None  # local, if its source gave offsets or stood for a zone
     adjusted_close: np.ndarray | None  # if its source has one that the frame is not scaled by
-    rows: np.ndarray  # [N] its latest bar at each of the market's times
+    rows: np.ndarray  # [N] its latest bar at each of the market's times, or else its first
     is_open: np.ndarray  # [N] whether that bar is new
+    listed: range  # of the market's bars
 
     @property
     def local_times(self) -> pd.DatetimeIndex:
@@ -50,38 +56,67 @@ class Instrument:
         return frame.set_axis(written).to_csv(index_label="time")
 
 
+@contextlib.contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Puts the instrument's name before the message of a `ValueError`, if it has one."""
+    try:
+        yield
+    except ValueError as error:
+        if name == LONE:
+            raise
+        raise ValueError(f"{name}: {error}") from error
+
+
 def read_instruments(
-    data: Any, options: dict[str, Any], timezone: str | None, kind: type[Options] = Options
+    settings: Settings, kind: type[Options] = Options
 ) -> tuple[dict[str, Instrument], np.ndarray]:
-    """Returns the instruments by name, and the times at which any has a bar once all have begun."""
-    read = read_sources(data, options, timezone, kind)
+    """Returns the instruments by name, and the times at which any has a bar."""
+    timezone, is_common = settings.timezone, settings.universe == "common"
+    read = read_sources(settings.data, settings.data_options, timezone, kind)
     if LONE in read:
         times = read[LONE].bars.index.to_numpy()
-        alone = Instrument(*read[LONE], np.arange(len(times)), np.ones(len(times), bool))
-        return {LONE: alone}, times
+        rows, is_open = np.arange(len(times)), np.ones(len(times), bool)
+        return {LONE: Instrument(*read[LONE], rows, is_open, range(len(times)))}, times
 
     calendars = _calendars(read, plain_times_are_utc=bool(timezone))
     times = functools.reduce(np.union1d, calendars.values())
+    if is_common:
+        times = _from_the_last_listing(calendars, times)
+    instruments = {}
+    for name, own in calendars.items():
+        rows = (np.searchsorted(own, times, side="right") - 1).clip(0)
+        is_open = own[rows] == times
+        listed = range(len(times)) if is_common else _listed_bars(is_open)
+        instruments[name] = Instrument(*read[name], rows, is_open, listed)
+    return instruments, times
+
+
+def _from_the_last_listing(calendars: dict[str, np.ndarray], times: np.ndarray) -> np.ndarray:
     latest = max(calendars, key=lambda name: calendars[name][0])
     if (before := int(np.searchsorted(times, calendars[latest][0]))) > len(times) / 10:
         message = f"the portfolio begins with {latest}, which leaves out {before:,} earlier bars"
         warnings.warn(message, stacklevel=1)
     times = times[before:]
-
-    instruments = {}
     for name, own in calendars.items():
-        rows = np.searchsorted(own, times, side="right") - 1
         if (after := np.count_nonzero(times > own[-1])) > max(10, len(times) / 100):
             message = f"{name} ends {after:,} bars early, and is then stuck at its last close"
             warnings.warn(message, stacklevel=1)
-        instruments[name] = Instrument(*read[name], rows, own[rows] == times)
-    return instruments, times
+    return times
+
+
+def _listed_bars(is_open: np.ndarray) -> range:
+    """Takes an instrument as delisted if the data goes on for longer than it is often closed."""
+    own = np.flatnonzero(is_open)
+    halts = min(2, len(own) // _BARS_FOR_A_HALT)  # the longest gaps, which are not usual
+    is_delisted = len(is_open) - own[-1] > np.sort(np.append(1, np.diff(own)))[-1 - halts]
+    return range(own[0], own[-1] + 1 if is_delisted else len(is_open))
 
 
 def _calendars(read: dict[str, Prices], plain_times_are_utc: bool) -> dict[str, np.ndarray]:
     """Bars that overlap in part are refused: one's close would foretell the other's move."""
     calendars = {name: prices.bars.index.to_numpy() for name, prices in read.items()}
-    sizes = {name: bar_size(times) for name, times in calendars.items()}
+    enough = max(min(_FEWEST_BARS, len(times)) for times in calendars.values())
+    sizes = {name: bar_size(times) for name, times in calendars.items() if len(times) >= enough}
     size = min(sizes.values())
     if not is_same_size(size, max(sizes.values())):
         listed = ", ".join(f"{name} has {in_words(own)}" for name, own in sizes.items())

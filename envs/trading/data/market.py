@@ -10,13 +10,27 @@ import pandas as pd
 
 from envs.trading.data.audit import audit_prices
 from envs.trading.data.bar_sizes import has_daily_bars, in_zone
-from envs.trading.data.instruments import Instrument, read_instruments
+from envs.trading.data.columns import (
+    CLOSE,
+    DIVIDEND,
+    GROWTH,
+    IS_LISTED,
+    IS_OPEN,
+    PRICES,
+    SPLIT,
+    SPREAD,
+    VOLUME,
+    YEAR,
+    YEARS,
+    blank_bars,
+)
+from envs.trading.data.corporate_actions import adjusted_frame, read_corporate_actions
+from envs.trading.data.instruments import Instrument, naming, read_instruments
 from envs.trading.data.sources import LONE
+from envs.trading.data.spreads import read_spreads
 from envs.trading.settings import Settings
 
-YEAR = np.timedelta64(365 * 24 + 6, "h")
-PRICES = ["open", "high", "low", "close"]
-VOLUME, IS_OPEN, YEARS = 4, 5, 6  # the columns of `Market.bars` that follow the prices
+_MOST_WARNED_OF = 10  # instruments
 _SPLITS = ("train", "validation", "test")
 
 
@@ -63,18 +77,13 @@ class Market:
         never_back = np.maximum.accumulate(self.local_times.to_numpy())  # as clocks go in autumn
         return int(np.searchsorted(never_back, local_time.to_numpy()))
 
-    def bars(self) -> np.ndarray:
-        """Returns [N, K, 7]: PRICES, VOLUME, IS_OPEN, and the YEARS since the bar before.
-
-        A closed instrument stays at its last close.
-        """
-        bars = np.empty((len(self.times), len(self.instruments), YEARS + 1))
-        for own, instrument in zip(bars.swapaxes(0, 1), self.instruments.values(), strict=True):
-            own[:, :IS_OPEN] = instrument.frame[[*PRICES, "volume"]].to_numpy()[instrument.rows]
-            closed = ~instrument.is_open
-            own[closed, :3], own[closed, VOLUME] = own[closed, 3:4], 0
-            own[:, IS_OPEN] = instrument.is_open
-            own[:, YEARS] = np.diff(self.times, prepend=self.times[:1]) / YEAR
+    def bars(self, settings: Settings) -> np.ndarray:
+        """Returns the [N, K, NUM_COLUMNS] array that `columns` describes."""
+        bars = blank_bars(len(self.times), len(self.instruments))
+        bars[..., YEARS] = (np.diff(self.times, prepend=self.times[:1]) / YEAR)[:, np.newaxis]
+        for k, (name, instrument) in enumerate(self.instruments.items()):
+            with naming(name):
+                _write_bars(bars[:, k], name, instrument, settings)
         return bars
 
     def digest(self) -> str:
@@ -103,14 +112,56 @@ class Market:
 
 def load_market(settings: Settings) -> Market:
     """Reads the prices, and warns of what the audit finds in them."""
-    instruments, times = read_instruments(settings.data, settings.data_options, settings.timezone)
+    instruments, times = read_instruments(settings)
     local_times = instruments[LONE].local_times if LONE in instruments else pd.DatetimeIndex(times)
     if has_daily_bars(times):
         times = local_times.to_numpy()
     elif settings.timezone:
         local_times = in_zone(times, settings.timezone)
     market = Market(instruments, times, local_times).split(settings)
-    for name, instrument in instruments.items():
-        for finding in audit_prices(instrument, market.span, settings.slippage):
-            warnings.warn(f"{name}: {finding}" if name else finding, stacklevel=1)
+    settings.warn_of_unknown_instruments(instruments)
+    for argument in ("dividend_column", "split_column"):
+        column = getattr(settings, argument)
+        if column and not any(column in own.frame for own in instruments.values()):
+            columns = ", ".join(next(iter(instruments.values())).frame)
+            raise ValueError(f"{argument}: there is no column {column}, only {columns}")
+    _warn_of_findings(market, settings)
     return market
+
+
+def _warn_of_findings(market: Market, settings: Settings) -> None:
+    findings = {}
+    for name, own in market.instruments.items():
+        with naming(name):
+            frame = adjusted_frame(own.frame, settings)
+        unpaid = None if settings.dividend_column or settings.split_column else own.adjusted_close
+        audited = replace(own, frame=frame, adjusted_close=unpaid)
+        slippage = settings.of_instrument("slippage", name)
+        if found := list(audit_prices(audited, market.span, slippage)):
+            findings[name] = found
+    for name in list(findings)[:_MOST_WARNED_OF]:
+        for finding in findings.pop(name):
+            warnings.warn(f"{name}: {finding}" if name else finding, stacklevel=1)
+    if findings:
+        warnings.warn(
+            f"The audit of prices has findings in {', '.join(findings)} too", stacklevel=1
+        )
+
+
+def _write_bars(bars: np.ndarray, name: str, instrument: Instrument, settings: Settings) -> None:
+    frame, rows, is_open = instrument.frame, instrument.rows, instrument.is_open
+    bars[:, :IS_OPEN] = frame[[*PRICES, "volume"]].to_numpy()[rows]
+    bars[: instrument.listed.start, CLOSE] = frame["open"].iloc[0]
+    bars[~is_open, :CLOSE], bars[~is_open, VOLUME] = bars[~is_open, CLOSE, np.newaxis], 0
+    bars[:, IS_OPEN] = is_open
+    bars[: instrument.listed.start, IS_LISTED] = bars[instrument.listed.stop :, IS_LISTED] = 0
+
+    actions = read_corporate_actions(frame, settings)
+    bars[is_open, DIVIDEND] = actions.dividend[rows[is_open]]
+    bars[is_open, SPLIT] = actions.split[rows[is_open]]
+    bars[:, GROWTH] = actions.growth[rows]
+    if isinstance(quoted := settings.of_instrument("spread", name), tuple):
+        bars[:, SPREAD] = read_spreads(frame, quoted)[rows]
+    for argument in ("impact", "max_volume_share"):
+        if settings.of_instrument(argument, name) and not frame["volume"].any():
+            raise ValueError(f"{argument} needs volumes, and the data has none")

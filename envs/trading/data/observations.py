@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from envs.kernels import in_place, kernel
-from envs.trading.data.market import IS_OPEN, VOLUME
+from envs.trading.data.columns import GROWTH, IS_OPEN, SPLIT, VOLUME
 from envs.trading.settings import Settings
 
 LIMIT = 10.0
@@ -48,12 +48,14 @@ class Observer:
 
 
 def arrange_inputs(
-    bars: np.ndarray, features: list[np.ndarray], window: int
+    bars: np.ndarray, features: np.ndarray, window: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns a `Dataset`'s inputs and scales, from its bars and its [N, F] features."""
-    inputs = np.empty((len(features), len(bars), len(_BUILT_IN) + features[0].shape[1]))
-    for k, own in enumerate(features):
-        inputs[k] = np.column_stack([np.log(bars[:, k, :4]), bars[:, k, VOLUME], own])
+    """Returns a `Dataset`'s inputs and scales, from its bars and its [K, N, F] features."""
+    inputs = np.empty((len(features), len(bars), len(_BUILT_IN) + features.shape[2]))
+    for k, own in enumerate(bars.swapaxes(0, 1)):
+        prices = own[:, :VOLUME] * own[:, [GROWTH]]
+        volume = own[:, VOLUME] / own[:, SPLIT].cumprod()
+        inputs[k] = np.column_stack([np.log(prices), volume, features[k]])
     return inputs, np.stack([_window_scales(table, window) for table in inputs])
 
 

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from envs.kernels import in_place
+from envs.kernels import in_place, kernel
+from envs.trading.broker.orders import wanted_size
+from envs.trading.data.columns import IS_LISTED
+from envs.trading.env.weights import divide_by_volatility, neutralise, portfolio_volatility
 from envs.trading.settings import Settings
 
 
@@ -14,13 +17,20 @@ class Actions:
     """Defines the action space, and decodes its actions. `data` is what `decode_action` reads."""
 
     def __init__(self, settings: Settings, num_instruments: int, *, is_portfolio: bool) -> None:
+        if settings.weights == "market_neutral" and num_instruments < 2:
+            raise ValueError("market_neutral needs several instruments")
         self._count = num_instruments
         self._is_continuous = settings.actions == "continuous"
         choices = settings.targets if settings.actions == "target" else range(4)
-        size = settings.order_size_among(num_instruments)
-        are_weights = is_portfolio and size.is_share and settings.actions != "orders"
-        most_weight = settings.leverage / size.amount if are_weights else math.inf
-        self.data = np.array([] if self._is_continuous else choices, float), most_weight
+        size = settings.order_size_among(num_instruments).amount
+        is_capped = settings.has_weights and (is_portfolio or settings.volatility_target)
+        self.data = (
+            np.array([] if self._is_continuous else choices, float),
+            settings.leverage / size if is_capped else math.inf,
+            (settings.volatility_target or 0) / size,
+            settings.weights == "long_only",
+            settings.weights == "market_neutral",
+        )
 
         self.space: Space = spaces.Discrete(len(choices))
         if self._is_continuous:
@@ -28,32 +38,59 @@ class Actions:
         elif is_portfolio:
             self.space = spaces.MultiDiscrete([len(choices)] * num_instruments)
 
-    def decode(self, actions: Any, batch_size: int) -> np.ndarray:
-        """Returns [1, B, K]: one step's orders or targets."""
-        given, decoded = np.asarray(actions), np.empty((1, batch_size, self._count))
+    def decode(self, actions: Any, bars: np.ndarray, accounts: np.ndarray) -> np.ndarray:
+        """Returns [1, B, K]: one step's orders or targets, at each account's present bar."""
+        given, decoded = np.asarray(actions), np.empty((1, len(accounts), self._count))
         kinds = "iubf" if self._is_continuous else "iu"
         if given.size == decoded.size and given.dtype.kind in kinds:
-            rows = np.array(given, float, order="C").reshape(batch_size, -1)
-            if _decode_each(*self.data, rows, decoded[0]):
+            rows = np.array(given, float, order="C").reshape(len(accounts), -1)
+            if _decode_each(*self.data, bars, accounts, rows, decoded[0]):
                 return decoded
         raise ValueError(f"each action must be in {self.space}, but got {actions}")
 
 
+@kernel
+def as_weights(
+    decoded: np.ndarray, rules: np.ndarray, held: np.ndarray, equity: np.ndarray, prices: np.ndarray
+) -> np.ndarray:
+    """Returns the shares of equity that [T, K] decoded actions ask for, within the leverage."""
+    weights = np.zeros(decoded.shape)
+    for t in np.flatnonzero(equity > 0):
+        for k, own in enumerate(rules):
+            if own.action_is_target and own.size_is_share:  # exactly, so that it stays unchanged
+                weights[t, k] = decoded[t, k] * own.order_size
+            else:
+                size = wanted_size(own, decoded[t, k], held[t, k], equity[t], prices[t, k])
+                weights[t, k] = size * prices[t, k] / equity[t]
+        weights[t] /= max(1.0, np.abs(weights[t]).sum() / rules[0].leverage)
+    return weights
+
+
 @in_place
 def _decode_each(
-    choices: np.ndarray, most_weight: float, actions: np.ndarray, decoded: np.ndarray
+    choices: np.ndarray,
+    most_weight: float,
+    volatility_target: float,
+    is_long_only: bool,
+    is_neutral: bool,
+    bars: np.ndarray,
+    accounts: np.ndarray,
+    actions: np.ndarray,
+    decoded: np.ndarray,
 ) -> bool:
-    is_valid = True
+    data, is_valid = (choices, most_weight, volatility_target, is_long_only, is_neutral), True
     for index in range(len(actions)):
-        is_valid &= decode_action((choices, most_weight), actions[index], decoded[index])
+        is_valid &= decode_action(data, bars, accounts[index].bar, actions[index], decoded[index])
     return is_valid
 
 
 @in_place
-def decode_action(data: Any, action: np.ndarray, decoded: np.ndarray) -> bool:
+def decode_action(
+    data: Any, bars: np.ndarray, t: int, action: np.ndarray, decoded: np.ndarray
+) -> bool:
     """Writes one account's orders or targets, and returns False if the action is out of range."""
-    choices, most_weight = data
-    weight = 0.0
+    choices, most_weight, volatility_target, is_long_only, is_neutral = data
+    largest = 0.0
     for k in range(len(action)):
         if not len(choices) and math.isfinite(action[k]):
             decoded[k] = min(max(action[k], -1.0), 1.0)
@@ -61,7 +98,26 @@ def decode_action(data: Any, action: np.ndarray, decoded: np.ndarray) -> bool:
             decoded[k] = choices[int(action[k])]
         else:
             return False
+        if not bars[t, k, IS_LISTED] or (is_long_only and decoded[k] < 0):
+            decoded[k] = 0.0
+        largest = max(largest, abs(decoded[k]))
+
+    if volatility_target:
+        divide_by_volatility(bars, t, decoded)
+    if is_neutral:
+        neutralise(bars, t, decoded)
+    volatility = portfolio_volatility(bars, t, decoded)[1] if volatility_target else 0.0
+    if volatility:
+        _divide(decoded, volatility / (largest * volatility_target))
+    weight = 0.0
+    for k in range(len(decoded)):
         weight += abs(decoded[k])
-    for k in range(len(action)):  # all shrink alike, or the first to fill would crowd out the rest
-        decoded[k] /= max(1.0, weight / most_weight)
+    if weight > most_weight:  # all shrink alike, or the first to fill would crowd out the rest
+        _divide(decoded, weight / most_weight)
     return True
+
+
+@in_place
+def _divide(values: np.ndarray, divisor: float) -> None:
+    for k in range(len(values)):
+        values[k] /= divisor

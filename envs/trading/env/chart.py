@@ -62,11 +62,11 @@ def plot_trading(
     return every
 
 
-def thin(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def thin(x: np.ndarray, y: np.ndarray, most: int = _MAX_POINTS) -> tuple[np.ndarray, np.ndarray]:
     """Keeps each stretch's highest and lowest point, so that no spike is lost."""
-    if len(y) <= _MAX_POINTS:
+    if len(y) <= most:
         return x, y
-    width = -(-2 * len(y) // _MAX_POINTS)
+    width = -(-2 * len(y) // most)
     stretches = np.pad(y, (0, -len(y) % width), "edge").reshape(-1, width)
     starts = np.arange(0, len(y), width)
     extremes = [starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1)]

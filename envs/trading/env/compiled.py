@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from envs.kernels import in_place, kernel
-from envs.trading.broker.account import are_all_refused
 from envs.trading.broker.books import ACCOUNT, open_account
 from envs.trading.broker.fast_engine import advance_account
+from envs.trading.broker.orders import are_all_refused
 from envs.trading.data.dataset import Dataset
 from envs.trading.data.observations import observe_account
 from envs.trading.data.sampling import pick_episodes
@@ -41,9 +41,10 @@ def compile_simulation(settings: Settings, data: Dataset, num_envs: int) -> tupl
 
 @kernel
 def _reset(data: Any, index: int, rng: np.random.Generator, observation: np.ndarray) -> None:
-    (rules, bars, accounts, positions), episodes, _, observing = data
+    books, episodes, _, observing = data
+    _, _, accounts, positions, _ = books
     first_bar, last_bar = pick_episodes(episodes, rng.random())
-    open_account(rules[0], bars, accounts, positions, index, first_bar, last_bar)
+    open_account(books, index, first_bar, last_bar)
     _observe(observing, accounts[index], positions[index], observation)
 
 
@@ -51,12 +52,13 @@ def _reset(data: Any, index: int, rng: np.random.Generator, observation: np.ndar
 def _step(
     data: Any, index: int, action: np.ndarray, rng: np.random.Generator, observation: np.ndarray
 ) -> tuple[float, bool, bool]:
-    (rules, bars, accounts, positions), _, trading, observing = data
+    books, _, trading, observing = data
+    _, bars, accounts, positions, _ = books
     decoding, decoded, skip, rewarding, reward_scale, stuck = trading
     account, held = accounts[index], positions[index]
     equity, bar = account.equity, account.bar
-    decode_action(decoding, action, decoded[0])
-    advance_account(rules[0], bars, account, held, skip, decoded, None)
+    decode_action(decoding, bars, bar, action, decoded[0])
+    advance_account(books, index, skip, decoded, None)
     _observe(observing, account, held, observation)
     if (account.terminated or account.truncated) and are_all_refused(account):
         stuck[0] = account

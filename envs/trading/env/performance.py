@@ -26,6 +26,11 @@ def annual_return(equity: np.ndarray, bars_per_year: float) -> float | None:
     return math.expm1(exponent) if exponent < _LARGEST_EXPONENT else None
 
 
+def volatility(returns: np.ndarray, bars_per_year: float) -> float | None:
+    """Returns the annualised standard deviation."""
+    return float(returns.std(ddof=1) * math.sqrt(bars_per_year)) if len(returns) > 1 else None
+
+
 def sharpe_ratio(returns: np.ndarray, bars_per_year: float) -> float | None:
     """Returns the annualised mean over the standard deviation. A ruined account has none."""
     if len(returns) < 2 or np.ptp(returns) < 1e-15 or is_ruined(returns):

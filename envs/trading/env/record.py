@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from envs.trading.broker.books import HISTORY_COLUMNS, Rules
-from envs.trading.data.market import YEAR
+from envs.trading.broker.books import FILL_COLUMNS, HISTORY_COLUMNS, Rules
+from envs.trading.data.columns import SPLIT, YEAR, YEARS
 from envs.trading.data.sources import LONE
 from envs.trading.env import performance
 
 _TRADE_COLUMNS = ["opened", "closed", "side", "profit", "fees", "size", "entry_price", "exit_price"]
+_SIZES = ("position", "order_size", "exit_size")
 _LONG_STRETCH = np.timedelta64(28, "D")  # over which weekends and holidays even out
 
 
@@ -22,9 +23,9 @@ class Record:
 
     names: list[str]  # [K] of the instruments
     times: np.ndarray  # [T]
-    bars: np.ndarray  # [T, K, 7]
+    bars: np.ndarray  # [T, K, NUM_COLUMNS]
     rows: np.ndarray  # [T, K, HISTORY_COLUMNS]
-    rules: Rules
+    all_rules: np.recarray  # [K]
     bars_per_year: float
 
     @property
@@ -32,8 +33,27 @@ class Record:
         return self.names != [LONE]
 
     @property
+    def rules(self) -> Rules:
+        """Returns the account's rules, with the costs of its first instrument."""
+        return self.all_rules[0]
+
+    @property
     def equity(self) -> np.ndarray:
         return self.rows[:, 0, 0]
+
+    @property
+    def excess_returns(self) -> np.ndarray:
+        """Returns each bar's return, less the interest that cash would have earned."""
+        return performance.bar_returns(self.equity) - self.rules.cash_rate * self.bars[1:, 0, YEARS]
+
+    @property
+    def mean_fee_rate(self) -> float:
+        """Returns what was paid for each unit of value traded, fixed fees apart."""
+        rules, (_, k, size, price, fee) = self.all_rules, self._fills
+        varies = np.ptp(rules.fee_rate) or rules.impact.any() or rules.pays_quoted_spread.any()
+        if not (varies and len(fee)):
+            return float(rules.fee_rate[0])
+        return float((fee - rules.fixed_fee[k]).clip(0).sum() / np.abs(size * price).sum())
 
     @property
     def is_ruined(self) -> bool:
@@ -44,13 +64,15 @@ class Record:
         return self.bars[..., 3]
 
     def column(self, name: str) -> np.ndarray:
-        """Returns one column of the history, as [T, K]."""
+        """Returns one column of the history, as [T, K]. Sizes are in units, not contracts."""
         return self.closes if name == "close" else self.rows[..., HISTORY_COLUMNS.index(name)]
 
     def table(self, *columns: str) -> pd.DataFrame:
         """Returns the equity and `columns` by time. A portfolio's have each instrument's name."""
+        multipliers = self.all_rules.multiplier
+        arrays = {c: self.column(c) / (multipliers if c in _SIZES else 1) for c in columns}
         values = {
-            f"{column} {name}" if name else column: self.column(column)[:, k]
+            f"{column} {name}" if name else column: arrays[column][:, k]
             for k, name in enumerate(self.names)
             for column in columns
         }
@@ -58,17 +80,18 @@ class Record:
 
     @cached_property
     def history(self) -> pd.DataFrame:
-        return self.table(*HISTORY_COLUMNS[1:], "close")
+        return self.table("position", *FILL_COLUMNS, "close")
 
     def fills(self) -> pd.DataFrame:
         bar, k, size, price, fee = self._fills
-        columns = {"size": size, "price": price, "fee": fee}
+        columns = {"size": size / self.all_rules.multiplier[k], "price": price, "fee": fee}
         return self._named(pd.DataFrame(columns, pd.Index(self.times[bar], name="time")), k)
 
     def trades(self) -> pd.DataFrame:
         """Returns the trades, each from flat to flat or to a reversal.
 
-        `profit` is after fees and before interest.
+        `profit` is after fees and before interest and dividends. Sizes and prices are in the shares
+        of the trade's first bar, whatever splits follow.
         """
         return self._trades.copy()
 
@@ -77,7 +100,7 @@ class Record:
         _, _, size, price, fee = self._fills
         is_closed = self._trades["closed"].notna()
         profits = self._trades["profit"][is_closed].to_numpy()
-        returns, per_year = performance.bar_returns(self.equity), self.bars_per_year
+        returns, per_year = self.excess_returns, self.bars_per_year
         peak, end = performance.longest_drawdown(self.equity)
         holds = (self.column("position") != 0) | (self.column("exit_size") != 0)
         return {
@@ -86,6 +109,7 @@ class Record:
             "annual_return": performance.annual_return(self.equity, per_year),
             "sharpe": performance.sharpe_ratio(returns, per_year),
             "sortino": performance.sortino_ratio(returns, per_year),
+            "volatility": performance.volatility(returns, per_year),
             "max_drawdown": float(performance.drawdowns(self.equity).max()),
             "drawdown_bars": end - peak,
             "drawdown_days": float((self.times[end] - self.times[peak]) / np.timedelta64(1, "D")),
@@ -105,16 +129,21 @@ class Record:
 
         A bar's orders come before its exits.
         """
-        sizes, prices = self.rows[..., 2::2].swapaxes(1, 2), self.rows[..., 3::2].swapaxes(1, 2)
+        sizes, prices, fees = (
+            np.stack([self.column(f"order_{part}"), self.column(f"exit_{part}")], axis=1)
+            for part in ("size", "price", "fee")
+        )
         bar, _, k = where = np.nonzero(sizes)
-        fees = np.abs(sizes[where]) * prices[where] * self.rules.fee_rate + self.rules.fixed_fee
-        return bar, k, sizes[where], prices[where], fees
+        return bar, k, sizes[where], prices[where], fees[where]
 
     @cached_property
     def _trades(self) -> pd.DataFrame:
         trades: list[_Trade] = []
         current: dict[int, _Trade] = {}
-        for bar, k, size, price, fee in zip(*(part.tolist() for part in self._fills), strict=True):
+        bars, ks, sizes, prices, fees = self._fills
+        shares = self.bars[..., SPLIT].cumprod(axis=0)  # trades are matched as if nothing had split
+        fills = bars, ks, sizes / shares[bars, ks], prices * shares[bars, ks], fees
+        for bar, k, size, price, fee in zip(*(part.tolist() for part in fills), strict=True):
             held = current[k].held if k in current else 0.0
             closing = -held if held * (held + size) < 0 else size if held * size < 0 else 0.0
             for part in filter(None, (closing, size - closing)):
@@ -129,7 +158,8 @@ class Record:
             return np.array([getattr(trade, name) for trade in trades], dtype)
 
         k, closed, direction = each("k", int), each("closed", int), each("direction")
-        unsold = np.where(closed < 0, each("held"), 0) * self.closes[-1, k]
+        unsold = np.where(closed < 0, each("held"), 0) * self.closes[-1, k] * shares[-1, k]
+        at_opening = shares[each("opened", int), k]
         entered, exited = each("entered"), each("entered") - np.abs(each("held"))
         columns = [
             self.times[each("opened", int)],
@@ -137,9 +167,9 @@ class Record:
             np.where(direction > 0, "long", "short"),
             direction * (each("exit_value") - each("entry_value")) + unsold - each("fees"),
             each("fees"),
-            entered,
-            each("entry_value") / entered,
-            each("exit_value") / np.where(closed < 0, np.nan, exited),
+            entered * at_opening / self.all_rules.multiplier[k],
+            each("entry_value") / entered / at_opening,
+            each("exit_value") / np.where(closed < 0, np.nan, exited) / at_opening,
         ]
         return self._named(pd.DataFrame(dict(zip(_TRADE_COLUMNS, columns, strict=True))), k)
 

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from envs.trading.data.columns import VOLUME
 from envs.trading.data.dataset import Dataset
-from envs.trading.data.features import standardise
-from envs.trading.data.market import VOLUME
 from envs.trading.data.observations import LIMIT
+from envs.trading.data.scaling import standardise
 
 
 class Observation(dict[str, np.ndarray]):

@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 
 from envs.kernels import in_place
-from envs.trading.broker.books import Account
+from envs.trading.broker.books import Account, Books
+from envs.trading.data.columns import CLOSE, GROWTH, SPREAD
 from envs.trading.data.dataset import Dataset
-from envs.trading.settings import Settings
+from envs.trading.env.weights import portfolio_volatility
+from envs.trading.settings import REWARDS, Settings
 
-_NAMES = ("log_return", "pnl", "scaled_return", "differential_sharpe", "shaped")
-_LOG_RETURN, _PNL, _SCALED_RETURN, _DIFFERENTIAL_SHARPE, _SHAPED = range(len(_NAMES))
+_LOG_RETURN, _PNL, _SCALED_RETURN, _RISK_ADJUSTED, _DIFFERENTIAL_SHARPE, _SHAPED = range(
+    len(REWARDS)
+)
 _LEAST_RATIO = 1e-4  # ruin has to cost a finite amount
 _SHARPE_MEMORY = 0.01
 _LEAST_VOLATILITY = 1e-12
+_LEAST_RISK = 0.25  # of that of equal weights in independent instruments
 _LIMIT = 10.0
 
 
@@ -44,11 +48,15 @@ class State:
     terminated = _of_account("terminated")
     truncated = _of_account("truncated")
     price = _of_position("price")
-    position = _of_position("size")
     average_price = _of_position("average_price")
 
-    def __init__(self, accounts: np.ndarray, positions: np.ndarray) -> None:
+    def __init__(self, accounts: np.ndarray, positions: np.ndarray, multipliers: Any) -> None:
         self.accounts, self.positions = _copy(accounts), _copy(positions)
+        self._multipliers = multipliers
+
+    @property
+    def position(self) -> np.ndarray:
+        return self.positions["size"] / self._multipliers
 
     @property
     def is_first(self) -> np.ndarray:
@@ -61,16 +69,16 @@ Reward = Callable[[State, State], np.ndarray]
 class BuiltInReward:
     """Computes a built-in reward for a batch of accounts. `data` is what `reward_of` reads."""
 
-    def __init__(self, name: str, settings: Settings, data: Dataset, num_envs: int) -> None:
+    def __init__(self, name: str, settings: Settings, data: Dataset, books: Books) -> None:
         # On quiet data the clip would forgive most of the fees, and none of the gains.
-        reversal = settings.leverage * (
-            2 * (settings.commission + settings.slippage) + settings.spread
-        )
-        cost = reversal + settings.fixed_fee / settings.cash
+        rules, quoted = books.rules, data.bars[: data.first_bars[0] + 1, :, SPREAD].mean(axis=0)
+        reversal = 2 * (rules["fee_rate"] + rules["slippage"]) + quoted
+        cost = (settings.leverage * reversal + rules["fixed_fee"] / settings.cash).mean()
         least_unit = max(2 * cost / _LIMIT, _LEAST_VOLATILITY)
         numbers = settings.skip_frame**0.5, least_unit, settings.shaping_discount, settings.cash
-        memory = np.zeros((num_envs, 2))
-        self.data = _NAMES.index(name), tuple(map(float, numbers)), data.volatility, memory
+        memory = np.zeros((len(books.accounts), 2))
+        arrays = data.volatility, memory, data.bars, np.zeros(len(rules))
+        self.data = REWARDS.index(name), tuple(map(float, numbers)), *arrays
 
     def __call__(self, before: State, after: State) -> np.ndarray:
         rewards = np.empty(len(after.accounts))
@@ -92,13 +100,13 @@ class OwnPotential:
         return self._log_return(before, after) + self._discount * ahead - self._potential(before)
 
 
-def build_reward(settings: Settings, data: Dataset, num_envs: int) -> Reward:
+def build_reward(settings: Settings, data: Dataset, books: Books) -> Reward:
     if not isinstance(settings.reward, str):
         return settings.reward
     if settings.reward == "shaped" and settings.potential:
-        log_return = BuiltInReward("log_return", settings, data, num_envs)
+        log_return = BuiltInReward("log_return", settings, data, books)
         return OwnPotential(log_return, settings.potential, settings.shaping_discount)
-    return BuiltInReward(settings.reward, settings, data, num_envs)
+    return BuiltInReward(settings.reward, settings, data, books)
 
 
 @in_place
@@ -107,12 +115,14 @@ def _reward_each(
     numbers: tuple[float, ...],
     volatility: np.ndarray,
     memory: np.ndarray,
+    bars: np.ndarray,
+    weights: np.ndarray,
     before: np.ndarray,
     after: np.ndarray,
     positions: np.ndarray,
     rewards: np.ndarray,
 ) -> None:
-    data = kind, numbers, volatility, memory
+    data = kind, numbers, volatility, memory, bars, weights
     for index in range(len(rewards)):
         equity, bar = before[index].equity, before[index].bar
         rewards[index] = reward_of(data, index, equity, bar, after[index], positions[index])
@@ -123,15 +133,22 @@ def reward_of(
     data: Any, index: int, old_equity: float, old_bar: int, account: Account, positions: np.ndarray
 ) -> float:
     """Returns the reward of an account's last step. Call it once for each step, in order."""
-    kind, (root_of_skip, least_unit, discount, cash), volatility, memories = data
+    kind, (root_of_skip, least_unit, discount, cash), volatility, memories, bars, weights = data
     memory = memories[index]
     if old_bar == account.first_bar:
         memory[0] = memory[1] = 0
     if kind == _PNL:
         return account.equity - old_equity
     log_return = math.log(max(account.equity / old_equity, _LEAST_RATIO))
+    unit = max(root_of_skip * volatility[account.bar], least_unit)
     if kind == _SCALED_RETURN:  # in units of the market's volatility so far, so near 1 on any data
-        return _clip(log_return / max(root_of_skip * volatility[account.bar], least_unit))
+        return _clip(log_return / unit)
+    if kind == _RISK_ADJUSTED:
+        for k, position in enumerate(positions):  # at the prices before the step, not after
+            then = bars[old_bar, k, CLOSE] * bars[old_bar, k, GROWTH] / bars[account.bar, k, GROWTH]
+            weights[k] = (position.size - position.exit_size) * then / old_equity
+        risk = root_of_skip * portfolio_volatility(bars, old_bar, weights)[0]
+        return _clip(log_return / max(risk, _LEAST_RISK * unit / math.sqrt(len(positions))))
     if kind == _DIFFERENTIAL_SHARPE:
         return _differential_sharpe(log_return, memory)
     if kind == _SHAPED:  # by a potential's change, which keeps the best policy (Ng et al. 1999)

@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from envs.trading.broker.account import REFUSALS, are_all_refused
 from envs.trading.broker.books import HISTORY_COLUMNS, new_books
 from envs.trading.broker.fast_engine import FastEngine
+from envs.trading.broker.orders import REFUSALS, are_all_refused
 from envs.trading.data.dataset import Dataset, load_dataset
 from envs.trading.data.sampling import pick_episodes
 from envs.trading.env.actions import Actions
@@ -32,11 +32,13 @@ class Simulation:
     def __init__(self, settings: Settings, num_envs: int, data: Dataset | None = None) -> None:
         self._settings = settings
         self.data = data = data or load_dataset(settings)
-        self.books = books = new_books(settings, data.bars, num_envs)
+        self.books = books = new_books(settings, data.names.tolist(), data.bars, num_envs)
         self.actions = Actions(settings, len(data.names), is_portfolio=data.is_portfolio)
         self.observer = data.observer(settings)
-        self.reward = build_reward(settings, data, num_envs)
-        self._positions = books.positions if data.is_portfolio else books.positions[:, 0]
+        self.reward = build_reward(settings, data, books)
+        instruments = slice(None) if data.is_portfolio else 0
+        self._positions = books.positions[:, instruments]
+        self._multipliers = books.rules["multiplier"][instruments]
         longest = (data.last_bars - data.first_bars).max()
         self._history = np.zeros((longest + 1, len(data.names), len(HISTORY_COLUMNS)))
         self._engine: Engine = _engine_class(settings.engine)(books, settings.skip_frame)
@@ -48,16 +50,19 @@ class Simulation:
         self.books.open(indices, *pick_episodes(self.data.episodes, rng.random(len(indices))))
         self._engine.restart(indices)
         self._history[0, :, 0] = self._settings.cash
-        self._state = State(self.books.accounts, self._positions)
+        self._state = State(self.books.accounts, self._positions, self._multipliers)
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns rewards, terminated and truncated. Restart ended accounts before the next."""
         accounts = self.books.accounts
-        self.advance(self.actions.decode(actions, len(accounts)))
-        before, self._state = self._state, State(accounts, self._positions)
+        self.advance(self.decode(actions))
+        before, self._state = self._state, State(accounts, self._positions, self._multipliers)
         rewards = np.empty(len(accounts))
         np.multiply(self.reward(before, self._state), self._settings.reward_scale, out=rewards)
         return rewards, self._state.terminated.copy(), self._state.truncated.copy()
+
+    def decode(self, actions: Any) -> np.ndarray:
+        return self.actions.decode(actions, self.books.bars, self.books.accounts)
 
     def advance(self, decoded: np.ndarray) -> None:
         """Trades through [steps, B, K] actions, with no rewards and no new `info`."""
@@ -66,7 +71,7 @@ class Simulation:
         self._engine.advance(decoded, self._history)
 
     def observe(self, indices: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        _, _, accounts, positions = self.books
+        accounts, positions = self.books.accounts, self.books.positions
         if indices is None:
             return self.observer(accounts, positions)
         return self.observer(accounts[indices], positions[indices])
@@ -103,7 +108,7 @@ class Simulation:
             data.times[played],
             data.bars[played],
             rows,
-            self.books.rules.view(np.recarray)[0],
+            self.books.rules.view(np.recarray),
             count_bars_per_year(data.times, played),
         )
 

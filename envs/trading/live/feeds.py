@@ -10,9 +10,11 @@ import pandas as pd
 
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.bar_sizes import DAY_BAR
-from envs.trading.data.features import named, recompute_features, standardise
-from envs.trading.data.market import IS_OPEN, PRICES, VOLUME, YEARS
+from envs.trading.data.columns import IS_OPEN, PRICES, VOLUME, YEAR, YEARS, blank_bars
+from envs.trading.data.feature_panel import rank_in_place, warmed_up
+from envs.trading.data.features import Features, compute_features, named
 from envs.trading.data.observations import Observer, arrange_inputs
+from envs.trading.data.scaling import standardise
 from envs.trading.data.sources import LONE
 from envs.trading.settings import Settings
 
@@ -70,7 +72,7 @@ class Feed:
 
     def bar(self) -> np.ndarray:
         """Returns a row of `Market.bars`. With no new bar, it stays at the last close."""
-        bar = np.zeros(YEARS + 1)
+        bar = blank_bars()
         if self.has_new_bar:
             bar[:IS_OPEN], bar[IS_OPEN] = self._read()[:IS_OPEN], 1
         else:
@@ -111,9 +113,12 @@ class Feeds:
         if missing := [name for name in training.columns if name not in by_name]:
             raise ValueError(f"the agent needs a feed: cerebro.adddata(..., name={missing[0]!r})")
         history = max(history, settings.window)
+        self.names = list(training.columns)
         self.each = [Feed(by_name[n], n, settings, training, history) for n in training.columns]
         self._settings, self._training = settings, training
-        self._window: deque[np.ndarray] = deque(maxlen=settings.window)
+        self._window: deque[np.ndarray] = deque(
+            maxlen=history if settings.volatility_target else settings.window
+        )
         self._has_warmed_up = False
         self.shortfall = f"the feed is shorter than a window of {settings.window} bars"
         training.warn_of_edits(settings)
@@ -130,7 +135,7 @@ class Feeds:
         return np.array([feed.close for feed in self.each])
 
     def bars(self) -> np.ndarray:
-        """Returns the latest bars, as [K, 7]."""
+        """Returns the latest bars, as [K, NUM_COLUMNS]."""
         return np.array([feed.bar() for feed in self.each])
 
     def keep_new_bars(self) -> bool:
@@ -141,6 +146,7 @@ class Feeds:
         if np.isnan(bars).any():  # not all have begun
             return False
         if self.time != before:
+            bars[:, YEARS] = (self.time - (before or self.time)) / YEAR
             self._window.append(bars)
             return True
         if not any(feed.source.islive() for feed in self.each):
@@ -148,42 +154,54 @@ class Feeds:
                 f"the bars of {self.time} came at different times. Stamp all of a day's alike, "
                 "and give the agent bars of the size that it was trained on"
             )
+        bars[:, YEARS] = self._window[-1][:, YEARS]
         self._window[-1] = np.where(bars[:, [IS_OPEN]], bars, self._window[-1])
         return False
 
+    def recent(self) -> np.ndarray:
+        """Returns the bars of the latest window, and any earlier ones that sizing looks at."""
+        return np.array(self._window)
+
     def observer(self) -> Observer | None:
         """Returns an observer of the latest window, or None until it is whole with all features."""
-        settings, bars = self._settings, np.array(self._window)
+        settings, bars = self._settings, self.recent()[-self._settings.window :]
         if len(bars) < settings.window:
             return None
-        features = [self._features(k, bars[:, k, IS_OPEN]) for k in range(len(self.each))]
-        ready = [values for values in features if values is not None]
-        if len(ready) < len(features):
+        if (features := self._scaled_features(bars[..., IS_OPEN])) is None:
             return None
         if not self._has_warmed_up:
             self._has_warmed_up = True
             if len(times := pd.DatetimeIndex(list(self.each[0].times)).to_numpy()) >= 10:
                 self._training.check_bar_size(times)
-        inputs = arrange_inputs(bars, ready, settings.window)
+        inputs = arrange_inputs(bars, features, settings.window)
         return Observer(settings, bars, *inputs, is_portfolio=LONE not in self._training.columns)
 
-    def _features(self, k: int, is_open: np.ndarray) -> np.ndarray | None:
+    def _scaled_features(self, is_open: np.ndarray) -> np.ndarray | None:
         if not named(self._settings.features):
-            return np.zeros((len(is_open), 0))
+            return np.zeros((*is_open.T.shape, 0))
+        ready = [own for k, flags in enumerate(is_open.T) if (own := self._features(k, flags))]
+        if len(ready) < len(self.each):
+            return None
+        values = np.stack([own.table.to_numpy() for own in ready])
+        if not warmed_up(values, self._settings).all():
+            return None
+        rank_in_place(values, ready[0].is_ranked)
+        return standardise(values, self._training.scaling.swapaxes(0, 1)[:, :, np.newaxis])
+
+    def _features(self, k: int, is_open: np.ndarray) -> Features | None:
+        """Returns the features at each bar of the window, or None if they need more bars."""
         feed = self.each[k]
         self.shortfall = "the features never had values for a whole window"
         try:
-            table = recompute_features(feed.frame(), self._settings.features)
+            features = compute_features(feed.frame(), self._settings.features, check=False)
         except ValueError as error:
             self.shortfall = str(error)
             if self._has_warmed_up or len(feed.times) == feed.times.maxlen:
                 raise
             return None  # it may only need more bars
         bars_since = (is_open.sum() - is_open.cumsum()).astype(int)
-        table = table.iloc[len(table) - 1 - bars_since]
-        return (
-            None if table.isna().any(axis=None) else standardise(table, self._training.scaling[k])
-        )
+        table = features.table.iloc[len(features.table) - 1 - bars_since]
+        return features._replace(table=table)
 
 
 def _plain(name: str) -> str:

@@ -1,15 +1,16 @@
 """Sizes an agent's orders by the account's rules, at the costs of a user's own broker."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from envs.trading.broker import account as account_rules
-from envs.trading.broker.account import NO_CASH, REFUSALS
 from envs.trading.broker.books import new_books
 from envs.trading.broker.fast_engine import fill
-from envs.trading.data.market import VOLUME
+from envs.trading.broker.orders import NO_CASH, REFUSALS, refuse
+from envs.trading.broker.valuation import revalue
+from envs.trading.data.columns import blank_bars
 from envs.trading.live.terms import Terms
 from envs.trading.settings import Settings
 
@@ -26,10 +27,13 @@ class SizedOrder(NamedTuple):
 class Sizer:
     """Keeps books like those of training, with the broker's equity and positions in them."""
 
-    def __init__(self, broker: Any, sources: Sequence[Any], settings: Settings) -> None:
-        self._broker, self._sources, self._settings = broker, sources, settings
-        self._terms = [Terms(broker, source) for source in sources]
-        self.books = new_books(settings, np.ones((1, len(sources), VOLUME)), 1)
+    def __init__(self, broker: Any, sources: Mapping[str, Any], settings: Settings) -> None:
+        self._broker, self._sources = broker, list(sources.values())
+        self._terms = [Terms(broker, source) for source in self._sources]
+        left_to_the_broker = {"impact": 0, "max_volume_share": None, "multiplier": 1}
+        settings = settings.model_copy(update=left_to_the_broker)
+        self.books = new_books(settings, list(sources), blank_bars(1, len(sources)), 1)
+        self.books.rules["lot_size"] *= [terms.multiplier for terms in self._terms]
         self.books.open(*np.zeros((3, 1), int))
         most_leverage = max(terms.most_leverage for terms in self._terms)
         self.books.rules["leverage"] = min(settings.leverage, most_leverage)
@@ -41,28 +45,28 @@ class Sizer:
 
     def copy_from_broker(self, closes: np.ndarray) -> None:
         """Copies the account, which the broker last valued at these closes."""
-        rules, _, accounts, (positions,) = self.books
+        rules, _, accounts, (positions,), _ = self.books
         for position, source, terms in zip(positions, self._sources, self._terms, strict=True):
             held = self._broker.getposition(source)
             position["size"], position["average_price"] = held.size * terms.multiplier, held.price
         positions["price"] = closes
         # The broker's cash depends on its own margins, so ours is what gives the same equity.
         accounts["equity"], accounts["cash"] = self._broker.getvalue(), 0
-        invested = account_rules.value_without(rules[0], accounts[0], positions, -1)[0]
+        invested = revalue(rules[0], accounts[0], positions)
         accounts["cash"] = accounts["equity"] - invested
 
     def size_orders(self, bars: np.ndarray, closes: np.ndarray) -> Iterator[SizedOrder]:
-        """Yields the waiting orders, sized at the opens of [K, 7] `bars`, and books their fills."""
-        (rules,), _, (account,), (positions,) = self.books
+        """Yields the waiting orders, sized at the opens of one row of bars, and books them."""
+        rules, _, (account,), (positions,), _ = self.books
         cash, window = self._broker.getcash(), bars[np.newaxis]
         account["bar"] = -1
-        account_rules.open_bar(account, positions, window)
-        while (k := account_rules.next_waiting(rules, account, positions, window)) >= 0:
+        account_rules.open_bar(rules, account, positions, window)
+        for k in positions["queue"][: account["queued"]].tolist():
             position, terms = positions[k], self._terms[k]
             action, held, refused = position["waiting"], position["size"], account["rejected"]
             buying, selling = terms.fill_prices(*bars[k, :3])
-            self._adopt_terms(terms, bars[k, 0], buying, selling)
-            size = account_rules.plan_trade(rules, account, positions, window, k)
+            self._adopt_terms(k, bars[k, 0], buying, selling)
+            size = account_rules.plan_trade(rules[k], account, positions, window, k)
 
             price = buying if size > 0 else selling
             closed = np.clip(size, min(0, -held), max(0, -held))
@@ -78,19 +82,18 @@ class Sizer:
             refusal = REFUSALS[account["last_refusal"]] if account["rejected"] > refused else ""
             yield SizedOrder(k, action, size / terms.multiplier, refusal)
 
-    def _adopt_terms(self, terms: Terms, opening: float, buying: float, selling: float) -> None:
+    def _adopt_terms(self, k: int, opening: float, buying: float, selling: float) -> None:
         """Sets the rules to this instrument's costs, whatever those of training were."""
-        rules, _, accounts, _ = self.books
-        units = rules["order_size"].item()
-        if rules["size_is_share"].item():
+        rules, accounts, terms = self.books.rules[k], self.books.accounts, self._terms[k]
+        units = rules["order_size"]
+        if rules["size_is_share"]:
             units *= (abs(accounts["equity"].item()) or 1.0) / opening
         rules["fee_rate"], rules["fixed_fee"] = terms.linear_fee(units, opening)
         rules["slippage"] = max(buying / opening - 1, 1 - selling / opening)
-        rules["lot_size"] = (self._settings.lot_size or 0) * terms.multiplier
 
     def _within_cash(self, k: int, units: float, price: float, cash: float) -> float:
         """Trims a share of equity to the broker's cash. A number of units is all or nothing."""
-        (rules,), _, (account,), (positions,) = self.books
+        rules, (account,), (positions,) = self.books.rules[k], *self.books[2:4]
         covered = self._terms[k].affordable(units, price, cash) if units else 0.0
         if covered == units:
             return units
@@ -98,11 +101,10 @@ class Sizer:
             covered = np.trunc(covered / lot) * lot
         if covered and rules["size_is_share"]:
             return covered
-        account_rules.refuse(account, positions[k], NO_CASH)
+        refuse(account, positions[k], NO_CASH)
         return 0.0
 
     def _book(self, k: int, size: float, price: float, fee: float) -> None:
-        (rules,), _, (account,), (positions,) = self.books
-        rules["fee_rate"] = 0
-        fill(rules, account, positions[k], size, price)
+        rules, _, (account,), (positions,), _ = self.books
+        fill(rules[k], account, positions[k], size, price)
         account["cash"] -= fee

@@ -9,9 +9,10 @@ import pandas as pd
 
 from envs.trading.backtest.playing import Agent
 from envs.trading.backtest.training_data import TrainingDataProfile
-from envs.trading.broker.account import LIMIT, MARKET, STOP, accept, snap_to_bar
+from envs.trading.broker.account import submit
 from envs.trading.broker.backtrader_engine import place_order
-from envs.trading.data.market import IS_OPEN
+from envs.trading.broker.exits import LIMIT, MARKET, STOP, snap_to_bar
+from envs.trading.data.columns import IS_OPEN
 from envs.trading.data.sources import LONE
 from envs.trading.env.actions import Actions
 from envs.trading.live.feeds import Feeds, bar_time
@@ -41,7 +42,9 @@ class Trader(bt.Strategy):
         self._sources = [feed.source for feed in self._market.each]
         count = len(self._sources)
         self._actions = Actions(settings, count, is_portfolio=LONE not in training.columns)
-        self._order_sizer = Sizer(self.broker, self._sources, settings)
+        self._order_sizer = Sizer(
+            self.broker, dict(zip(self._market.names, self._sources, strict=True)), settings
+        )
         self._books = self._order_sizer.books
         self.rejected_orders = 0
         self._refusal_reasons: set[str] = set()
@@ -55,6 +58,11 @@ class Trader(bt.Strategy):
         self._orders_at_close = is_live or self.broker.p.coc
         if not self._orders_at_close:
             self.env.p.cheat_on_open = True  # which only has Cerebro call `next_open`
+        if settings.dividend_column or settings.split_column:
+            message = (
+                "backtrader books no dividends or splits, so give the strategy adjusted prices"
+            )
+            warnings.warn(message, stacklevel=1)
         agent.reset()
 
     def next(self) -> None:
@@ -68,8 +76,12 @@ class Trader(bt.Strategy):
             return
         self._was_held_back = False
         self._cancel_working_orders()
-        if self._bars_traded % self._settings.skip_frame == 0 and not self._decide():
+        is_deciding = self._bars_traded % self._settings.skip_frame == 0
+        if (actions := self._decide() if is_deciding else np.zeros(len(self._sources))) is None:
             return
+        rules, _, _, (positions,), (delayed,) = self._books
+        accounts["bar"] = self._bars_traded
+        submit(rules[0], accounts[0], positions, delayed, actions, is_deciding)
         self._bars_traded += 1
         if self._orders_at_close:
             bars = self._market.bars()
@@ -94,17 +106,21 @@ class Trader(bt.Strategy):
         if self.rejected_orders > 1:
             warnings.warn(f"{self.rejected_orders:,} orders were refused in all.", stacklevel=1)
 
-    def _decide(self) -> bool:
-        """Asks the agent for an action, and returns False if there is no whole window yet."""
+    def _decide(self) -> np.ndarray | None:
+        """Returns the agent's decoded actions, or None if there is no whole window yet."""
         if (observe := self._market.observer()) is None:
-            return False
-        rules, _, accounts, positions = self._books
+            return None
+        accounts, positions, bars = (
+            self._books.accounts,
+            self._books.positions,
+            self._market.recent(),
+        )
         self._order_sizer.copy_from_broker(self._market.closes())
         accounts["bar"] = self._settings.window - 1
         seen = observe(accounts, positions)
         action = self._agent.act({key: batch[0] for key, batch in seen.items()})
-        accept(rules[0], positions[0], self._actions.decode(action, 1)[0, 0])
-        return True
+        accounts["bar"] = len(bars) - 1
+        return self._actions.decode(action, bars, accounts)[0, 0]
 
     def _send_orders(self, bars: np.ndarray) -> None:
         closes = self._market.closes()

@@ -60,6 +60,8 @@ def test_classic_control_follows_gymnasium(name, kwargs):
         {"reward": "scaled_return", "actions": "target", "slippage": 0.001},
         {"reward": "shaped", "actions": "continuous", "leverage": 3, "stop_loss": 0.02},
         {"reward": "differential_sharpe", "actions": "orders", "skip_frame": 2},
+        {"actions": "continuous", "volatility_target": 0.2, "delay": 1, "impact": 0.1},
+        {"reward": "risk_adjusted_return", "actions": "continuous"},
         {"reward": "pnl", "reward_scale": 0.5, "drawdown_call": 0.02, "target_call": 0.03},
     ],
 )

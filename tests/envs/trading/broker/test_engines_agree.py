@@ -26,6 +26,12 @@ rule_sets = st.fixed_dictionaries(
             "drawdown_call": [None, 0.5],
             "order_size": [3, 8, "30%", "100%", "900%"],
             "lot_size": [None, 1, 0.1],
+            "impact": [0, 0.5],
+            "max_volume_share": [None, 0.5],
+            "multiplier": [1, 2.5],
+            "cash_rate": [0, 0.1],
+            "delay": [0, 2],
+            "rebalance_band": [None, 0.05],
             "skip_frame": [1, 3],
             "actions": ["orders", "target", "continuous"],
         }.items()
@@ -47,13 +53,19 @@ def assert_engines_agree(frame, seed, steps, **rules):
     return fast
 
 
-@pytest.mark.filterwarnings("ignore:Every order")
-@pytest.mark.parametrize("market", [random_frame, random_portfolio])
-@settings(max_examples=60)
+def changing_universe(seed):
+    data = random_portfolio(seed)
+    return data | {"weekdays": data["weekdays"][:25], "late": random_frame(seed)[15:]}
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Every order", "ignore:.* has no effect")
+@pytest.mark.parametrize("market", [random_frame, random_portfolio, changing_universe])
+@settings(max_examples=40)
 @given(seed=st.integers(0, 10**6), rules=rule_sets)
 def test_on_random_markets(market, seed, rules):
     record = assert_engines_agree(market(seed), seed, 60, **rules)
-    if not (rules["borrow_rate"] or rules["funding_rate"]):
+    if not (rules["borrow_rate"] or rules["funding_rate"] or rules["cash_rate"]):
         change = record.history.equity.iloc[-1] - 1000
         assert record.trades().profit.sum() == pytest.approx(change, abs=1e-6)
 

@@ -136,9 +136,9 @@ def test_times_whose_meaning_is_unclear_are_refused():
         markets.make({"a": random_frame(0), "b": random_frame(1).shift(22, "h")})
 
 
-def test_an_instrument_that_ends_early_is_pointed_out():
+def test_in_a_common_universe_an_early_end_is_pointed_out():
     with pytest.warns(UserWarning, match="b ends 20 bars early"):
-        markets.make({"a": random_frame(0), "b": random_frame(1, 40)})
+        markets.make({"a": random_frame(0), "b": random_frame(1, 40)}, universe="common")
 
 
 def test_a_purchase_is_completed_once_a_closed_market_has_paid_for_it(make):

@@ -100,11 +100,13 @@ def compare(data, rules, **options):
         {"order_size": 2, "actions": "target", "skip_frame": 3, "slippage": 0.003},
         {"order_size": 2, "stop_loss": 0.02, "take_profit": 0.03, "window": 12},
         {"actions": "continuous", "commission": 0.001, "leverage": 2, "lot_size": 0.1},
+        {"actions": "target", "delay": 2, "rebalance_band": 0.02, "volatility_target": 0.1},
+        {"order_size": 2, "features": ["returns_2", "calendar"]},
     ],
-    ids=["units", "targets", "stops", "shares"],
+    ids=["units", "targets", "stops", "shares", "sizing", "features"],
 )
 def test_it_makes_the_trades_of_a_backtest(market, rules):
-    compare(market(1, 100, 0.02), rules)
+    compare(market(1, 190 if "features" in rules else 100, 0.02), rules)
 
 
 @pytest.mark.parametrize("cerebro", [{"runonce": True}, {"exactbars": 1, "stdstats": False}])

@@ -1,0 +1,52 @@
+"""Finds where a stop, a profit target, a margin call or ruin closes a position within a bar."""
+
+import numpy as np
+
+from envs.kernels import in_place
+from envs.trading.broker.books import Account, Position, Rules
+from envs.trading.broker.valuation import TOLERANCE, Bar, Others, worth
+
+MARKET, STOP, LIMIT, DELISTING = range(4)  # the kinds of trade
+
+
+@in_place
+def snap_to_bar(level: float, bar: Bar) -> float:
+    """Returns the bar's open, high or low if only rounding parts it from the level.
+
+    1% under 41 comes to 40.589999999999996, which a low of 40.59 would otherwise miss.
+    """
+    for price in bar[:3]:
+        if abs(price - level) <= TOLERANCE * price:
+            return price
+    return level
+
+
+@in_place
+def plan_exit(
+    rules: Rules, account: Account, position: Position, others: Others, bar: Bar
+) -> tuple[int, float]:
+    """Returns the kind and level of the order that closes the position within this bar.
+
+    MARKET: none.
+    """
+    side = np.sign(position.size)
+    worst, best = (bar[2], bar[1]) if side > 0 else (bar[1], bar[2])
+    # Times `side`, a higher price is always the better one.
+    profit_level = snap_to_bar(position.average_price * (1 + side * rules.take_profit), bar)
+    if rules.take_profit and side * bar[0] >= side * profit_level:
+        return LIMIT, profit_level  # the open comes before anything else in the bar
+
+    margin = rules.maintenance_margin
+    spare_if_sold_at_zero = others[0] + worth(rules, position, 0.0) - margin * others[1]
+    stop_level = -spare_if_sold_at_zero / (position.size * (1 - side * margin))
+    is_ruin = not margin
+    loss_level = position.average_price * (1 - side * rules.stop_loss)
+    if rules.stop_loss and side * loss_level > side * stop_level:
+        stop_level, is_ruin = loss_level, False
+    stop_level = snap_to_bar(stop_level, bar)
+    if side * worst <= side * stop_level:
+        account.terminated |= is_ruin
+        return STOP, stop_level if stop_level > 0 else bar[0]
+    if rules.take_profit and side * best >= side * profit_level:
+        return LIMIT, profit_level
+    return MARKET, 0.0

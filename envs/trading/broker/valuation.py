@@ -1,0 +1,51 @@
+"""Values an account's positions, at a cost for each trade that does not grow with their number."""
+
+import numpy as np
+
+from envs.kernels import in_place
+from envs.trading.broker.books import Account, Position, Rules
+
+TOLERANCE = 1e-9  # of equity or of a price: what rounding leaves over
+
+Bar = tuple[float, float, float, float]  # open, high, low, close
+Others = tuple[float, float]  # the cash and the other positions' worth; and their exposure
+
+
+@in_place
+def bar_at(bars: np.ndarray, t: int, k: int) -> Bar:
+    return bars[t, k, 0], bars[t, k, 1], bars[t, k, 2], bars[t, k, 3]
+
+
+@in_place
+def worth(rules: Rules, position: Position, price: float) -> float:
+    size = position.size
+    if size > 0:
+        margin = size * position.average_price / rules.leverage
+        return margin + size * (price - position.average_price)
+    return size * price
+
+
+@in_place
+def revalue(rules: Rules, account: Account, positions: np.ndarray) -> float:
+    """Adds up all the positions at their latest prices, and returns the equity."""
+    account.worth = account.exposure = 0.0
+    account.selected = -1
+    for k in range(len(positions)):
+        _count(rules, account, positions[k], 1.0)
+    return account.cash + account.worth
+
+
+@in_place
+def select(rules: Rules, account: Account, positions: np.ndarray, k: int) -> Others:
+    """Values everything but position `k`. Until the next call, only that position may change."""
+    if account.selected >= 0:
+        _count(rules, account, positions[account.selected], 1.0)
+    account.selected = k
+    _count(rules, account, positions[k], -1.0)
+    return account.cash + account.worth, max(0.0, account.exposure)
+
+
+@in_place
+def _count(rules: Rules, account: Account, position: Position, sign: float) -> None:
+    account.worth += sign * worth(rules, position, position.price)
+    account.exposure += sign * abs(position.size) * position.price

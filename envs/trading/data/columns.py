@@ -1,0 +1,28 @@
+"""Names the columns of the [N, K, NUM_COLUMNS] array in which the bars of K instruments lie."""
+
+import numpy as np
+
+PRICES = ["open", "high", "low", "close"]
+OPEN, HIGH, LOW, CLOSE, VOLUME = range(5)
+IS_OPEN = 5  # whether the instrument had a bar. If not, its prices are its last close
+YEARS = 6  # since the bar before
+IS_LISTED = 7
+SPREAD = 8  # as quoted, as a fraction of the price
+DIVIDEND = 9  # for each share held at this bar's open, after its split
+SPLIT = 10  # new shares for each old one
+GROWTH = 11  # a price times this has the dividends and splits so far put back
+NUM_COLUMNS = 12
+
+YEAR = np.timedelta64(365 * 24 + 6, "h")
+
+
+def blank_bars(*shape: int) -> np.ndarray:
+    """Returns bars that are listed and have no prices, dividends or splits."""
+    bars = np.zeros((*shape, NUM_COLUMNS))
+    bars[..., [IS_LISTED, SPLIT, GROWTH]] = 1
+    return bars
+
+
+def adjusted(bars: np.ndarray, column: int = CLOSE) -> np.ndarray:
+    """Returns a column of prices whose changes are a holder's returns."""
+    return bars[..., column] * bars[..., GROWTH]
