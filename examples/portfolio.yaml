@@ -3,17 +3,18 @@
 env:
   id: Trading-v0
   kwargs:
-    data: {cycle: sine, noise: random_walk} # or {SPY: spy.csv, BTC: btc.csv}
-    data_options: {bars: 20_000}
+    data: {cycle: sine, noise: random_walk} # or a long table, a wide table or a folder
     commission: 0.0002
     actions: continuous
-    reward: scaled_return
+    window: 5
+    reward: risk_adjusted_return # which seeks a Sharpe ratio, where others seek profit
     episode_bars: 128
 trainer:
   discount: 0.9
-  learning_rate: {start: 1e-3, end: 0}
+  gae_lambda: 0.7
+  learning_rate: {start: 3e-3, end: 0}
 cluster:
-  num_envs: 128
+  num_envs: 32
 run:
   log_dir: runs/portfolio
-  max_env_steps: 1_000_000
+  max_env_steps: 400_000

@@ -18,7 +18,7 @@ run:
   max_env_steps: 500_000
 sweep:
   parameters:
-    trainer.learning_rate: {low: 1e-4, high: 3e-3, log: true}
+    trainer.learning_rate: {low: 1e-3, high: 3e-2, log: true}
     env.kwargs.window: [10, 30, 60]
   trials: 6
   prune: true

@@ -7,7 +7,7 @@ from operator import getitem
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Discrete, Space
 
 from a3c import spaces
 from a3c.acting.selector import ActionSelector
@@ -135,8 +135,13 @@ def load_agent(
     return Agent(policy, seed=seed, data_profile=run.read_data_profile(), fixed_weights=True)
 
 
-def load_policy(run: SavedRun, weights: WeightsChoice | None, trust: bool) -> Policy:
-    """Builds a run's network, and gives it the saved weights."""
+def load_policy(
+    run: SavedRun,
+    weights: WeightsChoice | None,
+    trust: bool,
+    other_spaces: tuple[Space, Space] | None = None,
+) -> Policy:
+    """Builds a run's network, for other spaces if its weights fit them, and loads the weights."""
     checkpoint = run.checkpoint(weights)
     model, section = run.read_model(), run.read_section("policy", trust=trust)
     with as_input_error(f"{run.model_path} is damaged", (ValueError, TypeError, LookupError)):
@@ -144,6 +149,6 @@ def load_policy(run: SavedRun, weights: WeightsChoice | None, trust: bool) -> Po
         settings = PolicySettings.model_validate(section | {"bfloat16": False})
         observation_space = spaces.from_data(model["observation_space"])
         action_space = spaces.from_data(model["action_space"])
-    policy = build_policy(observation_space, action_space, settings)
+    policy = build_policy(*other_spaces or (observation_space, action_space), settings)
     load_weights(checkpoint, name_weights(policy.weights, "policy"))
     return policy

@@ -8,6 +8,7 @@ from a3c.config.limits import Layers, Thousands
 from a3c.config.schema import Arguments, Count, Fraction, Positive, Section, plugin
 
 Compilation = Literal["auto", "xla", "graph", "eager"]
+_NETWORKS = ("actor_critic", "attention", "trading")
 
 
 def _check_encoder(value: Any) -> Any:
@@ -19,9 +20,10 @@ def _check_encoder(value: Any) -> Any:
 class PolicySettings(Section):
     """Holds the `policy` section, which describes the network."""
 
-    network: Annotated[Any, AfterValidator(plugin("actor_critic", "attention"))] = "actor_critic"
+    network: Annotated[Any, AfterValidator(plugin(*_NETWORKS))] = "actor_critic"
     """The other keys describe `actor_critic`. Choose `attention` for
-    [planning problems](planning.md), or name [your own](extending.md) policy."""
+    [planning problems](planning.md), or name [your own](extending.md) policy. A new trading run
+    defaults to [`trading`](trading.md#the-network)."""
     kwargs: Arguments = {}
     """The arguments of the class that `network` names."""
     encoder: Annotated[Any, AfterValidator(_check_encoder)] = "auto"
@@ -36,6 +38,8 @@ class PolicySettings(Section):
     """Dense layers are followed by `tanh`, `relu` or `elu`. Image encoders use ReLU."""
     center_images: bool = True
     """Subtract the mean frame from every image. See [networks](networks.md)."""
+    normalize_layers: bool = False
+    """In image encoders, standardise the input and the output of the dense layer."""
     bfloat16: bool = False
     """Train image encoders [in 16 bits](networks.md#bfloat16), on a processor that can."""
     normalize_observations: bool = False

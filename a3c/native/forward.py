@@ -14,6 +14,7 @@ from a3c.native.simd import NARROW, ROWS, WIDE, block_affine, narrow_affine, wid
 
 # The kinds of operation. The first four are dense layers, by their activation.
 LINEAR, TANH, RELU, ELU, COPY, DIVIDE, STANDARDIZE, ONE_HOT, LSTM, GRU = range(10)
+ADD, INSTRUMENTS = range(10, 12)
 
 OPERATION = np.dtype(
     [
@@ -63,6 +64,8 @@ def _apply(operation: Any, weights: np.ndarray, rows: np.ndarray) -> None:
             _lstm(inputs, outputs)
         elif kind == GRU:
             _gru(inputs, outputs)
+        elif kind == INSTRUMENTS:
+            _instrument_inputs(inputs, weights, outputs)
         else:
             _prepare(kind, inputs, weights, outputs)
 
@@ -110,6 +113,9 @@ def _prepare(kind: int, inputs: np.ndarray, weights: np.ndarray, outputs: np.nda
     if kind == COPY:
         for i in range(size):
             outputs[i] = inputs[i]
+    elif kind == ADD:
+        for i in range(size):
+            outputs[i] += inputs[i]
     elif kind == DIVIDE:
         for i in range(size):
             outputs[i] = inputs[i] / weights[0]
@@ -120,6 +126,34 @@ def _prepare(kind: int, inputs: np.ndarray, weights: np.ndarray, outputs: np.nda
     else:
         for i in range(size):
             outputs[i] = inputs[0] == i
+
+
+@inlined
+def _instrument_inputs(inputs: np.ndarray, layout: np.ndarray, outputs: np.ndarray) -> None:
+    """Computes a `TradingPolicy`'s inputs from the account and the market, for each instrument.
+
+    `layout` has the number of instruments, the market's start, the columns of an instrument and
+    the number of its summary's cells, and then the cells' rows, columns and scales.
+    """
+    count, market, width, cells = int(layout[0]), int(layout[1]), int(layout[2]), int(layout[3])
+    size, stride, flags = 5 + cells, len(outputs) // count, inputs[market - count :]
+    listed = _ONE if count == 1 else flags[:count].sum()
+    for k in range(count):
+        own, exposure = outputs[k * stride :], inputs[2 * k]
+        own[0], own[1], own[2] = exposure > 0, exposure < 0, _tanh(exposure * listed)
+        own[3], own[4] = _tanh(inputs[2 * k + 1]), inputs[2 * count]
+        for cell in range(cells):
+            place = market + int(layout[4 + cell]) * count * width + k * width
+            own[5 + cell] = (
+                inputs[place + int(layout[4 + cells + cell])] * layout[4 + 2 * cells + cell]
+            )
+    for i in range(size if count > 1 else 0):
+        total = _ZERO
+        for k in range(count):
+            total += flags[k] * outputs[k * stride + i]
+        for k in range(count):
+            others = total - flags[k] * outputs[k * stride + i]
+            outputs[k * stride + size + i] = others / max(listed - flags[k], _ONE)
 
 
 @inlined

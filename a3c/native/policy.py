@@ -9,14 +9,14 @@ from a3c.native.playing import Network
 from a3c.native.program import Program
 from a3c.native.sampling import describe_components, draw
 from a3c.networks.compilation import Compiled
-from a3c.networks.policy import ActorCritic
+from a3c.networks.policy import Policy
 from a3c.spaces import Nest
 
 
 class NativePolicy:
     """Acts with the weights that its policy had at the last `copy_weights`."""
 
-    def __init__(self, policy: ActorCritic, *, greedy: bool, needs_values: bool) -> None:
+    def __init__(self, policy: Policy, *, greedy: bool, needs_values: bool) -> None:
         self.program = Program(policy, needs_values=needs_values)
         self.generator = np.zeros(1, np.uint64)
         self._greedy = greedy

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -14,6 +14,7 @@ from a3c.native.simd import NARROW
 from a3c.networks import moments
 from a3c.networks.encoders import DenseEncoder, NestedEncoder, SequenceEncoder
 from a3c.networks.policy import ActorCritic, Policy
+from a3c.networks.trading import TradingPolicy
 from a3c.spaces import Nest
 
 _ACTIVATIONS = {
@@ -24,8 +25,10 @@ _ACTIVATIONS = {
 }
 
 
-def can_translate(policy: Policy) -> TypeGuard[ActorCritic]:
-    """Says whether a policy has only dense, sequence and recurrent layers of ours."""
+def can_translate(policy: Policy) -> bool:
+    """Says whether a policy is ours for trading, or has only our dense, sequence and RNN layers."""
+    if type(policy) is TradingPolicy:
+        return True
     return type(policy) is ActorCritic and _is_known(policy.torsos[0].encoder)
 
 
@@ -56,15 +59,60 @@ class Program:
     `needs_values`, a separate value network is left out, and the value stays zero.
     """
 
-    def __init__(self, policy: ActorCritic, *, needs_values: bool) -> None:
+    def __init__(self, policy: Policy, *, needs_values: bool) -> None:
         self.width = self.num_products = 0  # for each environment
         self._operations: list[tuple[int, ...]] = []
         self._readers: list[Callable[[], Any]] = []
         self._num_weights = 0
 
-        leaves = list(spaces.leaves(policy.observation_space))
+        leaves = spaces.leaves(policy.observation_space)
         self.observations = [self._allocate(math.prod(leaf.shape)) for leaf in leaves]
         self.state = self._allocate(policy.state_size)
+        if isinstance(policy, TradingPolicy):
+            self.logits, self.value = self._trade(policy)
+        else:
+            self.logits, self.value = self._act_and_criticise(policy, needs_values)
+        self.log_stds = slice(0)
+        if count := int(policy.actions.is_continuous.sum()):
+            start = self._add_weights(count, policy.log_stds)
+            self.log_stds = slice(start, start + count)
+        self.operations = np.array(self._operations, forward.OPERATION)
+
+    def pack_weights(self) -> list[tf.Tensor]:
+        """Returns the policy's current weights, as the one vector that the operations refer to."""
+        return [tf.concat([_padded(tf.reshape(read(), [-1])) for read in self._readers], axis=0)]
+
+    def _trade(self, policy: TradingPolicy) -> tuple[Span, Span]:
+        """Gives each instrument its inputs and then its hidden units, which one layer reads."""
+        (account, market), count = self.observations, policy.count
+        size = (policy.linear.shape[0] - 1) // (1 if count > 1 else 2)  # one has no context
+        units, options = _round_up(2 * policy.hidden.shape[1]), policy.linear.shape[1]
+        cells = len(policy.cells[0])
+        layout = np.hstack([count, account.size, policy.width, cells, *policy.cells], dtype="f4")
+        rows, place = (
+            self._allocate(count * (size + units)),
+            self._add_weights(len(layout), lambda: layout),
+        )
+        self._add(
+            forward.INSTRUMENTS, account._replace(size=account.size + market.size), rows, place
+        )
+
+        first = self._add_weights((1 + size) * units, lambda: _trading_layers(policy, size)[0])
+        outputs = self._allocate(_round_up(options + 1))
+        second = self._add_weights(
+            (1 + size + units) * outputs.size, lambda: _trading_layers(policy, size)[1]
+        )
+        logits, value = self._allocate(count * options), self._allocate(1)
+        for k in range(count):
+            row = rows.part(k * (size + units), size + units)
+            self._add(forward.RELU, row.part(0, size), row.part(size, units), first)
+            self._add(forward.LINEAR, row, outputs, second)
+            self._add(forward.COPY, outputs.part(0, options), logits.part(k * options, options))
+            self._add(forward.ADD if k else forward.COPY, outputs.part(options, 1), value)
+        return logits, value
+
+    def _act_and_criticise(self, policy: Any, needs_values: bool) -> tuple[Span, Span]:
+        leaves = spaces.leaves(policy.observation_space)
         floats = [
             self._as_floats(leaf, span, policy.normalizer.moments_of(place))
             for place, (leaf, span) in enumerate(zip(leaves, self.observations, strict=True))
@@ -74,19 +122,9 @@ class Program:
             encoded = self._encode(torso.encoder, policy.observation_space, nested)
             state = self.state.part(index * torso.state_size, torso.state_size)
             features.append(self._recur(torso.core.cell, encoded, state) if torso.core else encoded)
-        self.logits = self._dense(policy.logits_head, features[0])
-        self.value = (
-            self._dense(policy.value_head, features[-1]) if needs_values else self._allocate(1)
-        )
-        self.log_stds = slice(0)
-        if (log_std := policy.log_std) is not None:
-            start = self._add_weights(log_std.shape[0], lambda: log_std.value)
-            self.log_stds = slice(start, start + log_std.shape[0])
-        self.operations = np.array(self._operations, forward.OPERATION)
-
-    def pack_weights(self) -> list[tf.Tensor]:
-        """Returns the policy's current weights, as the one vector that the operations refer to."""
-        return [tf.concat([_padded(tf.reshape(read(), [-1])) for read in self._readers], axis=0)]
+        logits = self._dense(policy.logits_head, features[0])
+        value = self._dense(policy.value_head, features[-1]) if needs_values else self._allocate(1)
+        return logits, value
 
     def _as_floats(self, space: Any, given: Span, statistics: moments.Moments | None) -> Span:
         if isinstance(space, Discrete | MultiDiscrete):
@@ -178,6 +216,20 @@ class Program:
     def _allocate(self, size: int) -> Span:
         self.width += size
         return Span(self.width - size, size)
+
+
+def _trading_layers(policy: TradingPolicy, size: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the matrix of both hidden layers, and that of the logits and a share of the value."""
+    kernel, units = policy.input_kernel()[: 1 + size], policy.hidden.shape[1]
+    logits, value = policy.logits_head, policy.value_head
+    of_logits = [kernel[:1, 2 * units :] + logits.bias, kernel[1:, 2 * units :], logits.kernel]
+    of_value = [value.bias.value[tf.newaxis], tf.zeros([size + units, 1]), value.kernel]
+    columns = [
+        tf.pad(tf.concat(of_logits, 0), [[0, units], [0, 0]]),
+        tf.concat(of_value, 0) / policy.count,
+    ]
+    second = tf.pad(tf.concat(columns, 1), [[0, -2 * units % NARROW], [0, 0]])
+    return _padded(kernel[:, : 2 * units]), _padded(second)
 
 
 def _lstm_matrix(cell: Any) -> tf.Tensor:

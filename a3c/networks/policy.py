@@ -34,6 +34,7 @@ class Policy(Container):
 
     state_size = 0
     needs_calibration = False
+    shares_deviation = False  # among all continuous actions
 
     def __init__(
         self, observation_space: Space, action_space: Space, settings: PolicySettings
@@ -48,7 +49,8 @@ class Policy(Container):
         self.log_std = None
         if count := int(self.actions.is_continuous.sum()):
             initializer = keras.initializers.Constant(math.log(settings.initial_std))
-            self.log_std = self.add_weight(shape=(count,), initializer=initializer, name="log_std")
+            shape = (1 if self.shares_deviation else count,)
+            self.log_std = self.add_weight(shape=shape, initializer=initializer, name="log_std")
         elif settings.initial_std != PolicySettings().initial_std:
             raise InputError("policy.initial_std would be ignored: no action is continuous")
 
@@ -66,8 +68,17 @@ class Policy(Container):
         return np.zeros((batch_size, self.state_size), np.float32)
 
     def distribution(self, logits: tf.Tensor, masks: tf.Tensor | None) -> ActionDistribution:
-        log_std = None if self.log_std is None else tf.convert_to_tensor(self.log_std.value)
-        return ActionDistribution(self.actions, logits, masks, log_std)
+        return ActionDistribution(self.actions, logits, masks, self.log_stds())
+
+    def log_stds(self) -> tf.Tensor | None:
+        """Returns the log of each continuous action's standard deviation, if there are any."""
+        if self.log_std is None:
+            return None
+        return tf.broadcast_to(self.log_std.value, [int(self.actions.is_continuous.sum())])
+
+    def penalty(self) -> tf.Tensor | None:
+        """Returns a regularisation term, which is added to the loss of every algorithm."""
+        return None
 
     def encode(self, observations: Nest) -> tf.Tensor:
         """Returns [T, B, F] features without recurrence, for UNREAL. Its input is as `call`'s."""
@@ -143,6 +154,7 @@ class ActorCritic(Policy):
 _BUILT_IN: dict[str, Any] = {
     "actor_critic": ActorCritic,
     "attention": "a3c.networks.attention:AttentionPolicy",
+    "trading": "a3c.networks.trading:TradingPolicy",
 }
 
 

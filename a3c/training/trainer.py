@@ -162,6 +162,8 @@ class Trainer:
             loss, metrics = self.algorithm.loss(
                 batch, dict(zip(self._schedules, scheduled, strict=True))
             )
+            if (penalty := self.algorithm.policy.penalty()) is not None:
+                loss, metrics = loss + penalty, metrics | {"penalty": penalty}
         variables = {name: variable.value for name, variable in self._trainable.items()}
         gradients = tape.gradient(loss, variables, unconnected_gradients="zero")
         gradients = {name: tf.convert_to_tensor(gradient) for name, gradient in gradients.items()}

@@ -84,10 +84,10 @@ def _required(
 CONDITIONS: list[Condition] = [
     _required(
         "policy",
-        "encoder encoder_kwargs hidden_sizes activation center_images bfloat16 "
+        "encoder encoder_kwargs hidden_sizes activation center_images normalize_layers bfloat16 "
         "normalize_observations core core_size share_encoder",
         "the network is actor_critic",
-        lambda c, _: c.policy.network != "attention",
+        lambda c, _: c.policy.network not in ("attention", "trading"),
     ),
     Condition(
         "policy",
@@ -104,7 +104,7 @@ CONDITIONS: list[Condition] = [
     Condition("policy", "bfloat16", "the processor has avx512_bf16", lambda *_: has_bfloat16()),
     Condition(
         "policy",
-        "center_images bfloat16",
+        "center_images normalize_layers bfloat16",
         "a built-in image encoder is used",
         lambda c, task: _has_encoder(c, task, "image"),
     ),
@@ -256,9 +256,10 @@ CONDITIONS: list[Condition] = [
     Condition(
         "walk_forward",
         "validation",
-        "the config has an `evaluation` section",
-        lambda c, _: c.evaluation,
+        "the config has an `evaluation` section, or walk_forward.sweep is true",
+        lambda c, _: c.evaluation or c.walk_forward.sweep,
     ),
+    _required("walk_forward", "sweep", "the config has a `sweep` section", lambda c, _: c.sweep),
 ]
 
 

@@ -104,8 +104,18 @@ class WalkForwardSettings(Section):
     test: Length = None
     """The length of each test period. The last may be shorter."""
     validation: Annotated[Number, Field(gt=0, lt=1)] = 0.2
-    """With `evaluation:`, this share of each training period is held out for validation."""
+    """With `evaluation:` or `sweep`, this share of each training period is for validation."""
     expanding: bool = False
     """Every fold trains from the first bar."""
     warm_start: bool = False
     """Each fold starts from the previous fold's weights."""
+    seeds: Annotated[list[NonNegativeInteger], Field(min_length=1)] | None = None
+    """Each fold trains once with each of these seeds, and their mean position is traded."""
+    sweep: bool = False
+    """Each fold runs the config's `sweep` on its own validation bars, and trades its choice."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_sweep(self) -> Self:
+        if self.sweep and self.warm_start:
+            raise ValueError("warm_start cannot go with sweep, which may choose another network")
+        return self

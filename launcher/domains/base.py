@@ -36,6 +36,7 @@ class PreparedData:
     files: Mapping[str, bytes] = field(default_factory=dict)  # for the run directory to keep
     digest: str | None = None  # of the data, which must be the same on resuming
     takes_any_size: bool = False  # so the evaluator's environment may have other spaces
+    config: Config | None = None  # to replace the run's, with defaults that depend on the data
 
 
 class Domain:
@@ -45,6 +46,10 @@ class Domain:
     """
 
     name = "gymnasium"
+
+    def stored_defaults(self, env_id: Any) -> Mapping[str, Any]:
+        """Returns the environment's arguments for a stored run that does not give them."""
+        return {}
 
     def resolve(self, config: dict[str, Any], locate: Locate) -> None:
         """Fills in defaults and makes paths absolute, in a config that is not yet checked.

@@ -64,6 +64,7 @@ def load_saved_env(run: SavedRun, *, trust: bool, without: Collection[str] = ())
     env["kwargs"] = {key: v for key, v in (env.get("kwargs") or {}).items() if key not in without}
     env = python_objects.from_plain(env, "env", pickle_path=run.objects_path, trust=trust)
     if domain := declared_domain(env.get("id")):
+        env["kwargs"] = {**domain.stored_defaults(env["id"]), **env["kwargs"]}
         domain.resolve({"env": env}, locator(run.path))
     with as_input_error(f"{run.model_path} is damaged", pydantic.ValidationError):
         return EnvSettings.model_validate(env)

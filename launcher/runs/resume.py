@@ -1,5 +1,6 @@
 """Decides where a run starts from: its own last checkpoint, another run's weights, or nothing."""
 
+import contextlib
 import itertools
 import secrets
 import time
@@ -15,13 +16,27 @@ from a3c.storage import python_objects
 from a3c.storage.checkpoints import latest_checkpoint, saved_steps
 from a3c.storage.saved_run import SavedRun
 from launcher.config.comparison import describe_changes
-from launcher.config.schema import Config
+from launcher.config.schema import Config, RunSettings
+from launcher.config.yaml import parse_yaml, read_yaml
 from launcher.runs.directory import RunDirectory
 from launcher.runs.remote import as_local
+from launcher.runs.uploader import read_mirrored_config
 
 log = Logger(__name__)
 
 _MAY_CHANGE = ("env.vectorization", "env.compiled", "policy.bfloat16", "log_dir")
+
+
+def stored_config(run: RunSettings) -> dict[str, Any] | None:
+    """Returns the plain config of the run that these settings resume, here or in its mirror."""
+    with contextlib.suppress(Exception):  # resuming will report a damaged run or a lost mirror
+        if run.log_dir and saved_steps((directory := RunDirectory(run.log_dir)).checkpoints):
+            if directory.config_path.is_file():
+                return dict(read_yaml(directory.config_path))
+            return directory.read_model()
+        if run.mirror:
+            return dict(parse_yaml(read_mirrored_config(str(run.mirror)), str(run.mirror)))
+    return None
 
 
 def describe_model(

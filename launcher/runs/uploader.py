@@ -45,6 +45,14 @@ def mirrored(settings: RunSettings, directory: RunDirectory) -> Iterator[None]:
             log.warning("The mirror is behind. To bring it up to date, run this config again")
 
 
+def read_mirrored_config(url: str) -> str:
+    """Returns the config of the run at a URL, and raises if there is none with a checkpoint."""
+    mirror = Mirror(url)
+    if not complete_steps(_in_background(mirror.names).result(_ANSWER_SECS), "checkpoints"):
+        raise FileNotFoundError(url)
+    return mirror.read("config.yaml").decode()
+
+
 def _catch_up(mirror: Mirror, directory: RunDirectory) -> None:
     try:
         names = _in_background(mirror.names).result(_ANSWER_SECS)

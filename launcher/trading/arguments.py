@@ -62,3 +62,17 @@ def with_absolute_paths(data: Any, locate: Locate, key: str = "") -> Any:
         return str(locate(key, source)) if is_path else source
 
     return map_sources(absolute, data, key)
+
+
+def with_absolute_joins(options: Any, locate: Locate, key: str) -> Any:
+    """Makes absolute the source of each outside series, anywhere in `data_options`."""
+    if isinstance(options, list):
+        return [with_absolute_joins(part, locate, key) for part in options]
+    if not isinstance(options, Mapping):
+        return options
+    return {
+        name: (with_absolute_paths if name == "source" else with_absolute_joins)(
+            part, locate, f"{key}.{name}"
+        )
+        for name, part in options.items()
+    }

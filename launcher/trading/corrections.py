@@ -50,11 +50,14 @@ def digest_of(market: Market, settings: Settings, record: Mapping[str, Any]) -> 
         return stored  # the last bit of a sine or an exponential depends on the processor
     try:
         with warnings.catch_warnings(action="ignore"):
-            arguments = settings.data, settings.data_options, settings.timezone
-            earlier, times = read_instruments(*arguments, UncorrectedOptions)
+            earlier, times = read_instruments(settings, UncorrectedOptions)
     except ValueError:
         return digest
-    if not stored or Market(earlier, times, market.local_times).digest() != stored:
+    if (
+        not stored
+        or earlier.keys() != market.instruments.keys()
+        or Market(earlier, times, market.local_times).digest() != stored
+    ):
         return digest
     changed = dict.fromkeys(
         column

@@ -17,23 +17,29 @@ from envs.trading.backtest.fingerprint import Fingerprint
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.dataset import Dataset, SharedDataset
 from envs.trading.data.market import Market, load_market
+from envs.trading.data.sources import LONE
 from envs.trading.settings import Settings
 from launcher.cluster.cleanup import scratch_directory
+from launcher.config.comparison import RELEASED_ARGUMENTS
 from launcher.config.schema import Config, EnvSettings
 from launcher.domains.base import Disqualified, Domain, Locate, PreparedData
+from launcher.runs import resume
 from launcher.runs.remote import as_local
-from launcher.trading import arguments
+from launcher.trading import arguments, defaults
 from launcher.trading.arguments import is_built_directly, trading_settings
 from launcher.trading.corrections import digest_of, warn_of_corrections, with_stored_names
 from launcher.trading.ruin import RUINED, RecordRuin
 
-_SOURCE_ARGUMENTS = {"data", "data_options", "timezone"}
+_SOURCE_ARGUMENTS = {"data", "data_options", "timezone", "universe"}
 
 
 class TradingDomain(Domain):
     """Trains on the training split, evaluates on validation, and records which bars were seen."""
 
     name = "trading"
+
+    def stored_defaults(self, env_id: Any) -> Mapping[str, Any]:
+        return RELEASED_ARGUMENTS if is_built_directly(env_id) else {}
 
     def resolve(self, config: dict[str, Any], locate: Locate) -> None:
         if not is_built_directly(env_id := config["env"]["id"]):
@@ -48,6 +54,9 @@ class TradingDomain(Domain):
                 if "data" in given:
                     at = f"{name}.{key}.data"
                     given["data"] = arguments.with_absolute_paths(given["data"], locate, at)
+                if "data_options" in given:
+                    options, at = given["data_options"], f"{name}.{key}.data_options"
+                    given["data_options"] = arguments.with_absolute_joins(options, locate, at)
                 section[key] = own | given
 
     @contextlib.contextmanager
@@ -68,13 +77,15 @@ class TradingDomain(Domain):
 
 def _share_prices(config: Config, scratch: Path) -> PreparedData:
     """Parses the prices once, into arrays that every process maps into its memory."""
-    stored_model = {}
+    stored_model, stored_config = {}, resume.stored_config(config.run)
+    config = defaults.with_rules(config, stored_config)
     if _is_resuming(config) and config.run.log_dir:
         stored_model = SavedRun(config.run.log_dir).read_model()
         if earlier := _read_profile(config.run.log_dir):
             config = config.model_copy(update={"env": with_stored_names(config.env, earlier)})
     own_settings = trading_settings(config.env, {}, "env.kwargs")
     market, dataset, profile = _load(config, own_settings)
+    config = defaults.with_learning_defaults(config, stored_config, market, own_settings)
     for_training, for_evaluation = {"data": _share(dataset, scratch / "training")}, {}
     if config.evaluation:
         changes, key = config.evaluation.env_kwargs, "evaluation.env_kwargs"
@@ -88,7 +99,7 @@ def _share_prices(config: Config, scratch: Path) -> PreparedData:
     digest = digest_of(market, own_settings, stored_model)
     stored, files = _stored_prices(config.env, market, digest, config.run.log_dir)
     files[PROFILE_FILE] = profile.model_dump_json().encode()
-    return PreparedData(for_training, for_evaluation, stored, files, digest)
+    return PreparedData(for_training, for_evaluation, stored, files, digest, config=config)
 
 
 def _share(dataset: Dataset, directory: Path) -> SharedDataset:
@@ -176,5 +187,5 @@ def _stored_prices(
         for index, name in enumerate(market.instruments)
     }
     files = {names[name]: own.to_csv().encode() for name, own in market.instruments.items()}
-    data = names if isinstance(data, Mapping) else next(iter(files))
+    data = names.get(LONE, names)
     return {"data": data, "data_options": {}}, files

@@ -88,9 +88,10 @@ class Launcher:
             domain = find_domain(config.env)
         with cleaned_up_if_killed(), contextlib.ExitStack() as stack:
             with warnings.catch_warnings(record=True) as caught:  # there is no log for them yet
+                prepared = stack.enter_context(domain.prepare(config))
+                config = prepared.config or config
                 topology = plan_cluster(config, *self._choice)
                 actors_at = find_endpoint(config.actors, has_other_hosts=bool(topology.hub))
-                prepared = stack.enter_context(domain.prepare(config))
             notes = [str(warning.message) for warning in caught]
             envs, spaces = _environments(config, prepared)
             check_memory(config, topology.own, spaces[0])

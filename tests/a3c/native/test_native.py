@@ -16,6 +16,8 @@ from a3c.acting.selector import ActionSelector, decide
 from a3c.config.settings import PolicySettings
 from a3c.native.program import can_translate
 from a3c.networks.policy import ActorCritic, build_policy
+from envs.trading import planted_signal
+from envs.trading.env import TradingEnv
 
 OBSERVATIONS = [
     Box(-9, 9, (3,)),
@@ -208,3 +210,35 @@ def test_an_agent_acts_alike_without_its_value_network():
         decision = selector(observation[np.newaxis], state, np.zeros(1, bool), None)
         assert_close(agent.act(observation), decision.actions[0])
         state = decision.state
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("actions", ["orders", "continuous"])
+@pytest.mark.parametrize(("count", "window", "units"), [(1, 30, 16), (5, 2, 3), (2, 6, 20)])
+def test_both_paths_trade_alike_and_treat_instruments_alike(actions, count, window, units):
+    data, rng = planted_signal(60, count), np.random.default_rng(0)
+    env = TradingEnv(data=data, actions=actions, window=window, features=["signal"])
+    choices = {"network": "trading", "kwargs": {"units": units}}
+    policy = random_policy(env.observation_space, env.action_space, rng, **choices)
+    seen = {
+        key: rng.normal(size=(6, *box.shape)).astype("f4")
+        for key, box in env.observation_space.items()
+    }
+    seen["account"][:, 2 * count + 1 :] = rng.random((6, count * (count > 1))) < 0.7
+    rest = np.zeros((6, 0), np.float32), np.zeros(6, bool), None
+    selector = ActionSelector(policy, seed=0, greedy=True)
+    ours, theirs = (
+        selector(seen, *rest),
+        decide(policy, *tf.nest.map_structure(tf.constant, (seen, *rest[:2])), None, None),
+    )
+    assert selector.is_native(6)
+    assert_close(*((one.actions, one.log_probs, one.values) for one in (ours, theirs)))
+
+    account = seen["account"]
+    rolled = [
+        np.roll(account[:, : 2 * count], 2, 1),
+        account[:, [2 * count]],
+        np.roll(account[:, 2 * count + 1 :], 1, 1),
+    ]
+    moved = selector({"account": np.hstack(rolled), "market": np.roll(seen["market"], 6, 2)}, *rest)
+    assert_close(moved.log_probs, np.roll(ours.log_probs, 1, 1))

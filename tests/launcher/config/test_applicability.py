@@ -27,7 +27,7 @@ ALWAYS_APPLY = {
     "max_age",
     "self_play": "past_share",
     "sweep": "parameters trials seeds metric prune",
-    "walk_forward": "train test expanding warm_start",
+    "walk_forward": "train test expanding warm_start seeds",
 }
 
 

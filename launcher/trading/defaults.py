@@ -1,0 +1,118 @@
+"""Chooses the defaults of a new trading run. A stored run keeps those that it began with."""
+
+import contextlib
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from a3c.config.schedules import Schedule
+from a3c.config.schema import Section
+from a3c.storage.saved_run import SavedRun
+from envs.trading.broker.orders import HOLD
+from envs.trading.data.market import Market
+from envs.trading.data.sampling import list_episodes
+from envs.trading.settings import SAMPLING, Settings
+from launcher.config.comparison import RELEASED_ARGUMENTS
+from launcher.config.schema import Config, EvaluationSettings
+from launcher.runs import resume
+from launcher.trading.arguments import trading_settings
+
+_REBALANCE_BAND = 0.1  # for discrete targets. Continuous ones are followed exactly
+_PENALTY = 0.3  # over the root of the training bars, as the error of a mean over them is
+_INITIAL_STD = 0.1
+_LONGEST_PASS = 20_000  # bars. A longer validation split is sampled
+_FEWEST_VALIDATION_BARS = 30
+_SAMPLED_EPISODES = 32
+
+
+def released_defaults(config: Config) -> dict[str, Any]:
+    """Returns the overrides that train a config as release 0.1.0 did."""
+    unset = RELEASED_ARGUMENTS.keys() - config.env.kwargs.keys()
+    overrides = {f"env.kwargs.{name}": RELEASED_ARGUMENTS[name] for name in unset}
+    if not config.evaluation:
+        overrides["evaluation"] = None
+    return overrides | {"policy.network": config.policy.network}
+
+
+def with_rules(config: Config, stored: Mapping[str, Any] | None) -> Config:
+    """Spells out the arguments whose defaults have changed. `stored` is a resumed run's config."""
+    defaults: dict[str, Any] = {"universe": "changing"}
+    if (settings := trading_settings(config.env, {}, "env.kwargs")).has_weights:
+        defaults["rebalance_band"] = _REBALANCE_BAND if settings.actions == "target" else 0.0
+    if stored:
+        earlier = RELEASED_ARGUMENTS | stored["env"]["kwargs"]
+        defaults = {name: earlier[name] for name in defaults}
+    unset = {name: value for name, value in defaults.items() if name not in config.env.kwargs}
+    return config.model_copy(update={"env": config.env.with_arguments(unset)})
+
+
+def with_learning_defaults(
+    config: Config, stored: Mapping[str, Any] | None, market: Market, settings: Settings
+) -> Config:
+    """Chooses the network, its regularisation and the evaluation, where the config does not."""
+    changes: dict[str, Any] = {}
+    if _network(config, stored, settings) == "trading":
+        kwargs = stored["policy"]["kwargs"] if stored else _network_arguments(market, settings)
+        kwargs = kwargs | config.policy.kwargs
+        policy: dict[str, Any] = {}
+        # The penalty is weighed against advantages of size 1.
+        trainer: dict[str, Any] = {"normalize_advantages": True, "normalize_returns": True}
+        if settings.actions == "continuous":
+            # Wide noise drives every action to its bounds, and so loses the sizes of positions.
+            policy["initial_std"], trainer["entropy_weight"] = _INITIAL_STD, Schedule(start=0)
+        chosen = config.policy.model_copy(update={"network": "trading", "kwargs": kwargs})
+        changes |= {"policy": _filled(chosen, policy), "trainer": _filled(config.trainer, trainer)}
+    if "evaluation" not in config.model_fields_set and (not stored or stored.get("evaluation")):
+        changes["evaluation"] = _evaluation(market, settings, config.run.max_env_steps)
+    return config.model_copy(update=changes)
+
+
+def _filled(section: Section, defaults: dict[str, Any]) -> Section:
+    unset = defaults.keys() - section.model_fields_set
+    return section.model_copy(update={key: defaults[key] for key in unset})
+
+
+def _network_arguments(market: Market, settings: Settings) -> dict[str, Any]:
+    targets = np.array(settings.targets)
+    nearest = np.abs(targets).argmin(), targets.argmax(), targets.argmin()
+    holding = {"orders": [HOLD] * 3, "target": list(map(int, nearest)), "continuous": []}
+    penalty = _PENALTY / math.sqrt(max(1, len(market.span)))
+    return {"penalty": float(f"{penalty:.3g}"), "holding": holding[settings.actions]}
+
+
+def _network(config: Config, stored: Mapping[str, Any] | None, settings: Settings) -> Any:
+    trainer = config.trainer
+    is_described = config.policy.model_fields_set - {"initial_std", "kwargs"}
+    is_plain = trainer.algorithm in ("a3c", "ppo", "impala")
+    if is_described or not is_plain or getattr(trainer, "uses_replay", False):
+        return config.policy.network
+    if stored:
+        return stored["policy"]["network"]
+    if start := resume.find_warm_start(config.run.initial_ckpt_dir):
+        with contextlib.suppress(ValueError):
+            return SavedRun(start.parents[1]).read_model()["policy"]["network"]
+        return config.policy.network  # bare checkpoints may be of any age
+    return config.policy.network if settings.target_call else "trading"
+
+
+def _evaluation(market: Market, settings: Settings, steps: int | None) -> EvaluationSettings | None:
+    """Scores one pass over the validation split, if there is one and training leaves it out."""
+    if settings.split != "train":
+        return None
+    validating = settings.in_one_pass().model_copy(update={"split": "validation"})
+    try:
+        (first,), (last,), _ = list_episodes(market.split(validating), validating, first_usable=0)
+    except ValueError:
+        return None
+    if last - first < _FEWEST_VALIDATION_BARS:
+        return None
+    drawing = [key for key in ("episode_bars", "episode_time", *SAMPLING) if getattr(settings, key)]
+    is_sampled = drawing and last - first > _LONGEST_PASS
+    return EvaluationSettings(
+        episodes=_SAMPLED_EPISODES if is_sampled else 1,
+        env_kwargs={"split": "validation"} | dict.fromkeys([] if is_sampled else drawing),
+        first_step=(steps or 0) // 2,  # validation is noisy, and untrained weights may win by luck
+        every_secs=5,
+    )
