@@ -16,5 +16,7 @@ from .series.sweep_result import Sweep as Sweep
 from .series.walk_forward import walk_forward as walk_forward
 from .trading.backtest import Backtest as Backtest
 from .trading.backtest import backtest as backtest
+from .trading.signal import Signal as Signal
+from .trading.signal import signal as signal
 from .trading.strategy import AgentStrategy as AgentStrategy
 from .training.launcher import Launcher as Launcher

@@ -12,7 +12,8 @@ from tests.runs import ROOT
 
 pytestmark = pytest.mark.slow
 
-SHOWS = {"first_run": "image/png", "your_prices": "text/html", "walk_forward": "text/html"}
+SHOWS = {"first_run": "image/png"}
+SHOWS |= dict.fromkeys(("your_prices", "real_prices", "walk_forward"), "text/html")
 
 
 def test_every_notebook_is_run_here_and_stored_without_outputs():

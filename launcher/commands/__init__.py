@@ -11,6 +11,7 @@ COMMANDS = {
     "status": training.status,
     "evaluate": agents.evaluate,
     "backtest": trading.backtest,
+    "signal": trading.signal,
     "walk-forward": trading.walk_forward,
     "sweep": training.sweep,
     "solve": planning.solve,

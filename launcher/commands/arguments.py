@@ -28,8 +28,11 @@ def add_set(parser: ArgumentParser, purpose: str) -> None:
     )
 
 
-def add_agent(parser: ArgumentParser) -> None:
-    parser.add_argument("run_dir", metavar="RUN_DIR")
+def add_agent(parser: ArgumentParser, *, several: bool = False) -> None:
+    if several:
+        parser.add_argument("run_dir", metavar="RUN_DIR", nargs="+", help="several trade as one")
+    else:
+        parser.add_argument("run_dir", metavar="RUN_DIR")
     parser.add_argument(
         "--weights", choices=["best", "latest"], help="default: the best, if the run has any"
     )

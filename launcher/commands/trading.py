@@ -1,7 +1,7 @@
 """Defines the commands for trading agents."""
 
 import glob
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 import launcher
@@ -11,14 +11,8 @@ from launcher.commands.arguments import Action
 
 def backtest(parser: ArgumentParser) -> Action:
     """Run a trading agent once over unseen prices, and write a report with a verdict."""
-    arguments.add_agent(parser)
-    parser.add_argument(
-        "--data",
-        metavar="FILE",
-        nargs="+",
-        help="other prices, all of which are used; NAME=FILE for each of a portfolio's",
-    )
-    arguments.add_set(parser, "change an argument of Trading-v0, such as commission=0.002")
+    _add_agent_and_data(parser, "other prices, all of which are used")
+    _add_baselines(parser)
     arguments.add_trials(parser)
     parser.add_argument(
         "--out", dest="out_dir", metavar="DIR", help="default: under RUN_DIR/backtests"
@@ -27,17 +21,78 @@ def backtest(parser: ArgumentParser) -> Action:
     return _backtest
 
 
+def signal(parser: ArgumentParser) -> Action:
+    """Give a trading agent's targets after the last bar, and the orders that reach them."""
+    _add_agent_and_data(parser, "recent bars; default: the run's own file, as it is now")
+    parser.add_argument(
+        "--positions",
+        metavar="NAME=SIZE",
+        type=_name_and_size,
+        action="extend",
+        nargs="+",
+        help="what you hold, in shares or contracts; SIZE alone for a single instrument",
+    )
+    parser.add_argument("--cash", type=float, help="your equity, less the positions' value")
+    arguments.add_json(parser)
+    return _signal
+
+
 def walk_forward(parser: ArgumentParser) -> Action:
     """Train and test on successive folds of the prices, and report on the tests as one."""
     arguments.add_config(parser)
+    _add_baselines(parser)
     arguments.add_trials(parser)
     arguments.add_json(parser)
     return lambda **options: launcher.walk_forward(**options)
 
 
+def _add_agent_and_data(parser: ArgumentParser, purpose: str) -> None:
+    arguments.add_agent(parser, several=True)
+    portfolios = "for a portfolio, one table, a folder, or NAME=FILE for each instrument"
+    parser.add_argument("--data", metavar="FILE", nargs="+", help=f"{purpose}; {portfolios}")
+    arguments.add_set(parser, "change an argument of Trading-v0, such as commission=0.002")
+
+
+def _add_baselines(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--baseline",
+        dest="baselines",
+        metavar="MODULE:FUNCTION",
+        action="append",
+        default=[],
+        help="a strategy of your own to compare with; may be repeated",
+    )
+
+
 def _backtest(data: list[str] | None, overrides: dict[str, Any], **options: Any) -> object:
-    changes = {key.removeprefix("env.kwargs."): value for key, value in overrides.items()}
-    return launcher.backtest(data=_sources(data), env_kwargs=changes, **options)
+    return launcher.backtest(data=_sources(data), env_kwargs=_changes(overrides), **options)
+
+
+def _signal(
+    data: list[str] | None,
+    overrides: dict[str, Any],
+    positions: list[tuple[str, float]] | None,
+    **options: Any,
+) -> object:
+    held: Any = positions and dict(positions)
+    if positions and len(held) < len(positions):
+        raise launcher.InputError("--positions names an instrument twice")
+    if held and list(held) == [""]:
+        held = held[""]
+    changes = _changes(overrides)
+    return launcher.signal(data=_sources(data), positions=held, env_kwargs=changes, **options)
+
+
+def _changes(overrides: dict[str, Any]) -> dict[str, Any]:
+    return {key.removeprefix("env.kwargs."): value for key, value in overrides.items()}
+
+
+def _name_and_size(text: str) -> tuple[str, float]:
+    name, _, size = text.rpartition("=")
+    try:
+        return name, float(size)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} should be NAME=SIZE, such as AAPL=-20") from None
 
 
 def _sources(given: list[str] | None) -> str | list[str] | dict[str, str] | None:

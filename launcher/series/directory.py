@@ -22,11 +22,16 @@ from launcher.runs.remote import Mirror
 from launcher.runs.result import RunResult
 from launcher.trading.arguments import is_built_directly, trading_settings
 from launcher.trading.corrections import digest_of
+from launcher.trading.defaults import released_defaults
 from launcher.trading.domain import TradingDomain
 from launcher.trading.trial_log import PLAN_FILE
 from launcher.training.launcher import Launcher
 
-_FREE = ("cluster", "run.log_dir", "run.log_level", "run.picture_secs", "sweep.trials")
+_NEW_DEFAULTS = "has_trading_defaults"  # a key of the plan
+_FREE = (
+    *("cluster", "run.log_dir", "run.log_level", "run.picture_secs", "sweep.trials"),
+    _NEW_DEFAULTS,
+)
 _SECTIONS = {"sweep": None, "walk_forward": None}
 
 
@@ -38,7 +43,7 @@ class Series:
     ) -> None:
         self._section, self._overrides = section, dict(overrides or {})
         self._source = read_source(source, trust=trust)  # once, since it may be edited meanwhile
-        self.trust = trust
+        self.trust, self._has_new_defaults = trust, True
         self._domain = find_domain(load_config(self._source, overrides).env)
         self.config = load_config(self._source, overrides, domain=self._domain)
         if self.config.cluster.trusted_interface:
@@ -51,14 +56,32 @@ class Series:
         )
         if self.is_trading:
             _check_splits(self.config)
+        home = self.config.run.log_dir or new_log_dir(self.config)
+        self.path = home / section.replace("_", "-")
+        if self.is_trading and is_built_directly(self.config.env.id):
+            self._keep_defaults()
+
+    def _keep_defaults(self) -> None:
+        """Trains all runs alike: a series that an earlier release began keeps its defaults."""
+        # A sweep chooses on the validation bars, so by default its runs do not.
+        defaults: dict[str, Any] = {} if self.config.evaluation else {"evaluation": None}
+        with contextlib.suppress(InputError, LookupError, TypeError):
+            if self._has_runs() and not read_yaml(self.path / PLAN_FILE).get(_NEW_DEFAULTS):
+                defaults, self._has_new_defaults = released_defaults(self.config), False
+        self._overrides |= {key: v for key, v in defaults.items() if key not in self._overrides}
+        self.config = load_config(self._source, self._overrides, domain=self._domain)
+
+    def _has_runs(self) -> bool:
+        return any(self.path.glob("*/**/checkpoints")) and (self.path / PLAN_FILE).is_file()
 
     @contextlib.contextmanager
     def claimed(self, market: Market | None) -> Iterator[None]:
         """Refuses to go on with a series that was begun with other settings or prices."""
-        home = self.config.run.log_dir or new_log_dir(self.config)
-        self.path = home / self._section.replace("_", "-")
         data = self.config.as_data()
-        plan = python_objects.to_plain(data | _SECTIONS | {self._section: data[self._section]}, {})
+        is_nested = self.config.walk_forward and self.config.walk_forward.sweep
+        kept = {name: data[name] for name in _SECTIONS if name == self._section or is_nested}
+        plan = python_objects.to_plain(data | _SECTIONS | kept, {})
+        plan[_NEW_DEFAULTS] = self._has_new_defaults
         plan["data_digest"] = market.digest() if market else None
         if self.is_trading:
             arguments = self.config.env.kwargs
@@ -66,7 +89,7 @@ class Series:
             functions["reward"] = arguments.get("reward")
             plan["source"] = source_digests(functions)
         with (directory := RunDirectory(self.path)).claimed():
-            if any(self.path.glob("*/**/checkpoints")) and (self.path / PLAN_FILE).is_file():
+            if self._has_runs():
                 earlier = read_yaml(self.path / PLAN_FILE)
                 if market:
                     settings = trading_settings(self.config.env, {})
@@ -93,6 +116,14 @@ class Series:
         if self.config.run.mirror:
             overrides["run.mirror"] = f"{self._mirror_url()}/{name}"
         return Launcher(self._source, overrides=overrides, callbacks=callbacks).run()
+
+    def inside(self, name: str, section: str, changes: Mapping[str, Any]) -> "Series":
+        """Returns a series of another kind, in a folder of this one."""
+        overrides = {**changes, self._section: None, "run.log_dir": self.path / name}
+        if self.config.run.mirror:
+            overrides["run.mirror"] = f"{self._mirror_url()}/{name}"
+        kept = {key: value for key, value in self._overrides.items() if key not in overrides}
+        return Series(section, self._source, kept | overrides, self.trust)
 
     def upload(self, paths: Iterable[Path]) -> None:
         """Mirrors files that were written after their runs' own uploads had ended."""

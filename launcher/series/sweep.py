@@ -1,5 +1,6 @@
 """Trains with many settings, and chooses among them on validation."""
 
+import contextlib
 import itertools
 import math
 import warnings
@@ -16,6 +17,7 @@ from a3c.errors import InputError, as_input_error
 from a3c.storage.files import replacing, write_atomically
 from a3c.storage.saved_run import PROFILE_FILE
 from envs.trading.backtest.playing import play
+from envs.trading.backtest.search import SearchTest, assess_search
 from envs.trading.data.market import Market, load_market
 from envs.trading.data.sampling import list_episodes
 from envs.trading.env.record import Record
@@ -34,6 +36,7 @@ from launcher.trading.arguments import trading_settings
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import TRIALS_FILE
 
+_RETURNS_FILE = "validation_returns.npy"
 _CORNERS_CHECKED = 100
 _SCORING_SEED = 1  # not `evaluate`'s default, whose episodes must not have made the choice
 
@@ -50,7 +53,11 @@ def sweep(
     The arguments are those of `Launcher`. Called again, it goes on from where it was stopped,
     and retries the trials that failed.
     """
-    return _Sweeper(Series("sweep", config, overrides, trust), list(callbacks)).run()
+    return run_sweep(Series("sweep", config, overrides, trust), list(callbacks))
+
+
+def run_sweep(series: Series, callbacks: list[Callback]) -> Sweep:
+    return _Sweeper(series, callbacks).run()
 
 
 class _Sweeper:
@@ -86,13 +93,35 @@ class _Sweeper:
                 try:
                     search.study.tell(trial, *self._attempt(trial))
                 finally:
-                    for run_dir in series.path.glob("trial-*/seed-*"):
-                        write_json(run_dir / TRIALS_FILE, {"trials": len(search.study.trials)})
+                    self._count_trials({"trials": len(search.study.trials)})
+            test = self._assess(search.study)
             for name in (TRIALS_FILE, PROFILE_FILE):
                 series.upload(series.path.glob(f"trial-*/seed-*/{name}"))
-            return self._conclude(search.study)
+            return self._conclude(search.study, test)
 
-    def _conclude(self, study: optuna.Study) -> Sweep:
+    def _count_trials(self, counts: dict[str, float]) -> None:
+        for run_dir in self._series.path.glob("trial-*/seed-*"):
+            write_json(run_dir / TRIALS_FILE, counts)
+
+    def _assess(self, study: optuna.Study) -> SearchTest | None:
+        """Tests the search by its trials' returns on validation, each the mean over its seeds."""
+        series = []
+        for trial in study.get_trials(states=[TrialState.COMPLETE]):
+            runs = [self._series.path / _run_name(trial.number, seed) for seed in self._seeds]
+            with contextlib.suppress(OSError, ValueError):  # only trading runs have the file
+                own = [np.load(run / _RETURNS_FILE) for run in runs]
+                if trial.value != RUINED:
+                    series.append(np.mean(own, axis=0))
+        # Warm-up may shorten some at the start. Bars of different sizes cannot be compared.
+        length = min(map(len, series), default=0)
+        if not length or any(key.startswith("env.kwargs.data") for key in self._space.parameters):
+            return None
+        if test := assess_search(np.column_stack([own[-length:] for own in series])):
+            independent = test.independent_trials + len(study.trials) - len(series)
+            self._count_trials({"trials": len(study.trials), "independent": independent})
+        return test
+
+    def _conclude(self, study: optuna.Study, test: SearchTest | None) -> Sweep:
         """Links `chosen` to the best trial's run, and warns of what weakens that choice."""
         chosen = self._series.path / "chosen"
         completed, failed = (
@@ -111,7 +140,7 @@ class _Sweeper:
             raise RunError("every completed trial was ruined on validation, so none is chosen")
         with replacing(chosen, durable=False) as draft:
             draft.symlink_to(_run_name(study.best_trial.number, self._seeds[0]))
-        return summarise(study, self._space, self._metric, chosen)
+        return summarise(study, self._space, self._metric, chosen, test)
 
     def _is_unchecked_for_ruin(self, trial: FrozenTrial) -> bool:
         """Says whether a release that gave a ruined account a Sharpe ratio scored this trial."""
@@ -210,6 +239,8 @@ class _Sweeper:
         record = play([run.leg(market)], run.settings).record
         profile = run.profile.validated_on(market).model_dump_json()
         write_atomically(run_dir / PROFILE_FILE, profile.encode())
+        with replacing(run_dir / _RETURNS_FILE) as draft, draft.open("wb") as file:
+            np.save(file, record.excess_returns)
         return trading_score(record, self._metric)
 
 

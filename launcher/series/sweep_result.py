@@ -17,6 +17,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from a3c.storage.files import replacing, write_atomically
 from envs.trading.backtest.result import as_csv
+from envs.trading.backtest.search import SearchTest
 from launcher.config.series import Range
 from launcher.series.search import Space
 
@@ -34,6 +35,9 @@ class Sweep:
     score: float  # of the best: the mean over its seeds
     run_dir: Path  # of the best, on its first seed
     plot: Path
+    p_value: float | None = None  # for trading: that no trial has a positive expected return
+    overfitting_probability: float | None = None
+    independent_trials: float | None = None
 
     @property
     def has_failed(self) -> bool:
@@ -61,13 +65,21 @@ class Sweep:
         claim = "is the best"
         if tied:
             claim = f"is chosen, though it only ties with trial {', '.join(map(str, tied))}"
+        search = ""
+        if self.p_value is not None:
+            search = (
+                f"Allowing for the search, the best has a p-value of {self.p_value:.3f}. The "
+                f"probability of backtest overfitting is {self.overfitting_probability:.0%}.\n"
+            )
         return (
             f"Trial {best} {claim}, with a validation {self.metric} of {self.score:.4g}. "
-            f"Its run is {self.run_dir}"
+            f"{search}Its run is {self.run_dir}"
         )
 
 
-def summarise(study: optuna.Study, space: Space, metric: str, chosen: Path) -> Sweep:
+def summarise(
+    study: optuna.Study, space: Space, metric: str, chosen: Path, test: SearchTest | None
+) -> Sweep:
     """Returns the sweep's result, and writes trials.csv and trials.png beside `chosen`."""
     rows = {}
     for trial in study.trials:
@@ -84,7 +96,8 @@ def summarise(study: optuna.Study, space: Space, metric: str, chosen: Path) -> S
     table = table.sort_values("state", key=lambda states: states == "ruined", kind="stable")
     write_atomically(chosen.with_name("trials.csv"), as_csv(table.reset_index()))
     _plot(study, space, metric, plot := chosen.with_name("trials.png"))
-    return Sweep(table, space.values(study.best_params), metric, study.best_value, chosen, plot)
+    parameters = space.values(study.best_params)
+    return Sweep(table, parameters, metric, study.best_value, chosen, plot, *test or ())
 
 
 def _scores(trial: FrozenTrial) -> list[float]:

@@ -1,26 +1,44 @@
 """Trains on the past and trades on what follows, fold after fold."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from a3c.errors import InputError, as_input_error
+from envs.trading.backtest.baselines import RIDGE
+from envs.trading.backtest.comparison import Comparisons
+from envs.trading.backtest.ensemble import trade_mean_position
 from envs.trading.backtest.figures import period
 from envs.trading.backtest.playing import BacktestRun, Leg, play
 from envs.trading.backtest.result import Backtest, conclude
+from envs.trading.backtest.ridge import Ridge
 from envs.trading.data.market import Market, load_market
 from envs.trading.env import performance
+from launcher.config.comparison import RELEASED_ARGUMENTS
 from launcher.config.series import WalkForwardSettings
 from launcher.loading.config import ConfigSource
 from launcher.monitoring.monitor import Callback
 from launcher.series.directory import Series
 from launcher.series.earlier_sweep import account_for_sweep
 from launcher.series.folds import Fold, cut_folds
+from launcher.series.sweep import run_sweep
 from launcher.trading.arguments import trading_settings
 from launcher.trading.backtest import collected_warnings, publish
+from launcher.trading.comparisons import own_baselines
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import check_trials, record_backtest
+
+_MAY_VARY = (
+    "features",
+    "window",
+    "reward",
+    "potential",
+    "shaping",
+    "episode_",
+    "recency_half_life",
+)
 
 
 def walk_forward(
@@ -28,14 +46,15 @@ def walk_forward(
     *,
     overrides: Mapping[str, Any] | None = None,
     callbacks: Iterable[Callback] = (),
+    baselines: Any = (),
     trials: int | None = None,
     trust: bool = False,
 ) -> Backtest:
     """Trains an agent for each fold, and backtests them in turn on one account.
 
-    `trials` is as for `backtest`; a sweep in the same `log_dir` counts by itself, if the config has
-    the settings that it chose. The other arguments are those of `Launcher`. Called again, it goes
-    on from where it was stopped.
+    `baselines` and `trials` are as for `backtest`; a sweep in the same `log_dir` counts by itself,
+    if the config has the settings that it chose. The other arguments are those of `Launcher`.
+    Called again, it goes on from where it was stopped.
     """
     check_trials(trials)
     series, callbacks = Series("walk_forward", config, overrides, trust), list(callbacks)
@@ -46,35 +65,56 @@ def walk_forward(
         whole = trading_settings(env, {"split": None}, "env.kwargs")
         with as_input_error("env.kwargs"):
             market = load_market(whole)
-    folds = cut_folds(market, plan, validates=series.config.evaluation is not None)
+    folds = cut_folds(market, plan, validates=series.config.evaluation is not None or plan.sweep)
+    if plan.sweep:
+        _check_swept_keys(series)
 
     with series.claimed(market):
-        runs: list[TradingRun] = []
+        trained: list[_Trained] = []
         for number, fold in enumerate(folds, 1):
             tested = period(*market.times[[fold.test, fold.stop - 1]])
             print(f"Fold {number} of {len(folds)}, to be tested on {tested}", flush=True)
-            dates = _dates(market, fold)
-            changes = {f"env.kwargs.{key}": value for key, value in dates.items()}
-            if plan.warm_start and runs:
-                changes["run.initial_ckpt_dir"] = runs[-1].run.path
-            run_dir = series.train(f"fold-{number}", changes, callbacks).run_dir
-            runs.append(TradingRun.open(run_dir, trust=trust, env=env.with_arguments(dates)))
+            dates = {f"env.kwargs.{key}": value for key, value in _dates(market, fold).items()}
+            if plan.sweep:
+                trained.append(_sweep_fold(series, f"fold-{number}", dates, callbacks))
+            else:
+                earlier = trained[-1].runs if plan.warm_start and trained else []
+                trained.append(_train_fold(series, f"fold-{number}", dates, earlier, callbacks))
 
-        def legs() -> Iterator[Leg]:
+        by_seed = list(zip(*(one.runs for one in trained), strict=True))
+        # A run spells out the defaults that it was trained with.
+        rules = {name: getattr(by_seed[0][0].settings, name) for name in RELEASED_ARGUMENTS}
+        account, ridge = (
+            whole.in_one_pass().model_copy(update=rules),
+            np.zeros((len(market.times), len(market.instruments))),
+        )
+
+        def legs(runs: Sequence[TradingRun]) -> Iterator[Leg]:
             for run, fold in zip(runs, folds, strict=True):
                 # The account stays open past the fold, to the end of the whole period.
                 start = run.env.kwargs["splits"][1]
                 tested = run.changed({"split": None, "period": (start, whole.period[1])})
-                yield tested.leg(market.split(tested.settings))._replace(stop=fold.stop)
+                leg = tested.leg(market.split(tested.settings))._replace(stop=fold.stop)
+                if runs is by_seed[0]:
+                    fitted = Ridge.fit(
+                        leg.data.over(market.split(run.settings), run.settings), run.settings
+                    )
+                    ridge[fold.test :] = fitted.targets(leg.data, run.settings)[fold.test :]
+                yield leg
 
         with collected_warnings() as more_notes:
-            played = play(legs(), whole.in_one_pass())
+            targets = {RIDGE: ridge} | own_baselines(baselines, market, account, market.instruments)
+            members = [play(legs(runs), account) for runs in by_seed]
+            played = trade_mean_position(members)
             overlaps = [
                 run.profile.warn_of_overlap(market, range(fold.test, fold.stop))
-                for run, fold in zip(runs, folds, strict=True)
+                for run, fold in zip(by_seed[0], folds, strict=True)
             ]
-            swept = account_for_sweep(series, market, played.span)
+            swept = 1 if plan.sweep else account_for_sweep(series, market, played.span)
             counted = record_backtest(series.path, market, played, max(trials or 1, swept))
+        names = [run.run.path.name for run in trained[0].runs]
+        records = {name: member.record for name, member in zip(names, members, strict=True)}
+        table = _fold_table(by_seed[0], folds, played)
         result = conclude(
             played,
             series.path,
@@ -82,9 +122,52 @@ def walk_forward(
             trials=counted,
             notes=list(dict.fromkeys(notes + more_notes)),
             is_in_sample=any(overlaps),
-            folds=_fold_table(runs, folds, played),
+            folds=table.join(pd.DataFrame([one.chosen for one in trained], table.index)),
+            comparisons=Comparisons(targets, members=records if len(records) > 1 else {}),
         )
         return publish(result)
+
+
+class _Trained(NamedTuple):
+    """Holds a fold's run of each seed, and the settings that its sweep chose."""
+
+    runs: list[TradingRun]
+    chosen: dict[str, Any]
+
+
+def _train_fold(
+    series: Series,
+    name: str,
+    dates: dict[str, Any],
+    earlier: list[TradingRun],
+    callbacks: list[Callback],
+) -> _Trained:
+    seeds = series.config.walk_forward and series.config.walk_forward.seeds
+    each = {f"{name}/seed-{seed}": {"run.seed": seed} for seed in seeds or ()} or {name: {}}
+    runs, env = [], series.config_with(dates).env
+    for index, (folder, changes) in enumerate(each.items()):
+        start = {"run.initial_ckpt_dir": earlier[index].run.path} if earlier else {}
+        run_dir = series.train(folder, dates | changes | start, callbacks).run_dir
+        runs.append(TradingRun.open(run_dir, trust=series.trust, env=env))
+    return _Trained(runs, {})
+
+
+def _sweep_fold(
+    series: Series, name: str, dates: dict[str, Any], callbacks: list[Callback]
+) -> _Trained:
+    assert series.config.walk_forward
+    seeds = {"sweep.seeds": listed} if (listed := series.config.walk_forward.seeds) else {}
+    result = run_sweep(series.inside(name, "sweep", dates | seeds), callbacks)
+    env = series.config_with(dates | result.parameters).env
+    run_dirs = sorted(result.run_dir.resolve().parent.glob("seed-*"))
+    runs = [TradingRun.open(run_dir, trust=series.trust, env=env) for run_dir in run_dirs]
+    return _Trained(runs, result.parameters)
+
+
+def _check_swept_keys(series: Series) -> None:
+    for key in series.config.sweep.parameters if series.config.sweep else ():
+        if key.startswith("env.") and not key.removeprefix("env.kwargs.").startswith(_MAY_VARY):
+            raise InputError(f"{key} cannot be swept within folds, since all trade one account")
 
 
 def _dates(market: Market, fold: Fold) -> dict[str, Any]:
@@ -95,12 +178,12 @@ def _dates(market: Market, fold: Fold) -> dict[str, Any]:
     return {"period": [start, stop], "splits": [validation, test]}
 
 
-def _fold_table(runs: list[TradingRun], folds: list[Fold], played: BacktestRun) -> pd.DataFrame:
+def _fold_table(runs: Sequence[TradingRun], folds: list[Fold], played: BacktestRun) -> pd.DataFrame:
     """Tabulates the returns that follow from each fold's decisions. After ruin there are none."""
     rows, first, record = [], played.span.start - 1, played.record
     for run, fold in zip(runs, folds, strict=True):
         equity = record.equity[max(0, fold.test - first) : max(0, fold.stop - first) + 1]
-        returns = performance.bar_returns(equity)
+        returns = record.excess_returns[max(0, fold.test - first) : max(0, fold.stop - first)]
         rows.append(
             {
                 "train_start": pd.Timestamp(run.profile.trained_on.times[0]),

@@ -1,6 +1,7 @@
 """Backtests a saved run, in the calling process."""
 
 import contextlib
+import dataclasses
 import hashlib
 import os
 import re
@@ -12,15 +13,18 @@ from typing import Any
 from a3c.errors import InputError, as_input_error
 from a3c.storage.files import write_atomically
 from a3c.storage.saved_run import WeightsChoice
+from envs.trading.backtest.ensemble import trade_mean_position
 from envs.trading.backtest.playing import play
 from envs.trading.backtest.result import Backtest, conclude
-from envs.trading.data.market import Market, load_market
+from envs.trading.data.market import Market
 from envs.trading.generators import GENERATORS
 from launcher.loading.config import locator
 from launcher.trading.arguments import sources, with_absolute_paths
+from launcher.trading.comparisons import Tested, compare_with_training, own_baselines
 from launcher.trading.corrections import digest_of
+from launcher.trading.ensembles import RunDirs, load_markets, member_names, open_runs
 from launcher.trading.saved_run import TradingRun
-from launcher.trading.trial_log import check_trials, record_backtest
+from launcher.trading.trial_log import check_trials, record_backtest, trials_of_sweep
 
 _ABOUT_PRICES = (UserWarning, RuntimeWarning)  # other warnings are about code
 _REWARD_ARGUMENTS = ("reward", "reward_scale", "potential", "shaping_discount")
@@ -31,10 +35,11 @@ _EPISODE_ARGUMENTS = (
 
 
 def backtest(
-    run_dir: str | os.PathLike[str],
+    run_dir: RunDirs,
     data: Any = None,
     *,
     env_kwargs: Mapping[str, Any] | None = None,
+    baselines: Any = (),
     trials: int | None = None,
     out_dir: str | os.PathLike[str] | None = None,
     weights: WeightsChoice | None = None,
@@ -43,44 +48,61 @@ def backtest(
     """Runs a trading agent once over its test split, audits the result, and writes a report.
 
     Args:
+        run_dir: a run, or a list of runs whose mean position is traded.
         data: other prices, as `Trading-v0` takes them. All of them are used.
         env_kwargs: changes to the arguments of `Trading-v0`, such as its costs or its `split`.
+        baselines: your own strategies to compare with, as a list or by name. Each is a function
+            from an instrument's bars to its target after each, from -1 to 1.
         trials: how many configs were tried before this one was chosen, outside any sweep.
         out_dir: for the report and the tables. By default, a folder in the run's `backtests/`.
         weights: "best" or "latest"; by default the best, if the run has any.
         trust: allows unpickling, which is needed for features that another process defined.
     """
     check_trials(trials)
-    run = TradingRun.open(run_dir, trust=trust)
-    changes = dict(env_kwargs or {})
+    runs, changes = open_runs(run_dir, trust), dict(env_kwargs or {})
     if data is not None and "data" in changes:
         raise InputError("the prices are given twice: as data, and among the changed arguments")
     data = with_absolute_paths(changes.pop("data", data), locator(Path()))
-    split = None if "period" in changes else "test"
-    run = run.changed({"split": split} | _for_other_data(run.env.kwargs, data) | changes)
+    split = {"split": None if "period" in changes else "test"}
+    runs = [run.changed(split | for_other_data(run.env.kwargs, data) | changes) for run in runs]
+    first, settings = runs[0].run, runs[0].settings
 
     with collected_warnings() as notes:
-        settings, model = run.settings, run.run.read_model()
-        for key, reason in _without_effect(changes, run).items():
+        for key, reason in _without_effect(changes, runs[0]).items():
             warnings.warn(f"{key} has no effect on a backtest: {reason}.", stacklevel=1)
-        with as_input_error():
-            market = load_market(settings)
-        trained_on = model.get("data_digest")
-        if data is None and trained_on not in (None, digest_of(market, settings, model)):
-            warnings.warn("The run's prices have changed since it was trained.", stacklevel=1)
-        played = play([run.leg(market, weights)], settings)
-        is_in_sample = run.profile.warn_of_overlap(market, played.span)
-        counted = record_backtest(run.run.path, market, played, trials)
+        markets = load_markets(runs)
+        tested = [
+            Tested(run, own, run.leg(own, weights)) for run, own in zip(runs, markets, strict=True)
+        ]
+        market = markets[0]
+        targets = own_baselines(baselines, market, settings, tested[0].leg.data.names)
+        members = [play([leg], run.settings) for run, _, leg in tested]
+        played = trade_mean_position(members)
+        overlaps = [_check_prices(one, played.span, is_own=data is None) for one in tested]
+        comparisons = compare_with_training(tested, weights, targets)
+        swept = max(trials or 1, *(trials_of_sweep(run.run.path) for run in runs))
+        counted = record_backtest(first.path, market, played, swept)
 
     subject = f"the {settings.split} split" if data is None and settings.split else _name_of(data)
     folder = _folder_name(settings.split, data, market, changes, weights)
-    directory = Path(out_dir or run.run.path / "backtests" / folder).expanduser().absolute()
-    title = f"{run.run.path.name}: a backtest on {subject}"
-    return publish(
-        conclude(
-            played, directory, title=title, trials=counted, notes=notes, is_in_sample=is_in_sample
-        )
-    )
+    title = f"{first.path.name}: a backtest on {subject}"
+    if len(runs) > 1:
+        names = member_names(runs)
+        folder = f"ensemble-{hashlib.sha256(repr(names).encode()).hexdigest()[:8]}-{folder}"
+        title = f"An ensemble of {len(runs)} runs: a backtest on {subject}"
+        records = {name: member.record for name, member in zip(names, members, strict=True)}
+        comparisons = dataclasses.replace(comparisons, members=records)
+    directory = Path(out_dir or first.path / "backtests" / folder).expanduser().absolute()
+    options: Any = {"notes": notes, "is_in_sample": any(overlaps), "comparisons": comparisons}
+    return publish(conclude(played, directory, title=title, trials=counted, **options))
+
+
+def _check_prices(tested: Tested, span: range, *, is_own: bool) -> bool:
+    """Warns if the prices have changed or were seen in training, and returns whether they were."""
+    run, market, model = tested.run, tested.market, tested.run.run.read_model()
+    if is_own and model.get("data_digest") not in (None, digest_of(market, run.settings, model)):
+        warnings.warn("The run's prices have changed since it was trained.", stacklevel=1)
+    return run.profile.warn_of_overlap(market, span)
 
 
 @contextlib.contextmanager
@@ -126,13 +148,17 @@ def _without_effect(changes: Mapping[str, Any], run: TradingRun) -> dict[str, st
     return {key: reason for key, reason in reasons.items() if changes.get(key) is not None}
 
 
-def _for_other_data(trained_with: Mapping[str, Any], data: Any) -> dict[str, Any]:
+def for_other_data(trained_with: Mapping[str, Any], data: Any) -> dict[str, Any]:
     """Returns the changes for trading on `data`. Reader options carry over from file to file."""
     if data is None:
         return {}
     resets: dict[str, Any] = {"period": (None, None)}
     if not (_is_files(data) and _is_files(trained_with.get("data"))):
         resets["data_options"] = {}
+    elif isinstance(data, Mapping) and isinstance(before := trained_with["data"], Mapping):
+        gone = set(map(str, before)) - set(map(str, data))  # whose own sections go too
+        options = trained_with.get("data_options", {}).items()
+        resets["data_options"] = {key: value for key, value in options if str(key) not in gone}
     return {"data": data, "split": None} | {k: v for k, v in resets.items() if k in trained_with}
 
 
@@ -144,7 +170,7 @@ def _name_of(data: Any) -> str:
     if data is None:
         return "its own data"
     if isinstance(data, Mapping):
-        return ", ".join(map(str, data))
+        return ", ".join(map(str, data)) if len(data) <= 8 else f"{len(data)} instruments"
     return ", ".join(Path(s).name if isinstance(s, str) else "a frame" for s in sources(data))
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import pydantic
+from gymnasium import Space
 
 import a3c
 from a3c.errors import InputError, as_input_error
@@ -19,6 +20,7 @@ from envs.trading.data.dataset import Dataset
 from envs.trading.data.market import Market, load_market
 from envs.trading.env.actions import Actions
 from envs.trading.settings import Settings
+from launcher.config.comparison import RELEASED_ARGUMENTS
 from launcher.config.schema import EnvSettings
 from launcher.domains import environments
 from launcher.domains.lookup import declared_domain, find_domain
@@ -27,6 +29,7 @@ from launcher.runs.remote import as_local
 from launcher.trading.arguments import is_built_directly, trading_settings
 from launcher.trading.corrections import digest_of
 from launcher.trading.domain import TradingDomain
+from launcher.trading.trial_log import PLAN_FILE
 
 _ONLY_FOR_TRAINING = ("reward", "potential")  # which need not be unpickled to trade
 
@@ -47,7 +50,12 @@ class TradingRun:
     ) -> Self:
         """Opens a run. A caller that has its `env` spares it from loading any Python objects."""
         run = SavedRun(as_local(run_dir))
+        if (run.path / PLAN_FILE).is_file():
+            raise InputError(f"{run.path} holds a series of runs. Give one, such as its last fold")
         run.check_format()
+        if env and is_built_directly(env.id):
+            stored = RELEASED_ARGUMENTS | run.read_model()["env"]["kwargs"]
+            env = env.with_arguments({name: stored[name] for name in RELEASED_ARGUMENTS})
         env = env or _read_env(run, trust)
         return cls(run, env, _read_profile(run, env), trust, {})
 
@@ -62,30 +70,47 @@ class TradingRun:
 
     @cached_property
     def settings(self) -> Settings:
-        return trading_settings(self.env, self.changes).in_one_pass()
+        settings = trading_settings(self.env, self.changes).in_one_pass()
+        if self.profile.rules_revision < 2 and "universe" not in settings.model_fields_set:
+            return settings.model_copy(update={"universe": "common"})  # under a user's function
+        return settings
 
-    def agent(self, weights: WeightsChoice | None = None) -> "a3c.Agent":
+    @cached_property
+    def fits_any_universe(self) -> bool:
+        return self.run.read_model()["policy"].get("network") == "trading" and not self.is_wrapped
+
+    def dataset(self, market: Market) -> Dataset:
+        """Returns the market as the agent was trained to see it."""
+        profile = self.profile
+        if self.fits_any_universe:
+            profile = profile.for_universe(market.instruments)
+        with as_input_error():
+            return profile.dataset(market, self.settings)
+
+    def agent(
+        self, weights: WeightsChoice | None = None, spaces: tuple[Space, Space] | None = None
+    ) -> "a3c.Agent":
         """Returns an agent that takes observations as they are, since `profile` scales them."""
         import_tensorflow()
         from a3c.acting.agent import Agent, load_policy
 
-        return Agent(load_policy(self.run, weights, self.trust), fixed_weights=True)
+        return Agent(load_policy(self.run, weights, self.trust, spaces), fixed_weights=True)
 
     def leg(self, market: Market, weights: WeightsChoice | None = None) -> Leg:
         """Returns the agent's leg of a backtest, over the whole of the market's span."""
         self.run.checkpoint(weights)
-        with as_input_error():
-            data = self.profile.dataset(market, self.settings)
+        data = self.dataset(market)
         if self.is_wrapped:
             env = environments.build_one(self.env.with_arguments(self.changes))
             spaces = env.observation_space, env.action_space
         else:
             actions = Actions(self.settings, len(data.names), is_portfolio=data.is_portfolio)
             env, spaces = None, (data.observer(self.settings).space, actions.space)
-        agent = self.agent(weights)
+        is_other_universe = data.names.tolist() != list(self.profile.columns)
+        agent = self.agent(weights, spaces if is_other_universe else None)
         trained = agent.observation_space, agent.action_space
         environments.check_same_spaces(self.env.name, spaces, trained)
-        return Leg(agent, data, market.span.stop, env)
+        return Leg(agent, data, market.span.stop, env, self.settings)
 
 
 def _read_env(run: SavedRun, trust: bool) -> EnvSettings:

@@ -52,7 +52,10 @@ def record_backtest(
     except OSError as error:
         warnings.warn(f"This backtest cannot be recorded in {home}: {error.strerror}", stacklevel=1)
     rivals = {one.decisions for one in earlier} - {decisions}
-    return Trials(searched, looks=len(earlier) + 1, rivals=len(rivals))
+    independent = (
+        _of_sweep(run_dir, "independent") if searched == trials_of_sweep(run_dir) else None
+    )
+    return Trials(searched, len(earlier) + 1, len(rivals), independent)
 
 
 def _is_series(path: Path) -> bool:
@@ -72,6 +75,11 @@ def _entries_near(home: Path) -> list[_Entry]:
 
 def trials_of_sweep(run_dir: Path) -> int:
     """Returns the number of trials in the sweep that a run belongs to, or 1."""
+    return int(_of_sweep(run_dir, "trials") or 1)
+
+
+def _of_sweep(run_dir: Path, key: str) -> float | None:
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        return int(json.loads((run_dir / TRIALS_FILE).read_bytes())["trials"])
-    return 1
+        count = float(json.loads((run_dir / TRIALS_FILE).read_bytes())[key])
+        return count if 1 <= count <= _MOST_TRIALS else None
+    return None

@@ -8,10 +8,13 @@ import pandas as pd
 
 _FORMATS = {
     "total_return": ("Total return", "+,.2%"),
-    "buy_and_hold_return": ("Buy and hold", "+,.2%"),
+    "buy_and_hold_return": ("Buy and hold, close to close", "+,.2%"),
     "annual_return": ("Annual return", "+,.2%"),
     "sharpe": ("Sharpe ratio", ",.2f"),
     "sortino": ("Sortino ratio", ",.2f"),
+    "volatility": ("Annual volatility", ",.2%"),
+    "alpha": ("Annual alpha", "+,.2%"),
+    "beta": ("Beta", ",.2f"),
     "max_drawdown": ("Deepest drawdown", ",.2%"),
     "drawdown_days": ("Longest drawdown, days", ",.1f"),
     "exposure": ("Time in the market", ".1%"),
@@ -49,8 +52,23 @@ def period(start: Any, end: Any) -> str:
     return f"{first:{spec}} to {last:{spec}}"
 
 
+def compared_rows(figures: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any]]]:
+    """Returns the agent's figures and all that they are compared with, each under a label."""
+    rows = [("Agent", figures), ("Agent, filled one bar later", figures["one_bar_later"])]
+    if figures["training"]:
+        rows.append(("Agent, on its training bars", figures["training"]))
+    rows += [(f"{name} alone", own) for name, own in figures["members"].items()]
+    return rows + [(name[:1].upper() + name[1:], own) for name, own in figures["baselines"].items()]
+
+
 def as_text(figures: Mapping[str, Any]) -> str:
     heading = f"{period(figures['start'], figures['end'])}, {figures['bars']:,} bars"
     table = "\n".join(f"  {label:<28}{value:>14}" for label, value in labelled(figures).items())
     verdict = textwrap.fill(figures["verdict"], 80)
-    return f"{heading}\n\n{table}\n\n{verdict}\n\nThe report is {figures['report']}"
+    rows = [("", "Total return", "Sharpe")] + [
+        (name[-28:], number(own["total_return"], "+,.2%"), number(own["sharpe"], ",.2f"))
+        for name, own in compared_rows(figures)
+    ]
+    compared = "\n".join("  {:<28}{:>14}{:>9}".format(*row) for row in rows)
+    verdict += "\n" + textwrap.fill(figures["comparison"], 80)
+    return f"{heading}\n\n{table}\n\n{compared}\n\n{verdict}\n\nThe report is {figures['report']}"

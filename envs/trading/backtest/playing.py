@@ -5,15 +5,20 @@ import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from envs.trading.broker.account import REFUSALS
+from envs.trading.backtest.progress import Progress
+from envs.trading.broker.orders import REFUSALS
 from envs.trading.data.dataset import Dataset
 from envs.trading.env.record import Record
 from envs.trading.env.simulation import Simulation
 from envs.trading.settings import Settings
+
+_MOST_AUDITED_FILLS = 100_000  # of a portfolio
+_AUDIT_PARTS = 50  # between which it shows its progress
 
 
 class Agent(Protocol):
@@ -31,6 +36,7 @@ class Leg(NamedTuple):
     data: Dataset
     stop: int  # it decides after the bars before this one
     env: Any = None  # a user's wrappers around `Trading-v0`, through which the agent acts
+    settings: Settings | None = None  # of its observations, if they differ from the account's
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class BacktestRun:
     record: Record
     rejected_orders: int
     last_rejection: str
+    capped_orders: int  # by `max_volume_share`
     policy_seconds: float
 
     @property
@@ -51,33 +58,48 @@ class BacktestRun:
         first = int(self.data.first_bars[0])
         return range(first + 1, first + len(self.record.times))
 
+    @cached_property
+    def audited_bars(self) -> int:
+        """Returns how many bars the audit covers, since backtrader is slow over many orders."""
+        fills = np.count_nonzero(self.record.column("order_size"), axis=1)[1:].cumsum()
+        most = _MOST_AUDITED_FILLS if self.record.is_portfolio else np.inf
+        return max(1, int(np.searchsorted(fills, most, side="right")))
+
     def replay(self, **changes: Any) -> Record:
         """Replays the same decisions under other settings."""
-        simulation = _start(self.settings.model_copy(update=changes), self.data)
-        simulation.advance(self.decisions)
-        return simulation.record(*simulation.first_history())
+        return trade(self.decisions, self.settings.model_copy(update=changes), self.data).record
 
     def audit(self) -> float:
         """Returns the largest relative difference between our equity and the real backtrader's."""
-        ours, theirs = self.record.equity, self.replay(engine="backtrader").equity
-        length = max(len(ours), len(theirs))  # they differ if only one is ruined
-        ours, theirs = (np.pad(each, (0, length - len(each)), "edge") for each in (ours, theirs))
+        simulation = start(self.settings.model_copy(update={"engine": "backtrader"}), self.data)
+        account, skip = simulation.books.accounts[0], self.settings.skip_frame
+        decisions = self.decisions[: -(-self.audited_bars // skip)]
+        progress = Progress("Auditing on backtrader", self.audited_bars)
+        for part in np.array_split(decisions, min(len(decisions), _AUDIT_PARTS)):
+            if not account["terminated"]:
+                simulation.advance(part)
+                progress.update(account["bar"] - account["first_bar"])
+        curves = self.record.equity, simulation.first_history()[1][:, 0, 0]
+        length = self.audited_bars + 1  # one is shorter if only it is ruined
+        ours, theirs = (np.pad(one, (0, length), "edge")[:length] for one in curves)
         scale = np.maximum(np.abs(ours), 1e-3 * ours[0])  # ruin leaves only rounding
         return float((np.abs(ours - theirs) / scale).max())
 
 
-def play(legs: Iterable[Leg], settings: Settings) -> BacktestRun:
+def play(legs: Iterable[Leg], settings: Settings, task: str = "Backtesting") -> BacktestRun:
     """Trades one account from the first leg's first bar to the end of its data, or to ruin."""
     settings = settings.model_copy(update={"engine": "fast"})
     legs = iter(legs)
     first = next(legs)
-    simulation = _start(settings, first.data)
+    simulation = start(settings, first.data)
     simulation.decisions, policy_seconds = bytearray(), 0.0
-    accounts = simulation.books.accounts
+    accounts, first_bar = simulation.books.accounts, int(first.data.first_bars[0])
     bar, is_ruined = accounts["bar"], accounts["terminated"]  # views
+    progress = Progress(task, int(accounts["last_bar"][0]) - first_bar)
 
-    for agent, data, stop, env in itertools.chain([first], legs):
-        simulation.observer, stop = data.observer(settings), min(stop, accounts["last_bar"][0])
+    for agent, data, stop, env, own in itertools.chain([first], legs):
+        simulation.observer = data.observer(own or settings)
+        stop = min(stop, accounts["last_bar"][0])
         agent.reset()
         with _stepping(simulation, env) as (observation, step):
             while bar[0] < stop and not is_ruined[0]:
@@ -85,12 +107,37 @@ def play(legs: Iterable[Leg], settings: Settings) -> BacktestRun:
                 action = agent.act(observation)
                 policy_seconds += time.perf_counter() - started
                 observation = step(action)
+                progress.update(bar[0] - first_bar)
 
     decisions = np.frombuffer(simulation.decisions).reshape(-1, 1, len(first.data.names))
-    rejected, reason = accounts[["rejected", "last_refusal"]][0].tolist()
+    return _ended(simulation, settings, decisions, policy_seconds)
+
+
+def trade(
+    decisions: np.ndarray, settings: Settings, data: Dataset, policy_seconds: float = 0.0
+) -> BacktestRun:
+    """Trades one account through [steps, 1, K] decoded actions, of which NaN is none."""
+    settings = settings.model_copy(update={"engine": "fast"})
+    simulation = start(settings, data)
+    simulation.advance(decisions := np.ascontiguousarray(decisions))
+    return _ended(simulation, settings, decisions, policy_seconds)
+
+
+def _ended(
+    simulation: Simulation, settings: Settings, decisions: np.ndarray, policy_seconds: float
+) -> BacktestRun:
+    counts = simulation.books.accounts[["rejected", "last_refusal", "capped"]]
+    rejected, reason, capped = counts[0].tolist()
     record = simulation.record(*simulation.first_history())
     return BacktestRun(
-        settings, first.data, decisions, record, rejected, REFUSALS[reason], policy_seconds
+        settings,
+        simulation.data,
+        decisions,
+        record,
+        rejected,
+        REFUSALS[reason],
+        capped,
+        policy_seconds,
     )
 
 
@@ -107,13 +154,13 @@ def _stepping(simulation: Simulation, env: Any) -> Iterator[tuple[Any, Callable[
         return {key: batch[0] for key, batch in simulation.observe().items()}
 
     def step(action: Any) -> Any:
-        simulation.advance(simulation.actions.decode(action, 1))
+        simulation.advance(simulation.decode(action))
         return observe()
 
     yield observe(), step
 
 
-def _start(settings: Settings, data: Dataset) -> Simulation:
+def start(settings: Settings, data: Dataset) -> Simulation:
     simulation = Simulation(settings, 1, data)
     simulation.restart(np.zeros(1, int), np.random.default_rng(0))  # there is one episode to draw
     return simulation

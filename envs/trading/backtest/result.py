@@ -3,7 +3,7 @@
 import csv
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from envs.trading.backtest import report
+from envs.trading.backtest import breakdown, report
+from envs.trading.backtest.baselines import run_baselines
+from envs.trading.backtest.comparison import Comparisons, comparison_in_words, lost_to, main_figures
 from envs.trading.backtest.figures import as_text
 from envs.trading.backtest.playing import BacktestRun
 from envs.trading.backtest.verdict import Trials, Verdict, judge
 from envs.trading.env import performance
+from envs.trading.env.record import Record
 
 _COST_LEVELS = 9
 _AUDIT_TOLERANCE = 1e-6
@@ -34,6 +37,9 @@ class Backtest:
     _figures: dict[str, Any] = field(default_factory=dict)
     _html: str = ""
     _title: str = ""
+    weights: pd.DataFrame = field(default_factory=pd.DataFrame)  # by time, as shares of equity
+    contributions: pd.DataFrame = field(default_factory=pd.DataFrame)  # by instrument
+    monthly_returns: pd.DataFrame = field(default_factory=pd.DataFrame)  # by year
 
     @property
     def report(self) -> Path:
@@ -46,6 +52,8 @@ class Backtest:
         """Yields the name and content of each file that belongs in `directory`."""
         yield "equity.csv", as_csv(self.equity.reset_index())
         yield "trades.csv", as_csv(self.trades)
+        if len(self.contributions) > 1:
+            yield "contributions.csv", as_csv(self.contributions.reset_index())
         if self.folds is not None:
             yield "folds.csv", as_csv(self.folds.reset_index())
         yield "summary.json", json.dumps(self._figures, indent=2, allow_nan=False).encode() + b"\n"
@@ -75,24 +83,29 @@ def conclude(
     notes: Sequence[str] = (),
     is_in_sample: bool = False,
     folds: pd.DataFrame | None = None,
+    comparisons: Comparisons | None = None,
 ) -> Backtest:
     """Audits and judges a backtest, and renders its report. The caller writes the files."""
-    record, difference = played.record, played.audit()
+    record, difference, others = played.record, played.audit(), comparisons or Comparisons()
     verdict = judge(record, trials)
     if is_in_sample and not record.is_ruined:
         verdict = Verdict(False, "No verdict: the agent was trained or chosen on these prices.")
     equity = record.table("position", "close")
-    equity.insert(1, "buy_and_hold", record.equity[0] * (record.closes / record.closes[0]).mean(1))
+    equity.insert(1, "buy_and_hold", breakdown.buy_and_hold(record))
     equity.insert(2, "drawdown", performance.drawdowns(record.equity))
+    baselines = run_baselines(played, others.targets)
     figures = {
         "start": equity.index[0].isoformat(),
         "end": equity.index[-1].isoformat(),
         "bars": len(equity) - 1,
         **record.summary(),
+        **breakdown.against_the_market(record),
         "buy_and_hold_return": float(equity["buy_and_hold"].iloc[-1] / record.equity[0] - 1),
         "rejected_orders": played.rejected_orders,
         "audit_difference": difference,
+        "audited_bars": played.audited_bars,
         **verdict.summary(),
+        **_compared(played, baselines, others),
         "trials": trials.count,
         "looks": trials.looks,
         "warnings": [*notes, *_warnings_of(played, difference)],
@@ -100,8 +113,32 @@ def conclude(
         "report": os.fspath(directory / "report.html"),
     }
     trades, costs = record.trades(), _as_costs_rise(played, figures)
-    html = report.render(title, record, figures, verdict, equity, costs, folds)
-    return Backtest(equity, trades, costs, folds, directory, figures, html, title)
+    html = report.render(title, record, figures, verdict, equity, costs, folds, baselines)
+    tables = {
+        "weights": breakdown.weights(record),
+        "contributions": breakdown.contributions(record),
+        "monthly_returns": breakdown.monthly_returns(equity["equity"]),
+    }
+    return Backtest(equity, trades, costs, folds, directory, figures, html, title, **tables)
+
+
+def _compared(
+    played: BacktestRun, baselines: Mapping[str, Record], others: Comparisons
+) -> dict[str, Any]:
+    of_baselines = {name: main_figures(record) for name, record in baselines.items()}
+    winners = lost_to(main_figures(played.record), of_baselines)
+    training = None
+    if others.training:
+        first, last = (pd.Timestamp(others.training.times[end]).isoformat() for end in (0, -1))
+        training = {"start": first, "end": last} | main_figures(others.training)
+    return {
+        "baselines": of_baselines,
+        "lost_to": winners,
+        "comparison": comparison_in_words(winners, len(baselines)),
+        "one_bar_later": main_figures(played.replay(delay=played.settings.delay + 1)),
+        "training": training,
+        "members": {name: main_figures(record) for name, record in others.members.items()},
+    }
 
 
 def as_csv(table: pd.DataFrame) -> bytes:
@@ -112,7 +149,12 @@ def as_csv(table: pd.DataFrame) -> bytes:
 
 
 def _warnings_of(played: BacktestRun, audit_difference: float) -> list[str]:
+    exposure = breakdown.weights(played.record).abs().sum(axis=1).max()
     troubles = {
+        f"The positions drifted to {exposure:,.1f} times equity. rebalance_band limits that.": (
+            exposure > 2 * played.settings.leverage and not played.record.is_ruined
+        ),
+        f"{played.capped_orders:,} orders were cut down to max_volume_share.": played.capped_orders,
         "The account was ruined, which ended the backtest.": played.record.is_ruined,
         f"{played.rejected_orders:,} orders were refused. For the last, {played.last_rejection}.": (
             played.rejected_orders
@@ -126,10 +168,12 @@ def _warnings_of(played: BacktestRun, audit_difference: float) -> list[str]:
 
 def _as_costs_rise(played: BacktestRun, figures: dict[str, Any]) -> pd.DataFrame:
     """Returns the total return at costs from zero to past the real and the break-even ones."""
-    actual = float(played.record.rules.fee_rate)
+    actual = played.record.mean_fee_rate
     affordable = actual + figures["total_return"] / (figures["turnover"] or np.inf)
     most = min(max(2 * actual, 2 * affordable) or 1e-3, max(2 * actual, 0.05))
     rates = np.union1d(np.linspace(0, most, _COST_LEVELS), actual)
-    curves = (played.replay(commission=rate, spread=0).equity for rate in rates)
+    curves = (played.replay(commission=rate, spread=0, impact=0).equity for rate in rates)
     returns = [equity[-1] / equity[0] - 1 for equity in curves]
-    return pd.DataFrame({"total_return": returns}, pd.Index(rates, name="cost"))
+    costs = pd.DataFrame({"total_return": returns}, pd.Index(rates, name="cost"))
+    costs.loc[actual] = figures["total_return"]  # whose rate may differ from fill to fill
+    return costs

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envs.trading.backtest import luck
+from envs.trading.data.columns import GROWTH, IS_LISTED, OPEN, SPLIT, adjusted
 from envs.trading.env.record import Record
 
 # Timing counts only beyond this share of what the mean exposure earned. The tests have no scale,
@@ -51,11 +52,16 @@ def chosen_exposures(record: Record) -> np.ndarray:
     A position's share of equity drifts with the prices, which is no decision. So it is measured
     only at an order, and in the terms that size the order: a share of equity, or units.
     """
-    opens, positions = record.bars[1:, :, 0], record.column("position")
-    held = (positions - record.column("exit_size"))[1:]
+    opens, positions, growth = (
+        record.bars[1:, :, OPEN],
+        record.column("position"),
+        record.bars[..., GROWTH],
+    )
+    held = (positions - record.column("exit_size"))[1:] * record.bars[1:, :, IS_LISTED]
     if not record.rules.size_is_share:
-        return held * opens[0] / record.equity[0]
-    overnight = (positions[:-1] * (opens - record.closes[:-1])).sum(axis=1)
+        return held / record.bars[1:, :, SPLIT].cumprod(axis=0) * opens[0] / record.equity[0]
+    gaps = opens * (growth[1:] / growth[:-1]) - record.closes[:-1]
+    overnight = (positions[:-1] * gaps).sum(axis=1)
     equity_at_open = (record.equity[:-1] + overnight)[:, np.newaxis]
     shares = np.divide(held * opens, equity_at_open, np.zeros_like(held), where=equity_at_open > 0)
     bars = np.arange(len(held))[:, np.newaxis]
@@ -65,8 +71,8 @@ def chosen_exposures(record: Record) -> np.ndarray:
 
 def _moves(record: Record) -> np.ndarray:
     """Returns the [T, K] returns from each open to the next, and at the end to the last close."""
-    opens = record.bars[1:, :, 0]
-    return np.vstack([opens[1:], record.closes[-1]]) / opens - 1
+    opens = adjusted(record.bars[1:], OPEN)
+    return np.vstack([opens[1:], adjusted(record.bars[-1])]) / opens - 1
 
 
 def _gains_over_past_exposure(weights: np.ndarray, moves: np.ndarray) -> np.ndarray:

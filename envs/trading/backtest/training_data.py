@@ -12,13 +12,15 @@ import pydantic
 from envs.trading.backtest.fingerprint import Fingerprint
 from envs.trading.data.bar_sizes import bar_size, in_words, is_same_size
 from envs.trading.data.dataset import Dataset
-from envs.trading.data.features import named, source_digests
+from envs.trading.data.features import columns_used, source_digests
 from envs.trading.data.instruments import Instrument
 from envs.trading.data.market import Market
+from envs.trading.data.scaling import usual_scaling
 from envs.trading.data.sources import LONE
 from envs.trading.settings import Settings
 
-RULES_REVISION = 1  # raised by each correction that changes what a stored run trains on
+_FEWEST_BARS = 10  # that show whether a column holds information
+RULES_REVISION = 2  # raised by each correction that changes what a stored run trains on
 
 
 class TrainingDataProfile(pydantic.BaseModel):
@@ -67,6 +69,23 @@ class TrainingDataProfile(pydantic.BaseModel):
     def scaling(self) -> np.ndarray:
         return np.array(self.feature_scaling)
 
+    def for_universe(self, names: Collection[str]) -> Self:
+        """Describes other instruments. One that training never saw is taken to be as most were."""
+        if set(names) == set(self.columns):
+            return self
+        first, *others = self.columns.values()
+        common = [column for column in first if all(column in own for own in others)]
+        scalings, usual = (
+            dict(zip(self.columns, self.feature_scaling, strict=True)),
+            usual_scaling(self.scaling).tolist(),
+        )
+        return self.model_copy(
+            update={
+                "columns": {name: self.columns.get(name, common) for name in names},
+                "feature_scaling": [scalings.get(name, usual) for name in names],
+            }
+        )
+
     def dataset(self, market: Market, settings: Settings, *, refuse_leaks: bool = True) -> Dataset:
         """Returns the market as the agent was trained to see it."""
         self._check_instruments(market.instruments)
@@ -74,7 +93,9 @@ class TrainingDataProfile(pydantic.BaseModel):
         instruments = {}
         for name, columns in self.columns.items():
             own = market.instruments[name]
-            self.check_columns(name, _informative(own, range(len(market.times))), settings)
+            is_brief = name != LONE and len(own.frame) < _FEWEST_BARS
+            found = own.frame if is_brief else _informative(own, range(len(market.times)))
+            self.check_columns(name, found, settings)
             if "volume" not in columns:  # the agent has only ever seen zeros there
                 own = replace(own, frame=own.frame.assign(volume=0.0))
             if not self.rules_revision:  # its features have only ever seen dates in UTC
@@ -109,11 +130,12 @@ class TrainingDataProfile(pydantic.BaseModel):
 
         if set(names) != set(self.columns):
             raise ValueError(
-                f"the agent trades {describe(self.columns)}, but the data is {describe(names)}"
+                f"the agent trades {describe(self.columns)}, but the data is {describe(names)}. "
+                "Only the trading network fits another universe"
             )
 
     def check_columns(self, name: str, columns: Collection[str], settings: Settings) -> None:
-        features = [feature for _, feature in named(settings.features) if isinstance(feature, str)]
+        features = columns_used(settings.features, self.columns[name])
         needed = [
             c for c in self.columns[name] if c in ("open", "high", "low", "volume", *features)
         ]
@@ -143,6 +165,8 @@ def _informative(instrument: Instrument, span: range) -> list[str]:
 
     The reader fills a missing price with the close, and a missing volume with zero.
     """
-    frame = instrument.frame.iloc[instrument.rows[span.start] : instrument.rows[span.stop - 1] + 1]
+    frame = instrument.frame
+    if instrument.is_open[span.start : span.stop].any():  # or else it was listed at another time
+        frame = frame.iloc[instrument.rows[span.start] : instrument.rows[span.stop - 1] + 1]
     fillers = dict.fromkeys(("open", "high", "low"), frame["close"]) | {"volume": 0}
     return [name for name in frame if name not in fillers or (frame[name] != fillers[name]).any()]

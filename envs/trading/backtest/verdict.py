@@ -9,6 +9,7 @@ import numpy as np
 
 from envs.trading.backtest import luck
 from envs.trading.backtest.timing import assess_timing
+from envs.trading.data.columns import YEARS
 from envs.trading.env import performance
 from envs.trading.env.record import Record
 
@@ -24,10 +25,19 @@ class Trials:
     searched: int = 1  # configs that this one was chosen from
     looks: int = 1  # backtests on these prices, including this one
     rivals: int = 0  # other sets of decisions among those backtests
+    independent: float | None = None  # what `searched` amounts to, if their returns are known
 
     @property
     def count(self) -> int:
         return self.searched + self.rivals
+
+    @property
+    def best_by_chance(self) -> float:
+        """Returns how many standard errors the best of these trials would gain by luck."""
+        count = (self.independent or self.searched) + self.rivals
+        below = math.floor(count)
+        ends = luck.expected_best(below), luck.expected_best(below + 1)
+        return float(np.interp(count, [below, below + 1], ends))
 
     def __str__(self) -> str:
         if self.looks == 1:
@@ -35,7 +45,12 @@ class Trials:
         else:
             agents = f"{self.rivals + 1} sets of decisions" if self.rivals else "the same decisions"
             looks = f"this test data has been looked at {self.looks} times, with {agents}"
-        searched = f"the agent was chosen from {self.searched}, and " if self.searched > 1 else ""
+        alike = (
+            f" (as alike as {self.independent:.1f} independent ones)" if self.independent else ""
+        )
+        searched = (
+            f"the agent was chosen from {self.searched}{alike}, and " if self.searched > 1 else ""
+        )
         trials = "trials" if self.count > 1 else "trial"
         return f"That allows for {self.count} {trials}: {searched}{looks}."
 
@@ -63,7 +78,7 @@ class Verdict:
 
 def judge(record: Record, trials: Trials) -> Verdict:
     """Finds an edge only if both the timing and the profit after costs are significant."""
-    returns = performance.bar_returns(record.equity)
+    returns = record.excess_returns
     sharpe = performance.sharpe_ratio(returns, 1)
     if not record.column("order_size").any():
         return Verdict(False, "No edge: the agent never traded.")
@@ -75,7 +90,7 @@ def judge(record: Record, trials: Trials) -> Verdict:
         )
     if sharpe is None:
         return Verdict(False, "No edge: the equity never moved.")
-    rng, best_by_chance = np.random.default_rng(0), luck.expected_best(trials.count)
+    rng, best_by_chance = np.random.default_rng(0), trials.best_by_chance
 
     timing = assess_timing(record, best_by_chance, _DRAWS, rng)
     is_timed = timing.p_value <= LEVEL
@@ -86,7 +101,8 @@ def judge(record: Record, trials: Trials) -> Verdict:
     # A few lucky bars resample to a narrow spread, so it is never less than that of pure noise.
     error = max(float(resampled.std()), len(returns) ** -0.5)
     deflated = NormalDist().cdf(sharpe / error - best_by_chance)
-    has_gained = record.equity[-1] > record.equity[0]
+    in_cash = np.prod(1 + record.rules.cash_rate * record.bars[1:, 0, YEARS])
+    has_gained = record.equity[-1] > record.equity[0] * in_cash
     is_profitable = has_gained and low > 0 and deflated >= 1 - LEVEL
 
     evidence = (

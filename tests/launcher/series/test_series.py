@@ -175,7 +175,7 @@ def test_a_ruined_trial_is_last_in_the_table_and_a_tie_is_said():
         score = space.values(space.suggest(trial))["x"]
         trial.set_user_attr("scores", [score])
         search.study.tell(trial, score)
-    result = summarise(search.study, space, "sharpe", Path("chosen"))
+    result = summarise(search.study, space, "sharpe", Path("chosen"), None)
     rows = json.loads(json.dumps(result.summary()["trials"], allow_nan=False))
     assert [(row["trial"], row["score"]) for row in rows] == [(2, -3), (3, -3), (1, None)]
     assert rows[-1]["state"] == "ruined"
@@ -266,3 +266,30 @@ def test_a_sweep_over_a_setting_without_effect_says_so():
     config = local_config(sweep={"parameters": {"policy.core_size": [4, 8]}})
     with pytest.warns(UserWarning, match="varies policy.core_size, which has no effect"):
         assert "only ties" in repr(sweep(config))
+
+
+@pytest.mark.slow
+def test_each_fold_can_choose_its_settings_and_train_several_seeds():
+    space = {"parameters": {"env.kwargs.window": [3, 8]}}
+    plan = {"folds": 2, "seeds": [0, 1], "sweep": True}
+    config = trading_config(prices(), walk_forward=plan, sweep=space)
+    result = walk_forward(config, baselines={"short": lambda bars: 0 * bars.close - 1})
+    assert list(result.members) == ["seed-0", "seed-1"]
+    assert {"short", "ridge regression"} < set(result.baselines)
+    for number, fold in result.folds.iterrows():
+        chosen = Path(f"run/walk-forward/fold-{number}/sweep/chosen")
+        assert f"window: {fold['env.kwargs.window']}" in (chosen / "config.yaml").read_text()
+        profile = json.loads((chosen / "training.json").read_text())
+        assert pd.Timestamp(profile["chosen_on"]["times"][-1]) < fold.test_start
+    assert walk_forward(config).total_return == result.total_return
+    with pytest.raises(InputError, match="commission cannot be swept within folds"):
+        walk_forward(config | {"sweep": {"parameters": {"env.kwargs.commission": [0, 0.1]}}})
+
+
+@pytest.mark.slow
+def test_trials_that_trade_alike_count_as_one():
+    space = {"parameters": {"run.save_secs": [100, 200, 300]}}
+    result = sweep(trading_config(prices(), sweep=space))
+    assert (result.independent_trials, result.overfitting_probability) == pytest.approx((1, 0.5))
+    assert "p-value" in repr(result)
+    assert "chosen from 3 (as alike as 1.0 independent ones)" in backtest(result.run_dir).verdict

@@ -60,12 +60,12 @@ def test_it_plays_the_test_split_as_the_environment_would(run):
 def test_the_audit_notices_a_broker_that_differs(run, monkeypatch):
     build = backtrader_engine._build
 
-    def with_dearer_fills(*arguments):
+    def with_other_terms(*arguments):
         cerebro = build(*arguments)
-        cerebro.broker.setcommission(0.002)
+        cerebro.broker.setcommission(0.002, name="0", mult=1.1, stocklike=True)
         return cerebro
 
-    monkeypatch.setattr(backtrader_engine, "_build", with_dearer_fills)
+    monkeypatch.setattr(backtrader_engine, "_build", with_other_terms)
     with pytest.warns(UserWarning, match="backtrader's equity differs"):
         assert backtest(run).audit_difference > 1e-4
 
@@ -243,7 +243,7 @@ def test_a_portfolio_trains_moves_and_keeps_its_names_as_text():
     Launcher(trading_config(data, evaluation={"episodes": 2})).run()
     result = backtest(shutil.move("run", "moved"))
     assert (set(result.trades.instrument), result.audit_difference < 1e-12) == (set(names), True)
-    assert "<script" not in result.report.read_text()
+    assert result.report.read_text().count("<script") == 1  # its own
     for table in ("equity.csv", "trades.csv"):
         with (result.directory / table).open() as file:
             assert not [cell for row in csv.reader(file) for cell in row if cell.startswith("=")]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from envs.trading.backtest import playing
-from envs.trading.backtest.report import monthly_returns
+from envs.trading.backtest.breakdown import monthly_returns
 from envs.trading.backtest.result import conclude
 from envs.trading.backtest.verdict import Trials
 from envs.trading.env.chart import thin

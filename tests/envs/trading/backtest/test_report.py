@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from selenium import webdriver
+from selenium.webdriver import ActionChains
 
 from envs.trading.backtest.playing import Leg, play
 from envs.trading.backtest.result import conclude
@@ -45,11 +46,17 @@ def test_in_a_browser_it_draws_everything_fetches_nothing_and_shows_names_as_tex
     browser.get(result.report.as_uri())
 
     text = browser.find_element("tag name", "body").text
-    assert (browser.title, text.count(NAME)) == (NAME, 3)
+    assert (browser.title, text.count(NAME) >= 4) == (NAME, True)
     assert result.verdict in text.replace("\n", " ")
     assert f"{result.total_return:+.2%}" in text
     drawn = browser.execute_script("return [...document.images].map(i => i.naturalWidth > 0)")
     assert drawn == [True] * 6
+    chart = browser.find_element("css selector", "figure svg")
+    whole = chart.text
+    ActionChains(browser).drag_and_drop_by_offset(chart, 60, 0).perform()
+    assert chart.text != whole
+    browser.find_element("tag name", "button").click()
+    assert chart.text == whole
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert browser.get_log("browser") == []
     page = "document.documentElement"

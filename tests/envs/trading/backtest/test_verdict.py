@@ -132,6 +132,7 @@ def test_a_rising_market_is_not_skill(targets):
     assert sum(verdict.edge for verdict in verdicts) <= 3  # one in twenty is expected
 
 
+@pytest.mark.slow
 def test_a_cycle_does_not_hide_an_edge():
     moves = 0.01 * np.sin(2 * np.pi * (np.arange(BARS) + 0.5) / 10)
     assert verdict_on(moves, np.sign(moves)).edge

@@ -1,0 +1,85 @@
+"""Breaks a backtest's result down by instrument and by time, and sets it against the market."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from envs.trading.data.columns import DIVIDEND, IS_LISTED, SPLIT, YEARS, adjusted
+from envs.trading.env.record import Record
+
+_FEWEST_ROLLING_BARS = 10
+
+
+def buy_and_hold(record: Record) -> np.ndarray:
+    """Returns the equity from equal sums in the instruments listed at first, without costs."""
+    closes = adjusted(record.bars)[:, record.bars[0, :, IS_LISTED] > 0]
+    return (
+        record.equity[0] * (closes / closes[0]).mean(axis=1)
+        if closes.size
+        else record.equity[0] + 0 * record.equity
+    )
+
+
+def against_the_market(record: Record) -> dict[str, float | None]:
+    """Regresses the excess returns on the listed instruments' mean. Alpha is for a year."""
+    closes, was_listed = adjusted(record.bars), record.bars[:-1, :, IS_LISTED]
+    market = (closes[1:] / closes[:-1] - 1).sum(axis=1, where=was_listed > 0)
+    market = (
+        market / was_listed.sum(axis=1).clip(1) - record.rules.cash_rate * record.bars[1:, 0, YEARS]
+    )
+    own = record.excess_returns
+    if len(own) < 3 or np.ptp(market) < 1e-15 or record.is_ruined:
+        return {"alpha": None, "beta": None}
+    beta = float(np.cov(own, market)[0, 1] / market.var(ddof=1))
+    return {"alpha": float((own - beta * market).mean() * record.bars_per_year), "beta": beta}
+
+
+def weights(record: Record) -> pd.DataFrame:
+    """Returns each position's share of equity at each close."""
+    values, equity = record.column("position") * record.closes, record.equity[:, np.newaxis]
+    shares = np.divide(values, equity, np.zeros_like(values), where=equity > 0)
+    names = record.names if record.is_portfolio else ["weight"]
+    return pd.DataFrame(shares, pd.Index(record.times, name="time"), names)
+
+
+def contributions(record: Record) -> pd.DataFrame:
+    """Returns each instrument's profit after fees, with its dividends. Interest is left out."""
+    column, held = record.column, record.column("position")
+    paid = sum(column(f"{kind}_size") * column(f"{kind}_price") for kind in ("order", "exit"))
+    fees = (column("order_fee") + column("exit_fee")).sum(axis=0)
+    dividends = (held[:-1] * record.bars[1:, :, SPLIT] * record.bars[1:, :, DIVIDEND]).sum(axis=0)
+    profit = held[-1] * record.closes[-1] - np.sum(paid, axis=0) + dividends - fees
+    table: dict[str, Any] = {"profit": profit, "return": profit / record.equity[0]}
+    table |= {
+        "fees": fees,
+        "dividends": dividends,
+        "mean_weight": weights(record).mean().to_numpy(),
+    }
+    by_name = pd.DataFrame(table, pd.Index(record.names, name="instrument"))
+    return by_name.sort_values("profit", ascending=False, kind="stable")
+
+
+def monthly_returns(equity: pd.Series) -> pd.DataFrame:
+    """Returns a row for each year: its twelve months, and then the whole of it."""
+
+    def returns_by(*keys: Any) -> pd.Series:
+        ends = traded.groupby(list(keys)).last()
+        return ends / ends.shift(fill_value=equity.iloc[0]) - 1
+
+    traded = equity.iloc[1:]
+    months = returns_by(traded.index.year, traded.index.month).unstack()
+    return months.reindex(columns=range(1, 13)).assign(year=returns_by(traded.index.year))
+
+
+def rolling_bars(record: Record) -> int:
+    """Returns the length of the rolling Sharpe ratio: half a year, or a quarter of the bars."""
+    return max(_FEWEST_ROLLING_BARS, round(min(record.bars_per_year / 2, len(record.times) / 4)))
+
+
+def rolling_sharpe(record: Record) -> np.ndarray:
+    """Returns a value for each bar, which is NaN at first and while the equity stands still."""
+    recent = pd.Series(record.excess_returns).rolling(rolling_bars(record))
+    ratios = recent.mean() / recent.std().where(recent.max() - recent.min() > 1e-15)
+    return np.append(np.nan, ratios * math.sqrt(record.bars_per_year))

@@ -1,0 +1,42 @@
+"""Sets an agent's result beside those of baselines, of its training period and of its members."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from envs.trading.env.record import Record
+
+_COMPARED = ("total_return", "annual_return", "sharpe", "volatility", "max_drawdown", "turnover")
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """Holds what a backtest is compared with, beyond the baselines that need only its own bars."""
+
+    targets: Mapping[str, np.ndarray] = field(default_factory=dict)  # [N, K] of other baselines
+    training: Record | None = None
+    members: Mapping[str, Record] = field(default_factory=dict)  # of an ensemble
+
+
+def main_figures(record: Record) -> dict[str, Any]:
+    figures = record.summary()
+    return {name: figures[name] for name in _COMPARED}
+
+
+def lost_to(agent: Mapping[str, Any], baselines: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Lists the baselines with a higher Sharpe ratio. Staying out counts as 0, and ruin as last."""
+
+    def rank(figures: Mapping[str, Any]) -> float:
+        return -np.inf if figures["total_return"] <= -1 else figures["sharpe"] or 0.0
+
+    margin = 0.005  # under which the printed ratios are the same
+    return [name for name, own in baselines.items() if rank(own) > rank(agent) + margin]
+
+
+def comparison_in_words(winners: list[str], count: int) -> str:
+    if not winners:
+        return f"None of the {count} baselines has a higher Sharpe ratio than the agent."
+    listed = ", to ".join(winners[:-1]) + " and to " if len(winners) > 1 else ""
+    return f"By Sharpe ratio, the agent loses to {listed}{winners[-1]}."

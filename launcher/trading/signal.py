@@ -1,0 +1,214 @@
+"""Gives a saved agent's targets and orders for the bar after the last one."""
+
+import math
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from a3c.errors import InputError, as_input_error
+from a3c.storage.saved_run import WeightsChoice
+from envs.trading.backtest.figures import period
+from envs.trading.broker.books import new_rules
+from envs.trading.data.bar_sizes import bar_size
+from envs.trading.data.columns import CLOSE, IS_LISTED, IS_OPEN
+from envs.trading.data.dataset import Dataset
+from envs.trading.data.market import Market
+from envs.trading.data.recent import LOOKBACK
+from envs.trading.live.next_orders import Holdings, decide, size_orders
+from envs.trading.settings import Settings
+from launcher.loading.config import locator
+from launcher.trading.arguments import with_absolute_paths
+from launcher.trading.backtest import collected_warnings, for_other_data
+from launcher.trading.ensembles import RunDirs, load_markets, open_runs
+from launcher.trading.saved_run import TradingRun
+
+_RECENT_GAPS = 500
+_LARGEST_OFFSET = pd.Timedelta("12h")  # behind UTC, of times whose zone is not known
+
+
+@dataclass(frozen=True, repr=False)
+class Signal:
+    """Holds what to trade at the next open. Sizes are in shares or contracts, by instrument."""
+
+    as_of: pd.Timestamp  # the last bar
+    targets: dict[str, float]  # shares of equity
+    orders: dict[str, float]  # signed, sized at the last close. Those of size zero are left out
+    positions: dict[str, float]  # before the orders
+    prices: dict[str, float]  # the last closes
+    equity: float
+    warnings: list[str]
+
+    def summary(self) -> dict[str, Any]:
+        return vars(self) | {"as_of": self.as_of.isoformat()}
+
+    def table(self) -> pd.DataFrame:
+        """Returns a row for each instrument."""
+        columns = {"close": self.prices, "target": self.targets, "held": self.positions}
+        return pd.DataFrame(
+            columns | {"order": self.orders}, list(self.targets), dtype=float
+        ).fillna(0)
+
+    def __repr__(self) -> str:
+        formats = {"target": "{:+.2%}".format, "order": "{:+,.8g}".format}
+        table = self.table().to_string(formatters=formats, float_format="{:,.8g}".format)
+        as_of = period(self.as_of, self.as_of).partition(" to ")[0]
+        account = "the given positions" if any(self.positions.values()) else "no positions"
+        return (
+            f"After the bar of {as_of}, for an equity of {self.equity:,.2f} with {account}:\n\n"
+            f"{table}\n\nOrders are for the next open, and are sized at these closes."
+        )
+
+
+def signal(
+    run_dir: RunDirs,
+    data: Any = None,
+    *,
+    positions: Mapping[str, float] | float | None = None,
+    cash: float | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    weights: WeightsChoice | None = None,
+    trust: bool = False,
+) -> Signal:
+    """Returns the targets that a backtest would choose after the last bar, and the orders to them.
+
+    Args:
+        run_dir: a run, or a list of runs whose mean position is traded.
+        data: recent bars, as `Trading-v0` takes them. By default, the run's own file as it is now.
+        positions: what you hold, in shares or contracts. The agent sees them in place of those of
+            its backtest. Without them, the orders are for an account that holds nothing.
+        cash: your equity, less the value of the positions. By default, the equity is the run's.
+        env_kwargs, weights, trust: as for `backtest`.
+    """
+    data = with_absolute_paths(data, locator(Path()))
+    runs = [_over_all_bars(run, data, env_kwargs or {}) for run in open_runs(run_dir, trust)]
+    settings = runs[0].settings
+    with collected_warnings() as notes:
+        markets = load_markets(runs)
+        legs = [run.leg(market, weights) for run, market in zip(runs, markets, strict=True)]
+        bars = legs[0].data
+        names = _shown_names(bars, settings.data, positions)
+        _check_history(markets[0], bars, settings)
+        closes = bars.bars[bars.last_bars[0], :, CLOSE]
+        multipliers = new_rules(settings, bars.names.tolist())["multiplier"]
+        held = _sizes(positions, names)
+        _check_listings(bars, held)
+        holdings = Holdings(
+            held * multipliers, _equity(held * multipliers @ closes, cash, settings)
+        )
+
+        # An ensemble's members decide on their own accounts, as they do in its backtest.
+        seen = holdings if len(runs) == 1 and positions is not None else None
+        decisions = [decide(leg, run.settings, seen) for run, leg in zip(runs, legs, strict=True)]
+        pairs = zip(decisions, legs, strict=True)
+        targets = np.mean(
+            [one.weights[leg.data.places_of(bars.names)] for one, leg in pairs], axis=0
+        )
+        request = (targets, np.full(len(names), np.nan), holdings, settings.for_weights())
+        if seen:
+            request = (decisions[0].actions, decisions[0].earlier_targets, holdings, settings)
+        orders, refusal = size_orders(*request, bars)
+        if refusal:
+            warnings.warn(f"An order is left out, since {refusal}.", stacklevel=1)
+
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+
+    def by_name(values: np.ndarray) -> dict[str, float]:
+        return dict(zip(names, (values + 0.0).tolist(), strict=True))
+
+    as_of = pd.Timestamp(bars.times[bars.last_bars[0]])
+    wanted = {name: size for name, size in by_name(orders / multipliers).items() if size}
+    return Signal(
+        as_of, by_name(targets), wanted, by_name(held), by_name(closes), holdings.equity, notes
+    )
+
+
+def _over_all_bars(run: TradingRun, data: Any, changes: Mapping[str, Any]) -> TradingRun:
+    if run.is_wrapped:
+        raise InputError(f"signal cannot apply the wrappers of {run.env.name}")
+    whole = {"split": None, "period": (None, None)}
+    return run.changed(whole | for_other_data(run.env.kwargs, data) | dict(changes))
+
+
+def _shown_names(data: Dataset, source: Any, positions: Any) -> list[str]:
+    """Returns the instruments' names. A single one is named by the positions, or by its file."""
+    if data.is_portfolio:
+        return data.names.tolist()
+    if isinstance(positions, Mapping) and len(positions) == 1:
+        return list(map(str, positions))
+    return [Path(source).stem if isinstance(source, str | os.PathLike) else "instrument"]
+
+
+def _sizes(positions: Any, names: list[str]) -> np.ndarray:
+    if positions is not None and not isinstance(positions, Mapping | pd.Series):
+        if len(names) > 1:
+            raise InputError("positions: give a size for each instrument that you hold, by name")
+        positions = {names[0]: positions}
+    given = {} if positions is None else {str(name): size for name, size in positions.items()}
+    if unknown := given.keys() - set(names):
+        raise InputError(f"positions: the data has no {', '.join(sorted(unknown))}")
+    with as_input_error("positions", (ValueError, TypeError)):
+        return np.asarray_chkfinite([given.get(name, 0) for name in names], float)
+
+
+def _equity(invested: float, cash: float | None, settings: Settings) -> float:
+    if cash is None and invested:
+        warnings.warn(
+            f"No cash was given, so the equity is taken as {settings.cash:,g}.", stacklevel=1
+        )
+    equity = settings.cash if cash is None else cash + invested
+    if not 0 < equity < math.inf:
+        raise InputError(f"the cash and the positions come to {equity:,.2f}, which cannot trade")
+    return float(equity)
+
+
+def _check_history(market: Market, data: Dataset, settings: Settings) -> None:
+    """Refuses too few bars for sizing, and warns of bars that are out of date."""
+    last = int(data.last_bars[0])
+    if (settings.volatility_target or settings.impact) and last < LOOKBACK:
+        raise InputError(
+            f"the data has {last + 1} bars, and estimating volatility takes {LOOKBACK + 1}"
+        )
+    times = data.times[: last + 1]
+    usual_wait = np.diff(times[-_RECENT_GAPS:]).max() + bar_size(times)
+    now = pd.Timestamp.now("UTC").tz_localize(None)
+    is_utc = settings.timezone or any(
+        o.zoned_times is not None for o in market.instruments.values()
+    )
+    if (age := now - times[-1]) > usual_wait + (pd.Timedelta(0) if is_utc else _LARGEST_OFFSET):
+        warnings.warn(f"The bars are stale: the last is {_in_words(age)} old.", stacklevel=1)
+    if settings.delay:
+        message = f"The agent was trained with a delay of {settings.delay} bars before its fills."
+        warnings.warn(message, stacklevel=1)
+
+
+def _check_listings(data: Dataset, held: np.ndarray) -> None:
+    """Points out the instruments that lack the last bar. A delisted one cannot be held."""
+    is_listed, is_open = data.bars[data.last_bars[0]].T[[IS_LISTED, IS_OPEN]] > 0
+
+    def names(chosen: np.ndarray) -> str:
+        return ", ".join(data.names[chosen][:10]) + (" and more" if chosen.sum() > 10 else "")
+
+    if (is_stranded := ~is_listed & (held != 0)).any():
+        raise InputError(
+            f"positions: the bars of {names(is_stranded)} end before the others', which means a "
+            "delisting. Bring them up to date, or count the position as cash"
+        )
+    for chosen, sequel in (
+        (~is_listed, "so they count as delisted, and get no order"),
+        (is_listed & ~is_open, "so their orders are sized at an older close"),
+    ):
+        if chosen.any():
+            warnings.warn(
+                f"The bars of {names(chosen)} end before the others', {sequel}.", stacklevel=1
+            )
+
+
+def _in_words(age: pd.Timedelta) -> str:
+    return f"{age.days:,} days" if age.days > 1 else f"{age / pd.Timedelta('1h'):.1f} hours"
