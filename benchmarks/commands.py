@@ -43,6 +43,7 @@ class Run:
     started: float
     seconds: float  # from the command to its exit
     memory: dict[str, list[float]]  # each process's resident megabytes, through the run
+    peak_megabytes: float  # of all its processes together, in which a shared page counts once
 
     def summary(self) -> dict[str, Any]:
         return json.loads((self.directory / "summary.json").read_text())
@@ -64,7 +65,7 @@ def train(config: Path, directory: Path, settings: dict[str, Any]) -> Run:
         f"{key}={value}" for key, value in (settings | {"run.log_dir": directory}).items()
     ]
     command = [*_LAUNCHER, "--config", str(config), "--profile", "--set", *assignments]
-    memory = defaultdict(list)
+    memory, peak = defaultdict(list), 0.0
     started = time.time()
     with (
         Path(f"{directory}.out").open("w") as out,
@@ -74,13 +75,15 @@ def train(config: Path, directory: Path, settings: dict[str, Any]) -> Run:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_SAMPLE_SECS)
             with contextlib.suppress(OSError, psutil.Error):
+                family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
+                peak = max(peak, sum(one.memory_full_info().pss for one in family) / 1e6)
                 launcher = {"job": "launcher", "task": 0, "pid": process.pid}
                 for entry in [*json.loads((directory / "processes.json").read_text()), launcher]:
                     if resident := psutil.Process(entry["pid"]).memory_info().rss:
                         memory[f"{entry['job']} {entry['task']}"].append(resident / 1e6)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return Run(directory, started, time.time() - started, dict(memory))
+    return Run(directory, started, time.time() - started, dict(memory), peak)
 
 
 def markdown_table(header: list[str], rows: list[list[str]]) -> str:

@@ -12,7 +12,7 @@ env:
     episode_bars: 1280
 trainer:
   discount: 0.95
-  learning_rate: {start: 1e-3, end: 0}
+  learning_rate: {start: 2e-2, end: 0}
 cluster:
   num_envs: 128
 run:
