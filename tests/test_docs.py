@@ -1,7 +1,9 @@
 import re
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from envs.trading.generators import random_walk
@@ -53,8 +55,11 @@ def test_the_readme_trains_and_the_export_page_plays_it(monkeypatch):
 @pytest.mark.slow
 def test_the_trading_pages_run():
     frame = random_walk(3000).assign(Sentiment=np.arange(3000) % 7)
-    for name in ("prices.csv", "EURUSD_201701.csv"):
+    for name in ("prices.csv", "EURUSD_201701.csv", "SPY.csv"):
         frame.to_csv(name)
+    pd.concat({"AAPL": frame, "MSFT": 2 * frame}, names=["ticker"]).to_csv("stocks.csv")
+    pd.DataFrame({"bid": frame.close, "ask": frame.close + 0.01}).to_csv("ticks.csv")
+    Path("cpi.csv").write_text("date,cpi\n1999-11-01,168.4\n1999-12-01,168.8\n2000-01-01,169.3\n")
     assert len(run_blocks("prices.md")["bars"]) == 3000
 
     config = run_blocks("btgym.md")["config"]

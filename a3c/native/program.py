@@ -1,8 +1,8 @@
-"""Translates the built-in actor-critic into the operations that `forward` runs."""
+"""Translates the built-in networks into the operations that `forward` runs."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -14,8 +14,10 @@ from a3c.native.simd import NARROW
 from a3c.networks import moments
 from a3c.networks.encoders import DenseEncoder, NestedEncoder, SequenceEncoder
 from a3c.networks.policy import ActorCritic, Policy
-from a3c.networks.trading import TradingPolicy
 from a3c.spaces import Nest
+
+if TYPE_CHECKING:
+    from a3c.networks.trading import TradingPolicy
 
 _ACTIVATIONS = {
     "linear": forward.LINEAR,
@@ -27,7 +29,7 @@ _ACTIVATIONS = {
 
 def can_translate(policy: Policy) -> bool:
     """Says whether a policy is ours for trading, or has only our dense, sequence and RNN layers."""
-    if type(policy) is TradingPolicy:
+    if policy.settings.network == "trading":
         return True
     return type(policy) is ActorCritic and _is_known(policy.torsos[0].encoder)
 
@@ -68,7 +70,7 @@ class Program:
         leaves = spaces.leaves(policy.observation_space)
         self.observations = [self._allocate(math.prod(leaf.shape)) for leaf in leaves]
         self.state = self._allocate(policy.state_size)
-        if isinstance(policy, TradingPolicy):
+        if policy.settings.network == "trading":
             self.logits, self.value = self._trade(policy)
         else:
             self.logits, self.value = self._act_and_criticise(policy, needs_values)
@@ -82,7 +84,7 @@ class Program:
         """Returns the policy's current weights, as the one vector that the operations refer to."""
         return [tf.concat([_padded(tf.reshape(read(), [-1])) for read in self._readers], axis=0)]
 
-    def _trade(self, policy: TradingPolicy) -> tuple[Span, Span]:
+    def _trade(self, policy: Any) -> tuple[Span, Span]:
         """Gives each instrument its inputs and then its hidden units, which one layer reads."""
         (account, market), count = self.observations, policy.count
         size = (policy.linear.shape[0] - 1) // (1 if count > 1 else 2)  # one has no context
@@ -218,7 +220,7 @@ class Program:
         return Span(self.width - size, size)
 
 
-def _trading_layers(policy: TradingPolicy, size: int) -> tuple[tf.Tensor, tf.Tensor]:
+def _trading_layers(policy: "TradingPolicy", size: int) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the matrix of both hidden layers, and that of the logits and a share of the value."""
     kernel, units = policy.input_kernel()[: 1 + size], policy.hidden.shape[1]
     logits, value = policy.logits_head, policy.value_head

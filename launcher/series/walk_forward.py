@@ -23,7 +23,6 @@ from launcher.monitoring.monitor import Callback
 from launcher.series.directory import Series
 from launcher.series.earlier_sweep import account_for_sweep
 from launcher.series.folds import Fold, cut_folds
-from launcher.series.sweep import run_sweep
 from launcher.trading.arguments import trading_settings
 from launcher.trading.backtest import collected_warnings, publish
 from launcher.trading.comparisons import own_baselines
@@ -155,6 +154,8 @@ def _train_fold(
 def _sweep_fold(
     series: Series, name: str, dates: dict[str, Any], callbacks: list[Callback]
 ) -> _Trained:
+    from launcher.series.sweep import run_sweep  # Optuna is slow to import
+
     assert series.config.walk_forward
     seeds = {"sweep.seeds": listed} if (listed := series.config.walk_forward.seeds) else {}
     result = run_sweep(series.inside(name, "sweep", dates | seeds), callbacks)
