@@ -11,7 +11,7 @@ install: .venv/installed
 # "compat" puts the checkout on the path, so that a bare folder named envs/ cannot hide ours.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev,formats,mirror,notebooks,rabbitmq,video]" --config-settings editable_mode=compat
+	$(BIN)/pip install --quiet --editable ".[dev,formats,mirror,mlflow,notebooks,onnx,rabbitmq,video,wandb]" --config-settings editable_mode=compat
 	touch $@
 
 demo: install

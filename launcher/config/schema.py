@@ -39,6 +39,7 @@ from a3c.config.trainer import (
     settings_for,
 )
 from a3c.storage.checkpoints import Retention
+from launcher.config.callbacks import Callbacks
 from launcher.config.series import SweepSettings, WalkForwardSettings
 
 
@@ -249,6 +250,9 @@ class RunSettings(Section):
     """Load only the variables whose names and shapes fit, and list the rest."""
     mirror: Location | None = None
     """An fsspec URL or a path, where [a copy of the run](faults.md#a-mirror) is kept."""
+    callbacks: Callbacks = []
+    """Send the config and the metrics to `mlflow`, `wandb` or a `package.module:function`. See
+    [metrics](metrics.md#trackers)."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
