@@ -15,6 +15,8 @@ from gymnasium import Space, spaces
 from a3c.spaces import Nest, nest, parts
 
 _UNBOUNDED = 1e18  # a bound past this, such as the largest value of its type, is no bound
+LOG_STD_RANGE = (-20.0, 2.0)  # of a squashed Gaussian
+NEARLY_ONE = 1 - 2.0**-20  # the largest squashed sample whose inverse is taken
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,11 @@ class ActionLeaf:
     def is_continuous(self) -> bool:
         return isinstance(self.space, spaces.Box)
 
+    @property
+    def is_bounded(self) -> bool:
+        """Says whether it is a Box with a lowest and a highest value for every component."""
+        return self.is_continuous and bool(np.abs(self.bounds()).max() < _UNBOUNDED)
+
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns the lowest and highest value of each component of a Box."""
         return self.space.low.ravel().astype(float), self.space.high.ravel().astype(float)
@@ -45,6 +52,23 @@ class ActionLeaf:
         start = np.where(has_low, low, np.where(has_high, high - 2, -1))
         stop = np.where(has_high, high, start + 2)
         return (start + stop) / 2, (stop - start) / 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exploration:
+    """Says how actions are chosen in training. By default, they are sampled from the policy.
+
+    Attributes:
+        greedy: Take the likeliest action in place of a sample.
+        epsilon: The probability of a uniformly random legal action in place of either. It is a
+            number, or an array with one for each environment.
+    """
+
+    greedy: bool = False
+    epsilon: float | np.ndarray = 0.0
+
+    def epsilons(self, num_envs: int) -> np.ndarray:
+        return np.full(num_envs, self.epsilon, np.float32)
 
 
 class Decision(NamedTuple):

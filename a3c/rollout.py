@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from a3c.spaces import Nest
+from a3c.spaces import Nest, flatten, nest_like
 from a3c.stopwatch import Stopwatch
 
 UNTRAINED = -1  # the version of weights that are not yet a run's
@@ -34,6 +35,17 @@ def mean_metrics(episodes: Collection[Episode]) -> dict[str, float]:
     return {name: fmean(e.metrics[name] for e in episodes if name in e.metrics) for name in names}
 
 
+class RewardScaling(NamedTuple):
+    """Lets an algorithm rescale the rewards that it replays. It is in `extras["scaled"]`."""
+
+    raw_rewards: np.ndarray
+    divisor: np.ndarray
+    limit: float
+
+    def apply(self, raw_rewards: np.ndarray) -> np.ndarray:
+        return np.clip(raw_rewards / self.divisor, -self.limit, self.limit)
+
+
 @dataclass(frozen=True)
 class Rollout:
     """Holds T steps of B environments. The receiver may keep the arrays."""
@@ -56,6 +68,9 @@ class Rollout:
     episodes: list[Episode] = field(default_factory=list)
     extras: dict[str, Nest] = field(default_factory=dict)  # what only one algorithm needs
     new_steps: int | None = None  # taken since the last rollout, if these are not just those
+    # [N, ...] the last observation of each episode that was `cut_short`, in the order of its flags
+    final_observations: Nest | None = None
+    next_masks: np.ndarray | None = None  # [T, B, num_logits] for `next_observations`
 
     @property
     def initial_state(self) -> np.ndarray:
@@ -64,6 +79,21 @@ class Rollout:
     @property
     def ended(self) -> np.ndarray:
         return self.terminated | self.truncated
+
+    @property
+    def cut_short(self) -> np.ndarray:
+        """Flags the steps at which a time limit ended an episode that could have gone on."""
+        return self.truncated & ~self.terminated
+
+    @cached_property
+    def next_observations(self) -> Nest:
+        """Returns the [T, B, ...] observations that the steps led to, unless they terminated."""
+        pairs = zip(flatten(self.observations), flatten(self.last_observations), strict=True)
+        following = [np.concatenate([leaf[1:], last[np.newaxis]]) for leaf, last in pairs]
+        if self.final_observations is not None:
+            for leaf, final in zip(following, flatten(self.final_observations), strict=True):
+                leaf[self.cut_short] = final
+        return nest_like(self.observations, following)
 
     @property
     def num_steps(self) -> int:

@@ -1,6 +1,6 @@
 """Checks Gymnasium spaces, handles their nested values, and stores them as plain data."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -77,6 +77,16 @@ def nest(space: Space, values: list[Any]) -> Nest:
     """Nests a list of values as `space` is nested. It is the inverse of `flatten`."""
     remaining = iter(values)
     return map_leaves(lambda _: next(remaining), space)
+
+
+def nest_like(example: Nest, values: Iterable[Any]) -> Nest:
+    """Nests values, which are in the order of `flatten`, as `example` is nested."""
+    remaining = iter(values)
+    if isinstance(example, dict):
+        return {key: nest_like(example[key], remaining) for key in sorted(example)}
+    if isinstance(example, tuple):
+        return tuple(nest_like(part, remaining) for part in example)
+    return next(remaining)
 
 
 def zeros(space: Space, *leading: int) -> Nest:

@@ -48,6 +48,7 @@ def _serve(address: str, core: int) -> None:
 
 
 def _measure(size: int, core: int) -> list[str]:
+    from a3c.parameters.rules import Group, UpdateRules
     from a3c.parameters.store import ParameterStore, Placement
     from launcher.jobs.server import bypass_proxy
 
@@ -60,7 +61,7 @@ def _measure(size: int, core: int) -> list[str]:
 
     def send(store: ParameterStore) -> None:
         while not stop.is_set():
-            store.apply(gradient, learning_rate=1e-3, steps=1, seconds=0)
+            store.apply(gradient, rates=[1e-3], steps=1, seconds=0)
 
     with contextlib.ExitStack() as cleanup:
         with spawning():
@@ -71,7 +72,7 @@ def _measure(size: int, core: int) -> list[str]:
             time.sleep(0.2)
         placement = Placement(f"grpc://{address}", num_ps=1)
         stores = [
-            ParameterStore(shapes, shapes, optimizer="adam", epsilon=1e-5, placement=placement)
+            ParameterStore(shapes, UpdateRules([Group(shapes)], "adam", 1e-5), placement)
             for _ in range(_CLIENTS)
         ]
         for store in stores:

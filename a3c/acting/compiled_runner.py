@@ -82,7 +82,8 @@ class CompiledRunner(ExperienceSource):
             ) from error
 
     def _arguments(self, record: Record) -> tuple[Any, ...]:
-        env, network = self._env, self._selector.native_policy().as_network()
+        env = self._env
+        network = self._selector.native_policy().as_network(env.num_envs)
         return env.reset, env.step, env.data, self._rng, env.step_limit or 0, network, record
 
     def _compile(self) -> Callable[..., None]:
@@ -117,6 +118,7 @@ class CompiledRunner(ExperienceSource):
             rewards=np.zeros(shape, np.float32),
             terminated=np.zeros(shape, bool),
             truncated=np.zeros(shape, bool),
+            finals=np.empty((*shape, self._size), np.float32),
         )
 
     def _as_rollout(self, record: Record, version: int) -> Rollout:
@@ -128,6 +130,7 @@ class CompiledRunner(ExperienceSource):
             history[...] = record.samples[..., leaf.components].reshape(history.shape)
         ended = record.starts[1:]
         finished = record.scores[1:][ended], record.lengths[1:][ended], ended.nonzero()[1]
+        finals = self._leaves(record.finals[record.truncated & ~record.terminated])
         return Rollout(
             observations=spaces.nest(space, [history[:-1] for history in observations]),
             starts=record.starts[:-1],
@@ -145,19 +148,28 @@ class CompiledRunner(ExperienceSource):
             last_observations=spaces.nest(space, [history[-1] for history in observations]),
             version=version,
             episodes=list(map(Episode, *(column.tolist() for column in finished))),
+            final_observations=spaces.nest(space, self._typed(finals)),
         )
 
     def _observations(self, inputs: np.ndarray, valid: np.ndarray) -> list[np.ndarray]:
         """Returns each leaf's checked [T + 1, B, ...] observations."""
-        leaves, start = [], 0
-        for space, dtype in zip(self._leaf_spaces, self._dtypes, strict=True):
-            stop = start + math.prod(space.shape)
-            history = inputs[..., start:stop].reshape(*inputs.shape[:2], *space.shape)
+        leaves = self._leaves(inputs)
+        for space, history in zip(self._leaf_spaces, leaves, strict=True):
             faults.check_finite(history, "the observation")
             faults.check_choices(space, history[:-1], valid)
-            leaves.append(history.astype(dtype, order="C"))
+        return self._typed(leaves)
+
+    def _leaves(self, flat: np.ndarray) -> list[np.ndarray]:
+        leaves, start = [], 0
+        for space in self._leaf_spaces:
+            stop = start + math.prod(space.shape)
+            leaves.append(flat[..., start:stop].reshape(*flat.shape[:-1], *space.shape))
             start = stop
         return leaves
+
+    def _typed(self, leaves: list[np.ndarray]) -> list[np.ndarray]:
+        pairs = zip(leaves, self._dtypes, strict=True)
+        return [leaf.astype(dtype, order="C") for leaf, dtype in pairs]
 
 
 def _function_type(function: Any, *arguments: Any) -> types.FunctionType:

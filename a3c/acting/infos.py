@@ -25,6 +25,15 @@ def read_masks(info: Info, layout: ActionLayout, will_act: np.ndarray) -> np.nda
     return masks
 
 
+def read_final_masks(info: Info, layout: ActionLayout, has_ended: np.ndarray) -> np.ndarray:
+    """Returns the masks of episodes' last observations. One that allows nothing is left out."""
+    masks = np.ones((len(has_ended), layout.num_logits), bool)
+    _read_flags(info, "action_mask", layout.flat_mask, has_ended, masks)
+    while empty := layout.find_empty_mask(masks):
+        masks[empty[0]] = True
+    return masks
+
+
 def read_usage(info: Info, layout: ActionLayout, num_envs: int) -> np.ndarray | None:
     """Returns [B, num_components] flags for the last step, or None if none are reported."""
     reports = _step_reports(info, "action_used", num_envs)

@@ -43,12 +43,14 @@ class Runner(ExperienceSource):
         self._resetting = np.zeros(env.num_envs, bool)
         self._uses_masks = self._reports_usage = False
         self._steps_taken = 0
+        self._finals: list[list[np.ndarray]] = []  # the leaves, for each step with a time limit
         with self._naming_faults():
             self._observe(*env.reset(seed=context.seed))
 
     def next_rollout(self, version: int) -> Rollout | None:
         self._select.refresh()
         rollout, decisions = self._allocate(version), []
+        self._finals.clear()
         observations = tf.nest.flatten(rollout.observations)
         with self._naming_faults():
             for t in range(self._length):
@@ -62,9 +64,12 @@ class Runner(ExperienceSource):
         last = self._select(self._observations, self._state, self._starts, self._masks)
         self._record_decisions(rollout, decisions, last.values)
         self._stopwatch.lap("policy")
+        finals = [np.concatenate(parts) for parts in zip(*self._finals, strict=True)]
         return dataclasses.replace(
             rollout,
             masks=rollout.masks if self._uses_masks else None,
+            next_masks=rollout.next_masks if self._uses_masks else None,
+            final_observations=spaces.nest(self._space, finals) if finals else None,
             used=rollout.used if self._reports_usage else None,
             last_observations=tf.nest.map_structure(np.copy, self._observations),
         )
@@ -74,7 +79,7 @@ class Runner(ExperienceSource):
 
     def _step(self, rollout: Rollout, t: int) -> Decision:
         """Takes one step. Each NumPy call here costs 1% of a fast one, so the rest is deferred."""
-        assert rollout.masks is not None and rollout.used is not None
+        assert not (rollout.masks is None or rollout.next_masks is None or rollout.used is None)
         rollout.starts[t] = self._starts
         rollout.valid[t] = valid = ~self._resetting
         if self._state.size:
@@ -104,9 +109,10 @@ class Runner(ExperienceSource):
             rollout.episodes.extend(self._episodes.finished(info, valid))
         self._stopwatch.lap("environment")
 
+        if self._masks is not None:
+            rollout.next_masks[t] = self._masks
         if np.count_nonzero(truncated):
-            cut_short = rollout.truncated[t] & ~rollout.terminated[t]
-            rollout.next_values[t, cut_short] = self._final_values(cut_short, info)[cut_short]
+            self._record_time_limits(rollout, t, info)
         return decision
 
     def _record_decisions(
@@ -131,9 +137,9 @@ class Runner(ExperienceSource):
             infos.read_masks(info, self._layout, ~self._resetting) if self._uses_masks else None
         )
 
-    def _final_values(self, cut_short: np.ndarray, info: dict[str, Any]) -> np.ndarray:
-        """Returns the values of the last observations of episodes that a time limit ended."""
-        observations = self._observations
+    def _record_time_limits(self, rollout: Rollout, t: int, info: dict[str, Any]) -> None:
+        """Records the last observation, mask and value of each episode that a time limit ended."""
+        observations, cut_short = self._observations, rollout.truncated[t] & ~rollout.terminated[t]
         if not self._resets_late:
             observations = tf.nest.map_structure(np.copy, observations)
             for index in np.flatnonzero(cut_short):
@@ -148,7 +154,13 @@ class Runner(ExperienceSource):
             for leaf in tf.nest.flatten(observations):
                 faults.check_finite(leaf[np.newaxis], "the episode's last observation")
         same_episode = np.zeros_like(self._starts)
-        return self._select(observations, self._state, same_episode, self._masks).values
+        values = self._select(observations, self._state, same_episode, self._masks).values
+        rollout.next_values[t, cut_short] = values[cut_short]
+        self._finals.append([leaf[cut_short] for leaf in tf.nest.flatten(observations)])
+        if self._uses_masks and rollout.next_masks is not None:
+            last_info = info if self._resets_late else info.get("final_info", {})
+            masks = infos.read_final_masks(last_info, self._layout, cut_short)
+            rollout.next_masks[t, cut_short] = masks[cut_short]
 
     def _allocate(self, version: int) -> Rollout:
         shape = (self._length, self._env.num_envs)
@@ -157,6 +169,7 @@ class Runner(ExperienceSource):
             starts=np.empty(shape, bool),
             states=np.empty((*shape, self._state.shape[1]), np.float32),
             masks=np.ones((*shape, self._layout.num_logits), bool),
+            next_masks=np.ones((*shape, self._layout.num_logits), bool),
             actions=self._layout.nest(self._layout.zeros(*shape)),
             used=np.ones((*shape, self._layout.num_components), bool),
             log_probs=np.empty(shape, np.float32),

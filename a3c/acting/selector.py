@@ -1,12 +1,13 @@
 """Chooses actions for a batch of environments, in one call of the policy."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 import tensorflow as tf
 
 from a3c import spaces
-from a3c.actions import Decision
+from a3c.actions import Decision, Exploration
 from a3c.config.settings import Compilation
 from a3c.native.policy import NativePolicy
 from a3c.native.program import can_translate
@@ -25,12 +26,19 @@ def decide(
     starts: tf.Tensor,
     masks: tf.Tensor | None,
     seed: tf.Tensor | None,
+    exploration: tuple[tf.Tensor, tf.Tensor] | None = None,
 ) -> Decision:
-    """Runs the policy for one step, on tensors. With no `seed`, it takes the likeliest actions."""
+    """Runs the policy for one step, on tensors. With no `seed`, it takes the likeliest actions.
+
+    `exploration` holds an `Exploration`'s `greedy` and `epsilons`.
+    """
     one_step = tf.nest.map_structure(lambda leaf: leaf[tf.newaxis], observations)
     output = policy(one_step, state, starts[tf.newaxis], training=False)
     distribution = policy.distribution(output.logits[0], masks)
-    samples = distribution.mode() if seed is None else distribution.sample(seed)
+    if exploration is not None:
+        samples = distribution.explore(seed, *exploration)
+    else:
+        samples = distribution.mode() if seed is None else distribution.sample(seed)
     return Decision(
         distribution.for_environment(samples),
         tf.nest.flatten(samples),
@@ -45,7 +53,7 @@ class ActionSelector:
 
     With "auto", a small built-in network runs natively, on a copy of its weights. So call
     `refresh` before acting whenever the weights may have changed. Without `needs_values`, the
-    values in a decision may be wrong.
+    values in a decision may be wrong. `explore` is asked how to act at each `refresh`.
     """
 
     def __init__(
@@ -56,13 +64,15 @@ class ActionSelector:
         greedy: bool = False,
         compilation: Compilation = "auto",
         needs_values: bool = True,
+        explore: Callable[[], Exploration] | None = None,
     ) -> None:
         self.policy = policy
         self._layout = policy.actions
         self._is_recurrent = policy.state_size > 0
-        self._greedy = greedy
+        self._greedy, self._explore = greedy, explore
+        self._exploration: Exploration | None = None  # unless it differs from plain sampling
         self._native: NativePolicy | None = None
-        if compilation == "auto" and can_translate(policy):
+        if compilation == "auto" and can_translate(policy, needs_values=needs_values):
             self._native = NativePolicy(policy, greedy=greedy, needs_values=needs_values)
         self._is_stale = True
         self._compiled = Compiled(self._step, choose_compilation(compilation, policy.weights))
@@ -78,6 +88,11 @@ class ActionSelector:
     def refresh(self) -> None:
         """Makes the next call use the policy's current weights."""
         self._is_stale = True
+        if self._explore:
+            chosen = self._explore()
+            self._exploration = chosen if chosen.greedy or np.any(chosen.epsilon) else None
+            if self._native:
+                self._native.exploration = chosen
 
     def is_native(self, num_envs: int) -> bool:
         """Says whether it acts for this many environments without calling TensorFlow."""
@@ -100,7 +115,7 @@ class ActionSelector:
         if self._compiled.graph or not self._native:
             return self._compiled.graph
         observations = spaces.zeros(self.policy.observation_space, 1)
-        arguments = observations, None, self.policy.initial_state(1), np.ones(1, bool)
+        arguments = observations, None, None, self.policy.initial_state(1), np.ones(1, bool)
         return tf.function(self._step, autograph=False).get_concrete_function(*arguments).graph
 
     def __call__(
@@ -110,10 +125,14 @@ class ActionSelector:
         if self.is_native(len(starts)):
             return self.native_policy()(observations, state, starts, masks)
         # Each argument and result costs more than a small network does, so send only what is used.
+        how = self._exploration and (
+            self._exploration.greedy,
+            self._exploration.epsilons(len(starts)),
+        )
         if self._is_recurrent:
-            *leaves, estimates, state = self._compiled(observations, masks, state, starts)
+            *leaves, estimates, state = self._compiled(observations, masks, how, state, starts)
         else:
-            *leaves, estimates = self._compiled(observations, masks)
+            *leaves, estimates = self._compiled(observations, masks, how)
         half = len(leaves) // 2
         actions = self._layout.nest([leaf.copy() for leaf in leaves[:half]])  # writable copies
         return Decision(actions, leaves[half:], estimates[:, :-1], estimates[:, -1], state)
@@ -122,6 +141,7 @@ class ActionSelector:
         self,
         observations: Nest,
         masks: tf.Tensor | None,
+        exploration: tuple[tf.Tensor, tf.Tensor] | None,
         state: tf.Tensor | None = None,
         starts: tf.Tensor | None = None,
     ) -> list[tf.Tensor]:
@@ -130,7 +150,7 @@ class ActionSelector:
             state, starts = tf.zeros([batch_size, 0]), tf.zeros([batch_size], tf.bool)
         observations = spaces.nest(self.policy.observation_space, tf.nest.flatten(observations))
         seed = None if self._greedy else tf.identity(self._seed.assign_add([0, 1]))
-        chosen = decide(self.policy, observations, state, starts, masks, seed)
+        chosen = decide(self.policy, observations, state, starts, masks, seed, exploration)
         return [
             *tf.nest.flatten(chosen.actions),
             *chosen.samples,

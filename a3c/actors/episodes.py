@@ -45,7 +45,7 @@ class EpisodeAssembler:
         first, last = parts[0], parts[-1].steps
         earlier, steps = [(part.steps, length_of(part.steps)) for part in parts[:-1]], {}
         for name, tail in last.items():
-            # Masks and usage are left out until an environment first reports them.
+            # Masks, usage and final observations are left out until there are any.
             absent = np.ones_like(tail[:1])
             heads = (
                 np.broadcast_to(part.get(name, absent)[:count], (count, *tail.shape[1:]))

@@ -1,5 +1,6 @@
 """Runs an actor's loop: load the newest weights, play a rollout, and send it."""
 
+import dataclasses
 import os
 import socket
 import time
@@ -10,7 +11,7 @@ from logbook import Logger
 from a3c.actors import wire
 from a3c.actors.episodes import EpisodeAssembler
 from a3c.actors.links import Link
-from a3c.actors.steps import size_of, to_steps
+from a3c.actors.steps import for_sending, size_of, to_steps
 from a3c.algorithms.base import Algorithm, shared_weights
 from a3c.algorithms.normalization import RunningReturns
 from a3c.config.actors import ActorSettings
@@ -51,12 +52,14 @@ def act(
         if newer:
             _check_fit(newer, weights, publication)
             load(newer.weights)
+            algorithm.set_progress(newer.counters, algorithm.schedule_values | newer.scheduled)
             version = newer.version
         if (rollout := source.next_rollout(version)) is None:
             return
         steps = to_steps(rollout, running_returns(rollout.rewards, rollout.starts))
         played = wire.Experience(name, version, steps, rollout.episodes)
         for experience in assembler.add(played) if settings.rollouts == "episodes" else [played]:
+            experience = dataclasses.replace(experience, steps=for_sending(experience.steps))
             if (size := size_of(experience.steps)) > 0.99 * limit:
                 problem = f"a rollout takes {size / 1e6:.3g} MB: raise actors.max_message_mb"
                 raise InputError(problem)

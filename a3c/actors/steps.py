@@ -15,12 +15,15 @@ from a3c.rollout import Rollout
 
 _FLAGS = ("starts", "terminated", "truncated", "valid")
 _NUMBERS = ("log_probs", "values", "next_values", "rewards")
-_PLAIN_FIELDS = (*_FLAGS, *_NUMBERS, "states", "masks", "used")
+_PLAIN_FIELDS = (*_FLAGS, *_NUMBERS, "states", "masks", "next_masks", "used")
 _LARGEST = 1e15  # whose square, summed over a batch, is still a float32
 _MOST_SEQUENCES = 2**16  # in one message; each takes about 2 kB beside its data
 _EXTRA = "extras."
-_TRUE_UNLESS_GIVEN = ("valid", "masks", "used")
-_TRUE_IN_PADDING = ("terminated", "masks", "used")
+# On the wire, these have a row for each step that a time limit cut short. Elsewhere they are
+# [T, B, ...], so that they can be cut as the other arrays are.
+_FINAL = "final_observations."
+_TRUE_UNLESS_GIVEN = ("valid", "masks", "next_masks", "used")
+_TRUE_IN_PADDING = ("terminated", "masks", "next_masks", "used")
 
 
 class _Field(NamedTuple):
@@ -38,8 +41,16 @@ def to_steps(rollout: Rollout, returns: np.ndarray) -> Arrays:
     for name in _PLAIN_FIELDS:
         if (array := getattr(rollout, name)) is not None:
             steps[name] = array
+    if rollout.final_observations is not None and rollout.cut_short.any():
+        following = spaces.flatten(rollout.next_observations)
+        steps |= {f"{_FINAL}{i}": leaf for i, leaf in enumerate(following)}
     steps |= {_EXTRA + name: array for name, array in rollout.extras.items()}
     return steps | {"returns": returns.astype(np.float32)}
+
+
+def for_sending(steps: Arrays) -> Arrays:
+    """Returns the steps as the wire has them."""
+    return {n: a[_cut_short(steps)] if n.startswith(_FINAL) else a for n, a in steps.items()}
 
 
 def length_of(steps: Arrays) -> int:
@@ -70,7 +81,8 @@ def check_can_cut(steps: Arrays, length: int, max_bytes: int) -> None:
     count, width = steps["rewards"].shape
     if math.ceil(count / length) * width > _MOST_SEQUENCES:
         raise BadMessage(f"it holds over {_MOST_SEQUENCES:,} sequences", "oversized")
-    if sum(array[0].nbytes for array in steps.values()) * (-count % length) > max_bytes:
+    step_bytes = sum(array[0].nbytes for name, array in steps.items() if _FINAL not in name)
+    if step_bytes * (-count % length) > max_bytes:
         raise BadMessage("it is too short and wide to pad", "oversized")
 
 
@@ -83,6 +95,10 @@ def _padded(sequence: Arrays, length: int) -> Arrays:
     # No return reaches into the padding: it ends on `next_values`, as at a time limit.
     padded["truncated"][real - 1] |= ~padded["terminated"][real - 1]
     return padded
+
+
+def _cut_short(steps: Arrays) -> np.ndarray:
+    return steps["truncated"] & ~steps["terminated"]
 
 
 def _is_observation(name: str) -> bool:
@@ -98,15 +114,19 @@ class StepFormat:
         layout: ActionLayout,
         state_size: int,
         extras: Mapping[str, tuple[int, ...]],
+        *,
+        is_for_replay: bool = False,
     ) -> None:
         self._space, self._layout = observation_space, layout
         self._extras = ["returns", *(_EXTRA + name for name in extras)]
+        self._is_for_replay = is_for_replay
+        self._finals: dict[str, str] = {}  # with the names of their observations
         flag, number = np.dtype(bool), np.dtype(np.float32)
         self._fields = dict.fromkeys(_FLAGS, _Field(flag))
         self._fields |= dict.fromkeys((*_NUMBERS, "returns"), _Field(number))
         self._fields |= {_EXTRA + name: _Field(number, shape) for name, shape in extras.items()}
         self._fields["states"] = _Field(number, (state_size,))
-        self._fields["masks"] = _Field(flag, (layout.num_logits,))
+        self._fields["masks"] = self._fields["next_masks"] = _Field(flag, (layout.num_logits,))
         self._fields["used"] = _Field(flag, (layout.num_components,))
         for i, leaf in enumerate(spaces.leaves(observation_space)):
             count = None
@@ -114,20 +134,24 @@ class StepFormat:
                 count = np.asarray(leaf.n if isinstance(leaf, Discrete) else leaf.nvec)
             dtype, low = spaces.zeros(leaf).dtype, getattr(leaf, "start", 0)
             self._fields[f"observations.{i}"] = _Field(dtype, leaf.shape, low, count)
+            self._finals[f"{_FINAL}{i}"] = f"observations.{i}"
         for i, (head, zero) in enumerate(zip(layout.leaves, layout.zeros(), strict=True)):
             count = None if head.is_continuous else np.reshape(head.sizes, zero.shape)
             self._fields[f"actions.{i}"] = _Field(zero.dtype, zero.shape, 0, count)
 
     def checked(self, steps: Arrays) -> Arrays:
         """Checks the steps, and fills in the optional arrays except `returns`, or raises."""
-        if unknown := steps.keys() - self._fields.keys():
+        if unknown := steps.keys() - self._fields.keys() - self._finals.keys():
             raise BadMessage(f"{min(unknown)!r} is no array of a rollout")
         if "rewards" not in steps or steps["rewards"].ndim != 2 or not steps["rewards"].size:
             raise BadMessage("it needs rewards of shape [T, B]")
         length, width = steps["rewards"].shape
         for name, array in steps.items():
-            field = self._fields[name]
-            shape = (length + _is_observation(name), width, *field.shape)
+            field = self._fields[self._finals.get(name, name)]
+            rows = (
+                array.shape[:1] if name in self._finals else (length + _is_observation(name), width)
+            )
+            shape = (*rows, *field.shape)
             if (array.dtype, array.shape) != (field.dtype, shape):
                 given = f"{array.dtype.name}{list(array.shape)}"
                 raise BadMessage(f"{name} is {given}, and not {field.dtype}{list(shape)}")
@@ -139,6 +163,8 @@ class StepFormat:
             ):
                 raise BadMessage(f"{name} is outside its space")
 
+        if self._is_for_replay and "masks" in steps and "next_masks" not in steps:
+            raise BadMessage("it has masks, so this algorithm needs next_masks too")
         steps = dict(steps)
         for name in self._fields.keys() - steps.keys() - {"returns"}:
             field = self._fields[name]
@@ -146,7 +172,7 @@ class StepFormat:
                 raise BadMessage(f"it has no {name}")
             steps[name] = np.broadcast_to(field.dtype.type(1), (length, width, *field.shape))
         self._check_legal(steps)
-        return steps
+        return steps | {name: self._with_a_row_for_each_step(steps, name) for name in self._finals}
 
     def to_rollout(self, sequences: Sequence[Arrays], version: int) -> Rollout:
         """Stacks sequences into a [T, B, ...] rollout."""
@@ -156,7 +182,12 @@ class StepFormat:
         observations = [array for name, array in batch.items() if _is_observation(name)]
         actions = [array for name, array in batch.items() if name.startswith("actions")]
         extras = {name.removeprefix(_EXTRA): batch[name] for name in self._extras}
+        finals = None
+        if (places := np.argwhere(_cut_short(batch))).size:
+            leaves = [np.stack([sequences[b][name][t] for t, b in places]) for name in self._finals]
+            finals = spaces.nest(self._space, leaves)
         return Rollout(
+            final_observations=finals,
             observations=spaces.nest(self._space, [leaf[:-1] for leaf in observations]),
             last_observations=spaces.nest(self._space, [leaf[-1] for leaf in observations]),
             actions=self._layout.nest(actions),
@@ -164,6 +195,20 @@ class StepFormat:
             extras=extras,
             **{name: batch[name] for name in _PLAIN_FIELDS},
         )
+
+    def _with_a_row_for_each_step(self, steps: Arrays, name: str) -> np.ndarray:
+        """Returns the observations that followed the steps, with the final ones in their places."""
+        observations, cut_short = steps[self._finals[name]], _cut_short(steps)
+        if not (cut_short.any() or name in steps):
+            return observations[1:]
+        if name not in steps and self._is_for_replay:
+            raise BadMessage(f"an episode was truncated, so this algorithm needs {name}")
+        finals = steps[name] if name in steps else observations[:-1][cut_short]
+        if finals.shape[:1] != (count := np.count_nonzero(cut_short),):
+            raise BadMessage(f"{name} should have {count} rows, one for each truncated episode")
+        following = observations[1:].copy()
+        following[cut_short] = finals
+        return following
 
     def _check_legal(self, steps: Arrays) -> None:
         """Refuses a masked action, whose log-probability of -1e9 would swamp a gradient."""

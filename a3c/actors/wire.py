@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from a3c.config.schedules import Counters
 from a3c.rollout import Episode
 
 FORMAT = 1
@@ -45,6 +46,8 @@ class Publication:
     version: int
     setup: dict[str, Any]  # what an actor needs to know of the run
     weights: Arrays
+    counters: Counters = field(default_factory=Counters)
+    scheduled: dict[str, float] = field(default_factory=dict)  # the schedules' current values
 
 
 _Name = Annotated[str, Meta(max_length=200)]
@@ -80,6 +83,9 @@ class _Publication(_Header):
     version: _Integer
     setup: dict[str, Any]
     weights: Annotated[dict[str, _Array], Meta(max_length=2**16)]
+    global_step: _Integer = 0
+    training_secs: float = 0.0
+    scheduled: Annotated[dict[_Name, float], Meta(max_length=100)] = {}
 
 
 _Message = TypeVar("_Message", bound=_Header)
@@ -111,13 +117,17 @@ def decode_experience(content: bytes, max_bytes: int) -> Experience:
 def encode_publication(publication: Publication) -> bytes:
     """Encodes weights without compression, from which they gain next to nothing."""
     weights = {name: _pack(array, compress=False) for name, array in publication.weights.items()}
-    return _encode(_Publication(FORMAT, publication.version, publication.setup, weights))
+    counters = publication.counters
+    progress = counters.global_step, counters.training_secs, publication.scheduled
+    return _encode(_Publication(FORMAT, publication.version, publication.setup, weights, *progress))
 
 
 def decode_publication(content: bytes) -> Publication:
     """Decodes weights, or raises `BadMessage`."""
     message = _decode(content, _Publication)
-    return Publication(message.version, message.setup, _unpack(message.weights, len(content)))
+    weights = _unpack(message.weights, len(content))
+    counters = Counters(message.global_step, max(0, message.version), message.training_secs)
+    return Publication(message.version, message.setup, weights, counters, message.scheduled)
 
 
 def _decode(content: bytes, kind: type[_Message]) -> _Message:

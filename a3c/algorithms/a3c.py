@@ -16,10 +16,13 @@ class A3C(Algorithm):
     """Takes one gradient from each rollout, at the weights that acted."""
 
     Settings = A3CSettings
+    settings: A3CSettings
 
     def __init__(self, policy: Policy, settings: A3CSettings) -> None:
         super().__init__(policy, settings)
         self._unreal = AuxiliaryTasks(policy, settings) if settings.uses_replay else None
+        if self._unreal and settings.save_replay:
+            self.saved_replay = self._unreal.replay
 
     def learn(self, rollout: Rollout, update: Update) -> None:
         batch = steps_of(rollout) | targets_of(rollout, self.settings)

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from a3c.algorithms.base import Batch
 from a3c.algorithms.returns import generalized_advantages, standardize
-from a3c.config.trainer import TrainerSettings
+from a3c.config.trainer import ActorCriticSettings
 from a3c.rollout import Rollout
 
 
@@ -22,7 +22,7 @@ def steps_of(rollout: Rollout) -> Batch:
     }
 
 
-def targets_of(rollout: Rollout, settings: TrainerSettings) -> Batch:
+def targets_of(rollout: Rollout, settings: ActorCriticSettings) -> Batch:
     """Returns a rollout's advantages, and the returns that the value function learns."""
     advantages = generalized_advantages(
         rollout.rewards,

@@ -9,12 +9,12 @@ import tensorflow as tf
 from logbook import Logger
 
 from a3c.algorithms.base import Algorithm, Batch, Metrics, SharedCounter, Update
-from a3c.algorithms.replay import ReplayMemory
 from a3c.config.trainer import GAZSettings
 from a3c.errors import InputError
 from a3c.networks.attention import AttentionPolicy
 from a3c.networks.distributions import Categorical
 from a3c.networks.policy import Policy
+from a3c.replay.buffer import ReplayBuffer
 from a3c.rollout import ExperienceSource, Rollout, RolloutContext
 from a3c.search.champion import Champion
 from a3c.search.problem import Problem, problem_of
@@ -38,12 +38,12 @@ class GAZ(Algorithm):
         super().__init__(policy, settings)
         self.champion = Champion(policy, settings) if settings.has_rival else None
         self._games = SharedCounter("games")
-        self._memory = ReplayMemory(settings.replay_steps)
+        self._memory = ReplayBuffer(settings.replay_steps)
         self._owed_updates = 0.0
         self._arena: Problem | None = None  # only the chief has one
         self._next_arena = 0
 
-        self.counters = (self._games,)
+        self.own_counters = (self._games,)
         self.saved_replay = self._memory if settings.save_replay else None
         self.extra_shapes = {"policies": (policy.num_logits,), "targets": ()}
         if self.champion:
@@ -79,7 +79,7 @@ class GAZ(Algorithm):
             # Changes to the algorithm's own weights reach the servers with the next gradient.
             self._hold_arena_if_due()
             drawn = self.rng.integers(len(self._memory), size=settings.batch_size)
-            batch = self._memory.read(list(steps), drawn, 0)
+            batch = self._memory.steps.read(steps, drawn, np.array(0))
             update(self._augmented(batch) if settings.augment else batch)
 
     def loss(self, batch: Batch, scheduled: Metrics) -> tuple[tf.Tensor, Metrics]:

@@ -1,7 +1,6 @@
 """Adds each rollout to the shared statistics, and scales its rewards by them."""
 
 import dataclasses
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,17 +8,7 @@ from a3c.config.trainer import TrainerSettings
 from a3c.networks.moments import LIMIT, Moments
 from a3c.networks.policy import Policy
 from a3c.networks.weights import Weights, name_weights
-from a3c.rollout import Rollout
-
-
-class RewardScaling(NamedTuple):
-    """Lets an algorithm rescale the rewards that it replays. It is in `extras["scaled"]`."""
-
-    raw_rewards: np.ndarray
-    divisor: np.ndarray
-
-    def apply(self, raw_rewards: np.ndarray) -> np.ndarray:
-        return np.clip(raw_rewards / self.divisor, -LIMIT, LIMIT)
+from a3c.rollout import RewardScaling, Rollout
 
 
 class RunningReturns:
@@ -66,6 +55,6 @@ class Normalization:
         if not self._return_moments:
             return rollout
         # Not by the standard deviation, under which 100 and 101 would both be clipped to the limit.
-        scaled = RewardScaling(rollout.rewards, self._return_moments.root_mean_square())
+        scaled = RewardScaling(rollout.rewards, self._return_moments.root_mean_square(), LIMIT)
         extras = rollout.extras | {"scaled": scaled}
         return dataclasses.replace(rollout, rewards=scaled.apply(rollout.rewards), extras=extras)

@@ -8,18 +8,22 @@ from logbook import Logger
 from a3c import spaces
 from a3c.algorithms.base import Batch, Metrics
 from a3c.algorithms.losses import valid_mean
-from a3c.algorithms.replay import ReplayMemory
 from a3c.algorithms.returns import replayed_returns
 from a3c.config.trainer import A3CSettings
 from a3c.errors import InputError
 from a3c.networks.auxiliary import CellGrid, PixelControlHead, RewardHead
 from a3c.networks.distributions import ActionDistribution, Categorical
 from a3c.networks.policy import Policy, PolicyOutput
+from a3c.replay.buffer import ReplayBuffer
 from a3c.rollout import Rollout
 
 log = Logger(__name__)
 
 _HISTORY = 3  # observations that a reward is predicted from
+_REPLAYED = (
+    *("observations", "starts", "states", "actions", "masks", "used"),
+    *("rewards", "terminated", "truncated", "valid"),
+)
 
 
 class AuxiliaryTasks:
@@ -28,7 +32,7 @@ class AuxiliaryTasks:
     def __init__(self, policy: Policy, settings: A3CSettings) -> None:
         self._policy = policy
         self._settings = settings
-        self._memory = ReplayMemory(settings.replay_steps)
+        self.replay = ReplayBuffer(settings.replay_steps, per_environment=True)
         self.weights: list[keras.Variable] = []
 
         blank = spaces.zeros(policy.observation_space, _HISTORY, 2)
@@ -48,13 +52,12 @@ class AuxiliaryTasks:
             self.weights += self._reward_head.weights
 
     def remember_and_sample(self, rollout: Rollout, rng: np.random.Generator) -> Batch:
-        steps = _to_remember(rollout, self._policy)
-        is_first = not self._memory
-        self._memory.append(steps)
+        is_first = not self.replay
+        self.replay.add(rollout)
         if is_first:
             log.notice(
                 "A worker's replay memory is {:,.1f} MB: {:,} steps of {} environments",
-                self._memory.nbytes / 1e6,
+                self.replay.steps.nbytes / 1e6,
                 self._settings.replay_steps,
                 rollout.valid.shape[1],
             )
@@ -62,15 +65,11 @@ class AuxiliaryTasks:
         length, num_envs = rollout.valid.shape
         sample = {}
         if self._settings.pixel_control_weight or self._settings.value_replay_weight:
-            first = rng.integers(len(self._memory) - length + 1, size=num_envs)
+            first = rng.integers(len(self.replay.steps) - length + 1, size=num_envs)
             times = first + np.arange(length)[:, np.newaxis]
-            sample["sequences"] = sequences = self._memory.read(
-                list(steps), times, np.arange(num_envs)
-            )
-            if scaled := rollout.extras.get("scaled"):
-                sequences["rewards"] = scaled.apply(sequences["rewards"])
+            sample["sequences"] = self.replay.read(_REPLAYED, times, np.arange(num_envs))
         if self._settings.reward_prediction_weight:
-            sample["histories"] = sample_histories(self._memory, num_envs, rng)
+            sample["histories"] = sample_histories(self.replay, num_envs, rng)
         return sample
 
     def loss(self, sample: Batch) -> tuple[tf.Tensor, Metrics]:
@@ -129,12 +128,13 @@ class AuxiliaryTasks:
         return -valid_mean(Categorical(logits).log_prob(histories["signs"] + 1), histories["valid"])
 
 
-def sample_histories(memory: ReplayMemory, count: int, rng: np.random.Generator) -> Batch:
+def sample_histories(memory: ReplayBuffer, count: int, rng: np.random.Generator) -> Batch:
     """Samples three successive observations and the next reward's sign. Half are rewarded.
 
     The three are always from one episode.
     """
-    held = memory.read(["starts", "valid", "rewards"], np.arange(len(memory)), slice(None))
+    ages, every_env = np.arange(len(memory.steps))[:, np.newaxis], np.arange(memory.steps.width)
+    held = memory.read(["starts", "valid", "rewards"], ages, every_env)
     is_whole = held["valid"][2:] & ~held["starts"][2:] & ~held["starts"][1:-1]
     signs = np.sign(held["rewards"][2:]).astype(np.int32)
     groups = [np.flatnonzero(is_whole & wanted) for wanted in (signs == 0, signs != 0)]
@@ -145,18 +145,3 @@ def sample_histories(memory: ReplayMemory, count: int, rng: np.random.Generator)
     first, envs = np.unravel_index(chosen, signs.shape)
     histories = memory.read(["observations"], first + np.arange(_HISTORY)[:, np.newaxis], envs)
     return histories | {"signs": signs[first, envs], "valid": is_whole[first, envs]}
-
-
-def _to_remember(rollout: Rollout, policy: Policy) -> Batch:
-    """Returns the steps to store. They always have masks, which may start to come at any time."""
-
-    def or_all(flags: np.ndarray | None, size: int) -> np.ndarray:
-        return np.ones((*rollout.valid.shape, size), bool) if flags is None else flags
-
-    scaled = rollout.extras.get("scaled")  # the scale will have changed by the time of replay
-    names = "observations starts states actions terminated truncated valid"
-    return {name: getattr(rollout, name) for name in names.split()} | {
-        "rewards": scaled.raw_rewards if scaled else rollout.rewards,
-        "masks": or_all(rollout.masks, policy.actions.num_logits),
-        "used": or_all(rollout.used, policy.actions.num_components),
-    }

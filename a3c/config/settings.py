@@ -8,7 +8,7 @@ from a3c.config.limits import Layers, Thousands
 from a3c.config.schema import Arguments, Count, Fraction, Positive, Section, plugin
 
 Compilation = Literal["auto", "xla", "graph", "eager"]
-_NETWORKS = ("actor_critic", "attention", "trading")
+_NETWORKS = ("actor_critic", "attention", "soft_actor_critic", "trading")
 
 
 def _check_encoder(value: Any) -> Any:
@@ -23,7 +23,8 @@ class PolicySettings(Section):
     network: Annotated[Any, AfterValidator(plugin(*_NETWORKS))] = "actor_critic"
     """The other keys describe `actor_critic`. Choose `attention` for
     [planning problems](planning.md), or name [your own](extending.md) policy. A new trading run
-    defaults to [`trading`](trading.md#the-network)."""
+    defaults to [`trading`](trading.md#the-network), and SAC to
+    [`soft_actor_critic`](sac.md#the-network)."""
     kwargs: Arguments = {}
     """The arguments of the class that `network` names."""
     encoder: Annotated[Any, AfterValidator(_check_encoder)] = "auto"

@@ -1,46 +1,23 @@
 """Defines the `trainer` section of a config, for each built-in algorithm."""
 
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+import contextlib
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import pydantic
 
 from a3c import plugins
-from a3c.config.limits import (
-    MOST_REPEATS,
-    MOST_SIMULATIONS,
-    Repeats,
-    ReplaySteps,
-    Thousands,
-    Timeout,
-)
+from a3c.config.algorithm import CLASSES, TrainerSettings
+from a3c.config.limits import MOST_REPEATS, MOST_SIMULATIONS, Repeats, ReplaySteps, Thousands
+from a3c.config.replay import DQNSettings, SACSettings
 from a3c.config.schedules import Schedule
-from a3c.config.schema import Arguments, Count, Fraction, NonNegative, Positive, Section, plugin
+from a3c.config.schema import Count, Fraction, NonNegative, Positive
 from a3c.config.settings import Compilation
 from a3c.runtime import import_tensorflow
 
 
-def _check_algorithm(value: Any) -> Any:
-    choice = plugin(*ALGORITHMS)(value)
-    names = (name for name, known in ALGORITHMS.items() if known.reference == choice)
-    return next(names, choice)  # a built-in class is stored by its name, which cannot move
+class ActorCriticSettings(TrainerSettings):
+    """Holds the settings of every algorithm that weighs a policy's and a value's loss."""
 
-
-class TrainerSettings(Section):
-    """Holds what every algorithm has. Each adds its own keys, and may change the defaults."""
-
-    TAKES_STALE_ROLLOUTS: ClassVar[bool] = True
-    DOMAIN: ClassVar[str | None] = None  # the only one that it can train in
-    FIXED_ON_RESUME: ClassVar[tuple[str, ...]] = ("algorithm", "optimizer", "normalize_returns")
-
-    algorithm: Annotated[Any, pydantic.AfterValidator(_check_algorithm)] = "a3c"
-    """[`a3c`](a3c.md), [`ppo`](ppo.md), [`impala`](impala.md), [`gaz`](planning.md), or [your
-    own](extending.md)."""
-    kwargs: Arguments = {}
-    """Arguments of your own algorithm."""
-    rollout_length: Repeats = 20
-    """Steps of each environment in a rollout."""
-    discount: Fraction = 0.99
-    """The discount of later rewards, for each step."""
     gae_lambda: Fraction = 0.95
     """The λ of generalised advantage estimation. `1` gives plain n-step returns. In IMPALA, it
     is V-trace's λ."""
@@ -50,29 +27,9 @@ class TrainerSettings(Section):
     """The weight of the entropy bonus, as a number or a schedule."""
     normalize_advantages: bool = False
     """Scale advantages to zero mean and unit variance in each rollout."""
-    normalize_returns: bool = False
-    """See [normalisation](networks.md#normalisation)."""
-    optimizer: Literal["adam", "rmsprop", "muon"] = "adam"
-    """`adam` (0.9, 0.999), `rmsprop` (decay 0.99) or [`muon`](networks.md#muon)."""
-    learning_rate: Schedule = Schedule(start=7e-4)
-    """The optimizer's step size, as a number or a schedule."""
-    optimizer_epsilon: Positive = 1e-5
-    """The optimizer's epsilon. RMSProp's is inside the square root, as in the A3C paper."""
-    max_gradient_norm: Positive | None = 0.5
-    """Gradients are clipped to this global norm. `null` turns clipping off."""
-    sync: bool = False
-    """Use [synchronous updates](synchronous.md)."""
-    sync_timeout: Timeout = 30
-    """Seconds to wait for another worker, beyond the time that this one's own work took."""
-    compile: Compilation = "auto"
-    """`xla`, `graph`, or `eager` for a debugger. `auto`: XLA, unless the network has convolutions
-    or XLA cannot compile it; and small built-in networks [act natively](networks.md#acting)."""
-
-    def schedules(self) -> dict[str, Schedule]:
-        return {name: value for name, value in self if isinstance(value, Schedule)}
 
 
-class A3CSettings(TrainerSettings):
+class A3CSettings(ActorCriticSettings):
     """Holds the settings of A3C, with those of UNREAL's auxiliary tasks."""
 
     TAKES_STALE_ROLLOUTS = False
@@ -89,6 +46,8 @@ class A3CSettings(TrainerSettings):
     """The weight of value replay. `0` turns the task off."""
     replay_steps: ReplaySteps = 2000
     """Steps of each environment that are kept for replay."""
+    save_replay: bool = False
+    """Keep the buffer for a resumption."""
 
     @property
     def uses_replay(self) -> bool:
@@ -102,7 +61,7 @@ class A3CSettings(TrainerSettings):
         return self
 
 
-class PPOSettings(TrainerSettings):
+class PPOSettings(ActorCriticSettings):
     """Holds the settings of PPO."""
 
     rollout_length: Repeats = 64
@@ -133,7 +92,7 @@ class PPOSettings(TrainerSettings):
         return self
 
 
-class IMPALASettings(TrainerSettings):
+class IMPALASettings(ActorCriticSettings):
     """Holds the settings of IMPALA."""
 
     max_rho: Positive = 1
@@ -142,7 +101,7 @@ class IMPALASettings(TrainerSettings):
     """V-trace's cap on the ratios that carry errors backwards."""
 
 
-class GAZSettings(TrainerSettings):
+class GAZSettings(ActorCriticSettings):
     """Holds the settings of Gumbel AlphaZero and self-competition."""
 
     DOMAIN = "planning"
@@ -211,10 +170,12 @@ class BuiltIn(NamedTuple):
 
 
 ALGORITHMS = {
-    "a3c": BuiltIn("a3c.algorithms.a3c:A3C", A3CSettings),
-    "ppo": BuiltIn("a3c.algorithms.ppo:PPO", PPOSettings),
-    "impala": BuiltIn("a3c.algorithms.impala:IMPALA", IMPALASettings),
-    "gaz": BuiltIn("a3c.algorithms.gaz:GAZ", GAZSettings),
+    "a3c": BuiltIn(CLASSES["a3c"], A3CSettings),
+    "ppo": BuiltIn(CLASSES["ppo"], PPOSettings),
+    "impala": BuiltIn(CLASSES["impala"], IMPALASettings),
+    "dqn": BuiltIn(CLASSES["dqn"], DQNSettings),
+    "sac": BuiltIn(CLASSES["sac"], SACSettings),
+    "gaz": BuiltIn(CLASSES["gaz"], GAZSettings),
 }
 
 
@@ -222,11 +183,19 @@ def settings_for(section: Any) -> TrainerSettings:
     """Checks a `trainer` section against the settings of the algorithm that it names."""
     if isinstance(section, TrainerSettings):
         return section
+    return _settings_class(section).model_validate(section)
+
+
+def policy_defaults(section: Any) -> dict[str, Any]:
+    """Returns what the algorithm of an unchecked `trainer` section chooses for the `policy`."""
+    with contextlib.suppress(ValueError):  # `settings_for` reports it, with the other errors
+        is_checked = isinstance(section, TrainerSettings)
+        return (section if is_checked else _settings_class(section)).POLICY_DEFAULTS
+    return {}
+
+
+def _settings_class(section: Any) -> Any:
     choice = section.get("algorithm", "a3c") if isinstance(section, dict) else "a3c"
-    return _settings_class(choice).model_validate(section)
-
-
-def _settings_class(choice: Any) -> Any:
     if isinstance(choice, str) and choice in ALGORITHMS:
         return ALGORITHMS[choice].settings
     if isinstance(choice, str) and plugins.is_reference(choice):

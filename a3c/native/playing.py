@@ -21,6 +21,8 @@ class Network(NamedTuple):
     value: int
     log_stds: np.ndarray
     components: np.ndarray
+    is_greedy: bool
+    epsilons: np.ndarray
     generator: np.ndarray
 
 
@@ -38,6 +40,7 @@ class Record(NamedTuple):
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
+    finals: np.ndarray  # [T, B, observation], written only where a time limit ends an episode
 
 
 @releasing_gil
@@ -61,7 +64,8 @@ def play(
     _evaluate(network, record.inputs[0], memory)
     for t in range(length):
         _record_outputs(network, memory, logits, record, t)
-        draw(network.components, logits, legal, network.log_stds, False, network.generator, drawn)
+        how = network.is_greedy, network.epsilons, network.generator
+        draw(network.components, logits, legal, network.log_stds, *how, drawn)
         for env in range(num_envs):
             following = record.inputs[t + 1, env]
             reward, terminated, truncated = step(data, env, drawn[1, env], rng, following[:size])
@@ -74,6 +78,8 @@ def play(
                     continue  # so that the caller finds it
                 _evaluate(network, record.inputs[t + 1, env : env + 1], spare)
                 record.next_values[t, env] = spare[0, network.value]
+                for i in range(size):
+                    record.finals[t, env, i] = following[i]
             if terminated or truncated:
                 following[:] = 0
                 reset(data, env, rng, following[:size])

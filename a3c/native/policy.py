@@ -3,7 +3,7 @@
 import numpy as np
 
 from a3c import spaces
-from a3c.actions import Decision
+from a3c.actions import Decision, Exploration
 from a3c.native.forward import forward
 from a3c.native.playing import Network
 from a3c.native.program import Program
@@ -19,9 +19,9 @@ class NativePolicy:
     def __init__(self, policy: Policy, *, greedy: bool, needs_values: bool) -> None:
         self.program = Program(policy, needs_values=needs_values)
         self.generator = np.zeros(1, np.uint64)
-        self._greedy = greedy
+        self.exploration = Exploration(greedy=greedy)
         self._layout = policy.actions
-        self._components = describe_components(policy.actions)
+        self._components = describe_components(policy.actions, is_squashed=policy.is_squashed)
         leaves = list(spaces.leaves(policy.observation_space))
         self._first_options = [getattr(leaf, "start", np.zeros(leaf.shape)) for leaf in leaves]
         self._counts_from_zero = not any(first.any() for first in self._first_options)
@@ -32,7 +32,7 @@ class NativePolicy:
     def copy_weights(self) -> None:
         (self._weights,) = self._pack_weights()
 
-    def as_network(self) -> Network:
+    def as_network(self, num_envs: int) -> Network:
         program = self.program
         return Network(
             operations=program.operations,
@@ -44,6 +44,8 @@ class NativePolicy:
             value=program.value.start,
             log_stds=self._weights[program.log_stds],
             components=self._components,
+            is_greedy=self.exploration.greedy,
+            epsilons=self.exploration.epsilons(num_envs),
             generator=self.generator,
         )
 
@@ -58,10 +60,11 @@ class NativePolicy:
         forward(program.operations, weights, memory)
 
         logits, log_stds = memory[:, program.logits.columns].copy(), weights[program.log_stds]
-        legal = np.empty(logits.shape, bool)
+        legal = np.empty((size, self._layout.num_logits), bool)
         legal[...] = True if masks is None else masks
         results = np.empty((3, size, len(self._components)))
-        draw(self._components, logits, legal, log_stds, self._greedy, self.generator, results)
+        how = self.exploration.greedy, self.exploration.epsilons(size)
+        draw(self._components, logits, legal, log_stds, *how, self.generator, results)
 
         samples, actions = [], []
         for leaf, shape in self._action_leaves:

@@ -27,11 +27,12 @@ _ACTIVATIONS = {
 }
 
 
-def can_translate(policy: Policy) -> bool:
+def can_translate(policy: Policy, *, needs_values: bool = True) -> bool:
     """Says whether a policy is ours for trading, or has only our dense, sequence and RNN layers."""
     if policy.settings.network == "trading":
         return True
-    return type(policy) is ActorCritic and _is_known(policy.torsos[0].encoder)
+    is_actor = policy.settings.network == "soft_actor_critic" and not needs_values
+    return (type(policy) is ActorCritic or is_actor) and _is_known(policy.torsos[0].encoder)
 
 
 def _is_known(encoder: Any) -> bool:
@@ -75,7 +76,8 @@ class Program:
         else:
             self.logits, self.value = self._act_and_criticise(policy, needs_values)
         self.log_stds = slice(0)
-        if count := int(policy.actions.is_continuous.sum()):
+        if policy.log_std is not None:
+            count = int(policy.actions.is_continuous.sum())
             start = self._add_weights(count, policy.log_stds)
             self.log_stds = slice(start, start + count)
         self.operations = np.array(self._operations, forward.OPERATION)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from a3c.actions import ActionLayout
+from a3c.actions import LOG_STD_RANGE, NEARLY_ONE, ActionLayout
 from a3c.kernels import in_place, inlined
 
 _COMPONENT = np.dtype(
@@ -16,12 +16,14 @@ _COMPONENT = np.dtype(
         ("low", float),
         ("high", float),
         ("is_whole", np.intp),  # as in a Box of integers
+        ("log_std", np.intp),  # its place among the logits if it is squashed, or else 0
     ]
 )
 _LOG_ROOT_TAU = math.log(math.tau) / 2
+_SAMPLE, _MODE, _UNIFORM = range(3)  # the ways to choose
 
 
-def describe_components(layout: ActionLayout) -> np.ndarray:
+def describe_components(layout: ActionLayout, *, is_squashed: bool = False) -> np.ndarray:
     """Returns the table by which `draw` knows an action space."""
     table = np.zeros(layout.num_components, _COMPONENT)
     for leaf in layout.leaves:
@@ -33,6 +35,8 @@ def describe_components(layout: ActionLayout) -> np.ndarray:
             own["is_whole"] = leaf.space.dtype.kind != "f"
         else:
             own["options"] = leaf.sizes
+    if is_squashed:
+        table["log_std"] = layout.num_logits + table["first_logit"]
     return table
 
 
@@ -43,23 +47,27 @@ def draw(
     masks: np.ndarray,  # [B, num_logits]
     log_stds: np.ndarray,  # one for each continuous component
     is_greedy: bool,
+    epsilons: np.ndarray,  # [B] the probability of a uniformly random action
     generator: np.ndarray,  # one uint64, the state of the random numbers
     results: np.ndarray,
 ) -> None:
     """Fills [3, B, num_components] `results`: samples, actions in the space, log-probabilities."""
     for env in range(len(logits)):
-        continuous = 0
+        continuous, way = 0, _MODE if is_greedy else _SAMPLE
+        if epsilons[env] > 0 and _uniform(generator) < epsilons[env]:
+            way = _UNIFORM
         for index, component in enumerate(components):
             first = component.first_logit
             if component.options:
                 span = slice(first, first + component.options)
-                sample, log_prob = _choose(
-                    logits[env, span], masks[env, span], is_greedy, generator
-                )
+                sample, log_prob = _choose(logits[env, span], masks[env, span], way, generator)
                 action = component.center + sample
             else:
-                mean, log_std = logits[env, first], log_stds[continuous]
-                sample, log_prob = _perturb(mean, log_std, is_greedy, generator)
+                mean = logits[env, first]
+                if component.log_std:
+                    sample, log_prob = _squash(mean, logits[env, component.log_std], way, generator)
+                else:
+                    sample, log_prob = _perturb(mean, log_stds[continuous], way, generator)
                 continuous += 1
                 action = component.center + component.radius * sample
                 if not masks[env, first]:
@@ -73,7 +81,7 @@ def draw(
 
 @inlined
 def _choose(
-    logits: np.ndarray, legal: np.ndarray, is_greedy: bool, generator: np.ndarray
+    logits: np.ndarray, legal: np.ndarray, way: int, generator: np.ndarray
 ) -> tuple[float, float]:
     """Returns a legal option and its log-probability."""
     chosen = -1
@@ -83,25 +91,42 @@ def _choose(
     if chosen < 0:  # as on the step after an episode's end, whose action has no effect
         return 0.0, -math.log(len(logits))
     # Each option replaces the choice by its share of the weight so far, so one pass is enough.
-    likeliest, total = chosen, 1.0
+    likeliest, total, count = chosen, 1.0, 1
     for option in range(len(logits)):
         if legal[option] and option != likeliest:
             weight = math.exp(logits[option] - logits[likeliest])
-            total += weight
-            if not is_greedy and _uniform(generator) * total < weight:
+            total, count = total + weight, count + 1
+            share = 1 / count if way == _UNIFORM else weight / total
+            if way != _MODE and _uniform(generator) < share:
                 chosen = option
     return float(chosen), logits[chosen] - logits[likeliest] - math.log(total)
 
 
 @inlined
-def _perturb(
-    mean: float, log_std: float, is_greedy: bool, generator: np.ndarray
-) -> tuple[float, float]:
-    """Returns a normal sample, rounded as a rollout will store it, and its log-density."""
-    deviation = math.exp(log_std)
-    sample = float(np.float32(mean if is_greedy else mean + deviation * _normal(generator)))
-    distance = (sample - mean) / deviation
-    return sample, -distance * distance / 2 - log_std - _LOG_ROOT_TAU
+def _perturb(mean: float, log_std: float, way: int, generator: np.ndarray) -> tuple[float, float]:
+    """Returns a sample, rounded as a rollout will store it, and its normal log-density."""
+    if way == _UNIFORM:
+        sample = 2 * _uniform(generator) - 1
+    else:
+        sample = mean if way == _MODE else mean + math.exp(log_std) * _normal(generator)
+    sample = float(np.float32(sample))
+    return sample, _log_density(sample, mean, log_std)
+
+
+@inlined
+def _squash(mean: float, log_std: float, way: int, generator: np.ndarray) -> tuple[float, float]:
+    """Does what `_perturb` does, for a normal distribution that passes through tanh."""
+    log_std = min(max(log_std, LOG_STD_RANGE[0]), LOG_STD_RANGE[1])
+    sample = _perturb(mean, log_std, way, generator)[0]
+    sample = sample if way == _UNIFORM else float(np.float32(math.tanh(sample)))
+    inside = min(max(sample, -NEARLY_ONE), NEARLY_ONE)
+    return sample, _log_density(math.atanh(inside), mean, log_std) - math.log1p(-inside * inside)
+
+
+@inlined
+def _log_density(sample: float, mean: float, log_std: float) -> float:
+    distance = (sample - mean) / math.exp(log_std)
+    return -distance * distance / 2 - log_std - _LOG_ROOT_TAU
 
 
 @inlined

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from a3c.actions import ActionLayout, ActionLeaf
+from a3c.actions import LOG_STD_RANGE, NEARLY_ONE, ActionLayout, ActionLeaf
 from a3c.spaces import Nest
 
 # Finite, so that an illegal action adds 0 * log(0) = 0 to the entropy rather than NaN.
@@ -20,12 +20,15 @@ class Categorical:
     def __init__(self, logits: tf.Tensor, mask: tf.Tensor | None = None) -> None:
         if mask is not None:
             logits = tf.where(mask, logits, _ILLEGAL_LOGIT)
-        self.log_probs = tf.nn.log_softmax(logits)
+        self.log_probs, self._mask = tf.nn.log_softmax(logits), mask
 
     def sample(self, seed: tf.Tensor) -> tf.Tensor:
         """Samples by the Gumbel-max trick, which takes any number of leading dimensions."""
         uniform = tf.random.stateless_uniform(self.log_probs.shape, seed, minval=1e-20, maxval=1.0)
         return tf.argmax(self.log_probs - tf.math.log(-tf.math.log(uniform)), axis=-1)
+
+    def sample_uniformly(self, seed: tf.Tensor) -> tf.Tensor:
+        return Categorical(tf.zeros_like(self.log_probs), self._mask).sample(seed)
 
     def mode(self) -> tf.Tensor:
         return tf.argmax(self.log_probs, axis=-1)
@@ -47,6 +50,9 @@ class Gaussian:
         noise = tf.random.stateless_normal(self._mean.shape, seed)
         return self._mean + tf.exp(self._log_std) * noise
 
+    def sample_uniformly(self, seed: tf.Tensor) -> tf.Tensor:
+        return tf.random.stateless_uniform(self._mean.shape, seed, minval=-1.0, maxval=1.0)
+
     def mode(self) -> tf.Tensor:
         return self._mean
 
@@ -56,6 +62,38 @@ class Gaussian:
 
     def entropy(self) -> tf.Tensor:
         return _masked(self._mask, tf.zeros_like(self._mean) + self._log_std + _LOG_ROOT_TAU + 0.5)
+
+
+class SquashedGaussian(Gaussian):
+    """Holds independent normals that tanh maps to the range from -1 to 1."""
+
+    def __init__(self, mean: tf.Tensor, log_std: tf.Tensor, mask: tf.Tensor | None = None) -> None:
+        super().__init__(mean, tf.clip_by_value(log_std, *LOG_STD_RANGE), mask)
+
+    def transform(self, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the actions that standard normal noise gives, and their log-probabilities."""
+        unsquashed = self._mean + tf.exp(self._log_std) * noise
+        return tf.tanh(unsquashed), self._log_density(unsquashed, noise)
+
+    def sample(self, seed: tf.Tensor) -> tf.Tensor:
+        return tf.tanh(super().sample(seed))
+
+    def mode(self) -> tf.Tensor:
+        return tf.tanh(self._mean)
+
+    def log_prob(self, actions: tf.Tensor) -> tf.Tensor:
+        unsquashed = tf.atanh(tf.clip_by_value(actions, -NEARLY_ONE, NEARLY_ONE))
+        return self._log_density(unsquashed, (unsquashed - self._mean) * tf.exp(-self._log_std))
+
+    def entropy(self) -> tf.Tensor:
+        """Averages over the normal by Gauss-Hermite quadrature, since there is no closed form."""
+        points, weights = np.polynomial.hermite_e.hermegauss(16)
+        pairs = zip(points.tolist(), (weights / weights.sum()).tolist(), strict=True)
+        return -tf.add_n([weight * self.transform(point)[1] for point, weight in pairs])
+
+    def _log_density(self, unsquashed: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        log_slope = 2 * (math.log(2) - unsquashed - tf.nn.softplus(-2 * unsquashed))  # of tanh
+        return _masked(self._mask, -(noise**2) / 2 - self._log_std - _LOG_ROOT_TAU - log_slope)
 
 
 class ActionDistribution:
@@ -70,7 +108,8 @@ class ActionDistribution:
         layout: ActionLayout,
         logits: tf.Tensor,
         masks: tf.Tensor | None,
-        log_std: tf.Tensor | None,  # one for each continuous component
+        log_std: tf.Tensor | None,  # [..., continuous components]
+        kind: type[Gaussian] = Gaussian,
     ) -> None:
         self._layout = layout
         self._masks = [None if masks is None else masks[..., f.logits] for f in layout.leaves]
@@ -79,13 +118,23 @@ class ActionDistribution:
             own = logits[..., leaf.logits]
             if leaf.is_continuous:
                 assert log_std is not None
-                self._parts.append(Gaussian(own, log_std[: len(leaf.sizes)], mask))
-                log_std = log_std[len(leaf.sizes) :]
+                self._parts.append(kind(own, log_std[..., : len(leaf.sizes)], mask))
+                log_std = log_std[..., len(leaf.sizes) :]
             else:
                 self._parts.append(_choices(own, mask, leaf.sizes))
 
     def sample(self, seed: tf.Tensor) -> Nest:
         return self._nest([part.sample(seed + [i, 0]) for i, part in enumerate(self._parts)])  # noqa: RUF005
+
+    def explore(self, seed: tf.Tensor, is_greedy: tf.Tensor, epsilons: tf.Tensor) -> Nest:
+        """Chooses [B, ...] actions as an `Exploration` says."""
+        count, chosen = len(self._parts), []
+        seeds = [seed + tf.constant([i, 0], seed.dtype) for i in range(2 * count + 1)]
+        is_random = (tf.random.stateless_uniform(epsilons.shape, seeds[-1]) < epsilons)[:, None]
+        for i, part in enumerate(self._parts):
+            own = tf.where(is_greedy, part.mode(), part.sample(seeds[i]))
+            chosen.append(tf.where(is_random, part.sample_uniformly(seeds[count + i]), own))
+        return self._nest(chosen)
 
     def mode(self) -> Nest:
         return self._nest([part.mode() for part in self._parts])

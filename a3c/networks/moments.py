@@ -66,7 +66,7 @@ class ObservationNormalizer(Container):
         boxes = {
             place: leaf for place, leaf in enumerate(leaves(space)) if is_on and is_unscaled(leaf)
         }
-        self._places = list(boxes)
+        self._places, self._shapes = list(boxes), [box.shape for box in boxes.values()]
         self.moments = [
             Moments(math.prod(box.shape), f"observation{place}") for place, box in boxes.items()
         ]
@@ -86,12 +86,11 @@ class ObservationNormalizer(Container):
         ]
 
     def standardize(self, observations: Nest) -> Nest:
-        """Standardises and clips [T, B, ...] observations."""
+        """Standardises and clips observations, which have any leading axes."""
         if not self._places:
             return observations
         flat = tf.nest.flatten(observations)
-        for place, moments in zip(self._places, self.moments, strict=True):
-            shape = flat[place].shape[2:]
+        for place, moments, shape in zip(self._places, self.moments, self._shapes, strict=True):
             mean, deviation = (tf.reshape(part, shape) for part in moments.mean_and_deviation())
             flat[place] = tf.clip_by_value((flat[place] - mean) / deviation, -LIMIT, LIMIT)
         return tf.nest.pack_sequence_as(observations, flat)

@@ -1,7 +1,7 @@
 """Defines the interface of a policy, and the built-in actor-critic."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -13,7 +13,7 @@ from a3c.actions import ActionLayout
 from a3c.config.settings import PolicySettings
 from a3c.errors import InputError, describe
 from a3c.networks.cores import RecurrentCore
-from a3c.networks.distributions import ActionDistribution
+from a3c.networks.distributions import ActionDistribution, SquashedGaussian
 from a3c.networks.encoders import build_encoder, needs_calibration
 from a3c.networks.layers import Container, dense
 from a3c.networks.moments import ObservationNormalizer
@@ -35,6 +35,7 @@ class Policy(Container):
     state_size = 0
     needs_calibration = False
     shares_deviation = False  # among all continuous actions
+    is_squashed = False  # if so, each action's log deviation follows the means in the logits
 
     def __init__(
         self, observation_space: Space, action_space: Space, settings: PolicySettings
@@ -47,11 +48,12 @@ class Policy(Container):
         self.num_logits = self.actions.num_logits
         self.normalizer = ObservationNormalizer(observation_space, settings.normalize_observations)
         self.log_std = None
-        if count := int(self.actions.is_continuous.sum()):
+        count = int(self.actions.is_continuous.sum())
+        if count and not self.is_squashed:
             initializer = keras.initializers.Constant(math.log(settings.initial_std))
             shape = (1 if self.shares_deviation else count,)
             self.log_std = self.add_weight(shape=shape, initializer=initializer, name="log_std")
-        elif settings.initial_std != PolicySettings().initial_std:
+        elif not count and settings.initial_std != PolicySettings().initial_std:
             raise InputError("policy.initial_std would be ignored: no action is continuous")
 
     def __call__(self, observations: Nest, *arguments: Any, **options: Any) -> PolicyOutput:
@@ -61,6 +63,20 @@ class Policy(Container):
         """Runs [T, B, ...] observations from a [B, S] state, which is zeroed wherever `starts`."""
         raise NotImplementedError
 
+    def run_batch(
+        self, observations: Nest, *, training: bool = False
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the logits and values of [N, ...] observations, each from a blank state."""
+        one_step = tf.nest.map_structure(lambda leaf: leaf[tf.newaxis], observations)
+        starts = tf.ones(tf.nest.flatten(one_step)[0].shape[:2], tf.bool)
+        state = tf.zeros([starts.shape[1], self.state_size])
+        output = self(one_step, state, starts, training=training)
+        return output.logits[0], output.values[0]
+
+    def clone(self) -> Self:
+        """Builds another network of the same structure, with new random weights."""
+        return build_policy(self.observation_space, self.action_space, self.settings)
+
     def calibrate(self, observations: Nest) -> None:
         """Receives [N, ...] observations of untrained play at first, if `needs_calibration`."""
 
@@ -68,6 +84,9 @@ class Policy(Container):
         return np.zeros((batch_size, self.state_size), np.float32)
 
     def distribution(self, logits: tf.Tensor, masks: tf.Tensor | None) -> ActionDistribution:
+        if self.is_squashed:
+            means, log_stds = tf.split(logits, 2, axis=-1)
+            return ActionDistribution(self.actions, means, masks, log_stds, SquashedGaussian)
         return ActionDistribution(self.actions, logits, masks, self.log_stds())
 
     def log_stds(self) -> tf.Tensor | None:
@@ -154,6 +173,7 @@ class ActorCritic(Policy):
 _BUILT_IN: dict[str, Any] = {
     "actor_critic": ActorCritic,
     "attention": "a3c.networks.attention:AttentionPolicy",
+    "soft_actor_critic": "a3c.networks.soft_actor_critic:SoftActorCritic",
     "trading": "a3c.networks.trading:TradingPolicy",
 }
 
@@ -175,7 +195,8 @@ def build_policy(observation_space: Space, action_space: Space, settings: Policy
         shapes = [tuple(part.shape) for part in (output.logits, output.values, output.state)]
     except Exception as error:
         raise InputError(f"the policy fails on {observation_space}: {describe(error)}") from error
-    expected = [(1, batch_size, policy.num_logits), (1, batch_size), tuple(state.shape)]
+    width = policy.num_logits * (2 if policy.is_squashed else 1)
+    expected = [(1, batch_size, width), (1, batch_size), tuple(state.shape)]
     if shapes != expected:
         raise InputError(
             f"policy.network: logits, values and state have shapes {shapes}, not {expected}"

@@ -5,22 +5,20 @@ import functools
 import tensorflow as tf
 
 from a3c.parameters.barrier import Barrier, Transition
-from a3c.parameters.graph import Fetches, ParameterGraph, clip_factor
+from a3c.parameters.graph import Fetches, ParameterGraph, clip_factor, total_norms
 
 
 class AveragingGraph:
     """Adds synchronous updates to a `ParameterGraph`, whose `changes` and `scalars` it reads.
 
     The gradients and `stats` arrive multiplied by the worker's weight in the average. The stats are
-    1, the learning rate, and any metrics. `outcome` is the barrier's two flags, the round's
+    1, the learning rates, and any metrics. `outcome` is the barrier's two flags, the round's
     gradient norm before and after clipping, and then its mean metrics.
     """
 
-    def __init__(
-        self, shared: ParameterGraph, num_workers: int, worker: int, max_norm: float | None
-    ) -> None:
+    def __init__(self, shared: ParameterGraph, num_workers: int, worker: int) -> None:
         self._shared = shared
-        self._max_norm = max_norm
+        self._first_metric = 1 + len(shared.rules.groups)  # among the stats
         with shared.graph.as_default(), tf.device(shared.devices[0]):
             # The event, the time to wait for others, and the stats.
             self.message = tf.compat.v1.placeholder(tf.float32, [None], "message")
@@ -31,7 +29,7 @@ class AveragingGraph:
                     inputs.append(tf.identity(changes))
             self._stats, self._outcome = (
                 tf.Variable(tf.zeros([size]), shape=[None], name=f"round/{name}")
-                for name, size in (("stats", 2), ("outcome", 0))
+                for name, size in (("stats", self._first_metric), ("outcome", 0))
             )
             barrier = Barrier(num_workers, worker)
             self.wake = barrier.wake
@@ -65,20 +63,24 @@ class AveragingGraph:
     def _apply(self, sums: list[tf.Tensor], stats: tf.Tensor) -> tf.Tensor:
         shared, weight = self._shared, stats[0]
         changes: dict[str, tf.Tensor] = {}
-        squares = []
+        squares = {}
         for shard, total in enumerate(sums):
             with tf.device(shared.devices[shard]):
-                own = shared.layout.unpack(shard, total)
-                squares += [tf.nn.l2_loss(own[name]) for name in own if name in shared.trainable]
+                own = shared.layout.unpack(shared.layout.sent[shard], total)
+                squares |= {name: 2 * tf.nn.l2_loss(own[name]) for name in own}
                 changes |= own
-        norm = tf.sqrt(2 * tf.add_n(squares)) / weight  # l2_loss halves each sum
-        factor = clip_factor(norm, self._max_norm)
-        writes = shared.write(changes, stats[1] / weight, gradient_scale=factor / weight)
+        norms, factors = [], []
+        for group in shared.rules.groups:
+            norms.append(tf.sqrt(tf.add_n([squares[name] for name in group.names])) / weight)
+            factors.append(clip_factor(norms[-1], group.max_norm))
+        rates = [stats[1 + index] / weight for index in range(len(factors))]
+        writes = shared.write(changes, rates, [factor / weight for factor in factors])
         for device, total in zip(shared.devices, self._sums, strict=False):
             with tf.device(device):
                 writes.append(total.assign(tf.zeros(total.shape), read_value=False))
-        outcome = tf.concat([[norm, norm * factor], stats[2:] / weight], axis=0)
-        writes += [self._outcome.assign(outcome), self._stats.assign(tf.zeros([2]))]
+        metrics = stats[self._first_metric :] / weight
+        writes.append(self._outcome.assign(tf.concat([total_norms(norms, factors), metrics], 0)))
+        writes.append(self._stats.assign(tf.zeros([self._first_metric])))
         with tf.control_dependencies(writes):
             return tf.identity(tf.constant(True))
 

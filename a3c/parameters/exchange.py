@@ -55,8 +55,8 @@ class _Reply(msgspec.Struct, array_like=True):
 class SharedMemoryCall:
     """Does what a `SessionCall` does, on a ps that `serve` has opened on this machine.
 
-    The feeds and fetches are vectors, and the first of each has the same size. Making one raises
-    `OSError` if there is no such ps.
+    The feeds and fetches are vectors, and the first feed is no longer than the first fetch. Making
+    one raises `OSError` if there is no such ps.
     """
 
     def __init__(
@@ -72,7 +72,7 @@ class SharedMemoryCall:
             link.connect(_socket_name(target))
             if not _is_same_user(link):
                 raise PermissionError(f"another user serves {target}")
-            file.truncate(feeds[0].shape[0] * feeds[0].dtype.size)
+            file.truncate(fetches[0].shape[0] * fetches[0].dtype.size)
             self._buffer = _map(file.fileno())
             socket.send_fds(link, [b"."], [file.fileno()])
             self._connection: Connection = Connection(link.detach())
@@ -85,7 +85,7 @@ class SharedMemoryCall:
     def __call__(
         self, values: Sequence[ArrayLike], timeout: float | None = None
     ) -> list[np.ndarray]:
-        self._buffer[:] = values[0]
+        self._buffer[: np.size(values[0])] = values[0]
         request = _Request([np.asarray(value, float).tolist() for value in values[1:]], timeout)
         try:
             self._connection.send_bytes(msgpack.encode(request))
@@ -125,35 +125,40 @@ def _serve_worker(link: socket.socket, target: str) -> None:
         with FileIO(descriptors[0]) as file:
             buffer = _map(file.fileno())
         with Connection(os.dup(link.fileno())) as connection:
-            session, call = _open_session(target, connection.recv_bytes())
+            session, call, size = _open_session(target, connection.recv_bytes())
             # Closing ends a dead worker's wait at the barrier, which its successor needs.
             with contextlib.closing(session):
-                arguments = link, connection, call, buffer
+                arguments = link, connection, call, buffer[:size], buffer
                 answering = threading.Thread(target=_answer, args=arguments, daemon=True)
                 answering.start()
                 _wait_for_hang_up(link)
             answering.join()
 
 
-def _open_session(target: str, message: bytes) -> tuple[tf.compat.v1.Session, SessionCall]:
+def _open_session(target: str, message: bytes) -> tuple[tf.compat.v1.Session, SessionCall, int]:
+    """Returns the session, its call, and the size of the first feed."""
     setup = msgpack.decode(message, type=_Setup)
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(tf.compat.v1.GraphDef.FromString(setup.graph), name="")
     session = tf.compat.v1.Session(target, graph, tf.compat.v1.ConfigProto.FromString(setup.config))
     feeds = [graph.get_tensor_by_name(name) for name in setup.feeds]
     fetches = [graph.get_tensor_by_name(name) for name in setup.fetches]
-    return session, SessionCall(session, feeds, fetches)
+    return session, SessionCall(session, feeds, fetches), feeds[0].shape[0]
 
 
 def _answer(
-    link: socket.socket, connection: Connection, call: SessionCall, buffer: np.ndarray
+    link: socket.socket,
+    connection: Connection,
+    call: SessionCall,
+    fed: np.ndarray,
+    buffer: np.ndarray,
 ) -> None:
     with contextlib.suppress(EOFError, OSError), contextlib.ExitStack() as cleanup:
         cleanup.callback(link.shutdown, socket.SHUT_RDWR)  # so that no error leaves it waiting
         while True:
             request = msgpack.decode(connection.recv_bytes(), type=_Request)
             try:
-                buffer[:], *results = call([buffer, *request.feeds], request.timeout)
+                buffer[:], *results = call([fed, *request.feeds], request.timeout)
                 reply = _Reply([result.tolist() for result in results])
             except tf.errors.OpError as error:
                 reply = _Reply(error_code=error.error_code, error_message=error.message)

@@ -11,25 +11,28 @@ Shapes = Mapping[str, tuple[int, ...]]
 class Layout:
     """Balances variables over shards by size.
 
-    A shard is sent as one flat vector, since each tensor costs an RPC.
+    A shard is sent as one flat vector, since each tensor costs an RPC. A target copy lies on the
+    shard of its entry in `sources`. Workers read it, but send no change for it.
     """
 
-    def __init__(self, shapes: Shapes, num_shards: int) -> None:
+    def __init__(self, shapes: Shapes, num_shards: int, sources: Mapping[str, str] = {}) -> None:
         self.shapes = shapes
         self._sizes = {name: math.prod(shape) for name, shape in shapes.items()}
         shards: list[list[str]] = [[] for _ in range(num_shards)]
-        for name in sorted(shapes, key=lambda name: (-self._sizes[name], name)):
+        for name in sorted(shapes.keys() - sources, key=lambda name: (-self._sizes[name], name)):
             min(shards, key=self.size).append(name)
-        self.shards = [names for names in shards if names]
+        self.sent = [names for names in shards if names]
+        self.shards = [
+            [*names, *(copy for copy in sources if sources[copy] in names)] for names in self.sent
+        ]
 
     def size(self, names: Sequence[str]) -> int:
         return sum(self._sizes[name] for name in names)
 
-    def pack(self, shard: int, tensors: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        return tf.concat([tf.reshape(tensors[name], [-1]) for name in self.shards[shard]], axis=0)
+    def pack(self, names: Sequence[str], tensors: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        return tf.concat([tf.reshape(tensors[name], [-1]) for name in names], axis=0)
 
-    def unpack(self, shard: int, vector: tf.Tensor) -> dict[str, tf.Tensor]:
-        names = self.shards[shard]
+    def unpack(self, names: Sequence[str], vector: tf.Tensor) -> dict[str, tf.Tensor]:
         pieces = tf.split(vector, [self._sizes[name] for name in names])
         return {
             name: tf.reshape(piece, self.shapes[name])

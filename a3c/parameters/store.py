@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from a3c.parameters.exchange import SharedMemoryCall
 from a3c.parameters.graph import ParameterGraph
 from a3c.parameters.layout import Layout, Shapes
 from a3c.parameters.reader import check_shapes, reading
+from a3c.parameters.rules import UpdateRules
 from a3c.parameters.saver import FastSaver
 from a3c.parameters.sessions import SessionCall, resending, session_config
 from a3c.storage.checkpoints import Retention
@@ -46,12 +47,6 @@ class Placement:
         return self.task == 0
 
 
-class Averaging(NamedTuple):
-    """Asks for synchronous updates."""
-
-    max_norm: float | None
-
-
 class Snapshot(NamedTuple):
     """Holds the shared weights and counters as they were at one moment."""
 
@@ -72,29 +67,16 @@ class ParameterStore:
     """Applies a gradient and returns fresh parameters and counters, in one session call."""
 
     def __init__(
-        self,
-        shapes: Shapes,
-        trainable: Collection[str],
-        *,
-        optimizer: str,
-        epsilon: float,
-        placement: Placement,
-        averaging: Averaging | None = None,
+        self, shapes: Shapes, rules: UpdateRules, placement: Placement, *, synchronous: bool = False
     ) -> None:
         devices = [f"/job:ps/task:{task}/cpu:0" for task in range(placement.num_ps)]
-        self.layout = Layout(shapes, max(1, placement.num_ps))
-        self._shared = ParameterGraph(
-            self.layout,
-            trainable,
-            optimizer=optimizer,
-            epsilon=epsilon,
-            devices=devices or ["/cpu:0"],
-        )
+        sources = {name: target.source for name, target in rules.targets.items()}
+        self.layout = Layout(shapes, max(1, placement.num_ps), sources)
+        self._shared = ParameterGraph(self.layout, rules, devices or ["/cpu:0"])
+        self._no_rates = [0.0] * len(rules.groups)
         self._averaging: AveragingGraph | None = None
-        if averaging and placement.task is not None:
-            self._averaging = AveragingGraph(
-                self._shared, placement.num_workers, placement.task, averaging.max_norm
-            )
+        if synchronous and placement.task is not None:
+            self._averaging = AveragingGraph(self._shared, placement.num_workers, placement.task)
         with self._shared.graph.as_default():
             self._saver = FastSaver(self._shared.variables)
         self._shared.graph.finalize()
@@ -147,11 +129,11 @@ class ParameterStore:
             )
 
     def apply(
-        self, changes: Sequence[np.ndarray], *, learning_rate: float, steps: int, seconds: float
+        self, changes: Sequence[np.ndarray], *, rates: Sequence[float], steps: int, seconds: float
     ) -> Snapshot:
         """Applies one packed gradient for each shard, and counts its steps and seconds."""
         self._update = self._update or self._open_update()
-        return _snapshot(*self._update([*changes, [steps, seconds, learning_rate]]))
+        return _snapshot(*self._update([*changes, [steps, seconds, *rates]]))
 
     def apply_synchronously(
         self,
@@ -160,7 +142,7 @@ class ParameterStore:
         *,
         weight: float,
         is_first: bool,
-        learning_rate: float,
+        rates: Sequence[float],
         steps: int,
         seconds: float,
         timeout: float,
@@ -170,10 +152,11 @@ class ParameterStore:
         The gradient in `changes` is unclipped, and already multiplied by `weight`.
         """
         event = BarrierEvent.FIRST_UPDATE if is_first else BarrierEvent.LATER_UPDATE
-        message = np.append([event, timeout], weight * np.array([1, learning_rate, *metrics]))
+        message = np.append([event, timeout], weight * np.array([1, *rates, *metrics]))
+        scalars = [steps, seconds, *self._no_rates]
         self._update = self._update or self._open_update()
         with contextlib.suppress(tf.errors.DeadlineExceededError):
-            return _round(*self._update([*changes, [steps, seconds, 0.0], message], timeout))
+            return _round(*self._update([*changes, scalars, message], timeout))
         while True:
             with contextlib.suppress(tf.errors.DeadlineExceededError):
                 return self._tell_barrier(BarrierEvent.TIME_OUT, timeout)
@@ -211,12 +194,12 @@ class ParameterStore:
         """Counts steps that gave no gradient, and returns the current parameters."""
         fetches = self._shared.unchanged.flat
         call = SessionCall(self._nearest_session, [self._shared.scalars], fetches)
-        return _snapshot(*call([[steps, seconds, 0.0]]))
+        return _snapshot(*call([[steps, seconds, *self._no_rates]]))
 
     def counters(self) -> Counters:
         fetches = [self._shared.unchanged.counters]
         call = SessionCall(self._nearest_session, [self._shared.scalars], fetches)
-        return _snapshot(*call([np.zeros(3)])).counters
+        return _snapshot(*call([[0, 0, *self._no_rates]])).counters
 
     def save(self, directory: Path, retention: Retention) -> Counters:
         counters = self.counters()
@@ -253,7 +236,7 @@ class ParameterStore:
         """Sends an event that has no gradient. The session keeps `timeout` even if the ps hangs."""
         nothing: list[ArrayLike] = [np.zeros(vector.shape) for vector in self._shared.changes]
         call = SessionCall(self._nearest_session, *self._update_tensors())
-        return _round(*call([*nothing, np.zeros(3), [event, timeout]], timeout))
+        return _round(*call([*nothing, [0, 0, *self._no_rates], [event, timeout]], timeout))
 
 
 def _round(*fetched: np.ndarray) -> Round:

@@ -6,22 +6,27 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from logbook import Logger
 
-from a3c.algorithms.base import Algorithm, Batch, shared_weights
+from a3c.algorithms.base import Algorithm, Batch, Metrics, shared_weights
 from a3c.algorithms.normalization import Normalization
 from a3c.config.schedules import Budget, Counters
+from a3c.errors import InputError
 from a3c.networks.compilation import Compiled, choose_compilation
 from a3c.networks.weights import weight_shapes
-from a3c.parameters.graph import clip_factor
-from a3c.parameters.store import Averaging, ParameterStore, Placement, Snapshot
+from a3c.parameters.graph import clip_factor, total_norms
+from a3c.parameters.store import ParameterStore, Placement, Snapshot
 from a3c.rollout import Rollout
 from a3c.stopwatch import Stopwatch
+from a3c.training.updates import UpdatePlan
 
 log = Logger(__name__)
+
+_NORMS = ("gradient_norm", "clipped_gradient_norm")
 
 
 class _StopLearning(BaseException):
@@ -38,36 +43,42 @@ class Trainer:
         self.counters = Counters()
         self._settings = settings = algorithm.settings
         self._schedules = settings.schedules()
+        self._scheduled = {name: one.start for name, one in self._schedules.items()}
         self._budget = budget
         self._stopwatch = stopwatch
         self._normalization = Normalization(algorithm.policy, settings)
         self.weights = shared_weights(algorithm) | self._normalization.own_weights()
         self._names = {id(variable): name for name, variable in self.weights.items()}
-        self._trainable = {name: v for name, v in self.weights.items() if v.trainable}
-        # The other variables as last loaded, to tell what this worker has changed since.
+        self._plan = UpdatePlan(algorithm, self.weights)
+        self._loaded = self.weights | self._plan.copies
+        # The untrainable variables as last loaded, to tell what this worker has changed since.
         self._baselines = {
             name: tf.Variable(variable.value)
             for name, variable in self.weights.items()
-            if name not in self._trainable
+            if not variable.trainable
         }
         self._is_synchronous = settings.sync and placement.num_workers > 1
         self.store = ParameterStore(
-            weight_shapes(self.weights),
-            self._trainable.keys(),
-            optimizer=settings.optimizer,
-            epsilon=settings.optimizer_epsilon,
-            placement=placement,
-            averaging=Averaging(settings.max_gradient_norm) if self._is_synchronous else None,
+            weight_shapes(self._loaded),
+            self._plan.rules,
+            placement,
+            synchronous=self._is_synchronous,
         )
         compilation = choose_compilation(settings.compile, self.weights.values())
         self._differentiate = Compiled(self._changes_and_metrics, compilation)
         self._assign = Compiled(self._assign_weights, "graph")
-        self._metric_names: dict[frozenset[str], list[str]] = {}  # by the batch's keys
+        # Of the scalars and of the other arrays, by the batch's keys.
+        self._metric_names: dict[frozenset[str], tuple[list[str], list[str]]] = {}
         self._keeps_time = placement.is_chief  # one clock for the whole cluster
         self._clock = self._released_at = time.monotonic()
         # What the next update is to take to the servers, besides its gradient.
         self._uncounted_steps = 0
         self._increments: dict[str, np.ndarray] = {}
+
+    def initial_values(self) -> dict[str, np.ndarray]:
+        """Returns the local weights for a new run to start from, with each target as its source."""
+        values = {name: variable.numpy() for name, variable in self.weights.items()}
+        return values | {name: values[t.source] for name, t in self._plan.rules.targets.items()}
 
     def refresh(self) -> None:
         """Loads the shared weights and starts the clock, once the store has a session."""
@@ -80,19 +91,19 @@ class Trainer:
         """Learns from a rollout, and returns the metrics of each update that it gave."""
         history: list[dict[str, float]] = []
 
-        def update(batch: Batch) -> dict[str, float]:
+        def update(batch: Batch) -> dict[str, Any]:
             if history and should_stop():
                 raise _StopLearning
             if not (self._is_synchronous or np.any(batch.get("valid", True))):
                 return defaultdict(lambda: math.nan)  # momentum alone would move the weights
-            history.append(self._update(batch, rollout.version, is_first=not history))
-            return history[-1]
+            metrics, arrays = self._update(batch, rollout.version, is_first=not history)
+            history.append(metrics)
+            return metrics | arrays
 
         self._uncounted_steps = rollout.env_steps
-        self._increments = {
-            self._names[id(moments.sums)]: moments.increment(samples)
-            for moments, samples in self._normalization.samples(rollout)
-        }
+        for moments, samples in self._normalization.samples(rollout):
+            name = self._names[id(moments.sums)]  # they add up until there is an update
+            self._increments[name] = self._increments.get(name, 0) + moments.increment(samples)
         if rollout.num_steps:
             with contextlib.suppress(_StopLearning):
                 self.algorithm.learn(self._normalization.scale_rewards(rollout), update)
@@ -100,17 +111,19 @@ class Trainer:
             self._load(self.store.read(steps=self._take_steps(), seconds=self._take_seconds()))
         return history
 
-    def _update(self, batch: Batch, version: int, *, is_first: bool) -> dict[str, float]:
-        scheduled = {
-            name: schedule.value(self.counters, self._budget)
-            for name, schedule in self._schedules.items()
-        }
-        for counter in self.algorithm.counters:
+    def _update(
+        self, batch: Batch, version: int, *, is_first: bool
+    ) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+        """Returns the scalar metrics, and the others."""
+        scheduled = self._scheduled
+        for counter in self.algorithm.own_counters:
             counter.flush()
         weight = int(np.count_nonzero(batch["valid"])) if "valid" in batch else 1
-        *changes, values = self._differentiate(
+        outputs = self._differentiate(
             batch, np.array([weight, *scheduled.values()], np.float32), self._take_increments()
         )
+        num_shards = len(self.store.layout.shards)
+        changes, (values, *arrays) = outputs[:num_shards], outputs[num_shards:]
         if not (math.isfinite(values[0]) and all(np.isfinite(c).all() for c in changes)):
             raise FloatingPointError(
                 f"the gradient is not finite at step {self.counters.global_step:,}, and was not "
@@ -118,20 +131,26 @@ class Trainer:
             )
         self._stopwatch.lap("gradient")
 
-        rate = scheduled["learning_rate"]
+        rates = [scheduled[name] for name in self._plan.rates]
         if self._is_synchronous:
-            values = self._apply_together(changes, values, weight, rate, is_first)
+            values = self._apply_together(changes, values, weight, rates, is_first)
         else:
             steps, seconds = self._take_steps(), self._take_seconds()
-            self._load(self.store.apply(changes, learning_rate=rate, steps=steps, seconds=seconds))
+            self._load(self.store.apply(changes, rates=rates, steps=steps, seconds=seconds))
         self._stopwatch.lap("parameters")
-        names = self._metric_names[frozenset(batch)]
+        names, array_names = self._metric_names[frozenset(batch)]
         metrics = dict(zip(names, values.tolist(), strict=True)) | scheduled
         notes, self.algorithm.notes = self.algorithm.notes, {}
-        return metrics | notes | {"weights_age": max(0, self.counters.updates - 1 - version)}
+        metrics |= notes | {"weights_age": max(0, self.counters.updates - 1 - version)}
+        return metrics, dict(zip(array_names, arrays, strict=True))
 
     def _apply_together(
-        self, changes: list[np.ndarray], values: np.ndarray, weight: int, rate: float, first: bool
+        self,
+        changes: list[np.ndarray],
+        values: np.ndarray,
+        weight: int,
+        rates: list[float],
+        first: bool,
     ) -> np.ndarray:
         """Returns the metrics of the whole round."""
         worked = time.monotonic() - self._released_at  # which the others may fairly need too
@@ -140,7 +159,7 @@ class Trainer:
             values[2:],
             weight=weight,
             is_first=first,
-            learning_rate=rate,
+            rates=rates,
             steps=self._take_steps(),
             seconds=self._take_seconds(),
             timeout=self._settings.sync_timeout + worked,
@@ -156,43 +175,64 @@ class Trainer:
     def _changes_and_metrics(
         self, batch: Batch, scalars: tf.Tensor, increments: dict[str, tf.Tensor]
     ) -> list[tf.Tensor]:
-        """Returns one vector of changes for each shard, and then a vector of metrics."""
+        """Returns a vector of changes for each shard, one of scalar metrics, and any others."""
         weight, *scheduled = tf.unstack(scalars)
-        with tf.GradientTape() as tape:
-            loss, metrics = self.algorithm.loss(
+        with tf.GradientTape(persistent=True) as tape:
+            losses, metrics = self._losses(
                 batch, dict(zip(self._schedules, scheduled, strict=True))
             )
-            if (penalty := self.algorithm.policy.penalty()) is not None:
-                loss, metrics = loss + penalty, metrics | {"penalty": penalty}
-        variables = {name: variable.value for name, variable in self._trainable.items()}
-        gradients = tape.gradient(loss, variables, unconnected_gradients="zero")
-        gradients = {name: tf.convert_to_tensor(gradient) for name, gradient in gradients.items()}
-        norm = tf.linalg.global_norm(list(gradients.values()))
-        factor = clip_factor(norm, self._settings.max_gradient_norm)
 
-        scale = weight if self._is_synchronous else factor  # then the servers clip the average
-        changes = {name: gradient * scale for name, gradient in gradients.items()}
+        changes, norms, factors = {}, [], []
+        for key, group in self._plan.groups.items():
+            variables = [self.weights[name].value for name in group.names]
+            gradients = tape.gradient(losses[key], variables, unconnected_gradients="zero")
+            gradients = list(map(tf.convert_to_tensor, gradients))
+            norms.append(tf.linalg.global_norm(gradients))
+            factors.append(clip_factor(norms[-1], group.max_norm))
+            scale = weight if self._is_synchronous else factors[-1]  # the servers clip an average
+            changes |= {name: g * scale for name, g in zip(group.names, gradients, strict=True)}
         for name, old in self._baselines.items():
             changes[name] = self.weights[name].value - old + increments.get(name, 0.0)
-        norms = {"gradient_norm": norm, "clipped_gradient_norm": norm * factor}
-        metrics = norms | metrics | {"loss": loss}
-        self._metric_names[frozenset(batch)] = list(metrics)
+
+        metrics = dict(zip(_NORMS, total_norms(norms, factors), strict=True)) | metrics
+        arrays = {name: value for name, value in metrics.items() if np.ndim(value)}
+        numbers = {name: value for name, value in metrics.items() if name not in arrays}
+        self._metric_names[frozenset(batch)] = list(numbers), list(arrays)
         layout = self.store.layout
         return [
-            *(layout.pack(shard, changes) for shard in range(len(layout.shards))),
-            tf.stack([tf.cast(value, tf.float32) for value in metrics.values()]),
+            *(layout.pack(names, changes) for names in layout.sent),
+            tf.stack([tf.cast(value, tf.float32) for value in numbers.values()]),
+            *arrays.values(),
         ]
+
+    def _losses(self, batch: Batch, scheduled: Metrics) -> tuple[Metrics, Metrics]:
+        """Returns each group's loss, with the policy's penalty, and the metrics."""
+        loss, metrics = self.algorithm.loss(batch, scheduled)
+        losses = loss if isinstance(loss, dict) else dict.fromkeys(self._plan.groups, loss)
+        if losses.keys() != self._plan.groups.keys():
+            groups = list(self._plan.groups)
+            raise InputError(f"the losses are {list(losses)}, but the variable groups are {groups}")
+        if (penalty := self.algorithm.policy.penalty()) is not None:
+            losses = {key: own + penalty for key, own in losses.items()}
+            metrics = metrics | {"penalty": penalty}
+        names = {key: f"{key}_loss" if isinstance(loss, dict) else "loss" for key in losses}
+        return losses, metrics | {names[key]: own for key, own in losses.items()}
 
     def _load(self, snapshot: Snapshot) -> None:
         self._assign(*snapshot.vectors)
         self.counters = snapshot.counters
-        if own := {counter.name: counter.value for counter in self.algorithm.counters}:
+        if own := {counter.name: counter.value for counter in self.algorithm.own_counters}:
             self.counters = dataclasses.replace(snapshot.counters, own=own)
+        self._scheduled = {
+            name: schedule.value(self.counters, self._budget)
+            for name, schedule in self._schedules.items()
+        }
+        self.algorithm.set_progress(self.counters, dict(self._scheduled))
 
     def _assign_weights(self, *vectors: tf.Tensor) -> Iterable[tf.Tensor]:
-        for shard, vector in enumerate(vectors):
-            for name, value in self.store.layout.unpack(shard, vector).items():
-                self.weights[name].value.assign(value)
+        for names, vector in zip(self.store.layout.shards, vectors, strict=True):
+            for name, value in self.store.layout.unpack(names, vector).items():
+                self._loaded[name].value.assign(value)
                 if name in self._baselines:
                     self._baselines[name].assign(value)
         return ()

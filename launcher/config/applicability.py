@@ -10,12 +10,14 @@ from typing import Any
 from gymnasium import Space
 
 from a3c.config.encoders import choose_encoders, encoder_kinds
+from a3c.config.replay import ReplaySettings, SACSettings
 from a3c.config.trainer import GAZSettings
 from a3c.runtime import has_bfloat16
 from a3c.spaces import is_unscaled, leaves
 from launcher.config.schema import Config
 
 SEARCH_VALIDATION_EPISODES = 200  # the planning domain's default, in place of the schema's
+_WITH_ENCODERS = ("actor_critic", "soft_actor_critic")
 _TASKS = {"planning": "a planning problem, such as TSP-v0", "two_player": "a game of two"}
 
 
@@ -46,9 +48,13 @@ def _is_search(config: Config) -> bool:
     return isinstance(config.trainer, GAZSettings)
 
 
+def _learns_temperature(trainer: SACSettings) -> bool:
+    return bool(trainer.temperature_learning_rate.start or trainer.temperature_learning_rate.end)
+
+
 def _has_encoder(config: Config, task: TaskFacts, *kinds: str) -> bool:
     policy = config.policy
-    if policy.network != "actor_critic" or task.observation_space is None:
+    if policy.network not in _WITH_ENCODERS or task.observation_space is None:
         return True  # a user's network may read any of the settings
     chosen = choose_encoders(task.observation_space, policy.encoder)
     return not encoder_kinds(chosen).isdisjoint(kinds)
@@ -93,7 +99,7 @@ CONDITIONS: list[Condition] = [
         "policy",
         "core_size",
         "policy.core is lstm or gru",
-        lambda c, _: c.policy.core != "none" or c.policy.network != "actor_critic",
+        lambda c, _: c.policy.core != "none" or c.policy.network not in _WITH_ENCODERS,
     ),
     Condition(
         "policy",
@@ -138,7 +144,7 @@ CONDITIONS: list[Condition] = [
     ),
     _required(
         "trainer",
-        "replay_steps",
+        "replay_steps save_replay",
         "one of UNREAL's tasks has a weight",
         lambda c, _: getattr(c.trainer, "uses_replay", True),
     ),
@@ -147,6 +153,18 @@ CONDITIONS: list[Condition] = [
         "rollout_length discount gae_lambda entropy_weight normalize_advantages normalize_returns",
         "the algorithm is other than gaz",
         lambda c, _: not _is_search(c),
+    ),
+    _required(
+        "trainer",
+        "importance_exponent",
+        "priority_exponent is above 0",
+        lambda c, _: getattr(c.trainer, "priority_exponent", True),
+    ),
+    _required(
+        "trainer",
+        "target_entropy",
+        "temperature_learning_rate is above 0",
+        lambda c, _: not isinstance(c.trainer, SACSettings) or _learns_temperature(c.trainer),
     ),
     _required(
         "trainer",
@@ -237,8 +255,8 @@ CONDITIONS: list[Condition] = [
     _required(
         "actors",
         "updates_per_rollout sampling",
-        "the algorithm is other than gaz, which has its own replay buffer",
-        lambda c, _: not _is_search(c),
+        "the algorithm has no replay buffer of its own, as dqn, sac and gaz do",
+        lambda c, _: not isinstance(c.trainer, GAZSettings | ReplaySettings),
     ),
     _required(
         "",

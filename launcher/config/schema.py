@@ -36,6 +36,7 @@ from a3c.config.settings import PolicySettings, SelfPlaySettings
 from a3c.config.trainer import (
     A3CSettings,
     TrainerSettings,
+    policy_defaults,
     settings_for,
 )
 from a3c.storage.checkpoints import Retention
@@ -343,6 +344,19 @@ class Config(Section):
     self_play: SelfPlaySettings | None = None
     sweep: SweepSettings | None = None
     walk_forward: WalkForwardSettings | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _fill_in_policy(cls, value: Any) -> Any:
+        if not (isinstance(value, dict) and isinstance(given := value.get("policy") or {}, dict)):
+            return value
+        return {**value, "policy": policy_defaults(value.get("trainer")) | given}
+
+    def is_changed(self, key: str) -> bool:
+        section, _, name = key.partition(".")
+        if section == "policy" and name in (defaults := self.trainer.POLICY_DEFAULTS):
+            return getattr(self.policy, name) != getattr(PolicySettings(**defaults), name)
+        return super().is_changed(key)
 
     @pydantic.model_validator(mode="after")
     def _check_schedules_have_a_length(self) -> Self:

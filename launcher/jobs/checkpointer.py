@@ -6,7 +6,7 @@ import time
 
 from logbook import Logger
 
-from a3c.algorithms.replay import ReplayMemory
+from a3c.replay.buffer import ReplayBuffer
 from a3c.storage.files import DISK_FULL
 from a3c.storage.saved_run import SavedRun
 from a3c.training.trainer import Trainer
@@ -94,7 +94,7 @@ class Checkpointer:
 class ReplayKeeper:
     """Restores a replay buffer when a run resumes, and saves it as often as the model."""
 
-    def __init__(self, memory: ReplayMemory | None, plan: Plan, task: int) -> None:
+    def __init__(self, memory: ReplayBuffer | None, plan: Plan, task: int) -> None:
         self._memory = memory
         self._path = RunDirectory(plan.run_dir).worker_path(task) / "replay.npz"
         self._interval, self._saved_at = plan.config.run.save_secs or math.inf, time.monotonic()

@@ -22,7 +22,7 @@ class PicturePlayer:
     def __init__(
         self, env: VectorEnv, camera: EpisodeCamera, policy: Policy, context: RolloutContext
     ) -> None:
-        selector = ActionSelector(policy, seed=context.seed)
+        selector = ActionSelector(policy, seed=context.seed, needs_values=False)
         unrecorded = dataclasses.replace(context, stopwatch=Stopwatch())
         self._runner = Runner(env, selector, _STEPS, unrecorded)
         self._camera, self._stopwatch = camera, context.stopwatch

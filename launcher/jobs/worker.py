@@ -11,7 +11,8 @@ from logbook import Logger
 from a3c.actors.publisher import Publisher
 from a3c.actors.source import PoolSource
 from a3c.actors.steps import StepFormat
-from a3c.algorithms.base import Algorithm, shared_weights
+from a3c.algorithms.base import Algorithm
+from a3c.config.replay import ReplaySettings
 from a3c.errors import InputError
 from a3c.parameters.reader import ShapeMismatch
 from a3c.parameters.sessions import LOST_CONNECTION
@@ -119,16 +120,22 @@ class Worker:
         name, should_stop = f"{config.env.name} in worker {self._task}", self._channel.should_stop
         context = RolloutContext(seed, name, should_stop, self._stopwatch, self._is_chief)
         if config.actors and (endpoint := plan.actors_at):
-            weights, setup = shared_weights(algorithm), setup_for_actors(config, *plan.spaces)
-            extras = algorithm.extra_shapes
+            setup = setup_for_actors(config, *plan.spaces)
+            step_format = StepFormat(
+                plan.spaces[0],
+                policy.actions,
+                policy.state_size,
+                algorithm.extra_shapes,
+                is_for_replay=isinstance(config.trainer, ReplaySettings),
+            )
             pool = PoolSource(
                 endpoint,
-                StepFormat(plan.spaces[0], policy.actions, policy.state_size, extras),
+                step_format,
                 config.actors,
                 config.trainer,
                 context,
                 width=config.cluster.num_envs,
-                publisher=Publisher(endpoint, weights, setup) if self._is_chief else None,
+                publisher=Publisher(endpoint, algorithm, setup) if self._is_chief else None,
                 while_waiting=lambda: self._reporter.report_if_idle() if self._reporter else None,
             )
             context = dataclasses.replace(context, pool=pool)
@@ -159,7 +166,7 @@ class Worker:
         if self._plan.warm_start:
             partial = self._config.run.initial_ckpt_partial
             initialization.warm_start(policy, self._plan.warm_start, partial=partial)
-        return {name: variable.numpy() for name, variable in self._trainer.weights.items()}
+        return self._trainer.initial_values()
 
     def _train(self, reporter: Reporter) -> None:
         trainer, budget = self._trainer, self._config.run.budget

@@ -106,6 +106,7 @@ def test_a_policy_without_randomness_gives_the_same_rollouts():
                 assert [x.dtype for x in spaces.flatten(one)] == [
                     x.dtype for x in spaces.flatten(other)
                 ]
+        assert_close(ours.next_observations, theirs.next_observations)
         assert_close(*(np.array([e[:3] for e in r.episodes]) for r in (ours, theirs)))
         endings |= set(zip(ours.terminated.flat, ours.truncated.flat, strict=True))
         policy.value_head.bias.assign_add([1.0])

@@ -104,3 +104,28 @@ def test_masks_may_begin_with_the_first_step():
     rollout = make_runner(NoInfoAtReset, length=20)[0].next_rollout(version=0)
     assert rollout.masks[0].all()
     assert (rollout.actions[1:] == rollout.masks[1:].argmax(axis=-1)).all()
+
+
+class Hourglass(Counter):
+    """Allows action 0 at even ages and action 1 at odd ones, and is cut off at age 3."""
+
+    def __init__(self):
+        super().__init__(length=3, truncates=True)
+
+    def reset(self, **options):
+        return super().reset(**options)[0], {"action_mask": np.array([True, False])}
+
+    def step(self, action):
+        observation, *outcome, _ = super().step(action)
+        return observation, *outcome, {"action_mask": np.arange(2) == observation[0] % 2}
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_each_step_is_followed_by_its_true_observation_and_mask(late):
+    runner, _ = make_runner(resetting_late(Hourglass) if late else Hourglass, length=5)
+    for _ in range(3):
+        rollout = runner.next_rollout(version=0)
+        ages = rollout.observations[..., 0][rollout.valid] + 1
+        assert rollout.cut_short.any()
+        np.testing.assert_equal(rollout.next_observations[..., 0][rollout.valid], ages)
+        np.testing.assert_equal(rollout.next_masks[rollout.valid].argmax(axis=1), ages % 2)

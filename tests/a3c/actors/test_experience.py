@@ -14,7 +14,7 @@ from a3c.acting.selector import ActionSelector
 from a3c.actors import wire
 from a3c.actors.episodes import EpisodeAssembler
 from a3c.actors.pool import Pool
-from a3c.actors.steps import StepFormat, cut, length_of, to_steps, window
+from a3c.actors.steps import StepFormat, cut, for_sending, length_of, to_steps, window
 from a3c.algorithms.base import build_algorithm
 from a3c.algorithms.normalization import RunningReturns
 from a3c.config.actors import ActorSettings
@@ -28,6 +28,7 @@ from a3c.stopwatch import Stopwatch
 from a3c.training.trainer import Trainer
 from envs.lookup import find_spec
 from envs.vector.factory import make_vector_env
+from tests.a3c.acting.test_runner import Hourglass
 
 LIMIT = 10**6
 
@@ -69,10 +70,40 @@ def cartpole():
 
 @pytest.mark.parametrize("compress", [False, True])
 def test_a_rollout_arrives_as_it_was(skirmish, compress):
-    steps = skirmish.receive(wire.encode_experience(skirmish.experiences[0], compress=compress))
+    steps = skirmish.receive(encode(skirmish.experiences[0], compress=compress))
     arrived = skirmish.format.to_rollout(list(cut(steps, 6)), version=0)
     sent = dataclasses.replace(skirmish.rollouts[0], episodes=[], extras=arrived.extras)
     np.testing.assert_equal(vars(arrived), vars(sent))
+
+
+def encode(experience, **options):
+    sent = dataclasses.replace(experience, steps=for_sending(experience.steps))
+    return wire.encode_experience(sent, **options)
+
+
+@pytest.mark.parametrize("in_episodes", [False, True])
+def test_the_last_observation_before_a_time_limit_arrives(in_episodes):
+    played, assembler = Played(Hourglass, count=3, length=5), EpisodeAssembler(LIMIT)
+    experiences = played.experiences
+    if in_episodes:
+        experiences = [episode for one in experiences for episode in assembler.add(one)]
+    sequences = [part for one in experiences for part in cut(played.receive(encode(one)), 2)]
+    arrived = played.format.to_rollout(sequences, version=0)
+    ages = arrived.observations[arrived.valid] + 1
+    assert len(ages) == 30 and not arrived.valid.all()
+    np.testing.assert_equal(arrived.next_observations[arrived.valid], ages)
+    np.testing.assert_equal(arrived.next_masks[arrived.valid].argmax(axis=1), ages[:, 0] % 2)
+
+
+@pytest.mark.parametrize("name", ["final_observations.0", "next_masks"])
+def test_only_a_learner_with_replay_needs_what_follows_each_step(name):
+    played = Played(Hourglass)
+    steps = for_sending(played.experiences[0].steps)
+    del steps[name]
+    assert played.format.checked(steps)
+    layout = played.policy.observation_space, played.policy.actions, played.policy.state_size
+    with pytest.raises(wire.BadMessage, match=f"this algorithm needs {name}"):
+        StepFormat(*layout, {}, is_for_replay=True).checked(steps)
 
 
 def changed(played, **arrays):

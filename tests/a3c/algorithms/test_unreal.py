@@ -4,8 +4,7 @@ import pytest
 import tensorflow as tf
 from gymnasium import spaces
 
-from a3c import InputError
-from a3c.algorithms.replay import ReplayMemory
+from a3c import InputError, ReplayBuffer
 from a3c.algorithms.returns import replayed_returns
 from a3c.algorithms.unreal import sample_histories
 from a3c.networks.auxiliary import CellGrid
@@ -25,7 +24,7 @@ def memory_of(steps, capacity):
         "valid": times >= 0,
         "rewards": -1.0 * (times % 20 == 3),
     }
-    memory = ReplayMemory(capacity)
+    memory = ReplayBuffer(capacity, per_environment=True)
     for first in range(0, steps, 7):
         memory.append({key: array[first : first + 7] for key, array in everything.items()})
     return memory
@@ -33,9 +32,9 @@ def memory_of(steps, capacity):
 
 def test_the_memory_keeps_the_newest_steps_in_order():
     memory = memory_of(100, capacity=30)
-    held = memory.read(["observations"], np.arange(len(memory)), slice(None))["observations"]
-    assert held[:, 1].tolist() == list(range(70, 100))
-    assert memory.nbytes == 30 * 2 * (8 + 1 + 1 + 8)
+    held = memory.read(["observations"], np.arange(30), np.array(1))["observations"]
+    assert held.tolist() == list(range(70, 100))
+    assert memory.steps.nbytes == 30 * 2 * (8 + 1 + 1 + 8)
 
 
 def test_half_the_histories_are_rewarded_and_none_crosses_an_episodes_start():

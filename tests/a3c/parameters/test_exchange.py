@@ -14,8 +14,9 @@ import pytest
 import tensorflow as tf
 
 from a3c.parameters.exchange import SharedMemoryCall
+from a3c.parameters.rules import Group, UpdateRules
 from a3c.parameters.sessions import LOST_CONNECTION, session_config
-from a3c.parameters.store import Averaging, ParameterStore, Placement
+from a3c.parameters.store import ParameterStore, Placement
 from launcher.protocol.ports import free_ports
 from tests.a3c.parameters.test_synchronous import SERVE
 from tests.runs import ROOT
@@ -36,17 +37,17 @@ def server():
 
 
 @contextlib.contextmanager
-def opened(target="", task=0, averaging=None):
+def opened(target="", task=0, synchronous=False):
     placement = Placement(target, int(bool(target)), task, 2, target or None)
-    options = {"optimizer": "muon", "epsilon": 1e-5, "averaging": averaging}
-    store = ParameterStore(SHAPES, ["policy/w", "policy/b"], placement=placement, **options)
+    rules = UpdateRules([Group(["policy/w", "policy/b"])], "muon", 1e-5)
+    store = ParameterStore(SHAPES, rules, placement, synchronous=synchronous)
     store.restore_or_initialize(None, lambda: {n: np.ones(shape) for n, shape in SHAPES.items()})
     with contextlib.closing(store):
         yield store
 
 
 def apply_all(store):
-    return [store.apply([g], learning_rate=0.1, steps=2**33 + 1, seconds=0.5) for g in GRADIENTS]
+    return [store.apply([g], rates=[0.1], steps=2**33 + 1, seconds=0.5) for g in GRADIENTS]
 
 
 def buffers_of(pid):
@@ -95,12 +96,12 @@ def test_a_killed_server_is_a_lost_connection(server):
 
 def test_synchronous_workers_meet_and_one_goes_on_without_a_late_one(server):
     def contribute(store, gradient, timeout):
-        options = {"weight": 1, "is_first": True, "learning_rate": 0.1, "steps": 1, "seconds": 0}
+        options = {"weight": 1, "is_first": True, "rates": [0.1], "steps": 1, "seconds": 0}
         return store.apply_synchronously([gradient], gradient[:2], timeout=timeout, **options)
 
     with (
-        opened(server.target, 0, Averaging(None)) as first,
-        opened(server.target, 1, Averaging(None)) as second,
+        opened(server.target, 0, synchronous=True) as first,
+        opened(server.target, 1, synchronous=True) as second,
         ThreadPoolExecutor() as pool,
     ):
         rounds = list(pool.map(contribute, [first, second], GRADIENTS, [60, 60]))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from a3c.config.schedules import Budget, Counters, Schedule
 from a3c.parameters.layout import Layout
+from a3c.parameters.rules import Group, UpdateRules
 from a3c.parameters.store import ParameterStore, Placement
 from a3c.storage.checkpoints import Retention, latest_checkpoint, saved_steps
 
@@ -17,13 +18,8 @@ GRADIENTS = np.random.default_rng(0).normal(size=(6, 3)).astype("float32")
 
 
 def open_store(optimizer="adam", checkpoint=None, shape=(3,)):
-    store = ParameterStore(
-        {"policy/w": shape, "policy/total": ()},
-        ["policy/w"],
-        optimizer=optimizer,
-        epsilon=EPSILON,
-        placement=Placement(),
-    )
+    rules = UpdateRules([Group(["policy/w"])], optimizer, EPSILON)
+    store = ParameterStore({"policy/w": shape, "policy/total": ()}, rules, Placement())
     store.restore_or_initialize(
         checkpoint, lambda: {"policy/w": np.ones(shape), "policy/total": np.zeros(())}
     )
@@ -32,7 +28,7 @@ def open_store(optimizer="adam", checkpoint=None, shape=(3,)):
 
 def apply_all(store, gradients):
     for gradient in gradients:
-        snapshot = store.apply([np.append(gradient, 2)], learning_rate=RATE, steps=10, seconds=0.5)
+        snapshot = store.apply([np.append(gradient, 2)], rates=[RATE], steps=10, seconds=0.5)
     return snapshot
 
 

@@ -65,23 +65,28 @@ def test_the_barriers_rules(before, is_first_round, event, is_late, after, count
 
 
 @pytest.fixture
-def make_pair():
+def two_servers():
     addresses = [f"127.0.0.1:{port}" for port in free_ports(2)]
     command = [sys.executable, "-c", SERVE]
     processes = [subprocess.Popen([*command, str(i), *addresses], cwd=ROOT) for i in range(2)]
+    yield f"grpc://{addresses[0]}"
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def make_pair(two_servers):
     trainers = []
 
     def make(**settings):
-        placements = [Placement(f"grpc://{addresses[0]}", 2, task, 2) for task in range(2)]
+        placements = [Placement(two_servers, 2, task, 2) for task in range(2)]
         trainers.extend(make_trainers(placements, **settings))
         return trainers
 
     yield make
     for trainer in trainers:
         trainer.store.close()  # which would wait for ever on a dead server
-    for process in processes:
-        process.kill()
-        process.wait()
 
 
 def make_trainers(placements, initial=None, **settings):

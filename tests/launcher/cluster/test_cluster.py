@@ -14,6 +14,7 @@ import psutil
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
+from a3c.parameters.rules import Group, UpdateRules
 from a3c.parameters.store import ParameterStore, Placement
 from launcher import InputError, Launcher, evaluate
 from launcher.protocol.ports import free_ports
@@ -57,7 +58,7 @@ def test_two_workers_learn_cartpole_on_two_ps_and_resume_on_one():
 def test_neither_a_late_worker_nor_a_new_chief_resets_the_model():
     def connect(target):
         placement = Placement(target, num_ps=1)
-        store = ParameterStore({"w": (1,)}, ["w"], optimizer="adam", epsilon=1, placement=placement)
+        store = ParameterStore({"w": (1,)}, UpdateRules([Group(["w"])], "adam", 1), placement)
         cleanup.callback(store.close)  # first: closing a session on a dead server never returns
         return store
 
@@ -74,7 +75,7 @@ start_server(Task("ps", 0, "{address}", threads=1), {{"ps": ["{address}"]}}).joi
         wait_until(lambda: psutil.Process(server.pid).net_connections())
         chief, late, new_chief = (connect(f"grpc://{address}") for _ in range(3))
         chief.restore_or_initialize(None, lambda: {"w": [5.0]})
-        trained = chief.apply([np.ones(1)], learning_rate=1, steps=7, seconds=0)
+        trained = chief.apply([np.ones(1)], rates=[1], steps=7, seconds=0)
         late.join()
         new_chief.restore_or_initialize(None, lambda: {"w": [5.0]})
         assert trained.vectors[0] < 5

@@ -17,7 +17,9 @@ ALWAYS_APPLY = {
     "max_gradient_norm sync compile pixel_control_weight reward_prediction_weight "
     "value_replay_weight epochs minibatches sequence_length clip_range value_clip_range max_kl "
     "max_rho max_trace method simulations considered_actions value_scale batch_size "
-    "updates_per_game min_replay_steps save_replay augment",
+    "updates_per_game min_replay_steps augment updates_per_step n_steps epsilon epsilon_spread "
+    "target_period target_share huber_delta priority_exponent actor_learning_rate "
+    "temperature_learning_rate initial_temperature",
     "cluster": "num_envs spec gpus pin_cores stall_secs trusted_interface",
     "run": "log_dir max_env_steps max_secs save_secs save_steps keep_last keep_every log_level "
     "seed initial_ckpt_dir mirror",

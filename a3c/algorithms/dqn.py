@@ -1,0 +1,86 @@
+"""Implements deep Q-learning (Mnih et al. 2015), with four of Rainbow's extensions.
+
+They are n-step returns, double Q-learning (van Hasselt et al. 2016, arXiv:1509.06461), a dueling
+network (Wang et al. 2016, arXiv:1511.06581) and prioritised replay (Schaul et al. 2016).
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from a3c.actions import Exploration
+from a3c.algorithms.base import Batch, Metrics, Update
+from a3c.algorithms.declarations import TargetCopy
+from a3c.algorithms.off_policy import OffPolicyAlgorithm
+from a3c.config.replay import DQNSettings
+from a3c.errors import InputError
+from a3c.networks.policy import Policy
+from a3c.spaces import Nest
+
+
+class DQN(OffPolicyAlgorithm):
+    """Learns the values of actions from replay, and acts epsilon-greedily on them."""
+
+    Settings = DQNSettings
+    settings: DQNSettings
+
+    def __init__(self, policy: Policy, settings: DQNSettings) -> None:
+        if policy.actions.is_continuous.any():
+            raise InputError(
+                f"dqn needs discrete actions, and not {policy.action_space}. "
+                "Use sac for continuous actions, or ppo for any"
+            )
+        super().__init__(policy, settings, priority_exponent=settings.priority_exponent)
+        self.target = policy.clone()
+        self._ladder_offset = self.rng.random()
+
+    def target_copies(self) -> list[TargetCopy]:
+        period, share = self.settings.target_period, self.settings.target_share
+        return [TargetCopy(self.policy, self.target, period=period, share=share)]
+
+    def choose_exploration(self, scheduled: dict[str, float], num_envs: int) -> Exploration:
+        # As in Ape-X (Horgan et al. 2018), the environments' exponents may range from 1 upwards.
+        places = (np.arange(num_envs) + self._ladder_offset) / num_envs
+        exponents = 1 + self.settings.epsilon_spread * places
+        return Exploration(greedy=True, epsilon=scheduled["epsilon"] ** exponents)
+
+    def learn_from(self, batch: Batch, update: Update) -> None:
+        errors = update(batch)["errors"]
+        if "places" in batch:
+            self.replay.set_errors(batch["places"], errors)
+
+    def loss(self, batch: Batch, scheduled: Metrics) -> tuple[tf.Tensor, Metrics]:
+        following = batch["next_observations"], batch["next_masks"]
+        _, best_next = action_values(self.policy, *following)
+        target_q, _ = action_values(self.target, *following)
+        targets = tf.stop_gradient(batch["rewards"] + batch["discounts"] * target_q(best_next))
+
+        q, _ = action_values(self.policy, batch["observations"], batch["masks"], training=True)
+        values = q(batch["actions"])
+        errors = values - targets
+        losses = tf.square(errors) / 2
+        if limit := self.settings.huber_delta:
+            losses -= tf.square(tf.nn.relu(tf.abs(errors) - limit)) / 2
+        if "probabilities" in batch:
+            losses *= batch["probabilities"] ** -scheduled["importance_exponent"]
+        return tf.reduce_mean(losses), {
+            "q_value": tf.reduce_mean(values),
+            "max_q_value": tf.reduce_max(values),
+            "td_error": tf.reduce_mean(tf.abs(errors)),
+            "errors": errors,
+        }
+
+
+def action_values(
+    policy: Policy, observations: Nest, masks: tf.Tensor | None, *, training: bool = False
+) -> tuple[Callable[[Nest], tf.Tensor], Nest]:
+    """Returns Q as a function of [N, ...] actions, and the legal actions at which it is highest.
+
+    The logits are the dueling network's advantages: Q(s, a) = V(s) + A(s, a) - max A(s, .). A
+    difference of logits is one of log-probabilities, which handles any mask and several heads.
+    """
+    logits, values = policy.run_batch(observations, training=training)
+    ranking = policy.distribution(logits, masks)
+    best = ranking.mode()
+    return lambda actions: values + ranking.log_prob(actions) - ranking.log_prob(best), best

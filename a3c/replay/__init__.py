@@ -1,0 +1,1 @@
+"""Stores experience, and samples it again."""

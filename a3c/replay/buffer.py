@@ -1,0 +1,193 @@
+"""Defines the replay buffer of every algorithm that learns from earlier steps."""
+
+import math
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from logbook import Logger
+
+from a3c import spaces
+from a3c.errors import InputError
+from a3c.replay.priorities import SumTree
+from a3c.replay.steps import NEXT, Arrays, StepRing
+from a3c.rollout import RewardScaling, Rollout
+from a3c.spaces import Nest
+
+log = Logger(__name__)
+
+Batch = dict[str, Nest]
+
+_FLAGS = ("starts", "terminated", "truncated", "valid")
+_LEAST_ERROR = 1e-6  # so that every step can be drawn again
+_STEPS_AT_ONCE = 4096  # in refilling from a file
+
+
+class ReplayBuffer:
+    """Keeps the newest `capacity` steps of a worker's rollouts, and samples transitions from them.
+
+    An observation is stored once, though it also follows the step before. Frames that successive
+    observations share, as stacks along their first axis, are stored once too.
+
+    Args:
+        capacity: The number of steps, summed over all environments unless `per_environment`.
+        priority_exponent: Above 0, a step is drawn in proportion to this power of its last error
+            (Schaul et al. 2016, arXiv:1511.05952). Report the errors to `set_errors`.
+    """
+
+    def __init__(
+        self, capacity: int, *, priority_exponent: float = 0.0, per_environment: bool = False
+    ) -> None:
+        if capacity < 1 or priority_exponent < 0:
+            raise InputError("a replay buffer needs a capacity, and an exponent of at least 0")
+        self._capacity, self._is_per_environment = capacity, per_environment
+        self._exponent, self._top_priority = priority_exponent, 1.0
+        self.steps = StepRing(0, 0)  # sized by the first steps
+        self._restored: StepRing | None = None  # until then
+        self._num_valid = 0
+        self._tree: SumTree | None = None
+        self._structures: dict[str, Nest] = {}
+        self._scaling: RewardScaling | None = None
+
+    def __len__(self) -> int:
+        """Returns the number of steps that can be drawn."""
+        return self._num_valid
+
+    @property
+    def is_full(self) -> bool:
+        return 0 < len(self.steps) == self.steps.length
+
+    def add(self, rollout: Rollout) -> None:
+        """Stores a rollout's steps, in place of the oldest once the buffer is full."""
+        self._scaling = rollout.extras.get("scaled")  # which will have changed by the next sample
+        steps = {name: getattr(rollout, name) for name in (*_FLAGS, "states")}
+        steps["rewards"] = self._scaling.raw_rewards if self._scaling else rollout.rewards
+        for name in ("observations", NEXT + "observations", "actions"):
+            leaves = spaces.flatten(nested := getattr(rollout, name))
+            steps |= {f"{name}.{index}": leaf for index, leaf in enumerate(leaves)}
+            self._structures[name] = nested
+        for name in ("masks", NEXT + "masks", "used"):
+            if (flags := getattr(rollout, name)) is not None:
+                steps["not_" + name] = ~flags  # an environment may begin to give them at any time
+        if rollout.new_steps is not None:  # actors' sequences do not follow on from each other
+            steps["truncated"] = rollout.truncated.copy()
+            steps["truncated"][-1] = True
+        self.append(steps)
+
+    def append(self, steps: Arrays) -> None:
+        """Stores [T, B, ...] arrays under any names, one of which is "valid"."""
+        if not self.steps.width:
+            self._allocate(steps["valid"].shape[1])
+        ring, valid = self.steps, steps["valid"][-self.steps.length :]
+        if (dropped := len(ring) + len(valid) - ring.length) > 0:
+            self._num_valid -= int(ring.arrays["valid"][ring.rows(np.arange(dropped))].sum())
+        self._num_valid += int(valid.sum())
+        rows = ring.append(steps)
+        if self._tree:
+            places = rows[:, np.newaxis] * ring.width + np.arange(ring.width)
+            self._tree.set(places, valid * self._top_priority)
+
+    def sample(
+        self, count: int, rng: np.random.Generator, *, discount: float, n_steps: int = 1
+    ) -> Batch:
+        """Draws `count` transitions of `n_steps` steps, or fewer where an episode or the data ends.
+
+        The target of a value is `rewards + discounts * value(next_observations)`. Each array is
+        [count, ...], and the keys are:
+
+        - "observations", "actions", "masks" and "used", of the first step;
+        - "rewards", their discounted sum;
+        - "next_observations" and "next_masks", which follow the last step;
+        - "discounts", which are 0 after a termination;
+        - with priorities, "places" for `set_errors`, and "probabilities" relative to the least.
+        """
+        if not (len(self) and self._structures):
+            raise InputError("the replay buffer cannot be sampled before a rollout is added")
+        ring, (ages, envs, batch) = self.steps, self._draw(count, rng)
+        ahead = ages + np.arange(n_steps)[:, np.newaxis]
+        window = self.read(["rewards", *_FLAGS], ahead, envs)
+        happened = (ahead < len(ring)) & window["valid"]
+        ended = window["terminated"] | window["truncated"]
+        happened[1:] &= ~ended[:-1] & ~window["starts"][1:]
+        happened = np.logical_and.accumulate(happened)
+        lengths = happened.sum(axis=0)
+        powers = np.float32(discount) ** np.arange(n_steps + 1, dtype=np.float32)
+        batch["rewards"] = powers[:-1] @ (window["rewards"] * happened)
+        batch["discounts"] = powers[lengths] * ~window["terminated"][lengths - 1, np.arange(count)]
+        batch |= self.read(["observations", "actions", "masks", "used"], ages, envs)
+        return batch | self.read([NEXT + "observations", NEXT + "masks"], ages + lengths - 1, envs)
+
+    def set_errors(self, places: np.ndarray, errors: np.ndarray) -> None:
+        """Sets the priorities of the last sample. A new step gets the highest so far."""
+        assert self._tree
+        priorities = (np.abs(errors) + _LEAST_ERROR) ** self._exponent
+        self._top_priority = max(self._top_priority, float(priorities.max()))
+        self._tree.set(places, priorities)
+
+    def read(self, names: Iterable[str], ages: np.ndarray, envs: np.ndarray) -> Batch:
+        """Returns fields of the rollouts that were added. Age 0 is an environment's oldest step."""
+        ring, batch = self.steps, {}
+        for name in names:
+            if name in self._structures:
+                count = len(spaces.flatten(structure := self._structures[name]))
+                leaves = ring.read([f"{name}.{index}" for index in range(count)], ages, envs)
+                batch[name] = spaces.nest_like(structure, leaves.values())
+            elif name in ring.arrays:
+                batch |= ring.read([name], ages, envs)
+            elif "not_" + name in ring.arrays:
+                batch[name] = ~ring.read(["not_" + name], ages, envs)["not_" + name]
+            else:
+                batch[name] = None
+        if self._scaling and "rewards" in batch:
+            batch["rewards"] = self._scaling.apply(batch["rewards"])
+        return batch
+
+    def save(self, path: Path) -> None:
+        """Writes the steps, without their priorities, to an .npz file."""
+        if len(self.steps):
+            self.steps.save(path)
+
+    def restore(self, path: Path) -> None:
+        """Puts the steps that `save` wrote, if it did, before those that are added next."""
+        try:
+            self._restored = StepRing.load(path) if path.exists() else None
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            log.warning("{} is damaged, so the replay buffer starts empty", path)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Batch]:
+        ring = self.steps
+        if self._tree:
+            places = self._tree.draw(count, rng)
+            (rows, envs), priorities = np.divmod(places, ring.width), self._tree.priorities[places]
+            relative = (priorities / priorities.min()).astype(np.float32)
+            ages = (rows - ring.rows(np.array(0))) % ring.length
+            return ages, envs, {"places": places, "probabilities": relative}
+        ages, envs, is_missing = np.empty(count, int), np.empty(count, int), np.ones(count, bool)
+        while missing := np.count_nonzero(is_missing):
+            drawn = rng.integers(len(ring) * ring.width, size=missing)
+            ages[is_missing], envs[is_missing] = np.divmod(drawn, ring.width)
+            is_missing = ~ring.arrays["valid"][ring.rows(ages), envs]
+        return ages, envs, {}
+
+    def _allocate(self, width: int) -> None:
+        length = self._capacity if self._is_per_environment else math.ceil(self._capacity / width)
+        self.steps = StepRing(length, width)
+        self._tree = SumTree(length * width) if self._exponent else None
+        if earlier := self._restored:
+            self._restored = None
+            self._refill(earlier)
+
+    def _refill(self, earlier: StepRing) -> None:
+        """Lays the earlier environments' steps end to end, and deals them out in equal pieces."""
+        total, width = len(earlier) * earlier.width, self.steps.width
+        length = total // width
+        firsts = total - length * np.arange(width, 0, -1)
+        at_once = math.ceil(_STEPS_AT_ONCE / width)
+        for start in range(max(0, length - self.steps.length), length, at_once):
+            times = np.arange(start, min(length, start + at_once))[:, np.newaxis]
+            envs, ages = np.divmod(firsts + times, len(earlier))
+            steps = earlier.read(earlier.arrays, ages, envs)
+            if "truncated" in steps:
+                steps["truncated"] |= (ages == len(earlier) - 1) | (times == length - 1)
+            self.append(steps)

@@ -1,0 +1,57 @@
+"""An algorithm's way of acting, natively and in TensorFlow."""
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Discrete, Tuple
+
+from a3c import Exploration
+from a3c.acting.selector import ActionSelector, decide
+from tests.a3c.native.test_native import random_policy
+
+SPACE, COUNT = Box(-1, 1, (3,)), 6000
+
+
+def act(policy, compilation, exploration, masks=None):
+    selector = ActionSelector(
+        policy, seed=0, compilation=compilation, needs_values=False, explore=lambda: exploration
+    )
+    selector.refresh()
+    assert selector.is_native(COUNT) == (compilation == "auto")
+    inputs = np.ones((COUNT, 3), "float32"), policy.initial_state(COUNT), np.ones(COUNT, bool)
+    return selector(*inputs, masks), decide(policy, *inputs, masks, None)
+
+
+@pytest.mark.parametrize("compilation", ["auto", "graph"])
+def test_each_environment_takes_its_share_of_random_legal_actions(compilation):
+    space = Tuple([Discrete(4), Box(0, 10, ())])
+    policy = random_policy(SPACE, space, np.random.default_rng(0), hidden_sizes=[4])
+    masks = np.tile([True, False, True, True, True], (COUNT, 1))
+    epsilons = np.repeat([0, 0.6], COUNT // 2)
+    chosen, greedy = act(policy, compilation, Exploration(greedy=True, epsilon=epsilons), masks)
+
+    (options, amounts), (best, usual) = chosen.actions, map(np.array, greedy.actions)
+    is_random = ~np.isclose(amounts, usual, atol=1e-5)
+    assert is_random.reshape(2, -1).mean(axis=1) == pytest.approx([0, 0.6], abs=0.03)
+    assert (options == best)[~is_random].all()
+    shares = np.bincount(options[is_random]) / is_random.sum()
+    assert shares == pytest.approx([1 / 3, 0, 1 / 3, 1 / 3], abs=0.04)
+    assert np.quantile(amounts[is_random], [0.1, 0.9]) == pytest.approx([1, 9], abs=0.3)
+
+
+@pytest.mark.parametrize("compilation", ["auto", "graph"])
+def test_a_squashed_policy_samples_the_tanh_of_its_normal(compilation):
+    rng, options = np.random.default_rng(0), {"hidden_sizes": [4], "network": "soft_actor_critic"}
+    policy = random_policy(SPACE, Box(2, 6, (2,)), rng, **options)
+    logits = policy.run_batch(np.ones((COUNT, 3), "float32"))[0]
+    means, log_stds = logits.numpy()[0].reshape(2, 2)
+
+    chosen, _ = act(policy, compilation, Exploration())
+    unsquashed = np.arctanh(chosen.samples[0].astype(float))
+    assert unsquashed.mean(axis=0) == pytest.approx(means, abs=0.05)
+    assert unsquashed.std(axis=0) == pytest.approx(np.exp(log_stds), rel=0.04)
+    assert chosen.actions == pytest.approx(4 + 2 * chosen.samples[0], abs=1e-5)
+    log_probs = policy.distribution(logits, None).log_probs(np.float32(chosen.samples[0]))
+    assert chosen.log_probs == pytest.approx(log_probs.numpy(), abs=5e-3)
+
+    chosen, _ = act(policy, compilation, Exploration(greedy=True))
+    assert chosen.actions[0] == pytest.approx(4 + 2 * np.tanh(means), abs=1e-5)
