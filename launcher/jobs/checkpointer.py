@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 
 from logbook import Logger
 
@@ -35,11 +36,12 @@ class Checkpointer:
         # A new chief saves at once, or one that kept dying might never do so.
         self._due_at = -math.inf if plan.role == Role.REJOINING else self._next_time()
 
-    def save_if_due(self) -> None:
+    def save_if_due(self, before: Callable[[], None]) -> None:
         step, every = self._trainer.counters.global_step, self._settings.save_steps
         passed_a_multiple = every and step // every > self._saved_step // every
         now = time.monotonic()
         if (passed_a_multiple or now >= self._due_at) and now >= self._retry_at:
+            before()
             self._try_to_save()
 
     def save_new_steps(self) -> None:

@@ -12,6 +12,7 @@ from a3c.stopwatch import Stopwatch
 from a3c.training.trainer import Trainer
 from launcher.jobs.summaries import Summaries
 from launcher.protocol.messages import Channel, Report
+from launcher.runs.episodes import RolloutEnd
 
 _REPORT_SECS = 1.0
 _IDLE_SECS = 10.0
@@ -38,6 +39,7 @@ class Reporter:
         self._channel = channel
         self._metrics: defaultdict[str, list[float]] = defaultdict(list)
         self._episodes: list[Episode] = []
+        self._rollouts: list[RolloutEnd] = []
         self._steps = 0
         self._idle_since: float | None = None
         self._has_unsent = False
@@ -46,7 +48,10 @@ class Reporter:
         self._histograms_due = 0.0 if is_chief else math.inf
 
     def record(self, rollout: Rollout, updates: list[dict[str, float]]) -> None:
-        self._episodes += rollout.episodes
+        if rollout.episodes:
+            step, secs = self._trainer.counters.global_step, self._trainer.counters.training_secs
+            self._rollouts.append(RolloutEnd(step, round(secs, 3), len(rollout.episodes)))
+            self._episodes += rollout.episodes
         self._steps += rollout.env_steps
         for metrics in updates:
             for name, value in metrics.items():
@@ -75,12 +80,14 @@ class Reporter:
             phase_secs if self._last else {},  # the first rollout's time is mostly compilation
             self._steps,
             of_source.get("traffic"),
+            self._rollouts,
         )
         self._channel.send(report)
         self._write_scalars(report)
         self._write_non_scalars(report, of_source)
         self._metrics.clear()
-        self._episodes, self._steps, self._has_unsent, self._last = [], 0, False, report
+        self._episodes, self._rollouts = [], []
+        self._steps, self._has_unsent, self._last = 0, False, report
 
     def _write_scalars(self, report: Report) -> None:
         step = report.counters.global_step

@@ -177,7 +177,7 @@ class Worker:
                 break
             reporter.record(rollout, trainer.train(rollout, self._channel.should_stop))
             if self._checkpointer:
-                self._checkpointer.save_if_due()
+                self._checkpointer.save_if_due(before=reporter.flush)  # so a kill loses no episode
             replay.save_if_due()
             self._stopwatch.lap("bookkeeping")
             if self._evaluator and self._evaluator.is_due(trainer.counters.global_step):

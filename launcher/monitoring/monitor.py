@@ -18,6 +18,7 @@ from launcher.protocol.logs import FILE_ONLY
 from launcher.protocol.messages import Evaluated, Failure, Message, Report
 from launcher.protocol.tasks import CHIEF
 from launcher.runs.directory import RunDirectory
+from launcher.runs.episodes import append_episodes
 from launcher.runs.location import RunLocation
 from launcher.runs.result import Outcome, RunResult
 
@@ -61,6 +62,7 @@ class Monitor:
         self._counters = Counters(global_step=start_step)
         self._episodes: deque[Episode] = deque(maxlen=_RECENT_EPISODES)
         self._episode_metrics: dict[str, deque[float]] = {}  # which only some episodes may have
+        self._unlogged_start: int | None = start_step
         self._traffic = TrafficTotals()
         self._phase_secs: Counter[str] = Counter()
         self._pending: list[Report] = []
@@ -97,6 +99,7 @@ class Monitor:
             case Report():
                 if message.traffic:
                     self._traffic.add(task, message.traffic, message.phase_secs)
+                self._log_episodes(message)
                 self._add(message)
             case Evaluated():
                 if self._unwritten_evaluation and self._newest:
@@ -110,6 +113,7 @@ class Monitor:
         self._first = self._newest = self._last_row = None
         self._episodes.clear()  # they were played by weights that are lost
         self._episode_metrics.clear()
+        self._unlogged_start = step
 
     def finish(self, budget: Budget, *, interrupted: bool) -> RunResult:
         """Writes the last row of metrics and the summary, and returns the result."""
@@ -167,6 +171,16 @@ class Monitor:
             profile=dict(self._phase_secs),
         )
 
+    def _log_episodes(self, report: Report) -> None:
+        if not report.episodes and (self._unlogged_start is None or not report.steps):
+            return
+        path = self._directory.episodes_path
+        try:
+            append_episodes(path, self._unlogged_start, report.rollouts, report.episodes)
+            self._unlogged_start = None
+        except OSError as error:
+            log.warning("Cannot write {}: {}", path, error.strerror)
+
     def _add(self, report: Report) -> None:
         self._counters = self._counters.latest(report.counters)
         self._episodes += report.episodes
@@ -216,15 +230,19 @@ class Monitor:
             return
         try:
             for callback in self._callbacks:
-                answer = callback(dict(row))
-                # Not any true value: a lambda that draws returns whatever it drew.
-                if type(answer).__name__ == "bool" and answer:  # Python's or NumPy's
+                if asks_to_stop(callback(dict(row))):
                     self.stop_requested = True
         except (Exception, SystemExit) as error:
             self.callback_error, self.stop_requested = error, True
 
     def _recent_mean(self, field: str) -> float | None:
         return fmean(getattr(e, field) for e in self._episodes) if self._episodes else None
+
+
+def asks_to_stop(answer: object) -> bool:
+    """Returns whether a callback's answer is True, be it Python's or NumPy's."""
+    # Not any true value: a lambda that draws returns whatever it drew.
+    return type(answer).__name__ == "bool" and bool(answer)
 
 
 def _speed(earlier: Report | None, later: Report | None) -> float | None:

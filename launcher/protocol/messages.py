@@ -19,6 +19,7 @@ from a3c.storage.saved_run import SavedRun
 from launcher.config.schema import Config, EnvSettings
 from launcher.domains.base import Domain
 from launcher.domains.environments import training_seed
+from launcher.runs.episodes import RolloutEnd
 
 
 class Role(enum.StrEnum):
@@ -98,6 +99,7 @@ class Report(Record, frozen=True):
     phase_secs: dict[str, float] = {}
     steps: int = 0
     traffic: Traffic | None = None
+    rollouts: list[RolloutEnd] = []  # those in which `episodes` ended
 
 
 class Stopped(Record, frozen=True):

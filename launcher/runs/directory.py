@@ -56,6 +56,7 @@ class RunDirectory(SavedRun):
         """Takes `path` as the directory's name from here on. It moves no file."""
         super().__init__(path)
         self.config_path = self.path / "config.yaml"
+        self.episodes_path = self.path / "episodes.jsonl"
         self.evaluator_path = self.path / "evaluator"
         self.launches_path = self.path / "launches.yaml"
         self.log_path = self.path / "train.log"
@@ -122,6 +123,10 @@ class RunDirectory(SavedRun):
             write_json(self.summary_path, _finite(summary))
         except OSError as error:
             warnings.warn(f"Cannot write {self.summary_path}: {error.strerror}", stacklevel=1)
+
+    def read_id(self) -> str:
+        """Returns the random name that the directory keeps wherever it is moved or mirrored to."""
+        return str(json.loads(self.meta_path.read_bytes()).get("run_id", self.path.name))
 
     def read_result(self) -> RunResult | None:
         """Returns the result that the last launcher left in `summary.json`, if there is one."""

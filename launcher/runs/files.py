@@ -16,9 +16,13 @@ def write_json(path: Path, data: Any, *, durable: bool = True) -> None:
 
 def append_json_line(path: Path, data: Any) -> None:
     """Adds a line to a file of JSON lines."""
+    append_line(path, json.dumps(data).encode())
+
+
+def append_line(path: Path, line: bytes) -> None:
     end_torn_line(path)
     with path.open("ab") as file:
-        file.write(json.dumps(data).encode() + b"\n")
+        file.write(line + b"\n")
 
 
 def end_torn_line(path: Path) -> None:

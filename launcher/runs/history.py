@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import itertools
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -50,6 +51,17 @@ class History:
     def first_seed(self) -> int | None:
         """Returns the seed that the present model began with, if it is known."""
         return next((each.seed for each in reversed(self._launches) if not each.start_step), None)
+
+    @property
+    def models(self) -> int:
+        """Returns how often the run has started from step 0."""
+        return sum(not each.start_step for each in self._launches)
+
+    @property
+    def changes_in_training(self) -> list[str]:
+        """Returns a line for each setting that was changed on resuming the present model."""
+        resumptions = itertools.takewhile(lambda each: each.start_step, reversed(self._launches))
+        return [change for each in resumptions for change in each.changes]
 
     def changes(self, config: Config, *, ignored: Iterable[str] = ()) -> list[str]:
         """Returns a line for each setting that differs from the last launch's."""

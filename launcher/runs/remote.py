@@ -21,7 +21,9 @@ META = "meta.json"
 REPLACED = re.compile(
     r"(config|model|launches)\.yaml|(meta|summary|training|sweep|test)\.json|objects\.pkl|data-[\w-]+\.csv"
 )
-APPENDED = re.compile(r"metrics\.jsonl|train\.log|(worker_\d+|evaluator)/events\.out\.[\w.-]+")
+APPENDED = re.compile(
+    r"(metrics|episodes)\.jsonl|train\.log|(worker_\d+|evaluator)/events\.out\.[\w.-]+"
+)
 _MARKER = re.compile(rf"(?:(checkpoints|best)/)?model\.ckpt-(\d+)\.{CHECKSUMS}")
 
 
@@ -75,16 +77,16 @@ class Mirror:
         local = directory / META
         return META in names and _as_json(self.read(META)) == _as_json(local.read_bytes())
 
-    def fetch(self, names: set[str], directory: Path, *, to_resume: bool) -> None:
+    def fetch(self, names: set[str], directory: Path, *, with_logs: bool) -> None:
         """Downloads the small files and the newest undamaged checkpoints.
 
-        With `to_resume`, it also downloads the logs and the TensorBoard events.
+        With `with_logs`, it also downloads the logs and the TensorBoard events.
         """
         directory.mkdir(parents=True, exist_ok=True)
         for name in sorted(names, key=lambda name: name != META):
             if REPLACED.fullmatch(name):
                 write_atomically(directory / name, self.read(name))
-            elif to_resume and APPENDED.fullmatch(name):
+            elif with_logs and APPENDED.fullmatch(name):
                 _merge(directory / name, self.read(name))
         for folder in ("best", "checkpoints", ""):
             steps = complete_steps(names, folder)
@@ -150,7 +152,9 @@ def complete_steps(names: set[str], folder: str) -> list[int]:
     return sorted(int(marker[2]) for marker in markers if (marker[1] or "") == folder)
 
 
-def as_local(location: str | os.PathLike[str], *, to_resume: bool = False) -> Path:
+def as_local(
+    location: str | os.PathLike[str], *, to_resume: bool = False, with_logs: bool = False
+) -> Path:
     """Returns a local path. What is at a URL is first copied to a folder under runs/mirrored."""
     if not is_url(location):
         return Path(location)
@@ -164,7 +168,7 @@ def as_local(location: str | os.PathLike[str], *, to_resume: bool = False) -> Pa
         if to_resume:  # in a folder of its own, which the launcher brings up to date from then on
             copy = copy.with_name(f"{copy.name}-resumed")
         if not (to_resume and checkpoints.saved_steps(copy / "checkpoints")):
-            mirror.fetch(names, copy, to_resume=to_resume)
+            mirror.fetch(names, copy, with_logs=with_logs or to_resume)
     except InputError:
         raise
     except Exception as error:  # each file system has errors of its own
@@ -181,7 +185,8 @@ def _merge(path: Path, mirrored: bytes) -> None:
     local = path.read_bytes() if path.exists() else b""
     if local.startswith(mirrored):
         return
-    if not mirrored.startswith(local):
+    # Episodes that only this machine has were played by weights that the mirror's replace.
+    if not mirrored.startswith(local) and path.name != "episodes.jsonl":
         known = set(mirrored.splitlines())
         own = [line for line in local.splitlines() if line not in known]
         mirrored = b"\n".join([*mirrored.splitlines(), *own, b""])

@@ -102,6 +102,7 @@ def set_earlier_run_aside(run: RunDirectory) -> None:
     if run.metrics_path.is_file():
         (aside := _unused(run.path / f"logs-{until}")).mkdir()
         results = [run.metrics_path, run.summary_path, run.test_path, run.evaluator_path]
+        results.append(run.episodes_path)
         for path in filter(Path.exists, [*results, *run.path.glob("worker_*")]):
             path.rename(aside / path.name)
         log.notice("The earlier run's metrics and results are now in {}", aside)

@@ -66,7 +66,7 @@ def _catch_up(mirror: Mirror, directory: RunDirectory) -> None:
         newer = (checkpoint_path(directory.checkpoints, s) for s in here if s >= there[-1])
         if there and all(map(checkpoints.find_damage, newer)):  # also if none here is as new
             log.notice("Fetching the run from {}", mirror.url)
-            mirror.fetch(names, directory.path, to_resume=True)
+            mirror.fetch(names, directory.path, with_logs=True)
             directory.check_format()
     except InputError:
         raise
