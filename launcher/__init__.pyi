@@ -1,6 +1,9 @@
 from .agents.evaluate import Evaluation as Evaluation
 from .agents.evaluate import evaluate as evaluate
 from .agents.export import export as export
+from .comparing.compare import compare as compare
+from .comparing.episodes import read_episodes as read_episodes
+from .comparing.result import Comparison as Comparison
 from .domains.base import Domain as Domain
 from .domains.base import PreparedData as PreparedData
 from .monitoring.live_curve import LiveCurve as LiveCurve

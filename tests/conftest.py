@@ -1,4 +1,6 @@
 import gc
+import os
+import shutil
 
 import hypothesis
 import pytest
@@ -56,3 +58,21 @@ def transport(request):
     if request.param == "zeromq":
         return {"transport": "zeromq"}
     return {"transport": "rabbitmq", "address": request.getfixturevalue("broker").address}
+
+
+@pytest.fixture
+def browser(tmp_path):
+    from selenium import webdriver
+
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (program and driver):
+        pytest.skip("needs chromium and chromedriver on the path")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    flags = ["headless", "disable-gpu", "disable-background-networking", "disable-component-update"]
+    flags += [f"user-data-dir={tmp_path}/profile", *["no-sandbox"] * (os.geteuid() == 0)]
+    for flag in flags:
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+        yield opened

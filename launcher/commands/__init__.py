@@ -9,6 +9,7 @@ from launcher.commands import actors, agents, planning, trading, training
 
 COMMANDS = {
     "status": training.status,
+    "compare": training.compare,
     "evaluate": agents.evaluate,
     "backtest": trading.backtest,
     "signal": trading.signal,

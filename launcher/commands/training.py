@@ -1,4 +1,4 @@
-"""Defines the commands that train, and the one that watches a run."""
+"""Defines the commands that train, and those that watch and compare runs."""
 
 from argparse import ArgumentParser
 from typing import Any
@@ -31,6 +31,18 @@ def status(parser: ArgumentParser) -> Action:
     parser.add_argument("run_dir", metavar="RUN_DIR")
     arguments.add_json(parser)
     return _status
+
+
+def compare(parser: ArgumentParser) -> Action:
+    """Compare runs by their curves and scores, with intervals over seeds."""
+    parser.add_argument("runs", metavar="RUN_OR_FOLDER", nargs="+")
+    purpose = "a name in metrics.jsonl; default: %(default)s"
+    parser.add_argument("--metric", metavar="NAME", default="episode_return", help=purpose)
+    arguments.add_count(parser, "--steps", "score every run at this step; default: at its end")
+    purpose = "where the page and the tables go; default: %(default)s"
+    parser.add_argument("--out", metavar="DIR", default="runs/comparison", help=purpose)
+    arguments.add_json(parser)
+    return lambda **options: launcher.compare(**options)
 
 
 def _train(profile: bool, **options: Any) -> str | None:

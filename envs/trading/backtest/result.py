@@ -1,6 +1,5 @@
 """Holds a backtest's result, and the files that it is kept in."""
 
-import csv
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from envs.tables.writing import as_csv
 from envs.trading.backtest import breakdown, report
 from envs.trading.backtest.baselines import run_baselines
 from envs.trading.backtest.comparison import Comparisons, comparison_in_words, lost_to, main_figures
@@ -22,7 +22,6 @@ from envs.trading.env.record import Record
 
 _COST_LEVELS = 9
 _AUDIT_TOLERANCE = 1e-6
-_STARTS_A_FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -139,13 +138,6 @@ def _compared(
         "training": training,
         "members": {name: main_figures(record) for name, record in others.members.items()},
     }
-
-
-def as_csv(table: pd.DataFrame) -> bytes:
-    """Returns a table as CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
-    texts = table.select_dtypes(["str", "object"])
-    safe = {name: texts[name].replace(_STARTS_A_FORMULA, "'", regex=True) for name in texts}
-    return table.assign(**safe).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC).encode()
 
 
 def _warnings_of(played: BacktestRun, audit_difference: float) -> list[str]:

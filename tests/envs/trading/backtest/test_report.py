@@ -1,9 +1,6 @@
-import os
-import shutil
 from pathlib import Path
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver import ActionChains
 
 from envs.trading.backtest.playing import Leg, play
@@ -16,22 +13,6 @@ from tests.envs.trading.markets import hashed_pass, prepare, random_portfolio
 pytestmark = pytest.mark.slow
 
 NAME = '<img src=x onerror="document.title=1">{{ 7*7 }}$x^$'
-
-
-@pytest.fixture
-def browser(tmp_path):
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("needs chromium and chromedriver on the path")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    flags = ["headless", "disable-gpu", "disable-background-networking", "disable-component-update"]
-    flags += [f"user-data-dir={tmp_path}/profile", *["no-sandbox"] * (os.geteuid() == 0)]
-    for flag in flags:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
-        yield opened
 
 
 @pytest.mark.parametrize("width", [400, 1200])

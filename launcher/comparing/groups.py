@@ -1,0 +1,164 @@
+"""Groups the runs of one environment, ranks the groups, and says what the ranking shows."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from launcher.comparing import statistics
+from launcher.comparing.runs import Run
+from launcher.comparing.settings import Settings, differing_keys, identity, label_groups
+from launcher.comparing.traces import POINTS, Axis
+
+_LENGTH_TOLERANCE = 1.1  # workers overshoot a budget by up to a rollout each
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Holds the runs whose settings differ only by seed."""
+
+    label: str
+    runs: list[Run]
+
+    @property
+    def settings(self) -> Settings:
+        return self.runs[0].settings
+
+    @cached_property
+    def scored(self) -> list[Run]:
+        """Returns the complete runs, or if there are none, the others. A repeat counts once."""
+        candidates = [run for run in self.runs if run.score is not None]
+        distinct: dict[object, Run] = {}
+        for run in [run for run in candidates if run.is_complete] or candidates:
+            distinct.setdefault((run.seed, run.score), run)
+        return list(distinct.values())
+
+    @cached_property
+    def scores(self) -> list[float]:
+        return [score for run in self.scored if (score := run.score) is not None]
+
+    @property
+    def is_complete(self) -> bool:
+        return any(run.is_complete for run in self.scored)
+
+    @cached_property
+    def estimate(self) -> tuple[float, float, float]:
+        """Returns the interquartile mean of the scores, and the ends of its interval."""
+        if not self.scores:
+            return np.nan, np.nan, np.nan
+        low, high = statistics.interval(self.scores)
+        return float(statistics.interquartile_mean(np.array(self.scores))), float(low), float(high)
+
+    def curve(self, axis: Axis) -> np.ndarray:
+        """Returns [4, N] positions, interquartile means, and the ends of their intervals.
+
+        It covers only what all the runs do, or the longer ones would pass for the whole group.
+        """
+        curves = [run.trace.curve(axis) for run in self.scored]
+        start = max((x[0] for x, _ in curves), default=np.inf)
+        end = min((x[-1] for x, _ in curves), default=0)
+        if start > end:
+            return np.empty((4, 0))
+        grid = np.unique(np.linspace(start, end, POINTS))
+        values = np.array([np.interp(grid, *curve) for curve in curves])
+        return np.array([grid, statistics.interquartile_mean(values), *statistics.interval(values)])
+
+    def is_higher_than(self, other: "Group") -> bool:
+        is_fair = self.is_complete and other.is_complete
+        return is_fair and statistics.is_higher(self.scores, other.scores)
+
+
+class Ranking:
+    """Holds the groups of one environment, the highest interquartile mean first."""
+
+    def __init__(self, environment: str, runs: Sequence[Run], metric: str) -> None:
+        self.environment, self._metric = environment, metric
+        alike = defaultdict(list)
+        for run in sorted(runs, key=lambda run: run.seed or 0):
+            alike[identity(run.settings)].append(run)
+        labels, self._unnamed_keys = label_groups([own[0].settings for own in alike.values()])
+        groups = map(Group, labels, alike.values())
+        self.groups = sorted(groups, key=lambda g: -g.estimate[0] if g.scores else np.inf)
+        self.scored = [group for group in self.groups if group.scores]
+        self.differing_keys = differing_keys([group.settings for group in self.groups])
+
+    @cached_property
+    def rivals(self) -> list[Group]:
+        """Returns the groups that the first cannot be told from."""
+        return [group for group in self.scored[1:] if not self.scored[0].is_higher_than(group)]
+
+    @property
+    def best(self) -> Group | None:
+        """Returns the group that is higher than every other, if there is one."""
+        return self.scored[0] if len(self.scored) > 1 and not self.rivals else None
+
+    @property
+    def verdict(self) -> str:
+        if not self.scored:
+            return f"No run has a value of {self._metric}."
+        first = self.scored[0]
+        if len(self.scored) == 1:
+            return f'Only "{first.label}" has scores, so there is nothing to compare it with.'
+        if not self.rivals:
+            return f'"{first.label}" scores highest, by more than the choice of seeds explains.'
+        involved = [first, *self.rivals]
+        reason = statistics.why_undecided(len(group.scores) for group in involved)
+        if not all(group.is_complete for group in involved):
+            reason = "not all of them have a complete run"
+        others = listed([f'"{group.label}"' for group in self.rivals])
+        return f'"{first.label}" is first, but these runs cannot tell it from {others}: {reason}.'
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Returns what a reader should know before trusting the ranking."""
+        return [*self._notes_on_runs(), *self._notes_on_groups()]
+
+    def _notes_on_runs(self) -> Iterator[str]:
+        named = defaultdict(list)
+        for group in self.groups:
+            for run in group.runs:
+                for remark in self._remarks(run, group):
+                    named[remark].append(run.name)
+        return (f"{remark}: {listed(names)}." for remark, names in named.items())
+
+    def _remarks(self, run: Run, group: Group) -> Iterator[str]:
+        if run.score is None:
+            yield f"Left out, with no value of {self._metric}"
+        elif run in group.scored and not run.is_complete:
+            yield "Incomplete, and scored as far as they got (--steps sets a common end)"
+        elif run.status == "failed" and not run.is_complete:
+            yield "Left out as failed, which flatters a group if its settings were the cause"
+        elif not run.is_complete and group.is_complete:
+            yield "Left out as incomplete"
+        elif run not in group.scored:
+            yield "Left out as repeats, with the seed and the score of another run"
+        elif sum(other.seed == run.seed for other in group.scored) > 1:
+            yield "These share a seed, so they vary less than separate seeds would"
+        if run.trace.has_rows and self._metric in ("episode_return", "episode_length"):
+            yield "Read from means of 100 episodes, which lag, for want of an episode log"
+        if run.changes:
+            keys = dict.fromkeys(change.partition(" ")[0] for change in run.changes)
+            yield f"Resumed with another {listed(list(keys))}, and grouped by the latest settings"
+
+    def _notes_on_groups(self) -> Iterator[str]:
+        lengths = [run.env_steps for group in self.scored for run in group.scored]
+        if lengths and max(lengths) > _LENGTH_TOLERANCE * min(lengths):
+            yield (
+                f"The runs are scored after {min(lengths):,} to {max(lengths):,} steps. "
+                f"--steps {min(lengths)} scores them all at the same step."
+            )
+        task = ("env.kwargs", "env.wrappers")
+        if keys := [key for key in self.differing_keys if key.startswith(task)]:
+            yield f"The groups differ in {listed(keys)}. Check that their scores have one scale."
+        if self._unnamed_keys:
+            yield f"Beyond their labels, the groups differ in {listed(self._unnamed_keys)}."
+
+
+def listed(names: Sequence[str]) -> str:
+    """Joins a few names into a phrase, and counts the rest."""
+    if len(names) > _MOST_NAMED + 1:
+        names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,99 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from a3c.rollout import Episode
+from a3c.storage.checkpoints import saved_steps
+from launcher import InputError, compare, read_episodes
+from launcher.runs.episodes import RolloutEnd, append_episodes
+from launcher.runs.remote import Mirror
+from tests.commands import Command
+from tests.launcher.comparing.made_up_runs import write_run
+from tests.runs import ROOT, train
+
+
+def log(run, start_step, steps, score):
+    rollouts = [RolloutEnd(step, step / 100, 1) for step in steps]
+    append_episodes(run.episodes_path, start_step, rollouts, [Episode(score, 5, 0)] * len(steps))
+
+
+def test_going_back_to_a_checkpoint_voids_later_episodes_and_a_torn_line_harms_no_other():
+    run = write_run("run", 0)
+    log(run, 0, [10, 20, 30], 1)
+    log(run, None, [40], 1)
+    log(run, 30, [35, 45], 2)
+    run.episodes_path.write_bytes(run.episodes_path.read_bytes() + b'{"rollouts":[[50,')
+    log(run, 20, [], 3)
+    log(run, None, [25], 3)
+    table = read_episodes("run")
+    assert table[["env_steps", "episode_return"]].values.tolist() == [[10, 1], [20, 1], [25, 3]]
+
+
+def test_metrics_that_only_some_episodes_have_and_scores_that_are_not_finite_are_kept_apart():
+    run = write_run("run", 0)
+    episodes = [Episode(np.nan, 1, 0), Episode(0.1234567891, 2, 0, {}, {"success": 1.0})]
+    append_episodes(run.episodes_path, 0, [RolloutEnd(1000, 0.5, 2)], episodes)
+    expected = [[1000, 0.5, np.nan, 1, np.nan], [1000, 0.5, 0.1234568, 2, 1]]
+    np.testing.assert_equal(read_episodes("run").to_numpy(), expected)
+    assert compare("run", metric="success").groups.iqm[0] == 1
+
+
+def test_a_short_episode_takes_under_eight_bytes():
+    episodes = [Episode(22.0, 22, 0)] * 1400
+    append_episodes(Path("log"), None, [RolloutEnd(1_000_000, 12.345, 14)] * 100, episodes)
+    assert Path("log").stat().st_size < 8 * len(episodes)
+
+
+def test_a_mirror_that_went_on_elsewhere_replaces_this_machines_lost_episodes():
+    here = write_run("here", 0)
+    log(here, 0, [10], 1)
+    shutil.copytree("here", "mirror")
+    log(here, None, [20], 1)
+    here.move_to(Path("mirror"))
+    log(here, 10, [20, 30], 2)
+    mirror = Mirror("mirror")
+    mirror.fetch(mirror.names(), Path("here"), with_logs=True)
+    assert list(read_episodes("here").episode_return) == [1, 2, 2]
+
+
+def test_a_run_of_the_release_has_no_log_to_read():
+    with pytest.raises(InputError, match=r"has no episodes\.jsonl"):
+        read_episodes(ROOT / "tests/fixtures/format-1")
+
+
+@pytest.mark.slow
+def test_the_log_is_complete_and_repeats_across_a_resumption_from_the_mirror():
+    first = train("CartPole-v1", run={"max_env_steps": 1000, "mirror": "mirror"})
+    before = read_episodes("run")
+    assert before.episode_return.mean() == pytest.approx(first.episode_return)
+    assert before.env_steps.nunique() > len(before) / 2
+    train("CartPole-v1", run={"max_env_steps": 1000, "log_dir": "again"})
+    repeated = read_episodes("again").assign(training_secs=before.training_secs)
+    pd.testing.assert_frame_equal(repeated, before)
+
+    shutil.rmtree("run")
+    train("CartPole-v1", run={"max_env_steps": 2000, "mirror": "mirror"})
+    after = read_episodes(Path("mirror").absolute().as_uri())
+    pd.testing.assert_frame_equal(after[: len(before)], before)
+    assert 1500 < after.episode_length.sum() <= after.env_steps.max()
+    assert "Resumed with another run.max_env_steps" in compare("run").notes[0]
+
+
+@pytest.mark.slow
+def test_a_killed_run_has_each_episode_once_when_it_has_resumed():
+    env, cluster = {"id": "CartPole-v1", "kwargs": {}}, {"num_ps": 0}
+    kwargs = {"max_episode_steps": 5}
+    with Command(env=env, kwargs=kwargs, cluster=cluster, run={"save_secs": 1.5}) as command:
+
+        def is_past_a_save():
+            steps = saved_steps(command.run / "checkpoints")
+            return steps and command.rows() and command.rows()[-1]["env_steps"] > steps[-1]
+
+        command.wait_for(is_past_a_save)
+    saved = saved_steps(command.run / "checkpoints")[-1]
+    result = train(env, kwargs=kwargs, run={"max_env_steps": saved + 200})
+    # Each of the four environments leaves one episode unfinished in each launch.
+    assert 0 <= result.env_steps - read_episodes("run").episode_length.sum() <= 2 * 4 * 5
