@@ -23,6 +23,7 @@ from launcher.config.schema import Config
 from launcher.monitoring.display import Display, format_result
 from launcher.monitoring.monitor import Callback, Monitor
 from launcher.monitoring.status import StatusBoard
+from launcher.monitoring.tracking import OpenTracker, tracking
 from launcher.protocol.messages import Plan
 from launcher.protocol.signals import Interruption
 from launcher.runs import resume
@@ -44,6 +45,7 @@ class ChiefLauncher:
     hub: Hub | None
     display: Display
     callbacks: list[Callback]
+    trackers: Mapping[str, OpenTracker]
 
     def run(self, plan: Plan, model: dict[str, Any], files: Mapping[str, bytes]) -> RunResult:
         directory, history = self.directory, History(self.directory)
@@ -91,17 +93,20 @@ class ChiefLauncher:
             if config.actors and plan.actors_at:
                 hosting = links.hosting(plan.actors_at, config.actors.max_message_bytes)
                 plan = dataclasses.replace(plan, actors_at=stack.enter_context(hosting))
-            result = self._train(plan, commit if checkpoint else None)
+            senders = stack.enter_context(tracking(self.trackers, config, directory, history))
+            result = self._train(plan, [*senders, *self.callbacks], commit if checkpoint else None)
         return plan.domain.finish(config, result)
 
-    def _train(self, plan: Plan, commit: Callable[[], None] | None) -> RunResult:
+    def _train(
+        self, plan: Plan, callbacks: list[Callback], commit: Callable[[], None] | None
+    ) -> RunResult:
         """Trains, and calls `commit` once that works: a failed resumption must change nothing."""
         topology, hub, directory, config = self.topology, self.hub, self.directory, plan.config
         monitor = Monitor(
             directory,
             StatusBoard(directory, topology.tasks, plan.actors_at),
             self.display,
-            self.callbacks,
+            callbacks,
             start_step=plan.start_step,
             commit=commit,
         )

@@ -26,6 +26,7 @@ from launcher.loading.config import ConfigSource, load_config, read_source
 from launcher.loading.test_mode import for_test_mode
 from launcher.monitoring.display import Display
 from launcher.monitoring.monitor import Callback
+from launcher.monitoring.tracking import find_trackers
 from launcher.protocol.logs import logging_to
 from launcher.protocol.messages import Plan
 from launcher.protocol.signals import Interruption
@@ -86,6 +87,7 @@ class Launcher:
         if self._test_mode:
             config = for_test_mode(config)
             domain = find_domain(config.env)
+        trackers = find_trackers(config.run.callbacks)
         with cleaned_up_if_killed(), contextlib.ExitStack() as stack:
             with warnings.catch_warnings(record=True) as caught:  # there is no log for them yet
                 prepared = stack.enter_context(domain.prepare(config))
@@ -122,9 +124,8 @@ class Launcher:
             stack.enter_context(hub or contextlib.nullcontext())  # should the mirror refuse
             stack.enter_context(mirrored(config.run, directory))
             with hub or contextlib.nullcontext():  # its hosts leave before the last upload
-                result = ChiefLauncher(directory, topology, hub, display, self._callbacks).run(
-                    plan, model, prepared.files
-                )
+                chief = ChiefLauncher(directory, topology, hub, display, self._callbacks, trackers)
+                result = chief.run(plan, model, prepared.files)
                 if hub:
                     hub.result = result
                 return result
