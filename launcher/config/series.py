@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from a3c.config.limits import Repeats, Thousands
+from a3c.config.limits import MOST_PROCESSES, Repeats, Thousands
 from a3c.config.schema import NonNegativeInteger, Number, Section
 
 DURATION = re.compile(r"(?P<count>[1-9]\d*) ?(?P<unit>minute|hour|day|week|month|year)s?")
@@ -53,6 +53,12 @@ def _check_keys(parameters: dict[str, Any]) -> dict[str, Any]:
     return parameters
 
 
+def _check_parallel(value: Any) -> Any:
+    if value != "auto" and not (type(value) is int and 1 <= value <= MOST_PROCESSES):
+        raise ValueError(f"should be auto, or a whole number from 1 to {MOST_PROCESSES:,}")
+    return value
+
+
 class SweepSettings(Section):
     """Holds the `sweep` section: which settings are tried, and how trials are compared."""
 
@@ -69,6 +75,9 @@ class SweepSettings(Section):
     """Trading trials are compared by `sharpe` or by `total_return`. `null` means `sharpe`."""
     prune: bool = False
     """Stop a trial early if its return is below the median of earlier trials."""
+    parallel: Annotated[Any, AfterValidator(_check_parallel)] = 1
+    """The number of runs that train [side by side](sweeps.md#runs-side-by-side). `auto` is as many
+    as there are cores for."""
 
     @pydantic.model_validator(mode="after")
     def _check_pruning(self) -> Self:

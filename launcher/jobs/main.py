@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def run_task(
     channel = _PipeChannel(pipe)
     # Native code's stderr, such as why it crashed, belongs in the log and not on the screen.
     os.dup2(os.open(log_path, os.O_WRONLY | os.O_APPEND), 2)
-    sys.stdout = _ForwardedStdout(channel)
+    sys.stdout = ForwardedStdout(channel.send)
     with logging_to(log_path, task.name, log_level, channel.send):
         try:
             _run(task, spec, interface, channel)
@@ -142,19 +143,19 @@ class _PipeChannel:
         os._exit(1)  # the launcher is gone, and nothing else would end this process
 
 
-class _ForwardedStdout(io.TextIOBase):
+class ForwardedStdout(io.TextIOBase):
     """Sends what a user's code prints to the launcher, which owns the screen."""
 
     encoding = "utf-8"
 
-    def __init__(self, channel: _PipeChannel) -> None:
-        self._channel = channel
+    def __init__(self, send: Callable[[Output], None]) -> None:
+        self._send = send
         self._unfinished = ""
 
     def write(self, text: str) -> int:
         *lines, self._unfinished = (self._unfinished + text).split("\n")
         for line in lines:
-            self._channel.send(Output(line))
+            self._send(Output(line))
         return len(text)
 
     def fileno(self) -> int:

@@ -15,11 +15,13 @@ from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config
 from launcher.config.yaml import format_yaml, read_yaml
 from launcher.domains.lookup import find_domain
-from launcher.loading.config import ConfigSource, load_config, read_source
+from launcher.loading.config import ConfigSource, assign_all, load_config, read_source
 from launcher.monitoring.monitor import Callback
+from launcher.monitoring.tracking import find_trackers
 from launcher.runs.directory import RunDirectory, new_log_dir
 from launcher.runs.remote import Mirror
 from launcher.runs.result import RunResult
+from launcher.series.algorithm_keys import lacks
 from launcher.trading.arguments import is_built_directly, trading_settings
 from launcher.trading.corrections import digest_of
 from launcher.trading.defaults import released_defaults
@@ -30,7 +32,7 @@ from launcher.training.launcher import Launcher
 _NEW_DEFAULTS = "has_trading_defaults"  # a key of the plan
 _FREE = (
     *("cluster", "run.log_dir", "run.log_level", "run.picture_secs", "sweep.trials"),
-    _NEW_DEFAULTS,
+    *("run.callbacks", "sweep.parallel", _NEW_DEFAULTS),
 )
 _SECTIONS = {"sweep": None, "walk_forward": None}
 
@@ -48,6 +50,7 @@ class Series:
         self.config = load_config(self._source, overrides, domain=self._domain)
         if self.config.cluster.trusted_interface:
             raise InputError("a series of runs needs one machine: unset cluster.trusted_interface")
+        find_trackers(self.config.run.callbacks)  # or every run would fail for want of one
         # A sweep over a user's own code is scored by return, unless it asks for a trading metric.
         self.is_trading = isinstance(self._domain, TradingDomain) and (
             is_built_directly(self.config.env.id)
@@ -105,6 +108,12 @@ class Series:
     def config_with(self, changes: Mapping[str, Any]) -> Config:
         return load_config(self._source, self._with(changes), domain=self._domain)
 
+    def trainer_section(self) -> dict[str, Any]:
+        """Returns the keys that the config and its overrides give under `trainer`."""
+        data = read_source(self._source, trust=self.trust)
+        assign_all(data, self._overrides)
+        return dict(data.get("trainer") or {})
+
     def train(
         self, name: str, changes: Mapping[str, Any], callbacks: Iterable[Callback]
     ) -> RunResult:
@@ -141,6 +150,10 @@ class Series:
 
     def _with(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         last = _SECTIONS | dict(changes)
+        if algorithm := changes.get("trainer.algorithm"):
+            given = self.trainer_section().items()
+            own = {name: value for name, value in given if not lacks(algorithm, f"trainer.{name}")}
+            last = {"trainer": own} | last
         return {key: value for key, value in self._overrides.items() if key not in last} | last
 
 

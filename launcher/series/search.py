@@ -19,8 +19,10 @@ from a3c.storage import python_objects
 from a3c.storage.files import replacing, write_atomically
 from launcher.config.series import Range, SweepSettings
 from launcher.runs.files import read_json_lines
+from launcher.series.algorithm_keys import lacks
 
 _NAME = "sweep"
+_ALGORITHM = "trainer.algorithm"
 _DEFAULT_TRIALS = 20
 _MARKS = 10  # in a run's budget, at which it may be pruned
 
@@ -33,8 +35,22 @@ class Space:
             key: space if isinstance(space, Range) else _labelled(space)
             for key, space in settings.parameters.items()
         }
-        sizes = [math.inf if isinstance(s, Range) else len(s) for s in self.parameters.values()]
-        size = math.prod(sizes)
+        choices = self.parameters.get(_ALGORITHM)
+        self.algorithms = choices if isinstance(choices, dict) else {}
+        # A key that no algorithm has stays in every trial, whose config then reports it.
+        algorithms = self.algorithms.values()
+        known = [key for key in self.parameters if not all(lacks(one, key) for one in algorithms)]
+        self._lacking = {
+            label: {key for key in known if lacks(algorithm, key)}
+            for label, algorithm in self.algorithms.items()
+        }
+        sizes = {
+            k: math.inf if isinstance(s, Range) else len(s) for k, s in self.parameters.items()
+        }
+        size = sum(
+            math.prod(n for key, n in sizes.items() if key not in {*lacking, _ALGORITHM})
+            for lacking in self._lacking.values()
+        ) or math.prod(sizes.values())
         default = size if size < math.inf else _DEFAULT_TRIALS
         self.trials = int(min(size, settings.trials or default))
         self.size = size
@@ -42,28 +58,44 @@ class Space:
     def corners(self) -> Iterator[dict[str, Any]]:
         """Yields every combination of the choices and of the ranges' ends, as Optuna knows them."""
         ends = [(s.low, s.high) if isinstance(s, Range) else s for s in self.parameters.values()]
-        return (dict(zip(self.parameters, one, strict=True)) for one in itertools.product(*ends))
+        firsts = {key: next(iter(own)) for key, own in zip(self.parameters, ends, strict=True)}
+        for one in itertools.product(*ends):
+            point = dict(zip(self.parameters, one, strict=True))
+            own = self.applicable(point)
+            if firsts | own == point:  # the rest differ from it only in keys that are left out
+                yield own
 
     def draws(self, seed: int | None) -> Iterator[dict[str, Any]]:
         """Yields random points of a grid, without end."""
         choose = random.Random(seed).choice
         while True:
-            yield {k: choose([*s]) for k, s in self.parameters.items() if isinstance(s, dict)}
+            spaces = self.parameters.items()
+            yield self.applicable({k: choose([*s]) for k, s in spaces if isinstance(s, dict)})
+
+    def applicable(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Returns a point without the keys that its algorithm lacks."""
+        lacking = self._lacking.get(params.get(_ALGORITHM, ""), ())
+        return {key: value for key, value in params.items() if key not in lacking}
 
     def suggest(self, trial: optuna.Trial) -> dict[str, Any]:
-        for key, space in self.parameters.items():
+        spaces: dict[str, Any] = self.parameters
+        if self.algorithms:
+            label = trial.suggest_categorical(_ALGORITHM, list(self.algorithms))
+            spaces = {key: s for key, s in spaces.items() if key not in self._lacking[label]}
+        for key, space in spaces.items():
             if not isinstance(space, Range):
                 trial.suggest_categorical(key, list(space))
             elif isinstance(space.low, int) and isinstance(space.high, int):
                 trial.suggest_int(key, space.low, space.high, log=space.log)
             else:
                 trial.suggest_float(key, space.low, space.high, log=space.log)
-        return trial.params
+        return self.applicable(trial.params)
 
     def values(self, params: dict[str, Any]) -> dict[str, Any]:
         return {
             key: params[key] if isinstance(space, Range) else space[params[key]]
             for key, space in self.parameters.items()
+            if key in self.applicable(params)
         }
 
 
@@ -117,7 +149,7 @@ class Search:
         """Makes a sampler for each trial, so that an interruption changes no suggestion."""
         seed = None if self._seed is None else (self._seed * 10_000 + number) % 2**32
         if self._space.size < math.inf:
-            tried = [trial.params for trial in self.study.trials[:number]]
+            tried = [self._space.applicable(trial.params) for trial in self.study.trials[:number]]
             is_whole = self._space.trials == self._space.size
             points = self._space.corners() if is_whole else self._space.draws(seed)
             point = next(point for point in points if point not in tried)

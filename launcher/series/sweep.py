@@ -1,12 +1,10 @@
 """Trains with many settings, and chooses among them on validation."""
 
 import contextlib
+import functools
 import itertools
-import math
 import warnings
-from collections.abc import Iterable, Mapping
-from pathlib import Path
-from statistics import fmean
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,31 +12,30 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from a3c.errors import InputError, as_input_error
-from a3c.storage.files import replacing, write_atomically
+from a3c.storage.files import replacing
 from a3c.storage.saved_run import PROFILE_FILE
-from envs.trading.backtest.playing import play
 from envs.trading.backtest.search import SearchTest, assess_search
 from envs.trading.data.market import Market, load_market
 from envs.trading.data.sampling import list_episodes
-from envs.trading.env.record import Record
-from launcher.agents.evaluate import evaluate
 from launcher.config.applicability import TaskFacts, ignored_settings
 from launcher.config.schema import Config
 from launcher.domains import environments
 from launcher.loading.config import ConfigSource
 from launcher.monitoring.monitor import Callback
 from launcher.runs.files import write_json
-from launcher.runs.result import RunError, RunResult
+from launcher.runs.result import RunError
+from launcher.series.algorithm_keys import lacks
+from launcher.series.attempt import Attempt, run_name
 from launcher.series.directory import Series
-from launcher.series.search import Pruning, Search, Space
-from launcher.series.sweep_result import RUINED, Sweep, summarise
+from launcher.series.parallelism import choose_pool
+from launcher.series.pool import Job
+from launcher.series.scoring import RETURNS_FILE, RUINED
+from launcher.series.search import Search, Space
+from launcher.series.sweep_result import Sweep, summarise
 from launcher.trading.arguments import trading_settings
-from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import TRIALS_FILE
 
-_RETURNS_FILE = "validation_returns.npy"
 _CORNERS_CHECKED = 100
-_SCORING_SEED = 1  # not `evaluate`'s default, whose episodes must not have made the choice
 
 
 def sweep(
@@ -48,7 +45,7 @@ def sweep(
     callbacks: Iterable[Callback] = (),
     trust: bool = False,
 ) -> Sweep:
-    """Runs the trials of the config's `sweep` section, one after another.
+    """Runs the trials of the config's `sweep` section, and chooses the best.
 
     The arguments are those of `Launcher`. Called again, it goes on from where it was stopped,
     and retries the trials that failed.
@@ -74,9 +71,10 @@ class _Sweeper:
 
     def run(self) -> Sweep:
         series = self._series
-        self._check_space()
+        configs = self._check_space()
         market = self._load_prices()
-        digest = market.digest() if market else None
+        runs = self._space.trials * len(self._seeds)
+        pool = choose_pool(self._settings.parallel, configs, runs)
         with series.claimed(market):
             if not any(series.path.glob("*/*/checkpoints")):  # nothing to keep of an earlier try
                 (series.path / "study.jsonl").unlink(missing_ok=True)
@@ -87,17 +85,45 @@ class _Sweeper:
                 print(
                     f"Trials to score again, so that losses rank below gains: {count}", flush=True
                 )
-            for trial in search.trials():
-                if (now := self._load_prices()) and now.digest() != digest:
-                    raise InputError("the prices have changed during the sweep: restore them")
-                try:
-                    search.study.tell(trial, *self._attempt(trial))
-                finally:
-                    self._count_trials({"trials": len(search.study.trials)})
+            self._report_unshared_keys()
+            try:
+                pool.run(functools.partial(next, self._jobs(search, market)))
+            finally:
+                self._count_trials({"trials": len(search.study.trials)})
             test = self._assess(search.study)
             for name in (TRIALS_FILE, PROFILE_FILE):
                 series.upload(series.path.glob(f"trial-*/seed-*/{name}"))
             return self._conclude(search.study, test)
+
+    def _jobs(self, search: Search, market: Market | None) -> Iterator[Job | None]:
+        """Yields the next job, or None while there is none. Trials under way come first."""
+        digest = market.digest() if market else None
+        trials, attempts = search.trials(), list[Attempt]()
+        while True:
+            job = next(filter(None, (attempt.next_job() for attempt in attempts)), None)
+            if job or not (trial := next(trials, None)):
+                yield job
+                continue
+            if (now := self._load_prices()) and now.digest() != digest:
+                raise InputError("the prices have changed during the sweep: restore them")
+            self._count_trials({"trials": len(search.study.trials)})
+            attempts.append(self._attempt(trial))
+
+    def _attempt(self, trial: optuna.Trial) -> Attempt:
+        params = self._space.suggest(trial)
+        shown = ", ".join(
+            f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in params.items()
+        )
+        print(f"Trial {trial.number + 1} of {self._space.trials}: {shown}", flush=True)
+        values = self._space.values(params)
+        return Attempt(self._series, trial, values, self._seeds, self._metric, self._callbacks)
+
+    def _report_unshared_keys(self) -> None:
+        given = [f"trainer.{name}" for name in self._series.trainer_section()]
+        for label, algorithm in self._space.algorithms.items():
+            keys = dict.fromkeys([*given, *self._space.parameters])
+            if lacking := [key for key in keys if lacks(algorithm, key)]:
+                print(f"The trials of {label} leave out {', '.join(lacking)}", flush=True)
 
     def _count_trials(self, counts: dict[str, float]) -> None:
         for run_dir in self._series.path.glob("trial-*/seed-*"):
@@ -107,9 +133,9 @@ class _Sweeper:
         """Tests the search by its trials' returns on validation, each the mean over its seeds."""
         series = []
         for trial in study.get_trials(states=[TrialState.COMPLETE]):
-            runs = [self._series.path / _run_name(trial.number, seed) for seed in self._seeds]
+            runs = [self._series.path / run_name(trial.number, seed) for seed in self._seeds]
             with contextlib.suppress(OSError, ValueError):  # only trading runs have the file
-                own = [np.load(run / _RETURNS_FILE) for run in runs]
+                own = [np.load(run / RETURNS_FILE) for run in runs]
                 if trial.value != RUINED:
                     series.append(np.mean(own, axis=0))
         # Warm-up may shorten some at the start. Bars of different sizes cannot be compared.
@@ -139,29 +165,38 @@ class _Sweeper:
             chosen.unlink(missing_ok=True)
             raise RunError("every completed trial was ruined on validation, so none is chosen")
         with replacing(chosen, durable=False) as draft:
-            draft.symlink_to(_run_name(study.best_trial.number, self._seeds[0]))
-        return summarise(study, self._space, self._metric, chosen, test)
+            draft.symlink_to(run_name(study.best_trial.number, self._seeds[0]))
+        return summarise(study, self._space, self._seeds, self._metric, chosen, test)
 
     def _is_unchecked_for_ruin(self, trial: FrozenTrial) -> bool:
         """Says whether a release that gave a ruined account a Sharpe ratio scored this trial."""
         is_scored = self._series.is_trading and trial.state == TrialState.COMPLETE
         return is_scored and "ruined" not in trial.user_attrs
 
-    def _check_space(self) -> None:
-        """Refuses a space with no valid combination, and warns of a key without effect."""
-        errors, ignored = [], dict.fromkeys(self._space.parameters, "")
+    def _check_space(self) -> list[Config]:
+        """Returns the valid configs at the space's corners, and warns of a key without effect."""
+        configs, errors = [], []
+        ignored = dict.fromkeys(self._space.parameters, "")
         for corner in itertools.islice(self._space.corners(), _CORNERS_CHECKED):
             try:
-                reasons = self._ignored_in(self._series.config_with(self._space.values(corner)))
+                config = self._series.config_with(self._space.values(corner))
+                reasons = self._ignored_in(config) if ignored.keys() & corner else {}
             except InputError as error:
                 errors.append(error)
                 continue
-            if not (ignored := {key: reasons[key] for key in ignored if key in reasons}):
-                return
-        if errors and not any(ignored.values()):
+            configs.append(config)
+            for key in ignored.keys() & corner:
+                if key in reasons:
+                    ignored[key] = reasons[key]
+                else:
+                    del ignored[key]
+        if errors and not configs:
             raise InputError(f"sweep.parameters: {errors[0]}")
         for key, reason in ignored.items():
-            warnings.warn(f"The sweep varies {key}, which has no effect: {reason}", stacklevel=1)
+            if reason:
+                message = f"The sweep varies {key}, which has no effect: {reason}"
+                warnings.warn(message, stacklevel=1)
+        return configs
 
     def _ignored_in(self, config: Config) -> dict[str, str]:
         """Returns the dotted keys that have no effect on a trial, each with the reason."""
@@ -183,78 +218,3 @@ class _Sweeper:
             market = load_market(settings)
             list_episodes(market, settings.in_one_pass(), first_usable=0)
         return market
-
-    def _attempt(self, trial: optuna.Trial) -> tuple[float | None, TrialState]:
-        params = self._space.suggest(trial)
-        shown = ", ".join(
-            f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in params.items()
-        )
-        print(f"Trial {trial.number + 1} of {self._space.trials}: {shown}", flush=True)
-        try:
-            scores = self._score_each_seed(trial, self._space.values(params))
-        except (InputError, RunError) as error:
-            print(f"The trial failed: {error}", flush=True)
-            trial.set_user_attr("error", str(error).partition("\n")[0])
-            return None, TrialState.FAIL
-        if scores is None:
-            print("The trial was pruned", flush=True)
-            return None, TrialState.PRUNED
-        if RUINED in scores:
-            print("The account was ruined on validation", flush=True)
-        else:
-            print(f"Validation {self._metric}: {fmean(scores):.4g}", flush=True)
-        trial.set_user_attr("scores", scores)
-        trial.set_user_attr("ruined", RUINED in scores)
-        return fmean(scores), TrialState.COMPLETE
-
-    def _score_each_seed(self, trial: optuna.Trial, values: dict[str, Any]) -> list[float] | None:
-        """Returns the score of each seed's run, or None if the first is pruned."""
-        config, scores = self._series.config_with(values), list[float]()
-        key = "evaluation_return" if config.evaluation else "episode_return"
-        pruning = Pruning(trial, config.run.budget, key)
-        for seed in self._seeds:
-            is_prunable = self._settings.prune and not scores
-            callbacks = self._callbacks + ([pruning] if is_prunable else [])
-            name = _run_name(trial.number, seed)
-            result = self._series.train(name, values | {"run.seed": seed}, callbacks)
-            if pruning.has_pruned:
-                return None
-            scores.append(self._score(config, result))
-        return scores
-
-    def _score(self, config: Config, result: RunResult) -> float:
-        if self._series.is_trading:
-            return self._score_on_validation_split(config, result.run_dir)
-        if result.best_return is not None:
-            return result.best_return
-        return evaluate(result.run_dir, seed=_SCORING_SEED, trust=self._series.trust).mean_return
-
-    def _score_on_validation_split(self, config: Config, run_dir: Path) -> float:
-        """Scores by money, since trials may differ in their rewards."""
-        run = TradingRun.open(run_dir, trust=self._series.trust, env=config.env)
-        changes = config.evaluation.env_kwargs if config.evaluation else {}
-        run = run.changed({"split": "validation"} | changes)
-        with warnings.catch_warnings(action="ignore"), as_input_error():  # as the run has warned
-            market = load_market(run.settings)
-        record = play([run.leg(market)], run.settings).record
-        profile = run.profile.validated_on(market).model_dump_json()
-        write_atomically(run_dir / PROFILE_FILE, profile.encode())
-        with replacing(run_dir / _RETURNS_FILE) as draft, draft.open("wb") as file:
-            np.save(file, record.excess_returns)
-        return trading_score(record, self._metric)
-
-
-def trading_score(record: Record, metric: str) -> float:
-    """Returns the metric, such that ruin ranks last and no loss ranks above never trading."""
-    if record.is_ruined:
-        return RUINED
-    figures = record.summary()
-    score = figures[metric] or 0.0
-    if score > 0 > figures["total_return"]:  # 100 to 1 to 3 has a positive mean return
-        log_returns = np.diff(np.log(record.equity))
-        return float(log_returns.mean() / log_returns.std(ddof=1) * math.sqrt(record.bars_per_year))
-    return score
-
-
-def _run_name(number: int, seed: int) -> str:
-    return f"trial-{number + 1}/seed-{seed}"

@@ -2,12 +2,12 @@
 
 import base64
 import html
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any
 
+import numpy as np
 import optuna
 import pandas as pd
 from matplotlib import rc_context
@@ -16,12 +16,15 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from optuna.trial import FrozenTrial, TrialState
 
 from a3c.storage.files import replacing, write_atomically
-from envs.trading.backtest.result import as_csv
+from envs.tables.writing import as_csv
 from envs.trading.backtest.search import SearchTest
+from launcher.comparing import statistics
+from launcher.comparing.groups import listed
+from launcher.comparing.result import records
 from launcher.config.series import Range
+from launcher.series.scoring import RUINED
 from launcher.series.search import Space
 
-RUINED = -math.inf  # the score of a ruined account
 _COLUMNS = 3
 
 
@@ -38,6 +41,7 @@ class Sweep:
     p_value: float | None = None  # for trading: that no trial has a positive expected return
     overfitting_probability: float | None = None
     independent_trials: float | None = None
+    rivals: list[int] = field(default_factory=list)  # trials that the best cannot be told from
 
     @property
     def has_failed(self) -> bool:
@@ -45,8 +49,7 @@ class Sweep:
         return bool((self.trials["state"] == "failed").mean() > 0.5)
 
     def summary(self) -> dict[str, Any]:
-        rows = self.trials.reset_index().astype(object)
-        return vars(self) | {"trials": rows.where(rows.notna(), None).to_dict("records")}
+        return vars(self) | {"trials": records(self.trials.reset_index())}
 
     def __repr__(self) -> str:
         table = self.trials.reset_index().to_string(index=False, na_rep="", float_format="%.4g")
@@ -62,9 +65,17 @@ class Sweep:
 
     def _conclusion(self) -> str:
         best, *tied = self.trials.index[self.trials["score"] == self.score]
-        claim = "is the best"
+        claim, doubt = "is the best", ""
         if tied:
             claim = f"is chosen, though it only ties with trial {', '.join(map(str, tied))}"
+        elif self.rivals or self.trials["score"].count() == 1:
+            claim = "is chosen"
+        if self.rivals:
+            seeds = sum(column.startswith("seed ") for column in self.trials) or 1
+            doubt = (
+                f"The sweep cannot tell it from trial {listed(list(map(str, self.rivals)))}: "
+                f"{statistics.why_undecided([seeds])}.\n"
+            )
         search = ""
         if self.p_value is not None:
             search = (
@@ -72,32 +83,52 @@ class Sweep:
                 f"probability of backtest overfitting is {self.overfitting_probability:.0%}.\n"
             )
         return (
-            f"Trial {best} {claim}, with a validation {self.metric} of {self.score:.4g}. "
-            f"{search}Its run is {self.run_dir}"
+            f"Trial {best} {claim}, with a validation {self.metric} of {self.score:.4g}.\n"
+            f"{doubt}{search}Its run is {self.run_dir}"
         )
 
 
 def summarise(
-    study: optuna.Study, space: Space, metric: str, chosen: Path, test: SearchTest | None
+    study: optuna.Study,
+    space: Space,
+    seeds: list[int],
+    metric: str,
+    chosen: Path,
+    test: SearchTest | None,
 ) -> Sweep:
     """Returns the sweep's result, and writes trials.csv and trials.png beside `chosen`."""
-    rows = {}
+    rows, rivals, best = {}, [], study.best_trial
     for trial in study.trials:
         scores, state = _scores(trial), trial.state.name.lower().replace("fail", "failed")
+        is_best = trial.number == best.number
         rows[trial.number + 1] = {
             "state": "ruined" if trial.value == RUINED else state,
             "score": trial.value if scores else None,
             "spread": pstdev(scores) if len(scores) > 1 else None,
-            **trial.params,
+            **dict.fromkeys(space.parameters) | space.applicable(trial.params),
+            **_over_seeds(seeds, scores, None if is_best else _scores(best)),
             "error": trial.user_attrs.get("error"),
         }
+        if scores and not is_best and not statistics.is_higher(_scores(best), scores):
+            rivals.append(trial.number + 1)
     table = pd.DataFrame.from_dict(rows, "index").rename_axis("trial").dropna(axis=1, how="all")
     table = table.sort_values("score", ascending=False, kind="stable")
     table = table.sort_values("state", key=lambda states: states == "ruined", kind="stable")
     write_atomically(chosen.with_name("trials.csv"), as_csv(table.reset_index()))
     _plot(study, space, metric, plot := chosen.with_name("trials.png"))
     parameters = space.values(study.best_params)
-    return Sweep(table, parameters, metric, study.best_value, chosen, plot, *test or ())
+    sweep = Sweep(table, parameters, metric, study.best_value, chosen, plot, *test or ())
+    return replace(sweep, rivals=rivals)
+
+
+def _over_seeds(seeds: list[int], scores: list[float], best: list[float] | None) -> dict[str, Any]:
+    """Returns a trial's columns that take several seeds. Every trial gets the same names."""
+    names = ["low", "high", "p_beats_best", *(f"seed {seed}" for seed in seeds)]
+    if len(scores) < 2:
+        return dict.fromkeys(names)
+    chance = best and statistics.probability_of_improvement(scores, best)
+    ends = map(float, statistics.interval(scores, np.mean))
+    return dict(zip(names, [*ends, chance, *scores], strict=True))
 
 
 def _scores(trial: FrozenTrial) -> list[float]:
@@ -108,7 +139,10 @@ def _scores(trial: FrozenTrial) -> list[float]:
 
 def _plot(study: optuna.Study, space: Space, metric: str, path: Path) -> None:
     done = [trial for trial in study.trials if _scores(trial)]
-    has_seeds = len(done[0].user_attrs["scores"]) > 1
+    seeds = len(_scores(done[0]))
+    legend = "\nGrey dots: single seeds" if seeds > 1 else ""
+    if seeds >= statistics.FEWEST_SEEDS:
+        legend += ". Bars: 95% intervals"
     panels = ["trial", *space.parameters]
     rows, columns = -(-len(panels) // _COLUMNS), min(len(panels), _COLUMNS)
     with rc_context({"text.parse_math": False, "axes.formatter.use_mathtext": False}):
@@ -116,11 +150,15 @@ def _plot(study: optuna.Study, space: Space, metric: str, path: Path) -> None:
         for index, key in enumerate(panels):
             axes, choices = figure.add_subplot(rows, columns, index + 1), space.parameters.get(key)
             for trial in done:
-                x = trial.params.get(key, trial.number + 1)
-                x = list(choices).index(x) if isinstance(choices, dict) else x
+                x = space.applicable(trial.params).get(key) if index else trial.number + 1
+                if x is None:  # its algorithm lacks the key
+                    continue
+                x = list(choices).index(str(x)) if isinstance(choices, dict) else x
                 scores = trial.user_attrs["scores"]
                 is_best = trial.number == study.best_trial.number
-                axes.plot([x] * len(scores), scores, ".", color="0.7")
+                if not index:
+                    axes.vlines(x, *statistics.interval(scores, np.mean), color="0.85", lw=5)
+                axes.plot([x] * len(scores), scores, ".", color="0.55")
                 axes.plot(
                     x, fmean(scores), "o", color="C1" if is_best else "C0", zorder=3 + is_best
                 )
@@ -139,7 +177,7 @@ def _plot(study: optuna.Study, space: Space, metric: str, path: Path) -> None:
             axes.set_xlabel(key)
             axes.spines[["top", "right"]].set_visible(False)
         figure.suptitle(
-            f"Validation {metric}. Orange: the best{'. Grey: single seeds' if has_seeds else ''}",
+            f"Validation {metric}. Orange: the chosen trial{legend}",
             x=0.01,
             ha="left",
             size=10,

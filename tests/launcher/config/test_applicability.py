@@ -22,13 +22,13 @@ ALWAYS_APPLY = {
     "temperature_learning_rate initial_temperature",
     "cluster": "num_envs spec gpus pin_cores stall_secs trusted_interface",
     "run": "log_dir max_env_steps max_secs save_secs save_steps keep_last keep_every log_level "
-    "seed initial_ckpt_dir mirror",
+    "seed initial_ckpt_dir mirror callbacks",
     "evaluation": "env_kwargs every_secs every_steps first_step target patience",
     "test": "env_kwargs files simulations",
     "actors": "count transport address rollouts compress max_message_mb batch_size capacity "
     "max_age",
     "self_play": "past_share",
-    "sweep": "parameters trials seeds metric prune",
+    "sweep": "parameters trials seeds metric prune parallel",
     "walk_forward": "train test expanding warm_start seeds",
 }
 

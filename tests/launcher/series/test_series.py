@@ -15,9 +15,9 @@ from launcher.cli import main
 from launcher.config.series import SweepSettings, WalkForwardSettings
 from launcher.config.yaml import format_yaml
 from launcher.series.folds import cut_folds
+from launcher.series.scoring import RUINED, trading_score
 from launcher.series.search import Pruning, Search, Space
-from launcher.series.sweep import trading_score
-from launcher.series.sweep_result import RUINED, summarise
+from launcher.series.sweep_result import summarise
 from tests.envs.trading.markets import HOLD, SELL, frame_of, make, play
 from tests.runs import local_config, saved_variables
 from tests.trading_runs import prices, trading_config
@@ -175,7 +175,7 @@ def test_a_ruined_trial_is_last_in_the_table_and_a_tie_is_said():
         score = space.values(space.suggest(trial))["x"]
         trial.set_user_attr("scores", [score])
         search.study.tell(trial, score)
-    result = summarise(search.study, space, "sharpe", Path("chosen"), None)
+    result = summarise(search.study, space, [0], "sharpe", Path("chosen"), None)
     rows = json.loads(json.dumps(result.summary()["trials"], allow_nan=False))
     assert [(row["trial"], row["score"]) for row in rows] == [(2, -3), (3, -3), (1, None)]
     assert rows[-1]["state"] == "ruined"

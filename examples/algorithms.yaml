@@ -1,0 +1,15 @@
+# Two algorithms over five seeds:  python -m launcher sweep --config examples/algorithms.yaml
+# Their learning curves:           python -m launcher compare runs/algorithms
+env:
+  id: CartPole-v1
+cluster:
+  num_ps: 0
+run:
+  log_dir: runs/algorithms
+  max_env_steps: 60_000
+sweep:
+  parameters:
+    trainer.algorithm: [a3c, ppo]
+    trainer.epochs: [1, 4] # only PPO has it
+  seeds: [0, 1, 2, 3, 4]
+  parallel: auto
