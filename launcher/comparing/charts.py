@@ -1,4 +1,4 @@
-"""Draws a ranking's charts, as data URLs. The page holds their titles and their legend."""
+"""Draws a ranking's charts, as data URLs. The page holds their legend."""
 
 import base64
 import io
@@ -20,7 +20,7 @@ COLOURS = (
 _TITLES = {"env_steps": "environment steps", "training_secs": "seconds of training"}
 
 
-def curves_chart(groups: Sequence[Group], axis: Axis) -> str:
+def curves_chart(groups: Sequence[Group], axis: Axis, metric: str) -> str:
     """Draws each group's curve and interval, over a thin line for each of its runs."""
     axes = _new_axes(3.1)
     for group, colour in zip(groups, COLOURS, strict=False):
@@ -33,6 +33,7 @@ def curves_chart(groups: Sequence[Group], axis: Axis) -> str:
         x, centre, low, high = group.curve(axis)
         axes.fill_between(x, low, high, color=colour, alpha=0.13, linewidth=0)
         axes.plot(x, centre, "o" if len(x) == 1 else "-", color=colour, linewidth=2)
+    axes.set_ylabel(metric, parse_math=False)
     axes.set(xlabel=_TITLES[axis], xlim=(0, None))
     axes.xaxis.set_major_formatter(EngFormatter(sep="") if axis == "env_steps" else "{x:,g}")
     return _as_url(axes)

@@ -55,14 +55,19 @@ class Group:
     def curve(self, axis: Axis) -> np.ndarray:
         """Returns [4, N] positions, interquartile means, and the ends of their intervals.
 
-        It covers only what all the runs do, or the longer ones would pass for the whole group.
+        Every point is of all the runs, or the longer ones would pass for the whole group.
         """
         curves = [run.trace.curve(axis) for run in self.scored]
-        start = max((x[0] for x, _ in curves), default=np.inf)
-        end = min((x[-1] for x, _ in curves), default=0)
+        starts, ends = [x[0] for x, _ in curves], [x[-1] for x, _ in curves]
+        start, end = max(starts, default=np.inf), min(ends, default=0)
+        if axis == "training_secs" and self.is_complete:
+            # Seeds differ in speed and in time spent compiling. One that has ended keeps its last
+            # value, and one that has yet to start has its untrained value, if that is known.
+            is_known = all(run.trace.env_steps[0] <= run.env_steps / 10 for run in self.scored)
+            start, end = min(starts) if is_known else start, max(ends)
         if start > end:
             return np.empty((4, 0))
-        grid = np.unique(np.linspace(start, end, POINTS))
+        grid = np.unique(np.linspace(start, end, 2 * POINTS))
         values = np.array([np.interp(grid, *curve) for curve in curves])
         return np.array([grid, statistics.interquartile_mean(values), *statistics.interval(values)])
 

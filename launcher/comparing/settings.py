@@ -124,6 +124,8 @@ def _as_text(value: Any) -> str:
     match value:
         case {"python_tuple": inner} | {"python_path": inner} | {"python_object": inner}:
             return _as_text(inner)
+        case {"start": start, "end": end, "steps": None, "hold": 0, "shape": "linear"}:
+            return _as_text({"start": start, "end": end})
         case dict():
             items = (f"{key}: {_as_text(item)}" for key, item in value.items() if item is not None)
             return f"{{{', '.join(items)}}}"
@@ -132,7 +134,7 @@ def _as_text(value: Any) -> str:
         case bool() | None:
             return json.dumps(value)
         case float():
-            return f"{value:.6g}"
+            return f"{value:.4g}" if abs(value) < 1 else f"{value:.7g}"
     return str(value)
 
 

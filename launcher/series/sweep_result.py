@@ -73,7 +73,7 @@ class Sweep:
         if self.rivals:
             seeds = sum(column.startswith("seed ") for column in self.trials) or 1
             doubt = (
-                f"The sweep cannot tell it from trial {listed(list(map(str, self.rivals)))}: "
+                f"The sweep cannot tell it from {listed([f'trial {n}' for n in self.rivals])}: "
                 f"{statistics.why_undecided([seeds])}.\n"
             )
         search = ""

@@ -75,15 +75,22 @@ def test_a_run_that_lacks_newer_keys_joins_its_group():
     assert list(compare("runs").groups.seeds) == [2]
 
 
-def test_curves_follow_steps_and_time_and_end_with_the_shortest_seed():
+def test_curves_end_with_the_fewest_steps_but_go_on_for_the_longest_time():
     write_group("runs", [90, 100], secs=20)
     write_run("runs/short", 110, seed=2, steps=600, secs=12, status="stopped")
     curves = compare("runs").curves
-    for axis, ramp in (("env_steps", 500), ("training_secs", 10)):
+    for axis, ramp, end in (("env_steps", 500, 600), ("training_secs", 10, 20)):
         own = curves[curves.axis == axis]
         np.testing.assert_allclose(own.iqm, 100 * np.minimum(1, own.x / ramp), atol=1)
-        assert own.x.max() == pytest.approx(1.2 * ramp, rel=0.02)
+        assert own.x.max() == pytest.approx(end, rel=0.02)
         assert (own.low < own.iqm).all() and (own.iqm < own.high).all()
+
+
+def test_seeds_whose_times_do_not_overlap_still_have_a_curve():
+    write_run("runs/quick", 100, secs=1)
+    write_run("runs/slow", 100, seed=1, secs=500)
+    over_time = compare("runs").curves.query("axis == 'training_secs'").iqm.to_numpy()
+    assert list(over_time[[0, 1, -1]]) == pytest.approx([3, 51.5, 100])
 
 
 def test_runs_of_different_lengths_can_be_scored_at_one_step():
