@@ -1,7 +1,10 @@
 """Records a run in MLflow."""
 
+import fcntl
 import os
 import re
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
@@ -17,7 +20,7 @@ class MlflowTracker:
     """Logs through a client of its own, which leaves any active run of the user's alone."""
 
     def __init__(self, run_id: str, name: str, config: dict[str, Any]) -> None:
-        self._client = client = MlflowClient()
+        self._client = client = _new_client()
         title = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "a3c-lab"
         known = client.get_experiment_by_name(title)
         experiment = known.experiment_id if known else client.create_experiment(title)
@@ -46,6 +49,13 @@ class MlflowTracker:
 
     def close(self, status: str) -> None:
         self._client.set_terminated(self._id, _STATUSES[status])
+
+
+def _new_client() -> MlflowClient:
+    """Takes turns with other runs, since two that create one SQLite store at once may damage it."""
+    with Path(tempfile.gettempdir(), f"a3c-lab-{os.getuid()}.mlflow.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return MlflowClient()
 
 
 def _allowed(name: str) -> str:

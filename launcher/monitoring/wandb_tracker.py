@@ -16,7 +16,11 @@ class WandbTracker:
     def __init__(self, run_id: str, name: str, config: dict[str, Any]) -> None:
         # Its defaults would also send the command line and the screen, where secrets may be.
         settings = wandb.Settings(
-            console="off", x_disable_meta=True, save_code=False, finish_timeout=_UPLOAD_SECS
+            quiet=True,
+            console="off",
+            x_disable_meta=True,
+            save_code=False,
+            finish_timeout=_UPLOAD_SECS,
         )
         self._run = wandb.init(
             project=os.environ.get("WANDB_PROJECT") or "a3c-lab",
