@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.spaces import Discrete, Space
 
 from a3c import spaces
+from a3c.acting.infos import entry_of
 from a3c.acting.selector import ActionSelector
 from a3c.config.settings import PolicySettings
 from a3c.errors import InputError, as_input_error
@@ -23,7 +24,7 @@ _SAME_EPISODE = np.zeros(1, bool)
 
 
 class Agent:
-    """Acts in one environment, and carries its recurrent state from one step to the next.
+    """Acts in one environment or in a batch, and carries the recurrent state between steps.
 
     `fixed_weights` promises that nobody else holds the policy, which makes a step faster.
     """
@@ -57,23 +58,58 @@ class Agent:
         return self._policy
 
     def reset(self) -> None:
-        """Clears the recurrent state. Call it whenever the environment is reset."""
+        """Clears every recurrent state. Call it whenever the environment is reset."""
         self._state = self._policy.initial_state(1)
         self._starts = np.ones(1, bool)
+        self._batch_state: np.ndarray | None = None
 
     def act(self, observation: Nest, *, mask: Any = None, greedy: bool = True) -> Any:
         """Returns the likeliest action, or a sampled one, among those where `mask` is true."""
-        masks = None if mask is None else self._batch_mask(mask)
-        leaves = self._batch(self._as_in_training(observation))
-        select = self._selectors[greedy]
-        if not self._has_fixed_weights:
-            select.refresh()
-        decision = select(leaves, self._state, self._starts, masks)
+        masks = None if mask is None else self._flat_masks([mask], is_batch=False)
+        leaves = self._leaves(self._as_in_training(observation), is_batch=False)
+        decision = self._selector(greedy)(leaves, self._state, self._starts, masks)
         self._state, self._starts = decision.state, _SAME_EPISODE
         pairs = zip(spaces.flatten(decision.actions), self._is_discrete, strict=True)
         return self._policy.actions.nest(
             [batch.item() if is_discrete else batch[0, ...] for batch, is_discrete in pairs]
         )
+
+    def act_batch(
+        self, observations: Nest, *, starts: Any = None, masks: Any = None, greedy: bool = True
+    ) -> Nest:
+        """Returns [B, ...] actions for [B, ...] observations, as a vector environment has them.
+
+        Each row keeps a recurrent state of its own, apart from that of `act`.
+
+        Args:
+            starts: [B] flags, true where an observation is the first of its episode.
+            masks: a vector environment's `info["action_mask"]`, or a list of one mask for each row.
+        """
+        leaves = self._leaves(self._as_in_training(observations), is_batch=True)
+        size = len(leaves[0])
+        with as_input_error("starts", (ValueError, TypeError)):
+            starts = np.zeros(size, bool) if starts is None else np.array(starts, bool)
+        if starts.shape != (size,):
+            raise InputError(f"starts has shape {starts.shape}, and needs {size} flags")
+        if masks is not None:
+            masks = self._flat_masks(_rows(masks, size), is_batch=True)
+        state = self._batch_state
+        if state is None or not state.size or starts.all():
+            state = self._policy.initial_state(size)
+            starts = np.ones(size, bool)
+        elif len(state) != size:
+            raise InputError(
+                f"the batch has {size} rows, and the recurrent state {len(state)}: call reset()"
+            )
+        decision = self._selector(greedy)(leaves, state, starts, masks)
+        self._batch_state = decision.state
+        return decision.actions
+
+    def _selector(self, greedy: bool) -> ActionSelector:
+        selector = self._selectors[greedy]
+        if not self._has_fixed_weights:
+            selector.refresh()
+        return selector
 
     def _as_in_training(self, observation: Nest) -> Nest:
         """Has an observation that was scaled by its own data rescale itself, if it offers to."""
@@ -94,28 +130,42 @@ class Agent:
             )
         return observation if rescaled is None else rescaled
 
-    def _batch_mask(self, mask: Any) -> np.ndarray:
-        try:
-            masks = self._policy.actions.flat_mask(mask)[np.newaxis]
-        except (ValueError, TypeError) as error:
-            raise InputError(f"the mask {error}") from None
-        if empty := self._policy.actions.find_empty_mask(masks):
-            raise InputError(f"the mask {empty[1]}")
+    def _flat_masks(self, rows: list[Any], *, is_batch: bool) -> np.ndarray:
+        """Returns [B, num_logits] flags, given each row's mask in any of its forms."""
+        layout, subject = self._policy.actions, "the mask of row {}" if is_batch else "the mask"
+        masks = np.empty((len(rows), layout.num_logits), bool)
+        for index, mask in enumerate(rows):
+            try:
+                masks[index] = layout.flat_mask(mask)
+            except (ValueError, TypeError) as error:
+                raise InputError(f"{subject.format(index)} {error}") from None
+        if empty := layout.find_empty_mask(masks):
+            raise InputError(f"{subject.format(empty[0])} {empty[1]}")
         return masks
 
-    def _batch(self, observation: Nest) -> tuple[np.ndarray, ...]:
-        """Returns the observation's leaves, each as a batch of one."""
+    def _leaves(self, observation: Nest, *, is_batch: bool) -> tuple[np.ndarray, ...]:
+        """Returns the [B, ...] leaves of a batch, or of one observation as a batch of one."""
         try:
-            leaves = []
+            leaves: list[np.ndarray] = []
             for path, template in self._templates:
                 given = np.asarray(reduce(getitem, path, observation), template.dtype)
-                if given.shape != template.shape:
+                leaves.append(leaf := given if is_batch else given[np.newaxis])
+                if leaf.shape != (len(leaves[0]), *template.shape) or not len(leaf):
                     raise ValueError(f"its shape is {given.shape}")
-                leaves.append(given[np.newaxis])
             return tuple(leaves)
         except (ValueError, TypeError, LookupError) as error:
-            space = self.observation_space
+            space = f"a batch of {self.observation_space}" if is_batch else self.observation_space
             raise InputError(f"the observation does not fit {space}: {error}") from None
+
+
+def _rows(masks: Any, size: int) -> list[Any]:
+    """Splits the masks of a batch into those of its rows."""
+    try:
+        if all(len(leaf) == size for leaf in spaces.flatten(masks)):
+            return [entry_of(masks, index) for index in range(size)]
+    except (TypeError, LookupError):
+        pass
+    raise InputError(f"masks should have {size} rows, as the observations do")
 
 
 def load_agent(

@@ -100,20 +100,20 @@ def _read_flags(
         return
     for index in np.flatnonzero(rows).tolist():
         try:
-            out[index] = flatten(_entry(batch, index))
+            out[index] = flatten(entry_of(batch, index))
         except (ValueError, TypeError, IndexError) as error:
             raise EnvironmentFault(index, f'info["{key}"] {error}') from None
 
 
-def _entry(batch: Any, index: int) -> Any:
+def entry_of(batch: Any, index: int) -> Any:
     """Returns one environment's value, out of the batch's."""
     if isinstance(batch, Mapping):
         given = [
             name for name in _names(batch) if f"_{name}" not in batch or batch[f"_{name}"][index]
         ]
-        return {name: _entry(batch[name], index) for name in given}
+        return {name: entry_of(batch[name], index) for name in given}
     if isinstance(batch, tuple):
-        return tuple(_entry(part, index) for part in batch)
+        return tuple(entry_of(part, index) for part in batch)
     return batch[index]
 
 
