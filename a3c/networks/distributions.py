@@ -189,7 +189,8 @@ def _into_space(leaf: ActionLeaf, values: tf.Tensor, mask: tf.Tensor | None) -> 
     center, radius = leaf.center_and_radius()
     if not leaf.is_continuous:
         return tf.cast(values + center, space.dtype)
-    scaled = tf.cast(values, tf.float64) * radius + center
+    # TFLite has no float64 arithmetic, so use that only for a space that needs it.
+    scaled = tf.cast(values, np.promote_types(space.dtype, np.float32)) * radius + center
     clipped = tf.clip_by_value(_masked(mask, scaled), *leaf.bounds())
     return tf.cast(clipped if space.dtype.kind == "f" else tf.round(clipped), space.dtype)
 
