@@ -17,9 +17,7 @@ def check_spaces(observation_space: Space, action_space: Space) -> None:
     """Raises an `InputError` for spaces that cannot be trained on."""
     for role, space in (("action", action_space), ("observation", observation_space)):
         for leaf in leaves(space):
-            if not isinstance(
-                leaf, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-            ):
+            if not is_supported(leaf):
                 raise InputError(
                     f"unsupported {role} space {leaf}: use Box, Discrete, MultiDiscrete or "
                     "MultiBinary, or a Dict or Tuple of those"
@@ -30,6 +28,12 @@ def check_spaces(observation_space: Space, action_space: Space) -> None:
                     f"unsupported {role} space {leaf}: it must hold something, in at most "
                     f"{_MAX_RANK} dimensions"
                 )
+
+
+def is_supported(space: Space) -> bool:
+    """Returns whether every leaf of the space is of a kind that holds an array of numbers."""
+    kinds = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+    return all(isinstance(leaf, kinds) for leaf in leaves(space))
 
 
 def parts(space: Space) -> dict[Any, Space]:

@@ -11,6 +11,8 @@ import gymnasium
 from gymnasium.envs import registration
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from envs import installed
+
 EnvId = str | Callable[..., Any]
 
 
@@ -30,12 +32,19 @@ def find_spec(env_id: EnvId) -> EnvSpec:
             raise UnknownEnvironment(f"cannot import {module_name}: {error}") from error
         if hasattr(module, name.partition(".")[0]):
             return _spec_for(operator.attrgetter(name)(module))
+    if "/" in name:
+        installed.register_namespace(name.partition("/")[0])
     if spec := gymnasium.registry.get(name) or _newest_version(name):
         return spec
 
     message = f"unknown environment {name}"
     if module_name:
         message = f"{module_name} has no attribute {name}, and registers no such environment"
+    elif likely := installed.likely_module(name):
+        raise UnknownEnvironment(
+            f"{message}. The package {likely} is installed, but registers its environments only "
+            f"when it is imported: write {likely}:{name}"
+        )
     by_lower_case = {known.lower(): known for known in gymnasium.registry}
     for close in difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7):
         message += f"; did you mean {by_lower_case[close]}?"

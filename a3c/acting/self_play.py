@@ -62,7 +62,7 @@ class Opponents(VectorWrapper):
         if "episode" in info:
             facing, scores = np.arange(self.num_envs) ^ 1, info["episode"]["r"]
             wins = np.where(is_theirs[facing], scores > scores[facing], np.nan)
-            info["episode"]["metrics"] = {"win_rate": wins}
+            info["episode"].setdefault("metrics", {})["win_rate"] = wins
             info["_episode"] = info["_episode"] & ~is_theirs
         self._observe(observations, info, terminated | truncated)
         return observations, rewards, terminated, truncated, info

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from a3c.acting.info_metrics import INFO_PREFIX, from_info
 from a3c.config.schedules import Counters
 from a3c.rollout import Episode
 
@@ -61,11 +62,12 @@ class _Array(Struct, omit_defaults=True):
     zlib: bool = False
 
 
-class _Episode(Struct):
+class _Episode(Struct, omit_defaults=True):
     score: float
     length: _Integer
     parts: Annotated[dict[_Name, float], Meta(max_length=100)] = {}
     won: bool | None = None
+    info: Annotated[dict[_Name, float], Meta(max_length=100)] = {}
 
 
 class _Header(Struct):
@@ -94,7 +96,10 @@ _encode = functools.partial(msgspec.msgpack.encode, enc_hook=lambda scalar: scal
 
 def encode_experience(experience: Experience, *, compress: bool = False) -> bytes:
     """Encodes a rollout, with zlib on each array if `compress` is set."""
-    episodes = [_Episode(e.score, e.length, dict(e.parts), _won(e)) for e in experience.episodes]
+    episodes = [
+        _Episode(e.score, e.length, dict(e.parts), _won(e), from_info(e.metrics))
+        for e in experience.episodes
+    ]
     steps = {name: _pack(array, compress) for name, array in experience.steps.items()}
     return _encode(_Experience(FORMAT, experience.actor, experience.version, steps, episodes))
 
@@ -104,13 +109,10 @@ def decode_experience(content: bytes, max_bytes: int) -> Experience:
     if len(content) > max_bytes:
         raise _too_large(max_bytes)
     message = _decode(content, _Experience)
-    scores = (score for e in message.episodes for score in (e.score, *e.parts.values()))
+    scores = (x for e in message.episodes for x in (e.score, *e.parts.values(), *e.info.values()))
     if not all(abs(score) <= _LARGEST_SCORE for score in scores):
         raise BadMessage("an episode's score is too large, or not finite", "non_finite")
-    episodes = [
-        Episode(e.score, e.length, 0, e.parts, {} if e.won is None else {"win_rate": float(e.won)})
-        for e in message.episodes
-    ]
+    episodes = [Episode(e.score, e.length, 0, e.parts, _metrics(e)) for e in message.episodes]
     return Experience(message.actor, message.version, _unpack(message.steps, max_bytes), episodes)
 
 
@@ -169,6 +171,11 @@ def _unpack(packed: Mapping[str, _Array], max_bytes: int) -> Arrays:
 
 def _won(episode: Episode) -> bool | None:
     return bool(episode.metrics["win_rate"]) if "win_rate" in episode.metrics else None
+
+
+def _metrics(episode: _Episode) -> dict[str, float]:
+    metrics = {INFO_PREFIX + key: value for key, value in episode.info.items()}
+    return metrics if episode.won is None else metrics | {"win_rate": float(episode.won)}
 
 
 def _too_large(max_bytes: int) -> BadMessage:

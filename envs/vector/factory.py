@@ -7,7 +7,7 @@ import inspect
 import os
 import signal
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import gymnasium
@@ -26,7 +26,7 @@ from envs.vector.in_turn import InTurnVectorEnv
 from envs.vector.scores import EpisodeScore, EpisodeScores
 from envs.vector.subprocesses import SubprocessVectorEnv
 from envs.vector.two_player import TwoPlayerVectorEnv, has_players
-from envs.vector.wrappers import warn_of_unsaved_statistics
+from envs.vector.wrappers import Wrapper, apply_wrappers, warn_of_unsaved_statistics
 
 Vectorization = Literal["auto", "sync", "subprocess"]
 _TIME_LIMIT = "max_episode_steps"
@@ -37,6 +37,7 @@ def make_vector_env(
     kwargs: dict[str, Any],
     num_envs: int,
     *,
+    wrappers: Sequence[Wrapper] = (),
     vectorization: Vectorization = "auto",
     threads: int = 1,
     render: bool = False,
@@ -45,28 +46,36 @@ def make_vector_env(
     """Returns `num_envs` environments that report each episode's score in `info["episode"]`.
 
     "auto" takes the environment's own vector version where it has one, and otherwise steps them in
-    turn. With `render`, they are set to draw RGB frames if they can. `step_limit` cuts off episodes
-    that nothing else ends; see `can_limit_steps`. Of a two-player game, each seat counts as an
-    environment.
+    turn, as it also does to put `wrappers` around each. With `render`, they are set to draw RGB
+    frames if they can. `step_limit` cuts off episodes that nothing else ends; see
+    `can_limit_steps`. Of a two-player game, each seat counts as an environment.
     """
     if is_atari(spec):
         if vectorization != "auto":
             raise ValueError("Atari games run in ALE's own threads: leave vectorization at auto")
+        if wrappers:
+            raise ValueError(
+                "Atari games run as one batch, and env.kwargs set their preprocessing. For "
+                f"wrappers, use the id ale_py:AtariEnv with the kwarg game: {spec.kwargs['game']}"
+            )
         return make_atari(spec, kwargs, num_envs, threads, step_limit)
 
-    if spec.entry_point == "ale_py.env:AtariEnv":
+    if spec.entry_point == "ale_py.env:AtariEnv" and not wrappers:
         name = rom_id_to_name(spec.kwargs["game"])
         warnings.warn(
             f"{spec.id} gives raw, single frames. Did you mean ALE/{name}-v5?", stacklevel=1
         )
 
-    native = _is_native(spec, vectorization)
+    native = _is_native(spec, vectorization, wrappers)
     if not (native or spec.entry_point):
-        raise ValueError("it exists only as a vector environment: leave vectorization at auto")
+        advice = "wrappers go around single ones" if wrappers else "leave vectorization at auto"
+        raise ValueError(f"it exists only as a vector environment: {advice}")
     creator = load_creator(spec.vector_entry_point if native else spec.entry_point)
     if is_problem(creator):
         if vectorization != "auto":
             raise ValueError("a planning problem is already a batch: leave vectorization at auto")
+        if wrappers:
+            raise ValueError("a planning problem is already a batch, and takes no wrappers")
         return EpisodeScores(ProblemVectorEnv(creator(**(spec.kwargs | kwargs)), num_envs))
     if render and _draws_frames(creator, None if native else spec.kwargs | kwargs):
         kwargs = {"render_mode": "rgb_array"} | kwargs
@@ -76,7 +85,9 @@ def make_vector_env(
         warn_of_unsaved_statistics(made)
         return EpisodeScores(CheckedVectorEnv(made))
 
-    makers = [functools.partial(_make_one, spec, kwargs, step_limit, os.getpid())] * num_envs
+    makers = [
+        functools.partial(_make_one, spec, kwargs, wrappers, step_limit, os.getpid())
+    ] * num_envs
     options: dict[str, Any] = {"autoreset_mode": AutoresetMode.SAME_STEP, "copy": False}
     batch = SubprocessVectorEnv if vectorization == "subprocess" else InTurnVectorEnv
     try:
@@ -86,21 +97,23 @@ def make_vector_env(
             raise ValueError("games are played in turn: for more processes, use actors") from None
     arguments, time_limit = _with_time_limit(creator, spec.kwargs | kwargs)
     limit = min(filter(None, (time_limit, step_limit)), default=None)
-    make_game = functools.partial(creator, **arguments)
+
+    def make_game() -> Any:
+        return apply_wrappers(creator(**arguments), wrappers)
+
     return EpisodeScores(TwoPlayerVectorEnv(make_game, num_envs, limit))
 
 
-def can_limit_steps(spec: EnvSpec, vectorization: Vectorization) -> bool:
+def can_limit_steps(spec: EnvSpec, vectorization: Vectorization, wrappers: Sequence[Any]) -> bool:
     """Says whether `step_limit` works. A native batch must take `max_episode_steps` for that."""
-    if is_atari(spec) or not _is_native(spec, vectorization):
+    if is_atari(spec) or not _is_native(spec, vectorization, wrappers):
         return True
     return _TIME_LIMIT in _parameters(load_creator(spec.vector_entry_point))
 
 
-def _is_native(spec: EnvSpec, vectorization: Vectorization) -> bool:
-    return bool(
-        spec.vector_entry_point and vectorization == "auto" and not spec.additional_wrappers
-    )
+def _is_native(spec: EnvSpec, vectorization: Vectorization, wrappers: Sequence[Any]) -> bool:
+    is_wrapped = wrappers or spec.additional_wrappers
+    return bool(spec.vector_entry_point and vectorization == "auto" and not is_wrapped)
 
 
 def _native_step_limit(
@@ -118,7 +131,11 @@ class _HasPlayers(Exception):
 
 
 def _make_one(
-    spec: EnvSpec, kwargs: dict[str, Any], step_limit: int | None, parent_pid: int
+    spec: EnvSpec,
+    kwargs: dict[str, Any],
+    wrappers: Sequence[Wrapper],
+    step_limit: int | None,
+    parent_pid: int,
 ) -> gymnasium.Env:
     if os.getpid() != parent_pid:
         leave_to_parent(*STOP_SIGNALS - {signal.SIGTERM})  # Gymnasium ends it with SIGTERM
@@ -137,6 +154,7 @@ def _make_one(
         spec, entry_point=lambda **_: env, kwargs={}, order_enforce=False
     )
     made = gymnasium.make(bare_spec, max_episode_steps=time_limit, disable_env_checker=True)
+    made = apply_wrappers(made, wrappers)
     warn_of_unsaved_statistics(made)
     if step_limit:
         made = gymnasium.wrappers.TimeLimit(made, step_limit)

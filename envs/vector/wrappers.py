@@ -1,11 +1,13 @@
-"""Looks through the wrappers that a user has put on an environment."""
+"""Puts a user's wrappers on an environment, and looks through those that it has."""
 
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import gymnasium
 from gymnasium.vector import VectorWrapper
+
+from envs.vector.closing import close_all
 
 # By name, since Stable-Baselines3 and CleanRL have their own. Others may define the task's reward.
 _ABOVE_THE_SCORE = {
@@ -15,6 +17,37 @@ _ABOVE_THE_SCORE = {
     "ClipReward",
     "ClipRewardEnv",
 }
+
+
+class Wrapper(NamedTuple):
+    """Holds a class or function that takes an environment first, and its other arguments."""
+
+    creator: Callable[..., Any]
+    arguments: Mapping[str, Any] = {}
+
+    @property
+    def name(self) -> str:
+        return getattr(self.creator, "__name__", type(self.creator).__name__)
+
+
+class WrapperError(Exception):
+    """Names a wrapper that could not be applied. Its cause says why."""
+
+
+def apply_wrappers(env: Any, wrappers: Iterable[Wrapper]) -> Any:
+    """Wraps an environment or a game, from the innermost wrapper. A failure closes it."""
+    for wrapper in wrappers:
+        try:
+            if VectorWrapper in getattr(wrapper.creator, "__mro__", ()):
+                raise TypeError("it wraps a batch. Use its version for a single environment")
+            wrapped = wrapper.creator(env, **wrapper.arguments)
+            if not hasattr(wrapped, "step"):
+                raise TypeError(f"it returned {type(wrapped).__name__}, and not an environment")
+        except Exception as error:
+            close_all([env])
+            raise WrapperError(wrapper.name) from error
+        env = wrapped
+    return env
 
 
 def layers(env: Any) -> Iterator[Any]:

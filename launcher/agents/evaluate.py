@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from gymnasium.vector import VectorEnv
 
 import a3c
+from a3c.acting.info_metrics import from_info
 from a3c.config.limits import MOST_REPEATS
 from a3c.errors import InputError, describe
 from a3c.rollout import RolloutContext, mean_metrics
@@ -26,6 +27,8 @@ from launcher.protocol.tasks import usable_cores
 from launcher.runs.remote import as_local
 from launcher.runs.result import RunError
 
+_MAY_OVERRIDE = ("env.id", "env.kwargs", "env.wrappers", "env.info_metrics", "env.vectorization")
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -39,6 +42,7 @@ class Evaluation:
     cut_short: int  # episodes that reached max_episode_steps
     env_steps: int  # that the weights were trained for
     win_rate: float | None = None  # in a game of two players
+    info_metrics: dict[str, float] = field(default_factory=dict)  # the mean of each
 
     def summary(self) -> dict[str, Any]:
         return vars(self)
@@ -49,6 +53,7 @@ class Evaluation:
             f"episodes (from {min(self.returns):.6g} to {max(self.returns):.6g}), "
             f"with the weights of step {self.env_steps:,}"
             + (f". It won {self.win_rate:.1%} of the games" if self.win_rate is not None else "")
+            + "".join(f". Mean {key} {mean:.4g}" for key, mean in self.info_metrics.items())
             + (f". {self.cut_short} did not end, and were cut short" if self.cut_short else "")
         )
 
@@ -64,6 +69,7 @@ def evaluate(
     video: str | os.PathLike[str] | None = None,
     max_episode_steps: int = 100_000,
     opponent: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
     trust: bool = False,
 ) -> Evaluation:
     """Plays whole episodes of the run's environment, on seeds that training never uses.
@@ -72,16 +78,22 @@ def evaluate(
     `video` is a .gif, .mp4 or .webm file for the first episode.
     `max_episode_steps` is for environments with no time limit, in which a greedy policy may loop.
     `opponent`, in a game of two players, is a run or a checkpoint; by default, a random player.
+    `overrides` changes the environment by dotted key, such as {"env.kwargs.gravity": -5}.
     `trust` allows unpickling, which is needed for classes that a notebook or script defined.
     """
     if min(episodes, max_episode_steps) < 1 or seed < 0:
         raise InputError("episodes and their steps must be at least 1, and the seed at least 0")
     if episodes > MOST_REPEATS:
         raise InputError(f"episodes: the limit is {MOST_REPEATS:,}")
+    for key in overrides or ():
+        if not any(f"{key}.".startswith(f"{name}.") for name in _MAY_OVERRIDE):
+            raise InputError(f"cannot set {key}: evaluate takes only {', '.join(_MAY_OVERRIDE)}")
     run = SavedRun(as_local(run_dir))
     step = step_of(run.checkpoint(weights))
-    settings = load_saved_env(run, trust=trust)
+    settings = load_saved_env(run, trust=trust, overrides=overrides)
     domain = find_domain(settings)
+    if overrides:
+        domain.warn_of_changes(settings, overrides.keys())
     policy = a3c.load_agent(run.path, weights=weights, trust=trust).policy
     from a3c.acting.evaluation import play_episodes  # after the checks, as it loads TensorFlow
     from a3c.acting.selector import ActionSelector
@@ -92,7 +104,7 @@ def evaluate(
         settings, episodes, threads=usable_cores(), step_limit=max_episode_steps, render=bool(video)
     )
     with contextlib.closing(env), _filming(env, video) as env:
-        own = environments.spaces_of(env)
+        own = environments.usable_spaces(settings.name, env)
         env = domain.wrap_for_evaluation(env, rival)
         for player in filter(None, (policy, rival)):
             trained = player.observation_space, player.action_space
@@ -105,7 +117,7 @@ def evaluate(
             raise
         except Exception as error:
             raise RunError(f"the evaluation failed: {describe(error)}") from error
-    returns = [episode.score for episode in played]
+    returns, metrics = [episode.score for episode in played], mean_metrics(played)
     return Evaluation(
         mean_return=fmean(returns),
         std_return=pstdev(returns),
@@ -114,7 +126,8 @@ def evaluate(
         returns=returns,
         cut_short=sum(episode.length == max_episode_steps for episode in played),
         env_steps=step,
-        win_rate=mean_metrics(played).get("win_rate"),
+        win_rate=metrics.get("win_rate"),
+        info_metrics=from_info(metrics),
     )
 
 

@@ -89,6 +89,12 @@ def _required(
 
 CONDITIONS: list[Condition] = [
     _required(
+        "env",
+        "wrappers info_metrics",
+        "env.id is other than a planning problem",
+        lambda _, task: task.domain != "planning",
+    ),
+    _required(
         "policy",
         "encoder encoder_kwargs hidden_sizes activation center_images normalize_layers bfloat16 "
         "normalize_observations core core_size share_encoder",

@@ -42,6 +42,7 @@ from a3c.config.trainer import (
 from a3c.storage.checkpoints import Retention
 from launcher.config.callbacks import Callbacks
 from launcher.config.series import SweepSettings, WalkForwardSettings
+from launcher.config.wrappers import check_wrapper
 
 
 class Address(NamedTuple):
@@ -98,6 +99,8 @@ Addresses = Annotated[
     Field(min_length=1, max_length=MOST_PROCESSES),
 ]
 LogLevel = Literal["trace", "debug", "info", "notice", "warning", "error", "critical"]
+_InfoKey = Annotated[str, Field(min_length=1, max_length=200)]  # as actors' messages allow
+_NullIsEmpty = BeforeValidator(lambda value: [] if value is None else value)
 
 
 class EnvSettings(Section):
@@ -109,6 +112,12 @@ class EnvSettings(Section):
     kwargs: Arguments = {}
     """Arguments of the environment. `max_episode_steps` adds a time limit; a native vector
     environment, Atari apart, must take it itself."""
+    wrappers: Annotated[list[Annotated[Any, AfterValidator(check_wrapper)]], _NullIsEmpty] = []
+    """[Wrappers](environments.md#wrappers) around each environment, from the innermost. Each is
+    `module:Name`, or `{module:Name: {argument: value}}`."""
+    info_metrics: Annotated[list[_InfoKey], Field(max_length=100), _NullIsEmpty] = []
+    """Keys of an episode's last `info`, such as `is_success`, to
+    [log and evaluate](environments.md#task-metrics)."""
     vectorization: Literal["auto", "sync", "subprocess"] = "auto"
     """`auto`: the environment's own vector version if it has one, else `sync`. `sync`: stepped in
     turn. `subprocess`: a process each, for slow ones."""
@@ -318,6 +327,7 @@ class FinalTestSettings(Section):
 # YAML would read some of their values as numbers or dates, such as 2024_01_05 and 007.
 TEXT_KEYS = (
     "env.id",
+    "env.info_metrics",
     "cluster.trusted_interface",
     "run.log_dir",
     "run.tag",

@@ -1,7 +1,7 @@
 """Defines the interface of a domain: a kind of task, such as trading or planning."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from gymnasium.vector import VectorEnv
 
+from a3c.acting.info_metrics import INFO_PREFIX
 from a3c.errors import InputError
-from a3c.rollout import Episode, RolloutContext
+from a3c.rollout import Episode, RolloutContext, mean_metrics
 from launcher.config.schema import Config, EnvSettings
 from launcher.domains import environments
 from launcher.runs.result import RunResult
@@ -22,7 +23,13 @@ Locate = Callable[[str, Any], Path]
 Scorer = Callable[[Callable[[], bool]], float | None]
 
 
-class Disqualified(float):
+class Score(float):
+    """Holds the score of an evaluation, with the means of `env.info_metrics` over its episodes."""
+
+    metrics: Mapping[str, float] = {}
+
+
+class Disqualified(Score):
     """Marks a score that ranks below every ordinary one, as a ruined account's does."""
 
 
@@ -79,6 +86,9 @@ class Domain:
             raise InputError("the environment has no place for an opponent")
         return env
 
+    def warn_of_changes(self, env: EnvSettings, keys: Collection[str]) -> None:
+        """Warns of what `evaluate` cannot honour, among the dotted keys that it has overridden."""
+
     def scorer(
         self, config: Config, env: EnvSettings, policy: "Policy", cleanup: contextlib.ExitStack
     ) -> Scorer:
@@ -101,7 +111,13 @@ class Domain:
 
         def mean_return(stop: Callable[[], bool]) -> float | None:
             played = play_episodes(selector, batch, count, RolloutContext(seed, name, stop))
-            return self.score_episodes(played) if len(played) == count else None
+            if len(played) < count:
+                return None
+            score = self.score_episodes(played)
+            score = score if isinstance(score, Score) else Score(score)
+            means = mean_metrics(played).items()
+            score.metrics = {name: mean for name, mean in means if name.startswith(INFO_PREFIX)}
+            return score
 
         return mean_return
 

@@ -1,6 +1,7 @@
 """Builds and seeds the environments of a config's `env` section, with errors in its terms."""
 
 import contextlib
+import json
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -11,11 +12,15 @@ from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
-from a3c.errors import InputError, describe
-from a3c.spaces import check_spaces, to_data
+from a3c import plugins
+from a3c.acting.info_metrics import RecordInfoMetrics
+from a3c.errors import InputError, as_input_error, describe
+from a3c.spaces import check_spaces, is_supported, parts, to_data
 from envs.lookup import UnknownEnvironment, find_spec
 from envs.vector.factory import can_limit_steps, make_vector_env
+from envs.vector.wrappers import Wrapper, WrapperError
 from launcher.config.schema import Config, EnvSettings, EvaluationSettings
+from launcher.config.wrappers import split_wrapper
 
 _MAX_EVALUATION_ENVS = 32
 _SEED_RANGE = 2**29  # ALE takes 32-bit seeds
@@ -23,6 +28,7 @@ TEST_SEED = 3 * _SEED_RANGE  # beyond all others, and the same for every run
 
 
 def find(settings: EnvSettings) -> EnvSpec:
+    _find_wrappers(settings)  # first in every process, since importing one may register the id
     try:
         return find_spec(settings.id)
     except UnknownEnvironment as error:
@@ -31,19 +37,36 @@ def find(settings: EnvSettings) -> EnvSpec:
         raise InputError(f"env.id: cannot import {settings.name}: {describe(error)}") from error
 
 
+def _find_wrappers(settings: EnvSettings) -> list[Wrapper]:
+    wrappers = []
+    for named, arguments in map(split_wrapper, settings.wrappers):
+        with as_input_error("env.wrappers", InputError):
+            creator = plugins.resolve(named) if isinstance(named, str) else named
+        if not callable(creator):
+            raise InputError(f"env.wrappers: {named} is neither a class nor a function")
+        wrappers.append(Wrapper(creator, arguments))
+    return wrappers
+
+
 def build(settings: EnvSettings, num_envs: int, **options: Any) -> VectorEnv:
     """Builds a batch. `options` are those of `make_vector_env`."""
     spec = find(settings)
+    options |= {"vectorization": settings.vectorization, "wrappers": _find_wrappers(settings)}
     try:
-        options["vectorization"] = settings.vectorization
-        return make_vector_env(spec, settings.kwargs, num_envs, **options)
+        batch = make_vector_env(spec, settings.kwargs, num_envs, **options)
+    except WrapperError as error:
+        reason = describe(error.__cause__ or error)
+        raise InputError(f"env.wrappers: cannot apply {error}: {reason}") from error
     except Exception as error:
         raise InputError(f"env: cannot build {settings.name}: {describe(error)}") from error
+    return RecordInfoMetrics(batch, settings.info_metrics) if settings.info_metrics else batch
 
 
 def build_for_evaluation(settings: EnvSettings, episodes: int, **options: Any) -> VectorEnv:
     is_limited = options.get("step_limit") not in (None, EvaluationSettings().max_episode_steps)
-    if is_limited and not can_limit_steps(find(settings), settings.vectorization):
+    if is_limited and not can_limit_steps(
+        find(settings), settings.vectorization, settings.wrappers
+    ):
         message = (
             f"max_episode_steps has no effect: {settings.name} is a batch that does not take it"
         )
@@ -75,12 +98,34 @@ def probe(settings: EnvSettings) -> Iterator[VectorEnv]:
 def probe_spaces(settings: EnvSettings) -> tuple[Space, Space]:
     """Returns the environment's spaces, and refuses those that cannot be trained on."""
     with probe(settings) as batch:
-        spaces = spaces_of(batch)
+        return usable_spaces(settings.name, batch)
+
+
+def usable_spaces(name: str, batch: VectorEnv) -> tuple[Space, Space]:
+    """Returns a batch's spaces, and refuses those that no policy can have."""
+    spaces = spaces_of(batch)
+    _refuse_unusable_keys(name, spaces[0])
     try:
         check_spaces(*spaces)
     except InputError as error:
-        raise InputError(f"{settings.name} has an {error}") from None
+        raise InputError(f"{name} has an {error}") from None
     return spaces
+
+
+def _refuse_unusable_keys(name: str, observation_space: Space) -> None:
+    """Says how to leave out the parts of an observation that no network reads, such as text."""
+    usable = [key for key, part in parts(observation_space).items() if is_supported(part)]
+    unusable = [
+        f"{key!r} ({type(part).__name__})"
+        for key, part in parts(observation_space).items()
+        if key not in usable
+    ]
+    if usable and unusable:
+        wrapper = f"gymnasium.wrappers:FilterObservation: {{filter_keys: {json.dumps(usable)}}}"
+        raise InputError(
+            f"{name} has an unsupported observation space at {', '.join(unusable)}. "
+            f"To leave that out, add this to env.wrappers: {{{wrapper}}}"
+        )
 
 
 def spaces_of(batch: VectorEnv) -> tuple[Space, Space]:

@@ -73,6 +73,8 @@ def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
         yield key, value.strip()
     elif isinstance(value, dict | list):
         for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if key.startswith("env.wrappers") and plugins.is_reference(str(name)):
+                yield key, str(name)  # a wrapper with arguments is a key
             yield from _texts(item, f"{key}.{name}" if key else str(name))
 
 

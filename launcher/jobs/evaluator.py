@@ -16,7 +16,7 @@ from a3c.parameters.store import Placement
 from a3c.stopwatch import Stopwatch
 from a3c.storage.checkpoints import checkpoint_path, latest_checkpoint, saved_steps, set_aside
 from a3c.training.trainer import Trainer
-from launcher.domains.base import Disqualified
+from launcher.domains.base import Disqualified, Score
 from launcher.jobs.experience import new_algorithm
 from launcher.jobs.summaries import Summaries
 from launcher.protocol.messages import Channel, Evaluated, Finished, Joined, Plan
@@ -67,8 +67,10 @@ class Evaluator:
         step, note = counters.global_step, ", the best so far" if is_best else ""
         if isinstance(score, Disqualified):
             note = ", but an episode ended in ruin"
+        metrics = score.metrics if isinstance(score, Score) else {}
+        note += "".join(f"; {name} {value:.4g}" for name, value in metrics.items())
         log.notice("Evaluation at step {:,}: {:.6g}{}", step, score, note)
-        self._summaries.scalars(step, "evaluation", {"return": score})
+        self._summaries.scalars(step, "evaluation", {"return": score, **metrics})
         if reason := self._reason_to_stop(score):
             log.notice("Stopping: {}", reason)
         self._channel.send(Evaluated(step, float(score), float(self._best), stops_run=bool(reason)))

@@ -84,6 +84,9 @@ class TaskExperience(ExperienceSource):
         if not (settings.compiled and settings.vectorization == "auto"):
             self._why_not_compiled = "env.vectorization is set"
             return None
+        if settings.wrappers or settings.info_metrics:
+            self._why_not_compiled = "it cannot apply env.wrappers or give env.info_metrics"
+            return None
         self._why_not_compiled = (
             "it declines these arguments, "
             "or a wrapper, a subclass or a function may have changed it"

@@ -8,7 +8,7 @@ from typing import Any
 import pydantic
 
 from a3c.config.schema import check_path
-from a3c.errors import InputError, as_input_error
+from a3c.errors import InputError
 from a3c.storage import python_objects
 from a3c.storage.saved_run import SavedRun
 from launcher.config.applicability import TaskFacts, refusals
@@ -58,16 +58,31 @@ def load_config(
     return config
 
 
-def load_saved_env(run: SavedRun, *, trust: bool, without: Collection[str] = ()) -> EnvSettings:
-    """Returns the `env` section that a run was trained with, less the arguments in `without`."""
-    env = run.read_model()["env"]
+def load_saved_env(
+    run: SavedRun,
+    *,
+    trust: bool,
+    without: Collection[str] = (),
+    overrides: Mapping[str, Any] | None = None,
+) -> EnvSettings:
+    """Returns the `env` section that a run was trained with, less the arguments in `without`.
+
+    `overrides` has dotted keys that begin with "env.".
+    """
+    env, overrides = run.read_model()["env"], overrides or {}
     env["kwargs"] = {key: v for key, v in (env.get("kwargs") or {}).items() if key not in without}
+    assign_all({"env": env}, dict.fromkeys(overrides))  # a replaced object need not be unpickled
     env = python_objects.from_plain(env, "env", pickle_path=run.objects_path, trust=trust)
-    if domain := declared_domain(env.get("id")):
-        env["kwargs"] = {**domain.stored_defaults(env["id"]), **env["kwargs"]}
-        domain.resolve({"env": env}, locator(run.path))
-    with as_input_error(f"{run.model_path} is damaged", pydantic.ValidationError):
-        return EnvSettings.model_validate(env)
+    assign_all(data := {"env": env}, overrides)
+    domain = declared_domain(env.get("id"))
+    if domain and isinstance(given := env["kwargs"] or {}, dict):
+        env["kwargs"] = {**domain.stored_defaults(env["id"]), **given}
+        domain.resolve(data, locator(run.path, overrides))
+    try:
+        return Config.model_validate({"env": data["env"]}).env
+    except pydantic.ValidationError as error:
+        problems = "; ".join(explain(error, Config))
+    raise InputError(problems if overrides else f"{run.model_path} is damaged: {problems}")
 
 
 def read_source(source: ConfigSource, *, trust: bool) -> ConfigData:
@@ -166,7 +181,7 @@ def _assign(data: dict[str, Any], dotted_key: str, value: Any) -> None:
 
 def _environment_problems(section: Any) -> list[str]:
     try:
-        environments.find(EnvSettings(id=section["id"]))
+        environments.find(EnvSettings(id=section["id"], wrappers=section.get("wrappers")))
     except (pydantic.ValidationError, TypeError, KeyError):
         return []  # the schema reports these
     except InputError as error:

@@ -88,6 +88,8 @@ def _network(config: Config, stored: Mapping[str, Any] | None, settings: Setting
     is_plain = trainer.algorithm in ("a3c", "ppo", "impala")
     if is_described or not is_plain or getattr(trainer, "uses_replay", False):
         return config.policy.network
+    if config.env.wrappers:  # the trading network knows what each column and action means
+        return config.policy.network
     if stored:
         return stored["policy"]["network"]
     if start := resume.find_warm_start(config.run.initial_ckpt_dir):

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +69,18 @@ class TradingDomain(Domain):
 
     def wrap_for_evaluation(self, env: VectorEnv, opponent: Any = None) -> VectorEnv:
         return RecordRuin(super().wrap_for_evaluation(env, opponent))
+
+    def warn_of_changes(self, env: EnvSettings, keys: Collection[str]) -> None:
+        changed = {key.split(".")[2] for key in keys if key.startswith("env.kwargs.")}
+        for name, reason in trading_settings(env, {}, "env.kwargs").without_effect().items():
+            if name in changed:
+                warnings.warn(f"{name} has no effect: {reason}", stacklevel=1)
+        if "env.kwargs" in keys or changed & {*_SOURCE_ARGUMENTS, "split", "splits", "period"}:
+            warnings.warn(
+                "On other bars, use backtest. evaluate does not keep the features on the scale of "
+                "training, and is not counted among the trials on these prices",
+                stacklevel=1,
+            )
 
     def score_episodes(self, episodes: Sequence[Episode]) -> float:
         score = super().score_episodes(episodes)

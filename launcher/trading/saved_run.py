@@ -19,7 +19,7 @@ from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.dataset import Dataset
 from envs.trading.data.market import Market, load_market
 from envs.trading.env.actions import Actions
-from envs.trading.settings import Settings
+from envs.trading.settings import SAMPLING, Settings
 from launcher.config.comparison import RELEASED_ARGUMENTS
 from launcher.config.schema import EnvSettings
 from launcher.domains import environments
@@ -65,8 +65,8 @@ class TradingRun:
     @property
     def is_wrapped(self) -> bool:
         """Says whether code of the user's may stand between the agent and `Trading-v0`."""
-        spec = find_spec(self.env.id)
-        return bool(spec.additional_wrappers) or not is_built_directly(self.env.id)
+        wrappers = self.env.wrappers or find_spec(self.env.id).additional_wrappers
+        return bool(wrappers) or not is_built_directly(self.env.id)
 
     @cached_property
     def settings(self) -> Settings:
@@ -101,7 +101,10 @@ class TradingRun:
         self.run.checkpoint(weights)
         data = self.dataset(market)
         if self.is_wrapped:
-            env = environments.build_one(self.env.with_arguments(self.changes))
+            # A backtest draws no episodes, so do not let their settings warn or fail on its bars.
+            drawing = ("episode_bars", "episode_time", *SAMPLING)
+            unset = dict.fromkeys(drawing if is_built_directly(self.env.id) else ())
+            env = environments.build_one(self.env.with_arguments({**self.changes, **unset}))
             spaces = env.observation_space, env.action_space
         else:
             actions = Actions(self.settings, len(data.names), is_portfolio=data.is_portfolio)
@@ -114,8 +117,9 @@ class TradingRun:
 
 
 def _read_env(run: SavedRun, trust: bool) -> EnvSettings:
-    env_id = run.read_model()["env"].get("id")
-    is_direct = declared_domain(env_id) and is_built_directly(env_id)
+    stored = run.read_model()["env"]
+    env_id = stored.get("id")
+    is_direct = declared_domain(env_id) and is_built_directly(env_id) and not stored.get("wrappers")
     env = load_saved_env(run, trust=trust, without=_ONLY_FOR_TRAINING if is_direct else ())
     if not isinstance(find_domain(env), TradingDomain):
         raise InputError(f"{run.path} was trained on {env.name}, and not on Trading-v0")

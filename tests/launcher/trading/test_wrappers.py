@@ -1,4 +1,4 @@
-"""`Trading-v0` as a user's own function or class builds it."""
+"""`Trading-v0` under `env.wrappers`, and as a user's own function or class builds it."""
 
 import gymnasium
 import numpy as np
@@ -7,7 +7,7 @@ from gymnasium.wrappers import FlattenObservation, FrameStackObservation, Transf
 
 from a3c import load_agent
 from envs.trading.env import TradingEnv
-from launcher import AgentStrategy, InputError, Launcher, backtest, walk_forward
+from launcher import AgentStrategy, InputError, Launcher, backtest, signal, walk_forward
 from tests.runs import local_config
 from tests.trading_runs import prices
 
@@ -86,3 +86,39 @@ def test_a_function_that_keeps_the_split_to_itself_trains_but_cannot_be_backtest
 def test_a_function_that_would_train_on_the_test_split_is_refused():
     with pytest.raises(InputError, match="would train on all its data"):
         Launcher(config(with_no_split)).run()
+
+
+def reverse_actions(env):
+    return TransformAction(env, lambda action: 2 - action, env.action_space)
+
+
+WRAPPERS = [reverse_actions, FlattenObservation, {FrameStackObservation: {"stack_size": 2}}]
+
+
+def config_with_wrappers(**sections):
+    kwargs = RULES | {"data": prices(), "episode_bars": 100}  # longer than the test split
+    return config({"id": "Trading-v0", "wrappers": WRAPPERS}, kwargs=kwargs, **sections)
+
+
+@pytest.mark.slow
+def test_a_backtest_acts_through_the_configs_wrappers_too():
+    Launcher(config_with_wrappers()).run()
+    result = backtest("run")
+    assert not any("episode_bars" in warning for warning in result.warnings)
+
+    env, agent = wrapped(split="test", rebalance_band=None), load_agent("run")
+    (observation, info), is_over = env.reset(), False
+    equity = [info["equity"]]
+    while not is_over:
+        observation, _, _, is_over, info = env.step(agent.act(observation))
+        equity.append(info["equity"])
+    assert len(set(equity)) > 10
+    np.testing.assert_allclose(result.equity["equity"], equity)
+    with pytest.raises(InputError, match="cannot apply the wrappers"):
+        signal("run", prices())
+
+
+@pytest.mark.slow
+def test_walk_forward_takes_the_configs_wrappers_with_a_default_network_that_fits_them():
+    result = walk_forward(config_with_wrappers(walk_forward={"folds": 2}) | {"policy": {}})
+    assert (len(result.folds), result.bars) == (2, 199)
