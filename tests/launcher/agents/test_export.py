@@ -1,4 +1,5 @@
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import tensorflow as tf
 from a3c import load_agent
 from launcher import InputError, export
 from launcher.cli import main
-from tests.runs import train
+from tests.runs import ROOT, train
 from tests.tiny_envs import Strict
 
 ONLY_TENSORFLOW = """
@@ -60,3 +61,20 @@ def test_a_plain_policy_takes_an_observation_alone_and_nothing_is_overwritten():
     assert served["action"] == 1
     with pytest.raises(InputError, match="already exists"):
         export(run, run)
+
+
+@pytest.mark.slow
+def test_the_examples_for_onnx_and_for_a_batch_run():
+    train("CartPole-v1", policy={"normalize_observations": True}, run={"log_dir": "RUN_DIR"})
+    assert main(["export", "RUN_DIR", "OUT_DIR", "--format", "onnx"]) == 0
+    page, names = (ROOT / "docs/export.md").read_text(), {}
+    for block in re.findall(r"```py\n(.*?)```", page, re.DOTALL):
+        exec(block, names)
+
+    observations = np.random.default_rng(0).normal(size=(50, 4)).astype(np.float32)
+    inputs = {"observation": observations, "mask": np.ones((50, 2), bool)}
+    (actions,) = names["session"].run(["action"], inputs)
+    assert actions.tolist() == names["agent"].act_batch(observations).tolist()
+    assert set(actions) == {0, 1}
+    with pytest.raises(InputError, match="format should be"):
+        export("RUN_DIR", "other", format="tflite")
