@@ -16,6 +16,8 @@ _OPSET = 17
 
 def write_onnx(policy: Policy, path: Path) -> None:
     """Writes the greedy policy. docs/export.md describes its inputs and outputs."""
+    for torso in getattr(policy, "torsos", ()):
+        torso.runs_in_tensorflow = False
 
     def act_in_row(observation: Nest, mask: tf.Tensor, state: Nest = ()) -> Nest:
         state = tf.convert_to_tensor(state, tf.float32)
@@ -34,7 +36,8 @@ def write_onnx(policy: Policy, path: Path) -> None:
     for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     try:
-        onnx.checker.check_model(model)  # tf2onnx only logs an operation that it cannot convert
-    except onnx.checker.ValidationError as error:
+        # tf2onnx only logs an operation that it cannot convert.
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise InputError(f"ONNX cannot express this network: {error}".splitlines()[0]) from None
     onnx.save(model, path)

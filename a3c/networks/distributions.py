@@ -180,8 +180,9 @@ def _choices(logits: tf.Tensor, mask: tf.Tensor | None, sizes: list[int]) -> Cat
         mask = None if mask is None else tf.reshape(mask, [*mask.shape[:-1], *exists.shape])
         return Categorical(logits, mask)
     places = exists.cumsum().reshape(exists.shape) - 1
-    legal = exists if mask is None else tf.gather(mask, places, axis=-1) & exists
-    return Categorical(tf.gather(logits, places, axis=-1), legal)
+    last = len(logits.shape) - 1  # tf2onnx mistranslates a gather along a negative axis
+    legal = exists if mask is None else tf.gather(mask, places, axis=last) & exists
+    return Categorical(tf.gather(logits, places, axis=last), legal)
 
 
 def _into_space(leaf: ActionLeaf, values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:

@@ -107,6 +107,8 @@ class Policy(Container):
 class Torso(Container):
     """Applies an encoder, and then a recurrent core if there is one."""
 
+    runs_in_tensorflow = True  # and not in another runtime, for which it is being exported
+
     def __init__(self, space: Space, settings: PolicySettings, name: str) -> None:
         super().__init__(name=name)
         self.encoder = build_encoder(space, settings)
@@ -123,7 +125,7 @@ class Torso(Container):
     def encode(self, observations: Nest) -> tf.Tensor:
         steps = tf.nest.flatten(observations)[0].shape[:2]
         merged = tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), observations)
-        if steps.num_elements() == 1:
+        if steps.num_elements() == 1 and self.runs_in_tensorflow:
             # For a batch of one, oneDNN picks a convolution that is fifty times slower.
             doubled = tf.nest.map_structure(lambda x: tf.concat([x, x], axis=0), merged)
             features = self.encoder(doubled)[:1]

@@ -15,7 +15,11 @@ def first_picture(env: VectorEnv, observations: Any) -> np.ndarray | None:
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains of no screen
     picture = _render(env.unwrapped, env.single_observation_space, observations)
-    return None if picture is None else np.atleast_3d(picture).astype(np.uint8)
+    if picture is None:
+        return None
+    if picture.dtype.kind == "f" and picture.max() <= 1:  # as MinAtar draws
+        picture = 255 * picture
+    return np.atleast_3d(picture).astype(np.uint8)
 
 
 def draws_charts(env: VectorEnv) -> bool:

@@ -132,9 +132,9 @@ def test_an_operation_that_onnx_lacks_is_named():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("settings", [{"normalize_observations": True}, {"core": "lstm"}])
-def test_a_continuous_policy_converts_to_tflite(settings):
-    policy = random_policy(box(3), box(4), settings)
+@pytest.mark.filterwarnings("ignore:.*tf.lite.Interpreter is deprecated")
+def test_a_continuous_policy_converts_to_tflite():
+    policy = random_policy(box(3), box(4), {"core": "lstm", "normalize_observations": True})
     write_saved_model(policy, Path("model"))
     content = tf.lite.TFLiteConverter.from_saved_model("model").convert()
     run = tf.lite.Interpreter(model_content=content).get_signature_runner()

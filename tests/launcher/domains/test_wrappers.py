@@ -35,7 +35,7 @@ class Scale(gymnasium.RewardWrapper):
 
 class Red(gymnasium.Wrapper):
     def render(self):
-        return np.full((8, 8, 3), [255, 0, 0], np.uint8)
+        return np.full((8, 8, 3), [1.0, 0.0, 0.0])  # from 0 to 1, as MinAtar's colours are
 
 
 def end_at_once(env):
