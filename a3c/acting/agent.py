@@ -7,7 +7,7 @@ from operator import getitem
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete, Space
+from gymnasium.spaces import Discrete, MultiDiscrete, Space, Tuple
 
 from a3c import spaces
 from a3c.acting.infos import entry_of
@@ -91,6 +91,8 @@ class Agent:
             starts = np.zeros(size, bool) if starts is None else np.array(starts, bool)
         if starts.shape != (size,):
             raise InputError(f"starts has shape {starts.shape}, and needs {size} flags")
+        if isinstance(masks, tuple) and not isinstance(self.action_space, Tuple | MultiDiscrete):
+            masks = list(masks)  # of rows, since the action has no parts that a tuple could list
         if masks is not None:
             masks = self._flat_masks(_rows(masks, size), is_batch=True)
         state = self._batch_state

@@ -68,6 +68,8 @@ def test_masks_may_be_an_array_or_a_list_and_mistakes_are_named():
     agent, two = Agent(policy_for(VECTOR, spaces.Discrete(3, start=5))), np.zeros((2, 3))
     assert agent.act_batch(np.zeros((3, 3)), masks=np.eye(3)).tolist() == [5, 6, 7]
     assert agent.act_batch(two, masks=[[0, 0, 1], [0, 1, 0]]).tolist() == [7, 6]
+    rows = tuple(np.eye(3)[[1, 2, 0]])
+    assert agent.act_batch(np.zeros((3, 3)), masks=rows).tolist() == [6, 7, 5]
     for observations, options, words in [
         (np.zeros(3), {}, r"does not fit a batch of .* \(3,\)"),
         (np.zeros((0, 3)), {}, "does not fit a batch"),

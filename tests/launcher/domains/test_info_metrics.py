@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pettingzoo.utils import BaseParallelWrapper
 
 from a3c.acting.faults import EnvironmentFault
 from a3c.acting.infos import EpisodeReader
@@ -65,6 +66,21 @@ def test_they_reach_a_learner_from_an_actor():
     sent = Episode(1.0, 2, 0, {}, {"info/is_success": 0.5, "win_rate": 1.0})
     content = wire.encode_experience(wire.Experience("a", 0, {}, [sent]))
     assert wire.decode_experience(content, 10**6).episodes == [sent]
+
+
+class CountsRounds(BaseParallelWrapper):
+    def step(self, actions):
+        *results, infos = self.env.step(actions)
+        return *results, {player: {"rounds": 2} for player in infos}
+
+
+@pytest.mark.slow
+def test_a_game_has_them_beside_its_win_rate():
+    env = {"id": "envs.skirmish:Skirmish", "wrappers": [CountsRounds], "info_metrics": ["rounds"]}
+    train(env, run={"max_env_steps": 20})
+    result = evaluate("run", episodes=2)
+    assert result.info_metrics == {"rounds": 2}
+    assert result.win_rate is not None
 
 
 @pytest.mark.slow
