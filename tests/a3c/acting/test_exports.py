@@ -65,6 +65,7 @@ CASES = {
         spaces.Tuple([box(2, dtype=np.float64), box(2, dtype=np.int64), spaces.Box(0, np.inf)]),
         {},
     ),
+    "squashed": (box(3), box(2), {"network": "soft_actor_critic"}),
     "one instrument": (market(1), spaces.Discrete(3), {"network": "trading"}),
     "portfolio": (market(3), box(3), {"network": "trading"}),
     "attention": (*TSP_SPACES, {"network": "attention"}),

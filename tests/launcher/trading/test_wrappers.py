@@ -38,12 +38,8 @@ def config(env, **sections):
     return local_config(env, run={"max_env_steps": 40, "picture_secs": None}, **sections)
 
 
-@pytest.mark.slow
-def test_a_backtest_acts_through_the_wrappers_on_the_test_split():
-    Launcher(config(wrapped, kwargs={"episode_bars": 20}, evaluation={"episodes": 1})).run()
-    result = backtest("run", env_kwargs={"commission": 0.002})
-
-    env, agent = wrapped(split="test", commission=0.002), load_agent("run")
+def assert_trades_as_in(env, result):
+    agent = load_agent("run")
     (observation, info), is_over = env.reset(), False
     equity = [info["equity"]]
     while not is_over:
@@ -51,6 +47,14 @@ def test_a_backtest_acts_through_the_wrappers_on_the_test_split():
         equity.append(info["equity"])
     assert len(set(equity)) > 10
     np.testing.assert_allclose(result.equity["equity"], equity)
+
+
+@pytest.mark.slow
+def test_a_backtest_acts_through_the_wrappers_on_the_test_split():
+    Launcher(config(wrapped, kwargs={"episode_bars": 20}, evaluation={"episodes": 1})).run()
+    result = backtest("run", env_kwargs={"commission": 0.002})
+
+    assert_trades_as_in(wrapped(split="test", commission=0.002), result)
     assert result.audit_difference < 1e-9
 
     assert backtest("run", prices(seed=1)).bars > 5 * result.bars
@@ -106,14 +110,7 @@ def test_a_backtest_acts_through_the_configs_wrappers_too():
     result = backtest("run")
     assert not any("episode_bars" in warning for warning in result.warnings)
 
-    env, agent = wrapped(split="test", rebalance_band=None), load_agent("run")
-    (observation, info), is_over = env.reset(), False
-    equity = [info["equity"]]
-    while not is_over:
-        observation, _, _, is_over, info = env.step(agent.act(observation))
-        equity.append(info["equity"])
-    assert len(set(equity)) > 10
-    np.testing.assert_allclose(result.equity["equity"], equity)
+    assert_trades_as_in(wrapped(split="test"), result)
     with pytest.raises(InputError, match="cannot apply the wrappers"):
         signal("run", prices())
 
