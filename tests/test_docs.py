@@ -27,7 +27,7 @@ def run_blocks(page, **namespace):
 @pytest.mark.parametrize(
     "block",
     python_blocks("extending.md") + python_blocks("actions.md"),
-    ids=["encoder", "policy", "loss", "domain", "heads"],
+    ids=["encoder", "policy", "loss", "off-policy", "domain", "heads"],
 )
 @pytest.mark.slow
 def test_each_extension_trains(block):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from a3c.actors import wire
+from a3c.config.schedules import Counters
 
 ARRAYS = {
     "rewards": np.float32([[1.5, -2]]),
@@ -46,7 +47,15 @@ def test_weights_pass_both_ways():
     setup = {"env": {"id": "x", "kwargs": {"limit": math.inf, "sizes": [1, None]}}}
     message = {"format": 1, "version": 5, "setup": setup, "weights": plain(ARRAYS)}
     publication = wire.decode_publication(msgpack.packb(message))
-    np.testing.assert_equal(vars(publication), {"version": 5, "setup": setup, "weights": ARRAYS})
+    np.testing.assert_equal(
+        vars(publication), vars(wire.Publication(5, setup, ARRAYS, Counters(0, 5)))
+    )
+    message |= {"global_step": 80, "training_secs": 1.5, "scheduled": {"epsilon": 0.25}}
+    publication = wire.decode_publication(msgpack.packb(message))
+    assert (publication.counters, publication.scheduled) == (
+        Counters(80, 5, 1.5),
+        {"epsilon": 0.25},
+    )
     assert msgpack.unpackb(wire.encode_publication(publication)) == message
 
 

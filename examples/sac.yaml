@@ -1,0 +1,8 @@
+# SAC with its defaults:  python -m launcher --config examples/sac.yaml
+env:
+  id: Pendulum-v1
+trainer:
+  algorithm: sac
+run:
+  log_dir: runs/sac
+  max_env_steps: 15_000

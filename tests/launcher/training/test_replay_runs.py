@@ -1,0 +1,88 @@
+"""DQN and SAC from the config to the agent, on tasks that have a tempting wrong answer."""
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from a3c import load_agent
+from launcher import evaluate
+from tests.runs import metrics_rows, saved_variables, train
+from tests.tiny_envs import START, Afterlife, Aim, Counter, Noise, TimeLimitFork, resetting_late
+
+pytestmark = pytest.mark.slow
+
+QUICK = {"min_replay_steps": 100, "batch_size": 64, "learning_rate": 1e-2, "compile": "auto"}
+TRAINERS = {
+    "dqn": QUICK | {"updates_per_step": 0.25, "target_period": 20, "epsilon": 0.5},
+    "sac": QUICK
+    | {"actor_learning_rate": 1e-2, "temperature_learning_rate": 2e-2, "target_share": 0.1},
+}
+
+
+def learn(env, algorithm, steps=1500, trainer=None, run=None, **sections):
+    trainer = {"algorithm": algorithm} | TRAINERS[algorithm] | (trainer or {})
+    return train(env, trainer=trainer, run={"max_env_steps": steps} | (run or {}), **sections)
+
+
+def continuous(env_class):
+    class Continuous(env_class):
+        action_space = spaces.Box(10, 20, (1,))
+
+        def step(self, action):
+            return super().step(int(action[0] > 15))
+
+    return Continuous
+
+
+@pytest.mark.parametrize(("env", "late"), [(TimeLimitFork, False), (Afterlife, True)])
+@pytest.mark.parametrize("algorithm", TRAINERS)
+def test_time_limits_bootstrap_and_terminations_do_not(algorithm, env, late):
+    env = continuous(env) if algorithm == "sac" else env
+    action = load_agent(learn(resetting_late(env) if late else env, algorithm).run_dir).act(START)
+    assert action < 15 if algorithm == "sac" else action == 0
+
+
+def test_sac_aims_in_the_actions_own_units_and_narrows_to_its_target_entropy():
+    policy, trainer = (
+        {"normalize_observations": True, "hidden_sizes": [32, 32]},
+        {"normalize_returns": True},
+    )
+    result = learn(Aim, "sac", 3000, trainer | {"learning_rate": 3e-3}, policy=policy)
+    assert evaluate(result.run_dir, episodes=50).mean_return > -400  # a fixed aim gets -1500
+    assert metrics_rows(result.run_dir)[-1]["temperature"] < 0.3
+
+
+def test_a_resumed_run_has_its_buffer_and_its_targets():
+    first = learn(Counter, "dqn", 200, {"target_period": 10**6, "min_replay_steps": 150})
+    before = saved_variables("run")
+    second = learn(Counter, "dqn", 240, {"target_period": 10**6, "min_replay_steps": 150})
+    assert second.updates - first.updates == 10
+    after, name = saved_variables("run"), "policy/value/kernel"
+    np.testing.assert_equal(after[f"target/{name}"], before[f"target/{name}"])
+    assert not np.allclose(after[name], before[name])
+
+    start = {"log_dir": "warm", "initial_ckpt_dir": "run"}
+    learn(Counter, "dqn", 200, {"target_period": 10**6}, start)
+    np.testing.assert_equal(saved_variables("warm")[f"target/{name}"], after[name])
+
+
+@pytest.mark.parametrize(
+    ("trainer", "sections"),
+    [
+        ({"sync": True}, {"cluster": {"num_ps": 1, "num_workers": 3}}),
+        ({"priority_exponent": 0.6}, {"actors": {"count": 1}}),
+    ],
+    ids=["three synchronous workers", "an actor"],
+)
+def test_q_values_reach_the_true_ones(trainer, sections):
+    """Action 1 pays 1, and only a time limit ends an episode, so each value is 1 / (1 - 0.8)."""
+    trainer = trainer | {"discount": 0.8, "epsilon": {"start": 1, "end": 0.1}}
+    learn(Noise, "dqn", 4000, trainer, kwargs={"space": spaces.Discrete(3)}, **sections)
+    values = load_agent("run").policy.run_batch(np.int32([0, 1, 2]))[1]
+    assert values.numpy() == pytest.approx([5, 5, 5], abs=0.5)
+
+
+def test_actors_follow_the_schedule_of_exploration():
+    trainer = {"epsilon": {"start": 1, "end": 0, "steps": 1000}}
+    learn(Afterlife, "dqn", 3000, trainer, actors={"count": 1})
+    assert metrics_rows("run")[-1]["episode_return"] == 1  # random play earns 2
