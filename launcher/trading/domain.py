@@ -1,6 +1,7 @@
 """Defines the trading domain, which loads the prices once and keeps training off the test bars."""
 
 import contextlib
+import ctypes
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -65,7 +66,9 @@ class TradingDomain(Domain):
             yield _prepare_for_users_code(config)
             return
         with scratch_directory() as scratch:
-            yield _share_prices(config, scratch)
+            prepared = _share_prices(config, scratch)
+            _return_freed_memory()
+            yield prepared
 
     def wrap_for_evaluation(self, env: VectorEnv, opponent: Any = None) -> VectorEnv:
         return RecordRuin(super().wrap_for_evaluation(env, opponent))
@@ -112,6 +115,12 @@ def _share_prices(config: Config, scratch: Path) -> PreparedData:
     stored, files = _stored_prices(config.env, market, digest, config.run.log_dir)
     files[PROFILE_FILE] = profile.model_dump_json().encode()
     return PreparedData(for_training, for_evaluation, stored, files, digest, config=config)
+
+
+def _return_freed_memory() -> None:
+    """Has glibc give back the parsed tables' memory, which is 200 MB for 500 instruments."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _share(dataset: Dataset, directory: Path) -> SharedDataset:
