@@ -9,6 +9,7 @@ import optuna
 from optuna.trial import TrialState
 
 from a3c.errors import InputError
+from a3c.storage import python_objects
 from launcher.monitoring.monitor import Callback
 from launcher.runs.result import RunResult
 from launcher.series.directory import Series
@@ -68,11 +69,14 @@ class Attempt:
                 return
             self._ready += map(self._training, self._seeds[1:])
         series, config, metric = self._series, self._config, self._metric
+        objects: dict[str, Any] = {}
+        python_objects.to_plain(config.as_data(), objects)
         scoring = Job(
             run_name(self._trial.number, seed),
             lambda _: score_run(series, config, result, metric),
             [],
             functools.partial(self._finish, self._scores.__setitem__, seed),
+            list(objects.values()),
         )
         self._ready.insert(0, scoring)
 

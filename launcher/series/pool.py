@@ -33,6 +33,7 @@ class Job:
     work: Callable[[list[Callback]], Any]  # gives rows of metrics to the callbacks
     callbacks: list[Callback]  # these and `finish` are always called in the series' own process
     finish: Callable[[Any], None]  # takes the result, or the InputError or RunError
+    objects: Sequence[Any] = ()  # of a script or a notebook, which `work` looks up by name
 
 
 class Pool(Protocol):
@@ -92,7 +93,7 @@ class _Slot:
         self._process: Any = None
 
     def start(self, job: Job) -> None:
-        work = pickled(job.work)
+        work = pickled((job.work, job.objects))
         if self._process is None:
             self.pipe, theirs = multiprocessing.Pipe()
             context = multiprocessing.get_context("spawn")
@@ -186,9 +187,18 @@ def _serve(pipe: Connection, cores: Sequence[int]) -> None:
         while True:
             if (work := pipe.recv()) is not None:  # None is the order to stop the last job
                 try:
-                    parent.send(_outcome(pickle.loads(work), [parent.report]))
+                    parent.send(_outcome(_unpickled(work), [parent.report]))
                 except Exception as error:
                     parent.send(RunError(describe(error)))
+
+
+def _unpickled(content: bytes) -> Callable[[list[Callback]], Any]:
+    """Returns a job's work, once its objects have the names that they had in the user's script."""
+    work, objects = pickle.loads(content)
+    for one in objects:
+        if getattr(one, "__module__", None) == "__main__" and hasattr(one, "__qualname__"):
+            setattr(sys.modules["__main__"], one.__qualname__, one)
+    return work
 
 
 def _outcome(work: Callable[[list[Callback]], Any], callbacks: list[Callback]) -> Any:

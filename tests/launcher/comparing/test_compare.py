@@ -11,6 +11,7 @@ from launcher.cli import main
 from launcher.config.yaml import format_yaml, read_yaml
 from tests.launcher.comparing.made_up_runs import write_group, write_run
 from tests.runs import ROOT
+from tests.test_docs import run_blocks
 
 PPO = {"trainer.algorithm": "ppo"}
 TEXT = '=1+1<img src=x onerror="alert(1)">$x^$'
@@ -187,3 +188,11 @@ def test_the_command_writes_a_page_and_tables_in_which_text_stays_text(browser, 
             "page.scrollWidth - page.clientWidth, performance.getEntriesByType('resource')]"
         )
         assert (images, overflow, fetched, browser.get_log("browser")) == ([True] * 3, 0, [], [])
+
+
+@pytest.mark.slow
+def test_the_examples_in_the_docs_run():
+    write_group("runs/algorithms", [1, 2, 3])
+    write_run("runs/mine", 1)
+    assert "<img" in run_blocks("comparing.md")["result"]._repr_html_()
+    assert len(run_blocks("metrics.md")["episodes"]) == 100

@@ -5,9 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from a3c.config.schedules import Budget, Counters
 from a3c.rollout import Episode
 from a3c.storage.checkpoints import saved_steps
 from launcher import InputError, compare, read_episodes
+from launcher.monitoring.display import Display
+from launcher.monitoring.monitor import Monitor
+from launcher.monitoring.status import StatusBoard
+from launcher.protocol.messages import Report
+from launcher.protocol.tasks import Task
 from launcher.runs.episodes import RolloutEnd, append_episodes
 from launcher.runs.remote import Mirror
 from tests.commands import Command
@@ -57,6 +63,22 @@ def test_a_mirror_that_went_on_elsewhere_replaces_this_machines_lost_episodes():
     mirror = Mirror("mirror")
     mirror.fetch(mirror.names(), Path("here"), with_logs=True)
     assert list(read_episodes("here").episode_return) == [1, 2, 2]
+
+
+def test_losing_the_servers_voids_the_episodes_since_the_last_save():
+    run = write_run("run", 0)
+    board = StatusBoard(run, [Task("worker", 0, None, 1)], None)
+    monitor = Monitor(run, board, Display(Budget()), [], start_step=0)
+
+    def report(step):
+        ends, episodes = [RolloutEnd(step, 1, 1)], [Episode(1, 5, 0)]
+        monitor.handle(Report(step, Counters(step), episodes=episodes, steps=5, rollouts=ends))
+
+    report(10)
+    report(30)
+    monitor.rewind(10)
+    report(20)
+    assert list(read_episodes("run").env_steps) == [10, 20]
 
 
 def test_a_run_of_the_release_has_no_log_to_read():

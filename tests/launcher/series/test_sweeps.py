@@ -5,10 +5,12 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
 import pytest
+from gymnasium.envs.classic_control import CartPoleEnv
 
 from launcher import InputError, RunError, compare, sweep
 from launcher.config.series import SweepSettings
@@ -36,6 +38,14 @@ def test_a_grid_tries_a_key_only_with_the_algorithms_that_have_it():
         {"trainer.algorithm": "a3c", "trainer.discount": 0.5},
         {"trainer.algorithm": "ppo", "trainer.discount": 0.5, "trainer.epochs": 1},
         {"trainer.algorithm": "ppo", "trainer.discount": 0.5, "trainer.epochs": 2},
+    ]
+
+
+def test_replay_and_actor_critic_keys_each_go_to_their_own_algorithm():
+    own = {"trainer.entropy_weight.start": [0.1], "trainer.batch_size": [8]}
+    assert points_of({"trainer.algorithm": ["a3c", "dqn"]} | own) == [
+        {"trainer.algorithm": "a3c", "trainer.entropy_weight.start": 0.1},
+        {"trainer.algorithm": "dqn", "trainer.batch_size": 8},
     ]
 
 
@@ -87,11 +97,14 @@ def test_a_sweep_calls_a_trial_the_best_only_if_it_can_tell(first, rivals, words
 
 
 @pytest.mark.slow
-def test_algorithms_side_by_side_score_as_they_do_one_at_a_time(capsys):
+def test_algorithms_side_by_side_score_as_they_do_one_at_a_time(capsys, monkeypatch):
+    in_notebook = type("Pole", (CartPoleEnv,), {"__module__": "__main__"})
+    monkeypatch.setattr(sys.modules["__main__"], "Pole", in_notebook, raising=False)
     results, rows = [], []
     for parallel in (1, 2):
         config = local_config(
-            "CartPole-v1",
+            in_notebook,
+            kwargs={"max_episode_steps": 50},
             trainer={"algorithm": "ppo", "minibatches": 2},
             run={"log_dir": f"run-{parallel}"},
             sweep={"parameters": ALGORITHMS, "parallel": parallel},
@@ -100,6 +113,7 @@ def test_algorithms_side_by_side_score_as_they_do_one_at_a_time(capsys):
         results.append(sweep(config, callbacks=[rows.append]))
         assert [row["env_steps"] >= 200 for row in rows].count(True) == 3
     assert results[0].trials.equals(results[1].trials)
+    assert results[0].trials.score.nunique() > 1
     assert read_yaml(Path("run-2/sweep/trial-3/seed-0/config.yaml"))["trainer"]["minibatches"] == 2
     assert set(compare("run-2").groups.group) == {"a3c", "ppo, epochs=1", "ppo, epochs=2"}
     printed = capsys.readouterr().out
@@ -110,8 +124,6 @@ def test_algorithms_side_by_side_score_as_they_do_one_at_a_time(capsys):
 @pytest.mark.slow
 def test_jobs_overlap_and_can_be_stopped_and_a_dead_process_fails_only_its_own():
     def until_stopped(callbacks):
-        import time
-
         while not callbacks[0]({"cores": len(os.sched_getaffinity(0))}):
             time.sleep(0.05)
         return "stopped"
