@@ -44,10 +44,11 @@ def large_universe(directory: Path) -> str:
         EXAMPLES / "portfolio.yaml", directory / "run", settings | {"run.max_env_steps": 10**5}
     )
     started = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "launcher", "backtest", run.directory], check=True)
+    command = [sys.executable, "-m", "launcher", "backtest", str(run.directory)]
+    printed = subprocess.check_output(command, text=True)
     seconds = time.perf_counter() - started
     prices.unlink()
     first_update = next(row["time"] for row in run.metrics() if row["updates"]) - run.started
     row = [first_update, run.summary()["steps_per_second"], run.peak_megabytes, seconds]
     header = ["First update, s", "Steps/s", "Memory of all processes, MB", "Backtest, s"]
-    return markdown_table(header, [[f"{value:,.0f}" for value in row]])
+    return markdown_table(header, [[f"{value:,.0f}" for value in row]]) + f"\n```\n{printed}```\n"

@@ -1,4 +1,4 @@
-# Pong from pixels, in under eight minutes:  python -m launcher --config examples/pong.yaml
+# Pong from pixels, in about six minutes:  python -m launcher --config examples/pong.yaml
 env:
   id: ALE/Pong-v5
   kwargs:
@@ -20,6 +20,11 @@ trainer:
   optimizer: muon # learns in fewer steps than Adam here
   learning_rate: {start: 4e-3, end: 0}
   entropy_weight: {start: 0.01, end: 0}
+evaluation: # Pong is deterministic, so a greedy policy with one blind spot can lose every point
+  first_step: 330_000
+  every_steps: 30_000
+  episodes: 12
+  target: 19
 cluster:
   num_workers: 2
   num_ps: 1

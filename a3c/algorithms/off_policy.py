@@ -44,8 +44,8 @@ class OffPolicyAlgorithm(Algorithm):
         if len(self.replay) < settings.min_replay_steps and not self.replay.is_full:
             return
         self._owed_updates += settings.updates_per_step * rollout.num_steps
-        while self._owed_updates >= 1:
-            self._owed_updates -= 1
+        count, self._owed_updates = divmod(self._owed_updates, 1)
+        for _ in range(int(count)):
             batch = self.replay.sample(
                 settings.batch_size, self.rng, discount=settings.discount, n_steps=settings.n_steps
             )

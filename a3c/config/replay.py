@@ -43,12 +43,7 @@ class ReplaySettings(TrainerSettings):
 class DQNSettings(ReplaySettings):
     """Holds the settings of DQN."""
 
-    POLICY_DEFAULTS = {
-        "hidden_sizes": [128, 128],
-        "activation": "relu",
-        "share_encoder": True,
-        "normalize_observations": True,
-    }
+    POLICY_DEFAULTS = {"hidden_sizes": [128, 128], "activation": "relu", "share_encoder": True}
 
     batch_size: Repeats = 128
     n_steps: Thousands = 3
@@ -58,7 +53,7 @@ class DQNSettings(ReplaySettings):
     """The probability of a random action, as a number or a schedule."""
     epsilon_spread: NonNegative = 0
     """The environments raise `epsilon` to powers from 1 to 1 plus this. Ape-X has 7."""
-    target_period: Count = 100
+    target_period: Count = 50
     """The target network moves in every update whose number is a multiple of this."""
     target_share: Share = 1
     """The target network moves this share of the way to the trained one."""

@@ -63,7 +63,7 @@ class AveragingGraph:
     def _apply(self, sums: list[tf.Tensor], stats: tf.Tensor) -> tf.Tensor:
         shared, weight = self._shared, stats[0]
         changes: dict[str, tf.Tensor] = {}
-        squares = {}
+        squares: dict[str, tf.Tensor] = {}
         for shard, total in enumerate(sums):
             with tf.device(shared.devices[shard]):
                 own = shared.layout.unpack(shared.layout.sent[shard], total)

@@ -182,7 +182,8 @@ class Trainer:
                 batch, dict(zip(self._schedules, scheduled, strict=True))
             )
 
-        changes, norms, factors = {}, [], []
+        changes: dict[str, tf.Tensor] = {}
+        norms, factors = [], []
         for key, group in self._plan.groups.items():
             variables = [self.weights[name].value for name in group.names]
             gradients = tape.gradient(losses[key], variables, unconnected_gradients="zero")

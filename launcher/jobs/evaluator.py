@@ -73,7 +73,9 @@ class Evaluator:
         self._summaries.scalars(step, "evaluation", {"return": score, **metrics})
         if reason := self._reason_to_stop(score):
             log.notice("Stopping: {}", reason)
-        self._channel.send(Evaluated(step, float(score), float(self._best), stops_run=bool(reason)))
+        self._channel.send(
+            Evaluated(step, float(score), float(self._best), bool(reason), dict(metrics))
+        )
         self._last_step, self._last_time = step, time.monotonic()
 
     def close(self) -> None:

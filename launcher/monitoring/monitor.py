@@ -217,6 +217,7 @@ class Monitor:
         if evaluation := self._unwritten_evaluation:
             row["evaluation_return"] = evaluation.mean_return
             row["evaluation_env_steps"] = evaluation.env_steps
+            row |= {f"evaluation_{name}": value for name, value in evaluation.metrics.items()}
         self._pending, self._last_row, self._unwritten_evaluation = [], self._newest, None
         try:
             self._directory.append_metrics(row)

@@ -123,6 +123,7 @@ class Evaluated(Record, frozen=True):
     mean_return: float
     best_return: float
     stops_run: bool
+    metrics: dict[str, float] = {}  # the episodes' own, such as `info/success`
 
 
 class Output(Record, frozen=True):

@@ -24,7 +24,13 @@ from launcher.runs.uploader import read_mirrored_config
 
 log = Logger(__name__)
 
-_MAY_CHANGE = ("env.vectorization", "env.compiled", "policy.bfloat16", "log_dir")
+_MAY_CHANGE = (
+    "env.vectorization",
+    "env.compiled",
+    "env.info_metrics",
+    "policy.bfloat16",
+    "log_dir",
+)
 
 
 def stored_config(run: RunSettings) -> dict[str, Any] | None:

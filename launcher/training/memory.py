@@ -6,6 +6,7 @@ import psutil
 from gymnasium import Space
 
 from a3c import spaces
+from a3c.config.replay import ReplaySettings
 from a3c.config.trainer import A3CSettings
 from a3c.errors import InputError
 from launcher.config.schema import Config
@@ -14,6 +15,7 @@ from launcher.protocol.tasks import Task
 # Both are below the truth, so that no run is refused that could have fitted.
 _PROCESS_BYTES = 20e6
 _STEP_BYTES = 20  # besides the observation
+_DEEPEST_STACK = 16
 
 
 def check_memory(config: Config, tasks: Sequence[Task], observation_space: Space) -> None:
@@ -30,10 +32,20 @@ def check_memory(config: Config, tasks: Sequence[Task], observation_space: Space
     if config.env.vectorization == "subprocess":
         count = players * cluster.num_envs
         needs[f"{count:,} environments' processes (cluster.num_envs)"] = count * _PROCESS_BYTES
+    # A short run never fills its buffer, and untouched pages take no memory.
     if isinstance(trainer, A3CSettings) and trainer.uses_replay:
-        # A short run never fills the buffer, and untouched pages take no memory.
         steps = (config.run.max_env_steps or 0) // (cluster.num_workers * cluster.num_envs)
-        needs["replay (trainer.replay_steps)"] = min(trainer.replay_steps, steps) * step_bytes
+        replayed = min(trainer.replay_steps, steps) * cluster.num_envs
+    elif isinstance(trainer, ReplaySettings):
+        replayed = min(trainer.replay_steps, (config.run.max_env_steps or 0) // cluster.num_workers)
+    else:
+        replayed = 0
+    # A stack of frames may need room for only one of them.
+    frame_bytes = sum(
+        x[0].nbytes if x.ndim > 1 and len(x) <= _DEEPEST_STACK else x.nbytes for x in observation
+    )
+    learners = sum(task.job == "worker" for task in tasks)
+    needs["replay (trainer.replay_steps)"] = learners * replayed * (_STEP_BYTES + frame_bytes)
     available = psutil.virtual_memory().total + psutil.swap_memory().total
     if sum(needs.values()) > available:
         raise InputError(

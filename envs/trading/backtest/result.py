@@ -146,9 +146,9 @@ def _warnings_of(played: BacktestRun, audit_difference: float) -> list[str]:
         f"The positions drifted to {exposure:,.1f} times equity. rebalance_band limits that.": (
             exposure > 2 * played.settings.leverage and not played.record.is_ruined
         ),
-        f"{played.capped_orders:,} orders were cut down to max_volume_share.": played.capped_orders,
+        f"Orders cut down to max_volume_share: {played.capped_orders:,}.": played.capped_orders,
         "The account was ruined, which ended the backtest.": played.record.is_ruined,
-        f"{played.rejected_orders:,} orders were refused. For the last, {played.last_rejection}.": (
+        f"Refused orders: {played.rejected_orders:,}. For the last, {played.last_rejection}.": (
             played.rejected_orders
         ),
         f"backtrader's equity differs from ours by up to {audit_difference:.2g}.": (

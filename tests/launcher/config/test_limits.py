@@ -36,3 +36,10 @@ def test_sizes_that_cannot_fit_in_memory_together_are_refused():
 def test_the_episodes_of_an_evaluation_have_a_limit():
     with pytest.raises(InputError, match="episodes: the limit is 1,000,000"):
         evaluate("run", episodes=10**12)
+
+
+def test_a_replay_buffer_that_cannot_fit_is_refused():
+    trainer = {"algorithm": "dqn", "replay_steps": 10**9}
+    config = {"env": {"id": "ALE/Pong-v5"}, "trainer": trainer, "run": {"max_env_steps": 10**10}}
+    with pytest.raises(InputError, match=r"Most is for replay \(trainer.replay_steps\)"):
+        Launcher(config).run()

@@ -89,7 +89,7 @@ def test_they_are_logged_and_evaluated(capfd):
     train(env, kwargs={"outcomes": [0.25]}, evaluation={"episodes": 2})
     row = metrics_rows("run")[-1]
     assert (row["info/is_success"], row["info/time"]) == (0.25, 3)
-    assert row["time"] > 10**9
+    assert row["time"] > 10**9 and row["evaluation_info/is_success"] == 0.25
     assert "; info/is_success 0.25" in "".join(p.read_text() for p in Path("run").glob("*.log"))
     assert "Mean is_success 0.25" in str(evaluate("run"))
 

@@ -1,0 +1,95 @@
+"""Measures DQN and SAC beside Stable-Baselines3, and DQN's values on clusters of several shapes."""
+
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from benchmarks.commands import EXAMPLES, SCORED_EPISODES, markdown_table, train
+from launcher.config.yaml import read_yaml
+
+_SEEDS = range(3)  # the settings were chosen on seeds from 100 up
+_EPISODES = 10
+_CARTPOLE = {"env.id": "CartPole-v1", "policy.normalize_observations": True}
+_LUNAR_LANDER = {
+    "env.id": "LunarLander-v3",
+    "trainer.huber_delta": 5,
+    "trainer.rollout_length": 16,
+    "cluster.num_envs": 2,
+}
+# For each task: the example, the changes to it, the score to reach and the steps between checks.
+_TASKS: dict[str, tuple[str, dict[str, Any], float, int]] = {
+    "DQN, CartPole": ("dqn", _CARTPOLE, 475, 2000),
+    "DQN, Acrobot": ("dqn", {}, -100, 2000),
+    "DQN, LunarLander": ("dqn", _LUNAR_LANDER, 150, 5000),
+    "SAC, Pendulum": ("sac", {}, -200, 500),
+}
+
+
+def time_to_score(directory: Path) -> str:
+    rows = []
+    for name, (example, changes, target, every_steps) in _TASKS.items():
+        config = EXAMPLES / f"{example}.yaml"
+        env = changes.get("env.id", read_yaml(config)["env"]["id"])
+        scoring = {"target": target, "episodes": _EPISODES, "every_steps": every_steps}
+        settings = changes | {"evaluation": scoring | {"every_secs": 0}}
+        ours, theirs = [], []
+        for seed in _SEEDS:
+            own = {"run.seed": seed, "run.max_env_steps": 200_000, "run.picture_secs": "null"}
+            summary = train(config, directory / f"{name}-{seed}", settings | own).summary()
+            ours.append((summary["training_secs"], summary["env_steps"], summary["best_return"]))
+            theirs.append(_peer(env, target, every_steps, seed))
+        ratio = median(run[0] for run in ours) / median(run[0] for run in theirs)
+        cells = [*_describe(ours, target), *_describe(theirs, target), f"{ratio:.2f}"]
+        rows.append([name, f"{target:g}", *cells])
+        print(*rows[-1], sep=" | ", flush=True)
+    header = ["Task", "Score", "Seconds", "Steps", "Peer's seconds", "Peer's steps", "Ratio"]
+    return markdown_table(header, rows)
+
+
+def half_cheetah(directory: Path) -> str:
+    rows = []
+    for seed in _SEEDS:
+        run = train(EXAMPLES / "half_cheetah.yaml", directory / str(seed), {"run.seed": seed})
+        score, seconds = run.evaluate(_EPISODES), run.summary()["training_secs"]
+        rows.append([f"Seed {seed}", f"{score:,.0f}", f"{seconds:.0f}"])
+        print(*rows[-1], sep=" | ", flush=True)
+    seconds, _, score = _peer("HalfCheetah-v5", float("inf"), 100_000, seed=0, threads=2)
+    rows.append(["Stable-Baselines3", f"{score:,.0f}", f"{seconds:.0f}"])
+    return markdown_table(["Run", "Score", "Seconds of training"], rows)
+
+
+def q_values(directory: Path) -> str:
+    """Trains on CartPole, where no action can be worth more than 100."""
+    rows = []
+    for workers, sync in [(1, False), (2, False), (2, True), (3, False), (3, True)]:
+        settings = _CARTPOLE | {"cluster.num_workers": workers, "trainer.sync": sync}
+        runs = [
+            train(
+                EXAMPLES / "dqn.yaml",
+                directory / f"{workers}-{sync}-{seed}",
+                settings | {"run.seed": seed, "run.max_env_steps": 100_000},
+            )
+            for seed in _SEEDS
+        ]
+        highest = [max(row.get("q_value") or 0 for row in run.metrics()) for run in runs]
+        scores = [run.evaluate(SCORED_EPISODES) for run in runs]
+        cells = (", ".join(f"{value:.0f}" for value in values) for values in (highest, scores))
+        rows.append([str(workers), "yes" if sync else "no", *cells])
+        print(*rows[-1], sep=" | ", flush=True)
+    return markdown_table(["Workers", "Synchronous", "Highest mean Q-value", "Score"], rows)
+
+
+def _peer(
+    env: str, target: float, every_steps: int, seed: int, threads: int = 1
+) -> tuple[float, ...]:
+    """Returns the seconds, the steps and the last score."""
+    arguments = map(str, (env, target, every_steps, _EPISODES, seed, threads))
+    command = [sys.executable, "-m", "benchmarks.sb3_replay", "--", *arguments]
+    return tuple(map(float, subprocess.check_output(command).splitlines()[-1].split()))
+
+
+def _describe(runs: list[Any], target: float) -> list[str]:
+    seconds = ", ".join(f"{'>' * (score < target)}{secs:.1f}" for secs, _, score in runs)
+    return [seconds, f"{median(run[1] for run in runs):,.0f}"]

@@ -1,0 +1,13 @@
+# SAC on MuJoCo, which needs the mujoco extra:  python -m launcher --config examples/half_cheetah.yaml
+env:
+  id: HalfCheetah-v5
+trainer:
+  algorithm: sac
+  n_steps: 3
+  initial_temperature: 0.2
+cluster:
+  num_envs: 4
+run:
+  log_dir: runs/half_cheetah
+  max_env_steps: 100_000
+  picture_secs: null # which would need OpenGL
