@@ -25,7 +25,7 @@ class Publisher:
     def offer(self, version: int) -> None:
         """Queues the current weights, unless they and the schedules' values are as last time."""
         self._thread.check()
-        counters, scheduled = self._algorithm.counters, self._algorithm.schedule_values
+        counters, scheduled = self._algorithm.run_counters, self._algorithm.schedule_values
         if (version, scheduled) != self._queued:
             values = {name: variable.numpy() for name, variable in self._weights.items()}
             self._newest.append(wire.Publication(version, self._setup, values, counters, scheduled))

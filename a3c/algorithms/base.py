@@ -64,7 +64,7 @@ class Algorithm:
 
     def set_progress(self, counters: Counters, scheduled: dict[str, float]) -> None:
         """Receives the run's counters and the schedules' values, with each new set of weights."""
-        self.counters, self.schedule_values = counters, scheduled
+        self.run_counters, self.schedule_values = counters, scheduled
 
     def learn(self, rollout: Rollout, update: Update) -> None:
         """Calls `update(batch)` any number of times, with NumPy arrays.

@@ -54,7 +54,7 @@ class SAC(OffPolicyAlgorithm):
         return [TargetCopy(self.policy.critics, self.target_critics, share=share)]
 
     def choose_exploration(self, scheduled: dict[str, float], num_envs: int) -> Exploration:
-        return Exploration(epsilon=0 if self.counters.updates else 1)
+        return Exploration(epsilon=0 if self.run_counters.updates else 1)
 
     def learn_from(self, batch: Batch, update: Update) -> None:
         shape = 2, self.settings.batch_size, self.policy.num_logits

@@ -25,6 +25,8 @@ _MOVED_TO = {  # by package, where to look for a class or function whose module 
     "envs": [],
     "launcher": ["launcher"],
 }
+# The class of that name no longer has the keys of actor-critics.
+_RENAMED = {("a3c.settings", "TrainerSettings"): ("a3c.config.trainer", "ActorCriticSettings")}
 _PLAIN = (type(None), bool, int, float, str, datetime.date, datetime.datetime)
 
 
@@ -84,6 +86,7 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("cloudpickle.cloudpickle", "subimport"):
             return _import_if_present
+        module, name = _RENAMED.get((module, name), (module, name))
         for candidate in [module, *_MOVED_TO.get(module.partition(".")[0], ())]:
             with contextlib.suppress(ModuleNotFoundError, AttributeError):
                 return super().find_class(candidate, name)

@@ -196,7 +196,8 @@ class Trainer:
             changes[name] = self.weights[name].value - old + increments.get(name, 0.0)
 
         metrics = dict(zip(_NORMS, total_norms(norms, factors), strict=True)) | metrics
-        arrays = {name: value for name, value in metrics.items() if np.ndim(value)}
+        metrics = {name: tf.convert_to_tensor(value) for name, value in metrics.items()}
+        arrays = {name: value for name, value in metrics.items() if value.shape.rank}
         numbers = {name: value for name, value in metrics.items() if name not in arrays}
         self._metric_names[frozenset(batch)] = list(numbers), list(arrays)
         layout = self.store.layout

@@ -1,5 +1,7 @@
 """Turns what an algorithm declares about its variables into the servers' rules of an update."""
 
+from collections.abc import Iterable
+
 import keras
 
 from a3c.algorithms.base import Algorithm
@@ -15,10 +17,12 @@ class UpdatePlan:
     """
 
     def __init__(self, algorithm: Algorithm, weights: Weights) -> None:
-        self._names = {id(variable): name for name, variable in weights.items()}
+        self._names: dict[int, list[str]] = {}  # two, if own_weights repeats one of the policy's
+        for name, variable in weights.items():
+            self._names.setdefault(id(variable), []).append(name)
         settings, declared = algorithm.settings, algorithm.variable_groups()
         self.groups = {
-            key: Group([self._name(v) for v in group.variables], group.max_gradient_norm)
+            key: Group(self._all_names(group.variables), group.max_gradient_norm)
             for key, group in declared.items()
         }
         self.rates = [group.learning_rate for group in declared.values()]  # names of schedules
@@ -36,15 +40,19 @@ class UpdatePlan:
             for source, copy in zip(target.source.weights, target.copy.weights, strict=True):
                 if id(copy) in self._names:
                     raise InputError(f"leave the target copy {copy.path} out of own_weights")
-                name = f"target/{self._name(source)}"
+                source_name = self._all_names([source])[0]
+                name = f"target/{source_name}"
                 while name in targets:
                     name += "_"
                 self.copies[name] = copy
-                targets[name] = Target(self._name(source), target.period, target.share)
+                targets[name] = Target(source_name, target.period, target.share)
         groups = list(self.groups.values())
         self.rules = UpdateRules(groups, settings.optimizer, settings.optimizer_epsilon, targets)
 
-    def _name(self, variable: keras.Variable) -> str:
-        if id(variable) not in self._names:
-            raise InputError(f"{variable.path} is not the policy's, so list it in own_weights")
-        return self._names[id(variable)]
+    def _all_names(self, variables: Iterable[keras.Variable]) -> list[str]:
+        names = []
+        for variable in variables:
+            if id(variable) not in self._names:
+                raise InputError(f"{variable.path} is not the policy's, so list it in own_weights")
+            names += self._names[id(variable)]
+        return list(dict.fromkeys(names))

@@ -51,7 +51,7 @@ class Slopes(Algorithm):
         np.testing.assert_equal(results["doubled"], 2 * rollout.rewards)
         layers = self.policy, self.hard, self.soft
         biases = [float(layer.value_head.bias[0]) for layer in layers]
-        self.seen.append([self.counters.updates, float(self.own), *biases])
+        self.seen.append([self.run_counters.updates, float(self.own), *biases])
 
     def loss(self, batch, scheduled):
         both = -self.policy.value_head.bias[0] - 1000 * self.own
