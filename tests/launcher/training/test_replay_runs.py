@@ -76,7 +76,7 @@ def test_a_resumed_run_has_its_buffer_and_its_targets():
 )
 def test_q_values_reach_the_true_ones(trainer, sections):
     """Action 1 pays 1, and only a time limit ends an episode, so each value is 1 / (1 - 0.8)."""
-    trainer = trainer | {"discount": 0.8, "epsilon": {"start": 1, "end": 0.1}}
+    trainer = trainer | {"discount": 0.8, "n_steps": 1}  # more would count exploration's losses
     learn(Noise, "dqn", 4000, trainer, kwargs={"space": spaces.Discrete(3)}, **sections)
     values = load_agent("run").policy.run_batch(np.int32([0, 1, 2]))[1]
     assert values.numpy() == pytest.approx([5, 5, 5], abs=0.5)
