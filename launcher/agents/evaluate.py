@@ -110,7 +110,7 @@ def evaluate(
             trained = player.observation_space, player.action_space
             environments.check_same_spaces(settings.name, own, trained)
         seed = environments.evaluation_seed(seed)
-        selector = ActionSelector(policy, seed=seed, greedy=greedy)
+        selector = ActionSelector(policy, seed=seed, greedy=greedy, needs_values=False)
         try:
             played = play_episodes(selector, env, episodes, RolloutContext(seed, settings.name))
         except (InputError, VideoError):

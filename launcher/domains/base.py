@@ -106,7 +106,11 @@ class Domain:
         cleanup.callback(batch.close)
         batch, name = self.wrap_for_evaluation(batch), f"{env.name} in the evaluator"
         selector = ActionSelector(
-            policy, seed=0, greedy=settings.greedy, compilation=config.trainer.compile
+            policy,
+            seed=0,
+            greedy=settings.greedy,
+            compilation=config.trainer.compile,
+            needs_values=False,
         )
 
         def mean_return(stop: Callable[[], bool]) -> float | None:
