@@ -8,6 +8,7 @@ import types
 from collections.abc import Iterator
 
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+_FINDS_OUR_ENVS = "launcher.shadowing"  # even where a user's folder of that name comes first
 
 
 @contextlib.contextmanager
@@ -20,7 +21,9 @@ def spawning() -> Iterator[None]:
     multiprocessing.resource_tracker.ensure_running()  # starting it later would lift the mask
     script = sys.modules["__main__"]
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    sys.modules["__main__"] = types.ModuleType("__main__")
+    sys.modules["__main__"] = stand_in = types.ModuleType("__main__")
+    if _FINDS_OUR_ENVS in sys.modules:  # a child imports this first, in place of the script
+        stand_in.__spec__ = sys.modules[_FINDS_OUR_ENVS].__spec__
     try:
         yield
     finally:

@@ -6,9 +6,12 @@ instant and a hidden package can be explained.
 
 import lazy_loader
 
-from launcher.shadowing import check_not_hidden
+from launcher.shadowing import check_not_hidden, share_envs
+
+__version__ = "0.1.0"
 
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+share_envs()
 
 
 def __getattr__(name: str) -> object:

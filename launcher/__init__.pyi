@@ -23,3 +23,5 @@ from .trading.signal import Signal as Signal
 from .trading.signal import signal as signal
 from .trading.strategy import AgentStrategy as AgentStrategy
 from .training.launcher import Launcher as Launcher
+
+__version__: str

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import launcher
-from a3c.storage.files import DISK_FAULTS
 from launcher.commands import COMMANDS
 from launcher.commands.arguments import Action
 from launcher.commands.training import train
@@ -32,11 +31,17 @@ def main(argv: Sequence[str] | None = None, *, program: str = "python -m launche
             result = _run(**options)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except ImportError as error:
+        if error.name != "envs":
+            raise
+        return _report(error, _BAD_INPUT)  # the user's own `envs/__init__.py` has failed
     except launcher.InputError as error:
         return _report(error, _BAD_INPUT)
     except launcher.RunError as error:
         return _report(error, _FAILED)
     except OSError as error:
+        from a3c.storage.files import DISK_FAULTS  # only now that `a3c` is known to be ours
+
         if error.errno not in DISK_FAULTS:
             raise
         return _report(error, _FAILED)
@@ -53,8 +58,9 @@ def console_script() -> int:
 def _parse(argv: Sequence[str], program: str) -> dict[str, Any]:
     """Returns the chosen command's own options, and its `action`. The default is to train."""
     parser = ArgumentParser(program, description=train.__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"a3c-lab {launcher.__version__}")
     parser.set_defaults(action=(training := train(parser)))
-    subparsers = parser.add_subparsers(title="other commands", metavar="COMMAND")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, command in COMMANDS.items():
         subparser = subparsers.add_parser(
             name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
@@ -65,8 +71,8 @@ def _parse(argv: Sequence[str], program: str) -> dict[str, Any]:
     arguments = parser.parse_args(argv)
     if arguments.action is not training:
         parser.error(f"{argv[0]} should come after the command")  # or it would be dropped
-    if arguments.config is None:
-        parser.error("give --config FILE to train, or a command")
+    if arguments.config is None and arguments.env is None:
+        parser.error("give --config FILE or --env ID to train, or a command")
     return vars(arguments)
 
 

@@ -78,8 +78,7 @@ def test_an_option_before_its_command_is_refused_rather_than_dropped(capsys):
 
 
 def test_a_folder_that_hides_our_package_is_named():
-    Path("envs").mkdir()
-    Path("envs/__init__.py").touch()
+    Path("a3c.py").touch()
     done = subprocess.run(
         [sys.executable, "-m", "launcher", *write_config()],
         env=os.environ | {"PYTHONPATH": str(ROOT)},
@@ -87,4 +86,4 @@ def test_a_folder_that_hides_our_package_is_named():
         text=True,
     )
     assert done.returncode == 2
-    assert done.stderr.startswith(f"error: {Path.cwd() / 'envs'} hides a3c-lab's own `envs`")
+    assert done.stderr.startswith(f"error: {Path.cwd() / 'a3c.py'} hides a3c-lab's own `a3c`")
