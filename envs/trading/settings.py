@@ -22,6 +22,20 @@ REWARDS = (
     *("log_return", "pnl", "scaled_return", "risk_adjusted_return"),
     *("differential_sharpe", "shaped"),
 )
+_FROM_BTGYM = {
+    "filename": "data",
+    "dataset": "data",
+    "parsing_params": "data_options",
+    "episode_duration": "episode_time",
+    "start_00": "start_hours",
+    "time_gap": "max_gap",
+    "start_cash": "cash",
+    "broker_commission": "commission",
+    "fixed_stake": "order_size",
+    "portfolio_actions": "actions",
+    "state_shape": "window and features",
+    "strategy": "features and reward",
+}
 OTHERS = "default"  # the key for instruments that a mapping does not name
 
 
@@ -271,6 +285,8 @@ class Settings(pydantic.BaseModel):
     def _explain(cls, problem: Any) -> str:
         name = str(problem["loc"][0]) if problem["loc"] else ""
         if problem["type"] == "extra_forbidden":
+            if name in _FROM_BTGYM:
+                return f"unknown argument {name} (for BTGym's, use {_FROM_BTGYM[name]})"
             close = difflib.get_close_matches(name, cls.model_fields, n=1)
             return f"unknown argument {name}" + (f" (did you mean {close[0]}?)" if close else "")
         message = problem["msg"].removeprefix("Input ")

@@ -11,6 +11,7 @@ import pydantic
 
 from a3c.config.schema import Section
 from a3c.config.trainer import ALGORITHMS
+from launcher.config.other_libraries import counterpart
 
 
 def explain(error: pydantic.ValidationError, schema: type[Section]) -> list[str]:
@@ -22,9 +23,13 @@ def explain(error: pydantic.ValidationError, schema: type[Section]) -> list[str]
 def _explain_one(problem: Any, known: list[str]) -> str:
     key = ".".join(map(str, problem["loc"]))
     value = problem["input"]
+    instead = counterpart(key.rpartition(".")[2])
     match problem["type"]:
         case "extra_forbidden" if owners := _algorithms_with(*problem["loc"]):
-            return f"{key}: the chosen algorithm would ignore it; it is for {' and '.join(owners)}"
+            line = f"{key}: the chosen algorithm would ignore it; it is for {' and '.join(owners)}"
+            return f"{line}. If it comes from another library: {instead}" if instead else line
+        case "extra_forbidden" if instead:
+            return f"{key}: unknown key; {instead}"
         case "extra_forbidden" | "invalid_key":
             nearest = _nearest(key, known)
             return f"{key}: unknown key" + (f"; did you mean {nearest}?" if nearest else "")
