@@ -1,4 +1,4 @@
-# CartPole, played by two actors for one learner:  python -m launcher --config examples/actors.yaml
+# CartPole, played by two actors for one learner:  a3c-lab --config examples/actors.yaml
 env:
   id: CartPole-v1
 trainer:

@@ -1,5 +1,5 @@
-# Two algorithms over five seeds:  python -m launcher sweep --config examples/algorithms.yaml
-# Their learning curves:           python -m launcher compare runs/algorithms
+# Two algorithms over five seeds:  a3c-lab sweep --config examples/algorithms.yaml
+# Their learning curves:           a3c-lab compare runs/algorithms
 env:
   id: CartPole-v1
 cluster:

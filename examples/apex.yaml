@@ -1,5 +1,5 @@
 # Ape-X: actors that explore at different rates, and a learner with prioritised replay.
-# python -m launcher --config examples/apex.yaml
+# a3c-lab --config examples/apex.yaml
 env:
   id: Acrobot-v1
 trainer:

@@ -1,4 +1,4 @@
-# CartPole on a real cluster, in a few seconds:  python -m launcher --config examples/cartpole.yaml
+# CartPole on a real cluster, in a few seconds:  a3c-lab --config examples/cartpole.yaml
 env:
   id: CartPole-v1
 trainer:

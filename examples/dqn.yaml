@@ -1,4 +1,4 @@
-# DQN with its defaults:  python -m launcher --config examples/dqn.yaml
+# DQN with its defaults:  a3c-lab --config examples/dqn.yaml
 env:
   id: Acrobot-v1
 trainer:

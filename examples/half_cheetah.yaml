@@ -1,4 +1,4 @@
-# SAC on MuJoCo, which needs the mujoco extra:  python -m launcher --config examples/half_cheetah.yaml
+# SAC on MuJoCo, which needs the mujoco extra:  a3c-lab --config examples/half_cheetah.yaml
 env:
   id: HalfCheetah-v5
 trainer:

@@ -1,4 +1,4 @@
-# CartPole with V-trace:  python -m launcher --config examples/impala.yaml
+# CartPole with V-trace:  a3c-lab --config examples/impala.yaml
 env:
   id: CartPole-v1
 trainer:

@@ -1,4 +1,4 @@
-# Ten jobs on ten machines:  python -m launcher --config examples/jobshop.yaml
+# Ten jobs on ten machines:  a3c-lab --config examples/jobshop.yaml
 env:
   id: JobShop-v0
   kwargs: {jobs: 10, machines: 10}

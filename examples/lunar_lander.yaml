@@ -1,6 +1,6 @@
 # PPO with an evaluator, after `pip install box2d`:
-#   python -m launcher --config examples/lunar_lander.yaml
-#   python -m launcher evaluate runs/lunar_lander --video landing.gif
+#   a3c-lab --config examples/lunar_lander.yaml
+#   a3c-lab evaluate runs/lunar_lander --video landing.gif
 env:
   id: LunarLander-v3
 policy:

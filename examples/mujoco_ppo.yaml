@@ -1,4 +1,4 @@
-# PPO on MuJoCo, which needs the mujoco extra:  python -m launcher --config examples/mujoco_ppo.yaml
+# PPO on MuJoCo, which needs the mujoco extra:  a3c-lab --config examples/mujoco_ppo.yaml
 env:
   id: Hopper-v5 # or HalfCheetah-v5, Walker2d-v5
 policy:

@@ -1,4 +1,4 @@
-# PPO with continuous actions:  python -m launcher --config examples/pendulum.yaml
+# PPO with continuous actions:  a3c-lab --config examples/pendulum.yaml
 env:
   id: Pendulum-v1
 policy:

@@ -1,4 +1,4 @@
-# Pong from pixels by A3C:  python -m launcher --config examples/pong_a3c.yaml
+# Pong from pixels by A3C:  a3c-lab --config examples/pong_a3c.yaml
 env:
   id: ALE/Pong-v5
   kwargs:

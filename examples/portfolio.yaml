@@ -1,5 +1,5 @@
-# Target weights over two instruments:  python -m launcher --config examples/portfolio.yaml
-# Then:                                 python -m launcher backtest runs/portfolio
+# Target weights over two instruments:  a3c-lab --config examples/portfolio.yaml
+# Then:                                 a3c-lab backtest runs/portfolio
 env:
   id: Trading-v0
   kwargs:

@@ -1,4 +1,4 @@
-# SAC with its defaults:  python -m launcher --config examples/sac.yaml
+# SAC with its defaults:  a3c-lab --config examples/sac.yaml
 env:
   id: Pendulum-v1
 trainer:

@@ -1,4 +1,4 @@
-# A team game, learned against itself:  python -m launcher --config examples/self_play.yaml
+# A team game, learned against itself:  a3c-lab --config examples/self_play.yaml
 env:
   id: envs.skirmish:Skirmish
 trainer:

@@ -1,6 +1,6 @@
-# Choosing settings on validation:  python -m launcher sweep --config examples/sweep.yaml
-# Then, once:                       python -m launcher backtest runs/reverting/sweep/chosen
-# The same config, fold by fold:    python -m launcher walk-forward --config examples/sweep.yaml
+# Choosing settings on validation:  a3c-lab sweep --config examples/sweep.yaml
+# Then, once:                       a3c-lab backtest runs/reverting/sweep/chosen
+# The same config, fold by fold:    a3c-lab walk-forward --config examples/sweep.yaml
 env:
   id: Trading-v0
   kwargs:

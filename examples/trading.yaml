@@ -1,4 +1,4 @@
-# Trading a sine wave:  python -m launcher --config examples/trading.yaml
+# Trading a sine wave:  a3c-lab --config examples/trading.yaml
 # Or your own prices:   add --set env.kwargs.data=prices.csv run.log_dir=runs/mine
 env:
   id: Trading-v0

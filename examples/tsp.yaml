@@ -1,4 +1,4 @@
-# Tours of 20 cities:  python -m launcher --config examples/tsp.yaml
+# Tours of 20 cities:  a3c-lab --config examples/tsp.yaml
 env:
   id: TSP-v0
   kwargs: {cities: 20}

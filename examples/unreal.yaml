@@ -1,4 +1,4 @@
-# A3C with UNREAL's three auxiliary tasks:  python -m launcher --config examples/unreal.yaml
+# A3C with UNREAL's three auxiliary tasks:  a3c-lab --config examples/unreal.yaml
 env:
   id: ALE/Breakout-v5
   kwargs: {img_height: 42, img_width: 42, episodic_life: true}

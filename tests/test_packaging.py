@@ -11,7 +11,7 @@ from tests.runs import ROOT
 
 @pytest.mark.slow
 def test_a_wheel_trains_outside_the_checkout_even_beside_folders_with_our_names():
-    for package in ("a3c", "envs", "launcher"):
+    for package in ("a3c", "envs", "launcher", "examples"):
         shutil.copytree(ROOT / package, Path("source", package))
     for file in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / file, "source")
@@ -27,11 +27,18 @@ def test_a_wheel_trains_outside_the_checkout_even_beside_folders_with_our_names(
         Path(name, "__init__.py").write_text("raise SystemExit('the wrong package')")
     Path("mine.py").write_text("from gymnasium.envs.classic_control import CartPoleEnv as Cart")
     Path("config.yaml").write_text("env: {id: 'mine:Cart'}\nrun: {max_env_steps: 2000}")
+    assert "Finished" in installed("--config", "config.yaml")
+    assert "Wrote trading.yaml" in installed("init", "trading")
+    assert len(list(Path("site/launcher/examples").glob("*.*"))) == len([*ROOT.glob("examples/*.*")])
+    assert Path("site/envs/trading/backtest/templates/report.html").exists()
+
+
+def installed(*arguments):
     done = subprocess.run(
-        ["site/bin/a3c-lab", "--config", "config.yaml"],
+        ["site/bin/a3c-lab", *arguments],
         env=os.environ | {"PYTHONPATH": str(Path("site").absolute())},
         capture_output=True,
         text=True,
     )
     assert (done.returncode, done.stderr) == (0, "")
-    assert "Finished" in done.stdout
+    return done.stdout

@@ -8,6 +8,8 @@ import what they need when they are called, which keeps `--help` instant.
 from launcher.commands import actors, agents, planning, trading, training
 
 COMMANDS = {
+    "train": training.train,
+    "init": training.init,
     "status": training.status,
     "compare": training.compare,
     "evaluate": agents.evaluate,

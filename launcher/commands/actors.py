@@ -13,10 +13,10 @@ from launcher.commands.arguments import Action
 
 def actor(parser: ArgumentParser) -> Action:
     """Play for a run that has `actors`, until it ends."""
-    parser.add_argument("--connect", metavar="ADDRESS", required=True, help="as the run prints it")
-    parser.add_argument("--keys", metavar="DIR", type=Path, help="for ZeroMQ, if the run has keys")
+    parser.add_argument("--connect", metavar="ADDRESS", required=True, help="the run's address")
+    parser.add_argument("--keys", metavar="DIR", type=Path, help="the run's keys, if it has any")
     arguments.add_set(parser, "override a setting of the run's, such as env.kwargs.server=local")
-    arguments.add_count(parser, "--seed", "of its environments; default: a random one")
+    arguments.add_count(parser, "--seed", "the environments' seed; default: a random one")
     purpose = "give up on a run that is silent for this long; default: 120"
     parser.add_argument("--patience", metavar="SECS", type=float, default=120, help=purpose)
     arguments.add_trust(parser, "call any function that the run's config names")
@@ -25,7 +25,7 @@ def actor(parser: ArgumentParser) -> Action:
 
 def keys(parser: ArgumentParser) -> Action:
     """Make the keys that let actors on other hosts join over ZeroMQ."""
-    parser.add_argument("directory", metavar="DIR", type=Path)
+    parser.add_argument("directory", metavar="DIR", type=Path, help="where the keys go")
     return _generate_keys
 
 

@@ -33,7 +33,7 @@ def export(parser: ArgumentParser) -> Action:
         "--format",
         choices=["saved_model", "onnx"],
         default="saved_model",
-        help="default: saved_model",
+        help="the kind of model to write; default: saved_model",
     )
     return _export
 

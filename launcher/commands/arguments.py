@@ -30,12 +30,12 @@ def add_set(parser: ArgumentParser, purpose: str) -> None:
 
 def add_agent(parser: ArgumentParser, *, several: bool = False) -> None:
     if several:
-        parser.add_argument("run_dir", metavar="RUN_DIR", nargs="+", help="several trade as one")
+        purpose = "a run directory; several runs trade their mean position"
+        parser.add_argument("run_dir", metavar="RUN_DIR", nargs="+", help=purpose)
     else:
-        parser.add_argument("run_dir", metavar="RUN_DIR")
-    parser.add_argument(
-        "--weights", choices=["best", "latest"], help="default: the best, if the run has any"
-    )
+        parser.add_argument("run_dir", metavar="RUN_DIR", help="the run's directory")
+    purpose = "the weights to use; default: the best, if the run has any"
+    parser.add_argument("--weights", choices=["best", "latest"], help=purpose)
     add_trust(parser, "unpickle the classes of the run's script or notebook; this runs their code")
 
 

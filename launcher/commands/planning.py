@@ -11,20 +11,20 @@ def solve(parser: ArgumentParser) -> Action:
     """Solve an instance file with a trained planner."""
     arguments.add_agent(parser)
     parser.add_argument("file", metavar="FILE", help="TSPLIB, a CSV of points, or a job shop")
-    arguments.add_count(parser, "--simulations", "for each move, where 0 is greedy", 0)
+    arguments.add_count(parser, "--simulations", "simulations a move, where 0 is greedy", 0)
     parser.add_argument("--picture", metavar="FILE", help="draw the solution: .png, .svg or .pdf")
     parser.add_argument(
         "--instance", metavar="NAME", help="which job shop, if the file has several"
     )
-    parser.add_argument("--encoding", metavar="NAME", help="of the file, such as cp1251")
-    parser.add_argument("--decimal", metavar="MARK", help="of a table of points, if it is unclear")
+    parser.add_argument("--encoding", metavar="NAME", help="the file's encoding, such as cp1251")
+    parser.add_argument("--decimal", metavar="MARK", help="a table's decimal mark, if it is unclear")
     arguments.add_json(parser)
     return lambda **options: launcher.solve(**options)
 
 
 def test(parser: ArgumentParser) -> Action:
     """Run a planner's best weights on its test set, with no training."""
-    parser.add_argument("run_dir", metavar="RUN_DIR")
+    parser.add_argument("run_dir", metavar="RUN_DIR", help="the run's directory")
     arguments.add_set(parser, "change the test, such as test.simulations=0, and write nothing")
     arguments.add_trust(parser, "unpickle the run's own classes")
     arguments.add_json(parser)

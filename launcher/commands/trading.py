@@ -14,9 +14,8 @@ def backtest(parser: ArgumentParser) -> Action:
     _add_agent_and_data(parser, "other prices, all of which are used")
     _add_baselines(parser)
     arguments.add_trials(parser)
-    parser.add_argument(
-        "--out", dest="out_dir", metavar="DIR", help="default: under RUN_DIR/backtests"
-    )
+    purpose = "where the report goes; default: under RUN_DIR/backtests"
+    parser.add_argument("--out", dest="out_dir", metavar="DIR", help=purpose)
     arguments.add_json(parser)
     return _backtest
 

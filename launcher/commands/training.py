@@ -11,12 +11,22 @@ from launcher.commands.arguments import Action
 def train(parser: ArgumentParser) -> Action:
     """Train an agent, or resume the run in the config's log_dir."""
     arguments.add_config(parser, required=False)
+    purpose = "in place of a config: train in this environment, by a tuned recipe if there is one"
+    parser.add_argument("--env", metavar="ID", help=purpose)
+    purpose = "a3c, ppo, impala, dqn, sac, gaz or module:Name"
+    parser.add_argument("--algorithm", metavar="NAME", help=purpose)
     purpose = "check the set-up with a short Atari run on the config's cluster and trainer"
     parser.add_argument("--test-mode", action="store_true", help=purpose)
     parser.add_argument("--job", choices=["ps", "worker"], help="start only this job of the spec")
-    parser.add_argument("--task", metavar="N", type=int, help="and only this one of its tasks")
+    parser.add_argument("--task", metavar="N", type=int, help="start only this task of that job")
     parser.add_argument("--profile", action="store_true", help="print where a worker's time goes")
     return _train
+
+
+def init(parser: ArgumentParser) -> Action:
+    """Write an example into this folder, or list the examples."""
+    parser.add_argument("name", metavar="NAME", nargs="?", help="leave it out to see the list")
+    return _init
 
 
 def sweep(parser: ArgumentParser) -> Action:
@@ -28,14 +38,14 @@ def sweep(parser: ArgumentParser) -> Action:
 
 def status(parser: ArgumentParser) -> Action:
     """Show who is alive in a run, each worker's speed, its restarts and its last save."""
-    parser.add_argument("run_dir", metavar="RUN_DIR")
+    parser.add_argument("run_dir", metavar="RUN_DIR", help="the run's directory")
     arguments.add_json(parser)
     return _status
 
 
 def compare(parser: ArgumentParser) -> Action:
     """Compare runs by their curves and scores, with intervals over seeds."""
-    parser.add_argument("runs", metavar="RUN_OR_FOLDER", nargs="+")
+    parser.add_argument("runs", metavar="RUN_OR_FOLDER", nargs="+", help="runs, or folders of runs")
     purpose = "a name in metrics.jsonl; default: %(default)s"
     parser.add_argument("--metric", metavar="NAME", default="episode_return", help=purpose)
     arguments.add_count(parser, "--steps", "score every run at this step; default: at its end")
@@ -45,11 +55,36 @@ def compare(parser: ArgumentParser) -> Action:
     return lambda **options: launcher.compare(**options)
 
 
-def _train(profile: bool, **options: Any) -> str | None:
+def _train(
+    config: Any,
+    env: str | None,
+    algorithm: str | None,
+    overrides: dict[str, Any],
+    profile: bool,
+    **options: Any,
+) -> str | None:
+    from launcher.loading.examples import config_for
     from launcher.monitoring.display import format_profile
 
-    result = launcher.Launcher(**options).run()
+    if (config is None) == (env is None):
+        raise launcher.InputError("give either --config FILE or --env ID")
+    if algorithm and overrides.setdefault("trainer.algorithm", algorithm) != algorithm:
+        raise launcher.InputError("--algorithm and --set trainer.algorithm disagree")
+    if env is not None:
+        if "env.id" in overrides:
+            raise launcher.InputError("give either --env or --set env.id")
+        chosen = overrides.get("trainer.algorithm")
+        config, recipe = config_for(env, chosen and str(chosen))
+        if recipe:
+            print(f"Using a tuned recipe. To get it as a file: a3c-lab init {recipe}", flush=True)
+    result = launcher.Launcher(config, overrides=overrides, **options).run()
     return format_profile(result.profile) if profile else None
+
+
+def _init(name: str | None) -> str:
+    from launcher.loading import examples
+
+    return examples.listing() if name is None else examples.write_example(name)
 
 
 def _status(run_dir: str) -> object:
