@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import pydantic
 from pydantic import BeforeValidator, Field
@@ -31,6 +31,11 @@ class Section(pydantic.BaseModel):
         name, _, rest = key.partition(".")
         value = getattr(self, name)
         return value.is_changed(rest) if rest else value != type(self).model_fields[name].default
+
+    def with_defaults(self, defaults: dict[str, Any]) -> Self:
+        """Returns a copy that has these values for the keys that were not given."""
+        unset = defaults.keys() - self.model_fields_set
+        return self.model_copy(update={key: defaults[key] for key in unset})
 
     def as_data(self) -> Any:
         """Returns what a user would write. Unlike `model_dump`, it keeps users' objects."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from gymnasium import Space
 from gymnasium.vector import VectorEnv
 
 from a3c.acting.info_metrics import INFO_PREFIX
@@ -47,12 +48,13 @@ class PreparedData:
 
 
 class Domain:
-    """Adapts a run to a kind of task. This base class is for plain Gymnasium environments.
+    """Adapts a run to a kind of task. This base class changes nothing.
 
     An environment chooses a subclass by naming it in its `a3c_domain` attribute.
     """
 
     name = "gymnasium"
+    next_command = "evaluate {run}"  # suggested at the end of a run
 
     def stored_defaults(self, env_id: Any) -> Mapping[str, Any]:
         """Returns the environment's arguments for a stored run that does not give them."""
@@ -68,6 +70,10 @@ class Domain:
     def prepare(self, config: Config) -> Iterator[PreparedData]:
         """Checks the task and loads its data, once in each launcher, for as long as it runs."""
         yield PreparedData()
+
+    def choose_defaults(self, config: Config, observation_space: Space) -> Config:
+        """Returns the config with any defaults that depend on what the agent observes."""
+        return config
 
     def wrap(
         self,

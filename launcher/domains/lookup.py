@@ -11,6 +11,7 @@ from envs.lookup import creator_of, find_spec
 from launcher.config.schema import EnvSettings
 from launcher.domains import environments
 from launcher.domains.base import Domain
+from launcher.domains.gymnasium import GymnasiumDomain
 
 _ATTRIBUTE = "a3c_domain"
 _BUILT_IN: dict[Any, str] = {  # by reference, so that each is imported only for its own runs
@@ -28,7 +29,7 @@ def find_domain(settings: EnvSettings) -> Domain:
         env = environments.first_of(batch)
         while not hasattr(env, _ATTRIBUTE) and isinstance(env, gymnasium.Wrapper):
             env = env.env
-        return _instantiate(getattr(env, _ATTRIBUTE, Domain))
+        return _instantiate(getattr(env, _ATTRIBUTE, GymnasiumDomain))
 
 
 def declared_domain(env_id: Any) -> Domain | None:
@@ -40,7 +41,7 @@ def declared_domain(env_id: Any) -> Domain | None:
         return _instantiate(getattr(creator, _ATTRIBUTE))
     bases = set(getattr(creator, "__mro__", ()))
     is_wrapper = bases & {gymnasium.Wrapper, VectorWrapper}
-    return Domain() if bases & {gymnasium.Env, VectorEnv} and not is_wrapper else None
+    return GymnasiumDomain() if bases & {gymnasium.Env, VectorEnv} and not is_wrapper else None
 
 
 def _instantiate(choice: Any) -> Domain:

@@ -101,6 +101,10 @@ def format_result(result: RunResult) -> str:
     return f"{result.status.capitalize()}: {line}"
 
 
+def format_return(value: float) -> str:
+    return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
+
+
 def format_profile(phase_secs: Mapping[str, float]) -> str:
     total = sum(phase_secs.values())
     if not total:
@@ -117,7 +121,7 @@ def _status_line(steps: int, speed: float | None, episode_return: float | None) 
     if speed is not None:
         parts.append(f"{speed:,.0f} steps/s")
     if episode_return is not None:
-        parts.append(f"return {episode_return:.{'4g' if abs(episode_return) < 1000 else '0f'}}")
+        parts.append(f"return {format_return(episode_return)}")
     return ", ".join(parts)
 
 

@@ -12,6 +12,7 @@ from a3c.config.schedules import Budget, Counters
 from a3c.errors import InputError
 from a3c.rollout import Episode, mean_parts
 from launcher.monitoring.display import Display
+from launcher.monitoring.review import Review
 from launcher.monitoring.status import StatusBoard
 from launcher.protocol import messages
 from launcher.protocol.logs import FILE_ONLY
@@ -52,6 +53,7 @@ class Monitor:
         self.stop_requested = False
         self.has_joined = False
         self.board = board
+        self.review = Review()
         self._directory = directory
         self._display = display
         self._callbacks = callbacks
@@ -113,6 +115,7 @@ class Monitor:
         self._first = self._newest = self._last_row = None
         self._episodes.clear()  # they were played by weights that are lost
         self._episode_metrics.clear()
+        self.review = Review()
         self._unlogged_start = step
 
     def finish(self, budget: Budget, *, interrupted: bool) -> RunResult:
@@ -184,6 +187,7 @@ class Monitor:
     def _add(self, report: Report) -> None:
         self._counters = self._counters.latest(report.counters)
         self._episodes += report.episodes
+        self.review.add(report.episodes, report.metrics, self.step)
         for name, value in (item for e in report.episodes for item in e.metrics.items()):
             self._episode_metrics.setdefault(name, deque(maxlen=_RECENT_EPISODES)).append(value)
         self._phase_secs.update(report.phase_secs)

@@ -21,6 +21,7 @@ class PlanningDomain(Domain):
     """Validates on fixed instances, and ends a run with a test. Search has both by default."""
 
     name = "planning"
+    next_command = "test {run}"
 
     def resolve(self, config: dict[str, Any], locate: Locate) -> None:
         defaults: dict[str, dict[str, Any]] = {"test": {"simulations": 0}}

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from a3c.config.schedules import Schedule
-from a3c.config.schema import Section
 from a3c.storage.saved_run import SavedRun
 from envs.trading.broker.orders import HOLD
 from envs.trading.data.market import Market
@@ -63,15 +62,11 @@ def with_learning_defaults(
             # Wide noise drives every action to its bounds, and so loses the sizes of positions.
             policy["initial_std"], trainer["entropy_weight"] = _INITIAL_STD, Schedule(start=0)
         chosen = config.policy.model_copy(update={"network": "trading", "kwargs": kwargs})
-        changes |= {"policy": _filled(chosen, policy), "trainer": _filled(config.trainer, trainer)}
+        changes["policy"] = chosen.with_defaults(policy)
+        changes["trainer"] = config.trainer.with_defaults(trainer)
     if "evaluation" not in config.model_fields_set and (not stored or stored.get("evaluation")):
         changes["evaluation"] = _evaluation(market, settings, config.run.max_env_steps)
     return config.model_copy(update=changes)
-
-
-def _filled(section: Section, defaults: dict[str, Any]) -> Section:
-    unset = defaults.keys() - section.model_fields_set
-    return section.model_copy(update={key: defaults[key] for key in unset})
 
 
 def _network_arguments(market: Market, settings: Settings) -> dict[str, Any]:

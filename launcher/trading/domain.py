@@ -38,6 +38,7 @@ class TradingDomain(Domain):
     """Trains on the training split, evaluates on validation, and records which bars were seen."""
 
     name = "trading"
+    next_command = "backtest {run}"
 
     def stored_defaults(self, env_id: Any) -> Mapping[str, Any]:
         return RELEASED_ARGUMENTS if is_built_directly(env_id) else {}

@@ -4,7 +4,10 @@ import contextlib
 import dataclasses
 import functools
 import shlex
+import shutil
+import sys
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from logbook import Logger
@@ -22,6 +25,7 @@ from launcher.cluster.watchdog import Watchdog
 from launcher.config.schema import Config
 from launcher.monitoring.display import Display, format_result
 from launcher.monitoring.monitor import Callback, Monitor
+from launcher.monitoring.review import Review
 from launcher.monitoring.status import StatusBoard
 from launcher.monitoring.tracking import OpenTracker, tracking
 from launcher.protocol.messages import Plan
@@ -131,7 +135,7 @@ class ChiefLauncher:
 
             result = monitor.finish(config.run.budget, interrupted=interruption.signal is not None)
             if not (monitor.failure or result.status == "failed"):
-                log.notice("{}\nResults are in {}", format_result(result), directory.path)
+                _report_end(plan, result, monitor.review)
             elif monitor.failure and interruption.signal:  # which is raised in place of the error
                 log.warning("{} failed: {}", monitor.failure.process, monitor.failure.cause)
 
@@ -165,6 +169,29 @@ def _announcement(plan: Plan) -> str:
     if not cluster.num_ps:
         return f"{action} in this process, with {envs}"
     return f"{servers} {_counted(cluster.num_workers, 'worker')} of {envs}"
+
+
+def _report_end(plan: Plan, result: RunResult, review: Review) -> None:
+    log.notice("{}\nResults are in {}", format_result(result), result.run_dir)
+    folder = result.run_dir
+    if folder.is_relative_to(Path.cwd()):
+        folder = folder.relative_to(Path.cwd())
+    if result.status == "interrupted":
+        log.notice("To resume: {} --config {}", _program(), shlex.quote(f"{folder}/config.yaml"))
+        return
+    review.report(
+        plan.spaces[1],
+        has_entropy_bonus="entropy_weight" in plan.config.trainer.schedules(),
+        has_best=result.best_return is not None,
+    )
+    if not (plan.config.sweep or plan.config.walk_forward):
+        command = plan.domain.next_command.format(run=shlex.quote(str(folder)))
+        log.notice("Next: {} {}", _program(), command)
+
+
+def _program() -> str:
+    """Returns the command in a form that works for this user, who may not have it on the path."""
+    return "a3c-lab" if shutil.which("a3c-lab") else f"{shlex.quote(sys.executable)} -m launcher"
 
 
 def _counted(count: int, noun: str) -> str:

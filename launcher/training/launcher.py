@@ -96,6 +96,7 @@ class Launcher:
                 actors_at = find_endpoint(config.actors, has_other_hosts=bool(topology.hub))
             notes = [str(warning.message) for warning in caught]
             envs, spaces = _environments(config, prepared)
+            config = domain.choose_defaults(config, spaces[0])
             check_memory(config, topology.own, spaces[0])
             notes += ignored_changes(config, TaskFacts(domain.name, spaces[0]))
             stored_env = config.env.with_arguments(prepared.stored_kwargs)

@@ -1,0 +1,28 @@
+from pathlib import Path
+
+from launcher import Launcher
+from launcher.config.yaml import read_yaml
+from tests.runs import local_config, train
+
+
+def stored_trainer():
+    return read_yaml(Path("run/config.yaml"))["trainer"]
+
+
+def test_a3c_anneals_unless_the_config_says_otherwise():
+    train(trainer={"entropy_weight": 0.5})
+    trainer = stored_trainer()
+    assert (trainer["learning_rate"]["end"], trainer["normalize_returns"]) == (0, True)
+    assert trainer["entropy_weight"] == 0.5
+
+
+def test_a_run_resumes_with_the_defaults_that_it_began_with():
+    released = {"learning_rate": 7e-4, "entropy_weight": 0.01, "normalize_returns": False}
+    train(trainer=released)
+    assert train(run={"max_env_steps": 400}).env_steps == 400
+    assert stored_trainer().items() >= released.items()
+
+
+def test_a_run_with_no_budget_has_no_schedule():
+    Launcher(local_config(run={"max_env_steps": None}), callbacks=[lambda _: True]).run()
+    assert isinstance(stored_trainer()["learning_rate"], float)
