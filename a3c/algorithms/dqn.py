@@ -33,7 +33,7 @@ class DQN(OffPolicyAlgorithm):
             )
         super().__init__(policy, settings, priority_exponent=settings.priority_exponent)
         self.target = policy.clone()
-        self._ladder_offset = self.rng.random()
+        self._rank_offset = self.rng.random()  # so that no two workers have the same rates
 
     def target_copies(self) -> list[TargetCopy]:
         period, share = self.settings.target_period, self.settings.target_share
@@ -41,8 +41,8 @@ class DQN(OffPolicyAlgorithm):
 
     def choose_exploration(self, scheduled: dict[str, float], num_envs: int) -> Exploration:
         # As in Ape-X (Horgan et al. 2018), the environments' exponents may range from 1 upwards.
-        places = (np.arange(num_envs) + self._ladder_offset) / num_envs
-        exponents = 1 + self.settings.epsilon_spread * places
+        ranks = (np.arange(num_envs) + self._rank_offset) / num_envs
+        exponents = 1 + self.settings.epsilon_spread * ranks
         return Exploration(greedy=True, epsilon=scheduled["epsilon"] ** exponents)
 
     def learn_from(self, batch: Batch, update: Update) -> None:

@@ -61,11 +61,8 @@ class SAC(OffPolicyAlgorithm):
         update(batch | {"noise": self.rng.standard_normal(shape, np.float32)})
 
     def loss(self, batch: Batch, scheduled: Metrics) -> tuple[Metrics, Metrics]:
-        policy, critics, temperature = (
-            self.policy,
-            self.policy.critics,
-            tf.exp(self.log_temperature),
-        )
+        policy, critics = self.policy, self.policy.critics
+        temperature = tf.exp(self.log_temperature)
         observations, following = (
             policy.normalizer.standardize(batch[key])
             for key in ("observations", "next_observations")
