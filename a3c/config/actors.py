@@ -21,35 +21,45 @@ class ActorSettings(Section):
     """Sets how remote actors send rollouts, and how learners pool them."""
 
     count: Actors = 2
-    """The launcher starts this many actors on the chief's host. Others may join."""
+    """The launcher starts this many actors on the host of the chief (worker 0), and others may
+    [join](actors.md#joining) at any time. With `0`, the run has only the actors that join."""
     transport: Transport = "zeromq"
-    """Rollouts travel by `zeromq` or by `rabbitmq`, which an `amqp` address implies."""
+    """With `zeromq`, actors send their rollouts straight to the launcher, and with `rabbitmq` they
+    send them through a broker. An `amqp` address implies `rabbitmq`."""
     address: str | None = None
-    """Actors connect to this address, or to one on loopback if it is `null`. See
-    [transports](actors.md#transports)."""
+    """Actors connect to this address, such as `tcp://HOST:PORT` or `amqp://HOST` (see
+    [transports](actors.md#transports)). `null` uses a loopback address, which only this machine can
+    reach."""
     keys: AbsolutePath | None = None
-    """ZeroMQ's keys are read from this directory, which the `keys` command makes. It is relative to
-    the config file."""
+    """ZeroMQ encrypts and authenticates its connections with the keys in this directory, which the
+    `keys` command makes and which is relative to the config file. `null` uses no keys, which is
+    allowed only with a loopback address."""
 
     rollouts: Literal["fixed", "episodes"] = "fixed"
-    """Actors send rollouts of a `fixed` length, or whole `episodes`."""
+    """With `fixed`, actors send rollouts of `trainer.rollout_length` steps. With `episodes`, they
+    send whole episodes, which the learner cuts into sequences."""
     compress: bool = False
-    """Actors compress rollouts with zlib, which pays for images on a network."""
+    """If `true`, actors compress their rollouts with zlib. That is worth the time when images are
+    sent over a network."""
     max_message_mb: Annotated[Number, Field(gt=0, le=1000)] = 100
-    """A larger message is dropped. If the config itself makes rollouts that large, that is an
-    error."""
+    """A message from an actor is dropped if it is larger than this many megabytes. It is an error
+    if the config itself makes rollouts that large."""
 
     batch_size: Repeats = 1
-    """Each batch holds this many rollouts."""
+    """Each batch that a learner takes from its pool holds this many rollouts."""
     capacity: Repeats | None = None
-    """Each learner's pool holds this many rollouts, or one batch if it is `null`."""
+    """Each learner's pool holds this many rollouts, which must be at least `batch_size`. With
+    `null`, it holds exactly one batch."""
     sampling: Literal["fifo", "uniform"] = "fifo"
-    """The pool is read in `fifo` order, or by `uniform` sampling."""
+    """With `fifo`, a batch takes the pool's unused rollouts in the order in which they arrived.
+    With `uniform`, it is drawn at random from the whole pool."""
     updates_per_rollout: Annotated[Any, AfterValidator(_check_ratio)] = None
-    """A learner trains on this many batches for each rollout received: any positive number, or
-    `unlimited`. `null` means 1 ÷ `batch_size`."""
+    """A learner trains on this many batches (any positive number) for each rollout that it
+    receives, or with `unlimited`, never waits for new rollouts. `null` means 1 ÷ `batch_size`,
+    which trains on each rollout once."""
     max_age: NonNegativeInteger | None = None
-    """Rollouts are dropped if their weights are more than this many updates old."""
+    """A rollout is dropped if the weights that played it are more than this many updates old.
+    `null` sets no limit on age."""
 
     @property
     def max_message_bytes(self) -> int:

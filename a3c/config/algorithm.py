@@ -35,31 +35,45 @@ class TrainerSettings(Section):
     POLICY_DEFAULTS: ClassVar[dict[str, Any]] = {}  # for keys that the `policy` section leaves out
 
     algorithm: Annotated[Any, pydantic.AfterValidator(_check_algorithm)] = "a3c"
-    """[`a3c`](a3c.md), [`ppo`](ppo.md), [`impala`](impala.md), [`dqn`](dqn.md), [`sac`](sac.md),
-    [`gaz`](planning.md), or [your own](extending.md)."""
+    """This chooses the learning algorithm, and with it the other keys that `trainer` takes. It is
+    [`a3c`](a3c.md), [`ppo`](ppo.md), [`impala`](impala.md), [`dqn`](dqn.md), [`sac`](sac.md),
+    [`gaz`](planning.md) (Gumbel AlphaZero), or [your own class](extending.md)."""
     kwargs: Arguments = {}
-    """Arguments of your own algorithm."""
+    """These keyword arguments are passed to the constructor of your own algorithm."""
     rollout_length: Repeats = 20
-    """Steps of each environment in a rollout."""
+    """A worker plays this many steps in each of its environments before it learns from them. Those
+    steps make up one rollout."""
     discount: Fraction = 0.99
-    """The discount of later rewards, for each step."""
+    """This is the discount factor (gamma): a reward is multiplied by it once for each step that it
+    lies in the future. `1` turns discounting off."""
     normalize_returns: bool = False
-    """See [normalisation](networks.md#normalisation)."""
+    """If `true`, training divides rewards by the running root mean square of the discounted return,
+    and clips them to ±10 (see [normalisation](networks.md#normalisation)). A3C on vector
+    observations has [another default](a3c.md#defaults)."""
     optimizer: Literal["adam", "rmsprop", "muon"] = "adam"
-    """`adam` (0.9, 0.999), `rmsprop` (decay 0.99) or [`muon`](networks.md#muon)."""
+    """`adam` applies gradients with Adam (betas 0.9 and 0.999), and `rmsprop` with RMSProp (decay
+    0.99). [`muon`](networks.md#muon) moves each weight matrix along its orthogonalised momentum,
+    and uses Adam for biases and small matrices."""
     learning_rate: Schedule = Schedule(start=7e-4)
-    """The optimizer's step size, as a number or a schedule."""
+    """This is the optimizer's step size. A3C on vector observations has
+    [another default](a3c.md#defaults)."""
     optimizer_epsilon: Positive = 1e-5
-    """The optimizer's epsilon. RMSProp's is inside the square root, as in the A3C paper."""
+    """The optimizer adds this to its denominator, to avoid dividing by zero. RMSProp adds it inside
+    the square root, as in the A3C paper."""
     max_gradient_norm: Positive | None = 0.5
-    """Gradients are clipped to this global norm. `null` turns clipping off."""
+    """A gradient whose global norm is larger than this is scaled down to this norm. `null` turns
+    clipping off."""
     sync: bool = False
-    """Use [synchronous updates](synchronous.md)."""
+    """If `true`, updates are [synchronous](synchronous.md): each waits for every worker's gradient,
+    and applies their average. If `false`, each gradient is applied as soon as it arrives."""
     sync_timeout: Timeout = 30
-    """Seconds to wait for another worker, beyond the time that this one's own work took."""
+    """In synchronous training, a worker waits for the others for this many seconds beyond the time
+    that its own work took. The update then goes ahead without them."""
     compile: Compilation = "auto"
-    """`xla`, `graph`, or `eager` for a debugger. `auto`: XLA, unless the network has convolutions
-    or XLA cannot compile it; and small built-in networks [act natively](networks.md#acting)."""
+    """`xla` compiles the network with XLA, `graph` runs it as a plain TensorFlow graph, and `eager`
+    runs it one operation at a time, for a debugger. `auto` uses XLA unless the network has
+    convolutions or XLA cannot compile it, and lets small built-in networks
+    [act natively](networks.md#acting), without TensorFlow."""
 
     def schedules(self) -> dict[str, Schedule]:
         return {name: value for name, value in self if isinstance(value, Schedule)}

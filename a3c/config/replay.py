@@ -21,17 +21,21 @@ class ReplaySettings(TrainerSettings):
     max_gradient_norm: Positive | None = None
 
     replay_steps: ReplaySteps = 500_000
-    """Each worker's buffer holds this many steps, summed over its environments."""
+    """Each worker's replay buffer holds this many steps, summed over its environments."""
     min_replay_steps: Count = 1000
-    """A worker makes no update until its buffer holds this many steps."""
+    """A worker makes no update until its replay buffer holds this many steps. It cannot exceed
+    `replay_steps`."""
     save_replay: bool = True
-    """Save each worker's buffer as often as the model, so that a resumed run has it."""
+    """If `true`, each worker saves its replay buffer every `run.save_secs` seconds and at the end,
+    so that a resumed run has it. If `false`, a resumed run starts with empty buffers."""
     batch_size: Repeats = 256
-    """Each update samples this many transitions."""
+    """Each update samples this many transitions from the replay buffer."""
     updates_per_step: UpdateRatio = 0.125
-    """A worker computes this many gradients for each step that it plays or receives."""
+    """A worker computes this many gradients for each environment step that it plays or receives
+    from an actor. For example, `0.125` is one gradient for every eight steps."""
     n_steps: Thousands = 1
-    """A target sums the rewards of this many steps before it bootstraps."""
+    """The target for a Q-value sums the discounted rewards of this many steps, and then bootstraps
+    from the target network. `1` gives the ordinary one-step target."""
 
     @pydantic.model_validator(mode="after")
     def _check_replay(self) -> Self:
@@ -50,20 +54,26 @@ class DQNSettings(ReplaySettings):
     max_gradient_norm: Positive | None = 10
 
     epsilon: Schedule = Schedule(start=1, end=0.02, steps=20_000)
-    """The probability of a random action, as a number or a schedule."""
+    """In training, the agent takes a random legal action with this probability, and otherwise the
+    action with the highest Q-value."""
     epsilon_spread: NonNegative = 0
-    """The environments raise `epsilon` to powers from 1 to 1 plus this. Ape-X has 7."""
+    """Each environment raises `epsilon` to a power of its own, from 1 to 1 + `epsilon_spread`, so
+    that some explore less than others. `0` gives them all the same `epsilon`, and Ape-X uses
+    `7`."""
     target_period: Count = 50
-    """The target network moves in every update whose number is a multiple of this."""
+    """The target network moves towards the trained network once in this many updates."""
     target_share: Share = 1
-    """The target network moves this share of the way to the trained one."""
+    """Each time the target network moves, it goes this fraction of the way to the trained network.
+    `1` copies the trained weights."""
     huber_delta: Positive | None = None
-    """An error beyond this counts linearly. With `null`, every error is squared."""
+    """The loss grows linearly instead of quadratically once a temporal-difference error is larger
+    than this (the Huber loss). With `null`, every error is squared."""
     priority_exponent: Fraction = 0
-    """A step is replayed in proportion to this power of its last error. `0` samples uniformly,
-    and `0.6` is usual."""
+    """A step is replayed with a probability proportional to its last temporal-difference error,
+    raised to this power. `0` samples uniformly, and `0.6` is usual for prioritised replay."""
     importance_exponent: Schedule = Schedule(start=0.4)
-    """How fully the loss corrects for priorities, from 0 to 1. It is a number or a schedule."""
+    """This sets how fully the loss corrects for the bias of prioritised replay, from `0` (not at
+    all) to `1` (fully). It applies only if `priority_exponent` is above 0."""
 
     def schedules(self) -> dict[str, Schedule]:
         unused = () if self.priority_exponent else ("importance_exponent",)
@@ -90,13 +100,18 @@ class SACSettings(ReplaySettings):
     updates_per_step: UpdateRatio = 0.5
 
     actor_learning_rate: Schedule = Schedule(start=1e-3)
-    """The actor's step size, as a number or a schedule. `learning_rate` is the critics'."""
+    """This is the optimizer's step size for the actor network. In SAC, `learning_rate` applies only
+    to the critics."""
     temperature_learning_rate: Schedule = Schedule(start=1e-3)
-    """The step size of the temperature's logarithm. `0` keeps the temperature fixed."""
+    """This is the optimizer's step size for the logarithm of the temperature. `0` keeps the
+    temperature fixed at `initial_temperature`."""
     initial_temperature: Positive = 1
-    """The first weight of the entropy, against the rewards."""
+    """The temperature, which weighs the policy's entropy against the rewards, starts at this
+    value."""
     target_entropy: Annotated[Number, pydantic.Field(lt=0.693)] = -1
-    """The temperature is adjusted until each component of an action has this entropy. Uniform
-    actions have the most, which is 0.693."""
+    """The temperature is adjusted until the policy has this entropy, in nats for each component of
+    an action, on a scale where the bounds are ±1. Uniformly random actions have the highest
+    entropy, which is 0.693."""
     target_share: Share = 0.01
-    """In each update, the target critics move this share of the way to the trained ones."""
+    """In each update, the target critics move this fraction of the way to the trained critics. `1`
+    copies the trained weights."""

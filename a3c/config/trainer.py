@@ -19,14 +19,17 @@ class ActorCriticSettings(TrainerSettings):
     """Holds the settings of every algorithm that weighs a policy's and a value's loss."""
 
     gae_lambda: Fraction = 0.95
-    """The λ of generalised advantage estimation. `1` gives plain n-step returns. In IMPALA, it
-    is V-trace's λ."""
+    """This is the λ of generalised advantage estimation, or in IMPALA, of V-trace. `1` gives plain
+    n-step returns, and `0` gives one-step returns, which have less variance and more bias."""
     value_weight: NonNegative = 0.25
-    """The weight of the value's squared error."""
+    """The value function's mean squared error is multiplied by this in the loss."""
     entropy_weight: Schedule = Schedule(start=0.01)
-    """The weight of the entropy bonus, as a number or a schedule."""
+    """The policy's entropy is multiplied by this and subtracted from the loss, which encourages
+    exploration; `0` turns that bonus off. A3C on vector observations has
+    [another default](a3c.md#defaults)."""
     normalize_advantages: bool = False
-    """Scale advantages to zero mean and unit variance in each rollout."""
+    """If `true`, the advantages of each rollout are shifted and scaled to zero mean and unit
+    variance."""
 
 
 class A3CSettings(ActorCriticSettings):
@@ -35,19 +38,24 @@ class A3CSettings(ActorCriticSettings):
     TAKES_STALE_ROLLOUTS = False
 
     pixel_control_weight: NonNegative = 0
-    """The weight of [UNREAL](a3c.md#unreal)'s pixel control. `0` turns the task off."""
+    """This weighs the loss of pixel control, the [UNREAL](a3c.md#unreal) task that learns how much
+    each cell of a grid over the observation will change. `0` turns the task off."""
     pixel_control_cells: Thousands = 10
-    """Cells along each side of pixel control's grid."""
+    """Pixel control's grid has this many cells along each side."""
     pixel_control_discount: Fraction = 0.9
-    """The discount of later pixel changes, for each step."""
+    """Pixel control multiplies a change in the pixels by this once for each step that it lies in
+    the future."""
     reward_prediction_weight: NonNegative = 0
-    """The weight of reward prediction. `0` turns the task off."""
+    """This weighs the loss of reward prediction, the UNREAL task that predicts the sign of the next
+    reward from three observations. `0` turns the task off."""
     value_replay_weight: NonNegative = 0
-    """The weight of value replay. `0` turns the task off."""
+    """This weighs the loss of value replay, the UNREAL task that trains the value function again on
+    earlier steps. `0` turns the task off."""
     replay_steps: ReplaySteps = 2000
-    """Steps of each environment that are kept for replay."""
+    """The replay buffer for UNREAL's tasks keeps this many of each environment's latest steps."""
     save_replay: bool = False
-    """Keep the buffer for a resumption."""
+    """If `true`, each worker saves its replay buffer for UNREAL's tasks, so that a resumed run has
+    it. If `false`, a resumed run fills the buffer again."""
 
     @property
     def uses_replay(self) -> bool:
@@ -73,17 +81,23 @@ class PPOSettings(ActorCriticSettings):
     sync: bool = True
 
     epochs: Thousands = 4
-    """Passes over each rollout."""
+    """PPO makes this many passes over each rollout."""
     minibatches: Repeats = 4
-    """Updates in each pass."""
+    """Each pass shuffles the rollout and splits it into this many minibatches, with one update for
+    each."""
     sequence_length: Count | None = None
-    """The length of the pieces that are shuffled. `null`: 16 for a recurrent policy, or else 1."""
+    """The rollout is cut into sequences of this many steps before it is shuffled, and a recurrent
+    policy's gradients reach back no further than one sequence. `null` means 16 for a recurrent
+    policy, and 1 for any other."""
     clip_range: Schedule = Schedule(start=0.2)
-    """How far the policy's ratio may stray from 1. A number or a schedule."""
+    """The objective clips the ratio of an action's current probability to its probability when it
+    was played, to between 1 - `clip_range` and 1 + `clip_range`."""
     value_clip_range: Positive | None = None
-    """Clips the value's change, as `clip_range` does the policy's."""
+    """The value loss gains nothing from moving a value further than this from its estimate when the
+    step was played, much as `clip_range` limits the policy. `null` turns value clipping off."""
     max_kl: Positive | None = None
-    """An update whose KL divergence exceeds this is the last from its rollout."""
+    """If an update measures a KL divergence above this, in nats, from the policy that played the
+    rollout, it is the last update from that rollout. With `null`, every pass is completed."""
 
     @pydantic.model_validator(mode="after")
     def _check_sequences(self) -> Self:
@@ -96,9 +110,11 @@ class IMPALASettings(ActorCriticSettings):
     """Holds the settings of IMPALA."""
 
     max_rho: Positive = 1
-    """V-trace's cap on the importance ratio of a step's own error."""
+    """V-trace caps the importance ratio that weighs a step's own temporal-difference error at this
+    value. It is rho-bar in the IMPALA paper."""
     max_trace: Positive = 1
-    """V-trace's cap on the ratios that carry errors backwards."""
+    """V-trace caps the importance ratios that carry an error back to earlier steps at this value.
+    It is c-bar in the IMPALA paper."""
 
 
 class GAZSettings(ActorCriticSettings):
@@ -113,40 +129,55 @@ class GAZSettings(ActorCriticSettings):
     compile: Compilation = "graph"  # XLA is no faster here, and takes seconds for each width
 
     method: Literal["ptp", "greedy_scalar", "vanilla", "nstep"] = "ptp"
-    """What the value is trained towards: `ptp`, `greedy_scalar`, `vanilla` or `nstep`."""
+    """This chooses [what the value function learns](planning.md#training): `vanilla` predicts the
+    final objective, and `nstep` the search's value `bootstrap_moves` moves later. `greedy_scalar`
+    and `ptp` predict a win or loss against the champion (the best greedy policy so far), seeing
+    only its final result in `greedy_scalar`, and its state at each move in `ptp`."""
     simulations: Annotated[Count, pydantic.Field(le=MOST_SIMULATIONS)] = 16
-    """Simulations for each move in training."""
+    """In training, the tree search runs this many simulations to choose each move."""
     considered_actions: Repeats = 8
-    """Actions that are sampled at the root, for sequential halving."""
+    """The search samples up to this many actions at the root, and narrows them down to one by
+    sequential halving."""
     value_scale: Positive = 1
-    """The weight of values against logits: the paper's c_scale."""
+    """This weighs the search's action values against the policy's logits, so a larger number trusts
+    the values more. It is `c_scale` in the Gumbel AlphaZero paper."""
     opponent_in_tree: Literal["greedy", "sampled"] = "greedy"
-    """For `ptp`: the rival's real moves; or `sampled` from the learner's policy."""
+    """This sets how the opponent moves inside the search tree when `method` is `ptp`. With `greedy`
+    it makes the moves of its real game, and with `sampled` its moves are drawn from the learner's
+    policy."""
     self_share: Fraction = 0.2
-    """For `ptp`: the share of games in which the rival has the current weights."""
+    """When `method` is `ptp`, the opponent uses the learner's current weights in this fraction of
+    the games. With `0`, the opponent is always the champion."""
     bootstrap_moves: Count = 20
-    """For `nstep`: how many moves later the search's value is taken as the target."""
+    """When `method` is `nstep`, a state's value is trained towards the search's value this many
+    moves later, or towards the final objective if the game ends first."""
 
     batch_size: Repeats = 256
-    """Moves in an update."""
+    """Each update samples this many moves from the replay buffer."""
     updates_per_game: Annotated[Positive, pydantic.Field(le=MOST_REPEATS)] = 0.125
-    """Updates that a worker makes for each game that it plays or receives."""
+    """A worker makes this many updates for each game that it plays or receives from an actor. For
+    example, `0.125` is one update for every eight games."""
     replay_steps: ReplaySteps = 40_000
-    """Moves in each worker's buffer."""
+    """Each worker's replay buffer holds this many moves."""
     min_replay_steps: Count = 2000
-    """Moves that the buffer must hold before the first update."""
+    """A worker makes no update until its replay buffer holds this many moves. It cannot exceed
+    `replay_steps`."""
     save_replay: bool = False
-    """Keep the buffer for a resumption."""
+    """If `true`, each worker saves its replay buffer, so that a resumed run has it. If `false`, a
+    resumed run starts with empty buffers."""
     augment: bool = True
-    """Turn and mirror each sampled state, if its problem has `vectors`."""
+    """If `true`, each sampled state is rotated by a random angle, and half of them are mirrored. It
+    affects only problems whose observations have `vectors`."""
 
     first_champion: Literal["random", "initial"] = "random"
-    """The champion until the first arena, which comes before the first update: a `random` player,
-    or the `initial` untrained network."""
+    """The first champion plays random legal moves with `random`, and is the untrained network with
+    `initial`. It stays until the learner beats it in an arena match, the first of which comes
+    before the first update."""
     arena_games: Count = 400
-    """Games between arena matches."""
+    """An arena match is held once in this many training games. The learner and the champion both
+    play greedily, and the learner becomes the champion if its mean objective is better."""
     arena_instances: Repeats = 200
-    """Instances in each arena match."""
+    """Each arena match is played on this many problem instances, which are the same every time."""
 
     @property
     def has_rival(self) -> bool:

@@ -107,23 +107,28 @@ class EnvSettings(Section):
     """Holds the `env` section: which environment, and how it is built."""
 
     id: Annotated[Any, AfterValidator(_check_env_id)]
-    """A Gymnasium id, `ALE/<Game>-v5`, `module:Name`, or a class. See
-    [environments](environments.md)."""
+    """This names the [environment](environments.md) to train in. It is a Gymnasium id, an Atari
+    game as `ALE/<Game>-v5`, a class or function as `module:Name`, or in Python, the class
+    itself."""
     kwargs: Arguments = {}
-    """Arguments of the environment. `max_episode_steps` adds a time limit; a native vector
-    environment, Atari apart, must take it itself."""
+    """These keyword arguments are passed to the environment's constructor. `max_episode_steps` adds
+    a time limit in steps, but a native vector environment (a `VectorEnv` of its own) other than
+    Atari must accept that argument itself."""
     wrappers: Annotated[list[Annotated[Any, AfterValidator(check_wrapper)]], _NullIsEmpty] = []
-    """[Wrappers](environments.md#wrappers) around each environment, from the innermost. Each is
-    `module:Name`, or `{module:Name: {argument: value}}`."""
+    """These [wrappers](environments.md#wrappers) are put around each environment, with the first
+    one innermost. Write each as `module:Name`, or as `{module:Name: {argument: value}}` to give it
+    arguments."""
     info_metrics: Annotated[list[_InfoKey], Field(max_length=100), _NullIsEmpty] = []
-    """Keys of an episode's last `info`, such as `is_success`, to
-    [log and evaluate](environments.md#task-metrics)."""
+    """These keys, such as `is_success`, are read from the `info` of each episode's last step, and
+    are [reported in logs and evaluations](environments.md#task-metrics)."""
     vectorization: Literal["auto", "sync", "subprocess"] = "auto"
-    """`auto`: the environment's own vector version if it has one, else `sync`. `sync`: stepped in
-    turn. `subprocess`: a process each, for slow ones."""
+    """`sync` steps a worker's environments one after another, and `subprocess` gives each its own
+    process, which suits slow environments. `auto` uses the environment's own vector version if it
+    has one, and otherwise `sync`."""
     compiled: bool = True
-    """Train in the environment's [compiled version](environments.md#compiled-environments), if it
-    has one."""
+    """If `true`, training uses the environment's
+    [compiled version](environments.md#compiled-environments) when it has one. If `false`, it always
+    uses the ordinary environment."""
 
     @property
     def name(self) -> str:
@@ -162,37 +167,45 @@ class ClusterSettings(Section):
     """Holds the `cluster` section: the processes, and how they are supervised."""
 
     num_workers: Workers = 2
-    """Worker processes. One for each core is a good choice."""
+    """The run has this many worker processes, which play the environments and compute gradients.
+    One for each core is a good choice."""
     num_ps: Servers = 1
-    """Parameter servers, which share the variables by size. `0` is local mode: one worker, in the
-    calling process."""
+    """The run has this many parameter servers, which hold the model's variables, divided among them
+    by size. `0` selects local mode, in which a single worker trains in the calling process."""
     num_envs: Environments = 16
-    """Environments for each worker, or for each actor."""
+    """Each worker plays this many environments at once. In a run with actors, each actor does so
+    instead."""
     spec: ClusterSpec | None = None
-    """`{ps: [localhost:2222], worker: [localhost:2223]}` fixes the addresses, on [one machine or
-    several](clusters.md), and replaces the two counts."""
+    """This fixes the address of every parameter server and worker, on
+    [one machine or several](clusters.md), as in `{ps: [localhost:2222], worker: [localhost:2223]}`,
+    and replaces `num_ps` and `num_workers`. With `null`, the launcher chooses the addresses."""
     gpus: list[NonNegativeInteger] = []
-    """Indices of GPUs, dealt out to the workers in turn, with memory growth. A ps takes none.
-    **Untested**: we have had no GPU to run it on."""
+    """The GPUs with these indices are assigned to the workers in turn, with TensorFlow's memory
+    growth on; parameter servers take none, and `[]` trains on the CPU. This is **untested**, since
+    we have had no GPU to run it on."""
     pin_cores: bool = True
-    """On Linux, keep each worker to its own share of the cores, if they divide nearly evenly and
-    the launcher starts no actors."""
+    """If `true`, each worker is pinned to its own share of the cores. That happens only on Linux,
+    when the cores divide nearly evenly among the workers and the launcher starts no actors."""
     max_restarts: NonNegativeInteger = 10
-    """Restarts that each task may have in any ten minutes. See [faults](faults.md)."""
+    """Each task, such as a worker or a parameter server, may be [restarted](faults.md) this many
+    times in any ten minutes, and one more failure ends the run. With `0`, the first failure ends
+    it."""
     silence_secs: Annotated[Timeout, Field(ge=3)] = 30
-    """A process or host that is silent for this long is taken for dead. A process gets four times
-    that to start."""
+    """A process or host is treated as dead if the launcher hears nothing from it for this many
+    seconds. A process that is starting gets four times as long."""
     stall_secs: Timeout = 600
-    """A task that makes no step for this long is restarted. `trainer.sync_timeout` is added in
-    synchronous training."""
+    """A task that makes no step for this many seconds is restarted, except that local mode only
+    warns and saves. In synchronous training, `trainer.sync_timeout` is added to this time."""
     trusted_interface: Text | None = None
-    """The network interface to listen on, such as `eth0`. Several hosts need it: read about
-    [security](clusters.md#security) first."""
+    """The cluster listens on this network interface, such as `eth0`, or with `null`, only on
+    loopback. A run on several hosts needs it, but read about [security](clusters.md#security)
+    first."""
     hub_port: Annotated[Count, Field(lt=65536)] | None = None
-    """Where the other launchers find the one on the chief's host. `null`: the spec's highest port,
-    plus 1."""
+    """The launcher on the host of the chief (worker 0) listens on this TCP port for the other
+    hosts' launchers. `null` means the highest port in `spec`, plus 1."""
     host_secs: Timeout = 600
-    """How long to wait for a host that the run cannot do without."""
+    """The run fails if a host that it needs is missing for this many seconds. It needs every host
+    at the start, and later only those with a parameter server or the chief."""
 
     _overruled: frozenset[str] = frozenset()  # counts that were given, and then replaced
 
@@ -224,45 +237,58 @@ class RunSettings(Section):
     """Holds the `run` section: the directory, the budget and the checkpoints."""
 
     log_dir: AbsolutePath | None = None
-    """The [run directory](runs.md). If it has a checkpoint, the run resumes. `null`:
+    """The run writes its checkpoints, logs and metrics to this [run directory](runs.md), and
+    resumes if a checkpoint is already there. `null` makes a new directory,
     `runs/<env>/<time>-<tag>`."""
     tag: Annotated[Text, AfterValidator(_check_tag)] | None = None
-    """A label that becomes part of the default `log_dir`."""
+    """This label is added to the name of the run directory when `log_dir` is `null`. With no tag,
+    the name is only the time."""
     max_env_steps: Count | None = 500_000
-    """The budget in steps, summed over all environments. Each worker may overshoot by one rollout.
-    There is no default limit if `max_secs` is given."""
+    """The run ends after this many steps, summed over all environments, though each worker may
+    overshoot by one rollout. `null` sets no limit on steps, and is the default if `max_secs` or
+    `max_games` is given."""
     max_secs: Positive | None = None
-    """The budget in seconds of training, summed over resumptions. With both limits `null`, the run
-    goes on until it is stopped."""
+    """The run ends after this many seconds of training, summed over every time that it is resumed.
+    `null` sets no time limit, and a run whose limits are all `null` goes on until it is stopped."""
     max_games: Count | None = None
-    """The budget of a [search](planning.md) in games. Like `max_secs`, it lifts the default limit
-    on steps."""
+    """A [`gaz` run](planning.md) ends after this many games, and `null` sets no such limit. Like
+    `max_secs`, setting it removes the default limit on steps."""
     save_secs: Positive | None = 600
-    """Seconds between checkpoints. There is always one at the end."""
+    """A checkpoint is saved after this many seconds have passed since the last one, and always at
+    the end of the run. `null` turns the timed checkpoints off."""
     save_steps: Count | None = None
-    """Also save on passing each multiple of this many steps."""
+    """A checkpoint is also saved whenever the run passes a multiple of this many environment steps.
+    With `null`, the step count causes no saves."""
     keep_last: Count = 3
-    """How many of the newest checkpoints stay."""
+    """The run keeps this many of its newest checkpoints, and deletes older ones unless `keep_every`
+    keeps them."""
     keep_every: Count | None = None
-    """Also keep the first checkpoint at or past each multiple of this many steps."""
+    """The run also keeps the first checkpoint at or past each multiple of this many environment
+    steps. With `null`, it keeps only the newest `keep_last`."""
     picture_secs: Positive | None = 60
-    """The least time between episode pictures in TensorBoard. `null`: never render."""
+    """At least this many seconds pass between the pictures of episodes that are sent to
+    TensorBoard. With `null`, training never renders the environment."""
     log_level: Annotated[LogLevel, BeforeValidator(lambda level: str(level).lower())] = "notice"
-    """One of Logbook's: `trace`, `debug`, `info`, `notice`, `warning`, `error`, `critical`."""
+    """Log messages below this level are left out of the screen and of `train.log`. The levels are
+    Logbook's, from `trace`, which shows the most, to `critical`, which shows the least."""
     seed: NonNegativeInteger | None = 0
-    """The random seed. `null` draws one, and records it. Local mode
-    [repeats exactly](evaluation.md#repeating-a-run); a cluster cannot, since its
-    updates interleave."""
+    """This seeds the run's random numbers, and `null` draws a seed and records it. With the same
+    seed, local mode [repeats exactly](evaluation.md#repeating-a-run), but a cluster cannot, since
+    its workers' updates interleave."""
     initial_ckpt_dir: Location | None = None
-    """A run directory, or its `checkpoints/`, whose policy weights start this run at step 0. Used
-    only while `log_dir` has no checkpoint."""
+    """The run starts at step 0 with the policy weights from this run directory, or from its
+    `checkpoints/` folder; `null` starts from random weights. It is used only while `log_dir` has no
+    checkpoint of its own."""
     initial_ckpt_partial: bool = False
-    """Load only the variables whose names and shapes fit, and list the rest."""
+    """If `true`, only the variables whose names and shapes match are loaded from
+    `initial_ckpt_dir`, and the rest are listed. If `false`, a mismatch is an error."""
     mirror: Location | None = None
-    """An fsspec URL or a path, where [a copy of the run](faults.md#a-mirror) is kept."""
+    """The launcher keeps [a copy of the run](faults.md#a-mirror) at this fsspec URL or path, from
+    which another machine can resume. `null` keeps no copy."""
     callbacks: Callbacks = []
-    """Send the config and the metrics to `mlflow`, `wandb` or a `package.module:function`. See
-    [metrics](metrics.md#trackers)."""
+    """The config and the metrics are sent to each [tracker](metrics.md#trackers) in this list.
+    `mlflow` sends them to MLflow, `wandb` to Weights & Biases, and `package.module:function` to
+    your own function."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -285,43 +311,57 @@ class EvaluationSettings(Section):
     """Holds the `evaluation` section: how the weights are scored while they train."""
 
     episodes: Repeats = 10
-    """Episodes in each evaluation."""
+    """Each evaluation plays this many episodes, on the same seeds every time so that scores can be
+    compared."""
     env_kwargs: Arguments = {}
-    """Changes to `env.kwargs` for the evaluator. For trading, `split` defaults to `validation`."""
+    """These arguments override those in `env.kwargs` for the evaluator's environments. For trading,
+    `split` defaults to `validation`."""
     greedy: bool = True
-    """Take the likeliest action. `false` samples actions."""
+    """If `true`, the evaluator always takes the policy's most likely action. If `false`, it samples
+    actions from the policy."""
     max_episode_steps: Count = 100_000
-    """Cuts off an episode that nothing else ends. A native vector environment, Atari apart, must
-    take `max_episode_steps` for that."""
+    """An evaluation episode is cut off after this many steps, if nothing else has ended it. For
+    that to work, a native vector environment other than Atari must accept a `max_episode_steps`
+    argument."""
     every_secs: NonNegative = 10
-    """The least time between evaluations."""
+    """At least this many seconds pass between the end of one evaluation and the start of the next.
+    With `0`, only `every_steps` spaces them out."""
     every_steps: Count = 1
-    """The least training between evaluations, in environment steps."""
+    """The run trains for at least this many environment steps between evaluations. An evaluation
+    waits for both this and `every_secs`."""
     first_step: NonNegativeInteger = 0
-    """No evaluation is made before this step, except at the run's end."""
+    """No evaluation is made until the run has trained for this many environment steps, except the
+    one at the run's end."""
     target: Number | None = None
-    """Stop the run at this score."""
+    """The run stops as soon as an evaluation scores at least this much. `null` sets no target."""
     patience: Count | None = None
-    """Stop the run after this many evaluations in a row with no improvement."""
+    """The run stops after this many evaluations in a row with no improvement. With `null`, a lack
+    of improvement never stops it."""
     min_improvement: NonNegative = 0
-    """The gain that counts as an improvement for `patience`."""
+    """For `patience`, a score counts as an improvement only if it beats the last improved score by
+    more than this. With `0`, any gain counts."""
     files: list[AbsolutePath] = []
-    """For a [planning problem](planning.md): instance files to use instead of generated ones."""
+    """For a [planning problem](planning.md), the evaluator solves the instances in these files,
+    which are relative to the config file. With `[]`, it uses generated instances."""
     simulations: Simulations = 0
-    """For search: simulations for each move. `0` is greedy."""
+    """In a `gaz` run, the evaluator searches with this many simulations for each move. With `0`, it
+    plays the policy greedily, without search."""
 
 
 class FinalTestSettings(Section):
     """Holds the `test` section: the test that ends a run on a planning problem."""
 
     episodes: Repeats = 200
-    """The number of generated instances, which are the same for every run."""
+    """The test solves this many generated instances, which are the same for every run."""
     env_kwargs: Arguments = {}
-    """Changes to `env.kwargs` for the test, such as for a larger size."""
+    """These arguments override those in `env.kwargs` for the test, for example to test on larger
+    instances."""
     files: list[AbsolutePath] = []
-    """Instance files to use instead, relative to the config file."""
+    """The test solves the instances in these files, which are relative to the config file. With
+    `[]`, it uses generated instances."""
     simulations: Simulations = 100
-    """Simulations for each move. `0` is greedy, which is the default without search."""
+    """The test searches with this many simulations for each move. `0` plays the policy greedily,
+    without search, and is the default for algorithms other than `gaz`."""
 
 
 # YAML would read some of their values as numbers or dates, such as 2024_01_05 and 007.

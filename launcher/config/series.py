@@ -65,19 +65,24 @@ class SweepSettings(Section):
     parameters: Annotated[
         dict[str, Annotated[Any, AfterValidator(_space)]], AfterValidator(_check_keys)
     ] = {}
-    """Maps each dotted key to a list of values, or to a range `{low, high, log}`. A range is of
-    whole numbers if both ends are written so."""
+    """This maps each dotted config key that the sweep varies to a list of values, or to a range
+    `{low, high, log}`. A range is sampled on a logarithmic scale if `log` is `true`, and gives
+    whole numbers if both ends are written as whole numbers."""
     trials: Repeats | None = None
-    """The number of trials. `null` runs the whole grid, or 20 trials if there is a range."""
+    """The sweep tries this many combinations of the parameters, each of which is called a trial.
+    `null` runs the whole grid, or 20 trials if any parameter is a range."""
     seeds: Annotated[list[NonNegativeInteger], Field(min_length=1)] | None = None
-    """Each trial is trained once with each of these seeds. `null` uses `run.seed`."""
+    """Each trial is trained once with each of these seeds, and its score is their mean. `null`
+    trains it once, with `run.seed`."""
     metric: Literal["sharpe", "total_return"] | None = None
-    """Trading trials are compared by `sharpe` or by `total_return`. `null` means `sharpe`."""
+    """Trading trials are ranked on the validation bars by their Sharpe ratio with `sharpe`, or by
+    their total return with `total_return`. `null` means `sharpe`."""
     prune: bool = False
-    """Stop a trial early if its return is below the median of earlier trials."""
+    """If `true`, a trial is stopped early when its best return so far is below the median that
+    earlier trials had at the same point in their training."""
     parallel: Annotated[Any, AfterValidator(_check_parallel)] = 1
-    """The number of runs that train [side by side](sweeps.md#runs-side-by-side). `auto` is as many
-    as there are cores for."""
+    """This many runs train [side by side](sweeps.md#runs-side-by-side). `auto` trains as many as
+    there are cores for, counting one core for each worker and actor."""
 
     @pydantic.model_validator(mode="after")
     def _check_pruning(self) -> Self:
@@ -107,21 +112,30 @@ class WalkForwardSettings(Section):
     """Holds the `walk_forward` section: how the bars are cut into folds."""
 
     folds: Thousands = 4
-    """Without `test`, the bars after the first `train` are cut into this many test periods."""
+    """If `test` is `null`, the bars after the first training period are cut into this many test
+    periods, one for each fold."""
     train: Length = None
-    """The length of the training period before each test. `null` means half of the bars."""
+    """Each fold trains on a period of this length just before its test, given as a number of bars
+    or a time such as `2 years`. `null` means half of all the bars."""
     test: Length = None
-    """The length of each test period. The last may be shorter."""
+    """Each test period has this length, as a number of bars or a time such as `6 months`, though
+    the last may be shorter. With `null`, the length follows from `folds`."""
     validation: Annotated[Number, Field(gt=0, lt=1)] = 0.2
-    """With `evaluation:` or `sweep`, this share of each training period is for validation."""
+    """This fraction of each training period is held out, at its end, for validation. It applies
+    only if the config has an `evaluation` section, or `walk_forward.sweep` is `true`."""
     expanding: bool = False
-    """Every fold trains from the first bar."""
+    """If `true`, every fold trains from the first bar, so the training period grows with each fold.
+    If `false`, it keeps the length `train` and moves forward."""
     warm_start: bool = False
-    """Each fold starts from the previous fold's weights."""
+    """If `true`, each fold starts from the previous fold's weights instead of from scratch. It
+    cannot be combined with `walk_forward.sweep`."""
     seeds: Annotated[list[NonNegativeInteger], Field(min_length=1)] | None = None
-    """Each fold trains once with each of these seeds, and their mean position is traded."""
+    """Each fold trains one agent with each of these seeds, and trades the mean of their positions.
+    With `null`, each fold trains one agent, or with `walk_forward.sweep`, one for each of
+    `sweep.seeds`."""
     sweep: bool = False
-    """Each fold runs the config's `sweep` on its own validation bars, and trades its choice."""
+    """If `true`, each fold runs the config's `sweep`, ranks the trials on its own validation bars,
+    and trades the best one in its test period."""
 
     @pydantic.model_validator(mode="after")
     def _check_sweep(self) -> Self:
