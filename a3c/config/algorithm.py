@@ -30,6 +30,7 @@ class TrainerSettings(Section):
     """Holds what every algorithm has. Each adds its own keys, and may change the defaults."""
 
     TAKES_STALE_ROLLOUTS: ClassVar[bool] = True
+    TAKES_DISCRETE_ACTIONS: ClassVar[bool] = True
     DOMAIN: ClassVar[str | None] = None  # the only one that it can train in
     FIXED_ON_RESUME: ClassVar[tuple[str, ...]] = ("algorithm", "optimizer", "normalize_returns")
     POLICY_DEFAULTS: ClassVar[dict[str, Any]] = {}  # for keys that the `policy` section leaves out

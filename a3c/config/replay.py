@@ -90,6 +90,7 @@ class DQNSettings(ReplaySettings):
 class SACSettings(ReplaySettings):
     """Holds the settings of SAC."""
 
+    TAKES_DISCRETE_ACTIONS = False
     POLICY_DEFAULTS = {
         "network": "soft_actor_critic",
         "hidden_sizes": [128, 128],

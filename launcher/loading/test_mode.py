@@ -23,7 +23,8 @@ def for_test_mode(config: Config) -> Config:
         log_level=real.log_level,
         seed=real.seed,
     )
-    if config.trainer.DOMAIN or is_atari(environments.find(config.env)):
+    can_play_pong = config.trainer.TAKES_DISCRETE_ACTIONS and not config.trainer.DOMAIN
+    if not can_play_pong or is_atari(environments.find(config.env)):
         return config.model_copy(update={"run": run, "evaluation": None, "test": None})
     policy = PolicySettings(core=config.policy.core, core_size=config.policy.core_size)
     changes = {"env": _PONG, "policy": policy, "run": run, "evaluation": None}
