@@ -27,6 +27,7 @@ from benchmarks import (
 
 BENCHMARKS = {
     "cartpole": learning.cartpole,
+    "defaults": learning.defaults,
     "cartpole-speed": speed.cartpole,
     "jax-speed": cheap_steps.against_jax,
     "python-speed": cheap_steps.against_bare_environment,

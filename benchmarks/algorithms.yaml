@@ -4,7 +4,7 @@ CartPole, A3C:
   peer: a2c
   config:
     env: {id: CartPole-v1}
-    trainer: {algorithm: a3c, learning_rate: 2e-3}
+    trainer: {algorithm: a3c, learning_rate: 2e-3, entropy_weight: 0.01, normalize_returns: false}
     run: {max_env_steps: 1_000_000}
 CartPole, IMPALA:
   target: 475

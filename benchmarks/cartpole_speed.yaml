@@ -1,5 +1,10 @@
 # 64 environments in all, with the network and optimizer of Stable-Baselines3's A2C.
 env: {id: CartPole-v1}
 policy: {hidden_sizes: [64, 64], share_encoder: false}
-trainer: {rollout_length: 20, optimizer: rmsprop}
+trainer:
+  rollout_length: 20
+  optimizer: rmsprop
+  learning_rate: 7e-4
+  entropy_weight: 0.01
+  normalize_returns: false
 cluster: {num_ps: 1, num_workers: 2, num_envs: 32}

@@ -11,29 +11,22 @@ from launcher.config.yaml import read_yaml
 
 _SEEDS = range(3)  # the settings were chosen on seeds from 100 up
 _EPISODES = 10
-_CARTPOLE = {"env.id": "CartPole-v1", "policy.normalize_observations": True}
-_LUNAR_LANDER = {
-    "env.id": "LunarLander-v3",
-    "trainer.huber_delta": 5,
-    "trainer.rollout_length": 16,
-    "cluster.num_envs": 2,
-}
-# For each task: the example, the changes to it, the score to reach and the steps between checks.
-_TASKS: dict[str, tuple[str, dict[str, Any], float, int]] = {
-    "DQN, CartPole": ("dqn", _CARTPOLE, 475, 2000),
-    "DQN, Acrobot": ("dqn", {}, -100, 2000),
-    "DQN, LunarLander": ("dqn", _LUNAR_LANDER, 150, 5000),
-    "SAC, Pendulum": ("sac", {}, -200, 500),
+# For each task: the example, the score to reach and the steps between checks.
+_TASKS = {
+    "DQN, CartPole": ("cartpole_dqn", 475, 2000),
+    "DQN, Acrobot": ("dqn", -100, 2000),
+    "DQN, LunarLander": ("lunar_lander_dqn", 150, 5000),
+    "SAC, Pendulum": ("sac", -200, 500),
 }
 
 
 def time_to_score(directory: Path) -> str:
     rows = []
-    for name, (example, changes, target, every_steps) in _TASKS.items():
+    for name, (example, target, every_steps) in _TASKS.items():
         config = EXAMPLES / f"{example}.yaml"
-        env = changes.get("env.id", read_yaml(config)["env"]["id"])
+        env = read_yaml(config)["env"]["id"]
         scoring = {"target": target, "episodes": _EPISODES, "every_steps": every_steps}
-        settings = changes | {"evaluation": scoring | {"every_secs": 0}}
+        settings = {"evaluation": scoring | {"every_secs": 0}}
         ours, theirs = [], []
         for seed in _SEEDS:
             own = {"run.seed": seed, "run.max_env_steps": 200_000, "run.picture_secs": "null"}
@@ -64,12 +57,12 @@ def q_values(directory: Path) -> str:
     """Trains on CartPole, where no action can be worth more than 100."""
     rows = []
     for workers, sync in [(1, False), (2, False), (2, True), (3, False), (3, True)]:
-        settings = _CARTPOLE | {"cluster.num_workers": workers, "trainer.sync": sync}
+        settings = {"cluster.num_workers": workers, "trainer.sync": sync, "evaluation.target": "null"}
         runs = [
             train(
-                EXAMPLES / "dqn.yaml",
+                EXAMPLES / "cartpole_dqn.yaml",
                 directory / f"{workers}-{sync}-{seed}",
-                settings | {"run.seed": seed, "run.max_env_steps": 100_000},
+                settings | {"run.seed": seed, "run.max_env_steps": 50_000},
             )
             for seed in _SEEDS
         ]
