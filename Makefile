@@ -1,22 +1,39 @@
 PYTHON ?= python3
 BIN := .venv/bin
+ALL := dev,docs,formats,mirror,mlflow,notebooks,onnx,rabbitmq,video,wandb
 
-# The tests start hundreds of interpreters, and each would compile the package again.
+# Otherwise each of many processes would compile the same modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-fast test-slow lint benchmarks
+# Python compiles the modules that are used, which are few of those that are installed.
+ifeq ($(shell command -v uv),)
+INSTALL := $(BIN)/pip install --no-compile
+else
+INSTALL := uv pip install --python $(BIN)/python
+endif
 
-install: .venv/installed
+.PHONY: install demo test test-fast test-slow lint docs benchmarks
 
-# "compat" puts the checkout on the path, so that a bare folder named envs/ cannot hide ours.
-.venv/installed: pyproject.toml
+demo: .venv/has-package
+	@echo "Training CartPole on one parameter server and two workers"
+	@$(BIN)/a3c-lab --config examples/cartpole.yaml
+	@$(BIN)/a3c-lab evaluate runs/cartpole --video runs/cartpole/agent.gif
+	@echo "Open runs/cartpole/agent.gif to watch it. To go on: source .venv/bin/activate"
+
+install: .venv/has-tools
+
+$(BIN)/python:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev,formats,mirror,mlflow,notebooks,onnx,rabbitmq,video,wandb]" --config-settings editable_mode=compat
-	touch $@
 
-demo: install
-	$(BIN)/python -m launcher --config examples/cartpole.yaml
-	$(BIN)/python -m launcher evaluate runs/cartpole
+.venv/has-package: pyproject.toml | $(BIN)/python
+	@echo "Installing a3c-lab and TensorFlow into .venv"
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/has-tools: pyproject.toml | $(BIN)/python
+	@echo "Installing a3c-lab, its extras and the development tools into .venv"
+	$(INSTALL) --quiet --editable ".[$(ALL)]"
+	@touch $@ .venv/has-package
 
 test: test-fast test-slow
 
@@ -33,7 +50,13 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: install
+	$(BIN)/python docs/config_reference.py
+	$(BIN)/python docs/command_reference.py
+	$(BIN)/python docs/api_reference.py
+	$(BIN)/mkdocs build --strict
+
 benchmarks: install
-	$(BIN)/pip install --quiet --editable ".[benchmarks]" --config-settings editable_mode=compat
-	$(BIN)/pip install --quiet --no-deps gymnax # it asks for an older Gymnasium, and runs with ours
+	$(INSTALL) --quiet --editable ".[benchmarks]"
+	$(INSTALL) --quiet --no-deps gymnax # it asks for an older Gymnasium, and runs with ours
 	$(BIN)/python -m benchmarks
