@@ -1,4 +1,7 @@
 import re
+import runpy
+import shlex
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -8,9 +11,10 @@ import pytest
 
 from envs.trading.generators import random_walk
 from launcher import Launcher, export
+from launcher.cli import main
 from tests.runs import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SMALL = {"cluster.num_ps": 0, "run.max_env_steps": 500, "trainer.compile": "graph"}
 
 
@@ -72,6 +76,38 @@ def test_the_trading_pages_run():
     Launcher(config, overrides=SMALL | {"run.log_dir": "runs/mine"}).run()
     page = run_blocks("backtests.md")
     assert len(page["cerebro"].runstrats[0][0]) == 3000 > len(page["result"].equity) > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/tutorials/*.md")), ids=lambda p: p.stem)
+def test_each_tutorial_can_be_followed(page, monkeypatch):
+    def small(config, overrides, **options):
+        return Launcher(config, overrides=overrides | SMALL | {"cluster.num_envs": 4}, **options)
+
+    monkeypatch.setattr("launcher.Launcher", small)
+    monkeypatch.setattr("envs.__path__", [*sys.modules["envs"].__path__, str(Path.cwd() / "envs")])
+    steps = re.findall(r"(?:`(\S+)`[^`\n]*:\n\n)?^```(\w+)\n(.*?)^```", page.read_text(), re.S | re.M)
+    for file, language, block in steps:
+        if file.endswith((".py", ".yaml")):
+            Path(file).parent.mkdir(exist_ok=True)
+            Path(file).write_text(block)
+        elif language == "python":
+            exec(block, {})
+        elif language == "sh":
+            assert main(shlex.split(block)[1:]) == 0
+    assert [*Path().glob("*.gif"), *Path().rglob("report.html")]
+
+
+@pytest.mark.slow
+def test_the_page_for_stable_baselines3_runs(monkeypatch):
+    monkeypatch.setattr("launcher.Launcher", partial(Launcher, overrides=SMALL))
+    assert run_blocks("stable-baselines3.md")["action"] in (0, 1)
+
+
+@pytest.mark.parametrize("script", ["api_reference.py", "command_reference.py"])
+def test_the_generated_pages_are_current(script):
+    generator = runpy.run_path(str(ROOT / "docs" / script))
+    assert generator["PAGE"].read_text() == generator["page"](), "run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

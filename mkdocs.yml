@@ -1,0 +1,34 @@
+site_name: a3c-lab
+use_directory_urls: false # so that site/index.html works without a server
+theme:
+  name: material
+  font: false # which would be fetched from another site
+  features: [content.code.copy, navigation.footer, navigation.sections]
+markdown_extensions: [pymdownx.highlight, pymdownx.superfences, tables, {toc: {permalink: true}}]
+hooks: [docs/site_files.py]
+exclude_docs: |
+  /*.py
+  __pycache__/
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - index.md
+  - Tutorials: [tutorials/first-agent.md, tutorials/own-environment.md, tutorials/prices-to-report.md]
+  - Training:
+      - runs.md
+      - choosing-an-algorithm.md
+      - not-learning.md
+      - environments.md
+      - networks.md
+      - actions.md
+      - metrics.md
+      - stable-baselines3.md
+  - Results: [evaluation.md, comparing.md, sweeps.md, export.md, python.md]
+  - Trading: [trading.md, prices.md, backtests.md, trading-reference.md, btgym.md]
+  - Algorithms: [a3c.md, ppo.md, impala.md, dqn.md, sac.md, replay.md, self-play.md, planning.md, extending.md]
+  - Clusters: [clusters.md, synchronous.md, actors.md, faults.md]
+  - Reference: [config.md, commands.md, api.md, wire-format.md, limits.md, platforms.md, glossary.md]
+  - The project: [benchmarks.md, architecture.md, contributing.md]
