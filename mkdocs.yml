@@ -1,9 +1,6 @@
 site_name: a3c-lab
 use_directory_urls: false # so that site/index.html works without a server
-theme:
-  name: material
-  font: false # which would be fetched from another site
-  features: [content.code.copy, navigation.footer, navigation.sections]
+theme: {name: material, font: false, features: [content.code.copy, navigation.footer]}
 markdown_extensions: [pymdownx.highlight, pymdownx.superfences, tables, {toc: {permalink: true}}]
 hooks: [docs/site_files.py]
 exclude_docs: |

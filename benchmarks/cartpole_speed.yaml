@@ -1,6 +1,6 @@
 # 64 environments in all, with the network and optimizer of Stable-Baselines3's A2C.
 env: {id: CartPole-v1}
-policy: {hidden_sizes: [64, 64], share_encoder: false}
+policy: {hidden_sizes: [64, 64], share_encoder: false, normalize_observations: false}
 trainer:
   rollout_length: 20
   optimizer: rmsprop

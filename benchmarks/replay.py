@@ -57,7 +57,11 @@ def q_values(directory: Path) -> str:
     """Trains on CartPole, where no action can be worth more than 100."""
     rows = []
     for workers, sync in [(1, False), (2, False), (2, True), (3, False), (3, True)]:
-        settings = {"cluster.num_workers": workers, "trainer.sync": sync, "evaluation.target": "null"}
+        settings = {
+            "cluster.num_workers": workers,
+            "trainer.sync": sync,
+            "evaluation.target": "null",
+        }
         runs = [
             train(
                 EXAMPLES / "cartpole_dqn.yaml",

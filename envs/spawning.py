@@ -6,9 +6,9 @@ import signal
 import sys
 import types
 from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
 
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
-_FINDS_OUR_ENVS = "launcher.shadowing"  # even where a user's folder of that name comes first
 
 
 @contextlib.contextmanager
@@ -22,8 +22,8 @@ def spawning() -> Iterator[None]:
     script = sys.modules["__main__"]
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     sys.modules["__main__"] = stand_in = types.ModuleType("__main__")
-    if _FINDS_OUR_ENVS in sys.modules:  # a child imports this first, in place of the script
-        stand_in.__spec__ = sys.modules[_FINDS_OUR_ENVS].__spec__
+    if "launcher.shadowing" in sys.modules:
+        stand_in.__spec__ = ModuleSpec("launcher.preload", None)  # which a child runs first
     try:
         yield
     finally:

@@ -1,6 +1,8 @@
 # CartPole on a real cluster, in a few seconds:  a3c-lab --config examples/cartpole.yaml
 env:
   id: CartPole-v1
+policy:
+  normalize_observations: true
 trainer:
   algorithm: a3c
   rollout_length: 20

@@ -86,7 +86,9 @@ def test_each_tutorial_can_be_followed(page, monkeypatch):
 
     monkeypatch.setattr("launcher.Launcher", small)
     monkeypatch.setattr("envs.__path__", [*sys.modules["envs"].__path__, str(Path.cwd() / "envs")])
-    steps = re.findall(r"(?:`(\S+)`[^`\n]*:\n\n)?^```(\w+)\n(.*?)^```", page.read_text(), re.S | re.M)
+    steps = re.findall(
+        r"(?:`(\S+)`[^`\n]*:\n\n)?^```(\w+)\n(.*?)^```", page.read_text(), re.S | re.M
+    )
     for file, language, block in steps:
         if file.endswith((".py", ".yaml")):
             Path(file).parent.mkdir(exist_ok=True)

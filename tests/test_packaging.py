@@ -29,7 +29,9 @@ def test_a_wheel_trains_outside_the_checkout_even_beside_folders_with_our_names(
     Path("config.yaml").write_text("env: {id: 'mine:Cart'}\nrun: {max_env_steps: 2000}")
     assert "Finished" in installed("--config", "config.yaml")
     assert "Wrote trading.yaml" in installed("init", "trading")
-    assert len(list(Path("site/launcher/examples").glob("*.*"))) == len([*ROOT.glob("examples/*.*")])
+    assert len(list(Path("site/launcher/examples").glob("*.*"))) == len(
+        [*ROOT.glob("examples/*.*")]
+    )
     assert Path("site/envs/trading/backtest/templates/report.html").exists()
 
 

@@ -52,7 +52,8 @@ class PolicySettings(Section):
     normalize_observations: bool = False
     """If `true`, each number in an observation is standardised by its running mean and standard
     deviation, and clipped to ±10. Images and bytes keep their own scaling (see
-    [normalisation](networks.md#normalisation))."""
+    [normalisation](networks.md#normalisation)). A3C on vector observations has
+    [another default](a3c.md#defaults)."""
     core: Annotated[
         Literal["none", "lstm", "gru"], BeforeValidator(lambda name: name or "none")
     ] = "none"

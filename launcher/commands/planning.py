@@ -17,7 +17,9 @@ def solve(parser: ArgumentParser) -> Action:
         "--instance", metavar="NAME", help="which job shop, if the file has several"
     )
     parser.add_argument("--encoding", metavar="NAME", help="the file's encoding, such as cp1251")
-    parser.add_argument("--decimal", metavar="MARK", help="a table's decimal mark, if it is unclear")
+    parser.add_argument(
+        "--decimal", metavar="MARK", help="a table's decimal mark, if it is unclear"
+    )
     arguments.add_json(parser)
     return lambda **options: launcher.solve(**options)
 

@@ -5,27 +5,37 @@ from typing import Any
 from gymnasium import Space
 
 from a3c.config.schedules import Budget, Schedule
-from a3c.spaces import is_image, leaves
+from a3c.spaces import is_image, is_unscaled, leaves
 from launcher.config.schema import Config
 from launcher.domains.base import Domain
 from launcher.runs import resume
 
-_LEARNING_RATE, _ENTROPY_WEIGHT = 2e-3, 0.003
+# At a constant rate, A3C often loses a task that it has solved.
+_ANNEALED = {
+    "learning_rate": Schedule(start=2e-3, end=0),
+    "entropy_weight": Schedule(start=0.003, end=0),
+}
 
 
 class GymnasiumDomain(Domain):
-    """Gives A3C on vector observations the settings under which a solved task stays solved."""
+    """Gives A3C on vector observations normalisation, and rates that fall to zero."""
 
     def choose_defaults(self, config: Config, observation_space: Space) -> Config:
-        trainer = config.trainer
-        is_plain = trainer.algorithm == "a3c" and config.policy.network == "actor_critic"
-        if not is_plain or any(map(is_image, leaves(observation_space))):
+        parts = list(leaves(observation_space))
+        is_plain = config.trainer.algorithm == "a3c" and config.policy.network == "actor_critic"
+        if not is_plain or any(map(is_image, parts)):
             return config
-        defaults: dict[str, Any] = {"normalize_returns": True}
+        trainer: dict[str, Any] = {"normalize_returns": True}
         if config.run.budget != Budget():  # a schedule needs a length
-            defaults["learning_rate"] = Schedule(start=_LEARNING_RATE, end=0)
-            defaults["entropy_weight"] = Schedule(start=_ENTROPY_WEIGHT, end=0)
-        if stored := resume.stored_config(config.run):  # a run keeps those that it began with
-            kept = {key: stored["trainer"][key] for key in defaults if key in stored["trainer"]}
-            defaults = {key: getattr(type(trainer)(**kept), key) for key in kept}
-        return config.model_copy(update={"trainer": trainer.with_defaults(defaults)})
+            trainer |= _ANNEALED
+        normalizes = any(map(is_unscaled, parts))
+
+        if stored := resume.stored_config(config.run):  # it keeps only the defaults that it had
+            plain = config.trainer.model_copy(update=trainer).as_data()
+            had = [key for key in trainer if stored["trainer"].get(key) == plain[key]]
+            trainer = {key: trainer[key] for key in had}
+        if earlier := stored["policy"] if stored else resume.warm_start_policy(config.run):
+            normalizes = earlier.get("normalize_observations", False)
+        policy = config.policy.with_defaults({"normalize_observations": normalizes})
+        changes = {"policy": policy, "trainer": config.trainer.with_defaults(trainer)}
+        return config.model_copy(update=changes)

@@ -11,6 +11,7 @@ from gymnasium import Space
 from logbook import Logger
 
 from a3c import spaces
+from a3c.config.settings import PolicySettings
 from a3c.errors import InputError, as_input_error
 from a3c.storage import python_objects
 from a3c.storage.checkpoints import latest_checkpoint, saved_steps
@@ -135,3 +136,12 @@ def find_warm_start(location: Path | str | None) -> Path | None:
     with as_input_error("run.initial_ckpt_dir", (InputError, OSError)):
         directory = as_local(location)
         return latest_checkpoint(directory) or SavedRun(directory).checkpoint()
+
+
+def warm_start_policy(run: RunSettings) -> dict[str, Any] | None:
+    """Returns the plain `policy` section of any weights that a run starts from."""
+    if not (start := find_warm_start(run.initial_ckpt_dir)):
+        return None
+    with contextlib.suppress(ValueError):
+        return dict(SavedRun(start.parents[1]).read_model()["policy"])
+    return PolicySettings().as_data()  # bare checkpoints may be of any age

@@ -1,6 +1,5 @@
 """Chooses the defaults of a new trading run. A stored run keeps those that it began with."""
 
-import contextlib
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from a3c.config.schedules import Schedule
-from a3c.storage.saved_run import SavedRun
 from envs.trading.broker.orders import HOLD
 from envs.trading.data.market import Market
 from envs.trading.data.sampling import list_episodes
@@ -87,10 +85,8 @@ def _network(config: Config, stored: Mapping[str, Any] | None, settings: Setting
         return config.policy.network
     if stored:
         return stored["policy"]["network"]
-    if start := resume.find_warm_start(config.run.initial_ckpt_dir):
-        with contextlib.suppress(ValueError):
-            return SavedRun(start.parents[1]).read_model()["policy"]["network"]
-        return config.policy.network  # bare checkpoints may be of any age
+    if earlier := resume.warm_start_policy(config.run):
+        return earlier["network"]
     return config.policy.network if settings.target_call else "trading"
 
 

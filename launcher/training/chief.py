@@ -173,11 +173,10 @@ def _announcement(plan: Plan) -> str:
 
 def _report_end(plan: Plan, result: RunResult, review: Review) -> None:
     log.notice("{}\nResults are in {}", format_result(result), result.run_dir)
-    folder = result.run_dir
-    if folder.is_relative_to(Path.cwd()):
-        folder = folder.relative_to(Path.cwd())
     if result.status == "interrupted":
-        log.notice("To resume: {} --config {}", _program(), shlex.quote(f"{folder}/config.yaml"))
+        log.notice(
+            "To resume: {} --config {}", _program(), _shortened(result.run_dir / "config.yaml")
+        )
         return
     review.report(
         plan.spaces[1],
@@ -185,13 +184,21 @@ def _report_end(plan: Plan, result: RunResult, review: Review) -> None:
         has_best=result.best_return is not None,
     )
     if not (plan.config.sweep or plan.config.walk_forward):
-        command = plan.domain.next_command.format(run=shlex.quote(str(folder)))
+        command = plan.domain.next_command.format(run=_shortened(result.run_dir))
         log.notice("Next: {} {}", _program(), command)
 
 
 def _program() -> str:
     """Returns the command in a form that works for this user, who may not have it on the path."""
-    return "a3c-lab" if shutil.which("a3c-lab") else f"{shlex.quote(sys.executable)} -m launcher"
+    if shutil.which("a3c-lab"):
+        return "a3c-lab"
+    return f"{_shortened(Path(sys.executable))} -m launcher"
+
+
+def _shortened(path: Path) -> str:
+    """Returns a path as it would be typed in a shell, in the working directory."""
+    here = Path.cwd()
+    return shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))
 
 
 def _counted(count: int, noun: str) -> str:

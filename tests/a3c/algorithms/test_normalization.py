@@ -26,12 +26,16 @@ def test_moments_match_numpy_however_stale_the_workers_and_far_the_mean(seed, me
 
 
 def test_the_scale_of_returns_is_saved_and_cannot_be_switched_off_on_resuming():
-    run = train(trainer={"normalize_returns": True, "discount": 0.5}, run={"max_env_steps": 60})
+    trainer, policy = (
+        {"normalize_returns": True, "discount": 0.5},
+        {"normalize_observations": False},
+    )
+    run = train(trainer=trainer, policy=policy, run={"max_env_steps": 60})
     _, count, _, squares = saved_variables(run.run_dir)["returns/sums"][:, 0]
     assert (count, squares / count) == pytest.approx((60, np.mean(np.square([1, 1.5, 1.75]))))
     assert run.episode_return == 3  # as the environment gave it
     with pytest.raises(InputError, match="normalize_returns was True"):
-        train()
+        train(trainer={"normalize_returns": False})
 
 
 @pytest.mark.slow

@@ -23,7 +23,7 @@ def test_every_listed_example_can_be_written_and_names_its_command(capsys):
     names = [line.split()[0] for line in capsys.readouterr().out.partition("\n\n")[0].splitlines()]
     for name in names:
         assert main(["init", name]) == 0
-        assert re.fullmatch(r"Wrote (\S+)\. To run it: \w.* \1\n", capsys.readouterr().out)
+        assert re.fullmatch(r"Wrote (\S+)\. To run it: \w.* \1.*\n", capsys.readouterr().out)
     assert {p.name for p in Path().iterdir()} == {p.name for p in ROOT.glob("examples/*.*")}
 
 

@@ -14,11 +14,14 @@ def test_a3c_anneals_unless_the_config_says_otherwise():
     trainer = stored_trainer()
     assert (trainer["learning_rate"]["end"], trainer["normalize_returns"]) == (0, True)
     assert trainer["entropy_weight"] == 0.5
+    assert read_yaml(Path("run/config.yaml"))["policy"]["normalize_observations"]
 
 
 def test_a_run_resumes_with_the_defaults_that_it_began_with():
     released = {"learning_rate": 7e-4, "entropy_weight": 0.01, "normalize_returns": False}
-    train(trainer=released)
+    train(trainer=released, policy={"normalize_observations": False})
+    train(run={"log_dir": "warm", "initial_ckpt_dir": "run"})
+    assert not read_yaml(Path("warm/config.yaml"))["policy"]["normalize_observations"]
     assert train(run={"max_env_steps": 400}).env_steps == 400
     assert stored_trainer().items() >= released.items()
 

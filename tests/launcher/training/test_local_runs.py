@@ -35,7 +35,8 @@ def hangup_restored():
 )
 def test_a_run_leaves_its_results(is_compiled, phases, capsys):
     env = {"id": "CartPole-v1", "compiled": is_compiled}
-    result = train(env, trainer={"compile": "auto"}, run={"max_env_steps": 2000})
+    trainer = {"compile": "auto", "normalize_returns": False}  # so that gradients need clipping
+    result = train(env, trainer=trainer, run={"max_env_steps": 2000})
 
     run = Path("run").absolute()
     assert (result.status, result.run_dir) == ("finished", run)
