@@ -1,5 +1,6 @@
 """Measures DQN and SAC beside Stable-Baselines3, and DQN's values on clusters of several shapes."""
 
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -42,15 +43,19 @@ def time_to_score(directory: Path) -> str:
 
 
 def half_cheetah(directory: Path) -> str:
-    rows = []
+    """Gives the peer twice our median time, since its whole run takes far longer."""
+    rows, times = [], []
     for seed in _SEEDS:
         run = train(EXAMPLES / "half_cheetah.yaml", directory / str(seed), {"run.seed": seed})
-        score, seconds = run.evaluate(_EPISODES), run.summary()["training_secs"]
-        rows.append([f"Seed {seed}", f"{score:,.0f}", f"{seconds:.0f}"])
+        times.append(run.summary()["training_secs"])
+        figures = run.evaluate(_EPISODES), times[-1], run.summary()["env_steps"]
+        rows.append([f"Seed {seed}", *(f"{figure:,.0f}" for figure in figures)])
         print(*rows[-1], sep=" | ", flush=True)
-    seconds, _, score = _peer("HalfCheetah-v5", float("inf"), 100_000, seed=0, threads=2)
-    rows.append(["Stable-Baselines3", f"{score:,.0f}", f"{seconds:.0f}"])
-    return markdown_table(["Run", "Score", "Seconds of training"], rows)
+    seconds, steps, score = _peer(
+        "HalfCheetah-v5", math.inf, 100_000, seed=0, threads=2, max_secs=2 * median(times)
+    )
+    rows.append(["Stable-Baselines3", *(f"{figure:,.0f}" for figure in (score, seconds, steps))])
+    return markdown_table(["Run", "Score", "Seconds of training", "Steps"], rows)
 
 
 def q_values(directory: Path) -> str:
@@ -79,10 +84,15 @@ def q_values(directory: Path) -> str:
 
 
 def _peer(
-    env: str, target: float, every_steps: int, seed: int, threads: int = 1
+    env: str,
+    target: float,
+    every_steps: int,
+    seed: int,
+    threads: int = 1,
+    max_secs: float = math.inf,
 ) -> tuple[float, ...]:
     """Returns the seconds, the steps and the last score."""
-    arguments = map(str, (env, target, every_steps, _EPISODES, seed, threads))
+    arguments = map(str, (env, target, every_steps, _EPISODES, seed, threads, max_secs))
     command = [sys.executable, "-m", "benchmarks.sb3_replay", "--", *arguments]
     return tuple(map(float, subprocess.check_output(command).splitlines()[-1].split()))
 

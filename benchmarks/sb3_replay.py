@@ -47,10 +47,13 @@ ZOO: dict[str, tuple[Any, int, dict[str, Any]]] = {
 
 
 class StopAtScore(BaseCallback):
-    """Plays greedy episodes at intervals, off the clock, and stops once they are on target."""
+    """Plays greedy episodes at intervals, off the clock, and stops on target or out of time."""
 
-    def __init__(self, env: Any, target: float, every_steps: int, episodes: int) -> None:
+    def __init__(
+        self, env: Any, target: float, every_steps: int, episodes: int, max_secs: float
+    ) -> None:
         super().__init__()
+        self.max_secs = max_secs
         self.env, self.target, self.every_steps, self.episodes = env, target, every_steps, episodes
         self.seconds, self.score = 0.0, -math.inf
 
@@ -58,12 +61,13 @@ class StopAtScore(BaseCallback):
         self.resumed = time.perf_counter()
 
     def _on_step(self) -> bool:
-        if self.num_timesteps % self.every_steps == 0:
+        is_late = self.seconds + time.perf_counter() - self.resumed > self.max_secs
+        if is_late or self.num_timesteps % self.every_steps == 0:
             self.seconds += time.perf_counter() - self.resumed
             self.env.seed(10**6)
             self.score = evaluate_policy(self.model, self.env, self.episodes)[0]
             self.resumed = time.perf_counter()
-        return self.score < self.target
+        return self.score < self.target and not is_late
 
 
 def main() -> None:
@@ -72,12 +76,15 @@ def main() -> None:
     parser.add_argument("target", type=float)
     for name in ("every_steps", "episodes", "seed", "threads"):
         parser.add_argument(name, type=int)
+    parser.add_argument("max_secs", type=float)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
     algorithm, steps, settings = ZOO[arguments.env]
     model = algorithm("MlpPolicy", arguments.env, seed=arguments.seed, device="cpu", **settings)
     scored = make_vec_env(arguments.env, arguments.episodes)
-    stop = StopAtScore(scored, arguments.target, arguments.every_steps, arguments.episodes)
+    stop = StopAtScore(
+        scored, arguments.target, arguments.every_steps, arguments.episodes, arguments.max_secs
+    )
     model.learn(steps, callback=stop)
     print(stop.seconds, model.num_timesteps, stop.score)
 

@@ -60,7 +60,7 @@ def _described(kind: Any, constraints: Sequence[Any] = ()) -> str:
     if kind in (int, float):
         return _TYPES[kind] + _bounds(constraints)
     is_section = isinstance(kind, type) and issubclass(kind, Section)
-    return _TYPES.get(origin or kind, "a mapping" if is_section else "see its meaning")
+    return _TYPES.get(origin or kind, "a mapping" if is_section else "as described")
 
 
 def _bounds(constraints: Sequence[Any]) -> str:

@@ -13,7 +13,7 @@ def train(parser: ArgumentParser) -> Action:
     arguments.add_config(parser, required=False)
     purpose = "in place of a config: train in this environment, by a tuned recipe if there is one"
     parser.add_argument("--env", metavar="ID", help=purpose)
-    purpose = "a3c, ppo, impala, dqn, sac, gaz or module:Name"
+    purpose = "the algorithm: a3c, ppo, impala, dqn, sac, gaz or module:Name"
     parser.add_argument("--algorithm", metavar="NAME", help=purpose)
     purpose = "check the set-up with a short Atari run on the config's cluster and trainer"
     parser.add_argument("--test-mode", action="store_true", help=purpose)
