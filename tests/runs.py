@@ -9,6 +9,8 @@ from a3c.storage.checkpoints import latest_checkpoint
 from launcher import Launcher
 
 ROOT = Path(__file__).parents[1]
+# Normalisation takes untrained steps at first, and its statistics move even when weights do not.
+UNNORMALIZED = {"normalize_observations": False}
 
 
 def local_config(env="tests.tiny_envs:Counter", **sections):

@@ -4,6 +4,7 @@ from typing import Any
 
 from gymnasium import Space
 
+from a3c.config.encoders import choose_encoders, encoder_kinds
 from a3c.config.schedules import Budget, Schedule
 from a3c.spaces import is_image, is_unscaled, leaves
 from launcher.config.schema import Config
@@ -28,7 +29,9 @@ class GymnasiumDomain(Domain):
         trainer: dict[str, Any] = {"normalize_returns": True}
         if config.run.budget != Budget():  # a schedule needs a length
             trainer |= _ANNEALED
-        normalizes = any(map(is_unscaled, parts))
+        # A user's encoder may read the numbers as they are, such as to look up an embedding.
+        encoders = encoder_kinds(choose_encoders(observation_space, config.policy.encoder))
+        normalizes = any(map(is_unscaled, parts)) and "own" not in encoders
 
         if stored := resume.stored_config(config.run):  # it keeps only the defaults that it had
             plain = config.trainer.model_copy(update=trainer).as_data()

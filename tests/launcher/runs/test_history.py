@@ -140,7 +140,7 @@ def test_a_deleted_run_is_an_error():
 
 def test_status_tells_a_run_that_never_began_and_a_series_from_a_killed_run():
     with pytest.raises(InputError, match="initial_ckpt_dir"):
-        train(run={"initial_ckpt_dir": "nowhere"})
+        train(trainer={"algorithm": "ppo"}, run={"initial_ckpt_dir": "nowhere"})
     assert read_status("run").state == "unstarted"
     with RunDirectory(Path("run/trial-0")).claimed(), pytest.raises(InputError, match="a series"):
         read_status("run")
