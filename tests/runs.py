@@ -9,14 +9,13 @@ from a3c.storage.checkpoints import latest_checkpoint
 from launcher import Launcher
 
 ROOT = Path(__file__).parents[1]
-# Normalisation takes untrained steps at first, and its statistics move even when weights do not.
-UNNORMALIZED = {"normalize_observations": False}
 
 
 def local_config(env="tests.tiny_envs:Counter", **sections):
     config = {
         "env": env if isinstance(env, dict) else {"id": env},
-        "policy": {"hidden_sizes": [16]},
+        # Normalisation takes untrained steps at first, which would upset the tests' counts.
+        "policy": {"hidden_sizes": [16], "normalize_observations": False},
         "trainer": {"rollout_length": 5, "compile": "graph"},
         "cluster": {"num_ps": 0, "num_envs": 4},
         "run": {"log_dir": "run", "max_env_steps": 200},

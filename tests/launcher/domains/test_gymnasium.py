@@ -2,7 +2,13 @@ from pathlib import Path
 
 from launcher import Launcher
 from launcher.config.yaml import read_yaml
-from tests.runs import local_config, train
+from tests.runs import local_config
+
+
+def train(callbacks=(), **sections):
+    """Trains with no `policy` keys but those given."""
+    config = local_config(**sections) | {"policy": sections.get("policy", {})}
+    return Launcher(config, callbacks=callbacks).run()
 
 
 def stored_trainer():
@@ -26,6 +32,12 @@ def test_a_run_resumes_with_the_defaults_that_it_began_with():
     assert stored_trainer().items() >= released.items()
 
 
+def test_a_users_encoder_gets_the_observations_as_they_are():
+    encoder = {"encoder": "tests.launcher.training.test_plugins:Normalized"}
+    train(policy=encoder | {"encoder_kwargs": {"width": 3}})
+    assert not read_yaml(Path("run/config.yaml"))["policy"]["normalize_observations"]
+
+
 def test_a_run_with_no_budget_has_no_schedule():
-    Launcher(local_config(run={"max_env_steps": None}), callbacks=[lambda _: True]).run()
+    train([lambda _: True], run={"max_env_steps": None})
     assert isinstance(stored_trainer()["learning_rate"], float)

@@ -7,7 +7,7 @@ import pytest
 
 from a3c import load_agent
 from launcher import InputError, Launcher, evaluate
-from tests.runs import UNNORMALIZED, metrics_rows, saved_variables, train
+from tests.runs import metrics_rows, saved_variables, train
 
 SCHEDULED = {"learning_rate": {"start": 0.01, "end": 0}}
 FROZEN = {"learning_rate": 0}
@@ -15,8 +15,7 @@ FROZEN = {"learning_rate": 0}
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    run = {"log_dir": tmp_path_factory.mktemp("original")}
-    return train(policy=UNNORMALIZED, trainer=SCHEDULED, run=run).run_dir
+    return train(trainer=SCHEDULED, run={"log_dir": tmp_path_factory.mktemp("original")}).run_dir
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from a3c.storage.checkpoints import saved_steps
 from launcher import InputError, Launcher, RunError, evaluate
 from launcher.domains.environments import evaluation_seed, training_seed
-from tests.runs import UNNORMALIZED, local_config, metrics_rows, saved_variables, summary, train
+from tests.runs import local_config, metrics_rows, saved_variables, summary, train
 from tests.tiny_envs import Counter, Noise
 
 ENDLESS = {"max_env_steps": None}
@@ -171,7 +171,7 @@ def test_an_environments_error_names_its_line_and_keeps_the_progress():
     with pytest.raises(
         RunError, match=r"the simulator caught fire \(.*tiny_envs.py, line"
     ) as caught:
-        train(kwargs={"fails_at": 12}, policy=UNNORMALIZED)
+        train(kwargs={"fails_at": 12})
     assert isinstance(caught.value.__cause__, RuntimeError)
     assert "Traceback" in Path("run/train.log").read_text()
     assert (summary("run")["status"], summary("run")["env_steps"]) == ("failed", 40)
@@ -197,7 +197,7 @@ class Poisoned(Counter):
 )
 def test_nothing_non_finite_reaches_the_weights(poison, error, complaint):
     with pytest.raises(error, match=complaint):
-        train(Poisoned, kwargs={"poison": poison}, policy=UNNORMALIZED)
+        train(Poisoned, kwargs={"poison": poison})
     assert all(np.isfinite(value).all() for value in saved_variables("run").values())
 
 
@@ -257,7 +257,7 @@ def test_bad_input_names_its_cause(settings, complaint):
 def test_an_environment_that_exits_is_a_failure_and_the_run_is_saved(how, vectorization, cause):
     env = {"id": "tests.tiny_envs:Quitter", "vectorization": vectorization}
     with pytest.raises(RunError, match=cause):
-        train(env, kwargs={"how": how}, policy=UNNORMALIZED)
+        train(env, kwargs={"how": how})
     assert saved_steps(Path("run/checkpoints")) == [40]
 
 
