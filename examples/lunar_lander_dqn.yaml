@@ -5,6 +5,10 @@ trainer:
   algorithm: dqn
   huber_delta: 5
   rollout_length: 16
+  updates_per_step: 0.25
+  # With a large buffer and a slow target network, the lander learns to hover and rarely lands.
+  replay_steps: 15_000
+  target_period: 20
 cluster:
   num_envs: 2
 evaluation:

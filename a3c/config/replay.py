@@ -9,7 +9,7 @@ from a3c.config.limits import Repeats, ReplaySteps, Thousands
 from a3c.config.schedules import Schedule
 from a3c.config.schema import Count, Fraction, NonNegative, Number, Positive
 
-Share = Annotated[Fraction, pydantic.Field(gt=0)]
+Share = Annotated[Positive, pydantic.Field(le=1)]
 UpdateRatio = Annotated[Positive, pydantic.Field(le=1000)]
 
 

@@ -31,7 +31,9 @@ def signal(parser: ArgumentParser) -> Action:
         nargs="+",
         help="what you hold, in shares or contracts; SIZE alone for a single instrument",
     )
-    parser.add_argument("--cash", type=float, help="your equity, less the positions' value")
+    parser.add_argument(
+        "--cash", type=float, metavar="AMOUNT", help="your equity, less the positions' value"
+    )
     arguments.add_json(parser)
     return _signal
 

@@ -181,8 +181,8 @@ class ClusterSettings(Section):
     and replaces `num_ps` and `num_workers`. With `null`, the launcher chooses the addresses."""
     gpus: list[NonNegativeInteger] = []
     """The GPUs with these indices are assigned to the workers in turn, with TensorFlow's memory
-    growth on; parameter servers take none, and `[]` trains on the CPU. This is **untested**, since
-    we have had no GPU to run it on."""
+    growth on; parameter servers take none, and `[]` trains on the CPU. This is **untested** on a
+    real GPU."""
     pin_cores: bool = True
     """If `true`, each worker is pinned to its own share of the cores. That happens only on Linux,
     when the cores divide nearly evenly among the workers and the launcher starts no actors."""

@@ -50,6 +50,8 @@ def test_two_workers_learn_cartpole_on_two_ps_and_resume_on_one():
     after = saved_variables(run)
     assert second.status == "stopped"
     assert after["updates"] == second.updates > first.updates
+    statistics = "policy/observation0/sums"  # whose row 1 counts the observations
+    assert (after.pop(statistics)[1] > before.pop(statistics)[1]).all()
     for name in (name for name in before if name.startswith("policy/")):
         np.testing.assert_equal(after[name], before[name])
     assert not [p for p in psutil.Process().children() if "spawn_main" in " ".join(p.cmdline())]
