@@ -43,16 +43,16 @@ def time_to_score(directory: Path) -> str:
 
 
 def half_cheetah(directory: Path) -> str:
-    """Gives the peer twice our median time, since its whole run takes far longer."""
+    """Gives the peer our median time, since its whole run takes far longer."""
     rows, times = [], []
-    for seed in _SEEDS:
+    for seed in (3, 4, 5):  # the settings were chosen on seeds 0 to 2, and 100
         run = train(EXAMPLES / "half_cheetah.yaml", directory / str(seed), {"run.seed": seed})
         times.append(run.summary()["training_secs"])
         figures = run.evaluate(_EPISODES), times[-1], run.summary()["env_steps"]
         rows.append([f"Seed {seed}", *(f"{figure:,.0f}" for figure in figures)])
         print(*rows[-1], sep=" | ", flush=True)
     seconds, steps, score = _peer(
-        "HalfCheetah-v5", math.inf, 100_000, seed=0, threads=2, max_secs=2 * median(times)
+        "HalfCheetah-v5", math.inf, 100_000, seed=0, threads=2, max_secs=median(times)
     )
     rows.append(["Stable-Baselines3", *(f"{figure:,.0f}" for figure in (score, seconds, steps))])
     return markdown_table(["Run", "Score", "Seconds of training", "Steps"], rows)
