@@ -26,7 +26,6 @@ from benchmarks import (
 )
 
 BENCHMARKS = {
-    "cartpole": learning.cartpole,
     "defaults": learning.defaults,
     "cartpole-speed": speed.cartpole,
     "jax-speed": cheap_steps.against_jax,

@@ -1,19 +1,11 @@
-"""Measures what the CartPole example and the default settings learn, and how soon."""
+"""Measures what the default settings learn on classic control tasks."""
 
 from pathlib import Path
-from statistics import median
 
-from benchmarks.commands import EXAMPLES, OUTCOME, markdown_table, train
+from benchmarks.commands import markdown_table, train
 
 _CLASSIC_CONTROL = ("CartPole-v1", "Acrobot-v1", "Pendulum-v1")
-
-
-def cartpole(directory: Path) -> str:
-    rows = []
-    for seed in range(5):
-        run = train(EXAMPLES / "cartpole.yaml", directory / f"seed-{seed}", {"run.seed": seed})
-        rows.append([str(seed), *run.outcome().cells()])
-    return markdown_table(["Seed", *OUTCOME], rows)
+_SEEDS = range(5, 10)  # the defaults were chosen on seeds 0 to 4, and from 100 up
 
 
 def defaults(directory: Path) -> str:
@@ -21,8 +13,7 @@ def defaults(directory: Path) -> str:
     rows = []
     for env in _CLASSIC_CONTROL:
         (config := directory / f"{env}.yaml").write_text(f"env: {{id: {env}}}")
-        runs = [train(config, directory / f"{env}-{seed}", {"run.seed": seed}) for seed in range(5)]
-        scores = "; ".join(f"{run.evaluate(100):.0f}" for run in runs)
-        rows.append([env, scores, f"{median(run.seconds for run in runs):.0f}"])
+        runs = [train(config, directory / f"{env}-{seed}", {"run.seed": seed}) for seed in _SEEDS]
+        rows.append([env, "; ".join(f"{run.evaluate(100):.0f}" for run in runs)])
         print(*rows[-1], sep=" | ", flush=True)
-    return markdown_table(["Task", "Scores", "Median seconds"], rows)
+    return markdown_table(["Task", "Scores"], rows)

@@ -6,7 +6,7 @@ policy:
 trainer:
   algorithm: a3c
   rollout_length: 20
-  learning_rate: {start: 2e-3, end: 0}
+  learning_rate: {start: 1e-3, end: 0}
   entropy_weight: {start: 0.003, end: 0}
   normalize_returns: true
 cluster:

@@ -13,7 +13,7 @@ from launcher.runs import resume
 
 # At a constant rate, A3C often loses a task that it has solved.
 _ANNEALED = {
-    "learning_rate": Schedule(start=2e-3, end=0),
+    "learning_rate": Schedule(start=1e-3, end=0),
     "entropy_weight": Schedule(start=0.003, end=0),
 }
 
