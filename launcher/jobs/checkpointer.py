@@ -31,7 +31,6 @@ class Checkpointer:
         self._settings = plan.config.run
         self._channel = channel
         self._saved_step = plan.start_step
-        self._since = trainer.counters.global_step, time.monotonic()  # for the cluster's speed
         self._retry_at = 0.0
         # A new chief saves at once, or one that kept dying might never do so.
         self._due_at = -math.inf if plan.role == Role.REJOINING else self._next_time()
@@ -83,10 +82,9 @@ class Checkpointer:
     def _save(self) -> None:
         self._directory = SavedRun(self._location.find()).checkpoints
         counters = self._trainer.store.save(self._directory, self._settings.retention)
-        step, now = counters.global_step, time.monotonic()
-        speed = (step - self._since[0]) / (now - self._since[1])
-        log.notice("Saved step {:,}; the cluster made {:,.0f} steps/s", step, speed)
-        self._saved_step, self._since, self._due_at = step, (step, now), self._next_time()
+        step = counters.global_step
+        log.notice("Saved step {:,}", step)
+        self._saved_step, self._due_at = step, self._next_time()
         self._channel.send(Saved(counters))
 
     def _next_time(self) -> float:

@@ -18,6 +18,8 @@ from tests.commands import Command, wait_until
 from tests.runs import metrics_rows, saved_variables, train
 from tests.trading_runs import prices, trading_config
 
+pytestmark = pytest.mark.slow
+
 
 class S3:
     """moto's server, on loopback."""
@@ -60,7 +62,6 @@ def s3(monkeypatch):
     server.stop()
 
 
-@pytest.mark.slow
 def test_a_new_machine_has_everything_from_s3_alone(s3):
     url = "s3://bucket/runs/mine"
     config = trading_config(
@@ -84,7 +85,6 @@ def test_a_new_machine_has_everything_from_s3_alone(s3):
     assert complete_steps(Mirror(url).names(), "checkpoints") == [80]
 
 
-@pytest.mark.slow
 def test_training_goes_on_through_an_outage_and_the_mirror_catches_up(s3):
     run = {"mirror": "s3://bucket/run", "save_secs": 2}
     with Command(cluster={"num_ps": 0}, run=run, variables=s3.variables()) as command:
@@ -190,7 +190,6 @@ def serving_sftp(port):
             server.kill()
 
 
-@pytest.mark.slow
 def test_a_run_is_mirrored_over_sftp_which_connects_again_after_an_outage(monkeypatch):
     import paramiko
 

@@ -9,6 +9,8 @@ from a3c import load_agent
 from launcher import InputError, Launcher, evaluate
 from tests.runs import metrics_rows, saved_variables, train
 
+pytestmark = pytest.mark.slow
+
 SCHEDULED = {"learning_rate": {"start": 0.01, "end": 0}}
 FROZEN = {"learning_rate": 0}
 

@@ -20,6 +20,8 @@ from launcher.domains.environments import evaluation_seed, training_seed
 from tests.runs import local_config, metrics_rows, saved_variables, summary, train
 from tests.tiny_envs import Counter, Noise
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = {"max_env_steps": None}
 
 
@@ -71,7 +73,6 @@ def test_a_run_leaves_its_results(is_compiled, phases, capsys):
     }
 
 
-@pytest.mark.slow
 def test_a_seed_repeats_exactly_and_another_does_not():
     def weights(name, seed):
         run = {"log_dir": name, "seed": seed, "max_env_steps": 600}
@@ -90,7 +91,6 @@ def test_workers_resumptions_and_evaluation_never_share_seeds():
     assert 2**30 <= evaluation_seed(0) < 2**31 - 1000
 
 
-@pytest.mark.slow
 def test_nested_observations_with_images_train_and_keep_their_mean_frame():
     space = spaces.Dict(
         {
