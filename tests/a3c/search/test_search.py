@@ -17,6 +17,8 @@ from a3c.stopwatch import Stopwatch
 from envs.planning import TSP, JobShop
 from envs.problems import ProblemVectorEnv
 
+pytestmark = pytest.mark.slow
+
 ACTIONS, DEPTH = 5, 3
 
 
@@ -153,7 +155,6 @@ def algorithm_for(problem, **options):
 
 
 @pytest.mark.parametrize(("small", "large"), [(TSP(4), TSP(15)), (JobShop(2, 2), JobShop(12, 2))])
-@pytest.mark.slow
 def test_the_network_takes_any_size_and_ignores_what_is_done(small, large):
     policy = algorithm_for(small)[0].policy
     network = SearchNetwork(policy, "eager")
@@ -169,7 +170,6 @@ def test_the_network_takes_any_size_and_ignores_what_is_done(small, large):
     np.testing.assert_array_equal(network(finished).summaries[:, -1:], finished["estimate"])
 
 
-@pytest.mark.slow
 def test_solitary_targets_are_the_objective_or_a_later_root():
     problem = TSP(6)
     vanilla = algorithm_for(problem, method="vanilla")[1].next_rollout(0)

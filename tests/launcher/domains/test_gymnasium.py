@@ -1,8 +1,12 @@
 from pathlib import Path
 
+import pytest
+
 from launcher import Launcher
 from launcher.config.yaml import read_yaml
 from tests.runs import local_config
+
+pytestmark = pytest.mark.slow
 
 
 def train(callbacks=(), **sections):

@@ -14,6 +14,8 @@ from launcher.loading.config import load_config
 from tests.runs import local_config, metrics_rows, summary, train
 from tests.tiny_envs import Afterlife, Counter, Noise
 
+pytestmark = pytest.mark.slow
+
 EVERY_UPDATE = {"every_secs": 0, "episodes": 2}
 
 
@@ -40,7 +42,6 @@ def scripted(scores, steps=200, **evaluation):
     return Launcher(config | {"evaluation": evaluation}).run()
 
 
-@pytest.mark.slow
 def test_the_best_weights_are_kept_through_a_resumption():
     result = scripted([1, 5, 2, 3], steps=80)
     run = result.run_dir
@@ -57,7 +58,6 @@ def test_the_best_weights_are_kept_through_a_resumption():
     assert saved_steps(run / "best") == [120]
 
 
-@pytest.mark.slow
 def test_evaluations_by_steps_alone_repeat_in_local_mode():
     def outcome(name):
         evaluation = {"every_secs": 0, "every_steps": 100, "episodes": 2, "greedy": False}
@@ -106,7 +106,6 @@ def test_trading_is_evaluated_on_the_validation_split():
     assert config.evaluation.env_kwargs == {"split": "validation"}
 
 
-@pytest.mark.slow
 def test_the_evaluators_process_stops_a_synchronous_cluster_at_its_target():
     config = local_config(
         Afterlife,

@@ -74,6 +74,8 @@ def test_damaged_best_weights_give_way_to_the_latest():
 SAVE_AND_DIE = """
 import itertools, os, pathlib, sys
 from a3c.storage.checkpoints import PARTS, adding_checkpoint, file_of
+
+pytestmark = pytest.mark.slow
 changes = itertools.count()
 def die(event, _):
     if event in ("open", "os.rename", "os.rmdir", "os.mkdir") and next(changes) == int(sys.argv[1]):
@@ -102,7 +104,6 @@ def test_a_kill_at_any_point_of_a_save_leaves_only_whole_checkpoints():
     assert min(outcomes.count("1"), outcomes.count("2")) > 3
 
 
-@pytest.mark.slow
 def test_a_full_disk_stops_neither_training_nor_later_saves():
     if not shutil.which("unshare") or subprocess.run(["unshare", "--mount", "true"]).returncode:
         pytest.skip("needs the privilege to mount a small disk")

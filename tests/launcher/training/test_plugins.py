@@ -16,6 +16,8 @@ from launcher import InputError, Launcher, evaluate
 from tests.runs import metrics_rows, saved_variables, train
 from tests.tiny_envs import Counter
 
+pytestmark = pytest.mark.slow
+
 
 class Normalized(keras.layers.Layer):
     def __init__(self, space, width):
@@ -120,7 +122,6 @@ class Tripwire:
         return Path.touch, (Path("unpickled").absolute(),)
 
 
-@pytest.mark.slow
 def test_a_class_that_cannot_be_imported_is_unpickled_only_on_trust():
     class Local(Counter):
         pass
