@@ -20,6 +20,8 @@ from tests.commands import ENVIRONMENT, Command
 from tests.launcher.runs.test_resuming import DAMAGE
 from tests.runs import local_config, saved_variables, train
 
+pytestmark = pytest.mark.slow
+
 CHECKPOINTS = Path("run/checkpoints")
 
 
@@ -74,8 +76,6 @@ def test_damaged_best_weights_give_way_to_the_latest():
 SAVE_AND_DIE = """
 import itertools, os, pathlib, sys
 from a3c.storage.checkpoints import PARTS, adding_checkpoint, file_of
-
-pytestmark = pytest.mark.slow
 changes = itertools.count()
 def die(event, _):
     if event in ("open", "os.rename", "os.rmdir", "os.mkdir") and next(changes) == int(sys.argv[1]):
