@@ -45,5 +45,5 @@ def _read(path: Path) -> tuple[bytes, bytes]:
     except (OSError, ValueError, IndexError):
         public, secret = b"", None
     if len(public) != 40 or (path.suffix == ".key_secret" and len(secret or b"") != 40):
-        raise InputError(f"there is no key in {path}. A run's come from `python -m launcher keys`")
+        raise InputError(f"there is no key in {path}. `a3c-lab keys DIR` makes a run's keys")
     return public, secret or b""

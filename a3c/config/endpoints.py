@@ -46,7 +46,7 @@ class Endpoint:
         endpoint = cls(url.scheme, url.hostname, port, keys, unquote(url.path[1:]) or "/", queue)
         if endpoint.transport == "zeromq" and not (keys or is_loopback(endpoint.host)):
             raise ValueError(
-                "an address that other hosts can reach needs keys. `python -m launcher keys DIR` "
+                "an address that other hosts can reach needs keys. `a3c-lab keys DIR` "
                 "makes them for actors.keys, and an actor takes the run's with --keys"
             )
         return endpoint

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from PIL import Image
 
 from envs.rendering.pictures import draws_charts, first_picture
@@ -28,6 +29,10 @@ class VideoRecorder(VectorWrapper):
         self._writer = (_Gif if path.suffix.lower() == ".gif" else _Movie)(path, rate)
         self._size: tuple[int, int] | None = None
         self._steps, self._next_frame, self._is_filming = 0, 0.0, True
+        self._shows_ending = env.metadata.get("autoreset_mode") != AutoresetMode.SAME_STEP
+        batch = env.unwrapped
+        if isinstance(batch, SyncVectorEnv) and batch.render_mode == "rgb_array":
+            batch.envs[0], self._shows_ending = _HoldLastFrame(batch.envs[0]), True
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         result = observations, _ = self.env.reset(**arguments)
@@ -40,12 +45,14 @@ class VideoRecorder(VectorWrapper):
         if self._is_filming:
             self._steps += 1
             self._is_filming = not ("episode" in info and info["_episode"][0])
-            if not draws_charts(self.env):
-                if self._is_filming:  # or it may already show the next episode
+            if draws_charts(self.env):
+                if self._steps >= self._next_frame or not self._is_filming:
+                    self._next_frame = self._steps * _CHART_GROWTH
                     self._film(observations)
-            elif self._steps >= self._next_frame or not self._is_filming:
-                self._next_frame = self._steps * _CHART_GROWTH
+            elif self._is_filming or self._shows_ending:
                 self._film(observations)
+            elif self.env.unwrapped.render_mode != "rgb_array" and "final_obs" in info:
+                self._film(info["final_obs"])
         return result
 
     def finish(self) -> None:
@@ -61,6 +68,21 @@ class VideoRecorder(VectorWrapper):
             width, height = (side * zoom + side * zoom % 2 for side in image.size)  # codecs: even
             self._size = width, height
         self._writer.add(image.convert("RGB").resize(self._size, Image.Resampling.NEAREST))
+
+
+class _HoldLastFrame(gymnasium.Wrapper):
+    """Renders an episode's last frame until the next step, although the batch has reset it."""
+
+    _last_frame: Any = None
+
+    def step(self, action: Any) -> Any:
+        result = _, _, terminated, truncated, _ = self.env.step(action)
+        # A copy, since the reset may draw into the same array.
+        self._last_frame = np.array(self.env.render()) if terminated or truncated else None
+        return result
+
+    def render(self) -> Any:
+        return self.env.render() if self._last_frame is None else self._last_frame
 
 
 class _Gif:

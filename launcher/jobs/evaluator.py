@@ -58,13 +58,14 @@ class Evaluator:
         if counters.global_step == self._last_step or (score := self._score(should_stop)) is None:
             return
         assert self._best is not None
-        if is_best := _rank(score) >= _rank(self._best):  # of equals, the later has trained more
+        note = ", the best so far" if _rank(score) > _rank(self._best) else ""
+        if _rank(score) >= _rank(self._best):  # of equals, the later has trained more
             try:
                 save_only(self._directory.best, self._weights, counters)
                 self._best = score
             except OSError as error:
                 log.warning("Cannot save to {}: {}", self._directory.best, error.strerror)
-        step, note = counters.global_step, ", the best so far" if is_best else ""
+        step = counters.global_step
         if isinstance(score, Disqualified):
             note = ", but an episode ended in ruin"
         metrics = score.metrics if isinstance(score, Score) else {}

@@ -135,11 +135,11 @@ def test_a_video_shows_the_first_episode():
     length = evaluate(run, episodes=2, video="films/pole.gif", max_episode_steps=50).returns
     with Image.open("films/pole.gif") as gif:
         assert gif.size == (600, 400)
-        assert 2 < gif.n_frames <= max(length)
+        assert 2 < gif.n_frames <= max(length) + 1
     evaluate(run, episodes=2, video="pole.mp4")
     with av.open("pole.mp4") as movie:
         frames = [frame.to_ndarray(format="gray") for frame in movie.decode(video=0)]
-    assert len(frames) in length
+    assert len(frames) - 1 in length
     assert np.abs(frames[0].astype(int) - frames[-1]).max() > 100
 
     with pytest.raises(InputError, match=r"should end in \.gif"):
