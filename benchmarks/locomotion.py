@@ -4,13 +4,15 @@ from pathlib import Path
 
 from benchmarks.commands import EXAMPLES, SCORED_EPISODES, markdown_table, train
 
+_EXAMPLE_OF = {"HalfCheetah": "mujoco_ppo", "Hopper": "hopper", "Walker2d": "mujoco_ppo"}
+
 
 def ppo(directory: Path) -> str:
     rows = []
-    for task in ("HalfCheetah", "Hopper", "Walker2d"):
+    for task, example in _EXAMPLE_OF.items():
         runs = [
             train(
-                EXAMPLES / "mujoco_ppo.yaml",
+                EXAMPLES / f"{example}.yaml",
                 directory / f"{task}-{seed}",
                 {"env.id": f"{task}-v5", "run.seed": seed},
             )

@@ -1,6 +1,6 @@
 # PPO on MuJoCo, which needs the mujoco extra:  a3c-lab --config examples/mujoco_ppo.yaml
 env:
-  id: Hopper-v5 # or HalfCheetah-v5, Walker2d-v5
+  id: Walker2d-v5 # or HalfCheetah-v5
 policy:
   normalize_observations: true
   initial_std: 0.5

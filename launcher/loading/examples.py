@@ -24,7 +24,7 @@ RECIPES = {
     "Pendulum-v1": {"ppo": "pendulum", "sac": "sac"},
     "LunarLander-v3": {"ppo": "lunar_lander", "dqn": "lunar_lander_dqn"},
     "HalfCheetah-v5": {"ppo": "mujoco_ppo", "sac": "half_cheetah"},
-    "Hopper-v5": {"ppo": "mujoco_ppo"},
+    "Hopper-v5": {"ppo": "hopper"},
     "Walker2d-v5": {"ppo": "mujoco_ppo"},
     "ALE/Pong-v5": {"ppo": "pong", "a3c": "pong_a3c"},
     "Trading-v0": {"a3c": "trading"},
