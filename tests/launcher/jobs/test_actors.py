@@ -82,7 +82,8 @@ def test_the_run_outlives_its_broker_and_a_learner(tmp_path):
                 os.kill(pids[task], signal.SIGKILL)
             command.wait_for_training(without=pids["worker", 0])
             wait_for_progress(command)
-            assert command.rows()[-1]["weights_age"] < 20  # so new weights are getting through
+            # Rollouts from before the kills are old. Without new weights, the age would only grow.
+            command.wait_for(lambda: command.rows()[-1].get("weights_age", 20) < 20)
 
 
 @slow
