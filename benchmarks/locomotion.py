@@ -3,18 +3,18 @@
 from pathlib import Path
 
 from benchmarks.commands import EXAMPLES, SCORED_EPISODES, markdown_table, train
-
-_EXAMPLE_OF = {"HalfCheetah": "mujoco_ppo", "Hopper": "hopper", "Walker2d": "mujoco_ppo"}
+from launcher.loading.examples import RECIPES
 
 
 def ppo(directory: Path) -> str:
     rows = []
-    for task, example in _EXAMPLE_OF.items():
+    for task in ("HalfCheetah", "Hopper", "Walker2d"):
+        env = f"{task}-v5"
         runs = [
             train(
-                EXAMPLES / f"{example}.yaml",
+                EXAMPLES / f"{RECIPES[env]['ppo']}.yaml",
                 directory / f"{task}-{seed}",
-                {"env.id": f"{task}-v5", "run.seed": seed},
+                {"env.id": env, "run.seed": seed},
             )
             for seed in range(3)
         ]

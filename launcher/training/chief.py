@@ -164,7 +164,7 @@ def _announcement(plan: Plan) -> str:
         return (
             f"{learners if cluster.num_ps else f'{action} in this process'}, "
             f"with {_counted(actors.count, 'actor')} of {envs}\n"
-            f"More can join with: a3c-lab actor --connect {place}"
+            f"More can join with: {_program()} actor --connect {place}"
         )
     if not cluster.num_ps:
         return f"{action} in this process, with {envs}"
