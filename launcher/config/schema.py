@@ -253,9 +253,9 @@ class RunSettings(Section):
     max_games: Count | None = None
     """A [`gaz` run](planning.md) ends after this many games, and `null` sets no such limit. Like
     `max_secs`, setting it removes the default limit on steps."""
-    save_secs: Positive | None = 600
+    save_secs: Positive | None = None
     """A checkpoint is saved after this many seconds have passed since the last one, and always at
-    the end of the run. `null` turns the timed checkpoints off."""
+    the end of the run. `null` saves every 30 seconds, or less often where saving is slow."""
     save_steps: Count | None = None
     """A checkpoint is also saved whenever the run passes a multiple of this many environment steps.
     With `null`, the step count causes no saves."""
