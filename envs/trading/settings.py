@@ -37,6 +37,7 @@ _FROM_BTGYM = {
     "strategy": "features and reward",
 }
 OTHERS = "default"  # the key for instruments that a mapping does not name
+_REBALANCE_BAND = 0.1  # for discrete targets. Continuous ones are followed exactly
 
 
 class OrderSize(NamedTuple):
@@ -171,11 +172,12 @@ class Settings(pydantic.BaseModel):
     lot_size: Annotated[Any, _each(Positive | None)] = None
     weights: Literal["any", "long_only", "market_neutral"] = "any"
     volatility_target: Positive | None = None
-    rebalance_band: NonNegative | None = None
+    rebalance_band: NonNegative | None = None  # unless it is given, the actions choose it
     skip_frame: Count = 1
 
     window: Annotated[int, Field(ge=2, le=100_000)] = 30
     features: Any = ()
+    trusted_features: list[str] = []
     reward: Annotated[Any, AfterValidator(_reward)] = "log_return"
     reward_scale: Positive = 1
     potential: Annotated[Callable[..., Any] | None, BeforeValidator(import_named)] = None
@@ -192,6 +194,10 @@ class Settings(pydantic.BaseModel):
     start_hours: list[Annotated[int, Field(ge=0, le=23)]] | None = None
     max_gap: Duration | None = None
     recency_half_life: Duration | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        if self.has_weights and "rebalance_band" not in self.model_fields_set:
+            vars(self)["rebalance_band"] = _REBALANCE_BAND if self.actions == "target" else 0.0
 
     @pydantic.model_validator(mode="after")
     def _check_combinations(self) -> Self:

@@ -130,5 +130,13 @@ def test_a_band_keeps_a_short_from_drifting(make):
         steps = play(make(frame, actions="target", **band), [SHORT] * 70)
         return np.array([-s[4]["position"] * s[4]["price"] / s[4]["equity"] for s in steps])
 
-    assert exposures().max() > 10
+    assert exposures(rebalance_band=None).max() > 10
     assert 1.2 < exposures(rebalance_band=0.25).max() < 1.26
+
+
+@pytest.mark.parametrize(("actions", "short"), [("target", SHORT), ("continuous", [-1.0])])
+def test_by_default_a_short_stays_the_size_that_was_asked_for(make, actions, short):
+    frame = frame_of(100, 100, *np.geomspace(100, 195, 100))
+    info = play(make(frame, actions=actions), [short] * 100)[-1][4]
+    assert info["position"] * info["price"] / info["equity"] == pytest.approx(-1, abs=0.12)
+    assert info["equity"] == pytest.approx(500, rel=0.03)

@@ -167,7 +167,8 @@ def test_costs(trade, costs, actions, lost):
 
 
 def test_target_positions_and_frame_skipping(trade):
-    info, record = trade([100, 100, 110, 120], [2, 2, 2], actions="target", order_size="50%")
+    held = {"actions": "target", "order_size": "50%", "rebalance_band": None}
+    info, record = trade([100, 100, 110, 120], [2, 2, 2], **held)
     assert (info["position"], len(record.fills())) == (-5, 1)
     info, _ = trade([100] * 3, [[0.5], [-0.25]], actions="continuous", order_size=8)
     assert info["position"] == -2

@@ -10,7 +10,8 @@ from tests.envs.trading.markets import frame_of, make, play, random_frame
 @pytest.mark.parametrize("engine", ["fast", "backtrader"])
 def test_an_instrument_trades_only_while_it_is_listed(engine):
     data = {"old": frame_of(*[10] * 9), "brief": frame_of(1, 1, 1, 20, 20, 30)[3:]}
-    env = make(data, engine=engine, actions="continuous", commission={"old": 0, "brief": 0.25})
+    rules = {"actions": "continuous", "rebalance_band": None}
+    env = make(data, engine=engine, commission={"old": 0, "brief": 0.25}, **rules)
     steps = play(env, [[0, 0.5]] * 7)
     assert [step[4]["position"][1] for step in steps] == pytest.approx([0, 0, 20, 20, 0, 0, 0])
     assert steps[-1][4]["cash"] == pytest.approx(1000 - 500 + 20 * 30)  # with no fee to leave
