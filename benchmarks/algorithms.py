@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+from a3c.storage.yaml import read_yaml
 from benchmarks.commands import markdown_table
 from launcher import Launcher
-from launcher.config.yaml import read_yaml
 
 _HERE = Path(__file__).parent
 _SEEDS = range(3)

@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from a3c.storage.yaml import read_yaml
 from benchmarks.commands import EXAMPLES, SCORED_EPISODES, markdown_table, train
-from launcher.config.yaml import read_yaml
 
 _SEEDS = range(3)  # the settings were chosen on seeds from 100 up
 _EPISODES = 10

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from launcher.config.yaml import format_yaml
+from a3c.storage.yaml import format_yaml
 from launcher.runs.files import read_json_lines
 from tests.runs import ROOT, local_config
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from a3c.errors import InputError
+from a3c.storage.yaml import read_yaml
 from launcher.comparing.settings import bears_on, settings_of
 from launcher.comparing.traces import Trace, read_rows, read_trace
 from launcher.config.schema import is_url
-from launcher.config.yaml import read_yaml
 from launcher.runs.directory import RunDirectory
 from launcher.runs.history import History
 from launcher.runs.remote import as_local

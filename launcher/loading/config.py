@@ -11,10 +11,10 @@ from a3c.config.schema import check_path
 from a3c.errors import InputError
 from a3c.storage import python_objects
 from a3c.storage.saved_run import SavedRun
+from a3c.storage.yaml import parse_value, read_yaml
 from launcher.config.applicability import TaskFacts, refusals
 from launcher.config.errors import explain
 from launcher.config.schema import TEXT_KEYS, Config, EnvSettings, is_url
-from launcher.config.yaml import parse_value, read_yaml
 from launcher.domains import environments
 from launcher.domains.base import Domain, Locate
 from launcher.domains.lookup import declared_domain

@@ -24,8 +24,8 @@ from a3c.errors import InputError, as_input_error
 from a3c.storage import python_objects
 from a3c.storage.files import write_atomically
 from a3c.storage.saved_run import FORMAT_VERSION, SavedRun
+from a3c.storage.yaml import format_yaml
 from launcher.config.schema import Config
-from launcher.config.yaml import format_yaml
 from launcher.runs.files import append_json_line, end_torn_line, read_json_lines, write_json
 from launcher.runs.result import RunResult
 

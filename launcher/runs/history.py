@@ -14,9 +14,9 @@ from logbook import Logger
 from a3c.errors import InputError
 from a3c.storage import python_objects
 from a3c.storage.files import write_atomically
+from a3c.storage.yaml import format_yaml, read_yaml
 from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config
-from launcher.config.yaml import format_yaml, read_yaml
 from launcher.runs.directory import RunDirectory, versions
 
 log = Logger(__name__)

@@ -16,9 +16,9 @@ from a3c.errors import InputError, as_input_error
 from a3c.storage import python_objects
 from a3c.storage.checkpoints import latest_checkpoint, saved_steps
 from a3c.storage.saved_run import SavedRun
+from a3c.storage.yaml import parse_yaml, read_yaml
 from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config, RunSettings
-from launcher.config.yaml import parse_yaml, read_yaml
 from launcher.runs.directory import RunDirectory
 from launcher.runs.remote import as_local
 from launcher.runs.uploader import read_mirrored_config

@@ -9,11 +9,11 @@ from typing import Any
 from a3c.errors import InputError, describe
 from a3c.storage import python_objects
 from a3c.storage.files import write_atomically
+from a3c.storage.yaml import format_yaml, read_yaml
 from envs.trading.data.features import named, source_digests
 from envs.trading.data.market import Market
 from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config
-from launcher.config.yaml import format_yaml, read_yaml
 from launcher.domains.lookup import find_domain
 from launcher.loading.config import ConfigSource, assign_all, load_config, read_source
 from launcher.monitoring.monitor import Callback

@@ -6,9 +6,9 @@ from typing import Any
 
 from a3c.storage import python_objects
 from a3c.storage.saved_run import PROFILE_FILE
+from a3c.storage.yaml import read_yaml
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.market import Market
-from launcher.config.yaml import read_yaml
 from launcher.series.directory import Series
 from launcher.trading.trial_log import PLAN_FILE, trials_of_sweep
 

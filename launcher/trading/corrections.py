@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from a3c.storage.yaml import parse_yaml
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.bar_sizes import has_daily_bars, in_zone
 from envs.trading.data.features import named
@@ -15,7 +16,6 @@ from envs.trading.generators import GENERATORS
 from envs.trading.prices.options import UncorrectedOptions
 from envs.trading.settings import Settings
 from launcher.config.schema import EnvSettings
-from launcher.config.yaml import parse_yaml
 from launcher.trading.arguments import sources
 
 _LEVELS = ("stop_loss", "take_profit", "maintenance_margin", "drawdown_call", "target_call")

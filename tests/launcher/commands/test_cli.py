@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from a3c.storage.yaml import format_yaml
 from launcher.cli import main
-from launcher.config.yaml import format_yaml
 from tests.runs import ROOT, local_config
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import launcher
+from a3c.storage.yaml import read_yaml
 from launcher.cli import main
-from launcher.config.yaml import read_yaml
 from launcher.loading.examples import RECIPES, config_for
 from tests.runs import ROOT
 

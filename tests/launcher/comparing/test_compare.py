@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from a3c.storage.yaml import format_yaml, read_yaml
 from launcher import InputError, compare
 from launcher.cli import main
-from launcher.config.yaml import format_yaml, read_yaml
 from tests.launcher.comparing.made_up_runs import write_group, write_run
 from tests.runs import ROOT
 from tests.test_docs import run_blocks

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from a3c.storage.yaml import read_yaml
 from launcher import Launcher
-from launcher.config.yaml import read_yaml
 from tests.runs import local_config
 
 pytestmark = pytest.mark.slow

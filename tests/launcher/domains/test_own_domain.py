@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from gymnasium.wrappers.vector import TransformReward
 
+from a3c.storage.yaml import format_yaml
 from launcher import Domain, InputError, Launcher, PreparedData, evaluate
 from launcher.config.schema import EnvSettings
-from launcher.config.yaml import format_yaml
 from launcher.domains.lookup import find_domain
 from tests.runs import local_config, metrics_rows
 

@@ -9,10 +9,10 @@ import pytest
 from gymnasium import spaces
 from PIL import Image
 
+from a3c.storage.yaml import parse_yaml
 from launcher import InputError, Launcher, evaluate, sweep
 from launcher.cli import main
 from launcher.config.schema import EnvSettings
-from launcher.config.yaml import parse_yaml
 from launcher.domains import environments
 from launcher.jobs.actor_config import config_from, setup_for_actors
 from launcher.loading.config import load_config

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from a3c.storage.checkpoints import saved_steps
+from a3c.storage.yaml import read_yaml
 from launcher import InputError, Launcher, RunError, evaluate
-from launcher.config.yaml import read_yaml
 from launcher.monitoring.status import read_status
 from launcher.runs.directory import RunDirectory
 from tests.runs import local_config, metrics_rows, summary, train

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from a3c import load_agent
+from a3c.storage.yaml import read_yaml
 from launcher import Launcher, backtest, evaluate, final_test
-from launcher.config.yaml import read_yaml
 from tests.runs import ROOT, metrics_rows, saved_variables
 
 FIXTURES = ROOT / "tests/fixtures"

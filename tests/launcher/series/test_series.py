@@ -8,12 +8,12 @@ import pytest
 from optuna.trial import TrialState
 
 from a3c.config.schedules import Budget
+from a3c.storage.yaml import format_yaml
 from envs.trading.data.market import load_market
 from envs.trading.settings import Settings
 from launcher import InputError, RunError, backtest, sweep, walk_forward
 from launcher.cli import main
 from launcher.config.series import SweepSettings, WalkForwardSettings
-from launcher.config.yaml import format_yaml
 from launcher.series.folds import cut_folds
 from launcher.series.scoring import RUINED, trading_score
 from launcher.series.search import Pruning, Search, Space

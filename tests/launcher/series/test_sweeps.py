@@ -12,9 +12,9 @@ import psutil
 import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
 
+from a3c.storage.yaml import format_yaml, read_yaml
 from launcher import InputError, RunError, compare, sweep
 from launcher.config.series import SweepSettings
-from launcher.config.yaml import format_yaml, read_yaml
 from launcher.series.pool import Job, SideBySide
 from launcher.series.search import Search, Space
 from launcher.series.sweep_result import summarise
