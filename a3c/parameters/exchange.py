@@ -2,7 +2,7 @@
 
 The ps runs the worker's graph on its own server, as it does for any other session. So only the
 transport differs: the gradient and the weights pass through one buffer, and the few other numbers
-through a Unix socket. Neither has a file, so nothing outlives the two processes.
+through a Unix socket. Neither has a name, so nothing outlives the two processes.
 """
 
 import contextlib
@@ -16,6 +16,7 @@ import threading
 from collections.abc import Sequence
 from io import FileIO
 from multiprocessing.connection import Connection
+from tempfile import TemporaryFile
 
 import msgspec
 import numpy as np
@@ -68,11 +69,11 @@ class SharedMemoryCall:
     ) -> None:
         if sys.platform != "linux":
             raise OSError("it needs Linux")
-        with socket.socket(socket.AF_UNIX) as link, FileIO(os.memfd_create("weights"), "w") as file:
+        with socket.socket(socket.AF_UNIX) as link, TemporaryFile(buffering=0) as file:
             link.connect(_socket_name(target))
             if not _is_same_user(link):
                 raise PermissionError(f"another user serves {target}")
-            file.truncate(fetches[0].shape[0] * fetches[0].dtype.size)
+            os.posix_fallocate(file.fileno(), 0, fetches[0].shape[0] * fetches[0].dtype.size)
             self._buffer = _map(file.fileno())
             socket.send_fds(link, [b"."], [file.fileno()])
             self._connection: Connection = Connection(link.detach())

@@ -51,7 +51,8 @@ def apply_all(store):
 
 
 def buffers_of(pid):
-    return Path(f"/proc/{pid}/maps").read_text().count("memfd:weights")
+    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return sum(" rw-s " in line and line.endswith("(deleted)") for line in maps)
 
 
 def wait_until(condition):
