@@ -7,7 +7,8 @@ import warnings
 
 from a3c.errors import InputError
 from launcher.config.schema import ClusterSettings
-from launcher.protocol.tasks import Spec, allowed_cores
+from launcher.protocol.machine import allowed_cores
+from launcher.protocol.tasks import Spec
 
 _FIRST_PORT, _PORTS_FOR_A_JOB, _JOBS = 20_000, 200, 60  # below the ephemeral ports
 _STEP_VARIABLES = {"SLURM_STEP_ID", "SLURM_STEPID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NODELIST"}

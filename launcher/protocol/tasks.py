@@ -1,17 +1,13 @@
 """Lists the tasks of a cluster, and gives each its share of its machine."""
 
-import contextlib
-import os
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 
 from launcher.config.schema import Address, Config
+from launcher.protocol.machine import allowed_cores, usable_cores
 
 CHIEF = "worker 0"
 Spec = dict[str, list[str]]  # each job's addresses
-_CGROUPS = Path("/sys/fs/cgroup")
-_QUOTA_FILES = ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]  # versions 2 and 1
 
 
 @dataclass(frozen=True)
@@ -76,19 +72,3 @@ def _own_cores(place: int, workers_on_host: int) -> tuple[int, ...]:
     share, spare = divmod(len(cores), workers_on_host)
     wastes_cores = spare > len(cores) // 4
     return () if wastes_cores else tuple(cores[place * share : (place + 1) * share])
-
-
-def allowed_cores() -> list[int]:
-    """Returns the cores in this process's affinity, or none if the platform cannot pin."""
-    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-
-
-def usable_cores() -> int:
-    """Returns the number of cores within the process's affinity and its container's quota."""
-    cores = len(allowed_cores()) or os.cpu_count() or 1
-    for files in _QUOTA_FILES:
-        with contextlib.suppress(OSError, ValueError):
-            quota, period = " ".join((_CGROUPS / file).read_text() for file in files).split()
-            if int(quota) > 0:  # no limit is "max" in version 2, and -1 in version 1
-                cores = min(cores, max(1, int(quota) // int(period)))
-    return cores

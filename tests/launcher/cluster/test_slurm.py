@@ -61,7 +61,7 @@ def test_a_batch_script_without_srun_is_told_that_it_cannot_use_other_nodes(plan
 )
 def test_a_nodes_cores_are_divided_once(plan, monkeypatch, allowed, expected):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(allowed))
-    monkeypatch.setattr("launcher.protocol.tasks._CGROUPS", Path())
+    monkeypatch.setattr("launcher.protocol.machine._PROCESS", Path())
     one_node = {"JOB_NODELIST": "127.0.0.1", "NTASKS": 2, "TASKS_PER_NODE": 2, "CPUS_ON_NODE": 8}
     topology = plan(STEP | one_node | {"PROCID": 1, "LOCALID": 1}, num_workers=4)
     assert [(task.cores, task.threads) for task in topology.own] == [(c, 2) for c in expected]
