@@ -18,6 +18,14 @@ class CorporateActions(NamedTuple):
     split: np.ndarray
     growth: np.ndarray
 
+    def adjust(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Adjusts the bars forwards, so that none depends on a later dividend or split."""
+        if (self.growth == 1).all():
+            return frame
+        prices = {name: frame[name] * self.growth for name in PRICES}
+        volume = frame["volume"] / self.split.cumprod()
+        return frame.assign(**prices, volume=volume, unadjusted_close=frame["close"])
+
 
 def adjusted_frame(frame: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     """Adjusts the bars forwards, so that none depends on a later dividend or split."""

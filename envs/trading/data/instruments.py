@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from envs.trading.data.bar_sizes import DAY_BAR, bar_size, has_daily_bars, in_words, is_same_size
-from envs.trading.data.sources import LONE, read_sources
+from envs.trading.data.corporate_actions import CorporateActions, read_corporate_actions
+from envs.trading.data.sources import LONE, Given, read_sources
+from envs.trading.data.spreads import read_spreads
 from envs.trading.prices.options import Options
 from envs.trading.prices.reader import Prices
 from envs.trading.settings import Settings
@@ -29,6 +31,20 @@ class Instrument:
     rows: np.ndarray  # [N] its latest bar at each of the market's times, or else its first
     is_open: np.ndarray  # [N] whether that bar is new
     listed: range  # of the market's bars
+    events: CorporateActions  # at its own bars
+    spreads: np.ndarray | None  # at its own bars, as fractions of the price, if they are quoted
+    given: Given
+    early_columns: tuple[str, ...] = ()  # joined with a lag that is shorter than their period
+    is_last_whole: bool = True  # false if `resample` made it of a period that had not ended
+
+    @property
+    def adjusted(self) -> pd.DataFrame:
+        """Returns the frame adjusted forwards, so that its changes are a holder's returns."""
+        return self.events.adjust(self.frame)
+
+    @property
+    def digest(self) -> str:
+        return self.given.digest
 
     @property
     def local_times(self) -> pd.DatetimeIndex:
@@ -73,10 +89,19 @@ def read_instruments(
     """Returns the instruments by name, and the times at which any has a bar."""
     timezone, is_common = settings.timezone, settings.universe == "common"
     read = read_sources(settings.data, settings.data_options, timezone, kind)
+    given = Given(settings.data, settings.data_options)
+
+    def aligned(name: str, rows: np.ndarray, is_open: np.ndarray, listed: range) -> Instrument:
+        bars, quoted = read[name].bars, settings.of_instrument("spread", name)
+        with naming(name):
+            spreads = read_spreads(bars, quoted) if isinstance(quoted, tuple) else None
+            events = events_in(bars, settings)
+        return Instrument(*read[name], rows, is_open, listed, events, spreads, given)
+
     if LONE in read:
         times = read[LONE].bars.index.to_numpy()
         rows, is_open = np.arange(len(times)), np.ones(len(times), bool)
-        return {LONE: Instrument(*read[LONE], rows, is_open, range(len(times)))}, times
+        return {LONE: aligned(LONE, rows, is_open, range(len(times)))}, times
 
     calendars = _calendars(read, plain_times_are_utc=bool(timezone))
     times = functools.reduce(np.union1d, calendars.values())
@@ -87,8 +112,13 @@ def read_instruments(
         rows = (np.searchsorted(own, times, side="right") - 1).clip(0)
         is_open = own[rows] == times
         listed = range(len(times)) if is_common else _listed_bars(is_open)
-        instruments[name] = Instrument(*read[name], rows, is_open, listed)
+        instruments[name] = aligned(name, rows, is_open, listed)
     return instruments, times
+
+
+def events_in(frame: pd.DataFrame, settings: Settings) -> CorporateActions:
+    """Returns the dividends and splits that a frame of bars holds, and its prices leave out."""
+    return read_corporate_actions(frame, settings)
 
 
 def _from_the_last_listing(calendars: dict[str, np.ndarray], times: np.ndarray) -> np.ndarray:

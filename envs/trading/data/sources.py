@@ -1,9 +1,14 @@
 """Reads or generates the bars that the `data` argument names."""
 
 import functools
+import hashlib
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from envs.tables.notices import merged_warnings
 from envs.trading.data.bar_sizes import has_daily_bars, in_zone
@@ -12,8 +17,42 @@ from envs.trading.prices.bars import Prices
 from envs.trading.prices.options import Options
 from envs.trading.prices.panel import read_any, read_each
 from envs.trading.prices.reader import LONE, read_prices, resample_and_join
+from envs.trading.prices.sources import _expand
 
 _OF_ANY_BARS = ("resample", "join")  # the options that apply to generated bars too
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """Holds `data` and `data_options` as the user gave them."""
+
+    data: Any
+    options: Mapping[str, Any]
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Tells this input from any other."""
+
+        def described(value: Any, is_source: bool) -> Any:
+            if isinstance(value, Mapping):
+                own = ((str(k), described(v, is_source or k == "source")) for k, v in value.items())
+                return sorted(own)
+            if isinstance(value, list | tuple):
+                return [described(part, is_source) for part in value]
+            if not is_source or _generator(value):
+                return str(value)
+            if isinstance(value, pd.DataFrame | pd.Series):
+                return [hashlib.sha256(frame_as_csv(value)).hexdigest()]
+            paths = sorted(Path(value).rglob("*")) if Path(value).is_dir() else _expand(value)
+            return [hashlib.sha256(p.read_bytes()).hexdigest() for p in paths if p.is_file()]
+
+        whole = [described(self.data, True), described(self.options, False)]
+        return hashlib.sha256(repr(whole).encode()).hexdigest()
+
+
+def frame_as_csv(frame: pd.DataFrame | pd.Series) -> bytes:
+    """Returns a file that is read as the frame is, and has its digest."""
+    return frame.to_csv().encode()
 
 
 def read_sources(
