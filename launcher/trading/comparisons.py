@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 from a3c.errors import as_input_error
 from a3c.storage.saved_run import WeightsChoice
-from envs.trading.backtest.baselines import RIDGE, own_targets
+from envs.trading.backtest.baselines import fitted_targets, own_targets
 from envs.trading.backtest.comparison import Comparisons
 from envs.trading.backtest.ensemble import trade_mean_position
 from envs.trading.backtest.playing import BacktestRun, Leg, play
-from envs.trading.backtest.ridge import Ridge
 from envs.trading.data.features import named
 from envs.trading.data.market import Market, load_market
 from envs.trading.settings import Settings
@@ -42,7 +41,7 @@ def own_baselines(
 def compare_with_training(
     members: Sequence[Tested], weights: WeightsChoice | None, targets: Mapping[str, Any]
 ) -> Comparisons:
-    """Trades the training bars again, and fits the ridge regression to those of the first run."""
+    """Trades the training bars again, and fits the baselines to those of the first run."""
     try:
         with warnings.catch_warnings(action="ignore"):  # as training has warned
             legs = [_training_leg(member, weights) for member in members]
@@ -52,13 +51,13 @@ def compare_with_training(
         warnings.warn(message, stacklevel=1)
         return Comparisons(targets)
     run, _, tested = members[0]
-    ridge = Ridge.fit(legs[0].data, run.settings).targets(tested.data, run.settings)
+    fitted = fitted_targets(legs[0].data, tested.data, run.settings)
     are_alike = (
         len({(one.data.times.tobytes(), one.span.stop, *sorted(one.data.names)) for one in played})
         == 1
     )
     training = trade_mean_position(played).record if are_alike else None
-    return Comparisons({RIDGE: ridge, **targets}, training)
+    return Comparisons(fitted | dict(targets), training)
 
 
 def _play_recent(leg: Leg, run: TradingRun) -> BacktestRun:

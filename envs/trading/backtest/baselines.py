@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from envs.trading.backtest.pace import Pace, act, without_stops
 from envs.trading.backtest.playing import BacktestRun, trade
-from envs.trading.broker.books import ACCOUNT
+from envs.trading.backtest.ridge import Ridge
 from envs.trading.data.columns import IS_LISTED, adjusted
+from envs.trading.data.dataset import Dataset
 from envs.trading.data.feature_panel import build_feature_panel
 from envs.trading.data.market import Market
-from envs.trading.env.actions import Actions
 from envs.trading.env.record import Record
 from envs.trading.settings import Settings
 
@@ -30,8 +31,7 @@ def run_baselines(played: BacktestRun, targets: Mapping[str, np.ndarray]) -> dic
     The first two hold all the equity long. The others give actions in the agent's place, and so
     have its size, its limits on weights and its volatility target. None has its stops.
     """
-    data, settings = played.data, played.settings
-    settings = settings.model_copy(update=dict.fromkeys(("stop_loss", "take_profit")))
+    data, settings = played.data, without_stops(played.agent_settings)
     steps = np.arange(data.first_bars[0], data.last_bars[0], settings.skip_frame)
     is_listed = data.bars[steps, :, IS_LISTED]
     equal = is_listed / is_listed.sum(axis=1, keepdims=True).clip(1)
@@ -45,11 +45,18 @@ def run_baselines(played: BacktestRun, targets: Mapping[str, np.ndarray]) -> dic
     records = {BUY_AND_HOLD: rebalanced(len(steps))}
     if len(data.names) > 1:
         records[EQUAL_WEIGHT] = rebalanced(REBALANCE_STEPS)
-    closes = adjusted(data.bars)
-    momentum = np.sign(closes - closes[(np.arange(len(closes)) - MOMENTUM_BARS).clip(0)])
-    for name, own in {MOMENTUM: momentum, **targets}.items():
-        records[name] = _act(played, settings, steps, np.nan_to_num(own[steps]))
+    for name, own in {MOMENTUM: _momentum(data), **targets}.items():
+        records[name] = act(own, settings, data)
     return records
+
+
+def fitted_targets(training: Dataset, tested: Dataset, settings: Settings) -> dict[str, np.ndarray]:
+    """Returns the [N, K] targets on `tested` of the baselines that learn from `training`."""
+    pace, _ = Pace.choose(_momentum(training), training, settings)
+    return {
+        MOMENTUM: pace.targets(_momentum(tested)),
+        RIDGE: Ridge.fit(training, settings).targets(tested, settings),
+    }
 
 
 def own_targets(name: str, function: Any, market: Market, settings: Settings) -> np.ndarray:
@@ -66,15 +73,6 @@ def own_targets(name: str, function: Any, market: Market, settings: Settings) ->
     return values[..., 0].T
 
 
-def _act(played: BacktestRun, settings: Settings, steps: np.ndarray, actions: np.ndarray) -> Record:
-    data = played.data
-    update = {"actions": "continuous", "order_size": settings.order_size_among(len(data.names))}
-    if settings.actions == "target":
-        actions = actions.clip(min(settings.targets), max(settings.targets))
-    settings = settings.model_copy(update=update)
-    accounts = np.zeros(len(steps), ACCOUNT)
-    accounts["bar"] = steps
-    decoder = Actions(settings, len(data.names), is_portfolio=data.is_portfolio)
-    return trade(
-        decoder.decode(actions, data.bars, accounts)[0, :, np.newaxis], settings, data
-    ).record
+def _momentum(data: Dataset) -> np.ndarray:
+    closes = adjusted(data.bars)
+    return np.sign(closes - closes[(np.arange(len(closes)) - MOMENTUM_BARS).clip(0)])

@@ -1,6 +1,7 @@
 """Trades the mean position of several agents."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ def trade_mean_position(members: Sequence[BacktestRun]) -> BacktestRun:
     mean = pd.DataFrame(weights.mean(axis=0)).where(is_new).ffill().to_numpy()
     settings = members[0].settings.for_weights().model_copy(update={"skip_frame": 1})
     seconds = sum(member.policy_seconds for member in members)
-    return trade(mean[:, np.newaxis], settings, data, policy_seconds=seconds)
+    return replace(trade(mean[:, np.newaxis], settings, data, seconds), members=tuple(members))
 
 
 def _targets(member: BacktestRun, bars: np.ndarray, names: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ _FORMATS = {
     "exposure": ("Time in the market", ".1%"),
     "turnover": ("Turnover, times equity", ",.1f"),
     "fees": ("Fees", ",.2f"),
+    "break_even_cost": ("Break-even cost of a fill", ".3%"),
     "closed_trades": ("Closed trades", ","),
     "open_trades": ("Open trades", ","),
     "open_profit": ("Profit of open trades", "+,.2f"),

@@ -7,7 +7,7 @@ import numpy as np
 
 from envs.kernels import kernel
 
-_CHUNK = 2**20  # blocks drawn at once
+_CHUNK = 2**20  # means of blocks that are drawn at once
 
 
 def random_timings(
@@ -47,19 +47,26 @@ def _gross_returns(
     return totals
 
 
+def resampled_means(values: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Resamples the means of [T, S] values by a circular block bootstrap (Politis and Romano 1992).
+
+    Returns [count, S]. All columns are drawn at the same times, which keeps their correlation.
+    """
+    block = math.ceil(len(values) ** (1 / 3))
+    totals = np.vstack([0 * values[:1], values, values[: block - 1]]).cumsum(axis=0)
+    block_means = ((totals[block:] - totals[:-block]) / block).T.copy()
+    blocks, means = len(values) // block, []
+    for size in np.bincount(np.arange(count) // max(1, _CHUNK // (blocks * values.shape[1]))):
+        starts = rng.integers(len(values), size=(size, blocks))
+        means.append(block_means.take(starts, axis=1).mean(axis=2).T)
+    return np.concatenate(means)
+
+
 def resampled_sharpes(returns: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Resamples one bar's Sharpe ratio by a circular block bootstrap (Politis and Romano 1992)."""
-    block = math.ceil(len(returns) ** (1 / 3))
-    blocks = len(returns) // block
-    wrapped = np.append(returns, returns[: block - 1])
-    sums, squares = (np.convolve(wrapped**power, np.ones(block), "valid") for power in (1, 2))
-    sharpes = []
-    for size in np.bincount(np.arange(count) // max(1, _CHUNK // blocks)):
-        starts = rng.integers(len(returns), size=(size, blocks))
-        mean, square = (each[starts].mean(axis=1) / block for each in (sums, squares))
-        variance = square - mean**2
-        sharpes.append(mean / np.sqrt(np.where(variance > 0, variance, np.inf)))
-    return np.concatenate(sharpes)
+    """Resamples the Sharpe ratio of one bar."""
+    mean, square = resampled_means(np.column_stack([returns, returns**2]), count, rng).T
+    variance = square - mean**2
+    return mean / np.sqrt(np.where(variance > 0, variance, np.inf))
 
 
 def expected_best(trials: int) -> float:

@@ -51,6 +51,12 @@ class BacktestRun:
     last_rejection: str
     capped_orders: int  # by `max_volume_share`
     policy_seconds: float
+    members: tuple["BacktestRun", ...] = ()  # whose mean position this is
+
+    @property
+    def agent_settings(self) -> Settings:
+        """Returns the settings under which the agent, or the first of the members, acted."""
+        return self.members[0].settings if self.members else self.settings
 
     @property
     def span(self) -> range:

@@ -7,20 +7,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from envs.tables.writing import as_csv
 from envs.trading.backtest import breakdown, report
 from envs.trading.backtest.baselines import run_baselines
 from envs.trading.backtest.comparison import Comparisons, comparison_in_words, lost_to, main_figures
+from envs.trading.backtest.costs import as_costs_rise, break_even_cost, has_costs
 from envs.trading.backtest.figures import as_text
 from envs.trading.backtest.playing import BacktestRun
 from envs.trading.backtest.verdict import Trials, Verdict, judge
 from envs.trading.env import performance
 from envs.trading.env.record import Record
 
-_COST_LEVELS = 9
 _AUDIT_TOLERANCE = 1e-6
 
 
@@ -89,6 +88,9 @@ def conclude(
     verdict = judge(record, trials)
     if is_in_sample and not record.is_ruined:
         verdict = Verdict(False, "No verdict: the agent was trained or chosen on these prices.")
+    break_even, is_before_costs = break_even_cost(played), not has_costs(record.all_rules)
+    if is_before_costs:
+        verdict = verdict.before_costs(break_even)
     equity = record.table("position", "close")
     equity.insert(1, "buy_and_hold", breakdown.buy_and_hold(record))
     equity.insert(2, "drawdown", performance.drawdowns(record.equity))
@@ -100,6 +102,8 @@ def conclude(
         **record.summary(),
         **breakdown.against_the_market(record),
         "buy_and_hold_return": float(equity["buy_and_hold"].iloc[-1] / record.equity[0] - 1),
+        "before_costs": is_before_costs,
+        "break_even_cost": break_even,
         "rejected_orders": played.rejected_orders,
         "audit_difference": difference,
         "audited_bars": played.audited_bars,
@@ -111,7 +115,7 @@ def conclude(
         "policy_seconds": played.policy_seconds,
         "report": os.fspath(directory / "report.html"),
     }
-    trades, costs = record.trades(), _as_costs_rise(played, figures)
+    trades, costs = record.trades(), as_costs_rise(played, break_even)
     html = report.render(title, record, figures, verdict, equity, costs, folds, baselines)
     tables = {
         "weights": breakdown.weights(record),
@@ -156,16 +160,3 @@ def _warnings_of(played: BacktestRun, audit_difference: float) -> list[str]:
         ),
     }
     return [text for text, happened in troubles.items() if happened]
-
-
-def _as_costs_rise(played: BacktestRun, figures: dict[str, Any]) -> pd.DataFrame:
-    """Returns the total return at costs from zero to past the real and the break-even ones."""
-    actual = played.record.mean_fee_rate
-    affordable = actual + figures["total_return"] / (figures["turnover"] or np.inf)
-    most = min(max(2 * actual, 2 * affordable) or 1e-3, max(2 * actual, 0.05))
-    rates = np.union1d(np.linspace(0, most, _COST_LEVELS), actual)
-    curves = (played.replay(commission=rate, spread=0, impact=0).equity for rate in rates)
-    returns = [equity[-1] / equity[0] - 1 for equity in curves]
-    costs = pd.DataFrame({"total_return": returns}, pd.Index(rates, name="cost"))
-    costs.loc[actual] = figures["total_return"]  # whose rate may differ from fill to fill
-    return costs

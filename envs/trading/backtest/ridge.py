@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from envs.trading.backtest.pace import Pace, signal_bars
 from envs.trading.data.columns import CLOSE, IS_OPEN, OPEN, VOLUME
 from envs.trading.data.dataset import Dataset
 from envs.trading.data.observations import LIMIT
@@ -18,36 +19,47 @@ class Ridge(NamedTuple):
     """Holds one regression for all instruments, whose predictions have a deviation of 1."""
 
     coefficients: np.ndarray  # the first is the constant's
+    pace: Pace = Pace()
 
     @classmethod
     def fit(cls, data: Dataset, settings: Settings) -> Self:
-        """Fits to the data's one episode, with the penalty that cross-validates best."""
-        horizon = 1 + settings.delay + settings.skip_frame
-        stop = data.last_bars[0] + 1 - horizon
-        bars = np.arange(max(data.first_bars[0], stop - _MOST_SAMPLES // len(data.names)), stop)
-        opens = data.inputs[..., OPEN]
-        moves = opens[:, bars + horizon] - opens[:, bars + 1 + settings.delay]
-        moves *= data.scales[:, bars, 0] * math.sqrt(settings.window / settings.skip_frame)
-        is_open = data.bars[bars, :, IS_OPEN].T > 0
-        x, y = _inputs(data, bars, settings.window)[is_open], moves[is_open].clip(-LIMIT, LIMIT)
-        if len(y) <= x.shape[1]:
-            return cls(np.zeros(x.shape[1]))
-
-        # Generalised cross-validation (Golub, Heath and Wahba 1979), on the principal axes.
-        variances, axes = np.linalg.eigh(x.T @ x / len(y))
-        covariances = axes.T @ (x.T @ y) / len(y)
-        slopes = covariances / (variances + _PENALTIES[:, np.newaxis])
-        errors = np.mean(y**2) - (2 * slopes * covariances - slopes**2 * variances).sum(axis=1)
-        freedoms = (variances / (variances + _PENALTIES[:, np.newaxis])).sum(axis=1)
-        best = slopes[np.argmin(errors / (1 - freedoms / len(y)) ** 2)]
-        return cls(axes @ best / (np.sqrt(best**2 @ variances) or 1))
+        """Fits to the data's one episode. It stays out if no pace pays its costs there."""
+        ridge = cls(_regress(data, settings))
+        size = 0.5 if settings.actions == "continuous" else None
+        pace, pays = Pace.choose(ridge._predict(data, settings), data, settings, size=size)
+        return ridge._replace(pace=pace if pays else Pace(size=0))
 
     def targets(self, data: Dataset, settings: Settings) -> np.ndarray:
-        """Returns [N, K] actions: half the prediction if they are continuous, or its sign."""
-        bars = np.arange(data.first_bars[0], data.last_bars[0])
-        predictions = np.zeros(data.bars.shape[:2])
+        """Returns [N, K] actions: in proportion to the prediction if continuous, or its sign."""
+        return np.nan_to_num(self.pace.targets(self._predict(data, settings)))
+
+    def _predict(self, data: Dataset, settings: Settings) -> np.ndarray:
+        bars, predictions = signal_bars(data, settings), np.full(data.bars.shape[:2], np.nan)
         predictions[bars] = (_inputs(data, bars, settings.window) @ self.coefficients).T
-        return predictions / 2 if settings.actions == "continuous" else np.sign(predictions)
+        return predictions
+
+
+def _regress(data: Dataset, settings: Settings) -> np.ndarray:
+    """Returns the coefficients under the penalty that cross-validates best."""
+    horizon = 1 + settings.delay + settings.skip_frame
+    stop = data.last_bars[0] + 1 - horizon
+    bars = np.arange(max(data.first_bars[0], stop - _MOST_SAMPLES // len(data.names)), stop)
+    opens = data.inputs[..., OPEN]
+    moves = opens[:, bars + horizon] - opens[:, bars + 1 + settings.delay]
+    moves *= data.scales[:, bars, 0] * math.sqrt(settings.window / settings.skip_frame)
+    is_open = data.bars[bars, :, IS_OPEN].T > 0
+    x, y = _inputs(data, bars, settings.window)[is_open], moves[is_open].clip(-LIMIT, LIMIT)
+    if len(y) <= x.shape[1]:
+        return np.zeros(x.shape[1])
+
+    # Generalised cross-validation (Golub, Heath and Wahba 1979), on the principal axes.
+    variances, axes = np.linalg.eigh(x.T @ x / len(y))
+    covariances = axes.T @ (x.T @ y) / len(y)
+    slopes = covariances / (variances + _PENALTIES[:, np.newaxis])
+    errors = np.mean(y**2) - (2 * slopes * covariances - slopes**2 * variances).sum(axis=1)
+    freedoms = (variances / (variances + _PENALTIES[:, np.newaxis])).sum(axis=1)
+    best = slopes[np.argmin(errors / (1 - freedoms / len(y)) ** 2)]
+    return axes @ best / (np.sqrt(best**2 @ variances) or 1)
 
 
 def _inputs(data: Dataset, bars: np.ndarray, window: int) -> np.ndarray:

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envs.trading.backtest.luck import expected_best
+from envs.trading.backtest.luck import expected_best, resampled_means
 
 _DRAWS = 2000
-_MOST_BLOCKS = 500
 _PARTS = 12  # into which the bars are cut, to be shared out in every way between two halves
 _FEWEST_BARS = 3 * _PARTS
 
@@ -27,7 +26,7 @@ def assess_search(returns: np.ndarray) -> SearchTest | None:
     returns = returns[:, np.ptp(returns, axis=0) > 1e-15]
     if len(returns) < _FEWEST_BARS or returns.shape[1] < 2:
         return None
-    means = _resampled_means(returns, np.random.default_rng(0))
+    means = resampled_means(returns, _DRAWS, np.random.default_rng(0))
     errors = np.maximum(means.std(axis=0), returns.std(axis=0) / np.sqrt(len(returns)) / 2)
     statistics, noise = returns.mean(axis=0) / errors, (means - returns.mean(axis=0)) / errors
 
@@ -40,15 +39,6 @@ def assess_search(returns: np.ndarray) -> SearchTest | None:
     best = noise.max(axis=1).mean() - noise.mean()
     independent = np.interp(best, [expected_best(count) for count in counts], counts)
     return SearchTest(float(p_value), _overfitting_probability(returns), float(independent))
-
-
-def _resampled_means(returns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Resamples the same circular blocks of every strategy, which keeps their correlation."""
-    block = math.ceil(max(len(returns) ** (1 / 3), len(returns) / _MOST_BLOCKS))
-    totals = np.vstack([0 * returns[:1], returns, returns[:block]]).cumsum(axis=0)
-    block_means = (totals[block:] - totals[:-block]) / block
-    starts = rng.integers(len(returns), size=(_DRAWS, len(returns) // block))
-    return np.array([block_means[drawn].mean(axis=0) for drawn in starts])
 
 
 def _overfitting_probability(returns: np.ndarray) -> float:

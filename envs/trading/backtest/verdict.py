@@ -1,15 +1,15 @@
 """Tests whether a result differs from chance. docs/backtests.md gives the method."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from envs.trading.backtest import luck
+from envs.trading.backtest.costs import gain_over_cash, has_costs
 from envs.trading.backtest.timing import assess_timing
-from envs.trading.data.columns import YEARS
 from envs.trading.env import performance
 from envs.trading.env.record import Record
 
@@ -71,6 +71,15 @@ class Verdict:
     def __str__(self) -> str:
         return f"{self.sentence} {self.evidence}".strip()
 
+    def before_costs(self, break_even: float | None) -> Self:
+        """Says that no costs were given, and at which cost of a fill the profit is gone."""
+        sentence = self.sentence.replace("Edge:", "Edge before costs:")
+        remark = "No costs were given, so every figure is before costs."
+        if break_even:
+            points = float(f"{1e4 * break_even:.3g}")
+            remark += f" The profit is gone at a cost of {points:,g} basis points on each fill."
+        return replace(self, sentence=f"{sentence} {remark}")
+
     def summary(self) -> dict[str, Any]:
         figures = {k: v for k, v in vars(self).items() if k not in ("sentence", "evidence")}
         return {"verdict": str(self)} | figures
@@ -101,8 +110,7 @@ def judge(record: Record, trials: Trials) -> Verdict:
     # A few lucky bars resample to a narrow spread, so it is never less than that of pure noise.
     error = max(float(resampled.std()), len(returns) ** -0.5)
     deflated = NormalDist().cdf(sharpe / error - best_by_chance)
-    in_cash = np.prod(1 + record.rules.cash_rate * record.bars[1:, 0, YEARS])
-    has_gained = record.equity[-1] > record.equity[0] * in_cash
+    has_gained = gain_over_cash(record) > 0
     is_profitable = has_gained and low > 0 and deflated >= 1 - LEVEL
 
     evidence = (
@@ -115,7 +123,7 @@ def judge(record: Record, trials: Trials) -> Verdict:
         evidence += " The ratio is positive because it averages returns, which compound to a loss."
     return Verdict(
         edge=bool(is_timed and is_profitable),
-        sentence=_sentence(is_timed, is_profitable, has_gained),
+        sentence=_sentence(is_timed, is_profitable, has_gained, record),
         evidence=evidence,
         random_beaten=timing.random_beaten,
         timing_p_value=timing.p_value,
@@ -125,13 +133,15 @@ def judge(record: Record, trials: Trials) -> Verdict:
     )
 
 
-def _sentence(is_timed: bool, is_profitable: bool, has_gained: bool) -> str:
+def _sentence(is_timed: bool, is_profitable: bool, has_gained: bool, record: Record) -> str:
     if is_timed and is_profitable:
         return f"Edge: this result is distinguishable from luck, at the {LEVEL:.0%} level."
     if is_profitable:
         return "No edge: the profit is not distinguishable from that of trading at random times."
     if has_gained:
         return "No edge: this profit is not distinguishable from luck."
+    loss = "lost money" if record.equity[-1] < record.equity[0] else "earned less than cash"
     if is_timed:
-        return "No edge: the agent's timing beat luck, but it lost money after costs."
-    return "No edge: the agent lost money, and its timing is not distinguishable from luck."
+        after = " after costs" if has_costs(record.all_rules) else ""
+        return f"No edge: the agent's timing beat luck, but it {loss}{after}."
+    return f"No edge: the agent {loss}, and its timing is not distinguishable from luck."
