@@ -98,7 +98,8 @@ class AlwaysShort:
 
 @pytest.mark.slow
 def test_a_ruined_account_has_no_ratios_though_its_mean_return_is_positive():
-    settings, _, data = prepare(frame_of(100, 100, 100, 199, 150, 201, 100), actions="target")
+    bars = frame_of(100, 100, 100, 199, 150, 201, 100)
+    settings, _, data = prepare(bars, actions="target", rebalance_band=None)
     played = playing.play([playing.Leg(AlwaysShort(), data, 7)], settings)
     result = conclude(played, Path("out"), title="", trials=Trials())
     figures = json.loads(dict(result.files())["summary.json"])
