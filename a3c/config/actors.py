@@ -28,8 +28,8 @@ class ActorSettings(Section):
     send them through a broker. An `amqp` address implies `rabbitmq`."""
     address: str | None = None
     """Actors connect to this address, such as `tcp://HOST:PORT` or `amqp://HOST` (see
-    [transports](actors.md#transports)). `null` uses a loopback address, which only this machine can
-    reach."""
+    [transports](actors.md#transports)). `null` uses a Unix socket that only you can open, or with
+    RabbitMQ, the broker on this machine."""
     keys: AbsolutePath | None = None
     """ZeroMQ encrypts and authenticates its connections with the keys in this directory, which the
     `keys` command makes and which is relative to the config file. `null` uses no keys, which is

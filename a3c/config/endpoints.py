@@ -12,7 +12,7 @@ Transport = Literal["zeromq", "rabbitmq"]
 
 USERNAME, PASSWORD = "RABBITMQ_USERNAME", "RABBITMQ_PASSWORD"
 _DEFAULT_PORTS = {"tcp": None, "amqp": 5672, "amqps": 5671}
-_FORMS = "tcp://HOST:PORT, or amqp://HOST[:PORT][/VHOST][?queue=NAME]"
+_FORMS = "tcp://HOST:PORT, ipc:///PATH, or amqp://HOST[:PORT][/VHOST][?queue=NAME]"
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Endpoint:
     """Holds the address of a ZeroMQ exchange, or of a queue on a RabbitMQ broker."""
 
     scheme: str
-    host: str
+    host: str  # or the path of a Unix socket
     port: int
     keys: Path | None = None  # for ZeroMQ
     vhost: str = "/"  # for RabbitMQ, as is the queue
@@ -29,6 +29,8 @@ class Endpoint:
     @classmethod
     def parse(cls, address: str, keys: Path | None = None) -> Self:
         """Parses an address, or raises a ValueError that does not quote it."""
+        if address.startswith("ipc:///"):
+            return cls("ipc", address.removeprefix("ipc://"), 0, keys)
         if "@" in address:
             raise ValueError(f"the address must hold no credentials: set {USERNAME} and {PASSWORD}")
         try:
@@ -54,7 +56,7 @@ class Endpoint:
     @property
     def transport(self) -> Transport:
         """Returns the transport that the scheme implies."""
-        return "zeromq" if self.scheme == "tcp" else "rabbitmq"
+        return "zeromq" if self.scheme in ("tcp", "ipc") else "rabbitmq"
 
     @property
     def is_wildcard(self) -> bool:
@@ -66,6 +68,8 @@ class Endpoint:
         return str(replace(self, host=socket.gethostname()) if self.is_wildcard else self)
 
     def __str__(self) -> str:
+        if self.scheme == "ipc":
+            return f"ipc://{self.host}"
         host = f"[{self.host}]" if ":" in self.host else self.host
         vhost = "" if self.vhost == "/" else f"/{quote(self.vhost, safe='')}"
         query = f"?queue={self.queue}" if self.queue else ""

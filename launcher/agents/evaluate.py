@@ -23,7 +23,7 @@ from launcher.cluster.cleanup import cleaned_up_if_killed
 from launcher.domains import environments
 from launcher.domains.lookup import find_domain
 from launcher.loading.config import load_saved_env
-from launcher.protocol.tasks import usable_cores
+from launcher.protocol.machine import usable_cores
 from launcher.runs.remote import as_local
 from launcher.runs.result import RunError
 

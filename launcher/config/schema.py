@@ -93,6 +93,14 @@ def _check_tag(text: str) -> str:
     return text
 
 
+def _one_error(value: Any, check: pydantic.ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return check(value)
+    except pydantic.ValidationError:  # which has a line for each member of the union
+        raise ValueError("should be a number above 0, auto or null") from None
+
+
+_Interval = Annotated[Positive | Literal["auto"] | None, pydantic.WrapValidator(_one_error)]
 Location = Annotated[Any, AfterValidator(lambda at: at if is_url(at) else check_path(at))]
 Addresses = Annotated[
     list[Annotated[str, AfterValidator(_check_address)]],
@@ -142,8 +150,8 @@ class ClusterSpec(Section):
     """Lists the address of each parameter server and worker."""
 
     NEEDS_TRUST: ClassVar[str] = (
-        "a cluster on several hosts opens ports that run any code they are sent. To accept that, "
-        "name a network interface that only your own hosts can reach in cluster.trusted_interface"
+        "a cluster on several hosts sends its weights and gradients unencrypted. To accept that, "
+        "name the network interface that joins your hosts in cluster.trusted_interface"
     )
 
     ps: Addresses
@@ -197,9 +205,8 @@ class ClusterSettings(Section):
     """A task that makes no step for this many seconds is restarted, except that local mode only
     warns and saves. In synchronous training, `trainer.sync_timeout` is added to this time."""
     trusted_interface: Text | None = None
-    """The cluster listens on this network interface, such as `eth0`, or with `null`, only on
-    loopback. A run on several hosts needs it, but read about [security](clusters.md#security)
-    first."""
+    """A run on several hosts listens on this network interface, such as `eth0`, and needs it.
+    Weights cross that network [unencrypted](clusters.md#security)."""
     hub_port: Annotated[Count, Field(lt=65536)] | None = None
     """The launcher on the host of the chief (worker 0) listens on this TCP port for the other
     hosts' launchers. `null` means the highest port in `spec`, plus 1."""
@@ -253,9 +260,10 @@ class RunSettings(Section):
     max_games: Count | None = None
     """A [`gaz` run](planning.md) ends after this many games, and `null` sets no such limit. Like
     `max_secs`, setting it removes the default limit on steps."""
-    save_secs: Positive | None = None
+    save_secs: _Interval = 600
     """A checkpoint is saved after this many seconds have passed since the last one, and always at
-    the end of the run. `null` saves every 30 seconds, or less often where saving is slow."""
+    the end of the run. `auto` is 30 seconds, or more where saving is slow, and `null` turns the
+    timed checkpoints off."""
     save_steps: Count | None = None
     """A checkpoint is also saved whenever the run passes a multiple of this many environment steps.
     With `null`, the step count causes no saves."""
