@@ -1,6 +1,7 @@
 """Starting small runs, and reading what they leave."""
 
 import json
+import shutil
 from pathlib import Path
 
 import tensorflow as tf
@@ -9,6 +10,11 @@ from a3c.storage.checkpoints import latest_checkpoint
 from launcher import Launcher
 
 ROOT = Path(__file__).parents[1]
+
+
+def stored_run(name="format-1", to="stored"):
+    """Copies a run that an earlier release wrote, since opening it would change it."""
+    return Path(shutil.copytree(ROOT / "tests/fixtures" / name, to)).absolute()
 
 
 def local_config(env="tests.tiny_envs:Counter", **sections):

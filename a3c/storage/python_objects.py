@@ -4,11 +4,9 @@ The stored text has a placeholder for each object. What no other process could i
 pickled, in a file of its own that is read only when the caller trusts it.
 """
 
-import contextlib
 import datetime
 import functools
 import hashlib
-import importlib
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,13 +18,6 @@ from a3c import plugins
 from a3c.errors import InputError, describe
 
 _OBJECT, _TUPLE, _PATH = "python_object", "python_tuple", "python_path"
-_MOVED_TO = {  # by package, where to look for a class or function whose module has moved
-    "a3c": ["a3c", *(f"a3c.config.{m}" for m in ("schema", "schedules", "settings", "trainer"))],
-    "envs": [],
-    "launcher": ["launcher"],
-}
-# The class of that name no longer has the keys of actor-critics.
-_RENAMED = {("a3c.settings", "TrainerSettings"): ("a3c.config.trainer", "ActorCriticSettings")}
 _PLAIN = (type(None), bool, int, float, str, datetime.date, datetime.datetime)
 
 
@@ -80,33 +71,10 @@ def from_plain(value: Any, key: str = "", *, pickle_path: Path, trust: bool) -> 
     return restore(value, key)
 
 
-class _Unpickler(pickle.Unpickler):
-    """Loads objects that name a module of ours by the path that it had in an earlier release."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == ("cloudpickle.cloudpickle", "subimport"):
-            return _import_if_present
-        module, name = _RENAMED.get((module, name), (module, name))
-        for candidate in [module, *_MOVED_TO.get(module.partition(".")[0], ())]:
-            with contextlib.suppress(ModuleNotFoundError, AttributeError):
-                return super().find_class(candidate, name)
-        return super().find_class(module, name)  # which raises the original error
-
-
-def _import_if_present(module: str) -> Any:
-    """Imports a module. cloudpickle lists any of ours whose name a function happens to use."""
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError:
-        if module.partition(".")[0] not in _MOVED_TO:
-            raise
-        return None
-
-
 def _unpickle(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
-            return _Unpickler(file).load()
+            return pickle.load(file)
     except FileNotFoundError:
         return {}
     except Exception as error:

@@ -9,25 +9,36 @@ from typing import Any, Literal
 import yaml
 
 from a3c.errors import InputError
-from a3c.storage import python_objects
+from a3c.storage import migrations, python_objects
 from a3c.storage.checkpoints import latest_checkpoint
+from a3c.storage.migrations import FORMAT_VERSION
+from a3c.storage.yaml import read_yaml
 
-FORMAT_VERSION = 1
+DEFAULTS_FILE = "defaults.yaml"
 PROFILE_FILE = "training.json"
 
 WeightsChoice = Literal["best", "latest"]
 
 
 class SavedRun:
-    """Finds the checkpoints of a run, and reads the description of its model."""
+    """Finds the checkpoints of a run, and reads the description of its model.
+
+    Opening a run migrates it to the present format.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
+        self._copies = migrations.open_for_reading(self.path)
         self.meta_path = self.path / "meta.json"
-        self.model_path = self.path / "model.yaml"
-        self.objects_path = self.path / "objects.pkl"
+        self.config_path = self.file("config.yaml")
+        self.model_path = self.file("model.yaml")
+        self.objects_path = self.file("objects.pkl")
         self.checkpoints = self.path / "checkpoints"
         self.best = self.path / "best"
+
+    def file(self, name: str) -> Path:
+        """Returns the path from which to read one of the run's files."""
+        return self._copies.get(name, self.path / name)
 
     def check_format(self) -> None:
         """Raises an `InputError` unless this is a run directory that this release can read."""
@@ -74,10 +85,17 @@ class SavedRun:
                 raise InputError(f"cannot read {self.model_path}: it has no {section}")
         return model
 
+    def read_defaults(self) -> dict[str, Any]:
+        """Returns the settings that the run's first config left to defaults, by dotted key."""
+        path = self.file(DEFAULTS_FILE)
+        defaults = read_yaml(path) if path.exists() else None
+        plain = defaults if isinstance(defaults, dict) else {}
+        return python_objects.from_plain(plain, pickle_path=self.objects_path, trust=False)
+
     def read_data_profile(self) -> dict[str, Any] | None:
         """Returns what the run's domain recorded about the training data, if that can be read."""
         try:
-            return dict(json.loads((self.path / PROFILE_FILE).read_bytes()))
+            return dict(json.loads(self.file(PROFILE_FILE).read_bytes()))
         except (OSError, ValueError, TypeError):
             return None
 

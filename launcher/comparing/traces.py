@@ -63,7 +63,7 @@ def read_trace(directory: RunDirectory, metric: str) -> Trace:
         if batch.rollouts and metric in batch.columns:
             parts.append(_by_rollout(np.array(batch.rollouts), batch.columns[metric]))
     rows = _from_rows(read_rows(directory), metric)
-    if len(parts) > 1:  # an earlier release, which logged no episodes, may have begun the run
+    if len(parts) > 1:  # the log of episodes may begin later than the run
         rows = rows[rows[:, 0] <= first_logged] if first_logged < math.inf else rows[:0]
     points = np.concatenate([rows, *parts])
     points = points[np.isfinite(points).all(axis=1) & (points[:, :2] >= 0).all(axis=1)]

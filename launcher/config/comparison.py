@@ -8,8 +8,6 @@ from a3c.config.schema import Section
 
 _UNSET = "unset"
 _DATA_SOURCE = ("env.kwargs.data", "env.kwargs.data_options")
-# How `Trading-v0` behaved before it had these arguments, and so in a stored run that lacks them.
-RELEASED_ARGUMENTS: dict[str, Any] = {"universe": "common", "rebalance_band": None}
 
 
 def describe_changes(
@@ -27,28 +25,18 @@ def describe_changes(
 
     Args:
         config: What `current` was made from. With it, a key that `stored` lacks is taken to have
-            its default, which is how the release that stored it behaved.
+            its default.
         ignored: Dotted keys that may differ, with everything under them.
         wording: A template for the stored value and the current one.
     """
     free = [*ignored, *(_missing_defaults(stored, config) if config else ())]
     free += _DATA_SOURCE if stored.get("data_digest") else ["data_digest"]
-    free += _released_arguments(stored, current)
     return [
         "env.kwargs.data holds other prices"
         if key == "data_digest"
         else f"{key} {wording.format(reprlib.repr(old), reprlib.repr(new))}"
         for key, old, new in _differences(stored, current)
         if not any(f"{key}.".startswith(f"{name}.") for name in free)
-    ]
-
-
-def _released_arguments(stored: Mapping[str, Any], current: Mapping[str, Any]) -> list[str]:
-    before, now = (config.get("env", {}).get("kwargs") or {} for config in (stored, current))
-    return [
-        f"env.kwargs.{name}"
-        for name, value in RELEASED_ARGUMENTS.items()
-        if name not in before and now.get(name, value) == value
     ]
 
 

@@ -56,10 +56,6 @@ class Domain:
     name = "gymnasium"
     next_command = "evaluate {run}"  # suggested at the end of a run
 
-    def stored_defaults(self, env_id: Any) -> Mapping[str, Any]:
-        """Returns the environment's arguments for a stored run that does not give them."""
-        return {}
-
     def resolve(self, config: dict[str, Any], locate: Locate) -> None:
         """Fills in defaults and makes paths absolute, in a config that is not yet checked.
 

@@ -33,11 +33,7 @@ class GymnasiumDomain(Domain):
         encoders = encoder_kinds(choose_encoders(observation_space, config.policy.encoder))
         normalizes = any(map(is_unscaled, parts)) and "own" not in encoders
 
-        if stored := resume.stored_config(config.run):  # it keeps only the defaults that it had
-            plain = config.trainer.model_copy(update=trainer).as_data()
-            had = [key for key in trainer if stored["trainer"].get(key) == plain[key]]
-            trainer = {key: trainer[key] for key in had}
-        if earlier := stored["policy"] if stored else resume.warm_start_policy(config.run):
+        if earlier := resume.warm_start_policy(config.run):
             normalizes = earlier.get("normalize_observations", False)
         policy = config.policy.with_defaults({"normalize_observations": normalizes})
         changes = {"policy": policy, "trainer": config.trainer.with_defaults(trainer)}

@@ -35,14 +35,17 @@ def load_config(
     *,
     trust: bool = False,
     domain: Domain | None = None,
+    defaults: Mapping[str, Any] | None = None,
 ) -> Config:
     """Returns the checked config, or raises one `InputError` that lists all that is wrong.
 
     It builds no environment. So if only a built one can tell its `domain`, the caller must find
-    that and load the config again.
+    that and load the config again. `defaults` has dotted keys, as `overrides` does, and fills in
+    what neither they nor the source give.
     """
     data = read_source(source, trust=trust)
     assign_all(data, overrides or {})
+    fill_in(data, defaults or {})
     problems = _environment_problems(env := data.setdefault("env", {}))
     if domain := domain or (declared_domain(env.get("id")) if isinstance(env, dict) else None):
         domain.resolve(data, locator(data.folder, overrides or {}))
@@ -75,8 +78,7 @@ def load_saved_env(
     env = python_objects.from_plain(env, "env", pickle_path=run.objects_path, trust=trust)
     assign_all(data := {"env": env}, overrides)
     domain = declared_domain(env.get("id"))
-    if domain and isinstance(given := env["kwargs"] or {}, dict):
-        env["kwargs"] = {**domain.stored_defaults(env["id"]), **given}
+    if domain:
         domain.resolve(data, locator(run.path, overrides))
     try:
         return Config.model_validate({"env": data["env"]}).env
@@ -113,6 +115,17 @@ def assign_all(data: dict[str, Any], overrides: Mapping[str, Any]) -> None:
         _assign(data, key, _copy(value, depth=key.count(".") + 1))
 
 
+def fill_in(data: dict[str, Any], defaults: Mapping[str, Any]) -> None:
+    """Sets each of these dotted keys that `data` does not have."""
+    for key, value in defaults.items():
+        *parents, last = key.split(".")
+        section: Any = data
+        for name in parents:
+            section = (section.get(name) or {}) if isinstance(section, dict) else section
+        if isinstance(section, dict) and last not in section:
+            assign_all(data, {key: value})
+
+
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """Parses `--set` arguments, whose values are YAML."""
     overrides: dict[str, Any] = {}
@@ -135,11 +148,11 @@ def _fetched(url: str) -> Path:
 
 
 def _read(path: Path, trust: bool) -> dict[str, Any]:
-    data = read_yaml(path, TEXT_KEYS)
+    run = SavedRun(path.parent)
+    data = read_yaml(run.config_path if path.name == "config.yaml" else path, TEXT_KEYS)
     if not isinstance(data, dict):
         what = "is empty" if data is None else "is not a mapping of sections"
         raise InputError(f"{path} {what}. The smallest config is `env: {{id: CartPole-v1}}`")
-    run = SavedRun(path.parent)
     data = python_objects.from_plain(data, pickle_path=run.objects_path, trust=trust)
     section = data.get("run")
     is_runs_own = (

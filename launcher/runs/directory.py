@@ -21,9 +21,10 @@ from typing import IO, Any
 import cloudpickle
 
 from a3c.errors import InputError, as_input_error
-from a3c.storage import python_objects
+from a3c.storage import migrations, python_objects
 from a3c.storage.files import write_atomically
-from a3c.storage.saved_run import FORMAT_VERSION, SavedRun
+from a3c.storage.migrations import FORMAT_VERSION, LOCK_FILE
+from a3c.storage.saved_run import SavedRun
 from a3c.storage.yaml import format_yaml
 from launcher.config.schema import Config
 from launcher.runs.files import append_json_line, end_torn_line, read_json_lines, write_json
@@ -55,10 +56,9 @@ class RunDirectory(SavedRun):
     def move_to(self, path: Path) -> None:
         """Takes `path` as the directory's name from here on. It moves no file."""
         super().__init__(path)
-        self.config_path = self.path / "config.yaml"
         self.episodes_path = self.path / "episodes.jsonl"
         self.evaluator_path = self.path / "evaluator"
-        self.launches_path = self.path / "launches.yaml"
+        self.launches_path = self.file("launches.yaml")
         self.log_path = self.path / "train.log"
         self.metrics_path = self.path / "metrics.jsonl"
         self.processes_path = self.path / "processes.json"
@@ -79,12 +79,12 @@ class RunDirectory(SavedRun):
         with self.writing():
             self._refuse_if_foreign()
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = (self.path / ".lock").open("a")
+            lock = (self.path / LOCK_FILE).open("a")
         with lock:
             _lock(lock, self.path)
             with self.writing():
                 if self.meta_path.exists():
-                    self.check_format()
+                    self.migrate()
                 else:
                     write_json(self.meta_path, _provenance())
                 end_torn_line(self.log_path)
@@ -94,6 +94,12 @@ class RunDirectory(SavedRun):
             finally:
                 with contextlib.suppress(OSError):  # it must not hide why the run ended
                     self.processes_path.unlink()
+
+    def migrate(self) -> None:
+        """Brings the directory itself to the present format. The caller has claimed it."""
+        self.check_format()
+        migrations.migrate(self.path)
+        self.move_to(self.path)  # to stop reading any copies
 
     def write_config(
         self, config: Config, model: Mapping[str, Any], files: Mapping[str, bytes]
@@ -126,7 +132,7 @@ class RunDirectory(SavedRun):
 
     def read_id(self) -> str:
         """Returns the random name that the directory keeps wherever it is moved or mirrored to."""
-        return str(json.loads(self.meta_path.read_bytes()).get("run_id", self.path.name))
+        return str(json.loads(self.meta_path.read_bytes())["run_id"])
 
     def read_result(self) -> RunResult | None:
         """Returns the result that the last launcher left in `summary.json`, if there is one."""

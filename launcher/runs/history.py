@@ -45,7 +45,7 @@ class History:
     def __init__(self, directory: RunDirectory) -> None:
         self._directory = directory
         self._is_damaged = False
-        self._launches = self._read() or self._launches_before_the_record()
+        self._launches = self._read() or self._launch_of_the_config()
 
     @property
     def first_seed(self) -> int | None:
@@ -100,8 +100,8 @@ class History:
             self._is_damaged = True
         return []
 
-    def _launches_before_the_record(self) -> list[Launch]:
-        """Returns what `config.yaml` tells of a run that has no record, as an older release's."""
+    def _launch_of_the_config(self) -> list[Launch]:
+        """Returns what `config.yaml` tells of a run whose record is lost."""
         with contextlib.suppress(InputError, LookupError, TypeError, ValueError):
             config = read_yaml(self._directory.config_path)
             return [Launch(seed=config["run"]["seed"], config=config)]

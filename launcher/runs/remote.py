@@ -19,7 +19,7 @@ from launcher.config.schema import is_url
 META = "meta.json"
 # A listing comes from the network, so only these names are ever fetched.
 REPLACED = re.compile(
-    r"(config|model|launches)\.yaml|(meta|summary|training|sweep|test)\.json|objects\.pkl|data-[\w-]+\.csv"
+    r"(config|defaults|model|launches)\.yaml|(meta|summary|training|sweep|test)\.json|objects\.pkl|data-[\w-]+\.csv"
 )
 APPENDED = re.compile(
     r"(metrics|episodes)\.jsonl|train\.log|(worker_\d+|evaluator)/events\.out\.[\w.-]+"
@@ -75,24 +75,27 @@ class Mirror:
     def holds_run(self, directory: Path, names: set[str]) -> bool:
         """Returns whether this mirror, whose files are `names`, holds the run in `directory`."""
         local = directory / META
-        return META in names and _as_json(self.read(META)) == _as_json(local.read_bytes())
+        return META in names and _run_id(self.read(META)) == _run_id(local.read_bytes())
 
     def fetch(self, names: set[str], directory: Path, *, with_logs: bool) -> None:
         """Downloads the small files and the newest undamaged checkpoints.
 
         With `with_logs`, it also downloads the logs and the TensorBoard events.
         """
-        directory.mkdir(parents=True, exist_ok=True)
-        for name in sorted(names, key=lambda name: name != META):
-            if REPLACED.fullmatch(name):
-                write_atomically(directory / name, self.read(name))
-            elif with_logs and APPENDED.fullmatch(name):
-                _merge(directory / name, self.read(name))
+        self.fetch_description(names, directory)
+        for name in filter(APPENDED.fullmatch, names if with_logs else ()):
+            _merge(directory / name, self.read(name))
         for folder in ("best", "checkpoints", ""):
             steps = complete_steps(names, folder)
             is_found = any(self._fetch_checkpoint(folder, s, directory) for s in steps[::-1])
             if steps and not is_found and folder != "best":
                 raise InputError(f"every checkpoint in {self.url.rstrip('/')}/{folder} is damaged")
+
+    def fetch_description(self, names: set[str], directory: Path) -> None:
+        """Downloads the small files, which describe the run."""
+        directory.mkdir(parents=True, exist_ok=True)
+        for name in sorted(filter(REPLACED.fullmatch, names), key=lambda name: name != META):
+            write_atomically(directory / name, self.read(name))
 
     @property
     def _files(self) -> Any:
@@ -193,7 +196,7 @@ def _merge(path: Path, mirrored: bytes) -> None:
     path.write_bytes(mirrored)
 
 
-def _as_json(content: bytes) -> Any:
-    with contextlib.suppress(ValueError):
-        return json.loads(content)
+def _run_id(meta: bytes) -> Any:
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        return json.loads(meta)["run_id"]
     return None

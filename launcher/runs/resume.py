@@ -16,12 +16,11 @@ from a3c.errors import InputError, as_input_error
 from a3c.storage import python_objects
 from a3c.storage.checkpoints import latest_checkpoint, saved_steps
 from a3c.storage.saved_run import SavedRun
-from a3c.storage.yaml import parse_yaml, read_yaml
 from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config, RunSettings
 from launcher.runs.directory import RunDirectory
 from launcher.runs.remote import as_local
-from launcher.runs.uploader import read_mirrored_config
+from launcher.runs.uploader import read_mirrored_defaults
 
 log = Logger(__name__)
 
@@ -34,16 +33,30 @@ _MAY_CHANGE = (
 )
 
 
-def stored_config(run: RunSettings) -> dict[str, Any] | None:
-    """Returns the plain config of the run that these settings resume, here or in its mirror."""
+def stored_defaults(run: RunSettings) -> dict[str, Any]:
+    """Returns the defaults of the run that these settings resume, here or in its mirror."""
     with contextlib.suppress(Exception):  # resuming will report a damaged run or a lost mirror
-        if run.log_dir and saved_steps((directory := RunDirectory(run.log_dir)).checkpoints):
-            if directory.config_path.is_file():
-                return dict(read_yaml(directory.config_path))
-            return directory.read_model()
+        if run.log_dir and saved_steps((directory := SavedRun(run.log_dir)).checkpoints):
+            return directory.read_defaults()
         if run.mirror:
-            return dict(parse_yaml(read_mirrored_config(str(run.mirror)), str(run.mirror)))
-    return None
+            return read_mirrored_defaults(str(run.mirror))
+    return {}
+
+
+def defaults_taken(given: Config, resolved: Config) -> dict[str, Any]:
+    """Returns what the `given` config left to defaults, of what shapes learning, by dotted key."""
+    data = resolved.as_data()
+    taken = {
+        f"{name}.{key}": value
+        for name in ("policy", "trainer")
+        for key, value in data[name].items()
+        if key not in {"kwargs", *getattr(given, name).model_fields_set}
+    }
+    for key in data["policy"]["kwargs"].keys() - given.policy.kwargs.keys():
+        taken[f"policy.kwargs.{key}"] = data["policy"]["kwargs"][key]
+    if "evaluation" not in given.model_fields_set:
+        taken["evaluation"] = data["evaluation"]
+    return taken
 
 
 def describe_model(
@@ -144,4 +157,4 @@ def warm_start_policy(run: RunSettings) -> dict[str, Any] | None:
         return None
     with contextlib.suppress(ValueError):
         return dict(SavedRun(start.parents[1]).read_model()["policy"])
-    return PolicySettings().as_data()  # bare checkpoints may be of any age
+    return PolicySettings().as_data()  # bare checkpoints do not say

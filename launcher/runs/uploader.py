@@ -3,17 +3,20 @@
 import concurrent.futures
 import contextlib
 import re
+import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from logbook import Logger
 
 from a3c.errors import InputError
 from a3c.storage import checkpoints
 from a3c.storage.checkpoints import CHECKSUMS, PARTS, checkpoint_path, file_of, saved_steps
+from a3c.storage.saved_run import SavedRun
 from launcher.config.schema import RunSettings
 from launcher.runs.directory import RunDirectory
 from launcher.runs.remote import APPENDED, META, REPLACED, Mirror, complete_steps
@@ -45,12 +48,16 @@ def mirrored(settings: RunSettings, directory: RunDirectory) -> Iterator[None]:
             log.warning("The mirror is behind. To bring it up to date, run this config again")
 
 
-def read_mirrored_config(url: str) -> str:
-    """Returns the config of the run at a URL, and raises if there is none with a checkpoint."""
+def read_mirrored_defaults(url: str) -> dict[str, Any]:
+    """Returns the defaults that the run at a URL began with, if there is one with a checkpoint."""
     mirror = Mirror(url)
-    if not complete_steps(_in_background(mirror.names).result(_ANSWER_SECS), "checkpoints"):
-        raise FileNotFoundError(url)
-    return mirror.read("config.yaml").decode()
+    names = _in_background(mirror.names).result(_ANSWER_SECS)
+    if not complete_steps(names, "checkpoints"):
+        return {}
+    # Whatever there is to say about the run is said once it has been fetched.
+    with tempfile.TemporaryDirectory() as copy, warnings.catch_warnings(action="ignore"):
+        mirror.fetch_description(names, Path(copy))
+        return SavedRun(copy).read_defaults()
 
 
 def _catch_up(mirror: Mirror, directory: RunDirectory) -> None:
@@ -67,7 +74,7 @@ def _catch_up(mirror: Mirror, directory: RunDirectory) -> None:
         if there and all(map(checkpoints.find_damage, newer)):  # also if none here is as new
             log.notice("Fetching the run from {}", mirror.url)
             mirror.fetch(names, directory.path, with_logs=True)
-            directory.check_format()
+            directory.migrate()
     except InputError:
         raise
     except Exception as error:
@@ -137,7 +144,8 @@ class _Uploader:
 
     def _send_changed(self, pattern: re.Pattern[str]) -> None:
         root = self._directory
-        for path in [root / META, *root.glob("*"), *root.glob("*/events.*")]:
+        paths = [*root.glob("*"), *root.glob("*/events.*")]
+        for path in sorted(paths, key=lambda path: path.name == META):  # which states their format
             if pattern.fullmatch(name := path.relative_to(root).as_posix()):
                 status = path.stat()
                 if self._sent.get(name) != (stamp := (status.st_size, status.st_mtime_ns)):

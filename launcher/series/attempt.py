@@ -105,7 +105,6 @@ class Attempt:
             else:
                 print(f"{name} has a validation {self._metric} of {fmean(scores):.4g}", flush=True)
             trial.set_user_attr("scores", scores)
-            trial.set_user_attr("ruined", RUINED in scores)
             trial.study.tell(trial, fmean(scores))
 
 

@@ -15,24 +15,21 @@ from envs.trading.data.market import Market
 from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config
 from launcher.domains.lookup import find_domain
-from launcher.loading.config import ConfigSource, assign_all, load_config, read_source
+from launcher.loading.config import ConfigSource, assign_all, fill_in, load_config, read_source
 from launcher.monitoring.monitor import Callback
 from launcher.monitoring.tracking import find_trackers
 from launcher.runs.directory import RunDirectory, new_log_dir
 from launcher.runs.remote import Mirror
 from launcher.runs.result import RunResult
 from launcher.series.algorithm_keys import lacks
-from launcher.trading.arguments import is_built_directly, trading_settings
-from launcher.trading.corrections import digest_of
-from launcher.trading.defaults import released_defaults
+from launcher.trading.arguments import is_built_directly
 from launcher.trading.domain import TradingDomain
 from launcher.trading.trial_log import PLAN_FILE
 from launcher.training.launcher import Launcher
 
-_NEW_DEFAULTS = "has_trading_defaults"  # a key of the plan
 _FREE = (
     *("cluster", "run.log_dir", "run.log_level", "run.picture_secs", "sweep.trials"),
-    *("run.callbacks", "sweep.parallel", _NEW_DEFAULTS),
+    *("run.callbacks", "sweep.parallel"),
 )
 _SECTIONS = {"sweep": None, "walk_forward": None}
 
@@ -45,7 +42,7 @@ class Series:
     ) -> None:
         self._section, self._overrides = section, dict(overrides or {})
         self._source = read_source(source, trust=trust)  # once, since it may be edited meanwhile
-        self.trust, self._has_new_defaults = trust, True
+        self.trust = trust
         self._domain = find_domain(load_config(self._source, overrides).env)
         self.config = load_config(self._source, overrides, domain=self._domain)
         if self.config.cluster.trusted_interface:
@@ -61,17 +58,11 @@ class Series:
             _check_splits(self.config)
         home = self.config.run.log_dir or new_log_dir(self.config)
         self.path = home / section.replace("_", "-")
+        if self._has_runs():
+            fill_in(self._source, RunDirectory(self.path).read_defaults())
         if self.is_trading and is_built_directly(self.config.env.id):
-            self._keep_defaults()
-
-    def _keep_defaults(self) -> None:
-        """Trains all runs alike: a series that an earlier release began keeps its defaults."""
-        # A sweep chooses on the validation bars, so by default its runs do not.
-        defaults: dict[str, Any] = {} if self.config.evaluation else {"evaluation": None}
-        with contextlib.suppress(InputError, LookupError, TypeError):
-            if self._has_runs() and not read_yaml(self.path / PLAN_FILE).get(_NEW_DEFAULTS):
-                defaults, self._has_new_defaults = released_defaults(self.config), False
-        self._overrides |= {key: v for key, v in defaults.items() if key not in self._overrides}
+            # A sweep chooses on the validation bars, so by default its runs do not.
+            fill_in(self._source, {"evaluation": None})
         self.config = load_config(self._source, self._overrides, domain=self._domain)
 
     def _has_runs(self) -> bool:
@@ -84,7 +75,6 @@ class Series:
         is_nested = self.config.walk_forward and self.config.walk_forward.sweep
         kept = {name: data[name] for name in _SECTIONS if name == self._section or is_nested}
         plan = python_objects.to_plain(data | _SECTIONS | kept, {})
-        plan[_NEW_DEFAULTS] = self._has_new_defaults
         plan["data_digest"] = market.digest() if market else None
         if self.is_trading:
             arguments = self.config.env.kwargs
@@ -94,9 +84,6 @@ class Series:
         with (directory := RunDirectory(self.path)).claimed():
             if self._has_runs():
                 earlier = read_yaml(self.path / PLAN_FILE)
-                if market:
-                    settings = trading_settings(self.config.env, {})
-                    plan["data_digest"] = digest_of(market, settings, earlier)
                 if changes := describe_changes(earlier, plan, self.config, ignored=_FREE):
                     raise InputError(
                         f"cannot resume {self.path}: {'; '.join(changes)}. Set a new run.log_dir"

@@ -5,14 +5,14 @@ import json
 import math
 import random
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import optuna
 from optuna.samplers import BaseSampler, PartialFixedSampler, RandomSampler, TPESampler
 from optuna.storages.journal import JournalFileBackend, JournalStorage
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import TrialState
 
 from a3c.config.schedules import Budget, Counters
 from a3c.storage import python_objects
@@ -108,13 +108,13 @@ class Search:
         _repair_journal(path)
         self._open(path)
 
-    def reopen(self, is_due: Callable[[FrozenTrial], bool]) -> int:
-        """Marks the trials that are due to run again as interrupted, and returns their number.
+    def reopen_failed(self) -> int:
+        """Marks the failed trials as interrupted, and returns their number.
 
         Optuna cannot change a finished trial, so the study is copied to a new journal.
         """
         trials = self.study.trials
-        if due := [trial for trial in trials if is_due(trial)]:
+        if due := [trial for trial in trials if trial.state == TrialState.FAIL]:
             for trial in due:
                 trial.state, trial.values, trial.user_attrs = TrialState.RUNNING, None, {}
                 trial.datetime_complete = None

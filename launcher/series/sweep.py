@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import optuna
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import TrialState
 
 from a3c.errors import InputError, as_input_error
 from a3c.storage.files import replacing
@@ -79,12 +79,8 @@ class _Sweeper:
             if not any(series.path.glob("*/*/checkpoints")):  # nothing to keep of an earlier try
                 (series.path / "study.jsonl").unlink(missing_ok=True)
             search = Search(self._space, series.path / "study.jsonl", series.config.run.seed)
-            if count := search.reopen(lambda trial: trial.state == TrialState.FAIL):
+            if count := search.reopen_failed():
                 print(f"Failed trials to retry: {count}", flush=True)
-            if count := search.reopen(self._is_unchecked_for_ruin):
-                print(
-                    f"Trials to score again, so that losses rank below gains: {count}", flush=True
-                )
             self._report_unshared_keys()
             try:
                 pool.run(functools.partial(next, self._jobs(search, market)))
@@ -167,11 +163,6 @@ class _Sweeper:
         with replacing(chosen, durable=False) as draft:
             draft.symlink_to(run_name(study.best_trial.number, self._seeds[0]))
         return summarise(study, self._space, self._seeds, self._metric, chosen, test)
-
-    def _is_unchecked_for_ruin(self, trial: FrozenTrial) -> bool:
-        """Says whether a release that gave a ruined account a Sharpe ratio scored this trial."""
-        is_scored = self._series.is_trading and trial.state == TrialState.COMPLETE
-        return is_scored and "ruined" not in trial.user_attrs
 
     def _check_space(self) -> list[Config]:
         """Returns the valid configs at the space's corners, and warns of a key without effect."""

@@ -16,7 +16,6 @@ from envs.trading.backtest.result import Backtest, conclude
 from envs.trading.backtest.ridge import Ridge
 from envs.trading.data.market import Market, load_market
 from envs.trading.env import performance
-from launcher.config.comparison import RELEASED_ARGUMENTS
 from launcher.config.series import WalkForwardSettings
 from launcher.loading.config import ConfigSource
 from launcher.monitoring.monitor import Callback
@@ -81,12 +80,8 @@ def walk_forward(
                 trained.append(_train_fold(series, f"fold-{number}", dates, earlier, callbacks))
 
         by_seed = list(zip(*(one.runs for one in trained), strict=True))
-        # A run spells out the defaults that it was trained with.
-        rules = {name: getattr(by_seed[0][0].settings, name) for name in RELEASED_ARGUMENTS}
-        account, ridge = (
-            whole.in_one_pass().model_copy(update=rules),
-            np.zeros((len(market.times), len(market.instruments))),
-        )
+        account = whole.in_one_pass()
+        ridge = np.zeros((len(market.times), len(market.instruments)))
 
         def legs(runs: Sequence[TradingRun]) -> Iterator[Leg]:
             for run, fold in zip(runs, folds, strict=True):

@@ -21,7 +21,6 @@ from envs.trading.generators import GENERATORS
 from launcher.loading.config import locator
 from launcher.trading.arguments import sources, with_absolute_paths
 from launcher.trading.comparisons import Tested, compare_with_training, own_baselines
-from launcher.trading.corrections import digest_of
 from launcher.trading.ensembles import RunDirs, load_markets, member_names, open_runs
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import check_trials, record_backtest, trials_of_sweep
@@ -100,7 +99,7 @@ def backtest(
 def _check_prices(tested: Tested, span: range, *, is_own: bool) -> bool:
     """Warns if the prices have changed or were seen in training, and returns whether they were."""
     run, market, model = tested.run, tested.market, tested.run.run.read_model()
-    if is_own and model.get("data_digest") not in (None, digest_of(market, run.settings, model)):
+    if is_own and model.get("data_digest") not in (None, market.digest()):
         warnings.warn("The run's prices have changed since it was trained.", stacklevel=1)
     return run.profile.warn_of_overlap(market, span)
 

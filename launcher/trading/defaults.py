@@ -1,7 +1,6 @@
-"""Chooses the defaults of a new trading run. A stored run keeps those that it began with."""
+"""Chooses the defaults of a new trading run."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,9 @@ from envs.trading.broker.orders import HOLD
 from envs.trading.data.market import Market
 from envs.trading.data.sampling import list_episodes
 from envs.trading.settings import SAMPLING, Settings
-from launcher.config.comparison import RELEASED_ARGUMENTS
 from launcher.config.schema import Config, EvaluationSettings
 from launcher.runs import resume
-from launcher.trading.arguments import trading_settings
 
-_REBALANCE_BAND = 0.1  # for discrete targets. Continuous ones are followed exactly
 _PENALTY = 0.3  # over the root of the training bars, as the error of a mean over them is
 _INITIAL_STD = 0.1
 _LONGEST_PASS = 20_000  # bars. A longer validation split is sampled
@@ -24,35 +20,11 @@ _FEWEST_VALIDATION_BARS = 30
 _SAMPLED_EPISODES = 32
 
 
-def released_defaults(config: Config) -> dict[str, Any]:
-    """Returns the overrides that train a config as release 0.1.0 did."""
-    unset = RELEASED_ARGUMENTS.keys() - config.env.kwargs.keys()
-    overrides = {f"env.kwargs.{name}": RELEASED_ARGUMENTS[name] for name in unset}
-    if not config.evaluation:
-        overrides["evaluation"] = None
-    return overrides | {"policy.network": config.policy.network}
-
-
-def with_rules(config: Config, stored: Mapping[str, Any] | None) -> Config:
-    """Spells out the arguments whose defaults have changed. `stored` is a resumed run's config."""
-    defaults: dict[str, Any] = {"universe": "changing"}
-    if (settings := trading_settings(config.env, {}, "env.kwargs")).has_weights:
-        defaults["rebalance_band"] = _REBALANCE_BAND if settings.actions == "target" else 0.0
-    if stored:
-        earlier = RELEASED_ARGUMENTS | stored["env"]["kwargs"]
-        defaults = {name: earlier[name] for name in defaults}
-    unset = {name: value for name, value in defaults.items() if name not in config.env.kwargs}
-    return config.model_copy(update={"env": config.env.with_arguments(unset)})
-
-
-def with_learning_defaults(
-    config: Config, stored: Mapping[str, Any] | None, market: Market, settings: Settings
-) -> Config:
+def with_learning_defaults(config: Config, market: Market, settings: Settings) -> Config:
     """Chooses the network, its regularisation and the evaluation, where the config does not."""
     changes: dict[str, Any] = {}
-    if _network(config, stored, settings) == "trading":
-        kwargs = stored["policy"]["kwargs"] if stored else _network_arguments(market, settings)
-        kwargs = kwargs | config.policy.kwargs
+    if _network(config, settings) == "trading":
+        kwargs = _network_arguments(market, settings) | config.policy.kwargs
         policy: dict[str, Any] = {}
         # The penalty is weighed against advantages of size 1.
         trainer: dict[str, Any] = {"normalize_advantages": True, "normalize_returns": True}
@@ -62,7 +34,7 @@ def with_learning_defaults(
         chosen = config.policy.model_copy(update={"network": "trading", "kwargs": kwargs})
         changes["policy"] = chosen.with_defaults(policy)
         changes["trainer"] = config.trainer.with_defaults(trainer)
-    if "evaluation" not in config.model_fields_set and (not stored or stored.get("evaluation")):
+    if "evaluation" not in config.model_fields_set:
         changes["evaluation"] = _evaluation(market, settings, config.run.max_env_steps)
     return config.model_copy(update=changes)
 
@@ -75,7 +47,7 @@ def _network_arguments(market: Market, settings: Settings) -> dict[str, Any]:
     return {"penalty": float(f"{penalty:.3g}"), "holding": holding[settings.actions]}
 
 
-def _network(config: Config, stored: Mapping[str, Any] | None, settings: Settings) -> Any:
+def _network(config: Config, settings: Settings) -> Any:
     trainer = config.trainer
     is_described = config.policy.model_fields_set - {"initial_std", "kwargs"}
     is_plain = trainer.algorithm in ("a3c", "ppo", "impala")
@@ -83,8 +55,6 @@ def _network(config: Config, stored: Mapping[str, Any] | None, settings: Setting
         return config.policy.network
     if config.env.wrappers:  # the trading network knows what each column and action means
         return config.policy.network
-    if stored:
-        return stored["policy"]["network"]
     if earlier := resume.warm_start_policy(config.run):
         return earlier["network"]
     return config.policy.network if settings.target_call else "trading"

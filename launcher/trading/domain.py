@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +21,11 @@ from envs.trading.data.market import Market, load_market
 from envs.trading.data.sources import LONE
 from envs.trading.settings import Settings
 from launcher.cluster.cleanup import scratch_directory
-from launcher.config.comparison import RELEASED_ARGUMENTS
 from launcher.config.schema import Config, EnvSettings
 from launcher.domains.base import Disqualified, Domain, Locate, PreparedData
-from launcher.runs import resume
 from launcher.runs.remote import as_local
 from launcher.trading import arguments, defaults
 from launcher.trading.arguments import is_built_directly, trading_settings
-from launcher.trading.corrections import digest_of, warn_of_corrections, with_stored_names
 from launcher.trading.ruin import RUINED, RecordRuin
 
 _SOURCE_ARGUMENTS = {"data", "data_options", "timezone", "universe"}
@@ -39,9 +36,6 @@ class TradingDomain(Domain):
 
     name = "trading"
     next_command = "backtest {run}"
-
-    def stored_defaults(self, env_id: Any) -> Mapping[str, Any]:
-        return RELEASED_ARGUMENTS if is_built_directly(env_id) else {}
 
     def resolve(self, config: dict[str, Any], locate: Locate) -> None:
         if not is_built_directly(env_id := config["env"]["id"]):
@@ -93,15 +87,9 @@ class TradingDomain(Domain):
 
 def _share_prices(config: Config, scratch: Path) -> PreparedData:
     """Parses the prices once, into arrays that every process maps into its memory."""
-    stored_model, stored_config = {}, resume.stored_config(config.run)
-    config = defaults.with_rules(config, stored_config)
-    if _is_resuming(config) and config.run.log_dir:
-        stored_model = SavedRun(config.run.log_dir).read_model()
-        if earlier := _read_profile(config.run.log_dir):
-            config = config.model_copy(update={"env": with_stored_names(config.env, earlier)})
     own_settings = trading_settings(config.env, {}, "env.kwargs")
     market, dataset, profile = _load(config, own_settings)
-    config = defaults.with_learning_defaults(config, stored_config, market, own_settings)
+    config = defaults.with_learning_defaults(config, market, own_settings)
     for_training, for_evaluation = {"data": _share(dataset, scratch / "training")}, {}
     if config.evaluation:
         changes, key = config.evaluation.env_kwargs, "evaluation.env_kwargs"
@@ -112,7 +100,7 @@ def _share_prices(config: Config, scratch: Path) -> PreparedData:
             dataset = profile.dataset(validation, settings, refuse_leaks=not _is_resuming(config))
         profile = profile.validated_on(validation)
         for_evaluation["data"] = _share(dataset, scratch / "evaluation")
-    digest = digest_of(market, own_settings, stored_model)
+    digest = market.digest()
     stored, files = _stored_prices(config.env, market, digest, config.run.log_dir)
     files[PROFILE_FILE] = profile.model_dump_json().encode()
     return PreparedData(for_training, for_evaluation, stored, files, digest, config=config)
@@ -160,8 +148,6 @@ def _load(config: Config, settings: Settings) -> tuple[Market, Dataset, Training
         market = load_market(settings)
         dataset = Dataset.derive(market, settings, refuse_leaks=not is_resuming)
     stored = _read_profile(config.run.log_dir) if is_resuming else None
-    if stored:
-        warn_of_corrections(stored, market, settings)
     # The run that gave the initial weights may be gone when this one resumes.
     inherited = stored.inherited if stored else [] if is_resuming else _seen_by_warm_start(config)
     return market, dataset, TrainingDataProfile.of(market, dataset, settings).inheriting(inherited)
@@ -177,7 +163,7 @@ def _is_resuming(config: Config) -> bool:
 def _read_profile(directory: Path | None) -> TrainingDataProfile | None:
     with contextlib.suppress(OSError, ValueError):
         if directory:
-            return TrainingDataProfile.model_validate_json((directory / PROFILE_FILE).read_bytes())
+            return TrainingDataProfile.model_validate(SavedRun(directory).read_data_profile())
     return None
 
 

@@ -20,14 +20,12 @@ from envs.trading.data.dataset import Dataset
 from envs.trading.data.market import Market, load_market
 from envs.trading.env.actions import Actions
 from envs.trading.settings import SAMPLING, Settings
-from launcher.config.comparison import RELEASED_ARGUMENTS
 from launcher.config.schema import EnvSettings
 from launcher.domains import environments
 from launcher.domains.lookup import declared_domain, find_domain
 from launcher.loading.config import load_saved_env
 from launcher.runs.remote import as_local
 from launcher.trading.arguments import is_built_directly, trading_settings
-from launcher.trading.corrections import digest_of
 from launcher.trading.domain import TradingDomain
 from launcher.trading.trial_log import PLAN_FILE
 
@@ -53,9 +51,6 @@ class TradingRun:
         if (run.path / PLAN_FILE).is_file():
             raise InputError(f"{run.path} holds a series of runs. Give one, such as its last fold")
         run.check_format()
-        if env and is_built_directly(env.id):
-            stored = RELEASED_ARGUMENTS | run.read_model()["env"]["kwargs"]
-            env = env.with_arguments({name: stored[name] for name in RELEASED_ARGUMENTS})
         env = env or _read_env(run, trust)
         return cls(run, env, _read_profile(run, env), trust, {})
 
@@ -70,10 +65,7 @@ class TradingRun:
 
     @cached_property
     def settings(self) -> Settings:
-        settings = trading_settings(self.env, self.changes).in_one_pass()
-        if self.profile.rules_revision < 2 and "universe" not in settings.model_fields_set:
-            return settings.model_copy(update={"universe": "common"})  # under a user's function
-        return settings
+        return trading_settings(self.env, self.changes).in_one_pass()
 
     @cached_property
     def fits_any_universe(self) -> bool:
@@ -127,7 +119,7 @@ def _read_env(run: SavedRun, trust: bool) -> EnvSettings:
 
 
 def _read_profile(run: SavedRun, env: EnvSettings) -> TrainingDataProfile:
-    path = run.path / PROFILE_FILE
+    path = run.file(PROFILE_FILE)
     try:
         return TrainingDataProfile.model_validate_json(path.read_bytes())
     except (OSError, pydantic.ValidationError):
@@ -135,7 +127,6 @@ def _read_profile(run: SavedRun, env: EnvSettings) -> TrainingDataProfile:
     settings = trading_settings(env, {})
     with as_input_error():
         market = load_market(settings)
-        model = run.read_model()
-        if model.get("data_digest") not in (None, digest_of(market, settings, model)):
+        if run.read_model().get("data_digest") not in (None, market.digest()):
             raise InputError(f"{path} is missing or damaged, and the run's prices have changed")
         return TrainingDataProfile.of(market, Dataset.derive(market, settings), settings)

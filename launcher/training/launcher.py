@@ -10,6 +10,9 @@ from gymnasium import Space
 from logbook import Logger
 
 from a3c.errors import InputError, as_input_error
+from a3c.storage import python_objects
+from a3c.storage.saved_run import DEFAULTS_FILE
+from a3c.storage.yaml import format_yaml
 from launcher.cluster.actor_address import find_endpoint
 from launcher.cluster.cleanup import cleaned_up_if_killed, scratch_directory
 from launcher.cluster.local_host import LocalHost
@@ -83,10 +86,13 @@ class Launcher:
             RunError: a process failed.
         """
         domain = find_domain(self._env)
-        config = load_config(self._source, self._overrides, domain=domain)
+        config = given = load_config(self._source, self._overrides, domain=domain)
         if self._test_mode:
-            config = for_test_mode(config)
+            config = given = for_test_mode(config)
             domain = find_domain(config.env)
+        if kept := resume.stored_defaults(config.run):
+            with contextlib.suppress(InputError):  # they do not fit, as with another algorithm
+                config = load_config(self._source, self._overrides, domain=domain, defaults=kept)
         trackers = find_trackers(config.run.callbacks)
         with cleaned_up_if_killed(), contextlib.ExitStack() as stack:
             with warnings.catch_warnings(record=True) as caught:  # there is no log for them yet
@@ -99,6 +105,8 @@ class Launcher:
             config = domain.choose_defaults(config, spaces[0])
             check_memory(config, topology.own, spaces[0])
             notes += ignored_changes(config, TaskFacts(domain.name, spaces[0]))
+            defaults = python_objects.to_plain(kept or resume.defaults_taken(given, config), {})
+            files = {**prepared.files, DEFAULTS_FILE: format_yaml(defaults).encode()}
             stored_env = config.env.with_arguments(prepared.stored_kwargs)
             config = topology.counted_into(config).model_copy(update={"env": stored_env})
             model = resume.describe_model(config, prepared.digest, *spaces)
@@ -126,7 +134,7 @@ class Launcher:
             stack.enter_context(mirrored(config.run, directory))
             with hub or contextlib.nullcontext():  # its hosts leave before the last upload
                 chief = ChiefLauncher(directory, topology, hub, display, self._callbacks, trackers)
-                result = chief.run(plan, model, prepared.files)
+                result = chief.run(plan, model, files)
                 if hub:
                     hub.result = result
                 return result

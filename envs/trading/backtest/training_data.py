@@ -20,7 +20,6 @@ from envs.trading.data.sources import LONE
 from envs.trading.settings import Settings
 
 _FEWEST_BARS = 10  # that show whether a column holds information
-RULES_REVISION = 2  # raised by each correction that changes what a stored run trains on
 
 
 class TrainingDataProfile(pydantic.BaseModel):
@@ -34,7 +33,6 @@ class TrainingDataProfile(pydantic.BaseModel):
     chosen_on: Fingerprint | None = None  # by the evaluator or a sweep
     inherited: list[Fingerprint] = []  # seen by the weights that it started from
     midnight_offset_seconds: float = 0  # from UTC, of the zone whose midnights stamp daily bars
-    rules_revision: int = 0  # under which it was last trained
 
     @classmethod
     def of(cls, market: Market, data: Dataset, settings: Settings) -> Self:
@@ -46,7 +44,6 @@ class TrainingDataProfile(pydantic.BaseModel):
             feature_sources=source_digests(settings.features),
             trained_on=Fingerprint.of(market, span),
             midnight_offset_seconds=_midnight_offset(market).total_seconds(),
-            rules_revision=RULES_REVISION,
         )
 
     def validated_on(self, market: Market) -> Self:
@@ -98,8 +95,6 @@ class TrainingDataProfile(pydantic.BaseModel):
             self.check_columns(name, found, settings)
             if "volume" not in columns:  # the agent has only ever seen zeros there
                 own = replace(own, frame=own.frame.assign(volume=0.0))
-            if not self.rules_revision:  # its features have only ever seen dates in UTC
-                own = replace(own, zoned_times=None)
             instruments[name] = own
         if len(market.times) > settings.window:  # fewer bars are refused for that
             self.check_bar_size(market.times)

@@ -10,7 +10,7 @@ from a3c.storage.yaml import format_yaml, read_yaml
 from launcher import InputError, compare
 from launcher.cli import main
 from tests.launcher.comparing.made_up_runs import write_group, write_run
-from tests.runs import ROOT
+from tests.runs import ROOT, stored_run
 from tests.test_docs import run_blocks
 
 PPO = {"trainer.algorithm": "ppo"}
@@ -131,12 +131,12 @@ def test_any_metric_of_the_episodes_or_the_rows_can_be_compared():
 
 
 def test_the_releases_runs_are_read_from_their_rows_and_each_environment_stands_alone():
-    result = compare(ROOT / "tests/fixtures")
+    result = compare(stored_run(""))
     assert len(result.runs) == len(list(ROOT.glob("tests/fixtures/format-1*/")))
     scores = dict(zip(result.groups.environment, result.groups.iqm, strict=True))
     assert scores["Pendulum-v1"] == pytest.approx(-100.866, abs=1e-3)
     assert any("means of 100 episodes" in note for note in result.notes)
-    evaluated = compare(ROOT / "tests/fixtures/format-1-planner", metric="evaluation_return")
+    evaluated = compare("stored/format-1-planner", metric="evaluation_return")
     assert evaluated.groups.iqm[0] == pytest.approx(-2.1212, abs=1e-3)
 
 

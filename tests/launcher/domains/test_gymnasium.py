@@ -4,6 +4,7 @@ import pytest
 
 from a3c.storage.yaml import read_yaml
 from launcher import Launcher
+from launcher.domains.gymnasium import GymnasiumDomain
 from tests.runs import local_config
 
 pytestmark = pytest.mark.slow
@@ -27,13 +28,17 @@ def test_a3c_anneals_unless_the_config_says_otherwise():
     assert read_yaml(Path("run/config.yaml"))["policy"]["normalize_observations"]
 
 
-def test_a_run_resumes_with_the_defaults_that_it_began_with():
-    released = {"learning_rate": 7e-4, "entropy_weight": 0.01, "normalize_returns": False}
-    train(trainer=released, policy={"normalize_observations": False})
+def test_a_run_resumes_with_the_defaults_that_it_began_with(monkeypatch):
+    with monkeypatch.context() as other_defaults:
+        other_defaults.setattr(GymnasiumDomain, "choose_defaults", lambda _, config, space: config)
+        train()
+    first = stored_trainer()
+    assert (first["learning_rate"], first["normalize_returns"]) == (7e-4, False)
     train(run={"log_dir": "warm", "initial_ckpt_dir": "run"})
     assert not read_yaml(Path("warm/config.yaml"))["policy"]["normalize_observations"]
+    train(run={"max_env_steps": 300}, trainer={"learning_rate": 0.1})
     assert train(run={"max_env_steps": 400}).env_steps == 400
-    assert stored_trainer().items() >= released.items()
+    assert stored_trainer() == first
 
 
 def test_a_users_encoder_gets_the_observations_as_they_are():

@@ -19,7 +19,7 @@ from launcher import InputError, Launcher, evaluate, final_test, solve
 from launcher.cli import main
 from launcher.domains.environments import TEST_SEED
 from tests.envs.planning.test_planning import ORLIB, TSPLIB, every_ending
-from tests.runs import ROOT, metrics_rows, saved_variables, train
+from tests.runs import ROOT, metrics_rows, saved_variables, stored_run, train
 
 slow = pytest.mark.slow
 
@@ -231,7 +231,7 @@ def test_ppo_can_try_a_problem():
 
 def test_solve_refuses_a_run_on_another_kind_of_task():
     with pytest.raises(InputError, match="must be a planning problem"):
-        solve(ROOT / "tests/fixtures/format-1", "any.tsp")
+        solve(stored_run(), "any.tsp")
 
 
 @slow

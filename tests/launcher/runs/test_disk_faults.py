@@ -14,9 +14,7 @@ from a3c.storage.files import write_atomically
 from launcher import InputError, Launcher, RunError, export
 from launcher.cli import main
 from launcher.runs.directory import RunDirectory
-from tests.runs import ROOT, train
-
-FIXTURES = ROOT / "tests/fixtures"
+from tests.runs import stored_run, train
 
 
 @contextlib.contextmanager
@@ -46,17 +44,18 @@ def test_no_room_for_the_last_save_names_the_directory():
 @pytest.mark.slow
 def test_no_room_for_an_export_names_it_and_leaves_nothing():
     complaint = "cannot write to .*model: File too large"
+    run = stored_run()
     with pytest.raises(InputError, match=complaint), files_limited_to(20_000):
-        export(FIXTURES / "format-1", "model")
-    assert not list(Path().iterdir())
+        export(run, "model")
+    assert list(Path.cwd().iterdir()) == [run]
 
 
 @pytest.mark.slow
 def test_no_room_for_the_shared_prices_names_the_temporary_directory():
-    overrides = {"run.log_dir": "run"}
+    launcher = Launcher(stored_run("format-1-trading") / "config.yaml")
     complaint = f"cannot write to {tempfile.gettempdir()}.*TMPDIR"
     with pytest.raises(InputError, match=complaint), files_limited_to(200):
-        Launcher(FIXTURES / "format-1-trading/config.yaml", overrides=overrides).run()
+        launcher.run()
 
 
 def test_any_other_fault_of_a_disk_is_a_line_that_names_the_file(monkeypatch, capsys):

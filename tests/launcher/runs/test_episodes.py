@@ -18,7 +18,7 @@ from launcher.runs.episodes import RolloutEnd, append_episodes
 from launcher.runs.remote import Mirror
 from tests.commands import Command
 from tests.launcher.comparing.made_up_runs import write_run
-from tests.runs import ROOT, train
+from tests.runs import stored_run, train
 
 
 def log(run, start_step, steps, score):
@@ -83,7 +83,7 @@ def test_losing_the_servers_voids_the_episodes_since_the_last_save():
 
 def test_a_run_of_the_release_has_no_log_to_read():
     with pytest.raises(InputError, match=r"has no episodes\.jsonl"):
-        read_episodes(ROOT / "tests/fixtures/format-1")
+        read_episodes(stored_run())
 
 
 @pytest.mark.slow

@@ -192,7 +192,7 @@ def test_a_journal_with_a_torn_line_resumes_and_its_failures_can_be_retried(lost
     journal.write_bytes(journal.read_bytes()[:-lost_bytes])
 
     space, search = search_of(1, 2, 3)
-    search.reopen(lambda trial: trial.state == TrialState.FAIL)
+    search.reopen_failed()
     for trial in search.trials():
         search.study.tell(trial, float(space.suggest(trial)["x"]))
     assert [trial.value for trial in search_of(1, 2, 3)[1].study.trials] == [1, 5, 3]

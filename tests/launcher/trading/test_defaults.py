@@ -1,13 +1,12 @@
-"""What a new trading run gets by default, and what a stored one keeps."""
+"""What a new trading run gets by default."""
 
-import shutil
 from pathlib import Path
 
 import pytest
 import yaml
 
 from envs.trading import planted_signal
-from launcher import InputError, Launcher, backtest
+from launcher import Launcher, backtest
 from tests.runs import ROOT
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
@@ -53,30 +52,3 @@ def test_without_validation_bars_the_last_weights_are_kept():
     assert (
         Launcher(config_of(planted_signal(200), 800, splits=[0.8, 0, 0.2])).run().env_steps >= 800
     )
-
-
-@pytest.mark.parametrize("is_mirrored", [False, True])
-def test_a_stored_run_keeps_its_network_and_rules(is_mirrored):
-    data = planted_signal(400, 2)
-    data["S2"] = data["S2"][200:]
-    released = {"policy": {"network": "actor_critic"}, "evaluation": None}
-    Launcher(config_of(data, universe="common", rebalance_band=None) | released).run()
-    for path in map(Path, ("run/config.yaml", "run/model.yaml")):  # as release 0.1.0 wrote them
-        content = yaml.safe_load(path.read_text())
-        del content["env"]["kwargs"]["universe"], content["env"]["kwargs"]["rebalance_band"]
-        path.write_text(yaml.safe_dump(content))
-    assert backtest("run").bars == 29
-
-    mirror = {}
-    if is_mirrored:
-        mirror = {"run.mirror": Path(shutil.move("run", "mirror")).absolute().as_uri()}
-    for steps in (800, 1200):
-        assert Launcher(config_of(data, steps), overrides=mirror).run().env_steps >= steps
-    assert (stored()["policy"]["network"], stored()["evaluation"]) == ("actor_critic", None)
-    assert backtest("run").bars == 29
-    with pytest.raises(InputError, match="Only the trading network fits another universe"):
-        backtest("run", planted_signal(100, 3))
-
-    warm = {"run.log_dir": "warm", "run.initial_ckpt_dir": "run"}
-    Launcher(config_of(data), overrides=warm).run()
-    assert (stored("warm")["policy"]["network"], backtest("warm").bars) == ("actor_critic", 59)
