@@ -54,6 +54,8 @@ def _migrate_run(folder: Folder) -> None:
     is_first_release = not profile.get("rules_revision")
     folder.corrections += format_2_corrections.of_run(stored, is_trading, is_first_release)
 
+    if stored is config:
+        _write_once(folder, "launches.yaml", [{"seed": config["run"]["seed"], "config": config}])
     defaults = _chosen_by_domains(stored)
     if is_trading and "evaluation" in stored:
         defaults["evaluation"] = stored["evaluation"]
@@ -62,7 +64,6 @@ def _migrate_run(folder: Folder) -> None:
         model["data_digest"] = None
     _write_once(folder, "defaults.yaml", defaults)
     if stored is config:
-        _write_once(folder, "launches.yaml", [{"seed": config["run"]["seed"], "config": config}])
         folder.write_yaml("config.yaml", config)
     if objects := folder.read("objects.pkl"):
         with contextlib.suppress(ValueError, IndexError):  # loading it will report the damage
