@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import re
 import shutil
+import tempfile
 import time
 import warnings
 from collections.abc import Iterator
@@ -11,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from a3c.errors import InputError
+from a3c.runtime import import_tensorflow
 from a3c.storage.files import discard_draft, flush, replacing
-from a3c.storage.tensor_index import data_size
 
 STATE_FILE = "checkpoint"  # TensorFlow's list of the checkpoints
 PARTS = ("data-00000-of-00001", "index")
@@ -28,6 +29,7 @@ class Retention:
 
     keep_last: int
     keep_every: int | None = None  # also the first checkpoint at or past each multiple, in steps
+    replaced: int | None = None  # the step of a checkpoint that the newest takes the place of
 
     def kept(self, steps: list[int]) -> list[int]:
         """Returns those of the ascending `steps` that are kept."""
@@ -35,7 +37,8 @@ class Retention:
         for step in steps:
             if self.keep_every and step >= self.keep_every:
                 milestones.setdefault(step // self.keep_every, step)
-        return sorted({*steps[-self.keep_last :], *milestones.values()})
+        counted = [step for step in steps if step != self.replaced or step == steps[-1]]
+        return sorted({*counted[-self.keep_last :], *milestones.values()})
 
 
 def checkpoint_path(directory: Path, step: int) -> Path:
@@ -93,7 +96,7 @@ def find_damage(checkpoint: Path) -> str | None:
     try:
         recorded = file_of(checkpoint, CHECKSUMS)
         if not recorded.exists():
-            return _find_truncation(checkpoint)
+            return _find_damage_by_reading(checkpoint)
         if recorded.read_bytes() != checksums_of(checkpoint):
             return "its files do not match their checksums"
     except OSError as error:
@@ -101,13 +104,20 @@ def find_damage(checkpoint: Path) -> str | None:
     return None
 
 
-def _find_truncation(checkpoint: Path) -> str | None:
-    data, index = (file_of(checkpoint, suffix) for suffix in PARTS)
-    try:
-        expected = data_size(index.read_bytes())
-    except ValueError:
-        return "its .index file is cut short or garbled"
-    return "its data file is cut short" if data.stat().st_size < expected else None
+def _find_damage_by_reading(checkpoint: Path) -> str | None:
+    """Has TensorFlow check a checkpoint that was copied without its checksums."""
+    import_tensorflow()
+    import tensorflow as tf
+
+    with tempfile.TemporaryDirectory() as plain:  # TensorFlow would take "lr[0.1]" for a glob
+        (link := Path(plain, "checkpoints")).symlink_to(checkpoint.parent.absolute())
+        try:
+            reader = tf.train.load_checkpoint(str(link / checkpoint.name))
+            for name in reader.get_variable_to_shape_map():
+                reader.get_tensor(name)
+        except (tf.errors.OpError, ValueError, RuntimeError, IndexError):
+            return "it is cut short or garbled"
+    return None
 
 
 def checksums_of(checkpoint: Path) -> bytes:

@@ -260,7 +260,7 @@ class RunSettings(Section):
     max_games: Count | None = None
     """A [`gaz` run](planning.md) ends after this many games, and `null` sets no such limit. Like
     `max_secs`, setting it removes the default limit on steps."""
-    save_secs: _Interval = 600
+    save_secs: _Interval = "auto"
     """A checkpoint is saved after this many seconds have passed since the last one, and always at
     the end of the run. `auto` is 30 seconds, or more where saving is slow, and `null` turns the
     timed checkpoints off."""

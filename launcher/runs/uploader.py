@@ -89,6 +89,7 @@ class _Uploader:
         self._mirror, self._directory, self._retention = mirror, directory, retention
         self._sent: dict[str, object] = {}  # each file's size and time when it was uploaded
         self._remote: set[str] = set()
+        self._ever_here: set[int] = set()  # the steps of local checkpoints
         self._listed_at: list[int] | None = None  # the local steps when `_remote` was listed
         self._appended_due = 0.0
 
@@ -132,12 +133,13 @@ class _Uploader:
     def _synchronise(self, is_last: bool) -> None:
         if (here := saved_steps(self._directory / "checkpoints")) != self._listed_at:
             self._check_remote(here)
+        self._ever_here.update(here)
         self._send_changed(REPLACED)
         for result in self._remote & {"summary.json", "test.json"}:
             if not (self._directory / result).exists():  # further training has outdated it
                 self._delete(result)
-        has_sent = self._send_checkpoints("checkpoints")
-        self._send_checkpoints("best")
+        has_sent = self._send_checkpoints(here)
+        self._send_best()
         if has_sent or is_last or time.monotonic() >= self._appended_due:
             self._send_changed(APPENDED)
             self._appended_due = time.monotonic() + _APPENDED_SECS
@@ -152,22 +154,39 @@ class _Uploader:
                     self._write(name, path.read_bytes())
                     self._sent[name] = stamp
 
-    def _send_checkpoints(self, folder: str) -> bool:
+    def _send_checkpoints(self, here: list[int]) -> bool:
         """Uploads new checkpoints, the newest first, and returns whether there were any.
 
-        Older ones are deleted by the run's retention rule, once a later one is in the mirror.
+        Once the newest is in the mirror, those that the run has deleted go there too. Those of
+        another machine go by the run's retention rule.
         """
-        here, has_sent = saved_steps(self._directory / folder), False
+        folder, has_sent = "checkpoints", False
         for step in sorted(set(here) - set(complete_steps(self._remote, folder)), reverse=True):
             has_sent |= self._send_checkpoint(checkpoint_path(Path(folder), step))
         there = complete_steps(self._remote, folder)
         if here and here[-1] in there:
-            kept = {*here, *(self._retention.kept(there) if folder == "checkpoints" else ())}
-            pattern = re.compile(rf"{folder}/model\.ckpt-(\d+)\..*")
-            for match in filter(None, map(pattern.fullmatch, sorted(self._remote, reverse=True))):
-                if int(match[1]) not in kept:
-                    self._delete(match[0])
+            counted = [step for step in there if step in here or step not in self._ever_here]
+            self._delete_checkpoints(folder, kept={*here, *self._retention.kept(counted)})
         return has_sent
+
+    def _send_best(self) -> None:
+        """Uploads the run's best checkpoint, if it has one, in place of the mirror's."""
+        here = saved_steps(self._directory / "best")
+        for step in here:
+            # Not by the mirror's list, where an earlier model may have one of the same step.
+            marker = file_of(remote := checkpoint_path(Path("best"), step), CHECKSUMS).as_posix()
+            if marker not in self._sent:
+                if not self._send_checkpoint(remote):
+                    return
+                self._sent[marker] = step
+        if here:
+            self._delete_checkpoints("best", kept=set(here))
+
+    def _delete_checkpoints(self, folder: str, kept: set[int]) -> None:
+        pattern = re.compile(rf"{folder}/model\.ckpt-(\d+)\..*")
+        for match in filter(None, map(pattern.fullmatch, sorted(self._remote, reverse=True))):
+            if int(match[1]) not in kept:
+                self._delete(match[0])
 
     def _send_checkpoint(self, remote: Path) -> bool:
         local = self._directory / remote
@@ -189,6 +208,7 @@ class _Uploader:
     def _delete(self, name: str) -> None:
         self._mirror.delete(name)
         self._remote.discard(name)
+        self._sent.pop(name, None)
 
 
 def _in_background(work: Callable[[], _Result]) -> concurrent.futures.Future[_Result]:

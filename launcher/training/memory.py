@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import psutil
 from gymnasium import Space
 
 from a3c import spaces
@@ -10,6 +9,7 @@ from a3c.config.replay import ReplaySettings
 from a3c.config.trainer import A3CSettings
 from a3c.errors import InputError
 from launcher.config.schema import Config
+from launcher.protocol.machine import usable_memory
 from launcher.protocol.tasks import Task
 
 # Both are below the truth, so that no run is refused that could have fitted.
@@ -19,7 +19,7 @@ _DEEPEST_STACK = 16
 
 
 def check_memory(config: Config, tasks: Sequence[Task], observation_space: Space) -> None:
-    """Compares the least that this machine's `tasks` need with its memory and swap."""
+    """Compares the least that this machine's `tasks` need with the memory that they may use."""
     trainer, cluster = config.trainer, config.cluster
     players = sum(task.job == ("actor" if config.actors else "worker") for task in tasks)
     observation = spaces.flatten(spaces.zeros(observation_space))
@@ -46,9 +46,8 @@ def check_memory(config: Config, tasks: Sequence[Task], observation_space: Space
     )
     learners = sum(task.job == "worker" for task in tasks)
     needs["replay (trainer.replay_steps)"] = learners * replayed * (_STEP_BYTES + frame_bytes)
-    available = psutil.virtual_memory().total + psutil.swap_memory().total
-    if sum(needs.values()) > available:
+    if (needed := sum(needs.values())) > (available := usable_memory()):
         raise InputError(
-            f"the run needs over {sum(needs.values()) / 1e9:,.0f} GB of memory, and this machine "
-            f"has {available / 1e9:,.0f}. Most is for {max(needs, key=needs.__getitem__)}"
+            f"the run needs over {needed / 1e9:,.1f} GB of memory, and may use "
+            f"{available / 1e9:,.1f} here. Most is for {max(needs, key=needs.__getitem__)}"
         )

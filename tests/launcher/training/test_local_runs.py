@@ -16,7 +16,10 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 from a3c.storage.checkpoints import saved_steps
 from launcher import InputError, Launcher, RunError, evaluate
+from launcher.config.schema import RunSettings
 from launcher.domains.environments import evaluation_seed, training_seed
+from launcher.jobs import checkpointer
+from launcher.runs import uploader
 from tests.runs import local_config, metrics_rows, saved_variables, summary, train
 from tests.tiny_envs import Counter, Noise
 
@@ -112,6 +115,21 @@ def test_checkpoints_follow_the_step_interval_and_the_retention():
 def test_checkpoints_follow_the_clock():
     train(run={"max_env_steps": 60, "save_secs": 1e-6})
     assert saved_steps(Path("run/checkpoints")) == [20, 40, 60]
+
+
+@pytest.mark.parametrize(("took", "wait"), [(0.01, 30), (1.8, 60), (100, 600)])
+def test_by_default_saves_are_as_frequent_as_their_cost_allows(took, wait):
+    assert checkpointer.secs_until_next_save(RunSettings().save_secs, took) == pytest.approx(wait)
+
+
+def test_the_default_saves_push_out_no_other_checkpoint_here_or_in_the_mirror(monkeypatch):
+    monkeypatch.setattr(checkpointer, "_SHORTEST_SECS", 0)  # so that every update is saved
+    monkeypatch.setattr(checkpointer, "_SAVING_SHARE", float("inf"))
+    monkeypatch.setattr(uploader, "_POLL_SECS", 0.01)
+    train(run={"max_env_steps": 240, "save_steps": 100, "keep_last": 9, "mirror": "copy"})
+    assert Path("run/train.log").read_text().count("Saved step") == 12
+    for folder in ("run", "copy"):
+        assert saved_steps(Path(folder, "checkpoints")) == [100, 200, 240]
 
 
 def test_a_time_budget_ends_the_run_for_good():
