@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.commands import markdown_table, median_and_range, train
-from launcher.protocol.tasks import usable_cores
+from launcher.protocol.machine import usable_cores
 
 _REPEATS = 3
 _HERE = Path(__file__).parent

@@ -36,9 +36,9 @@ def main(argv: Sequence[str] | None = None, *, program: str = "python -m launche
             raise
         return _report(error, _BAD_INPUT)  # the user's own `envs/__init__.py` has failed
     except launcher.InputError as error:
-        return _report(error, _BAD_INPUT)
+        return _report(_shown(error), _BAD_INPUT)
     except launcher.RunError as error:
-        return _report(error, _FAILED)
+        return _report(_shown(error), _FAILED)
     except OSError as error:
         from a3c.storage.files import DISK_FAULTS  # only now that `a3c` is known to be ours
 
@@ -93,10 +93,16 @@ def _run(action: Action, as_json: bool = False, **options: Any) -> object:
     return result
 
 
-def _report(error: Exception, status: int) -> int:
+def _shown(message: object) -> str:
+    from a3c.storage.secrets import for_showing  # only now that `a3c` is known to be ours
+
+    return for_showing(str(message))
+
+
+def _report(error: Exception | str, status: int) -> int:
     print(f"error: {error}", file=sys.stderr)
     return status
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print(f"warning: {_shown(message)}", file=sys.stderr)

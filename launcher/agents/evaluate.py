@@ -43,6 +43,7 @@ class Evaluation:
     env_steps: int  # that the weights were trained for
     win_rate: float | None = None  # in a game of two players
     info_metrics: dict[str, float] = field(default_factory=dict)  # the mean of each
+    played_on: str | None = None  # such as "the validation split"
 
     def summary(self) -> dict[str, Any]:
         return vars(self)
@@ -52,6 +53,7 @@ class Evaluation:
             f"Mean return {self.mean_return:.6g} ± {self.std_return:.3g} over {self.episodes} "
             f"episodes (from {min(self.returns):.6g} to {max(self.returns):.6g}), "
             f"with the weights of step {self.env_steps:,}"
+            + (f", on {self.played_on}" if self.played_on else "")
             + (f". It won {self.win_rate:.1%} of the games" if self.win_rate is not None else "")
             + "".join(f". Mean {key} {mean:.4g}" for key, mean in self.info_metrics.items())
             + (f". {self.cut_short} did not end, and were cut short" if self.cut_short else "")
@@ -92,18 +94,19 @@ def evaluate(
     step = step_of(run.checkpoint(weights))
     settings = load_saved_env(run, trust=trust, overrides=overrides)
     domain = find_domain(settings)
-    if overrides:
-        domain.warn_of_changes(settings, overrides.keys())
     policy = a3c.load_agent(run.path, weights=weights, trust=trust).policy
     from a3c.acting.evaluation import play_episodes  # after the checks, as it loads TensorFlow
     from a3c.acting.selector import ActionSelector
 
     rival = _load_opponent(opponent, trust=trust) if opponent else None
 
-    env = environments.build_for_evaluation(
-        settings, episodes, threads=usable_cores(), step_limit=max_episode_steps, render=bool(video)
-    )
-    with contextlib.closing(env), _filming(env, video) as env:
+    with contextlib.ExitStack() as stack:
+        preparing = domain.prepare_evaluation(run, settings, list(overrides or ()))
+        settings, played_on = stack.enter_context(preparing)
+        limits: Any = {"threads": usable_cores(), "step_limit": max_episode_steps}
+        env = environments.build_for_evaluation(settings, episodes, render=bool(video), **limits)
+        stack.callback(env.close)
+        env = stack.enter_context(_filming(env, video))
         own = environments.usable_spaces(settings.name, env)
         env = domain.wrap_for_evaluation(env, rival)
         for player in filter(None, (policy, rival)):
@@ -128,6 +131,7 @@ def evaluate(
         env_steps=step,
         win_rate=metrics.get("win_rate"),
         info_metrics=from_info(metrics),
+        played_on=played_on,
     )
 
 

@@ -13,6 +13,7 @@ from gymnasium.vector import VectorEnv
 from a3c.acting.info_metrics import INFO_PREFIX
 from a3c.errors import InputError
 from a3c.rollout import Episode, RolloutContext, mean_metrics
+from a3c.storage.saved_run import SavedRun
 from launcher.config.schema import Config, EnvSettings
 from launcher.domains import environments
 from launcher.runs.result import RunResult
@@ -88,8 +89,15 @@ class Domain:
             raise InputError("the environment has no place for an opponent")
         return env
 
-    def warn_of_changes(self, env: EnvSettings, keys: Collection[str]) -> None:
-        """Warns of what `evaluate` cannot honour, among the dotted keys that it has overridden."""
+    @contextlib.contextmanager
+    def prepare_evaluation(
+        self, run: SavedRun, env: EnvSettings, overridden: Collection[str]
+    ) -> Iterator[tuple[EnvSettings, str | None]]:
+        """Yields the environment that `evaluate` is to play, and words for what it plays on.
+
+        `env` is the run's own, with the dotted keys in `overridden` changed by the user.
+        """
+        yield env, None
 
     def scorer(
         self, config: Config, env: EnvSettings, policy: "Policy", cleanup: contextlib.ExitStack

@@ -11,6 +11,7 @@ from a3c.config.schema import check_path
 from a3c.errors import InputError
 from a3c.storage import python_objects
 from a3c.storage.saved_run import SavedRun
+from a3c.storage.secrets import check_none_hidden, with_secrets, without_secrets
 from a3c.storage.yaml import parse_value, read_yaml
 from launcher.config.applicability import TaskFacts, refusals
 from launcher.config.errors import explain
@@ -76,7 +77,8 @@ def load_saved_env(
     env["kwargs"] = {key: v for key, v in (env.get("kwargs") or {}).items() if key not in without}
     assign_all({"env": env}, dict.fromkeys(overrides))  # a replaced object need not be unpickled
     env = python_objects.from_plain(env, "env", pickle_path=run.objects_path, trust=trust)
-    assign_all(data := {"env": env}, overrides)
+    assign_all(data := {"env": (env := with_secrets(env, run.path, "env"))}, overrides)
+    check_none_hidden(data)
     domain = declared_domain(env.get("id"))
     if domain:
         domain.resolve(data, locator(run.path, overrides))
@@ -133,7 +135,9 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         key = key.strip()
         if not (equals and all(key.split("."))):
-            raise InputError(f"--set {assignment}: should be KEY=VALUE, such as run.seed=1")
+            raise InputError(
+                f"--set {without_secrets(assignment)}: should be KEY=VALUE, such as run.seed=1"
+            )
         overrides.pop(key, None)  # the last one wins, over any given in between
         overrides[key] = parse_value(text, key, TEXT_KEYS)
     return overrides
@@ -143,7 +147,7 @@ def _fetched(url: str) -> Path:
     """Copies a mirrored run, and returns the path of its config."""
     run, _, name = url.rpartition("/")
     if name != "config.yaml":
-        raise InputError(f"{url}: a config at a URL must be the config.yaml of a run's mirror")
+        raise InputError(f"{without_secrets(url)} is not the config.yaml of a run's mirror")
     return as_local(run, to_resume=True) / name
 
 
@@ -154,6 +158,7 @@ def _read(path: Path, trust: bool) -> dict[str, Any]:
         what = "is empty" if data is None else "is not a mapping of sections"
         raise InputError(f"{path} {what}. The smallest config is `env: {{id: CartPole-v1}}`")
     data = python_objects.from_plain(data, pickle_path=run.objects_path, trust=trust)
+    data = with_secrets(data, run.path)
     section = data.get("run")
     is_runs_own = (
         path.name == "config.yaml" and run.model_path.is_file() and run.meta_path.is_file()

@@ -9,6 +9,7 @@ from typing import Any
 from a3c.errors import InputError, describe
 from a3c.storage import python_objects
 from a3c.storage.files import write_atomically
+from a3c.storage.secrets import for_showing, without_secrets
 from a3c.storage.yaml import format_yaml, read_yaml
 from envs.trading.data.features import named, source_digests
 from envs.trading.data.market import Market
@@ -74,7 +75,7 @@ class Series:
         data = self.config.as_data()
         is_nested = self.config.walk_forward and self.config.walk_forward.sweep
         kept = {name: data[name] for name in _SECTIONS if name == self._section or is_nested}
-        plan = python_objects.to_plain(data | _SECTIONS | kept, {})
+        plan = without_secrets(python_objects.to_plain(data | _SECTIONS | kept, {}))
         plan["data_digest"] = market.digest() if market else None
         if self.is_trading:
             arguments = self.config.env.kwargs
@@ -130,7 +131,8 @@ class Series:
             for path in paths:
                 mirror.write(path.relative_to(self.path).as_posix(), path.read_bytes())
         except Exception as error:  # each file system has errors of its own
-            warnings.warn(f"The mirror is behind ({describe(error)}). Run this again", stacklevel=1)
+            cause = for_showing(describe(error))
+            warnings.warn(f"The mirror is behind ({cause}). Run this again", stacklevel=1)
 
     def _mirror_url(self) -> str:
         return f"{str(self.config.run.mirror).rstrip('/')}/{self.path.name}"

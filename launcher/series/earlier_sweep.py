@@ -6,6 +6,7 @@ from typing import Any
 
 from a3c.storage import python_objects
 from a3c.storage.saved_run import PROFILE_FILE
+from a3c.storage.secrets import without_secrets
 from a3c.storage.yaml import read_yaml
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.market import Market
@@ -25,7 +26,7 @@ def account_for_sweep(series: Series, market: Market, tested: range) -> int:
         return 1
     keys = read_yaml(chosen_run.with_name(PLAN_FILE))["sweep"]["parameters"]
     theirs = read_yaml(chosen_run / "config.yaml")
-    ours = python_objects.to_plain(series.config.as_data(), {})
+    ours = without_secrets(python_objects.to_plain(series.config.as_data(), {}))
     chosen = {key: _value_at(theirs, key) for key in keys}
     if not all(_is_same(value, _value_at(ours, key)) for key, value in chosen.items()):
         listed = ", ".join(f"{key}={value}" for key, value in chosen.items())

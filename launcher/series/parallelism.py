@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from a3c.errors import InputError
 from launcher.config.schema import Config
-from launcher.protocol.tasks import usable_cores
+from launcher.protocol.machine import usable_cores
 from launcher.series.pool import OneAtATime, Pool, SideBySide
 
 

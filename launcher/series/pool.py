@@ -16,9 +16,9 @@ from a3c.errors import InputError, describe
 from envs.spawning import spawning
 from launcher.jobs.main import ForwardedStdout, attach_to_parent
 from launcher.monitoring.monitor import Callback, asks_to_stop
+from launcher.protocol.machine import allowed_cores
 from launcher.protocol.messages import Output
 from launcher.protocol.signals import Interruption
-from launcher.protocol.tasks import allowed_cores
 from launcher.runs.directory import pickled
 from launcher.runs.result import RunError
 

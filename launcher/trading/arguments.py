@@ -1,5 +1,6 @@
 """Reads the arguments of `Trading-v0`, whether a config gives them or a user's code builds it."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -56,23 +57,28 @@ def map_sources(function: Callable[[str, Any], Any], data: Any, key: str = "") -
     return function(key, data)
 
 
-def with_absolute_paths(data: Any, locate: Locate, key: str = "") -> Any:
-    def absolute(key: str, source: Any) -> Any:
-        is_path = isinstance(source, str | os.PathLike) and source not in GENERATORS
-        return str(locate(key, source)) if is_path else source
-
-    return map_sources(absolute, data, key)
-
-
-def with_absolute_joins(options: Any, locate: Locate, key: str) -> Any:
-    """Makes absolute the source of each outside series, anywhere in `data_options`."""
+def map_joined_sources(function: Callable[[str, Any], Any], options: Any, key: str = "") -> Any:
+    """Replaces the source of each outside series, anywhere in `data_options`, likewise."""
     if isinstance(options, list):
-        return [with_absolute_joins(part, locate, key) for part in options]
+        return [map_joined_sources(function, part, key) for part in options]
     if not isinstance(options, Mapping):
         return options
     return {
-        name: (with_absolute_paths if name == "source" else with_absolute_joins)(
-            part, locate, f"{key}.{name}"
+        name: (map_sources if name == "source" else map_joined_sources)(
+            function, part, f"{key}.{name}"
         )
         for name, part in options.items()
     }
+
+
+def with_absolute_paths(data: Any, locate: Locate, key: str = "") -> Any:
+    return map_sources(functools.partial(_absolute, locate), data, key)
+
+
+def with_absolute_joins(options: Any, locate: Locate, key: str) -> Any:
+    return map_joined_sources(functools.partial(_absolute, locate), options, key)
+
+
+def _absolute(locate: Locate, key: str, source: Any) -> Any:
+    is_path = isinstance(source, str | os.PathLike) and source not in GENERATORS
+    return str(locate(key, source)) if is_path else source

@@ -98,8 +98,8 @@ def backtest(
 
 def _check_prices(tested: Tested, span: range, *, is_own: bool) -> bool:
     """Warns if the prices have changed or were seen in training, and returns whether they were."""
-    run, market, model = tested.run, tested.market, tested.run.run.read_model()
-    if is_own and model.get("data_digest") not in (None, market.digest()):
+    run, market = tested.run, tested.market
+    if is_own and not run.has_its_prices(market):
         warnings.warn("The run's prices have changed since it was trained.", stacklevel=1)
     return run.profile.warn_of_overlap(market, span)
 

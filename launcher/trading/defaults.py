@@ -60,8 +60,8 @@ def _network(config: Config, settings: Settings) -> Any:
     return config.policy.network if settings.target_call else "trading"
 
 
-def _evaluation(market: Market, settings: Settings, steps: int | None) -> EvaluationSettings | None:
-    """Scores one pass over the validation split, if there is one and training leaves it out."""
+def validation_arguments(market: Market, settings: Settings) -> dict[str, Any] | None:
+    """Returns the changes for one pass over the validation split, if training leaves one out."""
     if settings.split != "train":
         return None
     validating = settings.in_one_pass().model_copy(update={"split": "validation"})
@@ -69,13 +69,21 @@ def _evaluation(market: Market, settings: Settings, steps: int | None) -> Evalua
         (first,), (last,), _ = list_episodes(market.split(validating), validating, first_usable=0)
     except ValueError:
         return None
+    drawing = [key for key in ("episode_bars", "episode_time", *SAMPLING) if getattr(settings, key)]
+    return {"split": "validation"} | dict.fromkeys(drawing if last - first <= _LONGEST_PASS else [])
+
+
+def _evaluation(market: Market, settings: Settings, steps: int | None) -> EvaluationSettings | None:
+    if not (changes := validation_arguments(market, settings)):
+        return None
+    validating = settings.model_copy(update=changes)
+    split = market.split(validating)
+    (first,), (last,), _ = list_episodes(split, validating.in_one_pass(), first_usable=0)
     if last - first < _FEWEST_VALIDATION_BARS:
         return None
-    drawing = [key for key in ("episode_bars", "episode_time", *SAMPLING) if getattr(settings, key)]
-    is_sampled = drawing and last - first > _LONGEST_PASS
     return EvaluationSettings(
-        episodes=_SAMPLED_EPISODES if is_sampled else 1,
-        env_kwargs={"split": "validation"} | dict.fromkeys([] if is_sampled else drawing),
+        episodes=_SAMPLED_EPISODES if validating.episode_bars or validating.episode_time else 1,
+        env_kwargs=changes,
         first_step=(steps or 0) // 2,  # validation is noisy, and untrained weights may win by luck
         every_secs=5,
     )

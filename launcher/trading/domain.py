@@ -18,17 +18,22 @@ from envs.trading.backtest.fingerprint import Fingerprint
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.dataset import Dataset, SharedDataset
 from envs.trading.data.market import Market, load_market
-from envs.trading.data.sources import LONE
 from envs.trading.settings import Settings
 from launcher.cluster.cleanup import scratch_directory
 from launcher.config.schema import Config, EnvSettings
 from launcher.domains.base import Disqualified, Domain, Locate, PreparedData
 from launcher.runs.remote import as_local
-from launcher.trading import arguments, defaults
+from launcher.trading import arguments, defaults, stored_prices
 from launcher.trading.arguments import is_built_directly, trading_settings
 from launcher.trading.ruin import RUINED, RecordRuin
 
 _SOURCE_ARGUMENTS = {"data", "data_options", "timezone", "universe"}
+_SPLIT_NAMES = {
+    "train": "the training split",
+    "validation": "the validation split",
+    "test": "the test split",
+    None: "all the bars",
+}
 
 
 class TradingDomain(Domain):
@@ -68,17 +73,36 @@ class TradingDomain(Domain):
     def wrap_for_evaluation(self, env: VectorEnv, opponent: Any = None) -> VectorEnv:
         return RecordRuin(super().wrap_for_evaluation(env, opponent))
 
-    def warn_of_changes(self, env: EnvSettings, keys: Collection[str]) -> None:
-        changed = {key.split(".")[2] for key in keys if key.startswith("env.kwargs.")}
-        for name, reason in trading_settings(env, {}, "env.kwargs").without_effect().items():
+    @contextlib.contextmanager
+    def prepare_evaluation(
+        self, run: SavedRun, env: EnvSettings, overridden: Collection[str]
+    ) -> Iterator[tuple[EnvSettings, str | None]]:
+        """Chooses the validation split, and shows it as the agent was trained to see prices."""
+        changed = {key.split(".")[2] for key in overridden if key.startswith("env.kwargs.")}
+        changed |= set(env.kwargs) if "env.kwargs" in overridden else set()
+        settings = trading_settings(env, {}, "env.kwargs")
+        for name, reason in settings.without_effect().items():
             if name in changed:
                 warnings.warn(f"{name} has no effect: {reason}", stacklevel=1)
-        if "env.kwargs" in keys or changed & {*_SOURCE_ARGUMENTS, "split", "splits", "period"}:
-            warnings.warn(
-                "On other bars, use backtest. evaluate does not keep the features on the scale of "
-                "training, and is not counted among the trials on these prices",
-                stacklevel=1,
-            )
+        with as_input_error("env.kwargs"):
+            market = load_market(settings)
+        if "split" in env.kwargs and "split" not in changed:
+            validation = defaults.validation_arguments(market, settings) or {}
+            kept = validation.keys() - changed if is_built_directly(env.id) else {"split"}
+            env = env.with_arguments({key: validation[key] for key in kept & validation.keys()})
+            market = market.split(settings := trading_settings(env, {}, "env.kwargs"))
+        if settings.split == "test" or changed & {"data", "splits", "period"}:
+            warnings.warn("Only backtest counts its looks at unseen bars", stacklevel=1)
+        bars = _SPLIT_NAMES[settings.split]
+        if not (is_built_directly(env.id) and (profile := _read_profile(run.path))):
+            yield env, bars
+            return
+        if not changed & {"data", "data_options"}:
+            stored_prices.adopt(run, profile, market, env)
+        with as_input_error("env.kwargs"):
+            dataset = profile.dataset(market, settings)
+        with scratch_directory() as scratch:
+            yield env.with_arguments({"data": _share(dataset, scratch / "evaluation")}), bars
 
     def score_episodes(self, episodes: Sequence[Episode]) -> float:
         score = super().score_episodes(episodes)
@@ -101,7 +125,7 @@ def _share_prices(config: Config, scratch: Path) -> PreparedData:
         profile = profile.validated_on(validation)
         for_evaluation["data"] = _share(dataset, scratch / "evaluation")
     digest = market.digest()
-    stored, files = _stored_prices(config.env, market, digest, config.run.log_dir)
+    stored, files = stored_prices.as_stored(config.env, digest, config.run.log_dir)
     files[PROFILE_FILE] = profile.model_dump_json().encode()
     return PreparedData(for_training, for_evaluation, stored, files, digest, config=config)
 
@@ -148,6 +172,8 @@ def _load(config: Config, settings: Settings) -> tuple[Market, Dataset, Training
         market = load_market(settings)
         dataset = Dataset.derive(market, settings, refuse_leaks=not is_resuming)
     stored = _read_profile(config.run.log_dir) if is_resuming else None
+    if stored and config.run.log_dir and is_built_directly(config.env.id):
+        stored_prices.adopt(SavedRun(config.run.log_dir), stored, market, config.env)
     # The run that gave the initial weights may be gone when this one resumes.
     inherited = stored.inherited if stored else [] if is_resuming else _seen_by_warm_start(config)
     return market, dataset, TrainingDataProfile.of(market, dataset, settings).inheriting(inherited)
@@ -175,25 +201,3 @@ def _seen_by_warm_start(config: Config) -> list[Fingerprint]:
             if earlier := _read_profile(start.parent if saved_steps(start) else start):
                 return [prices for _, prices in earlier.seen]
     return []
-
-
-def _stored_prices(
-    env: EnvSettings, market: Market, digest: str, log_dir: Path | None
-) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """Turns frames into files of the run. Its own files have bare names, so they move with it."""
-    if "data" not in env.kwargs:
-        return {}, {}
-    data = env.kwargs["data"]
-    if all(isinstance(source, str) for source in arguments.sources(data)):
-
-        def shortened(_: str, source: str) -> str:
-            return Path(source).name if Path(source).parent == log_dir else source
-
-        return {"data": arguments.map_sources(shortened, data)}, {}
-    names = {
-        name: f"data-{digest[:16]}-{index}.csv" if name else f"data-{digest[:16]}.csv"
-        for index, name in enumerate(market.instruments)
-    }
-    files = {names[name]: own.to_csv().encode() for name, own in market.instruments.items()}
-    data = names.get(LONE, names)
-    return {"data": data, "data_options": {}}, files

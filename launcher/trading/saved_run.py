@@ -25,6 +25,7 @@ from launcher.domains import environments
 from launcher.domains.lookup import declared_domain, find_domain
 from launcher.loading.config import load_saved_env
 from launcher.runs.remote import as_local
+from launcher.trading import stored_prices
 from launcher.trading.arguments import is_built_directly, trading_settings
 from launcher.trading.domain import TradingDomain
 from launcher.trading.trial_log import PLAN_FILE
@@ -70,6 +71,12 @@ class TradingRun:
     @cached_property
     def fits_any_universe(self) -> bool:
         return self.run.read_model()["policy"].get("network") == "trading" and not self.is_wrapped
+
+    def has_its_prices(self, market: Market) -> bool:
+        """Says whether the run's own prices, as they are now, are those that it was trained on."""
+        if is_built_directly(self.env.id) and not self.changes.keys() & {"data", "data_options"}:
+            stored_prices.adopt(self.run, self.profile, market, self.env)
+        return stored_prices.are_the_runs(self.run, self.profile, market)
 
     def dataset(self, market: Market) -> Dataset:
         """Returns the market as the agent was trained to see it."""
