@@ -1,9 +1,11 @@
 """Groups the runs of one environment, ranks the groups, and says what the ranking shows."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from launcher.comparing.traces import POINTS, Axis
 
 _LENGTH_TOLERANCE = 1.1  # workers overshoot a budget by up to a rollout each
 _MOST_NAMED = 3
+_REWARDS = ("env.kwargs.reward", "env.kwargs.reward_scale", "env.kwargs.potential")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,7 @@ class Group:
 
     label: str
     runs: list[Run]
+    has_returns: bool  # as its scores, which depend on the reward
 
     @property
     def settings(self) -> Settings:
@@ -38,7 +42,11 @@ class Group:
 
     @cached_property
     def scores(self) -> list[float]:
-        return [score for run in self.scored if (score := run.score) is not None]
+        """Returns a score for each seed. Runs that share one are too alike to count separately."""
+        by_seed = defaultdict(list)
+        for run in self.scored:
+            by_seed[run if run.seed is None else run.seed].append(run.score or 0.0)
+        return [fmean(own) for own in by_seed.values()]
 
     @property
     def is_complete(self) -> bool:
@@ -72,8 +80,20 @@ class Group:
         return np.array([grid, statistics.interquartile_mean(values), *statistics.interval(values)])
 
     def is_higher_than(self, other: "Group") -> bool:
-        is_fair = self.is_complete and other.is_complete
-        return is_fair and statistics.is_higher(self.scores, other.scores)
+        return not self.why_unfair(other) and statistics.is_higher(self.scores, other.scores)
+
+    def why_unfair(self, other: "Group") -> str | None:
+        """Says why a lead of this group over the other would show nothing."""
+        if not (self.is_complete and other.is_complete):
+            return "not all of them have a complete run"
+        counted = {run.seed for run in self.scored} - {None}
+        left_out = (run for run in self.runs if run not in self.scored and run.seed not in counted)
+        if any(run.status == "failed" for run in left_out):
+            return "its failed runs are left out, so resume them or compare without them"
+        keys = differing_keys([self.settings, other.settings]) if self.has_returns else []
+        if rewards := [key for key in keys if key in _REWARDS]:
+            return f"their returns have different scales, since they differ in {listed(rewards)}"
+        return None
 
 
 class Ranking:
@@ -85,7 +105,7 @@ class Ranking:
         for run in sorted(runs, key=lambda run: run.seed or 0):
             alike[identity(run.settings)].append(run)
         labels, self._unnamed_keys = label_groups([own[0].settings for own in alike.values()])
-        groups = map(Group, labels, alike.values())
+        groups = map(Group, labels, alike.values(), itertools.repeat(metric.endswith("_return")))
         self.groups = sorted(groups, key=lambda g: -g.estimate[0] if g.scores else np.inf)
         self.scored = [group for group in self.groups if group.scores]
         self.differing_keys = differing_keys([group.settings for group in self.groups])
@@ -108,11 +128,10 @@ class Ranking:
         if len(self.scored) == 1:
             return f'Only "{first.label}" has scores, so there is nothing to compare it with.'
         if not self.rivals:
-            return f'"{first.label}" scores highest, by more than the choice of seeds explains.'
-        involved = [first, *self.rivals]
-        reason = statistics.why_undecided(len(group.scores) for group in involved)
-        if not all(group.is_complete for group in involved):
-            reason = "not all of them have a complete run"
+            lead = f'"{first.label}" scores highest, by more than the choice of seeds explains.'
+            return lead + "".join(f" But its {doubt}." for doubt in first.runs[0].doubts)
+        by_seeds = statistics.why_undecided(len(group.scores) for group in [first, *self.rivals])
+        reason = next(filter(None, map(first.why_unfair, self.rivals)), by_seeds)
         others = listed([f'"{group.label}"' for group in self.rivals])
         return f'"{first.label}" is first, but these runs cannot tell it from {others}: {reason}.'
 
@@ -135,15 +154,17 @@ class Ranking:
         elif run in group.scored and not run.is_complete:
             yield "Incomplete, and scored as far as they got (--steps sets a common end)"
         elif run.status == "failed" and not run.is_complete:
-            yield "Left out as failed, which flatters a group if its settings were the cause"
+            yield "Left out as failed"
         elif not run.is_complete and group.is_complete:
             yield "Left out as incomplete"
         elif run not in group.scored:
             yield "Left out as repeats, with the seed and the score of another run"
         elif sum(other.seed == run.seed for other in group.scored) > 1:
-            yield "These share a seed, so they vary less than separate seeds would"
+            yield "These share a seed, so their mean counts as one score"
         if run.trace.has_rows and self._metric in ("episode_return", "episode_length"):
             yield "Read from means of 100 episodes, which lag, for want of an episode log"
+        for doubt in run.doubts:
+            yield f"Trained on the feature {doubt.feature}, which may look ahead"
         if run.changes:
             keys = dict.fromkeys(change.partition(" ")[0] for change in run.changes)
             yield f"Resumed with another {listed(list(keys))}, and grouped by the latest settings"

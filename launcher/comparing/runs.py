@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from a3c.errors import InputError
+from a3c.storage.secrets import without_secrets
 from a3c.storage.yaml import read_yaml
+from envs.trading.data.doubts import Doubt, untrusted
 from launcher.comparing.settings import bears_on, settings_of
 from launcher.comparing.traces import Trace, read_rows, read_trace
 from launcher.config.schema import is_url
@@ -31,6 +33,7 @@ class Run:
     env_steps: int
     trace: Trace
     is_complete: bool  # it has ended by itself, or has reached the step asked for
+    doubts: list[Doubt]  # about a trading run's features, which the user has not vouched for
 
     @property
     def score(self) -> float | None:
@@ -42,13 +45,14 @@ def find_runs(locations: Iterable[Location]) -> dict[str, RunDirectory]:
     found: dict[Path, str] = {}
     for location in locations:
         path = as_local(location, with_logs=True).expanduser()
+        shown = without_secrets(str(location))
         if not path.is_dir():
-            raise InputError(f"{location} is not a directory")
+            raise InputError(f"{shown} is not a directory")
         runs = [path] if _is_run(path) else list(_runs_under(path))
         if not runs:
-            raise InputError(f"there is no run in {location}")
+            raise InputError(f"there is no run in {shown}")
         for run in runs:
-            found.setdefault(run.resolve(), str(location if is_url(location) else run))
+            found.setdefault(run.resolve(), shown if is_url(location) else str(run))
     return {name: RunDirectory(path) for path, name in found.items()}
 
 
@@ -68,6 +72,7 @@ def read_run(name: str, directory: RunDirectory, metric: str, steps: int | None)
     if not result:  # the log of episodes may be a report ahead of the metrics
         reached = max(reached, int(trace.env_steps.max(initial=0)))
     changes = History(directory).changes_in_training
+    trusted = (config["env"].get("kwargs") or {}).get("trusted_features")
     return Run(
         name,
         str(environment),
@@ -78,7 +83,13 @@ def read_run(name: str, directory: RunDirectory, metric: str, steps: int | None)
         min(reached, steps or reached),
         trace.until(steps) if steps else trace,
         is_complete=reached >= steps if steps else status in ("finished", "stopped"),
+        doubts=untrusted(stored_doubts(directory.path), trusted or ()),
     )
+
+
+def stored_doubts(run_dir: Path) -> list[list[str]]:
+    """Returns the doubts that training had about a run's features, if it traded."""
+    return list((RunDirectory(run_dir).read_data_profile() or {}).get("doubts", []))
 
 
 def logged_metrics(directories: Iterable[RunDirectory]) -> list[str]:

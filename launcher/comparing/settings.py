@@ -27,7 +27,12 @@ _BEARING = (
     *(f"run.initial_ckpt_{key}" for key in ("dir", "partial")),
     *(f"evaluation.{key}" for key in ("target", "patience")),  # which end a run early
 )
-_NO_BEARING = ("actors.address", "actors.keys", "trainer.sync_timeout")
+_NO_BEARING = (
+    "actors.address",
+    "actors.keys",
+    "trainer.sync_timeout",
+    "env.kwargs.trusted_features",
+)
 _MOST_KEYS = 3  # in a label, unless more are needed to tell groups apart
 _LONGEST_VALUE = 40
 

@@ -30,7 +30,7 @@ from launcher.training.launcher import Launcher
 
 _FREE = (
     *("cluster", "run.log_dir", "run.log_level", "run.picture_secs", "sweep.trials"),
-    *("run.callbacks", "sweep.parallel"),
+    *("run.callbacks", "sweep.parallel", "env.kwargs.trusted_features"),
 )
 _SECTIONS = {"sweep": None, "walk_forward": None}
 

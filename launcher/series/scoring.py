@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from a3c.errors import as_input_error
+from a3c.storage import secrets
 from a3c.storage.files import replacing, write_atomically
 from a3c.storage.saved_run import PROFILE_FILE
 from envs.trading.backtest.playing import play
@@ -24,6 +25,7 @@ _SCORING_SEED = 1  # not `evaluate`'s default, whose episodes must not have made
 
 
 def score_run(series: Series, config: Config, result: RunResult, metric: str) -> float:
+    secrets.remember(result.run_dir, config.as_data())  # another process may have trained it
     if series.is_trading:
         return _score_on_validation_split(config, result.run_dir, metric, series.trust)
     if result.best_return is not None:
@@ -38,11 +40,13 @@ def _score_on_validation_split(config: Config, run_dir: Path, metric: str, trust
     run = run.changed({"split": "validation"} | changes)
     with warnings.catch_warnings(action="ignore"), as_input_error():  # as the run has warned
         market = load_market(run.settings)
-    record = play([run.leg(market)], run.settings).record
+    record = tested = play([run.leg(market)], run.settings).record
+    if config.evaluation:  # whose best weights were chosen on these bars, and would flatter a test
+        tested = play([run.leg(market, "latest")], run.settings).record
     profile = run.profile.validated_on(market).model_dump_json()
     write_atomically(run_dir / PROFILE_FILE, profile.encode())
     with replacing(run_dir / RETURNS_FILE) as draft, draft.open("wb") as file:
-        np.save(file, record.excess_returns)
+        np.save(file, tested.excess_returns)
     return trading_score(record, metric)
 
 

@@ -17,6 +17,7 @@ from optuna.trial import TrialState
 from a3c.config.schedules import Budget, Counters
 from a3c.storage import python_objects
 from a3c.storage.files import replacing, write_atomically
+from a3c.storage.secrets import without_secrets
 from launcher.config.series import Range, SweepSettings
 from launcher.runs.files import read_json_lines
 from launcher.series.algorithm_keys import lacks
@@ -32,7 +33,7 @@ class Space:
 
     def __init__(self, settings: SweepSettings) -> None:
         self.parameters: dict[str, Range | dict[str, Any]] = {
-            key: space if isinstance(space, Range) else _labelled(space)
+            key: space if isinstance(space, Range) else _labelled(key, space)
             for key, space in settings.parameters.items()
         }
         choices = self.parameters.get(_ALGORITHM)
@@ -185,10 +186,11 @@ def _repair_journal(path: Path) -> None:
     Path(f"{path}.lock").unlink(missing_ok=True)
 
 
-def _labelled(choices: list[Any]) -> dict[str, Any]:
+def _labelled(key: str, choices: list[Any]) -> dict[str, Any]:
     labelled: dict[str, Any] = {}
     for choice in choices:
-        plain = python_objects.to_plain(choice, {})
+        name = key.rpartition(".")[2]  # which tells whether its values are secrets
+        plain = without_secrets({name: python_objects.to_plain(choice, {})})[name]
         label = getattr(choice, "__name__", None) or str(plain)
         labelled[f"{label} ({len(labelled) + 1})" if label in labelled else label] = choice
     return labelled

@@ -162,7 +162,8 @@ class _Sweeper:
             raise RunError("every completed trial was ruined on validation, so none is chosen")
         with replacing(chosen, durable=False) as draft:
             draft.symlink_to(run_name(study.best_trial.number, self._seeds[0]))
-        return summarise(study, self._space, self._seeds, self._metric, chosen, test)
+        result = summarise(study, self._space, self._seeds, self._metric, chosen, test)
+        return result.doubting(self._series.config.env.kwargs.get("trusted_features", []))
 
     def _check_space(self) -> list[Config]:
         """Returns the valid configs at the space's corners, and warns of a key without effect."""

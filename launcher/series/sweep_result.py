@@ -2,10 +2,11 @@
 
 import base64
 import html
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean, pstdev
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import optuna
@@ -18,9 +19,11 @@ from optuna.trial import FrozenTrial, TrialState
 from a3c.storage.files import replacing, write_atomically
 from envs.tables.writing import as_csv
 from envs.trading.backtest.search import SearchTest
+from envs.trading.data.doubts import how_to_vouch, untrusted
 from launcher.comparing import statistics
 from launcher.comparing.groups import listed
 from launcher.comparing.result import records
+from launcher.comparing.runs import stored_doubts
 from launcher.config.series import Range
 from launcher.series.scoring import RUINED
 from launcher.series.search import Space
@@ -42,11 +45,22 @@ class Sweep:
     overfitting_probability: float | None = None
     independent_trials: float | None = None
     rivals: list[int] = field(default_factory=list)  # trials that the best cannot be told from
+    doubt: str | None = None  # why there is no p-value, if a feature may look ahead
 
     @property
     def has_failed(self) -> bool:
         """Says whether most trials failed, as in an outage, so that the best is one of few."""
         return bool((self.trials["state"] == "failed").mean() > 0.5)
+
+    def doubting(self, trusted: Sequence[str]) -> Self:
+        """Withholds the p-value if a trial has an untrusted feature that may look ahead."""
+        runs = sorted(self.run_dir.parent.glob("trial-*/seed-*"))
+        if not (doubts := untrusted((d for run in runs for d in stored_doubts(run)), trusted)):
+            return self
+        reasons = "; ".join(f"the {doubt}" for doubt in doubts)
+        advice = how_to_vouch(doubts, trusted, is_series=True)
+        doubt = f"There is no p-value, since {reasons}. {advice}"
+        return replace(self, p_value=None, overfitting_probability=None, doubt=doubt)
 
     def summary(self) -> dict[str, Any]:
         return vars(self) | {"trials": records(self.trials.reset_index())}
@@ -76,7 +90,7 @@ class Sweep:
                 f"The sweep cannot tell it from {listed([f'trial {n}' for n in self.rivals])}: "
                 f"{statistics.why_undecided([seeds])}.\n"
             )
-        search = ""
+        search = f"{self.doubt}\n" if self.doubt else ""
         if self.p_value is not None:
             search = (
                 f"Allowing for the search, the best has a p-value of {self.p_value:.3f}. The "

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from a3c.errors import InputError, as_input_error
-from envs.trading.backtest.baselines import RIDGE
+from envs.trading.backtest.baselines import fitted_targets
 from envs.trading.backtest.comparison import Comparisons
 from envs.trading.backtest.ensemble import trade_mean_position
 from envs.trading.backtest.figures import period
 from envs.trading.backtest.playing import BacktestRun, Leg, play
 from envs.trading.backtest.result import Backtest, conclude
-from envs.trading.backtest.ridge import Ridge
 from envs.trading.data.market import Market, load_market
 from envs.trading.env import performance
 from launcher.config.series import WalkForwardSettings
@@ -81,7 +80,7 @@ def walk_forward(
 
         by_seed = list(zip(*(one.runs for one in trained), strict=True))
         account = whole.in_one_pass()
-        ridge = np.zeros((len(market.times), len(market.instruments)))
+        fitted: dict[str, np.ndarray] = {}
 
         def legs(runs: Sequence[TradingRun]) -> Iterator[Leg]:
             for run, fold in zip(runs, folds, strict=True):
@@ -90,14 +89,13 @@ def walk_forward(
                 tested = run.changed({"split": None, "period": (start, whole.period[1])})
                 leg = tested.leg(market.split(tested.settings))._replace(stop=fold.stop)
                 if runs is by_seed[0]:
-                    fitted = Ridge.fit(
-                        leg.data.over(market.split(run.settings), run.settings), run.settings
-                    )
-                    ridge[fold.test :] = fitted.targets(leg.data, run.settings)[fold.test :]
+                    training = leg.data.over(market.split(run.settings), run.settings)
+                    for name, own in fitted_targets(training, leg.data, run.settings).items():
+                        fitted.setdefault(name, own)[fold.test :] = own[fold.test :]
                 yield leg
 
         with collected_warnings() as more_notes:
-            targets = {RIDGE: ridge} | own_baselines(baselines, market, account, market.instruments)
+            targets = own_baselines(baselines, market, account, market.instruments)
             members = [play(legs(runs), account) for runs in by_seed]
             played = trade_mean_position(members)
             overlaps = [
@@ -117,7 +115,7 @@ def walk_forward(
             notes=list(dict.fromkeys(notes + more_notes)),
             is_in_sample=any(overlaps),
             folds=table.join(pd.DataFrame([one.chosen for one in trained], table.index)),
-            comparisons=Comparisons(targets, members=records if len(records) > 1 else {}),
+            comparisons=Comparisons(fitted | targets, members=records if len(records) > 1 else {}),
         )
         return publish(result)
 

@@ -13,19 +13,22 @@ from typing import Any
 from a3c.errors import InputError, as_input_error
 from a3c.storage.files import write_atomically
 from a3c.storage.saved_run import WeightsChoice
+from a3c.storage.secrets import for_showing, without_secrets
 from envs.trading.backtest.ensemble import trade_mean_position
 from envs.trading.backtest.playing import play
 from envs.trading.backtest.result import Backtest, conclude
 from envs.trading.data.market import Market
 from envs.trading.generators import GENERATORS
+from envs.trading.settings import Settings
 from launcher.loading.config import locator
-from launcher.trading.arguments import sources, with_absolute_paths
+from launcher.trading.arguments import is_built_directly, sources, with_absolute_paths
 from launcher.trading.comparisons import Tested, compare_with_training, own_baselines
 from launcher.trading.ensembles import RunDirs, load_markets, member_names, open_runs
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import check_trials, record_backtest, trials_of_sweep
 
 _ABOUT_PRICES = (UserWarning, RuntimeWarning)  # other warnings are about code
+_TRUSTED = "trusted_features"
 _REWARD_ARGUMENTS = ("reward", "reward_scale", "potential", "shaping_discount")
 _EPISODE_ARGUMENTS = (
     *("episode_bars", "episode_time", "drawdown_call", "target_call"),
@@ -62,8 +65,10 @@ def backtest(
     if data is not None and "data" in changes:
         raise InputError("the prices are given twice: as data, and among the changed arguments")
     data = with_absolute_paths(changes.pop("data", data), locator(Path()))
+    with as_input_error():
+        trusted = Settings.parse({_TRUSTED: changes.get(_TRUSTED, [])}).trusted_features
     split = {"split": None if "period" in changes else "test"}
-    runs = [run.changed(split | for_other_data(run.env.kwargs, data) | changes) for run in runs]
+    runs = [_changed(run, split | for_other_data(run.env.kwargs, data) | changes) for run in runs]
     first, settings = runs[0].run, runs[0].settings
 
     with collected_warnings() as notes:
@@ -76,7 +81,7 @@ def backtest(
         market = markets[0]
         targets = own_baselines(baselines, market, settings, tested[0].leg.data.names)
         members = [play([leg], run.settings) for run, _, leg in tested]
-        played = trade_mean_position(members)
+        played = trade_mean_position(members).trusting(trusted)
         overlaps = [_check_prices(one, played.span, is_own=data is None) for one in tested]
         comparisons = compare_with_training(tested, weights, targets)
         swept = max(trials or 1, *(trials_of_sweep(run.run.path) for run in runs))
@@ -94,6 +99,12 @@ def backtest(
     directory = Path(out_dir or first.path / "backtests" / folder).expanduser().absolute()
     options: Any = {"notes": notes, "is_in_sample": any(overlaps), "comparisons": comparisons}
     return publish(conclude(played, directory, title=title, trials=counted, **options))
+
+
+def _changed(run: TradingRun, changes: Mapping[str, Any]) -> TradingRun:
+    """Applies the changes. A user's own code need not take the trusted features."""
+    is_direct = is_built_directly(run.env.id)
+    return run.changed({key: v for key, v in changes.items() if is_direct or key != _TRUSTED})
 
 
 def _check_prices(tested: Tested, span: range, *, is_own: bool) -> bool:
@@ -117,11 +128,13 @@ def collected_warnings() -> Iterator[list[str]]:
                 warnings.simplefilter("always", category)
             yield notes
         notes += dict.fromkeys(
-            str(one.message) for one in caught if isinstance(one.message, _ABOUT_PRICES)
+            for_showing(str(one.message))
+            for one in caught
+            if isinstance(one.message, _ABOUT_PRICES)
         )
     finally:
         for one in caught:
-            if str(one.message) not in notes:
+            if for_showing(str(one.message)) not in notes:
                 warnings.showwarning(one.message, one.category, one.filename, one.lineno)
 
 
@@ -170,7 +183,8 @@ def _name_of(data: Any) -> str:
         return "its own data"
     if isinstance(data, Mapping):
         return ", ".join(map(str, data)) if len(data) <= 8 else f"{len(data)} instruments"
-    return ", ".join(Path(s).name if isinstance(s, str) else "a frame" for s in sources(data))
+    each = (without_secrets(one) if isinstance(one, str) else "a frame" for one in sources(data))
+    return ", ".join(Path(one).name for one in each)
 
 
 def _folder_name(

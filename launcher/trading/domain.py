@@ -121,7 +121,7 @@ def _share_prices(config: Config, scratch: Path) -> PreparedData:
         with as_input_error(key):
             has_own_prices = changes.keys() & _SOURCE_ARGUMENTS
             validation = load_market(settings) if has_own_prices else market.split(settings)
-            dataset = profile.dataset(validation, settings, refuse_leaks=not _is_resuming(config))
+            dataset = profile.dataset(validation, settings)
         profile = profile.validated_on(validation)
         for_evaluation["data"] = _share(dataset, scratch / "evaluation")
     digest = market.digest()
@@ -170,7 +170,7 @@ def _load(config: Config, settings: Settings) -> tuple[Market, Dataset, Training
     settings.warn_of_ignored()
     with as_input_error("env.kwargs"):
         market = load_market(settings)
-        dataset = Dataset.derive(market, settings, refuse_leaks=not is_resuming)
+        dataset = Dataset.derive(market, settings)
     stored = _read_profile(config.run.log_dir) if is_resuming else None
     if stored and config.run.log_dir and is_built_directly(config.env.id):
         stored_prices.adopt(SavedRun(config.run.log_dir), stored, market, config.env)
@@ -180,7 +180,6 @@ def _load(config: Config, settings: Settings) -> tuple[Market, Dataset, Training
 
 
 def _is_resuming(config: Config) -> bool:
-    """Says whether the run has begun. It then goes on, even with a feature now known to leak."""
     with contextlib.suppress(OSError):
         return bool(config.run.log_dir and saved_steps(SavedRun(config.run.log_dir).checkpoints))
     return False

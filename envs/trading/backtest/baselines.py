@@ -1,5 +1,6 @@
 """Runs simple strategies through the engine, costs and bars of an agent's backtest."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from envs.trading.backtest.playing import BacktestRun, trade
 from envs.trading.backtest.ridge import Ridge
 from envs.trading.data.columns import IS_LISTED, adjusted
 from envs.trading.data.dataset import Dataset
+from envs.trading.data.doubts import untrusted
 from envs.trading.data.feature_panel import build_feature_panel
 from envs.trading.data.market import Market
 from envs.trading.env.record import Record
@@ -65,10 +67,12 @@ def own_targets(name: str, function: Any, market: Market, settings: Settings) ->
         raise ValueError(f"the baseline {name} needs another name")
     as_feature = settings.model_copy(update={"features": {name: function}})
     try:
-        values = build_feature_panel(market, as_feature, None, refuse_leaks=True).unscaled
+        panel = build_feature_panel(market, as_feature, None)
     except ValueError as error:
         raise ValueError(str(error).replace(f"feature {name}", f"baseline {name}")) from error
-    if values.shape[2] != 1:
+    for doubt in untrusted(panel.doubts, settings.trusted_features):
+        warnings.warn(f"baseline {name} may look ahead: {doubt.reason}", stacklevel=1)
+    if (values := panel.unscaled).shape[2] != 1:
         raise ValueError(f"baseline {name} gives {values.shape[2]} values for each bar, not one")
     return values[..., 0].T
 

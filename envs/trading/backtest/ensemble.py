@@ -19,6 +19,7 @@ def trade_mean_position(members: Sequence[BacktestRun]) -> BacktestRun:
     if len(members) == 1:
         return members[0]
     data = members[0].data.from_bar(max(member.data.first_bars[0] for member in members))
+    data = data.doubting(doubt for member in members for doubt in member.data.doubts)
     bars = np.arange(data.first_bars[0], data.last_bars[0])
     weights, intentions = np.stack([_targets(member, bars, data.names) for member in members], 1)
     is_new = np.ones(weights.shape[1:], bool)
@@ -26,7 +27,8 @@ def trade_mean_position(members: Sequence[BacktestRun]) -> BacktestRun:
     mean = pd.DataFrame(weights.mean(axis=0)).where(is_new).ffill().to_numpy()
     settings = members[0].settings.for_weights().model_copy(update={"skip_frame": 1})
     seconds = sum(member.policy_seconds for member in members)
-    return replace(trade(mean[:, np.newaxis], settings, data, seconds), members=tuple(members))
+    played = replace(trade(mean[:, np.newaxis], settings, data, seconds), members=tuple(members))
+    return played.trusting(name for member in members for name in member.settings.trusted_features)
 
 
 def _targets(member: BacktestRun, bars: np.ndarray, names: np.ndarray) -> np.ndarray:

@@ -46,6 +46,10 @@ def number(value: float | None, spec: str) -> str:
     return f"{100 * value:+.2e}%" if spec.endswith("%") else f"{value:.2e}"
 
 
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def period(start: Any, end: Any) -> str:
     first, last = pd.Timestamp(start), pd.Timestamp(end)
     are_days = first == first.normalize() and last == last.normalize()
@@ -59,7 +63,7 @@ def compared_rows(figures: Mapping[str, Any]) -> list[tuple[str, Mapping[str, An
     if figures["training"]:
         rows.append(("Agent, on its training bars", figures["training"]))
     rows += [(f"{name} alone", own) for name, own in figures["members"].items()]
-    return rows + [(name[:1].upper() + name[1:], own) for name, own in figures["baselines"].items()]
+    return rows + [(capitalised(name), own) for name, own in figures["baselines"].items()]
 
 
 def as_text(figures: Mapping[str, Any]) -> str:

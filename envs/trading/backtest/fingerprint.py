@@ -9,6 +9,7 @@ import pydantic
 from envs.trading.data.market import Market
 
 _PROBES = 64
+_ERRORS = 3  # standard errors of a rank correlation
 
 
 class Fingerprint(pydantic.BaseModel):
@@ -36,13 +37,24 @@ class Fingerprint(pydantic.BaseModel):
         """Returns whether the span overlaps this stretch in time, and may have its prices."""
         if not self.share_of(market, span):
             return False
-        times = np.array(self.times, "M8[ns]")
-        bars = np.searchsorted(market.times, times).clip(max=len(market.times) - 1)
-        found = market.times[bars] == times
-        then, now = np.array(self.returns)[:, np.newaxis, found], _returns(market, bars[found])
+        then, now = self._beside(market)
+        then = then[:, np.newaxis]
         moved = (then != 0) & (now != 0)
         agreed = (moved & np.isclose(then, now, rtol=0.05, atol=0)).sum(axis=-1)
         return bool(not moved.any() or (2 * agreed > moved.sum(axis=-1)).any())
+
+    def moves_with(self, market: Market) -> bool:
+        """Returns whether the market's mean return was correlated with these, beyond chance."""
+        then, now = (pd.Series(returns.mean(axis=0)).rank() for returns in self._beside(market))
+        have_moved = min(then.nunique(), now.nunique()) > 1
+        return bool(have_moved and abs(then.corr(now)) * np.sqrt(len(then) - 1) > _ERRORS)
+
+    def _beside(self, market: Market) -> tuple[np.ndarray, np.ndarray]:
+        """Returns these returns and the market's, at the times that both have."""
+        times = np.array(self.times, "M8[ns]")
+        bars = np.searchsorted(market.times, times).clip(max=len(market.times) - 1)
+        found = market.times[bars] == times
+        return np.array(self.returns)[:, found], _returns(market, bars[found])
 
 
 def _returns(market: Market, bars: np.ndarray) -> np.ndarray:

@@ -4,9 +4,9 @@ import contextlib
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -71,6 +71,13 @@ class BacktestRun:
         most = _MOST_AUDITED_FILLS if self.record.is_portfolio else np.inf
         return max(1, int(np.searchsorted(fills, most, side="right")))
 
+    def trusting(self, names: Iterable[str]) -> Self:
+        """Returns the same run, with the user's word for these features too."""
+        trusted = list(dict.fromkeys([*self.settings.trusted_features, *names]))
+        return replace(
+            self, settings=self.settings.model_copy(update={"trusted_features": trusted})
+        )
+
     def replay(self, **changes: Any) -> Record:
         """Replays the same decisions under other settings."""
         return trade(self.decisions, self.settings.model_copy(update=changes), self.data).record
@@ -103,7 +110,9 @@ def play(legs: Iterable[Leg], settings: Settings, task: str = "Backtesting") -> 
     bar, is_ruined = accounts["bar"], accounts["terminated"]  # views
     progress = Progress(task, int(accounts["last_bar"][0]) - first_bar)
 
+    doubts: list[list[str]] = []
     for agent, data, stop, env, own in itertools.chain([first], legs):
+        doubts += data.doubts.tolist()
         simulation.observer = data.observer(own or settings)
         stop = min(stop, accounts["last_bar"][0])
         agent.reset()
@@ -116,7 +125,8 @@ def play(legs: Iterable[Leg], settings: Settings, task: str = "Backtesting") -> 
                 progress.update(bar[0] - first_bar)
 
     decisions = np.frombuffer(simulation.decisions).reshape(-1, 1, len(first.data.names))
-    return _ended(simulation, settings, decisions, policy_seconds)
+    played = _ended(simulation, settings, decisions, policy_seconds)
+    return replace(played, data=first.data.doubting(doubts))
 
 
 def trade(

@@ -14,9 +14,10 @@ from envs.trading.backtest import breakdown, report
 from envs.trading.backtest.baselines import run_baselines
 from envs.trading.backtest.comparison import Comparisons, comparison_in_words, lost_to, main_figures
 from envs.trading.backtest.costs import as_costs_rise, break_even_cost, has_costs
-from envs.trading.backtest.figures import as_text
+from envs.trading.backtest.figures import as_text, capitalised
 from envs.trading.backtest.playing import BacktestRun
 from envs.trading.backtest.verdict import Trials, Verdict, judge
+from envs.trading.data.doubts import Doubt, how_to_vouch, untrusted
 from envs.trading.env import performance
 from envs.trading.env.record import Record
 
@@ -85,9 +86,8 @@ def conclude(
 ) -> Backtest:
     """Audits and judges a backtest, and renders its report. The caller writes the files."""
     record, difference, others = played.record, played.audit(), comparisons or Comparisons()
-    verdict = judge(record, trials)
-    if is_in_sample and not record.is_ruined:
-        verdict = Verdict(False, "No verdict: the agent was trained or chosen on these prices.")
+    objections = _objections(played, difference, is_in_sample, is_series=folds is not None)
+    verdict = _verdict(played, trials, objections)
     break_even, is_before_costs = break_even_cost(played), not has_costs(record.all_rules)
     if is_before_costs:
         verdict = verdict.before_costs(break_even)
@@ -111,7 +111,7 @@ def conclude(
         **_compared(played, baselines, others),
         "trials": trials.count,
         "looks": trials.looks,
-        "warnings": [*notes, *_warnings_of(played, difference)],
+        "warnings": [*_unanswered(notes, played), *_warnings_of(played, difference)],
         "policy_seconds": played.policy_seconds,
         "report": os.fspath(directory / "report.html"),
     }
@@ -123,6 +123,32 @@ def conclude(
         "monthly_returns": breakdown.monthly_returns(equity["equity"]),
     }
     return Backtest(equity, trades, costs, folds, directory, figures, html, title, **tables)
+
+
+def _objections(
+    played: BacktestRun, audit_difference: float, is_in_sample: bool, *, is_series: bool
+) -> list[str]:
+    """Lists the reasons why the result cannot be judged, each as a sentence."""
+    objections, trusted = [], played.settings.trusted_features
+    if is_in_sample:
+        objections.append("the agent was trained or chosen on these prices, or on ones like them.")
+    if not audit_difference <= _AUDIT_TOLERANCE:
+        objections.append("the audit on backtrader does not confirm the equity.")
+    if doubts := untrusted(played.data.doubts, trusted):
+        objections += [f"the {doubt}." for doubt in doubts]
+        objections.append(how_to_vouch(doubts, trusted, is_series=is_series))
+    return objections
+
+
+def _verdict(played: BacktestRun, trials: Trials, objections: Sequence[str]) -> Verdict:
+    if objections and not played.record.is_ruined:
+        first, *others = objections
+        return Verdict(False, f"No verdict: {first}", " ".join(map(capitalised, others)))
+    verdict = judge(played.record, trials)
+    if verdict.edge and (vouched := untrusted(played.data.doubts, trusted=())):
+        names = ", ".join(doubt.name for doubt in vouched)
+        return verdict.adding(f"It rests on your word for {names}, in trusted_features.")
+    return verdict
 
 
 def _compared(
@@ -142,6 +168,13 @@ def _compared(
         "training": training,
         "members": {name: main_figures(record) for name, record in others.members.items()},
     }
+
+
+def _unanswered(notes: Sequence[str], played: BacktestRun) -> list[str]:
+    """Leaves out the warnings about features that the user has since vouched for."""
+    doubts, trusted = (Doubt(*row) for row in played.data.doubts), played.settings.trusted_features
+    answered = tuple(str(doubt) for doubt in doubts if doubt.is_among(trusted))
+    return [note for note in notes if not note.startswith(answered)]
 
 
 def _warnings_of(played: BacktestRun, audit_difference: float) -> list[str]:

@@ -12,6 +12,7 @@ import pydantic
 from envs.trading.backtest.fingerprint import Fingerprint
 from envs.trading.data.bar_sizes import bar_size, in_words, is_same_size
 from envs.trading.data.dataset import Dataset
+from envs.trading.data.doubts import Doubt
 from envs.trading.data.features import columns_used, source_digests
 from envs.trading.data.instruments import Instrument
 from envs.trading.data.market import Market
@@ -32,6 +33,7 @@ class TrainingDataProfile(pydantic.BaseModel):
     trained_on: Fingerprint
     chosen_on: Fingerprint | None = None  # by the evaluator or a sweep
     inherited: list[Fingerprint] = []  # seen by the weights that it started from
+    doubts: list[Doubt] = []  # which other bars may be too few to show
     midnight_offset_seconds: float = 0  # from UTC, of the zone whose midnights stamp daily bars
 
     @classmethod
@@ -42,6 +44,7 @@ class TrainingDataProfile(pydantic.BaseModel):
             columns={name: _informative(own, span) for name, own in market.instruments.items()},
             feature_scaling=data.feature_scaling.tolist(),
             feature_sources=source_digests(settings.features),
+            doubts=data.doubts.tolist(),
             trained_on=Fingerprint.of(market, span),
             midnight_offset_seconds=_midnight_offset(market).total_seconds(),
         )
@@ -83,7 +86,7 @@ class TrainingDataProfile(pydantic.BaseModel):
             }
         )
 
-    def dataset(self, market: Market, settings: Settings, *, refuse_leaks: bool = True) -> Dataset:
+    def dataset(self, market: Market, settings: Settings) -> Dataset:
         """Returns the market as the agent was trained to see it."""
         self._check_instruments(market.instruments)
         self.warn_of_edits(settings)
@@ -99,7 +102,7 @@ class TrainingDataProfile(pydantic.BaseModel):
         if len(market.times) > settings.window:  # fewer bars are refused for that
             self.check_bar_size(market.times)
         market = replace(market, instruments=instruments)
-        return Dataset.derive(market, settings, self.scaling, refuse_leaks=refuse_leaks)
+        return Dataset.derive(market, settings, self.scaling).doubting(self.doubts)
 
     def warn_of_edits(self, settings: Settings) -> None:
         for name, digest in source_digests(settings.features).items():
@@ -108,14 +111,16 @@ class TrainingDataProfile(pydantic.BaseModel):
                 warnings.warn(message, stacklevel=1)
 
     def warn_of_overlap(self, market: Market, span: range) -> bool:
-        """Warns of overlap, and returns whether the same prices were seen, not just the period."""
+        """Warns of overlap, and returns whether these prices, or ones like them, were seen."""
         is_in_sample = False
         for use, prices in self.seen:
             if share := prices.share_of(market, span):
                 is_same = prices.is_in(market, span)
-                is_in_sample |= is_same
+                is_alike = is_same or prices.moves_with(market)
+                is_in_sample |= is_alike
                 overlap = f"{max(share, 0.01):.0%} of these bars overlap the {use} period, {prices}"
-                remark = "" if is_same else " The prices are others, but markets move together."
+                link = "but move with those" if is_alike else "and show no link with those"
+                remark = "" if is_same else f" The prices are others, {link}."
                 warnings.warn(f"{overlap}.{remark}", stacklevel=1)
         return is_in_sample
 

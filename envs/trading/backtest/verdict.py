@@ -71,6 +71,9 @@ class Verdict:
     def __str__(self) -> str:
         return f"{self.sentence} {self.evidence}".strip()
 
+    def adding(self, remark: str) -> Self:
+        return replace(self, evidence=f"{self.evidence} {remark}".strip())
+
     def before_costs(self, break_even: float | None) -> Self:
         """Says that no costs were given, and at which cost of a fill the profit is gone."""
         sentence = self.sentence.replace("Edge:", "Edge before costs:")

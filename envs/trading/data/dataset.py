@@ -1,6 +1,7 @@
 """Holds the arrays that an environment derives from its data, which processes can share."""
 
 import dataclasses
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,6 +10,7 @@ import numpy as np
 
 from envs.trading.data.columns import CLOSE, IS_LISTED
 from envs.trading.data.feature_panel import build_feature_panel
+from envs.trading.data.look_ahead import warn_of_doubts
 from envs.trading.data.market import Market, load_market
 from envs.trading.data.observations import Observer, arrange_inputs
 from envs.trading.data.sampling import Episodes, list_episodes
@@ -29,6 +31,7 @@ class Dataset:
     feature_scaling: np.ndarray  # [K, 2, F] means and spreads, as training leaves them
     volatility: np.ndarray  # [N] of one bar's log return, up to each bar
     first_usable: np.ndarray  # [] the bar at which the features have warmed up
+    doubts: np.ndarray  # [D, 3] the text of each `Doubt` about a feature
     first_bars: np.ndarray  # [E] of each episode that may be drawn
     last_bars: np.ndarray  # [E]
     cumulative_weights: np.ndarray  # [E]
@@ -39,15 +42,14 @@ class Dataset:
         market: Market,
         settings: Settings,
         feature_scaling: np.ndarray | None = None,
-        *,
-        refuse_leaks: bool = True,
     ) -> Self:
         """Computes the arrays.
 
         Without a given scaling, features are scaled by their own past in the training split.
         """
         bars = market.bars(settings)
-        panel = build_feature_panel(market, settings, feature_scaling, refuse_leaks=refuse_leaks)
+        panel = build_feature_panel(market, settings, feature_scaling)
+        warn_of_doubts(panel.doubts, market, settings)
         inputs, scales = arrange_inputs(bars, panel.scaled, settings.window)
         squares = np.diff(inputs[..., CLOSE], prepend=inputs[:, :1, CLOSE]) ** 2
         squares = squares.sum(axis=0) / bars[..., IS_LISTED].sum(axis=1).clip(1)
@@ -61,6 +63,7 @@ class Dataset:
             panel.scaling,
             np.sqrt(np.cumsum(squares) / np.arange(1, len(squares) + 1)),
             np.array(panel.first_usable),
+            np.array(panel.doubts, str).reshape(-1, 3),
             *list_episodes(market, settings, panel.first_usable),
         )
 
@@ -78,6 +81,12 @@ class Dataset:
     def from_bar(self, first: int) -> Self:
         """Returns the same arrays, with no episode that begins before this bar."""
         return dataclasses.replace(self, first_bars=self.first_bars.clip(first))
+
+    def doubting(self, others: Iterable[Sequence[str]]) -> Self:
+        """Returns the same arrays, with these doubts too."""
+        return dataclasses.replace(
+            self, doubts=np.array([*others, *self.doubts], str).reshape(-1, 3)
+        )
 
     @property
     def is_portfolio(self) -> bool:

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envs.trading.data.corporate_actions import adjusted_frame
-from envs.trading.data.features import Features, compute_features
+from envs.trading.data.doubts import Doubt
+from envs.trading.data.features import Features, compute_features, dates_of
 from envs.trading.data.instruments import Instrument, naming
-from envs.trading.data.leaks import check_for_leaks
+from envs.trading.data.look_ahead import find_doubts
 from envs.trading.data.market import Market
 from envs.trading.data.named_features import rank_across
 from envs.trading.data.scaling import moments_of_the_past, standardise, usual_scaling
 from envs.trading.settings import Settings
 
-_MOST_CHECKED = 24  # instruments whose features are tested for looking ahead
+_MOST_CHECKED = 24  # instruments whose features are all tested for looking ahead
 _ENOUGH_FOR_SCALING = 60  # bars in training. An instrument with fewer is scaled as the others are
 
 
@@ -25,14 +25,15 @@ class FeaturePanel(NamedTuple):
     unscaled: np.ndarray  # [K, N, F], NaN in warm-up and while unlisted
     scaling: np.ndarray  # [K, 2, F] means and spreads, as training leaves them
     first_usable: int  # the bar at which the features have warmed up
+    doubts: list[Doubt]  # whether or not the user has vouched for them
 
 
 def build_feature_panel(
-    market: Market, settings: Settings, scaling: np.ndarray | None, *, refuse_leaks: bool
+    market: Market, settings: Settings, scaling: np.ndarray | None
 ) -> FeaturePanel:
     """Computes the features. Without a `scaling`, each is scaled by its own past in training."""
     instruments = list(market.instruments.values())
-    computed = _compute(market, settings, refuse_leaks)
+    computed, doubts = _compute(market, settings)
     pairs = zip(instruments, computed, strict=True)
     unscaled = np.stack([_aligned(own, features.table.to_numpy()) for own, features in pairs])
     rank_in_place(unscaled, computed[0].is_ranked)
@@ -47,7 +48,7 @@ def build_feature_panel(
     scaled = np.stack([standardise(*pair) for pair in zip(unscaled, moments, strict=True)])
     first_usable = warmed_up(unscaled, settings).argmax()
     last_moments = np.stack([own[:, -1] for own in moments])
-    return FeaturePanel(scaled, unscaled, last_moments, int(first_usable))
+    return FeaturePanel(scaled, unscaled, last_moments, int(first_usable), doubts)
 
 
 def warmed_up(values: np.ndarray, settings: Settings) -> np.ndarray:
@@ -61,23 +62,19 @@ def rank_in_place(values: np.ndarray, is_ranked: np.ndarray) -> None:
         values[..., column] = rank_across(values[..., column])
 
 
-def _compute(market: Market, settings: Settings, refuse_leaks: bool) -> list[Features]:
+def _compute(market: Market, settings: Settings) -> tuple[list[Features], list[Doubt]]:
     instruments = {
-        name: replace(own, frame=adjusted_frame(own.frame, settings))
-        for name, own in market.instruments.items()
+        name: replace(own, frame=own.adjusted) for name, own in market.instruments.items()
     }
-    longest_first = sorted(instruments, key=lambda name: -len(instruments[name].frame))
-    checked = {name: instruments[name] for name in longest_first[:_MOST_CHECKED]}
-    computed = []
+    longest = sorted(instruments, key=lambda name: -len(instruments[name].frame))[:_MOST_CHECKED]
+    computed = {}
     for name, own in instruments.items():
-        dates = own.local_times if own.has_other_dates_in_utc else None
         with naming(name):
-            features = compute_features(own.frame, settings.features, dates, check=name in checked)
-        if name in checked:
-            table = features.table.loc[:, features.is_own]
-            check_for_leaks(table, name, checked, refuse=refuse_leaks)
-        computed.append(features)
-    return computed
+            computed[name] = compute_features(
+                own.frame, settings.features, dates_of(own), check=name in longest
+            )
+    tables = {name: own.table.loc[:, own.is_own] for name, own in computed.items()}
+    return list(computed.values()), find_doubts(tables, instruments, longest, settings)
 
 
 def _aligned(instrument: Instrument, values: np.ndarray) -> np.ndarray:

@@ -7,12 +7,14 @@ import hashlib
 import inspect
 import itertools
 import textwrap
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from envs.trading.data.bar_sizes import has_daily_bars
+from envs.trading.data.instruments import Instrument
 from envs.trading.data.named_features import NAMES, NamedFeature, find_named
 from envs.trading.settings import import_named
 
@@ -51,6 +53,13 @@ class Features(NamedTuple):
         return self.is_own & ~self.is_ranked
 
 
+def dates_of(instrument: Instrument) -> pd.DatetimeIndex | None:
+    """Returns the local times of daily bars, if UTC puts them on other days, as it does Tokyo's."""
+    local, times = instrument.local_times, instrument.frame.index
+    are_other = has_daily_bars(times.to_numpy()) and not local.normalize().equals(times.normalize())
+    return local if are_other else None
+
+
 def compute_features(
     frame: pd.DataFrame, features: Any, dates: pd.DatetimeIndex | None = None, *, check: bool
 ) -> Features:
@@ -81,6 +90,20 @@ def columns_used(features: Any, columns: Collection[str]) -> set[str]:
     """Returns those of the `columns` that the features name."""
     texts = {feature for _, feature in named(features) if isinstance(feature, str)}
     return {column for column in columns if texts & {column, f"ranks_{column}"}}
+
+
+def columns_read(
+    frame: pd.DataFrame, features: Any, dates: pd.DatetimeIndex | None, among: Iterable[str]
+) -> list[str]:
+    """Returns those of some columns without which the features fail, or have other values."""
+
+    def compute(bars: pd.DataFrame) -> pd.DataFrame | None:
+        with contextlib.suppress(ValueError):
+            return compute_features(bars, features, dates, check=False).table
+        return None
+
+    whole = compute_features(frame, features, dates, check=False).table
+    return [column for column in among if not whole.equals(compute(frame.drop(columns=column)))]
 
 
 def _find_built_in(feature: Any, frame: pd.DataFrame) -> NamedFeature | None:

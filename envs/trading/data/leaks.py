@@ -6,7 +6,6 @@ in later returns, the part that earlier returns do not predict, since an honest 
 know the rest.
 """
 
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -45,7 +44,7 @@ class _Window(NamedTuple):
         return f"the bars {self.first} to {self.last} ahead"
 
 
-class _Evidence(NamedTuple):
+class Evidence(NamedTuple):
     """Holds a reason to think that a column comes from later bars."""
 
     is_conclusive: bool
@@ -53,13 +52,10 @@ class _Evidence(NamedTuple):
     text: str
 
 
-def check_for_leaks(
-    table: pd.DataFrame, name: str, instruments: Mapping[str, Instrument], *, refuse: bool
-) -> None:
-    """Refuses a feature of the named instrument that must have leaked, and warns of a suspect.
-
-    Without `refuse`, both get a warning.
-    """
+def find_leaks(
+    table: pd.DataFrame, name: str, instruments: Mapping[str, Instrument]
+) -> Iterator[tuple[str, Evidence]]:
+    """Yields each suspect feature of the named instrument, with the strongest evidence."""
     if table.empty:
         return
     frame, others = instruments[name].frame, _next_returns_of_others(name, instruments)
@@ -69,17 +65,16 @@ def check_for_leaks(
         found += _find_longer_bars(frame, values)
         for rows in _stretches(values):
             found += _examine(frame.iloc[rows], values[rows])
-        if not found:
-            continue
-        evidence, subject = max(found), f"feature {feature}" + (f" of {name}" if name else "")
-        verb = "looks ahead" if evidence.is_conclusive else "may look ahead"
-        message = f"{subject} {verb}: {evidence.text}"
-        if evidence.is_conclusive and refuse:
-            raise ValueError(message)
-        warnings.warn(
-            f"{message}. Results mean nothing unless each value was known at its bar's close",
-            stacklevel=1,
-        )
+        if found:
+            yield str(feature), max(found)
+
+
+def foresight(table: pd.DataFrame, frame: pd.DataFrame) -> np.ndarray:
+    """Returns each column's rank correlation with the next return, in standard errors."""
+    ranks, later = table[:-1].rank().to_numpy(), _ranks(np.diff(np.log(frame["close"].to_numpy())))
+    counts = np.count_nonzero(~np.isnan(ranks), axis=0)
+    ranks = np.nan_to_num(ranks - (counts + 1) / 2) / counts.clip(1)
+    return 12 * np.abs((later / (len(later) + 1) - 0.5) @ ranks) / np.sqrt(counts.clip(1))
 
 
 def _stretches(values: np.ndarray) -> list[slice]:
@@ -95,7 +90,7 @@ def _stretches(values: np.ndarray) -> list[slice]:
     return [slice(start, min(start + _STRETCH, stop)) for start in starts]
 
 
-def _examine(frame: pd.DataFrame, values: np.ndarray) -> Iterator[_Evidence]:
+def _examine(frame: pd.DataFrame, values: np.ndarray) -> Iterator[Evidence]:
     opens, closes = (np.log(frame[name].to_numpy()) for name in ("open", "close"))
     between_closes = _clip_outliers(np.diff(closes, prepend=closes[0]))
     within_bars = _clip_outliers(closes - opens)
@@ -122,7 +117,7 @@ def _examine(frame: pd.DataFrame, values: np.ndarray) -> Iterator[_Evidence]:
 
 def _weigh(
     ranks: np.ndarray, news: np.ndarray, returns: np.ndarray, surprises: np.ndarray, window: _Window
-) -> Iterator[_Evidence]:
+) -> Iterator[Evidence]:
     """Yields evidence if the rank correlation is both too strong and beyond chance.
 
     `news` is the part of the feature's ranks that earlier returns do not explain.
@@ -148,7 +143,7 @@ def _weigh(
     is_conclusive = is_strong and excess * ceiling > 5 * error and with_surprise > 3.2 * error
     is_suspect = (is_one_bar or with_surprise > 0.5) and with_surprise > 0.1 + 5 * error
     if is_conclusive or is_suspect:
-        yield _Evidence(bool(is_conclusive), correlation, _predicts(str(window), correlation))
+        yield Evidence(bool(is_conclusive), correlation, _predicts(str(window), correlation))
 
 
 def _predicts(bars: str, correlation: float) -> str:
@@ -168,14 +163,14 @@ def _next_returns_of_others(name: str, instruments: Mapping[str, Instrument]) ->
     return pd.DataFrame(returns, own.rows[steps]).rank()
 
 
-def _find_others_returns(others: pd.DataFrame, values: np.ndarray) -> Iterator[_Evidence]:
+def _find_others_returns(others: pd.DataFrame, values: np.ndarray) -> Iterator[Evidence]:
     others = others[~np.isnan(values[others.index])]
     if len(others) >= 2 * _FEWEST_BARS:
         ranks = _ranks(values[others.index])
         for name, later in others.items():
             correlation = abs(_correlation(ranks, later.to_numpy()))
             if correlation > _IMPLAUSIBLE_FOR_ANOTHER and _is_noise(later.to_numpy()):
-                yield _Evidence(True, correlation, _predicts(f"{name}'s next bar", correlation))
+                yield Evidence(True, correlation, _predicts(f"{name}'s next bar", correlation))
 
 
 def _best_window(signal: np.ndarray, returns: np.ndarray) -> _Window:
@@ -242,7 +237,7 @@ def _autocorrelation(values: np.ndarray) -> np.ndarray:
     return covariances / (covariances[0] or 1)
 
 
-def _find_copies(frame: pd.DataFrame, values: np.ndarray) -> Iterator[_Evidence]:
+def _find_copies(frame: pd.DataFrame, values: np.ndarray) -> Iterator[Evidence]:
     """Finds an exact copy of a later price, which shows even where the prices are predictable."""
     close, values = frame["close"].to_numpy()[:_STRETCH], values[:_STRETCH]
     for horizon in _COPIED_HORIZONS:
@@ -254,12 +249,12 @@ def _find_copies(frame: pd.DataFrame, values: np.ndarray) -> Iterator[_Evidence]
                 matches = np.isclose(values[:-horizon][moved], expected, rtol=1e-6, atol=1e-9)
                 if matches.mean() > 0.99:
                     ahead = _Window(horizon, horizon)
-                    yield _Evidence(
+                    yield Evidence(
                         True, 1.0, f"it equals the close of {ahead}, or the change to it"
                     )
 
 
-def _find_longer_bars(frame: pd.DataFrame, values: np.ndarray) -> Iterator[_Evidence]:
+def _find_longer_bars(frame: pd.DataFrame, values: np.ndarray) -> Iterator[Evidence]:
     """Finds a longer bar's price that is repeated on the bars within it, as a week's close is."""
     firsts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
     lasts = np.append(firsts[1:], len(values)) - 1
@@ -279,4 +274,4 @@ def _find_longer_bars(frame: pd.DataFrame, values: np.ndarray) -> Iterator[_Evid
         if at_end.mean() > 0.9 and np.count_nonzero(at_end & ~at_start) > max(
             _FEWEST_CHANGES, len(at_end) / 4
         ):
-            yield _Evidence(True, 1.0, f"it is the {name} of a longer bar that has not yet ended")
+            yield Evidence(True, 1.0, f"it is the {name} of a longer bar that has not yet ended")
