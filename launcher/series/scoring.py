@@ -10,6 +10,7 @@ from a3c.errors import as_input_error
 from a3c.storage import secrets
 from a3c.storage.files import replacing, write_atomically
 from a3c.storage.saved_run import PROFILE_FILE
+from envs.trading.backtest.comparison import for_ranking
 from envs.trading.backtest.playing import play
 from envs.trading.data.market import load_market
 from envs.trading.env.record import Record
@@ -54,9 +55,11 @@ def trading_score(record: Record, metric: str) -> float:
     """Returns the metric, such that ruin ranks last and no loss ranks above never trading."""
     if record.is_ruined:
         return RUINED
+    record = for_ranking(record)
     figures = record.summary()
     score = figures[metric] or 0.0
     if score > 0 > figures["total_return"]:  # 100 to 1 to 3 has a positive mean return
         log_returns = np.diff(np.log(record.equity))
-        return float(log_returns.mean() / log_returns.std(ddof=1) * math.sqrt(record.bars_per_year))
+        yearly = math.sqrt(record.bars_per_year or 1)
+        return float(log_returns.mean() / log_returns.std(ddof=1) * yearly)
     return score

@@ -33,7 +33,8 @@ def against_the_market(record: Record) -> dict[str, float | None]:
     if len(own) < 3 or np.ptp(market) < 1e-15 or record.is_ruined:
         return {"alpha": None, "beta": None}
     beta = float(np.cov(own, market)[0, 1] / market.var(ddof=1))
-    return {"alpha": float((own - beta * market).mean() * record.bars_per_year), "beta": beta}
+    alpha, per_year = float((own - beta * market).mean()), record.bars_per_year
+    return {"alpha": per_year and alpha * per_year, "beta": beta}
 
 
 def weights(record: Record) -> pd.DataFrame:
@@ -75,11 +76,12 @@ def monthly_returns(equity: pd.Series) -> pd.DataFrame:
 
 def rolling_bars(record: Record) -> int:
     """Returns the length of the rolling Sharpe ratio: half a year, or a quarter of the bars."""
-    return max(_FEWEST_ROLLING_BARS, round(min(record.bars_per_year / 2, len(record.times) / 4)))
+    half_a_year = (record.bars_per_year or math.inf) / 2
+    return max(_FEWEST_ROLLING_BARS, round(min(half_a_year, len(record.times) / 4)))
 
 
 def rolling_sharpe(record: Record) -> np.ndarray:
     """Returns a value for each bar, which is NaN at first and while the equity stands still."""
     recent = pd.Series(record.excess_returns).rolling(rolling_bars(record))
     ratios = recent.mean() / recent.std().where(recent.max() - recent.min() > 1e-15)
-    return np.append(np.nan, ratios * math.sqrt(record.bars_per_year))
+    return np.append(np.nan, ratios * math.sqrt(record.bars_per_year or 1))

@@ -1,11 +1,12 @@
 """Sets an agent's result beside those of baselines, of its training period and of its members."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from envs.trading.env.performance import sharpe_ratio
 from envs.trading.env.record import Record
 
 _COMPARED = ("total_return", "annual_return", "sharpe", "volatility", "max_drawdown", "turnover")
@@ -25,11 +26,17 @@ def main_figures(record: Record) -> dict[str, Any]:
     return {name: figures[name] for name in _COMPARED}
 
 
-def lost_to(agent: Mapping[str, Any], baselines: Mapping[str, Mapping[str, Any]]) -> list[str]:
+def for_ranking(record: Record) -> Record:
+    """Returns a record that has ratios. Without annual figures, they are for its own period."""
+    return replace(record, bars_per_year=record.bars_per_year or len(record.times) - 1)
+
+
+def lost_to(agent: Record, baselines: Mapping[str, Record]) -> list[str]:
     """Lists the baselines with a higher Sharpe ratio. Staying out counts as 0, and ruin as last."""
 
-    def rank(figures: Mapping[str, Any]) -> float:
-        return -np.inf if figures["total_return"] <= -1 else figures["sharpe"] or 0.0
+    def rank(record: Record) -> float:
+        sharpe = sharpe_ratio(record.excess_returns, for_ranking(record).bars_per_year)
+        return -np.inf if record.is_ruined else sharpe or 0.0
 
     margin = 0.005  # under which the printed ratios are the same
     return [name for name, own in baselines.items() if rank(own) > rank(agent) + margin]

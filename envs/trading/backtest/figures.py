@@ -1,5 +1,6 @@
 """Formats a backtest's figures."""
 
+import re
 import textwrap
 from collections.abc import Mapping
 from typing import Any
@@ -66,14 +67,32 @@ def compared_rows(figures: Mapping[str, Any]) -> list[tuple[str, Mapping[str, An
     return rows + [(capitalised(name), own) for name, own in figures["baselines"].items()]
 
 
+def note_on_years(figures: Mapping[str, Any]) -> str:
+    """Says what the annual figures rest on, unless they were measured over a year."""
+    if not (per_year := figures["bars_per_year"]):
+        return "There are no annual figures: the data is too short to show when its market is open."
+    if figures["bars"] >= per_year or figures["ruined"]:
+        return ""
+    return f"Annual figures are extrapolated from under a year, at {per_year:,.0f} bars a year."
+
+
 def as_text(figures: Mapping[str, Any]) -> str:
     heading = f"{period(figures['start'], figures['end'])}, {figures['bars']:,} bars"
     table = "\n".join(f"  {label:<28}{value:>14}" for label, value in labelled(figures).items())
-    verdict = textwrap.fill(figures["verdict"], 80)
+    if note := note_on_years(figures):
+        table += f"\n{_paragraph(note)}"
+    verdict = _paragraph(figures["verdict"])
     rows = [("", "Total return", "Sharpe")] + [
         (name[-28:], number(own["total_return"], "+,.2%"), number(own["sharpe"], ",.2f"))
         for name, own in compared_rows(figures)
     ]
     compared = "\n".join("  {:<28}{:>14}{:>9}".format(*row) for row in rows)
-    verdict += "\n" + textwrap.fill(figures["comparison"], 80)
+    verdict += "\n" + _paragraph(figures["comparison"])
     return f"{heading}\n\n{table}\n\n{compared}\n\n{verdict}\n\nThe report is {figures['report']}"
+
+
+def _paragraph(text: str) -> str:
+    """Wraps the text, but not an option that is meant to be copied."""
+    joined = re.sub(r"--set '.*?'(?=,)", lambda option: option[0].replace(" ", "\0"), text)
+    lines = textwrap.fill(joined, 80, break_long_words=False, break_on_hyphens=False)
+    return lines.replace("\0", " ")

@@ -15,7 +15,7 @@ from matplotlib import rc_context
 
 from envs.trading.backtest import breakdown, pictures
 from envs.trading.backtest.baselines import MOMENTUM_BARS, REBALANCE_STEPS
-from envs.trading.backtest.figures import compared_rows, labelled, number, period
+from envs.trading.backtest.figures import compared_rows, labelled, note_on_years, number, period
 from envs.trading.backtest.time_charts import time_charts
 from envs.trading.backtest.verdict import Verdict
 from envs.trading.env.record import Record
@@ -54,7 +54,7 @@ def render(
             figures=figures,
             verdict=verdict,
             record=record,
-            is_under_a_year=figures["bars"] < record.bars_per_year and not record.is_ruined,
+            note_on_years=note_on_years(figures),
             compared=compared_rows(figures),
             member_sharpes=[own["sharpe"] or 0 for own in figures["members"].values()],
             momentum_bars=MOMENTUM_BARS,

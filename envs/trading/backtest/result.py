@@ -13,7 +13,7 @@ from envs.tables.writing import as_csv
 from envs.trading.backtest import breakdown, report
 from envs.trading.backtest.baselines import run_baselines
 from envs.trading.backtest.comparison import Comparisons, comparison_in_words, lost_to, main_figures
-from envs.trading.backtest.costs import as_costs_rise, break_even_cost, has_costs
+from envs.trading.backtest.costs import as_costs_rise, break_even_cost, gain_over_cash, has_costs
 from envs.trading.backtest.figures import as_text, capitalised
 from envs.trading.backtest.playing import BacktestRun
 from envs.trading.backtest.verdict import Trials, Verdict, judge
@@ -89,7 +89,7 @@ def conclude(
     objections = _objections(played, difference, is_in_sample, is_series=folds is not None)
     verdict = _verdict(played, trials, objections)
     break_even, is_before_costs = break_even_cost(played), not has_costs(record.all_rules)
-    if is_before_costs:
+    if is_before_costs and (verdict.random_beaten is not None or gain_over_cash(record) > 0):
         verdict = verdict.before_costs(break_even)
     equity = record.table("position", "close")
     equity.insert(1, "buy_and_hold", breakdown.buy_and_hold(record))
@@ -99,6 +99,7 @@ def conclude(
         "start": equity.index[0].isoformat(),
         "end": equity.index[-1].isoformat(),
         "bars": len(equity) - 1,
+        "bars_per_year": record.bars_per_year,
         **record.summary(),
         **breakdown.against_the_market(record),
         "buy_and_hold_return": float(equity["buy_and_hold"].iloc[-1] / record.equity[0] - 1),
@@ -155,7 +156,7 @@ def _compared(
     played: BacktestRun, baselines: Mapping[str, Record], others: Comparisons
 ) -> dict[str, Any]:
     of_baselines = {name: main_figures(record) for name, record in baselines.items()}
-    winners = lost_to(main_figures(played.record), of_baselines)
+    winners = lost_to(played.record, baselines)
     training = None
     if others.training:
         first, last = (pd.Timestamp(others.training.times[end]).isoformat() for end in (0, -1))

@@ -37,6 +37,7 @@ def time_charts(record: Record, baselines: Mapping[str, Record]) -> dict[str, An
     if record.is_portfolio:
         exposures["gross"] = np.abs(weights).sum(axis=1)
     rolling = f"Sharpe ratio of the last {breakdown.rolling_bars(record):,} bars"
+    rolling += "" if record.bars_per_year else ", for one bar"
     charts = [
         chart(
             "Equity", curves, height=260, digits=7, log=bool(values.max() > 30 * values.min() > 0)

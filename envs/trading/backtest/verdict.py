@@ -108,7 +108,7 @@ def judge(record: Record, trials: Trials) -> Verdict:
     is_timed = timing.p_value <= LEVEL
 
     resampled = luck.resampled_sharpes(returns, _DRAWS, rng)
-    yearly = math.sqrt(record.bars_per_year)
+    yearly = math.sqrt(record.bars_per_year or 1)
     low, high = (np.quantile(resampled, [LEVEL, 1 - LEVEL]) * yearly).tolist()
     # A few lucky bars resample to a narrow spread, so it is never less than that of pure noise.
     error = max(float(resampled.std()), len(returns) ** -0.5)
@@ -116,11 +116,12 @@ def judge(record: Record, trials: Trials) -> Verdict:
     has_gained = gain_over_cash(record) > 0
     is_profitable = has_gained and low > 0 and deflated >= 1 - LEVEL
 
+    unit, spec = ("", ".2f") if record.bars_per_year else (" for one bar", ".3f")
     evidence = (
         f"It beat {timing.random_beaten:.1%} of random policies with the same exposure and "
-        f"turnover, and its timing has a p-value of {timing.p_value:.3f}. Its Sharpe ratio is "
-        f"{sharpe * yearly:.2f}, with a {1 - 2 * LEVEL:.0%} interval of {low:.2f} to {high:.2f}, "
-        f"and the deflated confidence in it is {deflated:.1%}. {trials}"
+        f"turnover, and its timing has a p-value of {timing.p_value:.3f}. Its Sharpe ratio{unit} "
+        f"is {sharpe * yearly:{spec}}, with a {1 - 2 * LEVEL:.0%} interval of {low:{spec}} to "
+        f"{high:{spec}}, and the deflated confidence in it is {deflated:.1%}. {trials}"
     )
     if sharpe > 0 and not has_gained:
         evidence += " The ratio is positive because it averages returns, which compound to a loss."
@@ -130,8 +131,8 @@ def judge(record: Record, trials: Trials) -> Verdict:
         evidence=evidence,
         random_beaten=timing.random_beaten,
         timing_p_value=timing.p_value,
-        sharpe_low=low,
-        sharpe_high=high,
+        sharpe_low=record.bars_per_year and low,
+        sharpe_high=record.bars_per_year and high,
         deflated_sharpe=deflated,
     )
 

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from envs.trading.broker.books import FILL_COLUMNS, HISTORY_COLUMNS, Rules
-from envs.trading.data.columns import SPLIT, YEAR, YEARS
+from envs.trading.data.columns import SPLIT, YEARS
 from envs.trading.data.sources import LONE
 from envs.trading.env import performance
 
 _TRADE_COLUMNS = ["opened", "closed", "side", "profit", "fees", "size", "entry_price", "exit_price"]
 _SIZES = ("position", "order_size", "exit_size")
-_LONG_STRETCH = np.timedelta64(28, "D")  # over which weekends and holidays even out
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Record:
     bars: np.ndarray  # [T, K, NUM_COLUMNS]
     rows: np.ndarray  # [T, K, HISTORY_COLUMNS]
     all_rules: np.recarray  # [K]
-    bars_per_year: float
+    bars_per_year: float | None  # None if the data is too short to tell
 
     @property
     def is_portfolio(self) -> bool:
@@ -199,15 +198,3 @@ class _Trade:
             self.entry_value += abs(size) * price
         else:
             self.exit_value += abs(size) * price
-
-
-def count_bars_per_year(times: np.ndarray, played: slice = slice(None)) -> float:
-    """Returns the rate of all the bars, unless a long stretch was played at quite another."""
-
-    def rate(times: np.ndarray) -> float:
-        return float((len(times) - 1) / ((times[-1] - times[0]) / YEAR))
-
-    overall, own = rate(times), times[played]
-    if own[-1] - own[0] >= _LONG_STRETCH and not 0.8 < rate(own) / overall < 1.25:
-        return rate(own)
-    return overall

@@ -10,8 +10,9 @@ from envs.trading.broker.fast_engine import FastEngine
 from envs.trading.broker.orders import REFUSALS, are_all_refused
 from envs.trading.data.dataset import Dataset, load_dataset
 from envs.trading.data.sampling import pick_episodes
+from envs.trading.data.years import count_bars_per_year
 from envs.trading.env.actions import Actions
-from envs.trading.env.record import Record, count_bars_per_year
+from envs.trading.env.record import Record
 from envs.trading.env.rewards import State, build_reward
 from envs.trading.settings import Settings
 

@@ -124,6 +124,23 @@ def test_a_group_still_in_training_is_shown_but_decides_nothing():
     assert compare("runs", steps=1000).best == {"CartPole-v1": "ppo"}
 
 
+def test_a_lead_is_not_called_the_best_if_failures_a_shared_seed_or_a_scale_made_it():
+    def verdict(*folders, **options):
+        return compare(["a3c", *folders], **options).verdicts["CartPole-v1"]
+
+    write_group("a3c", [100, 110, 120])
+    write_group("ppo", [400, 410, 420], PPO)
+    write_run("failed", 1, PPO, seed=3, steps=50, status="failed")
+    assert "scores highest" in verdict("ppo")
+    assert "its failed runs are left out" in verdict("ppo", "failed")
+    for level in (400, 410, 420):
+        write_run(f"repeats/{level}", level, PPO)
+    assert "at least 3 seeds" in verdict("repeats")
+    write_group("scaled", [1000, 1100, 1200], {"env.kwargs.reward_scale": 10})
+    assert "their returns have different scales" in verdict("scaled")
+    assert "scales" not in verdict("scaled", metric="episode_length")
+
+
 def test_any_metric_of_the_episodes_or_the_rows_can_be_compared():
     write_run("run", 100)
     assert [compare("run", metric=m).groups.iqm[0] for m in ("success", "entropy")] == [0.5, 0.5]

@@ -108,6 +108,9 @@ def test_overlap_with_training_is_warned_of_and_gets_no_verdict(run):
         assert backtest(run, 0.97 * prices()[100:200]).verdict.startswith("No verdict")
     with pytest.warns(UserWarning, match="The prices are others"):
         assert "random policies" in backtest(run, prices(seed=5)).verdict
+    related = (prices() * prices(seed=5)).assign(tone=prices().tone)
+    with pytest.warns(UserWarning, match="The prices are others, but move with those"):
+        assert backtest(run, related).verdict.startswith("No verdict")
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from envs.trading import planted_signal
+from envs.trading import planted_signal, sine
 from envs.trading.backtest import breakdown, playing
-from envs.trading.backtest.baselines import own_targets, run_baselines
+from envs.trading.backtest.baselines import fitted_targets, own_targets, run_baselines
 from envs.trading.backtest.comparison import Comparisons
 from envs.trading.backtest.ensemble import trade_mean_position
 from envs.trading.backtest.result import conclude
@@ -14,6 +14,7 @@ from envs.trading.backtest.ridge import Ridge
 from envs.trading.backtest.search import assess_search
 from envs.trading.backtest.verdict import Trials
 from tests.envs.trading.markets import hashed_pass, prepare, random_frame, random_portfolio
+from tests.runs import ROOT
 
 pytestmark = pytest.mark.slow  # for the compiling
 
@@ -56,6 +57,44 @@ def test_ridge_finds_a_planted_signal_and_the_report_says_who_won():
     assert "the agent loses to" in result.comparison
     with pytest.raises(ValueError, match="baseline peek looks ahead"):
         own_targets("peek", lambda bars: bars.close.diff(-1), market, settings)
+
+
+def fitted_sharpes(data, **arguments):
+    """Of each baseline on the test split, fitted with its costs and without."""
+    settings, market, training = prepare(data, split="train", window=5, **arguments)
+    settings = settings.model_copy(update={"split": "test"})
+    tested = training.over(market.split(settings), settings)
+    agent = playing.trade(np.zeros((0, 1, len(tested.names))), settings, tested)
+    for own in (settings, settings.model_copy(update={"commission": 0})):
+        records = run_baselines(agent, fitted_targets(training, tested, own))
+        yield {name: record.summary()["sharpe"] for name, record in records.items()}
+
+
+@pytest.mark.parametrize("actions", ["continuous", "target"])
+def test_baselines_trade_more_slowly_if_that_pays(actions):
+    data = planted_signal(4000, 4, correlation=0.125)
+    paced, hasty = fitted_sharpes(data, features=["signal"], actions=actions, commission=0.003)
+    assert paced["ridge regression"] > max(1, hasty["ridge regression"] + 1)
+    assert paced["momentum"] > hasty["momentum"]
+
+
+def test_ridge_stays_out_if_no_speed_pays():
+    paced, hasty = fitted_sharpes(sine(1000, 4, 1e-4), commission=0.01, actions="target")
+    assert paced["ridge regression"] is None and hasty["ridge regression"] < 0
+
+
+def test_ridge_keeps_some_of_the_reversal_of_real_stocks_after_costs():
+    if not (path := ROOT.parent / "shared/markets/nyse_1962.csv").exists():
+        pytest.skip("needs the shared markets")
+    rules = {"actions": "continuous", "weights": "market_neutral", "commission": 5e-4}
+    paced, hasty = fitted_sharpes(str(path), features=["returns", "ranks"], **rules)
+    assert paced["ridge regression"] > 0.8 > hasty["ridge regression"]
+
+
+def test_the_baselines_of_an_ensemble_keep_its_members_limits():
+    alone = hashed_pass(planted_signal(300), actions="target", targets=[0, 1], order_size="50%")
+    one, both = (run_baselines(own, {}) for own in (alone, trade_mean_position([alone, alone])))
+    np.testing.assert_allclose(one["momentum"].equity, both["momentum"].equity)
 
 
 def test_half_the_market_has_a_beta_of_a_half_and_no_alpha():

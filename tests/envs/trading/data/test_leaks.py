@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from envs.trading import planted_signal
+from envs.trading.data import feature_panel
 from tests.envs.trading.markets import make, random_frame, warnings_of
 
 LEAKS = {
@@ -38,6 +40,38 @@ def test_a_noisy_leak_is_warned_of():
     noise = np.random.default_rng(1).normal(0, 0.03, len(frame))
     frame["alpha"] = frame.close.pct_change().shift(-1) + noise
     assert "feature alpha may look ahead" in warnings_of(frame, features=["alpha"])
+
+
+def test_a_refused_column_passes_once_it_is_trusted_as_the_error_says():
+    frame = random_frame(0, 400, 0.01)
+    frame["alpha"] = LEAKS["scaled"](frame.close)
+    features = {"doubled": lambda bars: 2 * bars.alpha}
+    with pytest.raises(ValueError, match="add 'alpha' to trusted_features"):
+        make(frame, features=features, trusted_features=["close"])
+    for name in ("alpha", "doubled"):
+        assert not warnings_of(frame, features=features, trusted_features=[name])
+    assert "alpah, which is neither" in warnings_of(frame, trusted_features=["alpah"])
+
+
+def test_a_function_that_reads_later_bars_cannot_be_trusted():
+    features = {"next": lambda bars: bars.close.shift(-1)}
+    with pytest.raises(ValueError, match="comes from later bars"):
+        make(random_frame(0), features=features, trusted_features=["next"])
+
+
+def test_a_leak_is_found_in_any_instrument_of_a_portfolio(monkeypatch):
+    monkeypatch.setattr(feature_panel, "_MOST_CHECKED", 1)
+    data = {name: random_frame(k, 300 - k, 0.01) for k, name in enumerate("ABC")}
+    data = {name: frame.assign(x=frame.volume) for name, frame in data.items()}
+    data["C"]["x"] = LEAKS["sign"](data["C"].close)
+    with pytest.raises(ValueError, match="x of C looks ahead"):
+        make(data, features=["x"])
+
+
+def test_a_planted_signal_is_not_doubted():
+    strong = {"bars": 1000, "correlation": 0.5}
+    assert not warnings_of("planted_signal", data_options=strong, features=["signal"])
+    assert not warnings_of(planted_signal(correlation=0.2), features=["signal"])
 
 
 def test_another_instruments_next_return_is_refused():
