@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+_OPTION = re.compile(r"--set '.*?'(?=,)|\w+=\{.*?\}")
 _FORMATS = {
     "total_return": ("Total return", "+,.2%"),
     "buy_and_hold_return": ("Buy and hold, close to close", "+,.2%"),
@@ -93,6 +94,6 @@ def as_text(figures: Mapping[str, Any]) -> str:
 
 def _paragraph(text: str) -> str:
     """Wraps the text, but not an option that is meant to be copied."""
-    joined = re.sub(r"--set '.*?'(?=,)", lambda option: option[0].replace(" ", "\0"), text)
+    joined = _OPTION.sub(lambda option: option[0].replace(" ", "\0"), text)
     lines = textwrap.fill(joined, 80, break_long_words=False, break_on_hyphens=False)
     return lines.replace("\0", " ")

@@ -30,8 +30,8 @@ def config(name="run", **sections):
 
 def advice_in(text):
     """The option for the command line, and the argument for Python."""
-    option, name, value = re.search(r"(--set '.*?'), or.*?(\w+)=(\{.*?\})", text, re.S).groups()
-    return shlex.split(option), {name: ast.literal_eval(value.replace("\n", " "))}
+    option, name, value = re.search(r"(--set '.*?'),.*?(\w+)=(\{.*?\})", text, re.S).groups()
+    return shlex.split(option), {name: ast.literal_eval(value)}
 
 
 def is_judged(result):
