@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,8 +9,10 @@ import yaml
 
 from a3c.errors import InputError
 from a3c.storage import migrations, python_objects
+from a3c.storage.best import RECORD_FILE, default_checkpoint
 from a3c.storage.checkpoints import latest_checkpoint
 from a3c.storage.migrations import FORMAT_VERSION
+from a3c.storage.secrets import check_none_hidden, with_secrets
 from a3c.storage.yaml import read_yaml
 
 DEFAULTS_FILE = "defaults.yaml"
@@ -56,21 +57,18 @@ class SavedRun:
             )
 
     def checkpoint(self, weights: WeightsChoice | None = None) -> Path:
-        """Returns the chosen checkpoint: by default the best if there is one, else the latest."""
+        """Returns the chosen checkpoint: by default the best, unless training has outrun it."""
         if weights not in (None, "best", "latest"):
             raise InputError(f'weights should be "best" or "latest", not {weights!r}')
         self.check_format()
-        try:
-            if weights != "latest" and (best := latest_checkpoint(self.best)):
-                return best
-        except InputError:
-            if weights == "best":
-                raise
-            warnings.warn(f"{self.best} is damaged, so the latest weights are used", stacklevel=1)
+        if weights:
+            found = latest_checkpoint(self.best if weights == "best" else self.checkpoints)
+        else:
+            found = default_checkpoint(self.path, self.file(RECORD_FILE))
+        if found:
+            return found
         if weights == "best":
             raise InputError(f"{self.path} has no best weights: they come from `evaluation:`")
-        if latest := latest_checkpoint(self.checkpoints):
-            return latest
         raise InputError(f"{self.path} has no checkpoint")
 
     def read_model(self) -> dict[str, Any]:
@@ -100,7 +98,9 @@ class SavedRun:
             return None
 
     def read_section(self, name: str, *, trust: bool) -> dict[str, Any]:
-        """Returns one section of the model, with its Python objects restored."""
-        return python_objects.from_plain(
+        """Returns one section of the model, with its Python objects and its secrets restored."""
+        section = python_objects.from_plain(
             self.read_model()[name], name, pickle_path=self.objects_path, trust=trust
         )
+        check_none_hidden(section := with_secrets(section, self.path, name), name)
+        return section

@@ -1,7 +1,6 @@
 """Explains pydantic's errors in the terms of a config file."""
 
 import difflib
-import re
 import reprlib
 import typing
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ import pydantic
 from a3c.config.schema import Section
 from a3c.config.trainer import ALGORITHMS
 from launcher.config.other_libraries import counterpart
+from launcher.config.redaction import redacted
 
 
 def explain(error: pydantic.ValidationError, schema: type[Section]) -> list[str]:
@@ -50,7 +50,7 @@ def _explain_one(problem: Any, known: list[str]) -> str:
             message = "should be a number"
         case _:
             message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if isinstance(value, dict) or re.search(r"://.*@", str(value)):  # may hold a password
+    if isinstance(value, dict) or redacted(str(value)) != str(value):  # may hold a secret
         return f"{key}: {message}" if key else message
     return f"{key.removesuffix('.start')}: {message}, not {reprlib.repr(value)}"
 

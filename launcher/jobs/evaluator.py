@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from logbook import Logger
@@ -14,6 +14,7 @@ from a3c.parameters.reader import load_weights
 from a3c.parameters.saver import save_only
 from a3c.parameters.store import Placement
 from a3c.stopwatch import Stopwatch
+from a3c.storage.best import record_evaluation
 from a3c.storage.checkpoints import checkpoint_path, latest_checkpoint, saved_steps, set_aside
 from a3c.training.trainer import Trainer
 from launcher.domains.base import Disqualified, Score
@@ -25,6 +26,7 @@ from launcher.runs.directory import RunDirectory
 log = Logger(__name__)
 
 _POLL_SECS = 0.2
+_HURRIED_SECS = 5.0  # that the last evaluation may take, if the run was stopped
 
 
 class Evaluator:
@@ -42,7 +44,7 @@ class Evaluator:
         self._weights = name_weights(policy.weights, "policy")
         self._summaries = Summaries(self._directory.evaluator_path)
         self._best: float | None = None
-        self._to_beat, self._stalls = -math.inf, 0
+        self._to_beat, self._stalls, self._has_stopped_run = -math.inf, 0, False
         self._last_step, self._last_time = plan.start_step, time.monotonic()
 
     def is_due(self, step: int) -> bool:
@@ -52,6 +54,8 @@ class Evaluator:
         return has_waited and step >= first_due
 
     def evaluate(self, should_stop: Callable[[], bool]) -> None:
+        if self._best is not None and not self._earlier_best():  # lost while the run was going
+            self._best = None
         if self._best is None and not self._score_earlier_best(should_stop):
             return
         counters = self._trainer.counters
@@ -59,29 +63,45 @@ class Evaluator:
             return
         assert self._best is not None
         note = ", the best so far" if _rank(score) > _rank(self._best) else ""
-        if _rank(score) >= _rank(self._best):  # of equals, the later has trained more
-            try:
+        step = counters.global_step
+        with self._saving():
+            if _rank(score) >= _rank(self._best):  # of equals, the later has trained more
                 save_only(self._directory.best, self._weights, counters)
                 self._best = score
-            except OSError as error:
-                log.warning("Cannot save to {}: {}", self._directory.best, error.strerror)
-        step = counters.global_step
+            record_evaluation(self._directory.path, step)
         if isinstance(score, Disqualified):
             note = ", but an episode ended in ruin"
         metrics = score.metrics if isinstance(score, Score) else {}
         note += "".join(f"; {name} {value:.4g}" for name, value in metrics.items())
         log.notice("Evaluation at step {:,}: {:.6g}{}", step, score, note)
         self._summaries.scalars(step, "evaluation", {"return": score, **metrics})
-        if reason := self._reason_to_stop(score):
+        if (reason := self._reason_to_stop(score)) and not self._has_stopped_run:
             log.notice("Stopping: {}", reason)
+            self._has_stopped_run = True
         self._channel.send(
             Evaluated(step, float(score), float(self._best), bool(reason), dict(metrics))
         )
         self._last_step, self._last_time = step, time.monotonic()
 
+    def evaluate_last(self) -> None:
+        """Scores the final weights, without which `best/` would not count as the run's best."""
+        if self._has_stopped_run:  # that choice stands, should this evaluation take too long
+            with self._saving():
+                record_evaluation(self._directory.path, self._trainer.counters.global_step)
+        deadline = time.monotonic() + _HURRIED_SECS
+        self.evaluate(lambda: self._channel.should_hurry() and time.monotonic() > deadline)
+
     def close(self) -> None:
         self._summaries.close()
         self._cleanup.close()
+
+    @contextlib.contextmanager
+    def _saving(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, InputError) as error:
+            reason = getattr(error, "strerror", error)
+            log.warning("Cannot save to {}: {}", self._directory.best, reason)
 
     def _score_earlier_best(self, should_stop: Callable[[], bool]) -> bool:
         """Scores `best/` again, since a resumed run may have other evaluation settings."""
@@ -117,7 +137,7 @@ class Evaluator:
 
 
 def _rank(score: float) -> tuple[bool, float]:
-    return not isinstance(score, Disqualified), score
+    return not isinstance(score, Disqualified), -math.inf if math.isnan(score) else score
 
 
 def run_evaluator(plan: Plan, placement: Placement, channel: Channel) -> None:
@@ -134,5 +154,5 @@ def run_evaluator(plan: Plan, placement: Placement, channel: Channel) -> None:
                 evaluator.evaluate(channel.should_stop)
         channel.wait_for_others()
         trainer.refresh()
-        evaluator.evaluate(channel.should_hurry)
+        evaluator.evaluate_last()
         channel.send(Finished())

@@ -68,7 +68,7 @@ class Worker:
                 error_in_saving = self._attempt(self._checkpointer.save_last)
                 error = error or error_in_saving
             if self._evaluator and not error:
-                error = self._attempt(self._evaluator.evaluate, self._channel.should_hurry)
+                error = self._attempt(self._evaluator.evaluate_last)
             self._checkpointer = None  # its session is about to close
             self._channel.send(Finished())
             error_in_closing = self._attempt(cleanup.close)

@@ -15,6 +15,7 @@ import psutil
 from a3c.config.endpoints import Endpoint
 from a3c.errors import InputError, as_input_error
 from a3c.storage.checkpoints import checkpoint_path, file_of, find_damage, saved_steps
+from a3c.storage.secrets import for_showing
 from launcher.protocol.messages import Joined, Message, Report, Spawned
 from launcher.protocol.tasks import Task
 from launcher.runs.directory import RunDirectory
@@ -65,7 +66,7 @@ class StatusBoard:
         lost = self._tasks.values() if self._tasks[task]["job"] == "ps" else [self._tasks[task]]
         for entry in lost:
             entry.update(state="down", steps_per_second=None)
-        self._tasks[task]["last_failure"] = cause.partition("\n")[0]
+        self._tasks[task]["last_failure"] = for_showing(cause).partition("\n")[0]
         self._write_processes()
         self.write()
 

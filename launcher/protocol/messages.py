@@ -64,7 +64,7 @@ class Order(enum.StrEnum):
 
     STOP = enum.auto()
     OTHERS_STOPPED = enum.auto()  # the weights are final, for a last save or evaluation
-    HURRY = enum.auto()  # the run was stopped, and needs no last evaluation
+    HURRY = enum.auto()  # the run was stopped, and its last evaluation may take only seconds
 
 
 class Record(msgspec.Struct, frozen=True, tag=True):
@@ -177,7 +177,7 @@ class Channel(Protocol):
         """Returns whether the task has been told to stop."""
 
     def should_hurry(self) -> bool:
-        """Returns whether the task has been told to skip its last evaluation."""
+        """Returns whether the task has been told to cut its last evaluation short."""
 
     def wait_for_others(self) -> None:
         """Returns once no other worker is training."""

@@ -22,9 +22,10 @@ import cloudpickle
 
 from a3c.errors import InputError, as_input_error
 from a3c.storage import migrations, python_objects
-from a3c.storage.files import write_atomically
+from a3c.storage.files import replacing, write_atomically
 from a3c.storage.migrations import FORMAT_VERSION, LOCK_FILE
 from a3c.storage.saved_run import SavedRun
+from a3c.storage.secrets import without_secrets
 from a3c.storage.yaml import format_yaml
 from launcher.config.schema import Config
 from launcher.runs.files import append_json_line, end_torn_line, read_json_lines, write_json
@@ -108,9 +109,11 @@ class RunDirectory(SavedRun):
         for name, content in files.items():
             write_atomically(self.path / name, content)
         objects: dict[str, Any] = {}
-        plain = python_objects.to_plain(config.as_data(), objects)
+        plain = as_stored(config, objects)
         if objects:
-            write_atomically(self.objects_path, pickled(objects))
+            with replacing(self.objects_path) as draft:
+                draft.touch(0o600)  # since an object may hold a secret, which cannot be taken out
+                draft.write_bytes(pickled(objects))
         else:  # the final test unpickles that file, so it must never be left from another run
             self.objects_path.unlink(missing_ok=True)
         model = {**model, "log_dir": str(self.path)}
@@ -162,6 +165,12 @@ class RunDirectory(SavedRun):
                     f"{self.path} holds {path.name} but no meta.json, so it is not a run "
                     "directory. Set another run.log_dir"
                 )
+
+
+def as_stored(config: Config, objects: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Returns a config as plain data without its secrets. What needs pickling goes in `objects`."""
+    objects = {} if objects is None else objects
+    return without_secrets(python_objects.to_plain(config.as_data(), objects))
 
 
 def pickled(value: Any) -> bytes:

@@ -12,16 +12,15 @@ import yaml
 from logbook import Logger
 
 from a3c.errors import InputError
-from a3c.storage import python_objects
 from a3c.storage.files import write_atomically
 from a3c.storage.yaml import format_yaml, read_yaml
 from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config
-from launcher.runs.directory import RunDirectory, versions
+from launcher.runs.directory import RunDirectory, as_stored, versions
 
 log = Logger(__name__)
 
-# A run may be moved, its seed is reported apart, and `model.yaml` fixes the environment.
+# A run may be moved, its seed is checked apart, and `model.yaml` fixes the environment.
 _NOT_COMPARED = ("run.log_dir", "run.seed", "env.kwargs")
 
 
@@ -53,6 +52,15 @@ class History:
         return next((each.seed for each in reversed(self._launches) if not each.start_step), None)
 
     @property
+    def run_settings(self) -> list[dict[str, Any]]:
+        """Returns each `run` section that the present model has had, the earliest first."""
+        sections: list[dict[str, Any]] = []
+        for launch in self._launches:
+            sections = sections if launch.start_step else []
+            sections += [launch.config.get("run", {})] if launch.config else []
+        return sections
+
+    @property
     def models(self) -> int:
         """Returns how often the run has started from step 0."""
         return sum(not each.start_step for each in self._launches)
@@ -68,7 +76,7 @@ class History:
         last = next((each.config for each in reversed(self._launches) if each.config), None)
         if last is None:
             return []
-        return describe_changes(last, _plain(config), config, ignored=[*_NOT_COMPARED, *ignored])
+        return describe_changes(last, as_stored(config), config, ignored=[*_NOT_COMPARED, *ignored])
 
     def add(self, config: Config, start_step: int) -> None:
         """Records that `config` was launched from the checkpoint of `start_step`."""
@@ -80,7 +88,7 @@ class History:
             seed=config.run.seed,
             versions=versions(),
             changes=changes,
-            config=None if is_known else _plain(config),
+            config=None if is_known else as_stored(config),
         )
         self._launches.append(launch)
         path = self._directory.launches_path
@@ -106,7 +114,3 @@ class History:
             config = read_yaml(self._directory.config_path)
             return [Launch(seed=config["run"]["seed"], config=config)]
         return []
-
-
-def _plain(config: Config) -> dict[str, Any]:
-    return python_objects.to_plain(config.as_data(), {})

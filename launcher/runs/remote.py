@@ -9,21 +9,26 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.parse import urlsplit
 
 from a3c.errors import InputError
 from a3c.storage import checkpoints
+from a3c.storage.best import RECORD_FILE
 from a3c.storage.checkpoints import CHECKSUMS, PARTS, checkpoint_path, file_of
 from a3c.storage.files import write_atomically
+from a3c.storage.secrets import for_showing, remember, without_secrets
 from launcher.config.schema import is_url
 
 META = "meta.json"
 # A listing comes from the network, so only these names are ever fetched.
 REPLACED = re.compile(
-    r"(config|defaults|model|launches)\.yaml|(meta|summary|training|sweep|test)\.json|objects\.pkl|data-[\w-]+\.csv"
+    r"(config|defaults|model|launches)\.yaml|(meta|summary|training|sweep|test|evaluated)\.json|objects\.pkl|data-[\w-]+\.csv"
 )
+OUTDATED_BY_TRAINING = {"summary.json", "test.json", RECORD_FILE}  # the run may delete these
 APPENDED = re.compile(
     r"(metrics|episodes)\.jsonl|train\.log|(worker_\d+|evaluator)/events\.out\.[\w.-]+"
 )
+_FOLDERS = ("best", "checkpoints", "")  # the last if the URL is that of one of the others
 _MARKER = re.compile(rf"(?:(checkpoints|best)/)?model\.ckpt-(\d+)\.{CHECKSUMS}")
 
 
@@ -34,7 +39,8 @@ class Mirror:
     """
 
     def __init__(self, url: str) -> None:
-        self.url = url
+        self._url = url
+        self.name = without_secrets(url)  # for messages
         self._connection: tuple[Any, str] | None = None  # the file system, and the path in it
         try:
             import fsspec
@@ -43,9 +49,9 @@ class Mirror:
                 fsspec.get_filesystem_class(fsspec.core.split_protocol(link)[0])
         except ImportError as error:
             hint = "install the `mirror` extra" if error.name == "fsspec" else error
-            raise InputError(f"cannot open {url}: {hint}") from None
+            raise InputError(f"cannot open {self.name}: {hint}") from None
         except ValueError as error:
-            raise InputError(f"cannot open {url}: {error}") from None
+            raise InputError(f"cannot open {self.name}: {reason_for(error)}") from None
 
     def names(self) -> set[str]:
         """Returns the names of all its files. Only a folder that does not exist counts as empty."""
@@ -85,15 +91,17 @@ class Mirror:
         self.fetch_description(names, directory)
         for name in filter(APPENDED.fullmatch, names if with_logs else ()):
             _merge(directory / name, self.read(name))
-        for folder in ("best", "checkpoints", ""):
+        for folder in _FOLDERS:
             steps = complete_steps(names, folder)
             is_found = any(self._fetch_checkpoint(folder, s, directory) for s in steps[::-1])
             if steps and not is_found and folder != "best":
-                raise InputError(f"every checkpoint in {self.url.rstrip('/')}/{folder} is damaged")
+                raise InputError(f"every checkpoint in {self.name.rstrip('/')}/{folder} is damaged")
 
     def fetch_description(self, names: set[str], directory: Path) -> None:
         """Downloads the small files, which describe the run."""
         directory.mkdir(parents=True, exist_ok=True)
+        for name in OUTDATED_BY_TRAINING - names:
+            (directory / name).unlink(missing_ok=True)
         for name in sorted(filter(REPLACED.fullmatch, names), key=lambda name: name != META):
             write_atomically(directory / name, self.read(name))
 
@@ -109,7 +117,9 @@ class Mirror:
         """Connects on first use, so that a host which is down is an outage and not bad input."""
         import fsspec
 
-        self._connection = self._connection or fsspec.url_to_fs(self.url, skip_instance_cache=True)
+        if self._connection is None:
+            with _checking_ssh_host(self._url) as options:
+                self._connection = fsspec.url_to_fs(self._url, skip_instance_cache=True, **options)
         return self._connection
 
     def _list(self, folder: str) -> Iterator[str]:
@@ -141,7 +151,7 @@ class Mirror:
                     if checkpoints.checksums_of(draft) != expected:
                         raise FileNotFoundError
         except FileNotFoundError:
-            warnings.warn(f"{remote} in {self.url} is damaged, and was passed over", stacklevel=1)
+            warnings.warn(f"{remote} in {self.name} is damaged, and was passed over", stacklevel=1)
             return False
         if folder == "best":  # it keeps one checkpoint, whatever its step
             for other in set(checkpoints.saved_steps(local.parent)) - {step}:
@@ -164,19 +174,47 @@ def as_local(
     mirror = Mirror(url := str(location).rstrip("/"))
     try:
         if not (names := mirror.names()):
-            raise InputError(f"there is nothing at {url}")
-        identity = url.encode() + (mirror.read(META) if META in names else b"")
-        name = re.sub(r"[^\w.-]", "-", url.rpartition("/")[2])
+            raise InputError(f"there is nothing at {mirror.name}")
+        identity = mirror.name.encode() + (mirror.read(META) if META in names else b"")
+        name = re.sub(r"[^\w.-]", "-", mirror.name.partition("?")[0].rpartition("/")[2])
         copy = Path("runs/mirrored", f"{name}-{hashlib.sha256(identity).hexdigest()[:8]}")
         if to_resume:  # in a folder of its own, which the launcher brings up to date from then on
             copy = copy.with_name(f"{copy.name}-resumed")
+            remember(copy, {"run": {"mirror": url}})
+        else:
+            _drop_other_checkpoints(copy, names)
         if not (to_resume and checkpoints.saved_steps(copy / "checkpoints")):
             mirror.fetch(names, copy, with_logs=with_logs or to_resume)
     except InputError:
         raise
     except Exception as error:  # each file system has errors of its own
-        raise InputError(f"cannot copy {url}: {type(error).__name__}: {error}") from error
+        raise InputError(f"cannot copy {mirror.name}: {reason_for(error)}") from None
     return copy.absolute()
+
+
+def reason_for(error: Exception) -> str:
+    """Returns a file system's error in one line, without the secrets of any URL that it quotes."""
+    return for_showing(f"{type(error).__name__}: {error}").partition("\n")[0].removesuffix(": ")
+
+
+@contextlib.contextmanager
+def _checking_ssh_host(url: str) -> Iterator[dict[str, Any]]:
+    """Yields the options with which an SFTP host's key is checked, or none for another URL."""
+    if not (link := re.search(r"(?:^|::)((sftp|ssh)://.*)", url)):
+        yield {}
+        return
+    from launcher.runs.sftp import KnownHost
+
+    parts = urlsplit(link[1])
+    with KnownHost(parts.hostname or "", parts.port).connecting() as options:
+        yield {link[2]: options}
+
+
+def _drop_other_checkpoints(copy: Path, names: set[str]) -> None:
+    """Deletes those of an earlier download that the mirror no longer has."""
+    for folder in _FOLDERS:
+        for step in set(checkpoints.saved_steps(copy / folder)) - {*complete_steps(names, folder)}:
+            checkpoints.delete_checkpoint(checkpoint_path(copy / folder, step))
 
 
 def _merge(path: Path, mirrored: bytes) -> None:

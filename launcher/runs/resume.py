@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import secrets
 import time
 from pathlib import Path
@@ -13,12 +14,14 @@ from logbook import Logger
 from a3c import spaces
 from a3c.config.settings import PolicySettings
 from a3c.errors import InputError, as_input_error
-from a3c.storage import python_objects
+from a3c.storage.best import RECORD_FILE
 from a3c.storage.checkpoints import latest_checkpoint, saved_steps
 from a3c.storage.saved_run import SavedRun
+from a3c.storage.secrets import check_none_hidden, without_secrets
 from launcher.config.comparison import describe_changes
-from launcher.config.schema import Config, RunSettings
-from launcher.runs.directory import RunDirectory
+from launcher.config.schema import ClusterSettings, Config, RunSettings, is_url
+from launcher.runs.directory import RunDirectory, as_stored
+from launcher.runs.history import History
 from launcher.runs.remote import as_local
 from launcher.runs.uploader import read_mirrored_defaults
 
@@ -29,7 +32,12 @@ _MAY_CHANGE = (
     "env.compiled",
     "env.info_metrics",
     "policy.bfloat16",
+    "env.kwargs.trusted_features",
     "log_dir",
+)
+_NO_BEARING_ON_RESULT = (
+    *("run", "test", "sweep", "walk_forward", "actors.address", "actors.keys"),
+    *(f"cluster.{key}" for key in ClusterSettings.model_fields if not key.startswith("num_")),
 )
 
 
@@ -63,7 +71,7 @@ def describe_model(
     config: Config, data_digest: str | None, observation_space: Space, action_space: Space
 ) -> dict[str, Any]:
     """Returns what `model.yaml` holds: enough to rebuild the agent, and to refuse another."""
-    plain = python_objects.to_plain(config.as_data(), {})
+    plain = as_stored(config)
     return {
         "env": plain["env"],
         "data_digest": data_digest,
@@ -79,26 +87,63 @@ def check_same_model(run: SavedRun, model: dict[str, Any], config: Config) -> No
     changes = describe_changes(run.read_model(), model, config, ignored=_MAY_CHANGE)
     in_config = [line for line in changes if not line.startswith(("observation_", "action_"))]
     if changes:
-        places = "run.log_dir and run.mirror" if config.run.mirror else "run.log_dir"
         raise InputError(
-            f"cannot resume {run.path}: {'; '.join(in_config or changes)}. Set a new {places}, "
-            "with run.initial_ckpt_dir if you want to start from these weights"
+            f"cannot resume {run.path}: {'; '.join(in_config or changes)}. Set "
+            f"{_new_place(config)}, with run.initial_ckpt_dir to start from these weights"
         )
 
 
-def choose_seed(asked: int | None, first: int | None, run: SavedRun) -> int:
+def check_same_start(run: SavedRun, config: Config, history: History) -> None:
+    """Refuses a launch that asks for another seed or other initial weights than the run had."""
+    seed, start = config.run.seed, config.run.initial_ckpt_dir
+    if seed is not None and (first := history.first_seed) not in (None, seed):
+        difference = f"run.seed is {seed}, but the run in {run.path} began with {first}"
+        remedy = f"run.seed={first}"
+    elif start and any(_is_other_start(start, each, run) for each in history.run_settings[:1]):
+        difference = f"the run in {run.path} did not begin with the weights in run.initial_ckpt_dir"
+        remedy = "run.initial_ckpt_dir=null"
+    else:
+        return
+    raise InputError(
+        f"{difference}. For a new run, set {_new_place(config)}. To go on with this one, "
+        f"set {remedy}"
+    )
+
+
+def _is_other_start(start: Path | str, settings: dict[str, Any], run: SavedRun) -> bool:
+    first = settings.get("initial_ckpt_dir")
+    if without_secrets(str(start)) == first or Path(start).is_relative_to(run.path):
+        return False
+    if first is None or is_url(first):
+        return True
+    # If the first is gone, it may just have been moved along with the run.
+    return Path(first).exists() and Path(first).resolve() != Path(start).resolve()
+
+
+def check_same_result(run: SavedRun, config: Config, history: History) -> None:
+    """Refuses to give a finished run's result for settings that it was not trained with."""
+    changes = history.changes(config, ignored=_NO_BEARING_ON_RESULT)
+    asked = {key: limit for key, limit in config.run if key.startswith("max_")}
+    had = [{key: each.get(key) for key in asked} for each in history.run_settings]
+    if had and asked not in had:  # an earlier stage of the same run is no other experiment
+        lowered = (key for key in asked if (asked[key] or math.inf) < (had[-1][key] or math.inf))
+        changes += [f"run.{key} was {had[-1][key]} and is now {asked[key]}" for key in lowered]
+    if changes:
+        limits = " or ".join(f"run.{key}" for key, limit in asked.items() if limit)
+        raise InputError(
+            f"the run in {run.path} has already finished, with other settings: "
+            f"{'; '.join(changes)}. To try these, set {_new_place(config)}. To train it further "
+            f"with them, raise {limits}"
+        )
+
+
+def _new_place(config: Config) -> str:
+    return "a new run.log_dir and run.mirror" if config.run.mirror else "a new run.log_dir"
+
+
+def choose_seed(asked: int | None, first: int | None) -> int:
     """Returns a launch's seed. `first` is the one that the run began with, if it is resuming."""
-    if asked is None:
-        return secrets.randbits(31) if first is None else first
-    if first not in (None, asked):
-        log.warning(
-            "run.seed is {0}, but the run in {1} began with seed {2}, and this launch only "
-            "resumes it. For a run of seed {0}, set a new run.log_dir",
-            asked,
-            run.path,
-            first,
-        )
-    return asked
+    return next(seed for seed in (asked, first, secrets.randbits(31)) if seed is not None)
 
 
 def report_lost_steps(run: RunDirectory, start_step: int) -> None:
@@ -119,7 +164,8 @@ def set_earlier_run_aside(run: RunDirectory) -> None:
     if saved_steps(run.best):
         aside = run.best.rename(_unused(run.path / f"best-{until}"))
         log.warning("An earlier run left no checkpoint to resume. Its best/ is now {}", aside)
-    if run.metrics_path.is_file():
+    (run.path / RECORD_FILE).unlink(missing_ok=True)
+    if run.metrics_path.is_file() or run.episodes_path.is_file():
         (aside := _unused(run.path / f"logs-{until}")).mkdir()
         results = [run.metrics_path, run.summary_path, run.test_path, run.evaluator_path]
         results.append(run.episodes_path)
@@ -133,12 +179,6 @@ def _unused(path: Path) -> Path:
     return next(name for name in itertools.chain([path], numbered) if not name.exists())
 
 
-def check_best(run: SavedRun, config: Config) -> None:
-    """Warns if `best/` is going to be stale, since commands prefer it to later weights."""
-    if saved_steps(run.best) and config.evaluation is None:
-        log.warning("With no `evaluation:`, best/ stays as it is. Use --weights latest afterwards")
-
-
 def find_warm_start(location: Path | str | None) -> Path | None:
     """Returns the checkpoint to start from, if a `location` is given.
 
@@ -146,15 +186,18 @@ def find_warm_start(location: Path | str | None) -> Path | None:
     """
     if location is None:
         return None
+    check_none_hidden(location, "run.initial_ckpt_dir")
     with as_input_error("run.initial_ckpt_dir", (InputError, OSError)):
         directory = as_local(location)
         return latest_checkpoint(directory) or SavedRun(directory).checkpoint()
 
 
 def warm_start_policy(run: RunSettings) -> dict[str, Any] | None:
-    """Returns the plain `policy` section of any weights that a run starts from."""
-    if not (start := find_warm_start(run.initial_ckpt_dir)):
+    """Returns the plain `policy` section of any weights that a new run starts from."""
+    if not run.initial_ckpt_dir or stored_defaults(run):  # those weights may be gone by then
         return None
+    start = find_warm_start(run.initial_ckpt_dir)
+    assert start
     with contextlib.suppress(ValueError):
         return dict(SavedRun(start.parents[1]).read_model()["policy"])
     return PolicySettings().as_data()  # bare checkpoints do not say

@@ -17,9 +17,18 @@ from a3c.errors import InputError
 from a3c.storage import checkpoints
 from a3c.storage.checkpoints import CHECKSUMS, PARTS, checkpoint_path, file_of, saved_steps
 from a3c.storage.saved_run import SavedRun
+from a3c.storage.secrets import for_showing
 from launcher.config.schema import RunSettings
 from launcher.runs.directory import RunDirectory
-from launcher.runs.remote import APPENDED, META, REPLACED, Mirror, complete_steps
+from launcher.runs.remote import (
+    APPENDED,
+    META,
+    OUTDATED_BY_TRAINING,
+    REPLACED,
+    Mirror,
+    complete_steps,
+    reason_for,
+)
 
 log = Logger(__name__)
 
@@ -63,22 +72,28 @@ def read_mirrored_defaults(url: str) -> dict[str, Any]:
 def _catch_up(mirror: Mirror, directory: RunDirectory) -> None:
     try:
         names = _in_background(mirror.names).result(_ANSWER_SECS)
+    except PermissionError as error:  # unlike an outage, it would last for the whole run
+        raise InputError(
+            f"cannot use the mirror {mirror.name}: {for_showing(str(error))}"
+        ) from None
     except Exception as error:
-        log.warning("Cannot reach {} ({}). Going on from what is here", mirror.url, _brief(error))
+        log.warning(
+            "Cannot reach {} ({}). Going on from what is here", mirror.name, reason_for(error)
+        )
         return
     here, there = saved_steps(directory.checkpoints), complete_steps(names, "checkpoints")
     try:
         if here and there and not mirror.holds_run(directory.path, names):
-            raise InputError(f"{mirror.url} holds another run. Change run.mirror or run.log_dir")
+            raise InputError(f"{mirror.name} holds another run. Change run.mirror or run.log_dir")
         newer = (checkpoint_path(directory.checkpoints, s) for s in here if s >= there[-1])
         if there and all(map(checkpoints.find_damage, newer)):  # also if none here is as new
-            log.notice("Fetching the run from {}", mirror.url)
+            log.notice("Fetching the run from {}", mirror.name)
             mirror.fetch(names, directory.path, with_logs=True)
             directory.migrate()
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"cannot fetch the run from {mirror.url}: {_brief(error)}") from error
+        raise InputError(f"cannot fetch the run from {mirror.name}: {reason_for(error)}") from None
 
 
 class _Uploader:
@@ -111,8 +126,8 @@ class _Uploader:
             self._synchronise(is_last)
         except Exception as error:  # each file system has errors of its own
             if not is_down:
-                url, reason = self._mirror.url, _brief(error)
-                log.warning("Cannot upload to {}, and will keep trying: {}", url, reason)
+                name, reason = self._mirror.name, reason_for(error)
+                log.warning("Cannot upload to {}, and will keep trying: {}", name, reason)
             self._listed_at = None
             return False
         if is_down:
@@ -135,8 +150,8 @@ class _Uploader:
             self._check_remote(here)
         self._ever_here.update(here)
         self._send_changed(REPLACED)
-        for result in self._remote & {"summary.json", "test.json"}:
-            if not (self._directory / result).exists():  # further training has outdated it
+        for result in self._remote & OUTDATED_BY_TRAINING:
+            if not (self._directory / result).exists():
                 self._delete(result)
         has_sent = self._send_checkpoints(here)
         self._send_best()
@@ -223,7 +238,3 @@ def _in_background(work: Callable[[], _Result]) -> concurrent.futures.Future[_Re
 
     threading.Thread(target=attempt, daemon=True).start()
     return future
-
-
-def _brief(error: Exception) -> str:
-    return str(error).partition("\n")[0] or type(error).__name__

@@ -15,7 +15,9 @@ from logbook import Logger
 from a3c.actors import links
 from a3c.config.schedules import Counters
 from a3c.errors import InputError
+from a3c.storage.best import forget_evaluations_after
 from a3c.storage.checkpoints import latest_checkpoint, step_of
+from a3c.storage.secrets import advice_for, for_showing, hidden_values
 from launcher.cluster.in_process import run_locally
 from launcher.cluster.local_host import LocalHost
 from launcher.cluster.remote.hub import Hub
@@ -31,13 +33,11 @@ from launcher.monitoring.tracking import OpenTracker, tracking
 from launcher.protocol.messages import Plan
 from launcher.protocol.signals import Interruption
 from launcher.runs import resume
-from launcher.runs.directory import RunDirectory
+from launcher.runs.directory import RunDirectory, as_stored
 from launcher.runs.history import History
 from launcher.runs.result import RunError, RunResult
 
 log = Logger(__name__)
-
-_NO_BEARING_ON_RESULT = ("run", "test", "sweep", "walk_forward", "cluster.spec")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,20 +57,21 @@ class ChiefLauncher:
             checkpoint = latest_checkpoint(directory.checkpoints, to_continue=True)
         if checkpoint:
             resume.check_same_model(directory, model, plan.config)
+            resume.check_same_start(directory, plan.config, history)
         step, first_seed = (step_of(checkpoint), history.first_seed) if checkpoint else (0, None)
-        seed = resume.choose_seed(plan.config.run.seed, first_seed, directory)
+        seed = resume.choose_seed(plan.config.run.seed, first_seed)
         config = plan.config.with_run(log_dir=directory.path, seed=seed)
         plan = dataclasses.replace(plan, config=config, start_step=step)
 
         def record() -> None:
-            stored = config if first_seed is None else config.with_run(seed=first_seed)
             with directory.writing():
                 history.add(config, step)
-                directory.write_config(stored, model, files)
+                directory.write_config(config, model, files)
                 directory.test_path.unlink(missing_ok=True)
 
         if checkpoint and (finished := _finished_result(config, directory, step)):
-            _report_finished(config, finished, history)
+            resume.check_same_result(directory, config, history)
+            _report_finished(config, finished)
             if config.test and (_changes_test(config, history) or not directory.test_path.exists()):
                 record()  # the test trusts the stored config, so it must be ours
                 return plan.domain.finish(config, finished)
@@ -83,7 +84,8 @@ class ChiefLauncher:
         check_ports(self.topology)
         if checkpoint:
             resume.report_lost_steps(directory, step)
-            resume.check_best(directory, config)
+            with directory.writing():
+                forget_evaluations_after(directory.path, step)
             for change in history.changes(config):
                 log.notice("Changed since the last launch: {}", change)
         else:
@@ -141,10 +143,11 @@ class ChiefLauncher:
 
         interruption.deliver()
         if failure := monitor.failure:
+            cause = for_showing(failure.cause)
             if failure.is_bad_input:
-                raise InputError(failure.cause) from local_error
+                raise InputError(cause) from local_error
             raise RunError(
-                f"{failure.process} failed: {failure.cause}\nSee {directory.log_path} for more."
+                f"{failure.process} failed: {cause}\nSee {directory.log_path} for more."
             ) from local_error
         if monitor.callback_error:
             raise monitor.callback_error
@@ -177,6 +180,9 @@ def _report_end(plan: Plan, result: RunResult, review: Review) -> None:
         log.notice(
             "To resume: {} --config {}", _program(), _shortened(result.run_dir / "config.yaml")
         )
+        hidden = hidden_values(as_stored(plan.config.with_run(initial_ckpt_dir=None)))
+        if hidden:
+            log.notice("That file holds no secrets, so first set {}", advice_for(hidden))
         return
     review.report(
         plan.spaces[1],
@@ -205,7 +211,7 @@ def _counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def _report_finished(config: Config, result: RunResult, history: History) -> None:
+def _report_finished(config: Config, result: RunResult) -> None:
     limits = [f"run.{key}" for key, limit in config.run if key.startswith("max_") and limit]
     log.notice(
         "The run in {} has already finished, at step {:,}. To train it further, raise {}",
@@ -213,11 +219,6 @@ def _report_finished(config: Config, result: RunResult, history: History) -> Non
         result.env_steps,
         " or ".join(limits),
     )
-    if unused := history.changes(config, ignored=_NO_BEARING_ON_RESULT):
-        log.warning(
-            "Its result is that of its earlier settings: {}. To try these, set a new run.log_dir",
-            "; ".join(unused),
-        )
 
 
 def _changes_test(config: Config, history: History) -> bool:

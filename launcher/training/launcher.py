@@ -12,6 +12,7 @@ from logbook import Logger
 from a3c.errors import InputError, as_input_error
 from a3c.storage import python_objects
 from a3c.storage.saved_run import DEFAULTS_FILE
+from a3c.storage.secrets import check_none_hidden, remember, without_secrets
 from a3c.storage.yaml import format_yaml
 from launcher.cluster.actor_address import find_endpoint
 from launcher.cluster.cleanup import cleaned_up_if_killed, scratch_directory
@@ -71,7 +72,11 @@ class Launcher:
         task: int | None = None,
     ) -> None:
         self._source, self._overrides = read_source(config, trust=trust), dict(overrides or {})
-        self._env = load_config(self._source, overrides).env
+        checked = load_config(self._source, overrides)
+        check_none_hidden(
+            checked.with_run(initial_ckpt_dir=None).as_data()
+        )  # only new runs need it
+        self._env = checked.env
         self._callbacks = list(callbacks)
         self._test_mode = test_mode
         self._choice = job, task
@@ -106,7 +111,10 @@ class Launcher:
             check_memory(config, topology.own, spaces[0])
             notes += ignored_changes(config, TaskFacts(domain.name, spaces[0]))
             defaults = python_objects.to_plain(kept or resume.defaults_taken(given, config), {})
-            files = {**prepared.files, DEFAULTS_FILE: format_yaml(defaults).encode()}
+            files = {
+                **prepared.files,
+                DEFAULTS_FILE: format_yaml(without_secrets(defaults)).encode(),
+            }
             stored_env = config.env.with_arguments(prepared.stored_kwargs)
             config = topology.counted_into(config).model_copy(update={"env": stored_env})
             model = resume.describe_model(config, prepared.digest, *spaces)
@@ -118,6 +126,7 @@ class Launcher:
             plan = Plan(config, domain, *envs, spaces, directory.path, actors_at=actors_at)
 
             stack.enter_context(directory.claimed())
+            remember(directory.path, config.as_data())
             display = stack.enter_context(Display(config.run.budget))
             name = "launcher" if topology.has_chief else f"launcher of {topology.own[0].name}"
             stack.enter_context(

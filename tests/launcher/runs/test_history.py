@@ -12,7 +12,7 @@ from launcher.monitoring.status import read_status
 from launcher.runs.directory import RunDirectory
 from tests.runs import local_config, metrics_rows, summary, train
 
-SLOW_RATE = {"learning_rate": 1e-5}
+SLOW_RATE, USUAL_RATE = {"learning_rate": 1e-5}, {"learning_rate": 7e-4}
 RECORDS = ("config.yaml", "model.yaml", "launches.yaml", "summary.json", "metrics.jsonl")
 
 
@@ -42,14 +42,32 @@ def test_the_same_launch_again_gets_no_warning(run, seed, capsys):
     assert "warning" not in capsys.readouterr().out
 
 
-def test_a_finished_run_says_whose_result_it_gives(run, capsys):
+@pytest.mark.parametrize(
+    ("run_settings", "others", "complaint"),
+    [
+        ({"seed": 5}, {}, "run.seed is 5, but .* began with 3.* new run.log_dir.* run.seed=3$"),
+        ({"seed": 0, "max_env_steps": 400}, {}, "run.seed is 0, but"),
+        ({"seed": 5, "mirror": "copy"}, {}, "a new run.log_dir and run.mirror"),
+        (
+            {},
+            {"trainer": USUAL_RATE},
+            "finished.*learning_rate was 1e-05 and is now 0.0007.*max_env_steps$",
+        ),
+        ({}, {"cluster": {"num_envs": 2}}, "finished.*cluster.num_envs was 4 and is now 2"),
+        ({}, {"evaluation": {}}, "finished.*evaluation was None"),
+        ({"max_env_steps": 100}, {}, "finished.*run.max_env_steps was 200 and is now 100"),
+    ],
+)
+def test_another_experiment_never_gets_this_ones_result(run, run_settings, others, complaint):
     before = records(run)
-    train(run={"seed": 5})
-    shown = capsys.readouterr().out
-    assert f"warning: run.seed is 5, but the run in {run} began with seed 3" in shown
-    assert "set a new run.log_dir" in shown
-    assert "earlier settings: trainer.learning_rate was 1e-05 and is now 0.0007" in shown
+    with pytest.raises(InputError, match=complaint):
+        train(run={"seed": 3} | run_settings, **{"trainer": SLOW_RATE} | others)
     assert records(run) == before
+
+
+def test_settings_that_do_not_bear_on_the_result_may_change(run):
+    others = {"trainer": SLOW_RATE, "cluster": {"stall_secs": 99}}
+    assert train(run={"seed": 3, "keep_last": 9}, **others).env_steps == 200
 
 
 @pytest.mark.slow
@@ -59,26 +77,27 @@ def test_resuming_shows_the_changes_and_keeps_the_earlier_settings(run, record, 
         (run / "launches.yaml").unlink()
     elif record == "damaged":
         (run / "launches.yaml").write_text("- {torn")
-    train(run={"seed": 5, "max_env_steps": 220})
+    train(trainer=USUAL_RATE, run={"seed": 3, "max_env_steps": 220})
 
     changes = [
         "trainer.learning_rate was 1e-05 and is now 0.0007",
         "run.max_env_steps was 200 and is now 220",
     ]
     for text in (capsys.readouterr().out, (run / "train.log").read_text()):
-        assert all(line in text for line in [*changes, "is 5", "began with seed 3"])
+        assert all(line in text for line in changes)
     first, second = launches(run)
     assert (first["seed"], first["config"]["trainer"]["learning_rate"]) == (3, 1e-5)
-    assert (second["seed"], second["start_step"], second["changes"]) == (5, 200, changes)
+    assert (second["seed"], second["start_step"], second["changes"]) == (3, 200, changes)
     assert read_yaml(run / "config.yaml")["run"]["seed"] == 3
     assert len(list(run.glob("launches-damaged-*"))) == (record == "damaged")
+    assert train(trainer=USUAL_RATE, run={"seed": 3}).env_steps == 220  # its first stage again
 
 
-def test_an_edit_of_the_runs_own_config_is_a_change(run, capsys):
+def test_an_edit_of_the_runs_own_config_is_a_change(run):
     config = run / "config.yaml"
     config.write_text(config.read_text().replace("discount: 0.99", "discount: 0.5"))
-    Launcher(config).run()
-    assert "trainer.discount was 0.99 and is now 0.5" in capsys.readouterr().out
+    with pytest.raises(InputError, match=r"trainer\.discount was 0\.99 and is now 0\.5"):
+        Launcher(config).run()
 
 
 @pytest.mark.slow
@@ -106,7 +125,6 @@ def test_without_checkpoints_it_says_that_it_starts_again(run, capsys):
 
     shown = capsys.readouterr().out
     assert f"warning: The run had reached step 200, but {run}/checkpoints holds no" in shown
-    assert "began with seed" not in shown
     assert [(each["seed"], each["start_step"]) for each in launches(run)] == [(3, 0), (5, 0)]
     [aside] = run.glob("logs-until-*")
     assert (metrics_rows(aside), summary(aside)["env_steps"]) == (rows, 200)

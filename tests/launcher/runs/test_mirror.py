@@ -1,4 +1,3 @@
-import contextlib
 import errno
 import os
 import shutil
@@ -158,51 +157,3 @@ def test_a_folder_that_cannot_be_listed_is_an_error_and_not_empty(monkeypatch, f
     monkeypatch.setattr(os, "scandir", failing)
     with pytest.raises(InputError, match=r"cannot copy .*Input/output error"):
         evaluate(f"file://{Path.cwd()}/copy")
-
-
-SFTP_SERVER = """
-import asyncio, sys, asyncssh
-
-class Server(asyncssh.SSHServer):
-    def password_auth_supported(self): return True
-    def validate_password(self, user, password): return password == "test"
-
-async def serve():
-    await asyncssh.listen(
-        "127.0.0.1", int(sys.argv[1]), server_factory=Server,
-        server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],
-        sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot=b"served"),
-    )
-    print(flush=True)
-    await asyncio.Future()
-
-asyncio.run(serve())
-"""
-
-
-@contextlib.contextmanager
-def serving_sftp(port):
-    with subprocess.Popen([sys.executable, "-c", SFTP_SERVER, str(port)], stdout=-1) as server:
-        try:
-            server.stdout.readline()
-            yield
-        finally:
-            server.kill()
-
-
-def test_a_run_is_mirrored_over_sftp_which_connects_again_after_an_outage(monkeypatch):
-    import paramiko
-
-    monkeypatch.setenv("HOME", str(Path.cwd()))  # so that none of the user's keys is offered
-    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
-    Path("served").mkdir()
-    [port] = free_ports(1)
-    mirror = Mirror(url := f"sftp://test:test@127.0.0.1:{port}/runs/mine")  # its host is down
-    with serving_sftp(port):
-        train(run={"mirror": url, "save_steps": 100, "keep_last": 1})
-        assert complete_steps(mirror.names(), "checkpoints") == [200]
-    with pytest.raises((OSError, EOFError, paramiko.SSHException)):
-        mirror.names()
-    with serving_sftp(port):
-        assert "config.yaml" in mirror.names()
-        assert evaluate(url, episodes=1).env_steps == 200

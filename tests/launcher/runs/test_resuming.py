@@ -55,7 +55,7 @@ def test_rates_and_the_clusters_size_may_change(run):
 
 def test_a_finished_run_says_so_and_changes_nothing(run, capsys):
     before = contents(run)
-    result = train()
+    result = train(trainer=SCHEDULED)
     assert (result.status, result.env_steps, result.episode_return) == ("finished", 200, 3)
     assert "already finished" in capsys.readouterr().out
     assert contents(run) == before
@@ -138,16 +138,15 @@ def test_loading_only_what_fits_is_opt_in_and_lists_the_rest(run, capsys):
     np.testing.assert_equal(policy_weights("warm")[kernel], policy_weights(run)[kernel])
 
 
+def test_other_initial_weights_are_no_resumption(run, original):
+    with pytest.raises(InputError, match=r"did not begin with.*set run\.initial_ckpt_dir=null"):
+        train(run={"initial_ckpt_dir": original, "max_env_steps": 220})
+    assert train(run={"initial_ckpt_dir": None, "max_env_steps": 220}).updates == 11
+
+
 def test_a_warm_start_from_a_larger_network_is_refused(run):
     with pytest.raises(InputError, match=r"value_torso.* is only in the checkpoint"):
         train(policy={"share_encoder": True}, run={"log_dir": "warm", "initial_ckpt_dir": run})
-
-
-def test_evaluation_prefers_the_best_weights(run):
-    shutil.copytree(run / "checkpoints", run / "best")
-    train(run={"max_env_steps": 220})
-    result = evaluate(run, episodes=3)
-    assert (result.env_steps, result.returns, result.std_return) == (200, [3, 3, 3], 0)
 
 
 def test_an_agent_checks_what_it_is_given(run):
