@@ -55,7 +55,10 @@ def test_a_trained_run_gets_its_verdict_once_the_advice_is_followed(capfd):
     Launcher(trading_config("prices.csv", run={"log_dir": "honest"})).run()
     assert "may look ahead" in backtest(["honest", "run"]).verdict
     assert is_judged(backtest(["honest", "run"], **argument).summary())
-    assert "the tone, which may look ahead: run." in repr(compare(["honest", "run"]))
+    assert (
+        "the tone, which may look ahead: run."
+        in compare("run", metric="evaluation_return").notes[0]
+    )
 
 
 def own_environment(split):
