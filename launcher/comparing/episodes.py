@@ -22,7 +22,8 @@ def read_episodes(run_dir: str | os.PathLike[str]) -> pd.DataFrame:
     directory = RunDirectory(as_local(run_dir, with_logs=True))
     directory.check_format()
     tables = []
-    for batch in read_batches(directory.episodes_path):
+    batches = reversed(list(read_batches(directory.episodes_path)))
+    for batch in sorted(batches, key=lambda batch: batch.worker):
         steps, secs, counts = np.array(batch.rollouts).reshape(-1, 3).T
         columns = {name: np.array(values, float) for name, values in batch.columns.items()}
         columns["env_steps"] = steps.astype(int).repeat(counts.astype(int))
@@ -30,6 +31,6 @@ def read_episodes(run_dir: str | os.PathLike[str]) -> pd.DataFrame:
         tables.append(pd.DataFrame(columns))
     if not tables:
         raise InputError(f"{directory.path} has no episodes.jsonl. Its means are in metrics.jsonl")
-    table = pd.concat(tables[::-1]).sort_values("env_steps", kind="stable", ignore_index=True)
+    table = pd.concat(tables).sort_values("env_steps", kind="stable", ignore_index=True)
     order = list(dict.fromkeys([*_FIRST_COLUMNS, *table.columns]))
     return table[order].astype({"episode_length": int})

@@ -13,6 +13,7 @@ from a3c.training.trainer import Trainer
 from launcher.jobs.summaries import Summaries
 from launcher.protocol.messages import Channel, Report
 from launcher.runs.episodes import RolloutEnd
+from launcher.runs.journal import Journal
 
 _REPORT_SECS = 1.0
 _IDLE_SECS = 10.0
@@ -28,6 +29,7 @@ class Reporter:
         source: ExperienceSource,
         stopwatch: Stopwatch,
         summaries: Summaries,
+        journal: Journal,
         channel: Channel,
         is_chief: bool,
     ) -> None:
@@ -36,6 +38,8 @@ class Reporter:
         self._traffic = TrafficTotals()
         self._stopwatch = stopwatch
         self._summaries = summaries
+        self._journal = journal
+        self._journaled: Rollout | None = None
         self._channel = channel
         self._metrics: defaultdict[str, list[float]] = defaultdict(list)
         self._episodes: list[Episode] = []
@@ -47,10 +51,16 @@ class Reporter:
         self._is_chief = is_chief  # the model and its histograms are written once for a cluster
         self._histograms_due = 0.0 if is_chief else math.inf
 
+    def secure(self, rollout: Rollout) -> None:
+        """Keeps a rollout's episodes safe from a kill. Call it once its steps have been counted."""
+        if rollout.episodes and rollout is not self._journaled:
+            self._journal.add(self._end_of(rollout), rollout.episodes)
+            self._journaled = rollout
+
     def record(self, rollout: Rollout, updates: list[dict[str, float]]) -> None:
         if rollout.episodes:
-            step, secs = self._trainer.counters.global_step, self._trainer.counters.training_secs
-            self._rollouts.append(RolloutEnd(step, round(secs, 3), len(rollout.episodes)))
+            self.secure(rollout)
+            self._rollouts.append(self._end_of(rollout))
             self._episodes += rollout.episodes
         self._steps += rollout.env_steps
         for metrics in updates:
@@ -83,11 +93,16 @@ class Reporter:
             self._rollouts,
         )
         self._channel.send(report)
+        self._journal.clear()
         self._write_scalars(report)
         self._write_non_scalars(report, of_source)
         self._metrics.clear()
         self._episodes, self._rollouts = [], []
         self._steps, self._has_unsent, self._last = 0, False, report
+
+    def _end_of(self, rollout: Rollout) -> RolloutEnd:
+        step, secs = self._trainer.counters.global_step, self._trainer.counters.training_secs
+        return RolloutEnd(step, round(secs, 3), len(rollout.episodes))
 
     def _write_scalars(self, report: Report) -> None:
         step = report.counters.global_step

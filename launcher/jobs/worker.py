@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 
@@ -17,7 +18,7 @@ from a3c.errors import InputError
 from a3c.parameters.reader import ShapeMismatch
 from a3c.parameters.sessions import LOST_CONNECTION
 from a3c.parameters.store import Placement
-from a3c.rollout import ExperienceSource, RolloutContext
+from a3c.rollout import ExperienceSource, Rollout, RolloutContext
 from a3c.stopwatch import Stopwatch
 from a3c.training import initialization
 from a3c.training.trainer import Trainer
@@ -27,8 +28,18 @@ from launcher.jobs.evaluator import Evaluator
 from launcher.jobs.experience import TaskExperience, new_algorithm
 from launcher.jobs.reporter import Reporter
 from launcher.jobs.summaries import Summaries
-from launcher.protocol.messages import Channel, Failure, Finished, Joined, Plan, Role, Stopped
+from launcher.protocol.messages import (
+    Channel,
+    Failure,
+    Finished,
+    Joined,
+    Plan,
+    Recovered,
+    Role,
+    Stopped,
+)
 from launcher.runs.directory import RunDirectory
+from launcher.runs.journal import Journal, take_journal
 
 log = Logger(__name__)
 
@@ -104,14 +115,30 @@ class Worker:
             return
         summaries = Summaries(self._directory.worker_path(self._task))
         cleanup.callback(summaries.close)
+        journal = self._open_journal()
+        cleanup.callback(journal.close)
         self._reporter = Reporter(
-            self._trainer, self._source, self._stopwatch, summaries, self._channel, self._is_chief
+            self._trainer,
+            self._source,
+            self._stopwatch,
+            summaries,
+            journal,
+            self._channel,
+            self._is_chief,
         )
         if self._config.evaluation and not self._config.cluster.num_ps:  # it has no process
             self._evaluator = Evaluator(self._plan, self._trainer, self._channel)
             cleanup.callback(self._evaluator.close)
         with self._trainer.store.participating(self._channel.should_stop):
             self._train(self._reporter)
+
+    def _open_journal(self) -> Journal:
+        """First hands in what a predecessor left, unless the model has gone back to before it."""
+        folder = self._directory.worker_path(self._task)
+        last_step = math.inf if self._plan.role == Role.REJOINING else self._plan.start_step
+        if entries := [one for one in take_journal(folder) if one.end.env_steps <= last_step]:
+            self._channel.send(Recovered(entries))
+        return Journal(folder)
 
     def _open_source(
         self, algorithm: Algorithm, seed: int, cleanup: contextlib.ExitStack
@@ -175,7 +202,8 @@ class Worker:
             rollout = self._source.next_rollout(trainer.counters.updates)
             if rollout is None:
                 break
-            reporter.record(rollout, trainer.train(rollout, self._channel.should_stop))
+            between_updates = functools.partial(self._between_updates, reporter, rollout)
+            reporter.record(rollout, trainer.train(rollout, between_updates))
             if self._checkpointer:
                 self._checkpointer.save_if_due(before=reporter.flush)  # so a kill loses no episode
             replay.save_if_due()
@@ -186,3 +214,8 @@ class Worker:
                 self._stopwatch.lap("evaluation")
         reporter.flush()
         replay.save()
+
+    def _between_updates(self, reporter: Reporter, rollout: Rollout) -> bool:
+        """Returns whether to stop learning from a rollout."""
+        reporter.secure(rollout)
+        return self._channel.should_stop()

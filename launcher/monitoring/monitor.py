@@ -1,6 +1,6 @@
 """Follows a run's progress from its workers' messages."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
@@ -10,8 +10,9 @@ from logbook import Logger
 from a3c.actors.traffic import TrafficTotals
 from a3c.config.schedules import Budget, Counters
 from a3c.errors import InputError
-from a3c.rollout import Episode, mean_parts
+from a3c.rollout import Episode
 from launcher.monitoring.display import Display
+from launcher.monitoring.recent import RecentEpisodes
 from launcher.monitoring.review import Review
 from launcher.monitoring.status import StatusBoard
 from launcher.protocol import messages
@@ -19,7 +20,8 @@ from launcher.protocol.logs import FILE_ONLY
 from launcher.protocol.messages import Evaluated, Failure, Message, Report
 from launcher.protocol.tasks import CHIEF
 from launcher.runs.directory import RunDirectory
-from launcher.runs.episodes import append_episodes
+from launcher.runs.episodes import RolloutEnd, append_episodes, steps_of
+from launcher.runs.journal import Entry, take_journal
 from launcher.runs.location import RunLocation
 from launcher.runs.result import Outcome, RunResult
 
@@ -28,7 +30,6 @@ log = Logger(__name__)
 Callback = Callable[[dict[str, Any]], object]
 
 _ROW_SECS = 0.9  # a little under the workers' interval, so that no report just misses its row
-_RECENT_EPISODES = 100
 
 
 class Monitor:
@@ -62,8 +63,9 @@ class Monitor:
         self._commit, self._start_step = commit, start_step
         self._is_committed = commit is None
         self._counters = Counters(global_step=start_step)
-        self._episodes: deque[Episode] = deque(maxlen=_RECENT_EPISODES)
-        self._episode_metrics: dict[str, deque[float]] = {}  # which only some episodes may have
+        self._recent = RecentEpisodes(directory.episodes_path, start_step)
+        self._reported_at: dict[int, float] = {}  # by worker, the time of its last report
+        self._live_workers: set[int] = set()  # those that have reported on the present weights
         self._unlogged_start: int | None = start_step
         self._traffic = TrafficTotals()
         self._phase_secs: Counter[str] = Counter()
@@ -101,8 +103,13 @@ class Monitor:
             case Report():
                 if message.traffic:
                     self._traffic.add(task, message.traffic, message.phase_secs)
-                self._log_episodes(message)
+                self._reported_at[worker := _index_of(task)] = message.time
+                self._live_workers.add(worker)
+                if message.episodes or (self._unlogged_start is not None and message.steps):
+                    self._add_episodes(message.rollouts, message.episodes, worker)
                 self._add(message)
+            case messages.Recovered():
+                self._recover(message.entries, _index_of(task))
             case Evaluated():
                 if self._unwritten_evaluation and self._newest:
                     self._write_row()
@@ -113,13 +120,15 @@ class Monitor:
         """Takes note that the model has gone back to the checkpoint of `step`."""
         self._counters, self._pending = Counters(global_step=step), []
         self._first = self._newest = self._last_row = None
-        self._episodes.clear()  # they were played by weights that are lost
-        self._episode_metrics.clear()
+        self._recent = RecentEpisodes(self._directory.episodes_path, step)
+        self._live_workers.clear()
         self.review = Review()
         self._unlogged_start = step
 
     def finish(self, budget: Budget, *, interrupted: bool) -> RunResult:
         """Writes the last row of metrics and the summary, and returns the result."""
+        for worker in self._live_workers:  # one that died at the end has had no successor
+            self._recover(take_journal(self._directory.worker_path(worker)), worker)
         if self._pending or (self._unwritten_evaluation and self._newest):
             self._write_row()
         self._follow_directory()
@@ -168,28 +177,30 @@ class Monitor:
             updates=self._counters.updates,
             training_secs=self._counters.training_secs,
             steps_per_second=_speed(self._first, self._newest),
-            episode_return=self._recent_mean("score"),
+            episode_return=self._recent.mean("score"),
             best_return=self._best_return,
             games=self._counters.own.get("games", 0),
             profile=dict(self._phase_secs),
         )
 
-    def _log_episodes(self, report: Report) -> None:
-        if not report.episodes and (self._unlogged_start is None or not report.steps):
-            return
-        path = self._directory.episodes_path
+    def _recover(self, entries: list[Entry], worker: int) -> None:
+        if entries := [one for one in entries if one.time > self._reported_at.get(worker, 0)]:
+            episodes = [episode for one in entries for episode in one.episodes]
+            self._add_episodes([one.end for one in entries], episodes, worker)
+
+    def _add_episodes(self, ends: list[RolloutEnd], episodes: list[Episode], worker: int) -> None:
+        steps, path = steps_of(ends), self._directory.episodes_path
+        self._recent.add(episodes, steps, worker)
+        self.review.add(episodes, steps, worker)
         try:
-            append_episodes(path, self._unlogged_start, report.rollouts, report.episodes)
+            append_episodes(path, self._unlogged_start, ends, episodes, worker)
             self._unlogged_start = None
         except OSError as error:
             log.warning("Cannot write {}: {}", path, error.strerror)
 
     def _add(self, report: Report) -> None:
         self._counters = self._counters.latest(report.counters)
-        self._episodes += report.episodes
-        self.review.add(report.episodes, report.metrics, self.step)
-        for name, value in (item for e in report.episodes for item in e.metrics.items()):
-            self._episode_metrics.setdefault(name, deque(maxlen=_RECENT_EPISODES)).append(value)
+        self.review.note_metrics(report.metrics)
         self._phase_secs.update(report.phase_secs)
         self._pending.append(report)
         if self._newest is None or report.counters.global_step >= self._newest.counters.global_step:
@@ -211,13 +222,11 @@ class Monitor:
             "updates": self._counters.updates,
             "training_secs": self._counters.training_secs,
             "steps_per_second": _speed(self._last_row, self._newest),
-            "episode_return": self._recent_mean("score"),
-            "episode_length": self._recent_mean("length"),
+            "episode_return": self._recent.mean("score"),
+            "episode_length": self._recent.mean("length"),
         }
         row |= {name: fmean(values) for name, values in metrics.items() if name not in row}
-        row |= {f"reward/{name}": mean for name, mean in mean_parts(self._episodes).items()}
-        row |= {name: fmean(values) for name, values in self._episode_metrics.items()}
-        row |= self._counters.own | self._traffic.metrics()
+        row |= self._recent.metrics() | self._counters.own | self._traffic.metrics()
         if evaluation := self._unwritten_evaluation:
             row["evaluation_return"] = evaluation.mean_return
             row["evaluation_env_steps"] = evaluation.env_steps
@@ -240,14 +249,15 @@ class Monitor:
         except (Exception, SystemExit) as error:
             self.callback_error, self.stop_requested = error, True
 
-    def _recent_mean(self, field: str) -> float | None:
-        return fmean(getattr(e, field) for e in self._episodes) if self._episodes else None
-
 
 def asks_to_stop(answer: object) -> bool:
     """Returns whether a callback's answer is True, be it Python's or NumPy's."""
     # Not any true value: a lambda that draws returns whatever it drew.
     return type(answer).__name__ == "bool" and bool(answer)
+
+
+def _index_of(task: str) -> int:
+    return int(task.rpartition(" ")[2])
 
 
 def _speed(earlier: Report | None, later: Report | None) -> float | None:

@@ -20,6 +20,7 @@ from launcher.config.schema import Config, EnvSettings
 from launcher.domains.base import Domain
 from launcher.domains.environments import training_seed
 from launcher.runs.episodes import RolloutEnd
+from launcher.runs.journal import Entry
 
 
 class Role(enum.StrEnum):
@@ -102,6 +103,12 @@ class Report(Record, frozen=True):
     rollouts: list[RolloutEnd] = []  # those in which `episodes` ended
 
 
+class Recovered(Record, frozen=True):
+    """Holds the episodes that a worker's predecessor finished, and may not have reported."""
+
+    entries: list[Entry]
+
+
 class Stopped(Record, frozen=True):
     """Reports that a worker will send no more gradients."""
 
@@ -164,7 +171,7 @@ class Failure(Record, frozen=True):
 
 
 _Lifecycle = Spawned | Heartbeat | Joined | Stopped | Finished | Failure
-Message = _Lifecycle | Report | Saved | Evaluated | Output
+Message = _Lifecycle | Report | Recovered | Saved | Evaluated | Output
 
 
 class Channel(Protocol):

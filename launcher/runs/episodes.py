@@ -15,6 +15,7 @@ from a3c.rollout import Episode
 from launcher.runs.files import append_line
 
 _Column = list[float | None]
+_OVERLAP_SECS = 5.0  # within which different workers' lines may be out of order
 
 
 class RolloutEnd(NamedTuple):
@@ -31,6 +32,7 @@ class EpisodeBatch(msgspec.Struct, omit_defaults=True):
     start_step: int | None = None  # training began here, so episodes logged beyond it are void
     rollouts: list[RolloutEnd] = []
     columns: dict[str, _Column] = {}  # a value for each episode, in the order of `rollouts`
+    worker: int = 0
 
     def __post_init__(self) -> None:
         counts = [rollout.episodes for rollout in self.rollouts]
@@ -42,18 +44,22 @@ class EpisodeBatch(msgspec.Struct, omit_defaults=True):
         kept = self.rollouts[: bisect.bisect(self.rollouts, step, key=lambda end: end.env_steps)]
         count = sum(rollout.episodes for rollout in kept)
         columns = {name: values[:count] for name, values in self.columns.items()}
-        return EpisodeBatch(self.start_step, kept, columns)
+        return EpisodeBatch(self.start_step, kept, columns, self.worker)
 
 
 def append_episodes(
-    path: Path, start_step: int | None, rollouts: list[RolloutEnd], episodes: Sequence[Episode]
+    path: Path,
+    start_step: int | None,
+    rollouts: list[RolloutEnd],
+    episodes: Sequence[Episode],
+    worker: int = 0,
 ) -> None:
     """Adds a line. `start_step` is given with the first after each start from a checkpoint."""
     names = dict.fromkeys(name for episode in episodes for name in episode.metrics)
     columns = {name: [_short(e.metrics.get(name)) for e in episodes] for name in names}
     columns["episode_return"] = [_short(episode.score) for episode in episodes]
     columns["episode_length"] = [int(episode.length) for episode in episodes]
-    append_line(path, msgspec.json.encode(EpisodeBatch(start_step, rollouts, columns)))
+    append_line(path, msgspec.json.encode(EpisodeBatch(start_step, rollouts, columns, worker)))
 
 
 def read_batches(path: Path) -> Iterator[EpisodeBatch]:
@@ -67,6 +73,25 @@ def read_batches(path: Path) -> Iterator[EpisodeBatch]:
         yield batch.until(kept_until)
         if batch.start_step is not None:
             kept_until = min(kept_until, batch.start_step)
+
+
+def steps_of(rollouts: list[RolloutEnd]) -> list[int]:
+    """Returns the step at which each episode of these rollouts ended."""
+    return [step for step, _, count in rollouts for _ in range(count)]
+
+
+def last_batches(path: Path, step: int, episodes: int) -> list[EpisodeBatch]:
+    """Returns, in the file's order, enough lines to hold the last `episodes` up to `step`."""
+    batches, reached_at = [], -math.inf
+    for batch in (batch.until(step) for batch in read_batches(path)):
+        if not batch.rollouts:
+            continue
+        if batch.rollouts[-1].training_secs < reached_at - _OVERLAP_SECS:
+            break
+        batches.append(batch)
+        if episodes > 0 >= (episodes := episodes - len(steps_of(batch.rollouts))):
+            reached_at = batch.rollouts[0].training_secs
+    return batches[::-1]
 
 
 def _short(value: float | None) -> float | None:

@@ -27,6 +27,7 @@ from launcher.cluster.watchdog import Watchdog
 from launcher.config.schema import Config
 from launcher.monitoring.display import Display, format_result
 from launcher.monitoring.monitor import Callback, Monitor
+from launcher.monitoring.recent import RecentEpisodes
 from launcher.monitoring.review import Review
 from launcher.monitoring.status import StatusBoard
 from launcher.monitoring.tracking import OpenTracker, tracking
@@ -227,7 +228,8 @@ def _changes_test(config: Config, history: History) -> bool:
 
 def _finished_result(config: Config, directory: RunDirectory, step: int) -> RunResult | None:
     """Returns the earlier result, if the budget leaves nothing to train."""
-    result = RunResult(directory.path, "finished", step)
+    recent = RecentEpisodes(directory.episodes_path, step)  # for a run killed before its summary
+    result = RunResult(directory.path, "finished", step, episode_return=recent.mean("score"))
     if (earlier := directory.read_result()) and earlier.env_steps == step:
         result = dataclasses.replace(earlier, status="finished", profile={})
     return result if config.run.budget.is_spent(Counters.from_row(result.summary())) else None

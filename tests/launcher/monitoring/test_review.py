@@ -1,3 +1,5 @@
+import functools
+
 import logbook
 import numpy as np
 import pytest
@@ -9,11 +11,11 @@ from launcher.monitoring.review import Review
 TWO_ACTIONS = Discrete(2)
 
 
-def reviewed(scores, entropy=0.5, space=TWO_ACTIONS):
+def reviewed(scores, entropy=0.5, space=TWO_ACTIONS, envs=1):
     review = Review()
-    review.add([], {"entropy": entropy}, 0)
-    for step, score in enumerate(scores, start=1):
-        review.add([Episode(score, 1, 0)], {}, step)
+    review.note_metrics({"entropy": entropy})
+    episodes = [Episode(score, 1, index % envs) for index, score in enumerate(scores)]
+    review.add(episodes, range(1, len(scores) + 1))
     with logbook.TestHandler() as handler:
         review.report(space, has_entropy_bonus=True, has_best=False)
     said = {"NOTICE": "", "WARNING": ""}
@@ -40,9 +42,24 @@ def test_it_warns_of_a_fall_but_not_of_a_dip():
     assert not reviewed(rise + [480] * 100)[1]
 
 
-def test_noise_alone_is_no_fall():
+@pytest.mark.parametrize("count", [4, 8, 20, 300])
+@pytest.mark.parametrize("noise", ["normal", "standard_cauchy", "coin"])
+def test_noise_alone_is_no_fall(noise, count):
     rng = np.random.default_rng(0)
-    assert sum(bool(reviewed(rng.normal(size=3000))[1]) for _ in range(30)) == 0
+    draw = functools.partial(rng.integers, 2) if noise == "coin" else getattr(rng, noise)
+    assert not any(reviewed(draw(size=count).tolist())[1] for _ in range(50))
+
+
+def test_a_few_episodes_show_a_fall_only_beyond_chance():
+    assert not reviewed([500, 500, 9, 9])[1]
+    assert "far below its best" in reviewed([500] * 8 + [9] * 8)[1]
+
+
+def test_short_episodes_that_end_first_are_no_peak():
+    lengths = np.random.default_rng(0).geometric(0.01, size=(256, 30))
+    ends = lengths.cumsum(axis=1)
+    in_order = lengths.flat[np.argsort(ends, axis=None)][:3000]
+    assert not reviewed(-in_order, envs=256)[1]
 
 
 @pytest.mark.parametrize(

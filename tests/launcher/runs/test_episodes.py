@@ -1,4 +1,8 @@
+import itertools
+import os
 import shutil
+import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +18,14 @@ from launcher.monitoring.monitor import Monitor
 from launcher.monitoring.status import StatusBoard
 from launcher.protocol.messages import Report
 from launcher.protocol.tasks import Task
+from launcher.runs.directory import RunDirectory
 from launcher.runs.episodes import RolloutEnd, append_episodes
+from launcher.runs.journal import Journal
 from launcher.runs.remote import Mirror
 from tests.commands import Command
 from tests.launcher.comparing.made_up_runs import write_run
 from tests.runs import stored_run, train
+from tests.tiny_envs import Counter
 
 
 def log(run, start_step, steps, score):
@@ -66,9 +73,7 @@ def test_a_mirror_that_went_on_elsewhere_replaces_this_machines_lost_episodes():
 
 
 def test_losing_the_servers_voids_the_episodes_since_the_last_save():
-    run = write_run("run", 0)
-    board = StatusBoard(run, [Task("worker", 0, None, 1)], None)
-    monitor = Monitor(run, board, Display(Budget()), [], start_step=0)
+    monitor = monitor_of("run")
 
     def report(step):
         ends, episodes = [RolloutEnd(step, 1, 1)], [Episode(1, 5, 0)]
@@ -79,6 +84,73 @@ def test_losing_the_servers_voids_the_episodes_since_the_last_save():
     monitor.rewind(10)
     report(20)
     assert list(read_episodes("run").env_steps) == [10, 20]
+
+
+def monitor_of(name, start_step=0):
+    run = write_run(name, 0) if not start_step else RunDirectory(Path(name))
+    board = StatusBoard(run, [Task("worker", index, None, 1) for index in (0, 1)], None)
+    return Monitor(run, board, Display(Budget()), [], start_step=start_step)
+
+
+def test_the_final_return_is_that_of_the_last_episodes_whoever_reports_first():
+    scores = np.random.default_rng(0).integers(500, size=(2, 40, 3)).tolist()
+
+    def report(worker, rollouts):
+        ends = [RolloutEnd(10 * (index + 1), index / 10, 3) for index in rollouts]
+        episodes = [Episode(score, 5, 0) for index in rollouts for score in scores[worker][index]]
+        counters = Counters(ends[-1].env_steps)
+        return Report(rollouts[-1], counters, episodes=episodes, rollouts=ends), f"worker {worker}"
+
+    orders = {
+        "one": [(0, range(40)), (1, range(40))],
+        "other": [(1, range(30)), (0, range(9)), (1, range(30, 40)), (0, range(9, 40))],
+    }
+    expected = np.swapaxes(scores, 0, 1).ravel()[-100:].mean()
+    for name, order in orders.items():
+        monitor = monitor_of(name)
+        for worker, rollouts in order:
+            monitor.handle(*report(worker, rollouts))
+        for each in (monitor, monitor_of(name, start_step=400)):
+            assert each.finish(Budget(), interrupted=False).episode_return == expected
+        assert read_episodes(name).episode_return.tail(100).mean() == expected
+
+
+def test_a_dead_workers_journal_adds_only_whole_entries_that_were_not_reported():
+    monitor, journal = monitor_of("run"), Journal(Path("run/worker_1"))
+    ends, episodes = [RolloutEnd(10, 1, 1)], [Episode(np.float32(1), np.int64(5), 0)]
+    journal.add(ends[0], episodes)
+    monitor.handle(
+        Report(time.time(), Counters(10), {}, [Episode(1, 5, 0)], rollouts=ends), "worker 1"
+    )
+    for step in (20, 30):
+        journal.add(RolloutEnd(step, 1, 1), episodes)
+    journal.close()
+    [file] = Path("run/worker_1").iterdir()
+    file.write_bytes(file.read_bytes()[:-3])
+    monitor.finish(Budget(), interrupted=False)
+    assert list(read_episodes("run").env_steps) == [10, 20]
+
+
+class Fatal(Counter):
+    """Kills its process, once in a run, at the first step after its 30th episode."""
+
+    def __init__(self):
+        super().__init__(length=5)
+        self.calls = itertools.count()
+
+    def step(self, action):
+        if next(self.calls) == 150 and not Path("killed").exists():
+            Path("killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().step(action)
+
+
+@pytest.mark.slow
+def test_a_killed_worker_loses_no_finished_episode():
+    cluster = {"num_ps": 1, "num_workers": 1}
+    result = train(f"{__name__}:Fatal", cluster=cluster, run={"max_env_steps": 800})
+    assert Path("killed").exists()
+    assert read_episodes("run").episode_length.sum() == result.env_steps == 800
 
 
 def test_a_run_of_the_release_has_no_log_to_read():
