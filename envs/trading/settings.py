@@ -45,6 +45,7 @@ class OrderSize(NamedTuple):
 
     amount: float
     is_share: bool  # of equity; otherwise units
+    is_limit: bool = True  # on reshaped targets. A size that nobody asked for is not
 
 
 def _order_size(value: Any) -> OrderSize | None:
@@ -108,7 +109,7 @@ def _quoted_spread(value: Any) -> Any:
     are_names = isinstance(names, list | tuple) and all(isinstance(one, str) for one in names)
     if are_names and len(names) in (1, 2) and np.isnan(pd.to_numeric(names[0], "coerce")):
         return tuple(names)
-    return _RATE.validate_python(value)
+    return None if value is None else _RATE.validate_python(value)
 
 
 def _each(kind: Any) -> AfterValidator:
@@ -150,7 +151,7 @@ class Settings(pydantic.BaseModel):
     cash: Positive = 10_000
     commission: Annotated[Any, _each(Rate)] = 0
     fixed_fee: Annotated[Any, _each(NonNegative)] = 0
-    spread: Annotated[Any, _each(Annotated[Any, AfterValidator(_quoted_spread)])] = 0
+    spread: Annotated[Any, _each(Annotated[Any, AfterValidator(_quoted_spread)])] = None
     slippage: Annotated[Any, _each(Rate)] = 0
     impact: Annotated[Any, _each(NonNegative)] = 0
     max_volume_share: Annotated[Any, _each(Annotated[float, Field(gt=0, le=1)] | None)] = None
@@ -266,7 +267,7 @@ class Settings(pydantic.BaseModel):
     def order_size_among(self, num_instruments: int) -> OrderSize:
         """Returns the order size: by default all the equity, shared unless actions are weights."""
         share = 1.0 if self.actions == "continuous" else 1 / num_instruments
-        return self.order_size or OrderSize(share, is_share=True)
+        return self.order_size or OrderSize(share, is_share=True, is_limit=False)
 
     def in_one_pass(self) -> Self:
         """Returns the settings without those that draw or end a training episode.
@@ -278,7 +279,9 @@ class Settings(pydantic.BaseModel):
 
     def for_weights(self) -> Self:
         """Returns the settings under which a decoded action is a target share of equity."""
-        return self.model_copy(update={"actions": "continuous", "order_size": OrderSize(1, True)})
+        return self.model_copy(
+            update={"actions": "continuous", "order_size": OrderSize(1, True, False)}
+        )
 
     @classmethod
     def parse(cls, arguments: dict[str, Any]) -> Self:

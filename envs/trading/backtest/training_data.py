@@ -11,6 +11,7 @@ import pydantic
 
 from envs.trading.backtest.fingerprint import Fingerprint
 from envs.trading.data.bar_sizes import bar_size, in_words, is_same_size
+from envs.trading.data.columns import IS_AHEAD
 from envs.trading.data.dataset import Dataset
 from envs.trading.data.doubts import Doubt
 from envs.trading.data.features import columns_used, source_digests
@@ -35,6 +36,7 @@ class TrainingDataProfile(pydantic.BaseModel):
     inherited: list[Fingerprint] = []  # seen by the weights that it started from
     doubts: list[Doubt] = []  # which other bars may be too few to show
     midnight_offset_seconds: float = 0  # from UTC, of the zone whose midnights stamp daily bars
+    instruments_ahead: list[str] = []  # whose day begins before another's has ended
 
     @classmethod
     def of(cls, market: Market, data: Dataset, settings: Settings) -> Self:
@@ -47,6 +49,7 @@ class TrainingDataProfile(pydantic.BaseModel):
             doubts=data.doubts.tolist(),
             trained_on=Fingerprint.of(market, span),
             midnight_offset_seconds=_midnight_offset(market).total_seconds(),
+            instruments_ahead=data.names[data.bars[..., IS_AHEAD].mean(axis=0) > 0.1].tolist(),
         )
 
     def validated_on(self, market: Market) -> Self:

@@ -10,9 +10,22 @@ from envs.kernels import in_place
 from envs.trading.broker.books import Account, Position, Rules
 from envs.trading.broker.costs import fee_rate
 from envs.trading.broker.exits import DELISTING, MARKET, plan_exit
-from envs.trading.broker.orders import HOLD, NO_CASH, plan_order, refuse, wanted_size
-from envs.trading.broker.valuation import TOLERANCE, bar_at, revalue, select, worth
-from envs.trading.data.columns import CLOSE, DIVIDEND, IS_LISTED, IS_OPEN, OPEN, SPLIT, YEARS
+from envs.trading.broker.orders import HOLD, NO_CASH, plan_orders, planned_size, refuse
+from envs.trading.broker.valuation import TOLERANCE, revalue, select, valued_at
+from envs.trading.data.columns import (
+    CEILING,
+    CLOSE,
+    DIVIDEND,
+    FLOOR,
+    HIGH,
+    IS_AHEAD,
+    IS_LISTED,
+    IS_TRADED,
+    LOW,
+    OPEN,
+    SPLIT,
+    YEARS,
+)
 
 Trade = tuple[int, int, float, float]  # the instrument, the kind, the signed size and the level
 
@@ -23,20 +36,29 @@ def submit(
     account: Account,
     positions: np.ndarray,
     delayed: np.ndarray,
+    next_bar: np.ndarray,
     actions: np.ndarray,
     are_new: bool,
 ) -> None:
     """Passes on the actions whose delay is over. Call it before each bar, with new ones or not.
 
     Each then waits for its instrument's next open, unless a later one replaces it. NaN is none.
+    An open that comes before a close that the agent has seen is passed over.
     """
-    for k in range(len(positions)):
+    for k, position in enumerate(positions):
+        if not np.isnan(position.following):
+            position.waiting, position.following = position.following, np.nan
         action = actions[k] if are_new else np.nan
         if len(delayed):
             slot = account.bar % len(delayed)
             action, delayed[slot, k] = delayed[slot, k], action
-        if not np.isnan(action) and (rules.action_is_target or action != HOLD):
-            positions[k].waiting = action
+        if np.isnan(action) or (action == HOLD and not rules.action_is_target):
+            continue
+        has_an_open = next_bar[k, HIGH] > next_bar[k, LOW]  # otherwise its one price is its close
+        if next_bar[k, IS_AHEAD] and has_an_open and not len(delayed):
+            position.following = action
+        else:
+            position.waiting = action
 
 
 @in_place
@@ -46,7 +68,6 @@ def open_bar(rules: np.ndarray, account: Account, positions: np.ndarray, bars: n
     account.orders_taken = account.exits_checked = 0
     for k in range(len(positions)):
         position, bar = positions[k], bars[account.bar, k]
-        position.price = bar[OPEN]
         position.order_size = position.order_price = position.order_fee = 0.0
         position.exit_size = position.exit_price = position.exit_fee = 0.0
         if bar[SPLIT] != 1:
@@ -54,46 +75,8 @@ def open_bar(rules: np.ndarray, account: Account, positions: np.ndarray, bars: n
             position.average_price /= bar[SPLIT]
         account.cash += position.size * bar[DIVIDEND]
         if not bar[IS_LISTED]:
-            position.waiting = position.target = np.nan
-    _queue_orders(rules, account, positions, bars)
-
-
-@in_place
-def _queue_orders(
-    rules: np.ndarray, account: Account, positions: np.ndarray, bars: np.ndarray
-) -> None:
-    """Puts first the orders that add least exposure, so that sales pay for purchases."""
-    equity = revalue(rules[0], account, positions)
-    account.queued, account.awaits_a_sale = 0, False
-    for k in range(len(positions)):
-        position, bar = positions[k], bars[account.bar, k]
-        if not bar[IS_LISTED] and position.size:
-            position.growth = -np.inf
-        elif bar[IS_OPEN] and not np.isnan(position.waiting):
-            wanted = wanted_size(rules[k], position.waiting, position.size, equity, position.price)
-            position.growth = (abs(wanted) - abs(position.size)) * position.price
-        else:
-            account.awaits_a_sale |= abs(position.waiting) < abs(position.target)
-            continue
-        positions[account.queued].queue = k
-        account.queued += 1
-    _sort_queue(positions, account.queued)
-
-
-@in_place
-def _sort_queue(positions: np.ndarray, length: int) -> None:
-    """Sorts by growth and then by instrument. It is a Shell sort, since NumPy's would allocate."""
-    gap = length
-    while gap > 1:
-        gap = gap // 3 | 1
-        for end in range(gap, length):
-            k, place = positions[end].queue, end
-            while place >= gap:
-                other = positions[place - gap].queue
-                if (positions[other].growth, other) < (positions[k].growth, k):
-                    break
-                positions[place].queue, place = other, place - gap
-            positions[place].queue = k
+            position.waiting = position.following = position.target = np.nan
+    plan_orders(rules, account, positions, bars, _value_at_open(rules[0], account, positions, bars))
 
 
 @in_place
@@ -105,40 +88,36 @@ def next_trade(
     while account.orders_taken < account.queued:
         k = positions[account.orders_taken].queue
         account.orders_taken += 1
-        if not bars[t, k, IS_LISTED]:
-            select(rules[k], account, positions, k)
-            positions[k].fee_rate = 0.0
-            return k, DELISTING, -positions[k].size, 0.0
-        size = plan_trade(rules[k], account, positions, bars, k)
+        size = planned_size(positions[k])
         if size:
+            if not bars[t, k, IS_LISTED]:
+                return k, DELISTING, size, 0.0
             positions[k].fee_rate = fee_rate(rules[k], bars, t, k, size)
             return k, MARKET, size, 0.0
+    if account.queued and not account.exits_checked:
+        _value_at_open(rules[0], account, positions, bars)
     for k in range(account.exits_checked, len(positions)):
         account.exits_checked += 1
-        position, bar = positions[k], bar_at(bars, t, k)
-        if position.size and bars[t, k, IS_OPEN]:
+        position = positions[k]
+        if position.size and bars[t, k, IS_TRADED]:
             others = select(rules[k], account, positions, k)
-            kind, level = plan_exit(rules[k], account, position, others, bar)
+            kind, level = plan_exit(rules[k], account, position, others, bars, k)
             if kind != MARKET:
                 position.fee_rate = fee_rate(rules[k], bars, t, k, position.size)
                 return k, kind, -position.size, level
-            position.price = bar[2] if position.size > 0 else bar[1]  # all may be at their worst
+            worst = bars[t, k, LOW if position.size > 0 else HIGH]  # all may be at their worst
+            position.price = valued_at(rules[k], bars, t, k, position.size, worst)
     return 0, MARKET, 0.0, 0.0
 
 
 @in_place
-def plan_trade(
-    rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray, k: int
+def _value_at_open(
+    rules: Rules, account: Account, positions: np.ndarray, bars: np.ndarray
 ) -> float:
-    """Takes an instrument's waiting action, and returns the signed size to trade, or 0."""
-    position, others = positions[k], select(rules, account, positions, k)
-    size = plan_order(rules, account, position, others, bars, k)
-    if size and account.awaits_a_sale and rules.action_is_target:  # in a market that is closed
-        equity = others[0] + worth(rules, position, position.price)
-        wanted = wanted_size(rules, position.target, position.size, equity, position.price)
-        if abs(position.size + size) < 0.99 * abs(wanted):
-            position.target = np.nan  # so that asking again completes it
-    return size
+    t = account.bar
+    for k in range(len(positions)):
+        positions[k].price = valued_at(rules, bars, t, k, positions[k].size, bars[t, k, OPEN])
+    return revalue(rules, account, positions)
 
 
 @in_place
@@ -178,10 +157,16 @@ def settle(
     """Takes the broker's `value` at the close, charges interest, and ends the episode if due."""
     interest = account.yearly_interest * bars[account.bar, 0, YEARS]  # on the last close's holdings
     rules, long, borrowing = all_rules[0], 0.0, 0.0
-    for k in range(len(positions)):
-        notional = positions[k].size * positions[k].price
+    account.doubted_gain = account.doubted_loss = 0.0
+    for k, position in enumerate(positions):
+        bar, price = bars[account.bar, k], position.price
+        sound = price if rules.believes_prices else min(max(price, bar[FLOOR]), bar[CEILING])
+        account.doubted_gain += max(0.0, position.size * (price - sound))
+        account.doubted_loss += max(0.0, position.size * (sound - price))
+        notional = position.size * valued_at(rules, bars, account.bar, k, position.size, price)
         long += max(0.0, notional)
         borrowing += all_rules[k].borrow_rate * max(0.0, -notional)
+    value -= account.doubted_gain
     borrowed = max(0.0, long - value) if long else 0.0
     earning = rules.cash_rate * max(0.0, value - interest - long)  # not on a short sale's proceeds
     account.yearly_interest = borrowing + rules.funding_rate * borrowed - earning

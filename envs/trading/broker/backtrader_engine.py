@@ -80,8 +80,14 @@ def _build(books: Books, skip: int) -> bt.Cerebro:
 class _Broker(bt.brokers.BackBroker):
     """Can fill an order at once, without the pass over every position that ends a bar."""
 
-    def fill_now(self) -> None:
+    def fill_now(self, slippage: float) -> None:
+        self._slippage = slippage
         self._try_exec(self.pending.popleft())
+
+    def _execute(self, order: Any, ago: int, price: float, **options: Any) -> None:
+        """Charges slippage in full. backtrader's own stops at the bar's range, or at a limit."""
+        price *= 1 + self._slippage if order.isbuy() else 1 - self._slippage
+        super()._execute(order, ago, price, **options)
 
 
 class _Stepper(bt.Strategy):
@@ -121,10 +127,10 @@ class _Stepper(bt.Strategy):
 
     def _fill(self, k: int, kind: int, size: float, level: float) -> Trade:
         feed, broker = self.datas[k], self.broker
-        broker.set_slippage_perc(self._slippages[k])
         broker.getcommissioninfo(feed).p.commission = float(self._fee_rates[k])
         order = place_order(self, feed, kind, size, level if kind in (STOP, LIMIT) else None)
-        broker.fill_now()  # since the next trade follows from the position that this leaves
+        # At once, since the next trade follows from the position that this leaves.
+        broker.fill_now(0.0 if kind == DELISTING else self._slippages[k])
 
         fills = [(float(bit.size), float(bit.price)) for bit in order.executed.exbits]
         position = broker.getposition(feed)
@@ -148,7 +154,9 @@ def _open_bar(
     is_new_action: bool,
 ) -> tuple[float, bool, Trade]:
     own = account[0]
-    account_rules.submit(rules[0], own, positions, delayed, action, is_new_action)
+    account_rules.submit(
+        rules[0], own, positions, delayed, bars[own.bar + 1], action, is_new_action
+    )
     account_rules.open_bar(rules, own, positions, bars)
     has_splits = (bars[own.bar, :, SPLIT] != 1).any()
     return own.cash, has_splits, account_rules.next_trade(rules, own, positions, bars)

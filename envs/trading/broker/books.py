@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envs.kernels import in_place
-from envs.trading.data.columns import CLOSE
+from envs.trading.data.columns import CLOSE, SPREAD
 from envs.trading.settings import Settings
 
 
@@ -18,9 +18,10 @@ def _record_type(floats: str, integers: str = "", flags: str = "") -> np.dtype:
     return np.dtype([(name, kind) for names, kind in groups for name in names.split()], align=True)
 
 
-# `worth` and `exposure` are the totals of all positions but the `selected` one.
+# `worth` and `exposure` are the totals of all positions but the `selected` one. The equity
+# leaves out the gain of the positions at suspect closes, and counts their loss.
 ACCOUNT = _record_type(
-    "cash equity peak yearly_interest worth exposure",
+    "cash equity peak yearly_interest worth exposure doubted_gain doubted_loss",
     "bar first_bar last_bar selected queued orders_taken exits_checked "
     "orders rejected last_refusal capped",
     "terminated truncated awaits_a_sale",
@@ -30,11 +31,13 @@ Account = Any  # one record of that type
 # A bar can have an order at its open, and then an exit: a stop-out or a delisting.
 FILL_COLUMNS = ("order_size", "order_price", "exit_size", "exit_price")
 HISTORY_COLUMNS = ("equity", "position", *FILL_COLUMNS, "order_fee", "exit_fee")
-# `price` is the latest. `waiting` is the action for the instrument's next open, or NaN. `fee_rate`
-# is that of the trade in hand. The `queue` fields list instruments, in the order of their trades.
+# `price` is the latest. `waiting` is the action for the instrument's next open, and `following`
+# for the one after, or NaN. The order in hand has a `side` of 1 or -1, the units `closing` and
+# `opening`, and the price `quote`. The `queue` fields list the instruments in turn.
 POSITION = _record_type(
-    f"size average_price price target waiting fee_rate growth {' '.join(HISTORY_COLUMNS[2:])}",
-    "queue",
+    "size average_price price target waiting following side closing opening quote fee_rate "
+    + " ".join(HISTORY_COLUMNS[2:]),
+    "queue refusal",
 )
 Position = Any  # an account has one for each instrument
 
@@ -42,7 +45,8 @@ _RULES = _record_type(
     "cash leverage lot_size order_size multiplier rebalance_band "
     "fee_rate fixed_fee slippage impact max_volume_share borrow_rate funding_rate cash_rate "
     "maintenance_margin stop_loss take_profit drawdown_call target_call",
-    flags="size_is_share action_is_target has_band pays_quoted_spread",
+    "rank",  # of its name
+    "size_is_share action_is_target has_band pays_quoted_spread believes_prices",
 )
 Rules = Any  # an instrument's record of that type, in which zero turns an optional rule off
 
@@ -65,8 +69,12 @@ class Books(NamedTuple):
 def new_books(
     settings: Settings, names: Sequence[str], bars: np.ndarray, num_accounts: int
 ) -> Books:
+    rules = new_rules(settings, names)
+    for k, name in enumerate(names):
+        if settings.of_instrument("spread", name) is None:
+            rules["pays_quoted_spread"][k] = bars[:, k, SPREAD].any()
     return Books(
-        new_rules(settings, names),
+        rules,
         bars,
         np.zeros(num_accounts, ACCOUNT),
         np.zeros((num_accounts, len(names)), POSITION),
@@ -81,7 +89,7 @@ def new_rules(settings: Settings, names: Sequence[str]) -> np.ndarray:
         own = {key: settings.of_instrument(key, name) for key in (*fields, "commission", "spread")}
         is_quoted = isinstance(own["spread"], tuple)
         own |= {
-            "fee_rate": own["commission"] + (0 if is_quoted else own["spread"] / 2),
+            "fee_rate": own["commission"] + (0 if is_quoted else (own["spread"] or 0) / 2),
             "pays_quoted_spread": is_quoted,
             "order_size": size.amount * (1 if size.is_share else own["multiplier"]),
             "lot_size": (own["lot_size"] or 0) * own["multiplier"],
@@ -89,7 +97,8 @@ def new_rules(settings: Settings, names: Sequence[str]) -> np.ndarray:
             "action_is_target": settings.actions != "orders",
             "has_band": settings.rebalance_band is not None and settings.has_weights,
         }
-        rules[k] = tuple(own[field] or 0 for field in rules.dtype.names or ())
+        rules[k] = tuple(own.get(field) or 0 for field in rules.dtype.names or ())
+    rules["rank"] = np.argsort(np.argsort(names))
     return rules
 
 
@@ -121,6 +130,7 @@ def open_account(books: Any, index: int, first_bar: int, last_bar: int) -> None:
     account.last_bar = last_bar
     for k in range(positions.shape[1]):
         positions[index, k] = _BLANK_POSITION[0]
-        positions[index, k].price, positions[index, k].waiting = bars[first_bar, k, CLOSE], np.nan
+        positions[index, k].price = bars[first_bar, k, CLOSE]
+        positions[index, k].waiting = positions[index, k].following = np.nan
         for slot in range(delayed.shape[1]):
             delayed[index, slot, k] = np.nan

@@ -9,10 +9,8 @@ from envs.trading.data.recent import recent_volatility, recent_volume
 
 
 @in_place
-def slipped(rules: Rules, direction: float, price: float, worst: float) -> float:
-    if direction > 0:
-        return min(price * (1 + rules.slippage), worst)
-    return max(price * (1 - rules.slippage), worst)
+def slipped(rules: Rules, direction: float, price: float) -> float:
+    return price * (1 + rules.slippage if direction > 0 else 1 - rules.slippage)
 
 
 @in_place
@@ -20,11 +18,12 @@ def fee_rate(rules: Rules, bars: np.ndarray, t: int, k: int, size: float) -> flo
     """Returns the commission, half the spread and the market impact of a trade in bar `t`.
 
     Impact follows the square-root law: volatility times the root of the share of a bar's volume.
+    Where there has been no volume, the trade is all of it.
     """
     rate = rules.fee_rate
     if rules.pays_quoted_spread:
         rate += bars[t, k, SPREAD] / 2
     if rules.impact:
-        volume = rules.multiplier * max(1.0, recent_volume(bars, t, k))
+        volume = rules.multiplier * recent_volume(bars, t, k) or abs(size) or 1.0
         rate += rules.impact * recent_volatility(bars, t - 1, k)[0] * np.sqrt(abs(size) / volume)
     return rate

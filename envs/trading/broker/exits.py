@@ -4,7 +4,7 @@ import numpy as np
 
 from envs.kernels import in_place
 from envs.trading.broker.books import Account, Position, Rules
-from envs.trading.broker.valuation import TOLERANCE, Bar, Others, worth
+from envs.trading.broker.valuation import TOLERANCE, Bar, Others, bar_at, is_too_good, worth
 
 MARKET, STOP, LIMIT, DELISTING = range(4)  # the kinds of trade
 
@@ -23,17 +23,20 @@ def snap_to_bar(level: float, bar: Bar) -> float:
 
 @in_place
 def plan_exit(
-    rules: Rules, account: Account, position: Position, others: Others, bar: Bar
+    rules: Rules, account: Account, position: Position, others: Others, bars: np.ndarray, k: int
 ) -> tuple[int, float]:
     """Returns the kind and level of the order that closes the position within this bar.
 
-    MARKET: none.
+    MARKET means none. Only ruin closes it at a suspect price that is in its favour.
     """
-    side = np.sign(position.size)
+    t, side = account.bar, np.sign(position.size)
+    bar = bar_at(bars, t, k)
     worst, best = (bar[2], bar[1]) if side > 0 else (bar[1], bar[2])
     # Times `side`, a higher price is always the better one.
     profit_level = snap_to_bar(position.average_price * (1 + side * rules.take_profit), bar)
-    if rules.take_profit and side * bar[0] >= side * profit_level:
+    profit_price = side * max(side * bar[0], side * profit_level)
+    takes_profit = rules.take_profit > 0 and not is_too_good(rules, bars, t, k, -side, profit_price)
+    if takes_profit and side * bar[0] >= side * profit_level:
         return LIMIT, profit_level  # the open comes before anything else in the bar
 
     margin = rules.maintenance_margin
@@ -44,9 +47,11 @@ def plan_exit(
     if rules.stop_loss and side * loss_level > side * stop_level:
         stop_level, is_ruin = loss_level, False
     stop_level = snap_to_bar(stop_level, bar)
-    if side * worst <= side * stop_level:
+    stop_price = side * min(side * bar[0], side * stop_level)
+    may_stop = is_ruin or not is_too_good(rules, bars, t, k, -side, stop_price)
+    if may_stop and side * worst <= side * stop_level:
         account.terminated |= is_ruin
         return STOP, stop_level if stop_level > 0 else bar[0]
-    if rules.take_profit and side * best >= side * profit_level:
+    if takes_profit and side * best >= side * profit_level:
         return LIMIT, profit_level
     return MARKET, 0.0

@@ -8,8 +8,9 @@ from envs.kernels import in_place
 from envs.trading.broker import account as account_rules
 from envs.trading.broker.books import Account, Books, Position, Rules
 from envs.trading.broker.costs import slipped
-from envs.trading.broker.exits import DELISTING, LIMIT, MARKET
-from envs.trading.broker.valuation import Bar, bar_at, revalue
+from envs.trading.broker.exits import DELISTING, MARKET, STOP
+from envs.trading.broker.valuation import revalue
+from envs.trading.data.columns import OPEN
 
 
 class FastEngine:
@@ -52,7 +53,13 @@ def advance_account(
     for played in range(len(actions) * skip):
         step, within = divmod(played, skip)
         account_rules.submit(
-            rules[0], account, positions, delayed[index], actions[step], not within
+            rules[0],
+            account,
+            positions,
+            delayed[index],
+            bars[account.bar + 1],
+            actions[step],
+            not within,
         )
         _play_bar(rules, account, positions, bars)
         if history is not None:
@@ -79,28 +86,23 @@ def _make_next_trade(
     k, kind, size, level = account_rules.next_trade(rules, account, positions, bars)
     if not size:
         return -1
-    price = _price(rules[k], kind, size, level, bar_at(bars, account.bar, k))
+    price = _price(rules[k], kind, size, level, bars[account.bar, k, OPEN])
     filled = fill(rules[k], account, positions[k], size, price)
     account_rules.record_fill(rules[k], account, positions[k], kind, size, filled)
     return k
 
 
 @in_place
-def _price(rules: Rules, kind: int, size: float, level: float, bar: Bar) -> float:
-    """Returns the price of an order that this bar triggers.
-
-    A gap past its level fills at the open.
-    """
-    opening, high, low, _ = bar
-    worst = high if size > 0 else low
-    if kind in (MARKET, DELISTING):
-        return slipped(rules, size, opening, worst)
-    if kind != LIMIT:
-        return slipped(rules, size, max(opening, level) if size > 0 else min(opening, level), worst)
-    if size * opening > size * level:
-        return level
-    # backtrader holds a buy limit's slippage to the bar's high, but not a sell limit's to its low.
-    return slipped(rules, size, opening, min(high, level) if size > 0 else level)
+def _price(rules: Rules, kind: int, size: float, level: float, opening: float) -> float:
+    """Returns a triggered order's price. A gap past its level fills at the open."""
+    if kind == DELISTING:
+        return opening
+    if kind == MARKET:
+        return slipped(rules, size, opening)
+    is_reached_from_below = (size > 0) == (kind == STOP)
+    return slipped(
+        rules, size, max(opening, level) if is_reached_from_below else min(opening, level)
+    )
 
 
 @in_place

@@ -4,6 +4,7 @@ import numpy as np
 
 from envs.kernels import in_place
 from envs.trading.broker.books import Account, Position, Rules
+from envs.trading.data.columns import CEILING, FLOOR
 
 TOLERANCE = 1e-9  # of equity or of a price: what rounding leaves over
 
@@ -14,6 +15,20 @@ Others = tuple[float, float]  # the cash and the other positions' worth; and the
 @in_place
 def bar_at(bars: np.ndarray, t: int, k: int) -> Bar:
     return bars[t, k, 0], bars[t, k, 1], bars[t, k, 2], bars[t, k, 3]
+
+
+@in_place
+def valued_at(rules: Rules, bars: np.ndarray, t: int, k: int, size: float, price: float) -> float:
+    """Returns the price, or if it is suspect and favours this position, the nearest sound one."""
+    if rules.believes_prices:
+        return price
+    return min(price, bars[t, k, CEILING]) if size > 0 else max(price, bars[t, k, FLOOR])
+
+
+@in_place
+def is_too_good(rules: Rules, bars: np.ndarray, t: int, k: int, side: float, price: float) -> bool:
+    """Says whether a purchase, if `side` is 1, or a sale would gain from a suspect price."""
+    return side != 0 and valued_at(rules, bars, t, k, -side, price) != price
 
 
 @in_place

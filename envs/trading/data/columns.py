@@ -11,7 +11,12 @@ SPREAD = 8  # as quoted, as a fraction of the price
 DIVIDEND = 9  # for each share held at this bar's open, after its split
 SPLIT = 10  # new shares for each old one
 GROWTH = 11  # a price times this has the dividends and splits so far put back
-NUM_COLUMNS = 12
+IS_TRADED = 12  # whether it had a bar, and was not halted
+IS_SUSPECT = 13  # whether the audit has a finding here
+FLOOR, CEILING = 14, 15  # beyond which a price is suspect
+IS_AHEAD = 16  # whether this bar opens before another instrument's last bar has closed
+USUAL_YEARS = 17  # as YEARS, but with nights and weekends shared among the bars of a day
+NUM_COLUMNS = 18
 
 YEAR = np.timedelta64(365 * 24 + 6, "h")
 
@@ -20,6 +25,7 @@ def blank_bars(*shape: int) -> np.ndarray:
     """Returns bars that are listed and have no prices, dividends or splits."""
     bars = np.zeros((*shape, NUM_COLUMNS))
     bars[..., [IS_LISTED, SPLIT, GROWTH]] = 1
+    bars[..., CEILING] = np.inf
     return bars
 
 

@@ -8,26 +8,27 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from envs.trading.data.audit import audit_prices
+from envs.trading.data.audit import Audit
 from envs.trading.data.bar_sizes import has_daily_bars, in_zone
+from envs.trading.data.calendars import opens_ahead, usual_years
 from envs.trading.data.columns import (
     CLOSE,
     DIVIDEND,
     GROWTH,
+    IS_AHEAD,
     IS_LISTED,
     IS_OPEN,
     PRICES,
     SPLIT,
     SPREAD,
+    USUAL_YEARS,
     VOLUME,
     YEAR,
     YEARS,
     blank_bars,
 )
-from envs.trading.data.corporate_actions import adjusted_frame, read_corporate_actions
 from envs.trading.data.instruments import Instrument, naming, read_instruments
 from envs.trading.data.sources import LONE
-from envs.trading.data.spreads import read_spreads
 from envs.trading.settings import Settings
 
 _MOST_WARNED_OF = 10  # instruments
@@ -81,6 +82,8 @@ class Market:
         """Returns the [N, K, NUM_COLUMNS] array that `columns` describes."""
         bars = blank_bars(len(self.times), len(self.instruments))
         bars[..., YEARS] = (np.diff(self.times, prepend=self.times[:1]) / YEAR)[:, np.newaxis]
+        bars[..., USUAL_YEARS] = usual_years(self.times)[:, np.newaxis]
+        bars[..., IS_AHEAD] = opens_ahead(self.instruments.values(), self.times)
         for k, (name, instrument) in enumerate(self.instruments.items()):
             with naming(name):
                 _write_bars(bars[:, k], name, instrument, settings)
@@ -88,12 +91,8 @@ class Market:
 
     def digest(self) -> str:
         """Tells these prices from any others."""
-        digest = hashlib.sha256()
-        for name, instrument in self.instruments.items():
-            digest.update(name.encode() + instrument.frame.index.to_numpy().tobytes())
-            for _, column in instrument.frame.items():
-                digest.update(np.nan_to_num(column.to_numpy()).tobytes())
-        return digest.hexdigest()
+        digests = "".join(name + own.digest for name, own in self.instruments.items())
+        return hashlib.sha256(digests.encode()).hexdigest()
 
     def _boundaries(self, splits: list[Any], first: int, stop: int) -> list[int]:
         """Returns where validation and test begin."""
@@ -120,25 +119,13 @@ def load_market(settings: Settings) -> Market:
         local_times = in_zone(times, settings.timezone)
     market = Market(instruments, times, local_times).split(settings)
     settings.warn_of_unknown_instruments(instruments)
-    for argument in ("dividend_column", "split_column"):
-        column = getattr(settings, argument)
-        if column and not any(column in own.frame for own in instruments.values()):
-            columns = ", ".join(next(iter(instruments.values())).frame)
-            raise ValueError(f"{argument}: there is no column {column}, only {columns}")
-    _warn_of_findings(market, settings)
+    _warn_of_findings(market)
     return market
 
 
-def _warn_of_findings(market: Market, settings: Settings) -> None:
-    findings = {}
-    for name, own in market.instruments.items():
-        with naming(name):
-            frame = adjusted_frame(own.frame, settings)
-        unpaid = None if settings.dividend_column or settings.split_column else own.adjusted_close
-        audited = replace(own, frame=frame, adjusted_close=unpaid)
-        slippage = settings.of_instrument("slippage", name)
-        if found := list(audit_prices(audited, market.span, slippage)):
-            findings[name] = found
+def _warn_of_findings(market: Market) -> None:
+    audits = {name: list(Audit(own).findings()) for name, own in market.instruments.items()}
+    findings = {name: found for name, found in audits.items() if found}
     for name in list(findings)[:_MOST_WARNED_OF]:
         for finding in findings.pop(name):
             warnings.warn(f"{name}: {finding}" if name else finding, stacklevel=1)
@@ -146,6 +133,12 @@ def _warn_of_findings(market: Market, settings: Settings) -> None:
         warnings.warn(
             f"The audit of prices has findings in {', '.join(findings)} too", stacklevel=1
         )
+    is_ahead = opens_ahead(market.instruments.values(), market.times).mean(axis=0) > 0.1
+    if is_ahead.any():
+        names = np.array(list(market.instruments))[is_ahead]
+        listed = ", ".join(names[:_MOST_WARNED_OF]) + " and more" * (len(names) > _MOST_WARNED_OF)
+        message = f"The day of {listed} begins before another instrument's last has ended, so its "
+        warnings.warn(message + "orders pass over an open that would come too early", stacklevel=1)
 
 
 def _write_bars(bars: np.ndarray, name: str, instrument: Instrument, settings: Settings) -> None:
@@ -156,12 +149,12 @@ def _write_bars(bars: np.ndarray, name: str, instrument: Instrument, settings: S
     bars[:, IS_OPEN] = is_open
     bars[: instrument.listed.start, IS_LISTED] = bars[instrument.listed.stop :, IS_LISTED] = 0
 
-    actions = read_corporate_actions(frame, settings)
-    bars[is_open, DIVIDEND] = actions.dividend[rows[is_open]]
-    bars[is_open, SPLIT] = actions.split[rows[is_open]]
-    bars[:, GROWTH] = actions.growth[rows]
-    if isinstance(quoted := settings.of_instrument("spread", name), tuple):
-        bars[:, SPREAD] = read_spreads(frame, quoted)[rows]
+    bars[is_open, DIVIDEND] = instrument.events.dividend[rows[is_open]]
+    bars[is_open, SPLIT] = instrument.events.split[rows[is_open]]
+    bars[:, GROWTH] = instrument.events.growth[rows]
+    if instrument.spreads is not None:
+        bars[:, SPREAD] = instrument.spreads[rows]
+    Audit(instrument).write(bars)
     for argument in ("impact", "max_volume_share"):
         if settings.of_instrument(argument, name) and not frame["volume"].any():
             raise ValueError(f"{argument} needs volumes, and the data has none")

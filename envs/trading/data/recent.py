@@ -3,14 +3,9 @@
 import numpy as np
 
 from envs.kernels import in_place
-from envs.trading.data.columns import CLOSE, GROWTH, IS_LISTED, IS_OPEN, SPLIT, VOLUME
+from envs.trading.data.columns import CLOSE, GROWTH, IS_LISTED, IS_OPEN, IS_TRADED, SPLIT, VOLUME
 
 LOOKBACK = 60  # bars
-
-
-@in_place
-def first_recent_bar(last: int) -> int:
-    return max(1, last - LOOKBACK + 1)
 
 
 @in_place
@@ -23,14 +18,14 @@ def bar_return(bars: np.ndarray, t: int, k: int) -> float:
 def recent_volatility(bars: np.ndarray, last: int, k: int) -> tuple[float, float]:
     """Returns the root mean square of the instrument's latest returns, and their number.
 
-    It counts the instrument's own bars, or a halt would pass for calm.
+    It counts the bars in which it traded, or a halt would pass for calm.
     """
     squares = count = 0.0
     for t in range(last, 0, -1):
         if count == LOOKBACK or not bars[t - 1, k, IS_LISTED]:
             break
         squares += bar_return(bars, t, k) ** 2
-        count += bars[t, k, IS_OPEN]
+        count += bars[t, k, IS_TRADED]
     return np.sqrt(squares / max(1.0, count)), count
 
 
@@ -38,7 +33,7 @@ def recent_volatility(bars: np.ndarray, last: int, k: int) -> tuple[float, float
 def recent_volume(bars: np.ndarray, last: int, k: int) -> float:
     """Returns the mean volume of a bar, in the shares of the last one."""
     volume = count = 0.0
-    for t in range(first_recent_bar(last), last + 1):
+    for t in range(max(1, last - LOOKBACK + 1), last + 1):
         volume = volume * bars[t, k, SPLIT] + bars[t, k, VOLUME]
         count += bars[t, k, IS_OPEN]
     return volume / max(1.0, count)

@@ -9,7 +9,7 @@ from gymnasium import Space, spaces
 from envs.kernels import in_place, kernel
 from envs.trading.broker.orders import wanted_size
 from envs.trading.data.columns import IS_LISTED
-from envs.trading.env.weights import divide_by_volatility, neutralise, portfolio_volatility
+from envs.trading.env.weights import SESSION, divide_by_volatility, neutralise, portfolio_volatility
 from envs.trading.settings import Settings
 
 
@@ -22,11 +22,13 @@ class Actions:
         self._count = num_instruments
         self._is_continuous = settings.actions == "continuous"
         choices = settings.targets if settings.actions == "target" else range(4)
-        size = settings.order_size_among(num_instruments).amount
+        size, _, is_limit = settings.order_size_among(num_instruments)
+        largest = 1 if self._is_continuous else max(map(abs, choices))
         is_capped = settings.has_weights and (is_portfolio or settings.volatility_target)
         self.data = (
             np.array([] if self._is_continuous else choices, float),
             settings.leverage / size if is_capped else math.inf,
+            float(largest) if is_limit else math.inf,
             (settings.volatility_target or 0) / size,
             settings.weights == "long_only",
             settings.weights == "market_neutral",
@@ -70,6 +72,7 @@ def as_weights(
 def _decode_each(
     choices: np.ndarray,
     most_weight: float,
+    most_each: float,
     volatility_target: float,
     is_long_only: bool,
     is_neutral: bool,
@@ -78,7 +81,8 @@ def _decode_each(
     actions: np.ndarray,
     decoded: np.ndarray,
 ) -> bool:
-    data, is_valid = (choices, most_weight, volatility_target, is_long_only, is_neutral), True
+    data = choices, most_weight, most_each, volatility_target, is_long_only, is_neutral
+    is_valid = True
     for index in range(len(actions)):
         is_valid &= decode_action(data, bars, accounts[index].bar, actions[index], decoded[index])
     return is_valid
@@ -89,7 +93,7 @@ def decode_action(
     data: Any, bars: np.ndarray, t: int, action: np.ndarray, decoded: np.ndarray
 ) -> bool:
     """Writes one account's orders or targets, and returns False if the action is out of range."""
-    choices, most_weight, volatility_target, is_long_only, is_neutral = data
+    choices, most_weight, most_each, volatility_target, is_long_only, is_neutral = data
     largest = 0.0
     for k in range(len(action)):
         if not len(choices) and math.isfinite(action[k]):
@@ -106,14 +110,14 @@ def decode_action(
         divide_by_volatility(bars, t, decoded)
     if is_neutral:
         neutralise(bars, t, decoded)
-    volatility = portfolio_volatility(bars, t, decoded)[1] if volatility_target else 0.0
+    volatility = portfolio_volatility(bars, t, decoded, SESSION)[1] if volatility_target else 0.0
     if volatility:
         _divide(decoded, volatility / (largest * volatility_target))
-    weight = 0.0
+    weight = largest = 0.0
     for k in range(len(decoded)):
-        weight += abs(decoded[k])
-    if weight > most_weight:  # all shrink alike, or the first to fill would crowd out the rest
-        _divide(decoded, weight / most_weight)
+        weight, largest = weight + abs(decoded[k]), max(largest, abs(decoded[k]))
+    if weight > most_weight or largest > most_each:  # all shrink alike, which keeps their balance
+        _divide(decoded, max(weight / most_weight, largest / most_each))
     return True
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from envs.kernels import in_place, kernel
+from envs.trading.broker.as_seen import advance_copy, books_shown
 from envs.trading.broker.books import ACCOUNT, open_account
 from envs.trading.broker.fast_engine import advance_account
 from envs.trading.broker.orders import are_all_refused
@@ -33,6 +34,7 @@ def compile_simulation(settings: Settings, data: Dataset, num_envs: int) -> tupl
         simulation.reward.data,
         float(settings.reward_scale),
         stuck,
+        simulation.copy_seen,
     )
     observing = observer.data, np.zeros(observer.windows_shape, np.float32)
     arrays = tuple(books), data.episodes, trading, observing
@@ -54,12 +56,14 @@ def _step(
 ) -> tuple[float, bool, bool]:
     books, _, trading, observing = data
     _, bars, accounts, positions, _ = books
-    decoding, decoded, skip, rewarding, reward_scale, stuck = trading
+    decoding, decoded, skip, rewarding, reward_scale, stuck, copy = trading
     account, held = accounts[index], positions[index]
     equity, bar = account.equity, account.bar
     decode_action(decoding, bars, bar, action, decoded[0])
+    advance_copy(copy, books, index, skip, decoded)
     advance_account(books, index, skip, decoded, None)
-    _observe(observing, account, held, observation)
+    _, _, seen, seen_positions, _ = books_shown(copy, books, index)
+    _observe(observing, seen[index], seen_positions[index], observation)
     if (account.terminated or account.truncated) and are_all_refused(account):
         stuck[0] = account
     reward = reward_scale * reward_of(rewarding, index, equity, bar, account, held)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from envs.trading.broker.books import FILL_COLUMNS, HISTORY_COLUMNS, Rules
-from envs.trading.data.columns import SPLIT, YEARS
+from envs.trading.data.columns import CEILING, FLOOR, SPLIT, YEARS
 from envs.trading.data.sources import LONE
 from envs.trading.env import performance
 
@@ -61,6 +61,13 @@ class Record:
     @property
     def closes(self) -> np.ndarray:
         return self.bars[..., 3]
+
+    @property
+    def marks(self) -> np.ndarray:
+        """Returns the closes, or a sound price where a suspect one would favour the position."""
+        is_long, closes = self.column("position") > 0, self.closes
+        sound = closes.clip(self.bars[..., FLOOR], self.bars[..., CEILING])
+        return np.where(is_long == (sound < closes), sound, closes)
 
     def column(self, name: str) -> np.ndarray:
         """Returns one column of the history, as [T, K]. Sizes are in units, not contracts."""
@@ -157,7 +164,7 @@ class Record:
             return np.array([getattr(trade, name) for trade in trades], dtype)
 
         k, closed, direction = each("k", int), each("closed", int), each("direction")
-        unsold = np.where(closed < 0, each("held"), 0) * self.closes[-1, k] * shares[-1, k]
+        unsold = np.where(closed < 0, each("held"), 0) * self.marks[-1, k] * shares[-1, k]
         at_opening = shares[each("opened", int), k]
         entered, exited = each("entered"), each("entered") - np.abs(each("held"))
         columns = [

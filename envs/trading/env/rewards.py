@@ -76,7 +76,7 @@ class BuiltInReward:
         cost = (settings.leverage * reversal + rules["fixed_fee"] / settings.cash).mean()
         least_unit = max(2 * cost / _LIMIT, _LEAST_VOLATILITY)
         numbers = settings.skip_frame**0.5, least_unit, settings.shaping_discount, settings.cash
-        memory = np.zeros((len(books.accounts), 2))
+        memory = np.zeros((len(books.accounts), 3))
         arrays = data.volatility, memory, data.bars, np.zeros(len(rules))
         self.data = REWARDS.index(name), tuple(map(float, numbers)), *arrays
 
@@ -136,10 +136,16 @@ def reward_of(
     kind, (root_of_skip, least_unit, discount, cash), volatility, memories, bars, weights = data
     memory = memories[index]
     if old_bar == account.first_bar:
-        memory[0] = memory[1] = 0
+        memory[0] = memory[1] = memory[2] = 0
     if kind == _PNL:
         return account.equity - old_equity
-    log_return = math.log(max(account.equity / old_equity, _LEAST_RATIO))
+    equity = account.equity
+    if kind not in (_LOG_RETURN, _SHAPED):
+        # These are not sums, so recovering a loss at a suspect close could earn more than it cost.
+        old_equity += memory[2]
+        memory[2] = 0.0 if account.terminated or account.truncated else account.doubted_loss
+        equity += memory[2]
+    log_return = math.log(max(equity / old_equity, _LEAST_RATIO))
     unit = max(root_of_skip * volatility[account.bar], least_unit)
     if kind == _SCALED_RETURN:  # in units of the market's volatility so far, so near 1 on any data
         return _clip(log_return / unit)
@@ -147,12 +153,12 @@ def reward_of(
         for k, position in enumerate(positions):  # at the prices before the step, not after
             then = bars[old_bar, k, CLOSE] * bars[old_bar, k, GROWTH] / bars[account.bar, k, GROWTH]
             weights[k] = (position.size - position.exit_size) * then / old_equity
-        risk = root_of_skip * portfolio_volatility(bars, old_bar, weights)[0]
+        risk = root_of_skip * portfolio_volatility(bars, old_bar, weights, 0.0)[0]
         return _clip(log_return / max(risk, _LEAST_RISK * unit / math.sqrt(len(positions))))
     if kind == _DIFFERENTIAL_SHARPE:
         return _differential_sharpe(log_return, memory)
     if kind == _SHAPED:  # by a potential's change, which keeps the best policy (Ng et al. 1999)
-        earlier, memory[0] = memory[0], _open_profit(positions) / cash
+        earlier, memory[0] = memory[0], (_open_profit(positions) - account.doubted_gain) / cash
         return log_return + (0.0 if account.terminated else discount * memory[0]) - earlier
     return log_return
 

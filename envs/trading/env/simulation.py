@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from envs.trading.broker.as_seen import advance_copies, as_seen, new_copy
 from envs.trading.broker.books import HISTORY_COLUMNS, new_books
 from envs.trading.broker.fast_engine import FastEngine
 from envs.trading.broker.orders import REFUSALS, are_all_refused
@@ -34,6 +35,7 @@ class Simulation:
         self._settings = settings
         self.data = data = data or load_dataset(settings)
         self.books = books = new_books(settings, data.names.tolist(), data.bars, num_envs)
+        self.copy_seen = new_copy(books)
         self.actions = Actions(settings, len(data.names), is_portfolio=data.is_portfolio)
         self.observer = data.observer(settings)
         self.reward = build_reward(settings, data, books)
@@ -69,10 +71,12 @@ class Simulation:
         """Trades through [steps, B, K] actions, with no rewards and no new `info`."""
         if self.decisions is not None:
             self.decisions += decoded.tobytes()
+        if self.copy_seen and len(decoded) == 1:  # nothing is observed in a replay of many steps
+            advance_copies(self.copy_seen, tuple(self.books), self._settings.skip_frame, decoded)
         self._engine.advance(decoded, self._history)
 
     def observe(self, indices: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        accounts, positions = self.books.accounts, self.books.positions
+        accounts, positions = as_seen(self.copy_seen, self.books)
         if indices is None:
             return self.observer(accounts, positions)
         return self.observer(accounts[indices], positions[indices])

@@ -3,10 +3,12 @@
 import numpy as np
 
 from envs.kernels import in_place
-from envs.trading.data.columns import IS_LISTED, YEARS
-from envs.trading.data.recent import bar_return, first_recent_bar, recent_volatility
+from envs.trading.data.columns import IS_LISTED, IS_TRADED, USUAL_YEARS
+from envs.trading.data.recent import LOOKBACK, bar_return, recent_volatility
 
 _FEWEST_BARS = 10  # that show an instrument's volatility
+SESSION = 1 / 252  # in years. A shorter stretch of bars may miss the move overnight
+_MOST_BARS = 1440  # that are read to cover it
 
 
 @in_place
@@ -30,14 +32,25 @@ def neutralise(bars: np.ndarray, t: int, targets: np.ndarray) -> None:
 
 
 @in_place
-def portfolio_volatility(bars: np.ndarray, last: int, weights: np.ndarray) -> tuple[float, float]:
-    """Returns the volatility that these weights would have had lately, for a bar and for a year."""
-    squares = count = years = 0.0
-    for t in range(first_recent_bar(last), last + 1):
-        change = is_listed = 0.0
+def portfolio_volatility(
+    bars: np.ndarray, last: int, weights: np.ndarray, least_years: float
+) -> tuple[float, float]:
+    """Returns the volatility that these weights would have had lately, for a bar and for a year.
+
+    It reads back through enough traded bars, or a halt would pass for calm.
+    """
+    squares = count = traded = years = 0.0
+    for t in range(last, 0, -1):
+        if traded >= LOOKBACK and (years >= least_years or count >= _MOST_BARS):
+            break
+        change = is_listed = is_traded = 0.0
         for k in range(len(weights)):
-            change += weights[k] * bar_return(bars, t, k)
-            is_listed = max(is_listed, bars[t - 1, k, IS_LISTED] * (weights[k] != 0))
-        squares, years = squares + change**2, years + is_listed * bars[t, 0, YEARS]
-        count += is_listed
+            if weights[k]:
+                change += weights[k] * bar_return(bars, t, k)
+                is_listed = max(is_listed, bars[t - 1, k, IS_LISTED])
+                is_traded = max(is_traded, bars[t, k, IS_TRADED])
+        if not is_listed:
+            break
+        squares, years = squares + change**2, years + bars[t, 0, USUAL_YEARS]
+        count, traded = count + 1, traded + is_traded
     return (np.sqrt(squares / count), np.sqrt(squares / years)) if years else (0.0, 0.0)

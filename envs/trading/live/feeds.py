@@ -10,13 +10,27 @@ import pandas as pd
 
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.bar_sizes import DAY_BAR
-from envs.trading.data.columns import IS_OPEN, PRICES, VOLUME, YEAR, YEARS, blank_bars
+from envs.trading.data.calendars import usual_years
+from envs.trading.data.columns import (
+    IS_AHEAD,
+    IS_OPEN,
+    IS_TRADED,
+    PRICES,
+    USUAL_YEARS,
+    VOLUME,
+    YEAR,
+    YEARS,
+    blank_bars,
+)
 from envs.trading.data.feature_panel import rank_in_place, warmed_up
 from envs.trading.data.features import Features, compute_features, named
+from envs.trading.data.halts import find_halts
 from envs.trading.data.observations import Observer, arrange_inputs
 from envs.trading.data.scaling import standardise
 from envs.trading.data.sources import LONE
 from envs.trading.settings import Settings
+
+_CALENDAR = np.timedelta64(60, "D")  # of which the times are kept, to count the bars in a week
 
 
 def bar_time(stamp: Any, training: TrainingDataProfile) -> pd.Timestamp:
@@ -75,6 +89,7 @@ class Feed:
         bar = blank_bars()
         if self.has_new_bar:
             bar[:IS_OPEN], bar[IS_OPEN] = self._read()[:IS_OPEN], 1
+            bar[IS_TRADED] = not self._is_halted(bar[:IS_OPEN])
         else:
             bar[:VOLUME] = self.close
         return bar
@@ -87,6 +102,10 @@ class Feed:
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(list(self._rows), pd.DatetimeIndex(list(self.times)), list(self._lines))
+
+    def _is_halted(self, new: np.ndarray) -> bool:
+        may_be = new[3] == self.close or (self._has_volume and not new[VOLUME])
+        return may_be and find_halts(np.array([*(row[:IS_OPEN] for row in self._rows), new]))[-1]
 
     def _read(self) -> list[float]:
         """Returns the newest bar.
@@ -119,6 +138,7 @@ class Feeds:
         self._window: deque[np.ndarray] = deque(
             maxlen=history if settings.volatility_target else settings.window
         )
+        self._times: deque[np.datetime64] = deque()
         self._has_warmed_up = False
         self.shortfall = f"the feed is shorter than a window of {settings.window} bars"
         training.warn_of_edits(settings)
@@ -131,12 +151,19 @@ class Feeds:
     def time(self) -> pd.Timestamp:
         return max(feed.times[-1] for feed in self.each)
 
+    @property
+    def latest(self) -> np.ndarray:
+        """Returns the last bars that were kept."""
+        return self._window[-1]
+
     def closes(self) -> np.ndarray:
         return np.array([feed.close for feed in self.each])
 
     def bars(self) -> np.ndarray:
         """Returns the latest bars, as [K, NUM_COLUMNS]."""
-        return np.array([feed.bar() for feed in self.each])
+        bars = np.array([feed.bar() for feed in self.each])
+        bars[:, IS_AHEAD] = [name in self._training.instruments_ahead for name in self.names]
+        return bars
 
     def keep_new_bars(self) -> bool:
         """Stores the bars, and returns whether they begin a step. A live feed's may come late."""
@@ -147,6 +174,7 @@ class Feeds:
             return False
         if self.time != before:
             bars[:, YEARS] = (self.time - (before or self.time)) / YEAR
+            bars[:, USUAL_YEARS] = self._usual_years() if self._settings.volatility_target else 0
             self._window.append(bars)
             return True
         if not any(feed.source.islive() for feed in self.each):
@@ -154,7 +182,7 @@ class Feeds:
                 f"the bars of {self.time} came at different times. Stamp all of a day's alike, "
                 "and give the agent bars of the size that it was trained on"
             )
-        bars[:, YEARS] = self._window[-1][:, YEARS]
+        bars[:, [YEARS, USUAL_YEARS]] = self._window[-1][:, [YEARS, USUAL_YEARS]]
         self._window[-1] = np.where(bars[:, [IS_OPEN]], bars, self._window[-1])
         return False
 
@@ -175,6 +203,15 @@ class Feeds:
                 self._training.check_bar_size(times)
         inputs = arrange_inputs(bars, features, settings.window)
         return Observer(settings, bars, *inputs, is_portfolio=LONE not in self._training.columns)
+
+    def _usual_years(self) -> float:
+        """Takes note of a new bar's time, and returns the share of a year that it stands for."""
+        times, now = self._times, self.time.to_datetime64()
+        is_same_day = len(times) > 1 and times[-1].astype("M8[D]") == now.astype("M8[D]")
+        times.append(now)
+        while len(times) > 2 and now - times[0] > _CALENDAR:
+            times.popleft()
+        return self.latest[0, USUAL_YEARS] if is_same_day else usual_years(np.array(times))[-1]
 
     def _scaled_features(self, is_open: np.ndarray) -> np.ndarray | None:
         if not named(self._settings.features):

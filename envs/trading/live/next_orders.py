@@ -9,7 +9,16 @@ from envs.trading.broker.books import HISTORY_COLUMNS, Books, new_books
 from envs.trading.broker.fast_engine import FastEngine
 from envs.trading.broker.orders import REFUSALS
 from envs.trading.broker.valuation import revalue
-from envs.trading.data.columns import CLOSE, DIVIDEND, IS_LISTED, IS_OPEN, SPLIT, VOLUME
+from envs.trading.data.columns import (
+    CLOSE,
+    GROWTH,
+    IS_LISTED,
+    IS_OPEN,
+    IS_TRADED,
+    SPREAD,
+    VOLUME,
+    blank_bars,
+)
 from envs.trading.data.dataset import Dataset
 from envs.trading.data.recent import recent_volume
 from envs.trading.env.actions import as_weights
@@ -56,6 +65,7 @@ def decide(leg: Leg, settings: Settings, holdings: Holdings | None) -> Decision:
             books.open(np.zeros(1, int), books.accounts["bar"].copy(), leg.data.last_bars)
     if holdings:
         _hold(books, holdings)
+        simulation.copy_seen = None
     actions = act()[0]
     sizes, prices = (positions[name][np.newaxis].copy() for name in ("size", "price"))
     weights = as_weights(actions, books.rules, sizes, books.accounts["equity"].copy(), prices)
@@ -71,9 +81,9 @@ def size_orders(
 ) -> tuple[np.ndarray, str]:
     """Returns the orders for a next bar that opens at the last close, and any refusal's reason."""
     bars = data.bars[: data.last_bars[0] + 1][-_MOST_REPLAYED:]
-    following = bars[-1].copy()
-    following[:, :CLOSE], following[:, IS_OPEN] = following[:, [CLOSE]], following[:, IS_LISTED]
-    following[:, DIVIDEND], following[:, SPLIT] = 0, 1
+    following, kept = blank_bars(len(data.names)), [IS_LISTED, SPREAD, GROWTH]
+    following[:, :VOLUME], following[:, kept] = bars[-1][:, [CLOSE]], bars[-1][:, kept]
+    following[:, IS_OPEN] = following[:, IS_TRADED] = following[:, IS_LISTED]
     following[:, VOLUME] = [recent_volume(bars, len(bars) - 1, k) for k in range(len(following))]
     at_once = settings.model_copy(update={"delay": 0, "stop_loss": None, "take_profit": None})
     books = new_books(at_once, data.names.tolist(), np.concatenate([bars, [following]]), 1)

@@ -8,9 +8,9 @@ import numpy as np
 from envs.trading.broker import account as account_rules
 from envs.trading.broker.books import new_books
 from envs.trading.broker.fast_engine import fill
-from envs.trading.broker.orders import NO_CASH, REFUSALS, refuse
+from envs.trading.broker.orders import NO_CASH, REFUSALS, planned_size, refuse, wanted_size
 from envs.trading.broker.valuation import revalue
-from envs.trading.data.columns import blank_bars
+from envs.trading.data.columns import OPEN, blank_bars
 from envs.trading.live.terms import Terms
 from envs.trading.settings import Settings
 
@@ -55,20 +55,18 @@ class Sizer:
         invested = revalue(rules[0], accounts[0], positions)
         accounts["cash"] = accounts["equity"] - invested
 
-    def size_orders(self, bars: np.ndarray, closes: np.ndarray) -> Iterator[SizedOrder]:
-        """Yields the waiting orders, sized at the opens of one row of bars, and books them."""
+    def size_orders(self, window: np.ndarray, closes: np.ndarray) -> Iterator[SizedOrder]:
+        """Yields the waiting orders, sized at the later of two bars' opens, and books them."""
         rules, _, (account,), (positions,), _ = self.books
-        cash, window = self._broker.getcash(), bars[np.newaxis]
-        account["bar"] = -1
+        cash, actions = self._broker.getcash(), positions["waiting"].copy()
+        for k in np.flatnonzero(~np.isnan(actions)).tolist():
+            self._adopt_terms(k, window[1, k])
+        account["bar"] = 0
         account_rules.open_bar(rules, account, positions, window)
         for k in positions["queue"][: account["queued"]].tolist():
             position, terms = positions[k], self._terms[k]
-            action, held, refused = position["waiting"], position["size"], account["rejected"]
-            buying, selling = terms.fill_prices(*bars[k, :3])
-            self._adopt_terms(k, bars[k, 0], buying, selling)
-            size = account_rules.plan_trade(rules[k], account, positions, window, k)
-
-            price = buying if size > 0 else selling
+            held, size = position["size"], planned_size(position)
+            price = terms.fill_prices(*window[1, k, :3])[int(size < 0)]
             closed = np.clip(size, min(0, -held), max(0, -held))
             if closed:
                 average = position["average_price"]
@@ -79,17 +77,19 @@ class Sizer:
                 size = closed + opened
             if size:
                 self._book(k, size, price, terms.fee(closed, price) + terms.fee(opened, price))
-            refusal = REFUSALS[account["last_refusal"]] if account["rejected"] > refused else ""
-            yield SizedOrder(k, action, size / terms.multiplier, refusal)
+            yield SizedOrder(k, actions[k], size / terms.multiplier, REFUSALS[position["refusal"]])
 
-    def _adopt_terms(self, k: int, opening: float, buying: float, selling: float) -> None:
+    def _adopt_terms(self, k: int, bar: np.ndarray) -> None:
         """Sets the rules to this instrument's costs, whatever those of training were."""
         rules, accounts, terms = self.books.rules[k], self.books.accounts, self._terms[k]
-        units = rules["order_size"]
+        units, opening, position = rules["order_size"], bar[OPEN], self.books.positions[0, k]
         if rules["size_is_share"]:
             units *= (abs(accounts["equity"].item()) or 1.0) / opening
         rules["fee_rate"], rules["fixed_fee"] = terms.linear_fee(units, opening)
-        rules["slippage"] = max(buying / opening - 1, 1 - selling / opening)
+        equity = accounts["equity"].item() + position["size"] * (opening - position["price"])
+        wanted = wanted_size(rules, position["waiting"], position["size"], equity, opening)
+        price = terms.fill_prices(*bar[:3])[int(wanted < position["size"])]
+        rules["slippage"] = abs(price / opening - 1)
 
     def _within_cash(self, k: int, units: float, price: float, cash: float) -> float:
         """Trims a share of equity to the broker's cash. A number of units is all or nothing."""
@@ -106,5 +106,6 @@ class Sizer:
 
     def _book(self, k: int, size: float, price: float, fee: float) -> None:
         rules, _, (account,), (positions,), _ = self.books
+        positions[k]["fee_rate"] = 0
         fill(rules[k], account, positions[k], size, price)
         account["cash"] -= fee

@@ -12,7 +12,7 @@ from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.broker.account import submit
 from envs.trading.broker.backtrader_engine import place_order
 from envs.trading.broker.exits import LIMIT, MARKET, STOP, snap_to_bar
-from envs.trading.data.columns import IS_OPEN
+from envs.trading.data.columns import IS_TRADED
 from envs.trading.data.sources import LONE
 from envs.trading.env.actions import Actions
 from envs.trading.live.feeds import Feeds, bar_time
@@ -81,11 +81,11 @@ class Trader(bt.Strategy):
             return
         rules, _, _, (positions,), (delayed,) = self._books
         accounts["bar"] = self._bars_traded
-        submit(rules[0], accounts[0], positions, delayed, actions, is_deciding)
+        submit(rules[0], accounts[0], positions, delayed, self._market.latest, actions, is_deciding)
         self._bars_traded += 1
         if self._orders_at_close:
             bars = self._market.bars()
-            bars[:, IS_OPEN] = 1  # an order for a closed market waits at the broker
+            bars[:, IS_TRADED] = 1  # an order for a closed market waits at the broker
             bars[:, 1:3] = np.inf, 0  # no range is known yet that would limit the slippage
             self._send_orders(bars)
 
@@ -127,7 +127,8 @@ class Trader(bt.Strategy):
         self._order_sizer.copy_from_broker(closes)
         before = self._order_sizer.contracts
         self._bars_when_sent = [feed.bars_kept for feed in self._market.each]
-        for k, action, size, refusal in self._order_sizer.size_orders(bars, closes):
+        window = np.stack([self._market.latest, bars])
+        for k, action, size, refusal in self._order_sizer.size_orders(window, closes):
             if size:
                 self._place(k, MARKET, size, action=action)
             if refusal:
@@ -135,7 +136,7 @@ class Trader(bt.Strategy):
         for k, (old, size) in enumerate(zip(before, self._order_sizer.contracts, strict=True)):
             if self._orders_at_close:  # only what is held whether or not the broker takes the order
                 size = min(size, old, key=abs) if size * old > 0 else 0.0
-            if size and bars[k, IS_OPEN]:
+            if size and bars[k, IS_TRADED]:
                 self._protect(k, size, self._books.positions[0, k]["average_price"], bars[k])
 
     def _protect(self, k: int, size: float, average: float, bar: np.ndarray) -> None:

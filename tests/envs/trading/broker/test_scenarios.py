@@ -154,7 +154,7 @@ def test_stops_and_targets(trade, side, bar, price):
         ({"spread": 0.002}, [BUY, CLOSE], 1),
         ({"fixed_fee": 3, "actions": "target"}, [1, 2], 6),  # a reversal is one fill
         ({"slippage": 0.001}, [BUY, CLOSE], 1),
-        ({"slippage": 0.5}, [BUY, CLOSE], 10),  # no further than the bar's range
+        ({"slippage": 0.5}, [BUY, CLOSE], 500),  # far beyond the bar's range
         ({"borrow_rate": 0.36525}, [SELL, HOLD], 0.5),  # one night
         ({"borrow_rate": 0.36525}, [SELL, CLOSE], 0.5),
         ({"funding_rate": 0.36525, "leverage": 2, "order_size": 15}, [BUY, CLOSE], 0.5),

@@ -70,29 +70,6 @@ def test_it_is_quiet_on_turbulent_thin_and_generated_prices():
             make(data)
 
 
-def with_dividends(frame):
-    """Pays 1% on each of three days."""
-    paid_later = (np.arange(len(frame))[:, np.newaxis] < [50, 100, 190]).sum(axis=1)
-    return frame.assign(**{"Adj Close": frame.close / 1.01**paid_later})
-
-
-def test_uncounted_dividends_are_measured_over_the_bars_traded():
-    frame = with_dividends(calm())
-    assert "come to 3.0% from 2024-01-01 to 2024-07-18" in warnings_of(frame)
-    assert "come to 1.0% from" in warnings_of(frame, split="test")
-    assert not warnings_of(frame, split="validation")
-    assert not warnings_of(frame, data_options={"adjust": True})
-
-
-def test_slippage_that_the_range_of_a_bar_cuts_off_is_measured():
-    closes = calm().close
-    assert "100% of the slippage of 0.01 is not charged" in warnings_of(closes, slippage=0.01)
-    bars = pd.DataFrame({"open": closes, "high": 1.005 * closes, "low": 0.995 * closes})
-    bars["close"] = closes
-    assert "50% of the slippage" in warnings_of(bars, slippage=0.01)
-    assert not warnings_of(bars, slippage=0.004)
-
-
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -58,7 +58,7 @@ def run_cerebro(
         cerebro.adddata(feed(dataname=frame), name=name)
     cerebro.broker.setcash(costs.get("cash", 1000))
     cerebro.broker.setcommission(costs.get("commission", 0), leverage=costs.get("leverage", 1))
-    cerebro.broker.set_slippage_perc(costs.get("slippage", 0))
+    cerebro.broker.set_slippage_perc(costs.get("slippage", 0), slip_out=True)
     if set_terms:
         set_terms(cerebro.broker)
     cerebro.addstrategy(strategy, **arguments)

@@ -1,0 +1,37 @@
+"""Finds the bars in which nothing traded, from each bar and those before it."""
+
+import numpy as np
+
+_FEWEST_MOVES = 20  # that show how often a price repeats
+_UNLIKELY = 0.002
+_TINY = 0.1  # of the mean move. On a random walk, 6% of the moves are smaller
+_FINE = 0.03  # prices with this share of tiny moves repeat by chance no more often than this
+
+
+def find_halts(bars: np.ndarray) -> np.ndarray:
+    """Says of each bar whether it has one price and no volume, or is a stale copy of the last.
+
+    Args:
+        bars: [N, 5] opens, highs, lows, closes and volumes, as they were quoted.
+    """
+    _, high, low, close, volume = bars.T
+    is_same = np.diff(bars.T, prepend=np.nan) == 0
+    is_flat = high == low
+    repeats = is_same[:4].all(axis=0) | (is_flat & is_same[3])
+    # Closes that go on moving without volumes are quotes, of which the volume is not known.
+    is_untraded = is_flat & (volume == 0) & (volume.cumsum() > 0) & (repeats | ~is_same[4])
+    repeats &= (volume == 0) | is_same[4]
+    return is_untraded | _is_stale(repeats, close) if repeats.any() else is_untraded
+
+
+def _is_stale(repeats: np.ndarray, close: np.ndarray) -> np.ndarray:
+    """Says whether the repeats up to each bar are too many for chance, as in a forward fill."""
+    rows = np.arange(len(close))
+    last_new = np.maximum.accumulate(np.where(repeats, 0, rows))
+    sizes = np.abs(np.diff(np.log(close), prepend=np.log(close[0])))
+    moves = np.cumsum(sizes > 0)
+    tiny_moves = np.cumsum((sizes > 0) & (sizes * moves < _TINY * sizes.cumsum()))
+    chance = ((repeats.cumsum() + 1) / (rows + 1))[last_new]
+    chance = np.where(tiny_moves >= _FINE * moves, chance.clip(max=_FINE), chance)
+    is_lively = (moves >= _FEWEST_MOVES) & (chance < 0.5)  # a thin market rests for any time
+    return is_lively & (chance ** (rows - last_new) < _UNLIKELY)
