@@ -6,6 +6,7 @@ import importlib.util
 import inspect
 import json
 import math
+import os
 import queue
 import threading
 import time
@@ -30,6 +31,12 @@ log = Logger(__name__)
 
 _RETRY_SECS = 5.0
 _LAST_ROWS_SECS = 30.0
+# Set before a library is imported, unless the user has set them. By their own defaults, both report
+# their use to their makers, and MLflow refuses a store of files.
+_VARIABLES = {
+    "mlflow": {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_ALLOW_FILE_STORE": "true"},
+    "wandb": {"WANDB_ERROR_REPORTING": "false"},
+}
 
 
 class Tracker(Protocol):
@@ -98,7 +105,8 @@ class _Sender:
         self._queue: queue.SimpleQueue[dict[str, Any] | str] = queue.SimpleQueue()  # or a status
         self._ending = threading.Event()
         self._rows = self._delivered = 0
-        self._has_failed = self._stop_requested = False
+        self._stop_requested = False
+        self._reported: set[type] = set()  # the kinds of error, of which each is told once
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
 
@@ -144,10 +152,10 @@ class _Sender:
         try:
             yield
         except (Exception, SystemExit) as error:
-            if not self._has_failed:
+            if type(error) not in self._reported:
                 reason = redacted(describe(error).partition("\n")[0])
                 log.warning("{} failed, and training goes on: {}", self._name, reason)
-            self._has_failed = True
+            self._reported.add(type(error))
 
 
 class _FunctionTracker:
@@ -166,6 +174,8 @@ class _FunctionTracker:
 def _find(name: str) -> OpenTracker:
     if name in TRACKERS and not importlib.util.find_spec(name):
         raise InputError(f'{name} is not installed. Run: pip install "a3c-lab[{name}]"')
+    for variable, value in _VARIABLES.get(name, {}).items():
+        os.environ.setdefault(variable, value)
     found = plugins.resolve(TRACKERS.get(name, name))
     if isinstance(found, type):
         if not (hasattr(found, "log") and hasattr(found, "close")):

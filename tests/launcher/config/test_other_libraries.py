@@ -1,7 +1,9 @@
 import re
 
 import pytest
+import tensorflow as tf
 
+from a3c.parameters.optimizers import OPTIMIZERS, Step
 from launcher import InputError, Launcher
 from launcher.config import other_libraries
 from launcher.config.errors import dotted_keys
@@ -13,6 +15,7 @@ from launcher.config.schema import Config
     [
         ("trainer.n_steps", "trainer.rollout_length"),
         ("trainer.target_kl", "trainer.max_kl"),
+        ("trainer.rms_prop_eps", "trainer.optimizer_epsilon to the square"),
         ("trainer.gamma", "trainer.discount"),
         ("gamma", "trainer.discount"),
         ("trainer.LR", "trainer.learning_rate"),
@@ -25,6 +28,15 @@ from launcher.config.schema import Config
 def test_another_librarys_key_is_answered_with_ours(key, ours):
     with pytest.raises(InputError, match=f"{key}: .*{ours}"):
         Launcher({"env": {"id": "CartPole-v1"}}, overrides={key: 1, "trainer.algorithm": "ppo"})
+
+
+@pytest.mark.parametrize("size", [1e-8, 1e-5, 1.0])
+def test_the_hint_for_rms_prop_eps_gives_nearly_pytorchs_steps(size):
+    """PyTorch divides by sqrt(v) + eps, which is within a factor of √2 of sqrt(v + eps²)."""
+    slots = {"mean_square": tf.Variable(size**2), "momentum": tf.Variable(0.0)}
+    weight, step = tf.Variable(0.0), Step(tf.constant(1.0), 1e-10, tf.constant(1.0))
+    OPTIMIZERS["rmsprop"].apply(weight, slots, tf.constant(size), step)
+    assert 0.999 < -weight.numpy() / (size / (size + 1e-5)) < 1.415
 
 
 def test_btgyms_arguments_are_answered_too():

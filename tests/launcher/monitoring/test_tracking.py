@@ -159,6 +159,39 @@ def test_mlflow_has_one_run_across_a_resumption():
     assert b"hunter2" not in Path("mlflow.db").read_bytes()
 
 
+ODD_NAMES = ["a", "a/b", "c/d", "c", "p&l", "p%l", "info//x", "info/..", "/", "..x", "é" * 300, "*"]
+ODD_ROW = {"time": 1, "env_steps": 20} | {name: n for n, name in enumerate(ODD_NAMES, 100)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("store", ["sqlite:///{}/mlflow.db", "file://{}/mlruns"])
+def test_mlflow_takes_any_name_and_the_chosen_experiment(store, monkeypatch):
+    mlflow = pytest.importorskip("mlflow")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", store.format(Path.cwd()))
+    open_tracker = tracking.find_trackers(["mlflow"])["mlflow"]
+
+    def experiment_of_a_run():
+        tracker = open_tracker("id", "name", dict.fromkeys(ODD_NAMES, "x" * 9000))
+        tracker.log(ODD_ROW)
+        [run] = mlflow.MlflowClient().search_runs([each.experiment_id for each in active()])
+        assert sorted(run.data.metrics.values()) == sorted(ODD_ROW.values())[1:]
+        return mlflow.MlflowClient().get_experiment(run.info.experiment_id)
+
+    def active():
+        return mlflow.MlflowClient().search_experiments()
+
+    for expected in ("a3c-lab", "a3c-lab-2"):
+        used, client = experiment_of_a_run(), mlflow.MlflowClient()
+        assert used.name == expected
+        client.delete_experiment(used.experiment_id)
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", mine := client.create_experiment("mine"))
+    client.delete_experiment(mine)
+    with pytest.raises(InputError, match=f"'mine' is deleted.*experiments restore -x {mine}"):
+        experiment_of_a_run()
+    client.restore_experiment(mine)
+    assert experiment_of_a_run().name == "mine"
+
+
 @pytest.mark.slow
 def test_wandb_gets_the_rows_under_one_id_and_no_secret_from_the_command_line(offline):
     pytest.importorskip("wandb")
