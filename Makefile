@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ALL := dev,docs,formats,mirror,mlflow,notebooks,onnx,rabbitmq,video,wandb
+# The newest Python that TensorFlow supports. conda-forge builds it without some newer system calls.
+NEWEST_PYTHON := 3.14
+NEWEST := build/python$(NEWEST_PYTHON)
 
 # Otherwise each of many processes would compile the same modules again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -12,7 +15,7 @@ else
 INSTALL := uv pip install --python $(BIN)/python
 endif
 
-.PHONY: install demo test test-fast test-slow lint docs benchmarks
+.PHONY: install demo test test-fast test-slow test-newest lint docs benchmarks
 
 demo: .venv/has-package
 	@echo "Training CartPole on one parameter server and two workers"
@@ -43,6 +46,15 @@ test-fast: install
 # A third process uses the time that these spend waiting for time-outs.
 test-slow: install
 	$(BIN)/pytest -m slow --numprocesses 3
+
+$(NEWEST)/bin/python:
+	@command -v micromamba >/dev/null || { echo "make test-newest needs micromamba on the path"; exit 1; }
+	micromamba create --quiet --yes --prefix $(abspath $(NEWEST)) --override-channels \
+		--channel conda-forge python=$(NEWEST_PYTHON) uv
+
+test-newest: | $(NEWEST)/bin/python
+	$(NEWEST)/bin/uv pip install --quiet --upgrade --python $(NEWEST)/bin/python --editable .
+	PYTHONPATH=$(abspath .ci/newest) $(NEWEST)/bin/python .ci/newest/train.py
 
 lint: install
 	$(BIN)/ruff check .
