@@ -5,13 +5,14 @@ import gc
 import importlib
 import os
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from a3c.errors import InputError
+from a3c.errors import InputError, as_input_error
 
 _WARNING_OR_ERROR = re.compile(r"^[WE]\d{4} [^]\n]*\] (.+)", re.MULTILINE)  # in Abseil's format
 
@@ -71,6 +72,17 @@ def has_bfloat16() -> bool:
     """Returns whether the processor has bfloat16. Emulating it is much slower than float32."""
     cpu = Path("/proc/cpuinfo")
     return cpu.exists() and "avx512_bf16" in cpu.read_text()
+
+
+@contextlib.contextmanager
+def private_folder(path: Path) -> Iterator[Path]:
+    """Makes a new folder that only this user can enter, and removes it at exit."""
+    with as_input_error(f"cannot make a new folder, {path}, for the run's sockets", OSError):
+        path.mkdir(mode=0o700)
+    try:
+        yield path
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
 
 
 @contextlib.contextmanager

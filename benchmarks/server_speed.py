@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from a3c.runtime import start_tensorflow
+from a3c.parameters.links import SocketAddress
+from a3c.runtime import private_folder, start_tensorflow
 from benchmarks.commands import markdown_table
 from envs.spawning import spawning
-from launcher.protocol.ports import free_ports
-from launcher.protocol.tasks import Task
+from launcher.cluster.cleanup import socket_folder
 
 _SIZES = (10_000, 100_000, 1_000_000, 10_000_000)
 _TENSORS, _CLIENTS, _SECONDS = 10, 4, 5
@@ -26,7 +26,8 @@ def run(directory: Path) -> str:
     os.sched_setaffinity(0, others)
     try:
         start_tensorflow(threads=1)
-        rows = [_measure(size, first) for size in _SIZES]
+        with private_folder(socket_folder()) as folder:
+            rows = [_measure(size, SocketAddress(str(folder / "ps")), first) for size in _SIZES]
     finally:
         os.sched_setaffinity(0, cores)
     header = [
@@ -39,21 +40,18 @@ def run(directory: Path) -> str:
     return markdown_table(header, rows)
 
 
-def _serve(address: str, core: int) -> None:
+def _serve(address: SocketAddress, core: int) -> None:
     os.sched_setaffinity(0, [core])
     start_tensorflow(threads=1)
-    from launcher.jobs.server import start_server
+    from a3c.parameters.server import ParameterServer
 
-    start_server(Task("ps", 0, address, threads=1), {"ps": [address]}).join()
+    ParameterServer([address], 0, threads=1).serve([address])
 
 
-def _measure(size: int, core: int) -> list[str]:
+def _measure(size: int, address: SocketAddress, core: int) -> list[str]:
     from a3c.parameters.rules import Group, UpdateRules
     from a3c.parameters.store import ParameterStore, Placement
-    from launcher.jobs.server import bypass_proxy
 
-    address = f"127.0.0.1:{free_ports(1)[0]}"
-    bypass_proxy({"ps": [address]})
     server = multiprocessing.get_context("spawn").Process(target=_serve, args=(address, core))
     shapes = {f"w{index}": (size // _TENSORS,) for index in range(_TENSORS)}
     gradient = [np.random.default_rng(0).normal(size=size).astype(np.float32)]
@@ -68,11 +66,9 @@ def _measure(size: int, core: int) -> list[str]:
             server.start()
         cleanup.callback(server.kill)
         process = psutil.Process(server.pid)
-        while not process.net_connections():
-            time.sleep(0.2)
-        placement = Placement(f"grpc://{address}", num_ps=1)
+        placement = Placement([address])
         stores = [
-            ParameterStore(shapes, UpdateRules([Group(shapes)], "adam", 1e-5), placement)
+            ParameterStore(shapes, UpdateRules([Group(list(shapes))], "adam", 1e-5), placement)
             for _ in range(_CLIENTS)
         ]
         for store in stores:

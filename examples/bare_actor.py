@@ -1,6 +1,6 @@
 """An actor that needs neither a3c-lab nor TensorFlow, written from docs/wire-format.md.
 
-    python examples/bare_actor.py tcp://127.0.0.1:PORT
+    python examples/bare_actor.py ADDRESS  # as the run prints it
 
 It plays one environment of vector observations and discrete actions, on the default network.
 """

@@ -1,5 +1,6 @@
 # Pong on three pods, with an image of your own that has a3c-lab, s3fs and examples/pong_a3c.yaml.
 # A pod's name is in the spec, so each finds its own tasks. A replaced chief resumes from the mirror.
+# First: kubectl create secret generic pong --from-literal=A3C_LAB_SECRET=$(openssl rand -hex 32)
 apiVersion: batch/v1
 kind: Job
 metadata: {name: pong}
@@ -25,6 +26,7 @@ spec:
             - cluster.trusted_interface=eth0
             - run.mirror=s3://my-bucket/pong
           envFrom:
+            - secretRef: {name: pong}
             - secretRef: {name: s3-credentials}
           resources:
             requests: {cpu: 2, memory: 4Gi}
@@ -38,7 +40,7 @@ spec:
   publishNotReadyAddresses: true
   selector: {run: pong}
 ---
-# Whoever reaches these pods can run code in them, so only they may.
+# Only the run's own pods need to reach its ports.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: pong}

@@ -9,8 +9,9 @@
 #SBATCH --open-mode=append
 
 # One launcher on each node. Three minutes before the time limit, the signal has them save and exit.
-# The interface is the one that the nodes' names lead to. Only trusted machines may reach it.
-srun python -m launcher --config examples/pong_a3c.yaml \
+# The interface is the one that the nodes' names lead to.
+# Since Slurm 22.05, srun does not inherit the job's --cpus-per-task.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" python -m launcher --config examples/pong_a3c.yaml \
     --set cluster.num_workers=28 cluster.num_envs=4 cluster.trusted_interface=eth0
 status=$?
 

@@ -1,10 +1,14 @@
 """Makes and loads the CURVE keys with which ZeroMQ encrypts and authenticates a connection."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 
 import zmq
 import zmq.auth
+from zmq.auth.thread import ThreadAuthenticator
 
 from a3c.errors import InputError
 
@@ -37,6 +41,19 @@ def secure_server(socket: zmq.Socket, directory: Path) -> bytes:
     socket.curve_publickey, socket.curve_secretkey = _read(directory / "learner.key_secret")
     socket.curve_server = True
     return _read(directory / "actor.key_secret")[0]
+
+
+@contextlib.contextmanager
+def admitting_only(context: zmq.Context, public_key: bytes) -> Iterator[None]:
+    """Makes the context's CURVE servers refuse every client that has another key."""
+    authenticator = ThreadAuthenticator(context)
+    authenticator.start()
+    try:
+        check = SimpleNamespace(callback=lambda _, key: key == public_key)
+        authenticator.configure_curve_callback(credentials_provider=check)
+        yield
+    finally:
+        authenticator.stop()
 
 
 def _read(path: Path) -> tuple[bytes, bytes]:

@@ -11,14 +11,14 @@ import socket as sockets
 import threading
 import time
 from collections.abc import Iterator
-from types import SimpleNamespace
+from pathlib import Path
 
 import zmq
-from zmq.auth.thread import ThreadAuthenticator
 
 from a3c.actors import keys
 from a3c.config.endpoints import Endpoint
 from a3c.errors import InputError
+from a3c.runtime import private_folder
 
 _ANSWER_SECS = 0.2
 _POLL_MS = 50
@@ -30,7 +30,7 @@ Peer = bytes
 
 @contextlib.contextmanager
 def hosting(endpoint: Endpoint, max_message_bytes: int) -> Iterator[Endpoint]:
-    """Runs the exchange on a thread, and yields its address. Port 0 takes any free port."""
+    """Runs the exchange on a thread, and yields its address."""
     with contextlib.ExitStack() as stack:
         context = stack.enter_context(zmq.Context())
         socket = stack.enter_context(context.socket(zmq.ROUTER))
@@ -38,12 +38,10 @@ def hosting(endpoint: Endpoint, max_message_bytes: int) -> Iterator[Endpoint]:
         socket.rcvhwm = socket.sndhwm = 4
         if endpoint.keys:
             actor_key = keys.secure_server(socket, endpoint.keys)
-            authenticator = ThreadAuthenticator(context)
-            authenticator.start()
-            stack.callback(authenticator.stop)
-            key_check = SimpleNamespace(callback=lambda _, key: key == actor_key)
-            authenticator.configure_curve_callback(credentials_provider=key_check)
-        endpoint = _bind(socket, endpoint)
+            stack.enter_context(keys.admitting_only(context, actor_key))
+        if endpoint.scheme == "ipc":
+            stack.enter_context(private_folder(Path(endpoint.host).parent))
+        _bind(socket, endpoint)
 
         closing = threading.Event()
         exchange = _Exchange(socket, max_message_bytes)
@@ -54,17 +52,15 @@ def hosting(endpoint: Endpoint, max_message_bytes: int) -> Iterator[Endpoint]:
         yield endpoint
 
 
-def _bind(socket: zmq.Socket, endpoint: Endpoint) -> Endpoint:
+def _bind(socket: zmq.Socket, endpoint: Endpoint) -> None:
     try:
         socket.ipv6 = ":" in endpoint.host
-        is_literal = socket.ipv6 or endpoint.host == "*"
+        is_literal = socket.ipv6 or endpoint.host == "*" or endpoint.scheme == "ipc"
         host = endpoint.host if is_literal else sockets.gethostbyname(endpoint.host)
         socket.bind(str(dataclasses.replace(endpoint, host=host)))
     except (zmq.ZMQError, OSError) as error:
         reason = (error.strerror or "").partition(" (")[0]
         raise InputError(f"actors.address: cannot listen on {endpoint}: {reason}") from None
-    bound = socket.getsockopt_string(zmq.LAST_ENDPOINT)
-    return dataclasses.replace(endpoint, port=int(bound.rpartition(":")[2]))
 
 
 class _Exchange:

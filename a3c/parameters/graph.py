@@ -1,154 +1,198 @@
-"""Builds the graph of what workers share: the weights, the optimizer's slots and the counters."""
+"""Holds what workers share in a TensorFlow session: the weights, optimizer's slots and counters."""
 
 import functools
+import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from a3c.parameters.layout import Layout
+from a3c.parameters.layout import Layout, Shapes
 from a3c.parameters.optimizers import OPTIMIZERS, Step
+from a3c.parameters.reader import check_shapes, reading
 from a3c.parameters.rules import UpdateRules
+from a3c.parameters.saver import FastSaver
+from a3c.parameters.sessions import SessionCall, session_config
+from a3c.storage.checkpoints import Retention
 
-_COUNTERS = ("global_step", "updates", "training_secs")
-
-
-class Fetches(NamedTuple):
-    """Holds the tensors that a worker reads back from the servers."""
-
-    vectors: list[tf.Tensor]  # the weights, one vector for each shard
-    counters: tf.Tensor  # global_step, updates, training_secs
-
-    @property
-    def flat(self) -> list[tf.Tensor]:
-        return [*self.vectors, self.counters]
+COUNTERS = {"global_step": tf.int64, "updates": tf.int64, "training_secs": tf.float64}
 
 
-class ParameterGraph:
-    """Places shard i of the variables on `devices[i]`, and the counters on the first device.
+class Variables:
+    """Holds the counters, some weights and their slots, under a `SessionManager`.
 
-    Fetching `applied` applies the fed `changes` and returns the result. Fetching `unchanged` only
-    counts steps and seconds. A change is a gradient for a variable in one of the rules' groups, and
-    an increment for any other.
+    It has a session once it has been initialised or restored.
     """
 
-    def __init__(self, layout: Layout, rules: UpdateRules, devices: Sequence[str]) -> None:
-        self.graph = tf.Graph()
-        self.variables: dict[str, tf.Variable] = {}  # by their names in a checkpoint
-        self.initial_weights: dict[str, tf.Tensor] = {}  # to be fed to `initialize`
-        self.layout = layout
-        self.devices = devices
+    def __init__(self, shapes: Shapes, rules: UpdateRules, threads: int = 1) -> None:
         self.rules = rules
-        self._device_of = {n: devices[i] for i, names in enumerate(layout.shards) for n in names}
-        self._optimizer = OPTIMIZERS[rules.optimizer]
+        self._shapes, self._config = shapes, session_config(threads)
+        self._variables: dict[str, tf.Variable] = {}  # by their names in a checkpoint
+        self._initial_values: dict[str, tf.Tensor] = {}
         self._slots: dict[str, dict[str, tf.Variable]] = {}
-
-        with self.graph.as_default(), tf.device(devices[0]):
+        self._session: tf.compat.v1.Session = None
+        self._running = threading.Lock()  # so that nobody reads half of an update
+        with tf.Graph().as_default() as self._graph, tf.device("/cpu:0"):
             self._create_variables()
-            self.initialize = tf.group([v.initializer for v in self.variables.values()])
-            self.uninitialized = tf.compat.v1.report_uninitialized_variables(
-                list(self.variables.values())
+            self._initialize = tf.group([v.initializer for v in self._variables.values()])
+            self._saver = FastSaver(self._variables)
+        self._manager = tf.compat.v1.train.SessionManager(graph=self._graph)
+
+    def initialize(self, values: Mapping[str, np.ndarray]) -> None:
+        """Starts from `values`, which must have every weight, and may have slots and counters."""
+        feed = {self._initial_values[name]: value for name, value in values.items()}
+        self._session = self._manager.prepare_session(
+            "", self._initialize, config=self._config, init_feed_dict=feed
+        )
+
+    def restore(self, checkpoint: Path) -> None:
+        check_shapes(checkpoint, self._shapes)
+        with reading(checkpoint) as path, self._graph.as_default():
+            self._session = self._manager.prepare_session(
+                "", saver=self._saver, checkpoint_filename_with_path=path, config=self._config
             )
 
-            # Steps, seconds and each group's learning rate, in one tensor.
-            self.scalars = tf.compat.v1.placeholder(tf.float64, [2 + len(rules.groups)], "scalars")
-            self.changes = [
-                tf.compat.v1.placeholder(tf.float32, [layout.size(names)], "changes")
-                for names in layout.sent
+    def values(self, weights: Sequence[str] | None = None) -> dict[str, np.ndarray]:
+        """Returns the counters, and the weights with their slots: all, or those named."""
+        names = [*COUNTERS, *(self._shapes if weights is None else weights)]
+        names += [self._slot_name(n, slot) for n in names for slot in self._slots.get(n, ())]
+        with self._running:
+            return self._session.run({name: self._variables[name] for name in names})
+
+    def save(self, directory: Path, retention: Retention) -> list[float]:
+        """Adds a checkpoint to `directory`, and returns its counters."""
+        with self._running:
+            counters = self._session.run([self._variables[name] for name in COUNTERS])
+            self._saver.save_in(self._session, directory, int(counters[0]), retention)
+        return counters
+
+    def close(self) -> None:
+        """Closes the session, which frees the variables' memory."""
+        if self._session:
+            self._session.close()
+        self._session = None
+
+    def _create_variables(self) -> None:
+        for name, dtype in COUNTERS.items():
+            self._create(name, tf.constant(0, dtype))
+        for name, shape in self._shapes.items():
+            self._create(name, tf.compat.v1.placeholder(tf.float32, shape))
+            if name in self.rules.group_of:
+                self._slots[name] = {
+                    slot: self._create(self._slot_name(name, slot), tf.fill(shape, value))
+                    for slot, value in OPTIMIZERS[self.rules.optimizer].slots.items()
+                }
+
+    def _create(self, name: str, initial_value: tf.Tensor) -> tf.Variable:
+        self._initial_values[name] = initial_value
+        self._variables[name] = tf.Variable(initial_value, name=name)
+        return self._variables[name]
+
+    def _slot_name(self, weight: str, slot: str) -> str:
+        return f"{self.rules.optimizer}/{slot}/{weight}"
+
+
+class Shard(Variables):
+    """Updates one shard of a layout, each time in one session call.
+
+    Every shard counts its own updates, which its optimizer and target copies need. The run's
+    counters are those of the first.
+    """
+
+    def __init__(self, layout: Layout, rules: UpdateRules, index: int, threads: int = 1) -> None:
+        super().__init__({n: layout.shapes[n] for n in layout.shards[index]}, rules, threads)
+        self.layout, self.index = layout, index
+        sent = layout.sent[index]
+        with self._graph.as_default(), tf.device("/cpu:0"):
+            change = tf.compat.v1.placeholder(tf.float32, [layout.size(sent)])
+            scalars = tf.compat.v1.placeholder(tf.float64, [None])
+            steps, seconds = tf.cast(scalars[0], tf.int64), scalars[1]
+            counted = [
+                self._variables["global_step"].assign_add(steps, read_value=False),
+                self._variables["training_secs"].assign_add(seconds, read_value=False),
             ]
-            steps, seconds, *rates = tf.unstack(self.scalars)
-            self.counted = [
-                self.variables["global_step"].assign_add(
-                    tf.cast(steps, tf.int64), read_value=False
-                ),
-                self.variables["training_secs"].assign_add(seconds, read_value=False),
-            ]
-            with tf.control_dependencies(self.counted):
-                self.unchanged = self.read()
+            with tf.control_dependencies(counted):
+                unchanged = self._read()
+            rates = tf.unstack(tf.cast(scalars[2:], tf.float32), len(rules.groups))
+            with tf.control_dependencies(counted + self._write(layout.unpack(sent, change), rates)):
+                applied = self._read()
+        self._graph.finalize()
+        self._apply = SessionCall([change, scalars], applied)
+        self._apply_only = SessionCall([change, scalars], applied[1:])
+        self._read_all = SessionCall([scalars], unchanged)
+        self._count = SessionCall([scalars], unchanged[1:])
 
-            changes: dict[str, tf.Tensor] = {}
-            for shard, vector in enumerate(self.changes):
-                with tf.device(devices[shard]):
-                    changes |= layout.unpack(layout.sent[shard], vector)
-            writes = self.write(changes, [tf.cast(rate, tf.float32) for rate in rates])
-            with tf.control_dependencies([*self.counted, *writes]):
-                self.applied = self.read()
+    def apply(self, change: np.ndarray, scalars: Sequence[float]) -> list[np.ndarray]:
+        """Makes one update, and returns the packed weights and the counters.
 
-    def read(self) -> Fetches:
-        vectors = []
-        for shard, names in enumerate(self.layout.shards):
-            with tf.device(self.devices[shard]):
-                values = {name: self.variables[name].read_value() for name in names}
-                vectors.append(self.layout.pack(names, values))
-        counters = [self.variables[name].read_value() for name in _COUNTERS]
-        return Fetches(vectors, tf.stack([tf.cast(counter, tf.float64) for counter in counters]))
+        Args:
+            change: a gradient for each variable in a group, and an increment for any other.
+            scalars: the steps and seconds to count, and then each group's learning rate.
+        """
+        return self._run(self._apply, change, scalars)
 
-    def write(
-        self,
-        changes: Mapping[str, tf.Tensor],
-        rates: Sequence[tf.Tensor],
-        gradient_scales: Sequence[tf.Tensor] = (),
-    ) -> list[Any]:
-        """Returns the operations of one update, given a rate and a scale for each group."""
-        count = tf.identity(self.variables["updates"].assign_add(1))
+    def apply_only(self, change: np.ndarray, scalars: Sequence[float]) -> None:
+        """Makes one update, without copying the weights out."""
+        self._run(self._apply_only, change, scalars)
+
+    def read(self, steps: int, seconds: float) -> list[np.ndarray]:
+        """Counts steps and seconds, and returns the packed weights and the counters."""
+        return self._run(self._read_all, [steps, seconds])
+
+    def count(self, steps: int, seconds: float) -> np.ndarray:
+        """Counts steps and seconds, and returns the counters."""
+        return self._run(self._count, [steps, seconds])[0]
+
+    def _run(self, call: SessionCall, *values: Any) -> list[np.ndarray]:
+        with self._running:
+            return call(self._session, values)
+
+    def _read(self) -> list[tf.Tensor]:
+        names = self.layout.shards[self.index]
+        weights = {name: self._variables[name].read_value() for name in names}
+        counters = [tf.cast(self._variables[name].read_value(), tf.float64) for name in COUNTERS]
+        return [self.layout.pack(names, weights), tf.stack(counters)]
+
+    def _write(self, changes: Mapping[str, tf.Tensor], rates: Sequence[tf.Tensor]) -> list[Any]:
+        """Returns the operations of one update."""
+        count = tf.identity(self._variables["updates"].assign_add(1))
         number = tf.cast(count, tf.float32)
+        optimizer = OPTIMIZERS[self.rules.optimizer]
         writes: list[Any] = [number]
         for name, change in changes.items():
-            variable, group = self.variables[name], self.rules.group_of.get(name)
-            with tf.device(self._device_of[name]):
-                if group is None:
-                    writes.append(variable.assign_add(change, read_value=False))
-                    continue
-                gradient = change * gradient_scales[group] if gradient_scales else change
+            variable, group = self._variables[name], self.rules.group_of.get(name)
+            if group is None:
+                writes.append(variable.assign_add(change, read_value=False))
+            else:
                 step = Step(rates[group], self.rules.epsilon, number)
-                writes.append(self._optimizer.apply(variable, self._slots[name], gradient, step))
+                writes.append(optimizer.apply(variable, self._slots[name], change, step))
         with tf.control_dependencies(writes):
             return writes + self._move_targets(count)
 
     def _move_targets(self, count: tf.Tensor) -> list[tf.Tensor]:
-        due_together = defaultdict(list)
+        by_period = defaultdict(list)
         for name, target in self.rules.targets.items():
-            due_together[self._device_of[name], target.period].append(name)
+            if name in self._shapes:
+                by_period[target.period].append(name)
         moves = []
-        for (device, period), names in due_together.items():
-            with tf.device(device):
-                move = functools.partial(self._move, names)
-                is_due = tf.equal(count % period, 0)
-                moves.append(tf.cond(is_due, move, lambda: False) if period > 1 else move())
+        for period, names in by_period.items():
+            move = functools.partial(self._move, names)
+            is_due = tf.equal(count % period, 0)
+            moves.append(tf.cond(is_due, move, lambda: False) if period > 1 else move())
         return moves
 
     def _move(self, names: Sequence[str]) -> tf.Tensor:
         writes = []
         for name in names:
             source, _, share = self.rules.targets[name]
-            copy, value = self.variables[name], self.variables[source].read_value()
-            # An assignment, since two interleaved increments could pass the source.
+            copy, value = self._variables[name], self._variables[source].read_value()
             moved = value if share == 1 else copy + share * (value - copy)
             writes.append(copy.assign(moved, read_value=False))
         with tf.control_dependencies(writes):
             return tf.identity(tf.constant(True))
-
-    def _create_variables(self) -> None:
-        optimizer = self.rules.optimizer
-        self._create("global_step", tf.constant(0, tf.int64))
-        self._create("updates", tf.constant(0, tf.int64))
-        self._create("training_secs", tf.constant(0, tf.float64))
-        for name, device in self._device_of.items():
-            shape = self.layout.shapes[name]
-            with tf.device(device):
-                self.initial_weights[name] = tf.compat.v1.placeholder(tf.float32, shape)
-                self._create(name, self.initial_weights[name])
-                if name in self.rules.group_of:
-                    self._slots[name] = {
-                        slot: self._create(f"{optimizer}/{slot}/{name}", tf.fill(shape, value))
-                        for slot, value in self._optimizer.slots.items()
-                    }
-
-    def _create(self, name: str, initial_value: tf.Tensor) -> tf.Variable:
-        # Workers find the same variable on a server by its name.
-        self.variables[name] = tf.Variable(initial_value, name=name)
-        return self.variables[name]
 
 
 def clip_factor(norm: tf.Tensor, limit: float | None) -> tf.Tensor:

@@ -11,8 +11,8 @@ Shapes = Mapping[str, tuple[int, ...]]
 class Layout:
     """Balances variables over shards by size.
 
-    A shard is sent as one flat vector, since each tensor costs an RPC. A target copy lies on the
-    shard of its entry in `sources`. Workers read it, but send no change for it.
+    A shard is sent as one flat vector, since each tensor has a cost of its own. A target copy lies
+    on the shard of its entry in `sources`. Workers read it, but send no change for it.
     """
 
     def __init__(self, shapes: Shapes, num_shards: int, sources: Mapping[str, str] = {}) -> None:

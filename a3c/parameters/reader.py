@@ -11,7 +11,6 @@ import tensorflow as tf
 from a3c.errors import InputError
 from a3c.networks.weights import Weights, weight_shapes
 from a3c.parameters.layout import Shapes
-from a3c.parameters.sessions import LOST_CONNECTION
 from a3c.storage.checkpoints import unreadable
 
 
@@ -54,8 +53,6 @@ def reading(checkpoint: Path) -> Iterator[str]:
             link = Path(plain, "checkpoints")
             link.symlink_to(checkpoint.parent.absolute())
             yield str(link / checkpoint.name)
-    except LOST_CONNECTION:
-        raise  # the fault of a server, not of the files
     except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
         # The Saver wraps the cause in paragraphs of advice; the innermost error is the plain one.
         cause: BaseException = error

@@ -30,6 +30,11 @@ class UpdateRules:
     epsilon: float
     targets: Mapping[str, Target] = field(default_factory=dict)
 
+    @property
+    def sources(self) -> dict[str, str]:
+        """Returns the variable that each target copy follows."""
+        return {name: target.source for name, target in self.targets.items()}
+
     @cached_property
     def group_of(self) -> dict[str, int]:
         """Returns the index of each trainable variable's group."""

@@ -1,46 +1,34 @@
 """Connects a worker to the shared parameters."""
 
 import contextlib
-import threading
+import functools
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
-from logbook import Logger
-from numpy.typing import ArrayLike
 
 from a3c.config.schedules import Counters
-from a3c.parameters.averaging import AveragingGraph
+from a3c.parameters.averaging import Answer, Contribution
 from a3c.parameters.barrier import BarrierEvent
-from a3c.parameters.exchange import SharedMemoryCall
-from a3c.parameters.graph import ParameterGraph
+from a3c.parameters.graph import Shard, Variables
 from a3c.parameters.layout import Layout, Shapes
-from a3c.parameters.reader import check_shapes, reading
+from a3c.parameters.links import Request, ServerAddress, ServerLost, Servers
 from a3c.parameters.rules import UpdateRules
-from a3c.parameters.saver import FastSaver
-from a3c.parameters.sessions import SessionCall, resending, session_config
 from a3c.storage.checkpoints import Retention
 
-log = Logger(__name__)
-
-_POLL_SECS = 0.1
-_LEAVING_SECS = 5.0
+_POLL_SECS = 0.05
 
 
 @dataclass(frozen=True)
 class Placement:
-    """Says where the parameters live. By default, they are in this process."""
+    """Says where the parameters live. With no servers, they are in this process."""
 
-    target: str = ""  # a server: the worker's own, or a ps
-    num_ps: int = 0
+    servers: Sequence[ServerAddress] = ()
     task: int | None = 0  # None for a process that only reads
     num_workers: int = 1
-    # The only ps, if there is one. An update sent to it is one RPC, not one for each tensor, or
-    # passes through shared memory if it is on this machine.
-    direct_target: str | None = None
 
     @property
     def is_chief(self) -> bool:
@@ -64,76 +52,52 @@ class Round(NamedTuple):
 
 
 class ParameterStore:
-    """Applies a gradient and returns fresh parameters and counters, in one session call."""
+    """Applies a gradient and returns fresh parameters and counters, in one call to each shard.
+
+    Its methods raise `ServerLost` if a server has died or cannot be reached.
+    """
 
     def __init__(
         self, shapes: Shapes, rules: UpdateRules, placement: Placement, *, synchronous: bool = False
     ) -> None:
-        devices = [f"/job:ps/task:{task}/cpu:0" for task in range(placement.num_ps)]
-        sources = {name: target.source for name, target in rules.targets.items()}
-        self.layout = Layout(shapes, max(1, placement.num_ps), sources)
-        self._shared = ParameterGraph(self.layout, rules, devices or ["/cpu:0"])
-        self._no_rates = [0.0] * len(rules.groups)
-        self._averaging: AveragingGraph | None = None
-        if synchronous and placement.task is not None:
-            self._averaging = AveragingGraph(self._shared, placement.num_workers, placement.task)
-        with self._shared.graph.as_default():
-            self._saver = FastSaver(self._shared.variables)
-        self._shared.graph.finalize()
-        self._manager = tf.compat.v1.train.SessionManager(
-            ready_op=self._shared.uninitialized,
-            graph=self._shared.graph,
-            recovery_wait_secs=_POLL_SECS,
-        )
-        self._target, self._direct_target = placement.target, placement.direct_target
-        # With the filters, another worker's death does not affect this one.
-        itself = [] if placement.task is None else [f"/job:worker/task:{placement.task}"]
-        filters = ["/job:ps", *itself] if devices else []
-        self._config = session_config(1, filters)
-        self._session: tf.compat.v1.Session = None
-        self._direct_session: tf.compat.v1.Session = None
-        self._update: SessionCall | SharedMemoryCall | None = None
-        if placement.direct_target:  # not for checkpoints, which it would put on the ps's disk
-            graph = self._shared.graph
-            self._direct_session = tf.compat.v1.Session(
-                placement.direct_target, graph, self._config
-            )
+        self.layout = Layout(shapes, max(1, len(placement.servers)), rules.sources)
+        self._rules, self._placement = rules, placement
+        self._servers = Servers(placement.servers) if placement.servers else None
+        self._num_shards = len(self.layout.shards)
+        self._is_synchronous = synchronous and placement.task is not None
+        self._should_stop: Callable[[], bool] = lambda: False
 
     def join(self) -> None:
         """Waits until the chief has put a model on the parameter servers."""
-        self._session = self._manager.wait_for_session(self._target, self._config)
+        while not self._servers_have_model():
+            time.sleep(_POLL_SECS)
 
     def restore_or_initialize(
         self, checkpoint: Path | None, initial_weights: Callable[[], Mapping[str, np.ndarray]]
     ) -> None:
         """Keeps the servers' live model, or else restores `checkpoint`, or else initialises."""
-        self._session, _ = self._manager.recover_session(self._target, config=self._config)
-        if not self._session.run(self._shared.uninitialized).size:
+        if self._servers and self._servers_have_model():
             return
-        if self._averaging:  # first, since the other workers start as soon as there is a model
-            self._session.run(self._averaging.initialize)
-        self._session.close()
-        if checkpoint is None:
-            feed = {self._shared.initial_weights[n]: v for n, v in initial_weights().items()}
-            self._session = self._manager.prepare_session(
-                self._target, self._shared.initialize, config=self._config, init_feed_dict=feed
-            )
-            return
-        check_shapes(checkpoint, self.layout.shapes)
-        with reading(checkpoint) as path, self._shared.graph.as_default():
-            self._session = self._manager.prepare_session(
-                self._target,
-                saver=self._saver,
-                checkpoint_filename_with_path=path,
-                config=self._config,
-            )
+        if checkpoint:
+            self._model.restore(checkpoint)
+        else:
+            self._model.initialize(initial_weights())
+        if self._servers:
+            description = (self.layout.shapes, self._rules), self._placement.num_workers
+            with contextlib.closing(self._model) as model:
+                first, *others = (
+                    ["set_model", *description, model.values(names)] for names in self.layout.shards
+                )
+            # The first server comes last, so that all have their part once it has.
+            self._call(others, first=1)
+            self._call([first])
 
     def apply(
         self, changes: Sequence[np.ndarray], *, rates: Sequence[float], steps: int, seconds: float
     ) -> Snapshot:
         """Applies one packed gradient for each shard, and counts its steps and seconds."""
-        self._update = self._update or self._open_update()
-        return _snapshot(*self._update([*changes, [steps, seconds, *rates]]))
+        scalars = [steps, seconds, *rates]
+        return _snapshot(self._call([["apply", change, scalars] for change in changes]))
 
     def apply_synchronously(
         self,
@@ -151,99 +115,85 @@ class ParameterStore:
 
         The gradient in `changes` is unclipped, and already multiplied by `weight`.
         """
+        self._call([["offer", self._placement.task, change] for change in changes[1:]], first=1)
         event = BarrierEvent.FIRST_UPDATE if is_first else BarrierEvent.LATER_UPDATE
-        message = np.append([event, timeout], weight * np.array([1, *rates, *metrics]))
-        scalars = [steps, seconds, *self._no_rates]
-        self._update = self._update or self._open_update()
-        with contextlib.suppress(tf.errors.DeadlineExceededError):
-            return _round(*self._update([*changes, scalars, message], timeout))
-        while True:
-            with contextlib.suppress(tf.errors.DeadlineExceededError):
-                return self._tell_barrier(BarrierEvent.TIME_OUT, timeout)
+        stats = weight * np.array([1, *rates, *metrics], float)
+        contribution = Contribution(changes[0], steps, seconds, stats)
+        deadline = time.monotonic() + timeout
+        answer = self._tell_barrier(event, timeout, *contribution)
+        evicted = False
+        while answer.is_waiting and not self._should_stop():
+            event = BarrierEvent.WAIT if time.monotonic() < deadline else BarrierEvent.TIME_OUT
+            answer = self._tell_barrier(event, timeout)
+            evicted |= answer.evicts
+        fetched = [answer.fetched] if answer.fetched else []
+        fetched += self._call([["read", 0, 0]] * (self._num_shards - len(fetched)), len(fetched))
+        return Round(_snapshot(fetched), answer.is_member, evicted, answer.stats)
 
     @contextlib.contextmanager
     def participating(self, should_stop: Callable[[], bool]) -> Iterator[None]:
         """Ends any wait for other workers once `should_stop`, and leaves the barrier at exit."""
-        if self._averaging is None:
-            yield
-            return
-        wake, has_left = self._averaging.wake, threading.Event()
-
-        def wake_on_stop() -> None:
-            with contextlib.suppress(tf.errors.OpError):  # the waiting call gets the same error
-                while not has_left.wait(_POLL_SECS):
-                    if should_stop():
-                        resending(self._nearest_session.run, wake)
-
-        watcher = threading.Thread(target=wake_on_stop, daemon=True)
-        watcher.start()
+        self._should_stop = should_stop
         try:
             yield
         finally:
-            has_left.set()
-            watcher.join()
             self.leave()
 
     def leave(self) -> None:
         """Stops synchronous rounds from waiting for this worker, until its next rollout."""
-        if self._averaging:
-            with contextlib.suppress(tf.errors.OpError):  # the others will time out instead
-                self._tell_barrier(BarrierEvent.LEAVE, _LEAVING_SECS)
+        if self._is_synchronous:
+            with contextlib.suppress(ServerLost):  # the others will time out instead
+                self._tell_barrier(BarrierEvent.LEAVE, 0)
 
     def read(self, *, steps: int = 0, seconds: float = 0.0) -> Snapshot:
         """Counts steps that gave no gradient, and returns the current parameters."""
-        fetches = self._shared.unchanged.flat
-        call = SessionCall(self._nearest_session, [self._shared.scalars], fetches)
-        return _snapshot(*call([[steps, seconds, *self._no_rates]]))
+        return _snapshot(self._call([["read", steps, seconds]] * self._num_shards))
 
     def counters(self) -> Counters:
-        fetches = [self._shared.unchanged.counters]
-        call = SessionCall(self._nearest_session, [self._shared.scalars], fetches)
-        return _snapshot(*call([[0, 0, *self._no_rates]])).counters
+        return _counters(*self._call([["count", 0, 0]]))
 
     def save(self, directory: Path, retention: Retention) -> Counters:
-        counters = self.counters()
-        self._saver.save_in(self._session, directory, counters.global_step, retention)
-        return counters
+        """Adds a checkpoint to `directory`, on this process's disk, and returns its counters."""
+        if not self._servers:
+            return _counters(self._model.save(directory, retention))
+        shards = self._call([["values"]] * self._num_shards)
+        with contextlib.closing(self._model) as model:
+            # In reverse, since the counters to keep are the first shard's.
+            model.initialize({name: v for shard in reversed(shards) for name, v in shard.items()})
+            return _counters(model.save(directory, retention))
 
     def close(self) -> None:
-        if isinstance(self._update, SharedMemoryCall):
-            self._update.close()
-        for session in filter(None, (self._session, self._direct_session)):
-            session.close()
-        self._session = self._direct_session = self._update = None
+        (self._servers or self._model).close()
 
-    @property
-    def _nearest_session(self) -> tf.compat.v1.Session:
-        return self._direct_session or self._session
+    @functools.cached_property
+    def _model(self) -> Variables:
+        """Returns the whole model. With servers, it is open only to start theirs or to save it."""
+        if self._servers:
+            return Variables(self.layout.shapes, self._rules)
+        return Shard(self.layout, self._rules, 0)
 
-    def _update_tensors(self) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-        """Returns the feeds and the fetches of an update."""
-        feeds = [*self._shared.changes, self._shared.scalars]
-        if averaging := self._averaging:
-            return [*feeds, averaging.message], [*averaging.fetches.flat, averaging.outcome]
-        return feeds, self._shared.applied.flat
+    def _call(self, requests: Sequence[Request], first: int = 0) -> list[Any]:
+        """Makes one request of each shard from `first` on, and returns their results."""
+        if self._servers:
+            return self._servers.call(requests, first)
+        return [getattr(self._model, name)(*arguments) for name, *arguments in requests]
 
-    def _open_update(self) -> SessionCall | SharedMemoryCall:
-        if self._direct_target:
-            try:
-                return SharedMemoryCall(self._direct_target, self._config, *self._update_tensors())
-            except OSError as error:
-                log.info("Updates go by gRPC, not through shared memory: {}", error)
-        return SessionCall(self._nearest_session, *self._update_tensors())
+    def _servers_have_model(self) -> bool:
+        """Answers once all the servers have started."""
+        while True:
+            with contextlib.suppress(ServerLost):
+                return all(self._call([["has_model"]] * self._num_shards))
+            time.sleep(_POLL_SECS)
 
-    def _tell_barrier(self, event: BarrierEvent, timeout: float) -> Round:
-        """Sends an event that has no gradient. The session keeps `timeout` even if the ps hangs."""
-        nothing: list[ArrayLike] = [np.zeros(vector.shape) for vector in self._shared.changes]
-        call = SessionCall(self._nearest_session, *self._update_tensors())
-        return _round(*call([*nothing, [0, 0, *self._no_rates], [event, timeout]], timeout))
+    def _tell_barrier(self, event: BarrierEvent, timeout: float, *contribution: Any) -> Answer:
+        request = ["synchronize", self._placement.task, event, timeout, *contribution]
+        return Answer(*self._call([request])[0])
 
 
-def _round(*fetched: np.ndarray) -> Round:
-    *snapshot, outcome = fetched
-    return Round(_snapshot(*snapshot), bool(outcome[0]), bool(outcome[1]), outcome[2:])
+def _snapshot(fetched: Sequence[Sequence[np.ndarray]]) -> Snapshot:
+    return Snapshot([vector for vector, _ in fetched], _counters(fetched[0][1]))
 
 
-def _snapshot(*fetched: np.ndarray) -> Snapshot:
-    *vectors, (steps, updates, seconds) = fetched
-    return Snapshot(vectors, Counters(int(steps), int(updates), float(seconds)))
+def _counters(values: Any) -> Counters:
+    steps, updates, seconds = values
+    return Counters(int(steps), int(updates), float(seconds))

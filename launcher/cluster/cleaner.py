@@ -19,7 +19,7 @@ _POLL_SECS = 1.0
 _SHARE_OF_A_CORE = 0.005  # for listing processes, which is slow on a machine with thousands
 
 
-def _clean_up_after(launcher_pid: int, identity: str, temporary: Path | None = None) -> None:
+def _clean_up_after(launcher_pid: int, identity: str, *temporary: Path) -> None:
     # Ancestry misses a daemon, and the mark misses a process with variables of its own.
     descendants = _follow_descendants(launcher_pid)
     marked = [process for process in psutil.process_iter() if _is_marked(process, identity)]
@@ -28,8 +28,9 @@ def _clean_up_after(launcher_pid: int, identity: str, temporary: Path | None = N
             # Python's tracker ends by itself, once it has removed the others' semaphores.
             if "multiprocessing.resource_tracker" not in " ".join(process.cmdline()):
                 process.kill()
-    for directory in temporary.glob(f"{identity}-*") if temporary else ():
-        shutil.rmtree(directory, ignore_errors=True)
+    for folder in temporary:
+        for directory in folder.glob(f"{identity}-*"):
+            shutil.rmtree(directory, ignore_errors=True)
 
 
 def _follow_descendants(launcher_pid: int) -> set[psutil.Process]:

@@ -15,7 +15,9 @@ from pathlib import Path
 from a3c.errors import as_input_error
 from launcher.cluster import cleaner
 
+_SOCKET_FOLDER_BYTES = 90  # which leaves 13 for a name, since a socket's path is limited to 103
 _SALT = os.urandom(8).hex()  # since containers that share a folder have the same process ids
+_SHORT_TEMPORARY = "/tmp"
 # A scheduler signals every process of a job. The pause spares a short run the start of a Python.
 _SCRIPT = 'trap "" INT TERM HUP; sleep 1; exec "$@"'
 
@@ -28,8 +30,8 @@ def cleaned_up_if_killed() -> Iterator[None]:
         return
     # -P: the files beside the cleaner's must not hide the standard library's.
     command = [sys.executable, "-P", cleaner.__file__, str(os.getpid()), _identity()]
-    with contextlib.suppress(FileNotFoundError):  # most runs need no temporary folder
-        command.append(tempfile.gettempdir())
+    with contextlib.suppress(FileNotFoundError):  # local mode needs no temporary folder
+        command += [tempfile.gettempdir(), _SHORT_TEMPORARY]
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(FileNotFoundError):  # a container's image may have no shell
             stack.enter_context(_running(["/bin/sh", "-c", _SCRIPT, "cleaner", *command]))
@@ -45,6 +47,14 @@ def scratch_directory() -> Iterator[Path]:
         temporary = tempfile.TemporaryDirectory(prefix=f"{_identity()}-")
     with temporary as directory:
         yield Path(directory)
+
+
+def socket_folder() -> Path:
+    """Names a new folder for Unix sockets, which nobody can guess and the cleaner can find."""
+    name = f"{_identity()}-{os.urandom(4).hex()}"
+    with as_input_error("cannot make a temporary directory", OSError):
+        folder = Path(tempfile.gettempdir(), name)
+    return folder if len(bytes(folder)) <= _SOCKET_FOLDER_BYTES else Path(_SHORT_TEMPORARY, name)
 
 
 def _identity() -> str:

@@ -111,7 +111,8 @@ def _serve(requests: socket.socket, method: str) -> None:
         gc.disable()
         with contextlib.suppress(Exception):  # each task will meet the same error, and report it
             import_tensorflow()
-            importlib.import_module("launcher.jobs.worker")
+            for module in ("launcher.jobs.worker", "a3c.parameters.server"):
+                importlib.import_module(module)
         gc.freeze()  # or each task's collector would walk, and so copy, all that it inherits
         gc.enable()
     context: Any = multiprocessing.get_context(method)

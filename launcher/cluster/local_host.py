@@ -11,6 +11,8 @@ from typing import Self
 
 import psutil
 
+from a3c.runtime import private_folder
+from launcher.cluster.cleanup import socket_folder
 from launcher.cluster.fork_server import Fork, ForkServer, has_exited
 from launcher.cluster.topology import Topology
 from launcher.protocol.hosts import Command, Ended, Kill, Start, TaskEvent, Tell
@@ -32,14 +34,17 @@ class LocalHost:
         self._fork_servers: list[ForkServer] = []
         self._children: dict[str, _Child] = {}
         self._events: queue.Queue[TaskEvent] = queue.Queue(_BACKLOG)
+        self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
+        self._sockets = self._cleanup.enter_context(private_folder(socket_folder()))
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.kill_all()
-        for fork_server in self._fork_servers:
-            fork_server.close()
+        with self._cleanup:
+            self.kill_all()
+            for fork_server in self._fork_servers:
+                fork_server.close()
 
     def has(self, task: str) -> bool:
         return task in self._tasks
@@ -71,9 +76,9 @@ class LocalHost:
         plan = replace(self._plan, config=config, start_step=start.saved_step)
         plan = replace(plan, role=start.role, attempt=start.attempt)
         content = b"" if task.job == "ps" else pickled(plan)
-        network = self._topology.spec, self._topology.interface
+        network = self._topology.network_of(task, self._sockets)
         logging = RunDirectory(plan.run_dir).log_path, plan.config.run.log_level
-        fork = self._usable_fork_server().start(task.name, task, *network, *logging)
+        fork = self._usable_fork_server().start(task.name, task, network, *logging)
         self._children[task.name] = child = _Child(start, fork, self._events)
         child.send(content)
 

@@ -1,20 +1,17 @@
 """Works out which tasks a cluster has, and which of them this launcher starts."""
 
-import json
-import os
 import socket
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-
-import pydantic
+from pathlib import Path
 
 from a3c.errors import InputError
-from launcher.cluster import slurm
-from launcher.config.errors import explain
+from a3c.parameters.links import PortAddress, ServerAddress, SocketAddress
+from launcher.cluster import slurm, tf_config
 from launcher.config.schema import Address, ClusterSpec, Config
-from launcher.protocol import ports
-from launcher.protocol.tasks import CHIEF, Spec, Task, plan_tasks
+from launcher.protocol import ports, secret
+from launcher.protocol.tasks import CHIEF, Network, Spec, Task, plan_tasks
 
 _DNS_SECS, _DNS_POLL_SECS = 60.0, 0.5  # Kubernetes's DNS caches an answer for 30 s by default
 
@@ -23,7 +20,7 @@ _DNS_SECS, _DNS_POLL_SECS = 60.0, 0.5  # Kubernetes's DNS caches an answer for 3
 class Topology:
     """Holds a cluster's tasks and addresses, as this launcher sees them."""
 
-    spec: Spec  # as this host should dial it. Empty in local mode
+    spec: Spec  # as this host should dial it. Empty if the config only counts the tasks
     tasks: list[Task]
     own: list[Task]
     interface: str = ports.LOOPBACK
@@ -39,6 +36,32 @@ class Topology:
         cluster = config.cluster.with_counts_of(self.spec) if self.spec else config.cluster
         return config.model_copy(update={"cluster": cluster})
 
+    def network_of(self, task: Task, sockets: Path) -> Network:
+        """Returns the servers' addresses for one of this launcher's tasks.
+
+        Its own servers are reached by Unix sockets in the folder `sockets`. They open a port as
+        well only if the run has other launchers.
+        """
+        servers: list[ServerAddress] = [
+            SocketAddress(str(sockets / f"ps{ps.index}"))
+            if ps in self.own
+            else PortAddress(*Address.parse(self.spec["ps"][ps.index]), secret.key_for(ps.name))
+            for ps in self.tasks
+            if ps.job == "ps"
+        ]
+        if task.job != "ps":
+            return Network(servers, [])
+        port = [PortAddress(*self.port_of(task), secret.key_for(task.name))] if self.hub else []
+        return Network(servers, [servers[task.index], *port])
+
+    def listening_address(self, address: Address) -> Address:
+        """Returns where to listen, so that the other hosts find this one at `address`."""
+        return Address(ports.address_on(self.interface, address.host), address.port)
+
+    def port_of(self, server: Task) -> Address:
+        """Returns where one of this launcher's servers listens for other hosts."""
+        return self.listening_address(Address.parse(self.spec["ps"][server.index]))
+
 
 def plan_cluster(config: Config, job: str | None = None, index: int | None = None) -> Topology:
     """Returns the topology of a run.
@@ -47,7 +70,7 @@ def plan_cluster(config: Config, job: str | None = None, index: int | None = Non
     this machine's addresses.
     """
     cluster = config.cluster
-    spec, chosen = _from_tf_config() or slurm.spec_and_tasks(cluster) or ({}, None)
+    spec, chosen = tf_config.spec_and_tasks() or slurm.spec_and_tasks(cluster) or ({}, None)
     if cluster.spec:
         if spec and spec != cluster.spec.as_data():
             raise InputError("cluster.spec differs from the cluster in TF_CONFIG: give only one")
@@ -56,9 +79,6 @@ def plan_cluster(config: Config, job: str | None = None, index: int | None = Non
         if job not in spec:
             raise InputError("--job must be ps or worker, and needs a cluster.spec to choose from")
         chosen = [f"{job} {i}" for i in (range(len(spec[job])) if index is None else [index])]
-    if not spec and cluster.num_ps:
-        free = [f"127.0.0.1:{p}" for p in ports.free_ports(cluster.num_ps + cluster.num_workers)]
-        spec = {"ps": free[: cluster.num_ps], "worker": free[cluster.num_ps :]}
 
     tasks = plan_tasks(config, spec, sharing=chosen if chosen and slurm.has_own_cores() else ())
     addresses = {task.name: Address.parse(task.address) for task in tasks if task.address}
@@ -83,10 +103,10 @@ def plan_cluster(config: Config, job: str | None = None, index: int | None = Non
 
 
 def check_ports(topology: Topology) -> None:
-    """Raises `InputError` if the port of one of this launcher's tasks is taken."""
+    """Raises `InputError` if the port of one of this launcher's servers is needed, and taken."""
     for task in topology.own:
-        if task.address:
-            ports.check_free(Address.parse(task.address).port)
+        if task.job == "ps" and topology.hub:
+            ports.check_free(topology.port_of(task))
 
 
 def _find_own_tasks(addresses: Mapping[str, Address], timeout: float) -> list[str]:
@@ -115,7 +135,7 @@ def _interface(trusted: str | None, addresses: Collection[Address]) -> str:
         return ports.LOOPBACK
     if trusted is None:
         raise InputError(ClusterSpec.NEEDS_TRUST)
-    ports.address_of(trusted)
+    ports.address_on(trusted, "localhost")  # which checks that it exists
     return trusted
 
 
@@ -124,23 +144,6 @@ def _reachable(text: str, interface: str) -> str:
 
     Debian resolves a machine's own name to loopback, where its servers will not listen.
     """
-    address = Address.parse(text)
-    is_itself = any(ip.startswith("127.") for ip in ports.resolve(address.host))
-    return str(Address(ports.address_of(interface), address.port)) if is_itself else text
-
-
-def _from_tf_config() -> tuple[Spec, list[str]] | None:
-    """Returns TF_CONFIG's spec and task, if it is set. Its chief becomes worker 0."""
-    try:
-        settings = json.loads(os.environ.get("TF_CONFIG") or "{}")
-        if not (jobs := settings.get("cluster")):
-            return None
-        chiefs = [*jobs.get("chief", ()), *jobs.get("master", ())]
-        spec = ClusterSpec(ps=jobs.get("ps", []), worker=[*chiefs, *jobs.get("worker", ())])
-        job, index = settings["task"]["type"], int(settings["task"].get("index", 0))
-    except pydantic.ValidationError as error:
-        raise InputError(f"TF_CONFIG: {'; '.join(explain(error, ClusterSpec))}") from None
-    except (ValueError, TypeError, LookupError, AttributeError) as error:
-        raise InputError(f"TF_CONFIG should be JSON with a cluster and a task: {error!r}") from None
-    index += len(chiefs) if job == "worker" else 0
-    return spec.as_data(), [f"{'worker' if job in ('chief', 'master') else job} {index}"]
+    host, port = Address.parse(text)
+    is_itself = any(ip.startswith("127.") for ip in ports.resolve(host))
+    return str(Address(ports.address_on(interface, host), port)) if is_itself else text

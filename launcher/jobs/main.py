@@ -14,11 +14,16 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from logbook import Logger
+
+from a3c.parameters.links import ServerLost
 from a3c.runtime import start_tensorflow
 from envs.spawning import STOP_SIGNALS, leave_to_parent
-from launcher.protocol.logs import logging_to
+from launcher.protocol.logs import FILE_ONLY, logging_to
 from launcher.protocol.messages import Failure, Heartbeat, Message, Order, Output
-from launcher.protocol.tasks import Spec, Task
+from launcher.protocol.tasks import Network, Task
+
+log = Logger(__name__)
 
 _HEARTBEAT_SECS = 0.5
 _PR_SET_PDEATHSIG = 1
@@ -33,7 +38,7 @@ def attach_to_parent() -> None:
 
 
 def run_task(
-    task: Task, spec: Spec, interface: str, log_path: Path, log_level: str, pipe: Connection
+    task: Task, network: Network, log_path: Path, log_level: str, pipe: Connection
 ) -> None:
     """Runs the task, reports to the launcher through `pipe`, and exits the process."""
     attach_to_parent()
@@ -46,11 +51,12 @@ def run_task(
     sys.stdout = ForwardedStdout(channel.send)
     with logging_to(log_path, task.name, log_level, channel.send):
         try:
-            _run(task, spec, interface, channel)
+            _run(task, network, channel)
         except BaseException as error:
-            channel.send(Failure.of(task.name, error))
+            is_lost = isinstance(error, ServerLost)
+            channel.send(Failure.of(task.name, error, is_lost_connection=is_lost))
     sys.stdout.close()
-    os._exit(0)  # a started server cannot be shut down, and would hold up a normal exit
+    os._exit(0)  # a thread that an environment has left would hold up a normal exit
 
 
 def _keep_freed_memory() -> None:
@@ -64,19 +70,16 @@ def _keep_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
-def _run(task: Task, spec: Spec, interface: str, channel: "_PipeChannel") -> None:
+def _run(task: Task, network: Network, channel: "_PipeChannel") -> None:
     start_tensorflow(threads=task.threads, gpu=task.gpu)
-    from launcher.jobs.server import bypass_proxy, start_server
-
-    bypass_proxy(spec)
-    server = start_server(task, spec, interface) if task.address else None
-    channel.note_progress()
-    if server and task.job == "ps":
-        server.join()
-        return
-
-    from a3c.parameters.sessions import LOST_CONNECTION
+    from a3c.parameters.server import ParameterServer
     from a3c.parameters.store import Placement
+
+    log.notice("Started as process {}", os.getpid(), extra=FILE_ONLY)
+    channel.note_progress()
+    if task.job == "ps":
+        ParameterServer(network.servers, task.index, task.threads).serve(network.listening)
+
     from launcher.jobs.actor import run_actor
     from launcher.jobs.evaluator import run_evaluator
     from launcher.jobs.worker import Worker
@@ -85,17 +88,11 @@ def _run(task: Task, spec: Spec, interface: str, channel: "_PipeChannel") -> Non
     plan = pickle.loads(channel.pickled_plan.get())
     if task.job == "actor":
         run_actor(plan, task.index, task.threads, channel)
-        return
-    num_ps, first_ps = len(spec["ps"]), f"grpc://{spec['ps'][0]}"
-    if server:
-        shortcut = first_ps if num_ps == 1 else None
-        placement = Placement(server.target, num_ps, task.index, len(spec["worker"]), shortcut)
+    elif task.job == "worker":
+        placement = Placement(network.servers, task.index, plan.config.cluster.num_workers)
         Worker(plan, placement, channel, task.threads).run()
     else:
-        try:
-            run_evaluator(plan, Placement(first_ps, num_ps, None), channel)
-        except LOST_CONNECTION as error:
-            channel.send(Failure.of(task.name, error, is_lost_connection=True))
+        run_evaluator(plan, Placement(network.servers, None), channel)
 
 
 class _PipeChannel:

@@ -1,8 +1,9 @@
 """Lists the tasks of a cluster, and gives each its share of its machine."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from a3c.parameters.links import ServerAddress
 from launcher.config.schema import Address, Config
 from launcher.protocol.machine import allowed_cores, usable_cores
 
@@ -16,7 +17,7 @@ class Task:
 
     job: str  # "ps", "worker", "evaluator" or "actor"
     index: int
-    address: str | None  # None if it has no server: the evaluator, actors, and local mode
+    address: str | None  # its entry in the cluster's spec, if it has one
     threads: int
     gpu: int | None = None
     cores: tuple[int, ...] = ()  # to be pinned to, if any
@@ -27,8 +28,16 @@ class Task:
         return f"{self.job} {self.index}"
 
 
+@dataclass(frozen=True)
+class Network:
+    """Tells a task where the parameter servers are."""
+
+    servers: list[ServerAddress]
+    listening: list[ServerAddress]  # where the task is to listen, if it is one of them
+
+
 def plan_tasks(config: Config, spec: Spec, sharing: Collection[str] = ()) -> list[Task]:
-    """Returns all the tasks of a run. An empty `spec` means local mode.
+    """Returns all the tasks of a run. With an empty `spec`, they are all on this machine.
 
     Threads and cores are shares of this process's cores, so they are right only for the tasks that
     it starts. All of a machine's tasks share those cores, unless `sharing` names the ones that do.
@@ -36,20 +45,23 @@ def plan_tasks(config: Config, spec: Spec, sharing: Collection[str] = ()) -> lis
     cluster, num_actors = config.cluster, config.actors.count if config.actors else 0
     actors = [Task("actor", index, None, _threads(num_actors + 1)) for index in range(num_actors)]
     gpus: list[int | None] = [*cluster.gpus] or [None]
-    if not spec:
+    if not (spec or cluster.num_ps):
         return [Task("worker", 0, None, _threads(num_actors + 1), gpus[0]), *actors]
 
-    def group_of(name: str, address: str) -> str:
-        return "this launcher" if name in sharing else Address.parse(address).machine
+    servers: Sequence[str | None] = spec.get("ps") or [None] * cluster.num_ps
+    workers: Sequence[str | None] = spec.get("worker") or [None] * cluster.num_workers
 
-    groups = [group_of(f"worker {index}", address) for index, address in enumerate(spec["worker"])]
-    machines = [Address.parse(address).machine for address in spec["worker"]]
+    def group_of(name: str, address: str | None) -> str:
+        return "this launcher" if name in sharing else _machine(address)
+
+    groups = [group_of(f"worker {index}", address) for index, address in enumerate(workers)]
+    machines = list(map(_machine, workers))
     tasks = []
-    for index, address in enumerate(spec["ps"]):
+    for index, address in enumerate(servers):
         # Synchronous workers all wait while it applies an update, which leaves it their cores.
         busy = 0 if config.trainer.sync else groups.count(group_of(f"ps {index}", address))
         tasks.append(Task("ps", index, address, _threads(busy)))
-    for index, (address, group) in enumerate(zip(spec["worker"], groups, strict=True)):
+    for index, (address, group) in enumerate(zip(workers, groups, strict=True)):
         place, count = groups[:index].count(group), groups.count(group)
         cores = _own_cores(place, count) if cluster.pin_cores and not actors else ()
         threads = _threads(count + num_actors if group == groups[0] else count)
@@ -57,6 +69,10 @@ def plan_tasks(config: Config, spec: Spec, sharing: Collection[str] = ()) -> lis
         tasks.append(Task("worker", index, address, threads, gpu, cores))
     evaluators = [Task("evaluator", 0, None, 1)] if config.evaluation else []
     return tasks + evaluators + actors
+
+
+def _machine(address: str | None) -> str:
+    return Address.parse(address).machine if address else "localhost"
 
 
 def _threads(workers_on_host: int) -> int:

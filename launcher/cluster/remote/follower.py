@@ -3,6 +3,7 @@
 import math
 import socket
 import time
+import uuid
 from typing import Any
 
 import zmq
@@ -13,6 +14,7 @@ from launcher.cluster.local_host import LocalHost
 from launcher.cluster.remote import wire
 from launcher.cluster.remote.shipping import Shipper
 from launcher.cluster.topology import Topology
+from launcher.protocol import secret
 from launcher.protocol.hosts import Kill, Start, Tell
 from launcher.protocol.messages import Plan
 from launcher.protocol.signals import Interruption
@@ -23,6 +25,7 @@ log = Logger(__name__)
 _POLL_SECS = 0.05
 _ANSWER_SECS = 3.0  # before connecting again
 _REFUSALS = 10  # temporary ones in a row, before giving up
+_HANDSHAKE_FAILED = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
 
 
 class Follower:
@@ -54,7 +57,7 @@ class Follower:
                     f"the chief's host, {self._hub}, did not answer for "
                     f"{self._settings.host_secs:g} s (cluster.host_secs)"
                 )
-            with wire.new_socket(zmq.DEALER) as self._socket:
+            with wire.new_socket(zmq.Context.instance(), zmq.DEALER) as self._socket:
                 match answer := self._connect():
                     case wire.RunEnded():
                         return answer
@@ -71,13 +74,19 @@ class Follower:
 
     def _connect(self) -> wire.Packet | None:
         self._socket.reconnect_ivl = -1  # a new connection is a new session, so none has gaps
-        self._socket.connect(f"tcp://{self._hub}")
-        self._send(self._hello)
-        if self._socket.poll(int(1000 * _ANSWER_SECS)):
+        monitor = f"inproc://{uuid.uuid4()}"
+        with self._socket.get_monitor_socket(_HANDSHAKE_FAILED, monitor) as failures:
+            self._socket.connect(f"tcp://{self._hub}")
+            self._send(self._hello)
+            ready, _, _ = zmq.select([self._socket, failures], [], [], _ANSWER_SECS)
+            self._socket.disable_monitor()
+        if self._socket in ready:
             unreadable = wire.Refusal("its answer is in another protocol. Is it another release?")
             return wire.decode(self._socket.recv()) or unreadable
         self._socket.linger = 0
-        return None
+        # Temporary, since a hub that closes at this moment looks the same.
+        reason = f"it has another secret, or is of another release. {secret.ADVICE}"
+        return wire.Refusal(reason, is_temporary=True) if ready else None
 
     def _serve(self) -> wire.RunEnded | None:
         """Serves the hub until the run ends, the connection breaks or this host is told to stop."""

@@ -1,5 +1,6 @@
 """Presents the chief's host and all the others to the supervisor as one set of hosts."""
 
+import contextlib
 import signal
 import time
 from dataclasses import dataclass, field
@@ -10,10 +11,10 @@ import zmq
 from logbook import Logger
 from msgspec.structs import replace
 
-from a3c.errors import InputError
+from a3c.actors.keys import admitting_only
+from a3c.errors import as_input_error
 from launcher.cluster.remote import setups, shipping, wire
 from launcher.cluster.topology import Topology
-from launcher.protocol import ports
 from launcher.protocol.hosts import Command, Ended, Hosts, Kill, Start, TaskEvent
 from launcher.protocol.messages import Report
 from launcher.runs.result import RunResult
@@ -46,16 +47,14 @@ class Hub:
         self._events: list[TaskEvent] = []
         self._ending: wire.RunEnded | None = None
         self._pinged_at = 0.0
-        self._socket = wire.new_socket(zmq.ROUTER)
-        try:
-            # ZeroMQ would report a refusal only in `bind`. The chief's server warns of it.
-            if not ports.why_cannot_bind(topology.interface):
-                self._socket.bindtodevice = topology.interface.encode()
-            self._socket.bind(f"tcp://{ports.address_of(topology.interface)}:{topology.hub.port}")
-        except zmq.ZMQError as error:
-            self._socket.close()
-            message = f"cluster.hub_port: cannot use port {topology.hub.port}: {error.strerror}"
-            raise InputError(message) from None
+        with contextlib.ExitStack() as stack:
+            context = stack.enter_context(zmq.Context())
+            self._socket = stack.enter_context(wire.new_socket(context, zmq.ROUTER))
+            stack.enter_context(admitting_only(context, wire.public_key()))
+            address = topology.listening_address(topology.hub)
+            with as_input_error(f"cluster.hub_port: cannot use port {address.port}", zmq.ZMQError):
+                self._socket.bind(f"tcp://{address}")
+            self._cleanup = stack.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -63,7 +62,7 @@ class Hub:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if self._socket.closed:
             return
-        with self._socket:
+        with self._cleanup:
             if self.result:
                 self._announce_end(wire.RunEnded(self.result.status, self.result.env_steps))
             elif isinstance(error, Exception):

@@ -2,6 +2,7 @@
 
 A packet is `[name of its class, fields]`. That envelope, `Hello` and `Refusal.reason` are the same
 in every protocol, so that a launcher of another one is refused with both protocols' numbers.
+Connections are encrypted, and open only to holders of the cluster's secret.
 """
 
 import json
@@ -9,12 +10,14 @@ from typing import Any
 
 import msgspec
 import zmq
+from zmq.utils import z85
 
+from launcher.protocol import secret
 from launcher.protocol.hosts import Command, TaskEvent
 from launcher.protocol.messages import Record
 from launcher.runs.result import Outcome
 
-PROTOCOL = 2
+PROTOCOL = 3
 PING_SECS = 1.0
 _LARGEST_BYTES = 2**24
 
@@ -64,11 +67,25 @@ class RunEnded(Record, frozen=True):
 Packet = Hello | Refusal | Ping | Leaving | Chunk | RunEnded | Command | TaskEvent
 
 
-def new_socket(kind: int) -> zmq.Socket:
-    """Returns a ZeroMQ socket with a limit on the size of a packet."""
-    socket: zmq.Socket = zmq.Context.instance().socket(kind)
+def new_socket(context: zmq.Context, kind: int) -> zmq.Socket:
+    """Returns the hub's ROUTER or a follower's DEALER, with the key pair that all hosts share."""
+    socket: zmq.Socket = context.socket(kind)
     socket.linger, socket.maxmsgsize = 1000, _LARGEST_BYTES
+    socket.curve_secretkey, socket.curve_publickey = _private_key(), public_key()
+    if kind == zmq.ROUTER:
+        socket.curve_server = True
+    else:
+        socket.curve_serverkey = public_key()
     return socket
+
+
+def public_key() -> bytes:
+    """Returns the one CURVE key that the hub admits."""
+    return zmq.curve_public(_private_key())
+
+
+def _private_key() -> bytes:
+    return z85.encode(secret.key_for("hub"))
 
 
 def encode(packet: Packet) -> bytes:

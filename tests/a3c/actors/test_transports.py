@@ -131,10 +131,23 @@ def test_actors_that_wait_for_room_hear_of_the_end_too(transport, connect):
     assert actor.run_has_ended
 
 
-def test_zeromq_listens_on_loopback_alone():
+def test_zeromq_opens_no_port_and_a_socket_that_only_we_can_reach():
+    before = set(psutil.Process().net_connections())
     with hosting() as endpoint:
-        sockets = psutil.Process().net_connections()
-    assert [s.laddr.ip for s in sockets if s.laddr.port == endpoint.port] == ["127.0.0.1"]
+        assert set(psutil.Process().net_connections()) <= before
+        path = Path(Endpoint.parse(endpoint.for_joining()).host)
+        assert path.is_socket() and path.parent.stat().st_mode & 0o077 == 0
+    assert not path.parent.exists()
+
+
+def test_an_address_never_replaces_a_file():
+    Path("notes").write_text("mine")
+    with (
+        pytest.raises(InputError, match="cannot make a new folder"),
+        hosting(address=f"ipc://{Path('notes').absolute()}"),
+    ):
+        pass
+    assert Path("notes").read_text() == "mine"
 
 
 def test_with_keys_only_their_holders_get_in(connect):

@@ -139,29 +139,3 @@ def test_shards_hold_each_variable_once_and_are_balanced(sizes, num_shards):
 def test_schedules(schedule, budget, expected):
     counters = Counters(global_step=25, training_secs=5)
     assert schedule.value(counters, budget) == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(
-    ("message", "is_resent"),
-    [
-        ("The same RunGraph (Worker) request was received twice.", True),
-        ("Session not found", False),
-    ],
-)
-def test_only_a_request_that_was_mistaken_for_a_duplicate_is_sent_again(
-    message, is_resent, monkeypatch
-):
-    store, call = open_store(), tf.compat.v1.Session._call_tf_sessionrun
-    refusals = iter([True, False] * len(GRADIENTS))
-
-    def refuse_every_other(*arguments):
-        if next(refusals):
-            raise tf.errors.AbortedError(None, None, message)
-        return call(*arguments)
-
-    monkeypatch.setattr(tf.compat.v1.Session, "_call_tf_sessionrun", refuse_every_other)
-    if is_resent:
-        assert apply_all(store, GRADIENTS).counters.updates == len(GRADIENTS)
-    else:
-        with pytest.raises(tf.errors.AbortedError):
-            apply_all(store, GRADIENTS)

@@ -1,14 +1,11 @@
 """Trainers in threads, which meet on real parameter servers."""
 
 import dataclasses
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from a3c import PPO
 from a3c.config.schedules import Budget
@@ -18,20 +15,10 @@ from a3c.parameters.barrier import ABSENT, ARRIVED, EXPECTED, JOINING, BarrierEv
 from a3c.parameters.store import Placement
 from a3c.stopwatch import Stopwatch
 from a3c.training.trainer import Trainer
-from launcher.protocol.ports import free_ports
 from tests.a3c.acting.test_runner import make_runner
-from tests.runs import ROOT
+from tests.a3c.parameters.servers import serve, socket_addresses
 from tests.tiny_envs import Counter, resetting_late
 
-SERVE = """
-import sys
-from a3c.runtime import start_tensorflow
-start_tensorflow(threads=1)
-from launcher.jobs.server import start_server
-from launcher.protocol.tasks import Task
-index, *addresses = sys.argv[1:]
-start_server(Task("ps", int(index), None, 1), {"ps": addresses}).join()
-"""
 CODES = {"-": ABSENT, "e": EXPECTED, "a": ARRIVED, "j": JOINING}
 
 
@@ -58,21 +45,15 @@ CODES = {"-": ABSENT, "e": EXPECTED, "a": ARRIVED, "j": JOINING}
     ],
 )
 def test_the_barriers_rules(before, is_first_round, event, is_late, after, counts):
-    statuses = tf.constant([CODES[code] for code in before])
-    step = advance(statuses, tf.constant(is_first_round), 0, int(event), tf.constant(is_late))
-    assert step.statuses.numpy().tolist() == [CODES[code] for code in after]
+    step = advance([CODES[code] for code in before], is_first_round, 0, event, is_late)
+    assert step.statuses == [CODES[code] for code in after]
     assert step.counts == counts
 
 
 @pytest.fixture
 def two_servers():
-    addresses = [f"127.0.0.1:{port}" for port in free_ports(2)]
-    command = [sys.executable, "-c", SERVE]
-    processes = [subprocess.Popen([*command, str(i), *addresses], cwd=ROOT) for i in range(2)]
-    yield f"grpc://{addresses[0]}"
-    for process in processes:
-        process.kill()
-        process.wait()
+    with socket_addresses(2) as addresses:
+        yield serve(addresses)
 
 
 @pytest.fixture
@@ -80,13 +61,13 @@ def make_pair(two_servers):
     trainers = []
 
     def make(**settings):
-        placements = [Placement(two_servers, 2, task, 2) for task in range(2)]
+        placements = [Placement(two_servers, task, 2) for task in range(2)]
         trainers.extend(make_trainers(placements, **settings))
         return trainers
 
     yield make
     for trainer in trainers:
-        trainer.store.close()  # which would wait for ever on a dead server
+        trainer.store.close()
 
 
 def make_trainers(placements, initial=None, **settings):

@@ -104,7 +104,7 @@ def test_each_group_has_its_loss_rate_and_clipping_and_targets_follow(rollout):
 @pytest.mark.slow
 @pytest.mark.parametrize("sync", [True, False])
 def test_targets_move_once_however_many_workers_there_are(two_servers, rollout, sync):  # noqa: F811
-    trainers = [start(Placement(two_servers, 2, task, 3), sync=sync) for task in range(3)]
+    trainers = [start(Placement(two_servers, task, 3), sync=sync) for task in range(3)]
     try:
         with ThreadPoolExecutor(3 if sync else 1) as pool:
             list(pool.map(lambda trainer: trainer.train(rollout), trainers * 4))

@@ -1,6 +1,7 @@
 """Real ps and worker processes."""
 
 import contextlib
+import errno
 import json
 import os
 import pty
@@ -14,10 +15,7 @@ import psutil
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
-from a3c.parameters.rules import Group, UpdateRules
-from a3c.parameters.store import ParameterStore, Placement
 from launcher import InputError, Launcher, evaluate
-from launcher.protocol.ports import free_ports
 from tests.commands import CLUSTER, ENVIRONMENT, Command, wait_until
 from tests.runs import ROOT, local_config, metrics_rows, saved_variables, summary
 
@@ -37,11 +35,11 @@ def test_two_workers_learn_cartpole_on_two_ps_and_resume_on_one():
         events = EventAccumulator(str(run / worker)).Reload()
         assert "train/entropy" in events.PluginTagToContent("scalars")
     log = (run / "train.log").read_text()
-    assert all(f"{name}: Serving" in log for name in ("ps 0", "ps 1", "worker 0", "worker 1"))
+    assert all(f"{name}: Started" in log for name in ("ps 0", "ps 1", "worker 0", "worker 1"))
 
     # With a rate of 0 the weights can only change by being initialised again.
     before = saved_variables(run)
-    ps, *workers = (f"localhost:{port}" for port in free_ports(4))
+    ps, *workers = (f"localhost:{port}" for port in range(2222, 2226))
     overrides = {"cluster.spec": {"ps": [ps], "worker": workers}, "trainer.learning_rate": 0}
     overrides |= {"run.max_env_steps": None, "trainer.entropy_weight": 0}
     all_joined = lambda _: (run / "worker_2").exists()  # noqa: E731
@@ -57,31 +55,39 @@ def test_two_workers_learn_cartpole_on_two_ps_and_resume_on_one():
     assert not [p for p in psutil.Process().children() if "spawn_main" in " ".join(p.cmdline())]
 
 
-def test_neither_a_late_worker_nor_a_new_chief_resets_the_model():
-    def connect(target):
-        placement = Placement(target, num_ps=1)
-        store = ParameterStore({"w": (1,)}, UpdateRules([Group(["w"])], "adam", 1), placement)
-        cleanup.callback(store.close)  # first: closing a session on a dead server never returns
-        return store
-
-    address = f"127.0.0.1:{free_ports(1)[0]}"
-    serve = f"""
-from launcher.jobs.server import start_server
-from launcher.protocol.tasks import Task
-start_server(Task("ps", 0, "{address}", threads=1), {{"ps": ["{address}"]}}).join()
+def enters_as_nobody(path):
+    """Returns whether another user can connect to a Unix socket. It needs root."""
+    knock = """
+import os, socket, sys
+os.setgroups([]), os.setgid(65534), os.setuid(65534)
+sys.exit(socket.socket(socket.AF_UNIX).connect_ex(sys.argv[1]))
 """
-    with contextlib.ExitStack() as cleanup:
-        command = [sys.executable, "-c", serve]
-        server = cleanup.enter_context(subprocess.Popen(command, env=ENVIRONMENT))
-        cleanup.callback(server.kill)
-        wait_until(lambda: psutil.Process(server.pid).net_connections())
-        chief, late, new_chief = (connect(f"grpc://{address}") for _ in range(3))
-        chief.restore_or_initialize(None, lambda: {"w": [5.0]})
-        trained = chief.apply([np.ones(1)], rates=[1], steps=7, seconds=0)
-        late.join()
-        new_chief.restore_or_initialize(None, lambda: {"w": [5.0]})
-        assert trained.vectors[0] < 5
-        assert late.read() == new_chief.read() == trained
+    code = subprocess.run([sys.executable, "-c", knock, path]).returncode
+    assert code in (0, errno.EACCES)
+    return code == 0
+
+
+def test_a_run_on_one_machine_opens_no_port_and_nothing_to_other_users():
+    (deep := Path("long" * 30).absolute()).mkdir()  # too long for the path of a socket
+    with Command(
+        prefix=["sh", "-c", 'umask 0 && exec "$@"', "-"],
+        variables={"TMPDIR": str(deep)},
+        cluster={"num_ps": 2, "num_workers": 2},
+        trainer={"algorithm": "impala", "sync": True},
+        actors={"count": 1},
+        evaluation={},
+    ) as command:
+        command.wait_for_training()
+        processes = [psutil.Process(command.process.pid), *command.descendants]
+        assert not [port for process in processes for port in process.net_connections("inet")]
+        paths = {c.laddr for process in processes for c in process.net_connections("unix")} - {""}
+        assert sorted(Path(path).name for path in paths) == ["actors", "ps0", "ps1"]
+        for path in map(Path, paths):
+            assert path.parent.stat().st_mode & 0o077 == 0
+            assert os.geteuid() or not enters_as_nobody(path)
+        command.process.kill()
+        command.finish()
+    wait_until(lambda: not any(Path(path).parent.exists() for path in paths), timeout=30)
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ from launcher.cluster.remote import shipping, wire
 from launcher.cluster.remote.hub import Hub
 from launcher.cluster.topology import plan_cluster
 from launcher.loading.config import load_config
+from launcher.protocol import secret
 from launcher.protocol.hosts import Start, TaskEvent
 from launcher.protocol.messages import Output, Report, Role
 from launcher.protocol.ports import free_ports
@@ -74,20 +75,6 @@ def listening_ports(host):
 
 
 @pytest.mark.slow
-def test_no_port_of_a_one_machine_run_is_open_to_another_host(hosts):
-    here, there, _ = hosts
-    control = [sys.executable, "-c", "import socket; _ = socket.create_server(('', 80)); input()"]
-    with (
-        subprocess.Popen([*here.prefix, *control], stdin=-1, stderr=-3),
-        Command(prefix=here.prefix) as command,
-    ):
-        command.wait_for_training()
-        ports = listening_ports(here)
-        assert len(ports) == 4
-        assert {port for port in ports if there.reaches("10.99.0.1", port)} == {80}
-
-
-@pytest.mark.slow
 def test_two_hosts_learn_cartpole_and_one_rejoins_after_30_seconds(hosts):
     first, second, stranger = hosts
     spec = {"ps": ["10.99.0.1:2222"], "worker": ["10.99.0.1:2223", "10.99.0.2:2223"]}
@@ -108,9 +95,10 @@ def test_two_hosts_learn_cartpole_and_one_rejoins_after_30_seconds(hosts):
         Command(prefix=first.prefix, folder="first", **sections) as leader,
     ):
         remote = leader.wait_for_training()["worker", 1]
-        assert listening_ports(first) == {2222, 2223, 2224}
-        assert [second.reaches("10.99.0.1", port) for port in (2222, 2223, 2224)] == [True] * 3
-        assert not any(stranger.reaches("10.98.0.1", port) for port in (2222, 2223, 2224))
+        assert listening_ports(first) == {2222, 2224}
+        assert not listening_ports(second)
+        assert [second.reaches("10.99.0.1", port) for port in (2222, 2224)] == [True] * 2
+        assert not any(stranger.reaches("10.98.0.1", port) for port in (2222, 2224))
 
         second.ip("link set inner down")
         time.sleep(15)
@@ -124,7 +112,7 @@ def test_two_hosts_learn_cartpole_and_one_rejoins_after_30_seconds(hosts):
 
     assert evaluate("first/run").mean_return > 200
     assert [path.name for path in Path("second").iterdir()] == ["config.yaml"]
-    assert "worker 1: Serving on 10.99.0.2:2223" in leader.log()
+    assert "worker 1: Started as process" in leader.log()
     events = EventAccumulator("first/run/worker_1").Reload()
     assert "train/entropy" in events.PluginTagToContent("scalars")
 
@@ -149,13 +137,19 @@ def test_under_slurm_the_chief_saves_on_its_own_disk_when_the_servers_host_is_to
 
 
 @pytest.mark.slow
-def test_a_host_with_another_config_is_refused_and_all_exit_at_the_end():
+def test_a_host_with_another_config_or_secret_is_refused_and_all_exit_at_the_end():
     ps, worker, hub = free_ports(3)
     spec = {"ps": [f"localhost:{ps}"], "worker": [f"localhost:{worker}"]}
     sections = {"cluster": {"spec": spec, "hub_port": hub}, "run": {"max_env_steps": 400}}
     with Command("--job", "worker", "--task", "0", **sections) as chief:
-        with Command("--job", "ps", folder="other", trainer={"discount": 0.5}, **sections) as odd:
+        theirs = {secret.VARIABLE: "the secret of another user"}
+        with (
+            Command("--job", "ps", folder="other", trainer={"discount": 0.5}, **sections) as odd,
+            Command("--job", "ps", folder="stranger", variables=theirs, **sections) as stranger,
+        ):
             status, _, stderr = odd.finish()
+            refusal = stranger.finish()
+        assert refusal[0] == 2 and secret.ADVICE in refusal[2]
         assert status == 2
         assert "trainer.discount is 0.99 on the chief's host, and 0.5 on this one" in stderr
         with Command("--job", "ps", folder="same", **sections) as server:
@@ -170,45 +164,6 @@ def test_a_host_with_another_config_is_refused_and_all_exit_at_the_end():
 
 def topology_of(*choice, **cluster):
     return plan_cluster(load_config({"env": {"id": "CartPole-v1"}, "cluster": cluster}), *choice)
-
-
-def test_tf_config_gives_the_cluster_and_the_task(monkeypatch):
-    jobs = {
-        "chief": ["localhost:11"],
-        "worker": ["localhost:12", "localhost:13"],
-        "ps": ["localhost:14"],
-    }
-    monkeypatch.setenv(
-        "TF_CONFIG", json.dumps({"cluster": jobs, "task": {"type": "worker", "index": 1}})
-    )
-    topology = topology_of()
-    assert [(task.name, task.address) for task in topology.own] == [("worker 2", "localhost:13")]
-    assert (topology.has_chief, str(topology.hub), len(topology.tasks)) == (
-        False,
-        "localhost:15",
-        4,
-    )
-
-
-@pytest.mark.parametrize(
-    ("variable", "complaint"),
-    [
-        ("{", "should be JSON"),
-        ('{"cluster": {"worker": ["localhost:1"]}}', "TF_CONFIG: ps"),
-        (
-            '{"cluster": {"ps": ["a:1"], "worker": ["b:1"]}, "task": {"type": "ps"}}',
-            "trusted_interface",
-        ),
-        (
-            '{"cluster": {"ps": ["localhost:1"], "worker": ["localhost:2"]},"task": {"type": "x"}}',
-            "no task x 0",
-        ),
-    ],
-)
-def test_a_bad_tf_config_is_explained(monkeypatch, variable, complaint):
-    monkeypatch.setenv("TF_CONFIG", variable)
-    with pytest.raises(InputError, match=complaint):
-        topology_of()
 
 
 def test_a_task_must_be_in_the_spec_and_an_interface_must_exist():
@@ -262,7 +217,7 @@ def test_numpys_scalars_and_any_text_arrive():
         assert wire.decode(wire.encode(event)) == event
 
 
-def test_a_launcher_of_protocol_1_is_refused_in_words_that_it_can_read():
+def test_a_launcher_of_another_protocol_is_refused_in_words_that_it_can_read():
     ps, worker, port = free_ports(3)
     spec = {"ps": [f"localhost:{ps}"], "worker": [f"localhost:{worker}"]}
     topology = topology_of("worker", 0, spec=spec, hub_port=port)
@@ -272,7 +227,7 @@ def test_a_launcher_of_protocol_1_is_refused_in_words_that_it_can_read():
     with (
         pytest.raises(KeyboardInterrupt),  # after which a hub waits for nobody
         Hub(topology, ours, Path(), silence_secs=30) as hub,
-        wire.new_socket(zmq.DEALER) as socket,
+        wire.new_socket(zmq.Context.instance(), zmq.DEALER) as socket,
     ):
         hub.with_local(SimpleNamespace(receive=lambda _: []))
         socket.connect(f"tcp://127.0.0.1:{port}")
@@ -282,6 +237,21 @@ def test_a_launcher_of_protocol_1_is_refused_in_words_that_it_can_read():
         raise KeyboardInterrupt
     assert name == "Refusal"
     assert f"protocol is {wire.PROTOCOL} on the chief's host, and 1 on this one" in fields["reason"]
+
+
+def test_the_hub_admits_no_other_key_even_from_one_who_knows_its_own():
+    ps, worker, port = free_ports(3)
+    spec = {"ps": [f"localhost:{ps}"], "worker": [f"localhost:{worker}"]}
+    with (
+        pytest.raises(KeyboardInterrupt),
+        Hub(topology_of("worker", 0, spec=spec, hub_port=port), {}, Path(), silence_secs=30),
+        wire.new_socket(zmq.Context.instance(), zmq.DEALER) as socket,
+        socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_AUTH) as refusals,
+    ):
+        socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
+        socket.connect(f"tcp://127.0.0.1:{port}")
+        assert refusals.poll(30_000)
+        raise KeyboardInterrupt
 
 
 @pytest.mark.parametrize("path", ["../train.log", "config.yaml", "worker_1/../meta.json"])

@@ -68,9 +68,9 @@ def test_a_nodes_cores_are_divided_once(plan, monkeypatch, allowed, expected):
 
 
 @pytest.mark.parametrize(("status", "asked"), [(143, "requeue 60\n"), (0, ""), (1, ""), (2, "")])
-def test_the_example_asks_for_a_requeue_only_when_a_signal_stopped_the_run(status, asked):
-    script = f'srun() {{ return {status}; }}; scontrol() {{ echo "$@"; }}; source "$0"'
+def test_the_example_passes_on_its_cores_and_requeues_only_after_a_signal(status, asked):
+    script = f'srun() {{ echo "$1"; return {status}; }}; scontrol() {{ echo "$@"; }}; source "$0"'
     command = ["bash", "-c", script, ROOT / "examples/slurm.sh"]
-    variables = os.environ | {"SLURM_JOB_ID": "60"}
+    variables = os.environ | {"SLURM_JOB_ID": "60", "SLURM_CPUS_PER_TASK": "6"}
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (status, asked)
+    assert (done.returncode, done.stdout) == (status, f"--cpus-per-task=6\n{asked}")
