@@ -92,7 +92,7 @@ class TradingDomain(Domain):
             env = env.with_arguments({key: validation[key] for key in kept & validation.keys()})
             market = market.split(settings := trading_settings(env, {}, "env.kwargs"))
         if settings.split == "test" or changed & {"data", "splits", "period"}:
-            warnings.warn("Only backtest counts its looks at unseen bars", stacklevel=1)
+            warnings.warn("On unseen bars, use backtest, which counts its looks", stacklevel=1)
         bars = _SPLIT_NAMES[settings.split]
         if not (is_built_directly(env.id) and (profile := _read_profile(run.path))):
             yield env, bars

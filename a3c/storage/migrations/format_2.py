@@ -1,16 +1,23 @@
 """Migrates from format 1, which releases 0.1.0 and 0.2.0 wrote.
 
-Format 2 has `defaults.yaml` and `launches.yaml` in every run, and knows prices by their cells.
+Format 2 adds `defaults.yaml` and `evaluated.json`, stores no secrets, and knows prices by a digest
+of their cells. Checkpoints, replay buffers, metrics, episodes and looks are unchanged.
 """
 
 import contextlib
 import json
+import re
+import warnings
 from pathlib import Path
 from typing import Any
 
-from a3c.storage.migrations import format_2_corrections
+from a3c.errors import InputError
+from a3c.storage.best import RECORD_FILE, record_of
+from a3c.storage.checkpoints import latest_checkpoint, step_of
+from a3c.storage.migrations import format_2_corrections as corrections
 from a3c.storage.migrations.folder import Folder
 from a3c.storage.migrations.pickles import with_moves
+from a3c.storage.secrets import advice_for, hidden_values, remember, without_secrets
 
 # What `Trading-v0` did in 0.1.0. The launcher of 0.2.0 wrote these arguments out.
 _TRADING_RULES = {"universe": "common", "rebalance_band": None}
@@ -33,6 +40,7 @@ _OURS = (  # any other module under `envs` may be the user's
     *(f"envs.{name}." for name in ("planning", "tables", "trading", *_ENVS.split())),
 )
 
+_SAVE_SECS = 600  # the old default
 _SET_STATE, _COMPLETE = 6, 1  # as Optuna's journal numbers them
 
 
@@ -51,27 +59,34 @@ def _migrate_run(folder: Folder) -> None:
     is_trading = bool(profile) or str(model["env"].get("id")).endswith("Trading-v0")
     is_direct = is_trading and bool(model.get("data_digest"))  # with no user's code around it
     stored = config if _is_config(config) else model
-    is_first_release = not profile.get("rules_revision")
-    folder.corrections += format_2_corrections.of_run(stored, is_trading, is_first_release)
-
-    if stored is config:
-        _write_once(folder, "launches.yaml", [{"seed": config["run"]["seed"], "config": config}])
+    if is_trading:
+        folder.corrections += corrections.of_trading(
+            stored["env"]["kwargs"],
+            is_direct=is_direct,
+            is_first_release=not profile.get("rules_revision"),
+        )
     defaults = _chosen_by_domains(stored)
     if is_trading and "evaluation" in stored:
         defaults["evaluation"] = stored["evaluation"]
     if is_direct:
-        defaults |= _keep_trading_rules(stored) | _keep_trading_rules(model)
+        defaults |= _trading_rules(stored)
         model["data_digest"] = None
-    _write_once(folder, "defaults.yaml", defaults)
+    _keep_defaults(folder, defaults, stored, model)
+
     if stored is config:
-        folder.write_yaml("config.yaml", config)
+        remember(folder.path, config)  # for the command that is opening the run
+        _migrate_launches(folder, config)
+        folder.write_yaml("config.yaml", _migrated_config(config, folder.corrections))
+    if log := folder.read("train.log"):
+        text = without_secrets(log.decode(errors="surrogateescape"))
+        folder.write("train.log", text.encode(errors="surrogateescape"))
     if objects := folder.read("objects.pkl"):
-        with contextlib.suppress(ValueError, IndexError):  # loading it will report the damage
+        with contextlib.suppress(ValueError, LookupError):  # loading it will report the damage
             folder.write("objects.pkl", with_moves(objects, _moved))
-    if "rules_revision" in profile:
-        del profile["rules_revision"]
+    if profile.pop("rules_revision", None) is not None:
         folder.write("training.json", json.dumps(profile).encode())
-    folder.write_yaml("model.yaml", model)  # last, as its digest tells that the rest is to do
+    _record_evaluations(folder)
+    folder.write_yaml("model.yaml", without_secrets(model))
 
 
 def _migrate_series(folder: Folder) -> None:
@@ -80,21 +95,63 @@ def _migrate_series(folder: Folder) -> None:
     is_first_release = "has_trading_defaults" not in plan
     has_new_defaults = plan.pop("has_trading_defaults", False)
     is_trading = "source" in plan
-    folder.corrections += format_2_corrections.of_run(plan, is_trading, is_first_release)
-
+    is_direct = is_trading and str(plan["env"]["id"]).endswith("Trading-v0")
+    if is_trading:
+        folder.corrections += corrections.of_trading(
+            plan["env"]["kwargs"], is_direct=is_direct, is_first_release=is_first_release
+        )
     defaults = {}
-    if is_trading and not has_new_defaults:
-        defaults = {"policy.network": plan["policy"]["network"], **_keep_trading_rules(plan)}
-    swept = (plan.get("sweep") or {}).get("parameters", {})
-    if is_first_release and "trainer.algorithm" not in swept:
+    if is_direct and not has_new_defaults:
+        defaults = {"policy.network": plan["policy"]["network"], **_trading_rules(plan)}
+    if is_first_release and "trainer.algorithm" not in (plan["sweep"] or {}).get("parameters", {}):
         defaults |= _chosen_by_domains(plan)
-    _write_once(folder, "defaults.yaml", defaults)
+    _keep_defaults(folder, defaults, plan)
     if is_trading and (journal := folder.read("study.jsonl")):
         # A trial with no final state is scored again, and its runs are not trained again.
         lines = [line for line in journal.splitlines(keepends=True) if not _completes_trial(line)]
         folder.write("study.jsonl", b"".join(lines))
-        folder.corrections.append("Running the sweep again scores its trials again.")
-    folder.write_yaml("plan.yaml", plan | {"data_digest": None})
+        folder.corrections.append("Running the sweep again scores its trials by these rules.")
+    plan = _migrated_config(plan | {"data_digest": None}, folder.corrections)
+    folder.write_yaml("plan.yaml", plan)
+
+
+def _migrated_config(config: dict[str, Any], told: list[str]) -> dict[str, Any]:
+    migrated: dict[str, Any] = without_secrets(config)
+    if migrated["run"].get("save_secs") == _SAVE_SECS:
+        migrated["run"]["save_secs"] = "auto"
+    if hidden := hidden_values(migrated):
+        told.append(f"Its secrets are no longer stored. Set {advice_for(hidden)}.")
+    return migrated
+
+
+def _migrate_launches(folder: Folder, config: dict[str, Any]) -> None:
+    launches = folder.read_yaml("launches.yaml")
+    if folder.read("launches.yaml") is None:
+        launches = [{"seed": config["run"].get("seed"), "config": config}]
+    secret_keys: set[str] = set()
+    with contextlib.suppress(LookupError, TypeError, AttributeError):  # resuming reports damage
+        for launch in launches:
+            if "config" in launch:
+                launch["config"] = _migrated_config(launch["config"], [])
+                secret_keys |= hidden_values(launch["config"]).keys()
+            for index, change in enumerate(launch.get("changes", [])):
+                # A shortened value may hold half of a password, which no rule could find.
+                if (key := change.partition(" ")[0]) in secret_keys:
+                    launch["changes"][index] = f"{key} changed"
+        folder.write_yaml("launches.yaml", launches)
+
+
+def _record_evaluations(folder: Folder) -> None:
+    """Records how far the evaluator got, which decides whether `best/` stands for the run."""
+    with contextlib.suppress(InputError), warnings.catch_warnings(action="ignore"):
+        if folder.read(RECORD_FILE) or not (best := latest_checkpoint(folder.path / "best")):
+            return
+        scored = re.findall(rb'"evaluation_env_steps": (\d+)', folder.read("metrics.jsonl") or b"")
+        last_step = int(scored[-1]) if scored else step_of(best)
+        summary = _read_json(folder, "summary.json")
+        if summary.get("best_return") is not None:  # a stopped run made no last evaluation
+            last_step = summary["env_steps"]
+        folder.write(RECORD_FILE, record_of(best, last_step))
 
 
 def _is_config(data: Any) -> bool:
@@ -108,9 +165,17 @@ def _read_json(folder: Folder, name: str) -> dict[str, Any]:
     return {}
 
 
-def _write_once(folder: Folder, name: str, data: Any) -> None:
-    if folder.read(name) is None:
-        folder.write_yaml(name, data)
+def _keep_defaults(folder: Folder, defaults: dict[str, Any], *configs: dict[str, Any]) -> None:
+    """Stores the defaults, unless a first attempt has, and writes out the arguments among them."""
+    if folder.read("defaults.yaml") is None:
+        folder.write_yaml("defaults.yaml", without_secrets(defaults))
+    kept = folder.read_yaml("defaults.yaml") or {}
+    for kwargs in (config["env"]["kwargs"] for config in configs if "env.kwargs.universe" in kept):
+        for name in _TRADING_RULES:
+            if f"env.kwargs.{name}" in kept:
+                kwargs.setdefault(name, kept[f"env.kwargs.{name}"])
+        if isinstance(data := kwargs.get("data"), dict):  # 0.1.0 read the ticker ON as True
+            kwargs["data"] = {str(name): source for name, source in data.items()}
 
 
 def _chosen_by_domains(config: dict[str, Any]) -> dict[str, Any]:
@@ -128,16 +193,14 @@ def _chosen_by_domains(config: dict[str, Any]) -> dict[str, Any]:
     return chosen
 
 
-def _keep_trading_rules(config: dict[str, Any]) -> dict[str, Any]:
-    """Writes out the arguments whose defaults have changed, and returns them by dotted key."""
+def _trading_rules(config: dict[str, Any]) -> dict[str, Any]:
+    """Returns the arguments whose defaults have changed, by dotted key."""
     kwargs = config["env"]["kwargs"]
-    if isinstance(data := kwargs.get("data"), dict):  # 0.1.0 read the ticker ON as True
-        kwargs["data"] = {str(name): source for name, source in data.items()}
     has_weights = kwargs.get("actions", "orders") != "orders" and (
         kwargs.get("order_size") is None or str(kwargs["order_size"]).strip().endswith("%")
     )
     names = _TRADING_RULES if has_weights else ["universe"]
-    return {f"env.kwargs.{name}": kwargs.setdefault(name, _TRADING_RULES[name]) for name in names}
+    return {f"env.kwargs.{name}": kwargs.get(name, _TRADING_RULES[name]) for name in names}
 
 
 def _completes_trial(line: bytes) -> bool:

@@ -13,6 +13,8 @@ from a3c.storage.yaml import read_yaml
 from launcher import Launcher, backtest, evaluate, final_test
 from tests.runs import ROOT, metrics_rows, saved_variables
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* is from an earlier release")
+
 FIXTURES = ROOT / "tests/fixtures"
 KINDS = "trading trading-class trading-factory planner planner-class game-class subclasses"
 RUNS = [f"format-1-{kind}" for kind in KINDS.split()]
@@ -38,7 +40,12 @@ def test_it_opens_and_acts_as_it_did():
 @pytest.mark.parametrize("name", RUNS)
 def test_it_evaluates_to_the_same_figures(name):
     recorded = move(name)
-    assert evaluate("moved", episodes=3, trust=True).returns == pytest.approx(recorded["returns"])
+    overrides = {}
+    if "trading" in name:
+        assert evaluate("moved", trust=True).played_on == "the validation split"
+        overrides = {"env.kwargs.split": "train"}
+    returns = evaluate("moved", episodes=3, overrides=overrides, trust=True).returns
+    assert returns == pytest.approx(recorded["returns"])
     if "total_return" in recorded:
         assert backtest("moved").total_return == pytest.approx(recorded["total_return"])
     if "test_objective" in recorded:
@@ -61,5 +68,8 @@ def test_it_resumes_with_every_variable(name):
         np.testing.assert_array_equal(after[key], before[key])
     assert metrics_rows("moved")[: len(rows)] == rows
     earlier, resumed = read_yaml(Path("moved/launches.yaml"))
-    assert earlier["config"] == read_yaml(FIXTURES / name / "config.yaml")
+    as_stored = read_yaml(FIXTURES / name / "config.yaml")
+    for section in ("policy", "trainer", "cluster", "evaluation"):
+        assert earlier["config"][section] == as_stored[section]
+    assert earlier["config"]["env"]["kwargs"].items() >= as_stored["env"]["kwargs"].items()
     assert {change.split()[0] for change in resumed["changes"]} == further.keys()
