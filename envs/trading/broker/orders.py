@@ -12,7 +12,16 @@ from envs.kernels import in_place, kernel
 from envs.trading.broker.books import Account, Position, Rules
 from envs.trading.broker.costs import fee_rate, slipped
 from envs.trading.broker.valuation import TOLERANCE, is_too_good, valued_at, worth
-from envs.trading.data.columns import GROWTH, IS_AHEAD, IS_LISTED, IS_TRADED, OPEN, VOLUME
+from envs.trading.data.columns import (
+    GROWTH,
+    HIGH,
+    IS_AHEAD,
+    IS_LISTED,
+    IS_TRADED,
+    LOW,
+    OPEN,
+    VOLUME,
+)
 
 HOLD, BUY, SELL, CLOSE = range(4)
 ACCEPTED, OVER_THE_CAP, NO_CASH, UNDER_A_LOT = range(4)
@@ -45,9 +54,14 @@ def plan_orders(
 ) -> None:
     """Queues this bar's orders, sales first. `planned_size` then gives each one's size."""
     t = account.bar
-    account.queued, account.awaits_a_sale, unseen = 0, False, np.nan
+    account.queued, account.awaits_a_sale = 0, False
+    since_last_open = at_closes = 0.0
+    for k in range(len(positions) if len(positions) > 1 else 0):
+        gain = _gain_since_last_open(rules[0], positions[k], bars, t, k)
+        since_last_open += gain
+        at_closes += gain * _has_only_closes(bars, t, k)
     for k in range(len(positions)):
-        position, known = positions[k], equity
+        position = positions[k]
         position.closing = position.opening = position.fee_rate = 0.0
         position.refusal = ACCEPTED
         if not bars[t, k, IS_LISTED]:
@@ -56,12 +70,11 @@ def plan_orders(
         elif np.isnan(position.waiting):
             continue
         else:
-            if bars[t, k, IS_AHEAD]:  # the others have yet to open, so their moves are not known
-                if np.isnan(unseen):
-                    unseen = 0.0
-                    for other in range(len(positions)):
-                        unseen += _gain_since_last_open(rules[0], positions[other], bars, t, other)
-                known -= unseen - _gain_since_last_open(rules[0], position, bars, t, k)
+            known = equity  # less what the others gain at prices that come after this open
+            if bars[t, k, IS_AHEAD]:
+                known -= since_last_open - _gain_since_last_open(rules[0], position, bars, t, k)
+            elif not _has_only_closes(bars, t, k):
+                known -= at_closes
             is_queued = _take_action(rules[k], account, position, bars, k, known)
             account.awaits_a_sale |= abs(position.waiting) < abs(position.target)
         if is_queued:
@@ -96,6 +109,11 @@ def refuse(account: Account, position: Position, reason: int) -> None:
 def are_all_refused(accounts: Any) -> Any:
     """Says whether an account has given orders and had each refused, or which of an array have."""
     return (accounts.rejected > 0) & (accounts.rejected >= accounts.orders)
+
+
+@in_place
+def _has_only_closes(bars: np.ndarray, t: int, k: int) -> bool:
+    return bars[t, k, HIGH] == bars[t, k, LOW] and bars[t - 1, k, HIGH] == bars[t - 1, k, LOW]
 
 
 @in_place

@@ -32,6 +32,7 @@ def _is_stale(repeats: np.ndarray, close: np.ndarray) -> np.ndarray:
     moves = np.cumsum(sizes > 0)
     tiny_moves = np.cumsum((sizes > 0) & (sizes * moves < _TINY * sizes.cumsum()))
     chance = ((repeats.cumsum() + 1) / (rows + 1))[last_new]
-    chance = np.where(tiny_moves >= _FINE * moves, chance.clip(max=_FINE), chance)
+    if_fine = np.where(chance > 4 * _FINE, 0, chance.clip(max=_FINE))  # nearly all are stale
+    chance = np.where(tiny_moves >= _FINE * moves, if_fine, chance)
     is_lively = (moves >= _FEWEST_MOVES) & (chance < 0.5)  # a thin market rests for any time
     return is_lively & (chance ** (rows - last_new) < _UNLIKELY)

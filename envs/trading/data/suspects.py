@@ -25,7 +25,8 @@ _LARGEST_USUAL = 0.15
 _OUTLIER = 3.0  # enough for a spike, where most of the latest outliers were spikes
 _BAD_OPEN = 4.0
 _SPIKE = 6.0  # enough for a spike of one bar, or a high or a low
-_FAR = 11.0  # enough for a spike of any length
+_LONG_SPIKE = 9.0  # enough for a spike of any length
+_GROSS = 11.0
 
 _BRIEF, _LONGEST_SPIKE = 5, 60  # bars
 _ENOUGH_EVIDENCE, _MOST_EVIDENCE = 7, 12  # a spike adds three or five, and each outlier takes one
@@ -75,7 +76,7 @@ class Suspects:
 
     def is_gross(self, place: Place) -> bool:
         """Says whether real prices hardly ever move so far."""
-        return abs(place.move) > _FAR * self._usual[place.first]
+        return abs(place.move) > _GROSS * self._usual[place.first]
 
     def _find_spikes(self) -> Iterator[Place]:
         """Takes the outliers in turn, and looks back for one that each undoes."""
@@ -90,7 +91,9 @@ class Suspects:
                 is_fresh = first not in ends and length <= _BRIEF
                 if not (size and (is_fresh or self._leaves_its_level(first, length))):
                     continue
-                is_clear = size > min(_FAR, _SPIKE * length**0.25)
+                if evidence < _ENOUGH_EVIDENCE / 2:  # or else the nearby moves are bad ticks too
+                    size /= self._turbulence(first, row)
+                is_clear = size > min(_LONG_SPIKE, _SPIKE * length**0.25)
                 if is_clear or size > _OUTLIER * length**0.2:
                     evidence = min(_MOST_EVIDENCE, evidence + 3 + 2 * is_clear)
                 if is_clear or (evidence >= _ENOUGH_EVIDENCE and size > _OUTLIER * length**0.1):
@@ -109,6 +112,11 @@ class Suspects:
         inside = self._level[first:stop]
         apart = min(np.abs(inside - before).min(), np.abs(inside - after).min())
         return apart / usual if abs(after - before) < max(0.4 * apart, min(apart, 5 * usual)) else 0
+
+    def _turbulence(self, first: int, stop: int) -> float:
+        """Returns how far the other moves nearby exceed the usual. A crash stirs them up."""
+        nearby = np.r_[max(0, first - _BRIEF) : first, first + 1 : stop]
+        return max(1.0, 0.8 * np.median(np.abs(self._moves[nearby])) / self._usual[first])
 
     def _leaves_its_level(self, first: int, length: int) -> bool:
         """Tells a spike from the sound bars between two spikes."""
@@ -139,6 +147,10 @@ class Suspects:
         lengths = nearest - side * (self._low if side > 0 else self._high)
         margins = _BAD_OPEN * self._usual
         is_bad = (lengths > _SPIKE * self._usual) | (nearest - side * self._open > margins)
+        # Of real prices that move so far within a bar, many close there.
+        is_long = lengths > _OUTLIER * self._usual
+        closes_so_far = np.searchsorted(self._outliers, np.arange(len(lengths)))
+        is_bad |= is_long & (is_long.cumsum() > 2 + 2 * closes_so_far)
         for row in np.flatnonzero(is_bad).tolist():
             self._bound(row, side, side * nearest[row], margins[row])
             yield Place(row, row, -side * lengths[row])
@@ -166,7 +178,9 @@ def _usual_moves(sizes: np.ndarray) -> np.ndarray:
     has_moved = sizes > 0
     if len(moves := sizes[has_moved]) < _FEWEST_BARS:
         return np.full(len(sizes), _USUAL_AT_REST)
-    recent = np.median(sliding_window_view(moves, min(_RECENT, len(moves)))[::_STRIDE], axis=1)
+    windows = sliding_window_view(moves, min(_RECENT, len(moves)))[::_STRIDE]
+    quartile, median = np.quantile(windows, [0.25, 0.5], axis=1)
+    recent = np.minimum(median, 5 * quartile)  # half of the moves may be bad ticks
     lasting = pd.Series(recent).rolling(_EARLIER, 1).median().to_numpy()
     usual = (np.maximum(lasting, 0.9 * recent) / _MEDIAN_OF_NORMAL).clip(max=_LARGEST_USUAL)
     return usual[((has_moved.cumsum() - has_moved - _RECENT) // _STRIDE).clip(0)]

@@ -42,8 +42,17 @@ class Record:
 
     @property
     def excess_returns(self) -> np.ndarray:
-        """Returns each bar's return, less the interest that cash would have earned."""
-        return performance.bar_returns(self.equity) - self.rules.cash_rate * self.bars[1:, 0, YEARS]
+        """Returns each bar's return, less the interest that cash would have earned.
+
+        A loss at a suspect close counts only once it is taken, or at the end. A fall of 20% and its
+        recovery of 25% would otherwise raise the mean.
+        """
+        doubted = (self.column("position") * (self._sound_closes - self.marks)).sum(axis=1)
+        doubted[-1] = 0
+        return (
+            performance.bar_returns(self.equity + doubted)
+            - self.rules.cash_rate * self.bars[1:, 0, YEARS]
+        )
 
     @property
     def mean_fee_rate(self) -> float:
@@ -65,8 +74,7 @@ class Record:
     @property
     def marks(self) -> np.ndarray:
         """Returns the closes, or a sound price where a suspect one would favour the position."""
-        is_long, closes = self.column("position") > 0, self.closes
-        sound = closes.clip(self.bars[..., FLOOR], self.bars[..., CEILING])
+        is_long, closes, sound = self.column("position") > 0, self.closes, self._sound_closes
         return np.where(is_long == (sound < closes), sound, closes)
 
     def column(self, name: str) -> np.ndarray:
@@ -128,6 +136,10 @@ class Record:
             "open_trades": len(self._trades) - len(profits),
             "open_profit": float(self._trades["profit"][~is_closed].sum()),
         }
+
+    @property
+    def _sound_closes(self) -> np.ndarray:
+        return self.closes.clip(self.bars[..., FLOOR], self.bars[..., CEILING])
 
     @cached_property
     def _fills(self) -> tuple[np.ndarray, ...]:
