@@ -1,20 +1,24 @@
 """Measures how often the verdict credits a policy with no edge, and how often it finds one."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
 from benchmarks.commands import markdown_table
+from benchmarks.dirty_markets import MARKETS, RULES
+from envs.trading.backtest.playing import trade
 from envs.trading.backtest.verdict import Trials, Verdict, judge
+from envs.trading.data.columns import CLOSE
 from envs.trading.data.dataset import Dataset
 from envs.trading.data.market import Market, load_market
-from envs.trading.env.simulation import Simulation
+from envs.trading.env.record import Record
 from envs.trading.settings import Settings
 
 BARS = 600
@@ -22,6 +26,7 @@ VOLATILITY = 0.01
 _SERIES = 1000  # of each family
 _WINDOW = 2  # bars before the first that is traded on
 _DAYS = pd.date_range("2020-01-01", periods=_WINDOW + BARS, unit="ns")
+_RULES: dict[str, Any] = {"actions": "continuous", "window": _WINDOW, "rebalance_band": None}
 _SIGNAL_BARS = (1, 5, 20)  # how long a planted signal lasts
 
 
@@ -123,13 +128,36 @@ def found_edges(name: str, seeds: Iterable[int]) -> float:
     return float(np.mean(edges))
 
 
+def dirty_records(name: str, seed: int) -> dict[str, Record]:
+    """Reads a dirty random walk as a user's would be read, and trades it by each rule."""
+    rng = np.random.default_rng([seed, *name.encode()])
+    settings = Settings.parse(_RULES | {"data": MARKETS[name](rng)})
+    with warnings.catch_warnings(action="ignore"):
+        data = Dataset.derive(load_market(settings), settings)
+    closes, records = pd.DataFrame(np.log(data.bars[..., CLOSE])), {}
+    for label, (rule, changes) in RULES.items():
+        targets = rule(closes).fillna(0).to_numpy()[data.first_bars[0] : data.last_bars[0]]
+        records[label] = _trade(settings.model_copy(update=changes), data, targets)
+    return records
+
+
+def dirty_edges(name: str, seeds: Iterable[int]) -> dict[str, float]:
+    """Returns, for each rule, the share of a kind of dirty random walks that credit it."""
+    each = (dirty_records(name, seed).values() for seed in seeds)
+    edges = [[judge(record, Trials()).edge for record in records] for records in each]
+    return dict(zip(RULES, np.mean(edges, axis=0).tolist(), strict=True))
+
+
 def run(directory: Path) -> str:
-    rows = []
+    clean, dirty = [], []
     for name in FAMILIES:
         wrong, found = false_edges(name, range(_SERIES)), found_edges(name, range(_SERIES))
         shares = [f"{wrong[policy]:.1%}" if policy in wrong else "" for policy in POLICIES]
-        rows.append([name, *shares, f"{found:.1%}"])
-    return markdown_table(["Series", *POLICIES, "Planted edge found"], rows)
+        clean.append([name, *shares, f"{found:.1%}"])
+    for name in MARKETS:
+        dirty.append([name, *map("{:.1%}".format, dirty_edges(name, range(_SERIES)).values())])
+    tables = (["Series", *POLICIES, "Planted edge found"], clean), (["Series", *RULES], dirty)
+    return "\n".join(markdown_table(*table) for table in tables)
 
 
 def _draw_moves(family: Family, rng: Generator) -> np.ndarray:
@@ -144,7 +172,7 @@ def _draw_moves(family: Family, rng: Generator) -> np.ndarray:
 
 def _market(family: Family, moves: np.ndarray, rng: Generator) -> tuple[Settings, Dataset]:
     """Puts new bars into a market, since the price reader would take most of the time."""
-    settings = Settings.parse({"actions": "continuous", "window": _WINDOW, **family.costs})
+    settings = Settings.parse(_RULES | family.costs)
     market = _flat_market(family.instruments)
     instruments = {
         name: replace(instrument, frame=_bars(family, own, rng))
@@ -172,8 +200,9 @@ def _bars(family: Family, moves: np.ndarray, rng: Generator) -> pd.DataFrame:
     return pd.DataFrame(columns, _DAYS)
 
 
+def _trade(settings: Settings, data: Dataset, targets: np.ndarray) -> Record:
+    return trade(targets[:, np.newaxis] / targets.shape[1], settings, data).record
+
+
 def _judge(settings: Settings, data: Dataset, targets: np.ndarray) -> Verdict:
-    simulation = Simulation(settings, 1, data)
-    simulation.restart(np.zeros(1, int), np.random.default_rng(0))
-    simulation.advance(targets[:, np.newaxis] / targets.shape[1])
-    return judge(simulation.record(*simulation.first_history()), Trials())
+    return judge(_trade(settings, data, targets), Trials())

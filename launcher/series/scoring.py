@@ -12,6 +12,7 @@ from a3c.storage.files import replacing, write_atomically
 from a3c.storage.saved_run import PROFILE_FILE
 from envs.trading.backtest.comparison import for_ranking
 from envs.trading.backtest.playing import play
+from envs.trading.backtest.suspects import sound_returns
 from envs.trading.data.market import load_market
 from envs.trading.env.record import Record
 from launcher.agents.evaluate import evaluate
@@ -47,7 +48,7 @@ def _score_on_validation_split(config: Config, run_dir: Path, metric: str, trust
     profile = run.profile.validated_on(market).model_dump_json()
     write_atomically(run_dir / PROFILE_FILE, profile.encode())
     with replacing(run_dir / RETURNS_FILE) as draft, draft.open("wb") as file:
-        np.save(file, tested.excess_returns)
+        np.save(file, min(tested.excess_returns, sound_returns(tested), key=np.mean))
     return trading_score(record, metric)
 
 

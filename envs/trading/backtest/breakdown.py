@@ -39,19 +39,32 @@ def against_the_market(record: Record) -> dict[str, float | None]:
 
 def weights(record: Record) -> pd.DataFrame:
     """Returns each position's share of equity at each close."""
-    values, equity = record.column("position") * record.closes, record.equity[:, np.newaxis]
+    values, equity = record.column("position") * record.marks, record.equity[:, np.newaxis]
     shares = np.divide(values, equity, np.zeros_like(values), where=equity > 0)
     names = record.names if record.is_portfolio else ["weight"]
     return pd.DataFrame(shares, pd.Index(record.times, name="time"), names)
 
 
+def profits_before_fees(record: Record) -> np.ndarray:
+    """Returns what each instrument made in each of the [T - 1, K] bars, with its dividends."""
+    column = record.column
+    paid = sum(column(f"{kind}_size") * column(f"{kind}_price") for kind in ("order", "exit"))
+    values = column("position") * record.marks
+    return np.diff(values, axis=0) - np.asarray(paid)[1:] + _dividends(record)
+
+
+def _dividends(record: Record) -> np.ndarray:
+    bars = record.bars[1:]
+    return record.column("position")[:-1] * bars[..., SPLIT] * bars[..., DIVIDEND]
+
+
 def contributions(record: Record) -> pd.DataFrame:
     """Returns each instrument's profit after fees, with its dividends. Interest is left out."""
-    column, held = record.column, record.column("position")
-    paid = sum(column(f"{kind}_size") * column(f"{kind}_price") for kind in ("order", "exit"))
-    fees = (column("order_fee") + column("exit_fee")).sum(axis=0)
-    dividends = (held[:-1] * record.bars[1:, :, SPLIT] * record.bars[1:, :, DIVIDEND]).sum(axis=0)
-    profit = held[-1] * record.closes[-1] - np.sum(paid, axis=0) + dividends - fees
+    fees = (record.column("order_fee") + record.column("exit_fee")).sum(axis=0)
+    profit, dividends = (
+        profits_before_fees(record).sum(axis=0) - fees,
+        _dividends(record).sum(axis=0),
+    )
     table: dict[str, Any] = {"profit": profit, "return": profit / record.equity[0]}
     table |= {
         "fees": fees,

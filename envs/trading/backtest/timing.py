@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envs.trading.backtest import luck
+from envs.trading.backtest.suspects import suspect_moves
 from envs.trading.data.columns import GROWTH, IS_LISTED, OPEN, SPLIT, adjusted
 from envs.trading.env.record import Record
 
@@ -70,9 +71,14 @@ def chosen_exposures(record: Record) -> np.ndarray:
 
 
 def _moves(record: Record) -> np.ndarray:
-    """Returns the [T, K] returns from each open to the next, and at the end to the last close."""
-    opens = adjusted(record.bars[1:], OPEN)
-    return np.vstack([opens[1:], adjusted(record.bars[-1])]) / opens - 1
+    """Returns the [T, K] returns from each open to the next, and at the end to the last close.
+
+    Those that touch a suspect bar are zero.
+    """
+    opens, is_suspect = adjusted(record.bars[1:], OPEN), suspect_moves(record)
+    moves = np.vstack([opens[1:], adjusted(record.bars[-1])]) / opens - 1
+    # An open may repeat the close before it, so the move after a suspect bar goes too.
+    return np.where(is_suspect | np.vstack([is_suspect[1:], is_suspect[-1]]), 0.0, moves)
 
 
 def _gains_over_past_exposure(weights: np.ndarray, moves: np.ndarray) -> np.ndarray:

@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from envs.trading.backtest import luck
 from envs.trading.backtest.costs import gain_over_cash, has_costs
+from envs.trading.backtest.suspects import sound_returns
 from envs.trading.backtest.timing import assess_timing
 from envs.trading.env import performance
 from envs.trading.env.record import Record
@@ -88,10 +89,42 @@ class Verdict:
         return {"verdict": str(self)} | figures
 
 
+class _Profit(NamedTuple):
+    """Holds the evidence that returns are positive. The Sharpe ratios are for one bar."""
+
+    sharpe: float
+    low: float
+    high: float
+    deflated: float
+
+    @classmethod
+    def of(cls, returns: np.ndarray, trials: Trials, rng: np.random.Generator) -> Self:
+        sharpe = performance.sharpe_ratio(returns, 1) or 0.0
+        resampled = luck.resampled_sharpes(returns, _DRAWS, rng)
+        low, high = np.quantile(resampled, [LEVEL, 1 - LEVEL]).tolist()
+        # A few lucky bars resample to a narrow spread, so it is never less than that of pure noise.
+        error = max(float(resampled.std()), len(returns) ** -0.5)
+        return cls(sharpe, low, high, NormalDist().cdf(sharpe / error - trials.best_by_chance))
+
+    @property
+    def is_significant(self) -> bool:
+        return self.low > 0 and self.deflated >= 1 - LEVEL
+
+    def in_words(self, bars_per_year: float | None) -> str:
+        unit, spec = ("", ".2f") if bars_per_year else (" for one bar", ".3f")
+        sharpe, low, high = (format(x * math.sqrt(bars_per_year or 1), spec) for x in self[:3])
+        return (
+            f"Sharpe ratio{unit} is {sharpe}, with a {1 - 2 * LEVEL:.0%} interval of {low} to "
+            f"{high}, and the deflated confidence in it is {self.deflated:.1%}."
+        )
+
+
 def judge(record: Record, trials: Trials) -> Verdict:
-    """Finds an edge only if both the timing and the profit after costs are significant."""
-    returns = record.excess_returns
-    sharpe = performance.sharpe_ratio(returns, 1)
+    """Finds an edge only if both the timing and the profit after costs are significant.
+
+    The timing is tested without the suspect bars, and the profit both with and without them.
+    """
+    returns, per_year = record.excess_returns, record.bars_per_year
     if not record.column("order_size").any():
         return Verdict(False, "No edge: the agent never traded.")
     if record.is_ruined:
@@ -100,49 +133,44 @@ def judge(record: Record, trials: Trials) -> Verdict:
         return Verdict(
             False, f"No verdict: {len(returns)} bars are too few to tell skill from luck."
         )
-    if sharpe is None:
+    if performance.sharpe_ratio(returns, 1) is None:
         return Verdict(False, "No edge: the equity never moved.")
-    rng, best_by_chance = np.random.default_rng(0), trials.best_by_chance
+    rng = np.random.default_rng(0)
+    timing = assess_timing(record, trials.best_by_chance, _DRAWS, rng)
+    profit, has_gained = _Profit.of(returns, trials, rng), gain_over_cash(record) > 0
+    is_timed, is_profitable = timing.p_value <= LEVEL, has_gained and profit.is_significant
 
-    timing = assess_timing(record, best_by_chance, _DRAWS, rng)
-    is_timed = timing.p_value <= LEVEL
-
-    resampled = luck.resampled_sharpes(returns, _DRAWS, rng)
-    yearly = math.sqrt(record.bars_per_year or 1)
-    low, high = (np.quantile(resampled, [LEVEL, 1 - LEVEL]) * yearly).tolist()
-    # A few lucky bars resample to a narrow spread, so it is never less than that of pure noise.
-    error = max(float(resampled.std()), len(returns) ** -0.5)
-    deflated = NormalDist().cdf(sharpe / error - best_by_chance)
-    has_gained = gain_over_cash(record) > 0
-    is_profitable = has_gained and low > 0 and deflated >= 1 - LEVEL
-
-    unit, spec = ("", ".2f") if record.bars_per_year else (" for one bar", ".3f")
-    evidence = (
+    sentence, edge = _sentence(is_timed, is_profitable, record), is_timed and is_profitable
+    evidence = [
         f"It beat {timing.random_beaten:.1%} of random policies with the same exposure and "
-        f"turnover, and its timing has a p-value of {timing.p_value:.3f}. Its Sharpe ratio{unit} "
-        f"is {sharpe * yearly:{spec}}, with a {1 - 2 * LEVEL:.0%} interval of {low:{spec}} to "
-        f"{high:{spec}}, and the deflated confidence in it is {deflated:.1%}. {trials}"
-    )
-    if sharpe > 0 and not has_gained:
-        evidence += " The ratio is positive because it averages returns, which compound to a loss."
+        f"turnover, and its timing has a p-value of {timing.p_value:.3f}.",
+        f"Its {profit.in_words(per_year)}",
+    ]
+    if profit.sharpe > 0 and not has_gained:
+        evidence += ["The ratio is positive because it averages returns, which compound to a loss."]
+    if is_profitable and not np.array_equal(sound := sound_returns(record), returns):
+        without = _Profit.of(sound, trials, rng)
+        evidence += [f"Without the suspect prices, its {without.in_words(per_year)}"]
+        if not (without.is_significant and np.log1p(sound.clip(-0.99)).sum() > 0):
+            sentence, edge = "No edge: the profit rests on suspect prices.", False
     return Verdict(
-        edge=bool(is_timed and is_profitable),
-        sentence=_sentence(is_timed, is_profitable, has_gained, record),
-        evidence=evidence,
+        edge=bool(edge),
+        sentence=sentence,
+        evidence=" ".join([*evidence, str(trials)]),
         random_beaten=timing.random_beaten,
         timing_p_value=timing.p_value,
-        sharpe_low=record.bars_per_year and low,
-        sharpe_high=record.bars_per_year and high,
-        deflated_sharpe=deflated,
+        sharpe_low=per_year and profit.low * math.sqrt(per_year),
+        sharpe_high=per_year and profit.high * math.sqrt(per_year),
+        deflated_sharpe=profit.deflated,
     )
 
 
-def _sentence(is_timed: bool, is_profitable: bool, has_gained: bool, record: Record) -> str:
+def _sentence(is_timed: bool, is_profitable: bool, record: Record) -> str:
     if is_timed and is_profitable:
         return f"Edge: this result is distinguishable from luck, at the {LEVEL:.0%} level."
     if is_profitable:
         return "No edge: the profit is not distinguishable from that of trading at random times."
-    if has_gained:
+    if gain_over_cash(record) > 0:
         return "No edge: this profit is not distinguishable from luck."
     loss = "lost money" if record.equity[-1] < record.equity[0] else "earned less than cash"
     if is_timed:

@@ -1,0 +1,19 @@
+"""Takes the bars that the audit of prices suspects out of a backtest's result."""
+
+import numpy as np
+
+from envs.trading.backtest.breakdown import profits_before_fees
+from envs.trading.data.columns import IS_SUSPECT
+from envs.trading.env.record import Record
+
+
+def suspect_moves(record: Record) -> np.ndarray:
+    """Says of each of the [T - 1, K] moves between bars whether either end is suspect."""
+    is_suspect = record.bars[..., IS_SUSPECT] > 0
+    return is_suspect[1:] | is_suspect[:-1]
+
+
+def sound_returns(record: Record) -> np.ndarray:
+    """Returns the excess returns without what was made or lost on suspect moves. Fees stay."""
+    doubted = profits_before_fees(record).sum(axis=1, where=suspect_moves(record))
+    return record.excess_returns - doubted / record.equity[:-1]
