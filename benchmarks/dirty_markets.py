@@ -14,14 +14,21 @@ _PRICES = ["open", "high", "low", "close"]
 
 
 def _walk(rng: Generator) -> np.ndarray:
-    """Returns a martingale's price at each hour, from the midnight in UTC before the first day."""
-    return 100 * np.exp(rng.normal(-(_HOURLY**2) / 2, _HOURLY, 24 * (len(_DAYS) + 2)).cumsum())
+    """Returns a martingale's open, high, low and close in each hour, from the day before the first.
+
+    The extremes are those of a continuous path, which cannot jump past a stop.
+    """
+    moves = rng.normal(-(_HOURLY**2) / 2, _HOURLY, 24 * (len(_DAYS) + 2))
+    up, down = np.sqrt(moves**2 + 2 * _HOURLY**2 * rng.exponential(size=(2, len(moves))))
+    from_open = np.array([0 * moves, (moves + up) / 2, (moves - down) / 2, moves])
+    return 100 * np.exp(moves.cumsum() - moves + from_open)
 
 
 def _bars(walk: np.ndarray, opens: int = 0, closes: int = 24) -> pd.DataFrame:
     """Returns the daily bars of a session between these hours of UTC."""
-    hours = walk[24 * np.arange(1, len(_DAYS) + 1)[:, np.newaxis] + np.arange(opens, closes + 1)]
-    prices = hours[:, 0], hours.max(axis=1), hours.min(axis=1), hours[:, -1]
+    hours = 24 * np.arange(1, len(_DAYS) + 1)[:, np.newaxis] + np.arange(opens, closes)
+    first, high, low, last = walk[:, hours]
+    prices = first[:, 0], high.max(axis=1), low.min(axis=1), last[:, -1]
     return pd.DataFrame(dict(zip(_PRICES, prices, strict=True)), _DAYS).assign(volume=1000.0)
 
 
