@@ -1,6 +1,6 @@
 """Writes random walks with the faults of real files, and rules that try to profit from those."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -38,10 +38,14 @@ def _runs(rng: Generator, share: float, longest: int) -> np.ndarray:
     return np.convolve(starts, np.ones(rng.integers(1, longest + 1)))[: len(_DAYS)] > 0
 
 
-def _bad_ticks(rng: Generator, columns: list[str], is_close_only: bool = False) -> pd.DataFrame:
+def _bad_ticks(
+    rng: Generator,
+    columns: Sequence[str] = _PRICES,
+    factors: Sequence[float] = (0.1, 0.8, 0.9, 1.1, 1.25, 10),
+    is_close_only: bool = False,
+) -> pd.DataFrame:
     bars = _bars(_walk(rng))
-    factor = rng.choice([0.1, 0.8, 0.9, 1.1, 1.25, 10])
-    bars.loc[_runs(rng, rng.choice([0.01, 0.04]), longest=3), columns] *= factor
+    bars.loc[_runs(rng, rng.choice([0.01, 0.04]), longest=3), columns] *= rng.choice(factors)
     bars = bars.assign(high=bars[_PRICES].max(axis=1), low=bars[_PRICES].min(axis=1))
     return bars[["close"]] if is_close_only else bars
 
@@ -72,7 +76,8 @@ def _calendars(rng: Generator, is_close_only: bool) -> dict[str, pd.DataFrame]:
 
 
 MARKETS: dict[str, Callable[[Generator], Any]] = {
-    "Bad bars": partial(_bad_ticks, columns=_PRICES),
+    "Bad bars": _bad_ticks,
+    "Slightly bad bars": partial(_bad_ticks, factors=(0.93, 0.95, 1.05, 1.07)),
     "Bad closes, close only": partial(_bad_ticks, columns=["close"], is_close_only=True),
     "Bad opens": partial(_bad_ticks, columns=["open"]),
     "Bad highs or lows": partial(_bad_ticks, columns=["high", "low"]),
@@ -90,7 +95,7 @@ def _beyond(gaps: pd.DataFrame, size: float) -> pd.DataFrame:
 
 
 def _fade_outliers(closes: pd.DataFrame) -> pd.DataFrame:
-    return _beyond(closes.rolling(9).median() - closes, 0.05)
+    return _beyond(closes.rolling(9).median() - closes, 0.03)
 
 
 def _close_the_gap(closes: pd.DataFrame) -> pd.DataFrame:
@@ -106,6 +111,7 @@ def _alternate(closes: pd.DataFrame) -> pd.DataFrame:
 # Each maps the [N, K] log closes to the targets after them, and has its changes to the settings.
 RULES: dict[str, tuple[Callable[[pd.DataFrame], pd.DataFrame], dict[str, Any]]] = {
     "Fade outliers": (_fade_outliers, {}),
+    "Buy falls": (lambda closes: 1.0 * (closes.diff() < -0.025), {}),
     "Close the gap": (_close_the_gap, {}),
     "Follow the gap": (lambda closes: -_close_the_gap(closes), {}),
     "Take profits": (_alternate, {"take_profit": 0.05}),

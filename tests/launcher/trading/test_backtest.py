@@ -67,7 +67,8 @@ def test_the_audit_notices_a_broker_that_differs(run, monkeypatch):
 
     monkeypatch.setattr(backtrader_engine, "_build", with_other_terms)
     with pytest.warns(UserWarning, match="backtrader's equity differs"):
-        assert backtest(run).audit_difference > 1e-4
+        result = backtest(run)
+    assert result.audit_difference > 1e-4 and result.verdict.startswith("No verdict: the audit")
 
 
 def test_the_command_prints_one_object_and_takes_other_data_and_costs(run, capfd):

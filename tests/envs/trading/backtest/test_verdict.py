@@ -1,29 +1,39 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.verdicts import FAMILIES, false_edges, found_edges
+from benchmarks.dirty_markets import MARKETS
+from benchmarks.verdicts import FAMILIES, dirty_edges, false_edges, found_edges
 from envs.trading.backtest import luck
+from envs.trading.backtest.playing import trade
+from envs.trading.backtest.result import conclude
+from envs.trading.backtest.suspects import sound_returns
 from envs.trading.backtest.timing import chosen_exposures
 from envs.trading.backtest.verdict import Trials, judge
-from envs.trading.env.simulation import Simulation
 from tests.envs.trading.markets import BUY, HOLD, frame_of, make, play, prepare
 
 BARS = 600
 TIMES = pd.date_range("2024-01-01", periods=BARS + 2, freq="h")
 
 
-def verdict_on(moves, targets, trials=Trials(), **costs):  # noqa: B008
-    """`targets[t]` is held through `moves[t]`."""
+def played_on(moves, targets, ticks=1, times=TIMES, **costs):
+    """`targets[t]` is held through `moves[t]`. Each bar's prices are multiplied by its tick."""
     path = 100 * np.cumprod(np.append([1, 1, 1], 1 + moves))
-    opens, closes = path[:-1], path[1:]
+    opens, closes = path[:-1] * ticks, path[1:] * ticks
     columns = {"high": np.maximum(opens, closes), "low": np.minimum(opens, closes)}
-    frame = pd.DataFrame({"open": opens, "close": closes, **columns}, TIMES)
+    frame = pd.DataFrame({"open": opens, "close": closes, **columns}, times)
     settings, _, dataset = prepare(frame, actions="continuous", **costs)
-    simulation = Simulation(settings, 1, dataset)
-    simulation.restart(np.zeros(1, int), np.random.default_rng(0))
-    simulation.advance(np.asarray(targets, float).reshape(-1, 1, 1))
-    return judge(simulation.record(*simulation.first_history()), trials)
+    return trade(np.asarray(targets, float).reshape(-1, 1, 1), settings, dataset)
+
+
+def verdict_on(moves, targets, trials=Trials(), **options):  # noqa: B008
+    return judge(played_on(moves, targets, **options).record, trials)
+
+
+def report_on(*arguments, **options):
+    return conclude(played_on(*arguments, **options), Path("out"), title="", trials=Trials())
 
 
 def trend(moves, bars):
@@ -142,6 +152,60 @@ def test_good_timing_that_costs_eat_is_no_edge():
     verdict = verdict_on(*planted(0, t_statistic=6, bars=1), commission=0.003)
     assert not verdict.edge
     assert "lost money after costs" in verdict.sentence
+
+
+@pytest.mark.slow
+def test_dirty_random_walks_make_no_edge():
+    shares = np.array([list(dirty_edges(name, range(6)).values()) for name in MARKETS])
+    assert shares.mean() <= 0.05 and shares.max() < 0.5
+
+
+@pytest.mark.filterwarnings("ignore:the price")
+@pytest.mark.parametrize("factor", [0.8, 0.98])  # the second is four deviations
+def test_buying_bad_ticks_is_no_edge(factor):
+    is_bad = np.isin(np.arange(BARS + 2) % 25, [10, 11])
+    moves = np.random.default_rng(0).normal(0, 0.005, BARS)
+    assert not verdict_on(moves, is_bad[1:-1], ticks=np.where(is_bad, factor, 1)).edge
+
+
+@pytest.mark.filterwarnings("ignore:the price")
+def test_an_edge_must_survive_without_the_suspect_bars():
+    moves, signal = planted(1, t_statistic=5)
+    moves[100::100], signal[100::100] = -0.5, -1  # splits that the file does not explain
+    verdict = verdict_on(moves, 0.1 * signal)
+    assert verdict.edge and "Without the suspect prices, its Sharpe ratio is" in verdict.evidence
+
+    played = played_on(moves, 0.1 * signal, commission=0.0035)
+    assert judge(played.record, Trials()).sentence == "No edge: the profit rests on suspect prices."
+    on_splits = [
+        own[100::100] for own in (played.record.excess_returns, sound_returns(played.record))
+    ]
+    assert on_splits[0].min() > 0.04 > 0 >= on_splits[1].max() - 1e-12
+
+
+@pytest.mark.slow
+def test_an_edge_without_costs_says_so_and_gives_the_cost_that_ends_it():
+    free = report_on(*planted(1, t_statistic=5))
+    assert free.edge and free.before_costs and free.verdict.startswith("Edge before costs: ")
+    assert f"gone at a cost of {1e4 * free.break_even_cost:.3g} basis points" in free.verdict
+    paying = report_on(*planted(1, t_statistic=5), commission=free.break_even_cost)
+    assert paying.total_return == pytest.approx(0, abs=1e-4)
+    assert not paying.before_costs and "before costs" not in paying.verdict
+
+
+@pytest.mark.slow
+def test_one_session_has_a_verdict_and_no_annual_figures():
+    minutes = pd.date_range("2024-01-02 09:30", periods=BARS + 2, freq="30s")
+    result = report_on(*planted(1, t_statistic=5), times=minutes, commission=1e-5)
+    annual = ("annual_return", "sharpe", "sortino", "volatility", "alpha", "sharpe_low")
+    assert [getattr(result, name) for name in annual] == [None] * len(annual)
+    assert result.edge and "There are no annual figures" in repr(result)
+    assert report_on(planted(1)[0], -planted(1)[1], times=minutes).lost_to
+
+
+def test_a_profit_under_the_interest_on_cash_is_not_called_a_loss():
+    moves, signal = planted(0, t_statistic=6)
+    assert "earned less than cash" in verdict_on(moves, -0.01 * signal, cash_rate=0.5).sentence
 
 
 def test_never_trading():
