@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from envs.trading.data.columns import DIVIDEND, IS_LISTED, SPLIT, YEARS, adjusted
+from envs.trading.data.columns import CEILING, DIVIDEND, FLOOR, GROWTH, IS_LISTED, SPLIT, YEARS
 from envs.trading.env.record import Record
 
 _FEWEST_ROLLING_BARS = 10
@@ -14,7 +14,7 @@ _FEWEST_ROLLING_BARS = 10
 
 def buy_and_hold(record: Record) -> np.ndarray:
     """Returns the equity from equal sums in the instruments listed at first, without costs."""
-    closes = adjusted(record.bars)[:, record.bars[0, :, IS_LISTED] > 0]
+    closes = _sound_closes(record)[:, record.bars[0, :, IS_LISTED] > 0]
     return (
         record.equity[0] * (closes / closes[0]).mean(axis=1)
         if closes.size
@@ -24,7 +24,7 @@ def buy_and_hold(record: Record) -> np.ndarray:
 
 def against_the_market(record: Record) -> dict[str, float | None]:
     """Regresses the excess returns on the listed instruments' mean. Alpha is for a year."""
-    closes, was_listed = adjusted(record.bars), record.bars[:-1, :, IS_LISTED]
+    closes, was_listed = _sound_closes(record), record.bars[:-1, :, IS_LISTED]
     market = (closes[1:] / closes[:-1] - 1).sum(axis=1, where=was_listed > 0)
     market = (
         market / was_listed.sum(axis=1).clip(1) - record.rules.cash_rate * record.bars[1:, 0, YEARS]
@@ -35,6 +35,12 @@ def against_the_market(record: Record) -> dict[str, float | None]:
     beta = float(np.cov(own, market)[0, 1] / market.var(ddof=1))
     alpha, per_year = float((own - beta * market).mean()), record.bars_per_year
     return {"alpha": per_year and alpha * per_year, "beta": beta}
+
+
+def _sound_closes(record: Record) -> np.ndarray:
+    """Returns closes without bad ticks, whose changes are a holder's returns."""
+    bars = record.bars
+    return record.closes.clip(bars[..., FLOOR], bars[..., CEILING]) * bars[..., GROWTH]
 
 
 def weights(record: Record) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from envs.trading.backtest.costs import has_costs
 from envs.trading.backtest.playing import trade
-from envs.trading.broker.books import ACCOUNT, new_rules
+from envs.trading.broker.books import ACCOUNT, new_books
 from envs.trading.data.dataset import Dataset
 from envs.trading.env import performance
 from envs.trading.env.actions import Actions
@@ -40,7 +40,7 @@ class Pace(NamedTuple):
             settings: with the costs and the agent's kind of actions.
             size: the root mean square of the targets, if they are in proportion to the signal.
         """
-        if not has_costs(new_rules(settings, data.names.tolist())):
+        if not has_costs(new_books(settings, data.names.tolist(), data.bars, 1).rules):
             return cls(0, size), True
         data = data.from_bar(data.last_bars[0] - _MOST_SAMPLES // len(data.names))
         bars, sharpes = slice(data.first_bars[0], data.last_bars[0]), {}

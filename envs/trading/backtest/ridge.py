@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from envs.trading.backtest.pace import Pace, signal_bars
-from envs.trading.data.columns import CLOSE, IS_OPEN, OPEN, VOLUME
+from envs.trading.data.columns import CLOSE, IS_AHEAD, IS_OPEN, IS_SUSPECT, OPEN, VOLUME
 from envs.trading.data.dataset import Dataset
 from envs.trading.data.observations import LIMIT
 from envs.trading.settings import Settings
@@ -44,11 +44,13 @@ def _regress(data: Dataset, settings: Settings) -> np.ndarray:
     horizon = 1 + settings.delay + settings.skip_frame
     stop = data.last_bars[0] + 1 - horizon
     bars = np.arange(max(data.first_bars[0], stop - _MOST_SAMPLES // len(data.names)), stop)
-    opens = data.inputs[..., OPEN]
-    moves = opens[:, bars + horizon] - opens[:, bars + 1 + settings.delay]
+    opens, entries, exits = data.inputs[..., OPEN], bars + 1 + settings.delay, bars + horizon
+    moves = opens[:, exits] - opens[:, entries]
     moves *= data.scales[:, bars, 0] * math.sqrt(settings.window / settings.skip_frame)
-    is_open = data.bars[bars, :, IS_OPEN].T > 0
-    x, y = _inputs(data, bars, settings.window)[is_open], moves[is_open].clip(-LIMIT, LIMIT)
+    # It learns only from moves that an order could have earned.
+    is_real = (data.bars[bars, :, IS_OPEN] > 0) & (data.bars[bars + 1, :, IS_AHEAD] == 0)
+    is_real &= data.bars[entries, :, IS_SUSPECT] + data.bars[exits, :, IS_SUSPECT] == 0
+    x, y = _inputs(data, bars, settings.window)[is_real.T], moves[is_real.T].clip(-LIMIT, LIMIT)
     if len(y) <= x.shape[1]:
         return np.zeros(x.shape[1])
 

@@ -171,14 +171,14 @@ def test_buying_bad_ticks_is_no_edge(factor):
 @pytest.mark.filterwarnings("ignore:the price")
 def test_an_edge_must_survive_without_the_suspect_bars():
     moves, signal = planted(1, t_statistic=5)
-    moves[100::100], signal[100::100] = -0.5, -1  # splits that the file does not explain
+    moves[40::40], signal[40::40] = -0.5, -1  # splits that the file does not explain
     verdict = verdict_on(moves, 0.1 * signal)
     assert verdict.edge and "Without the suspect prices, its Sharpe ratio is" in verdict.evidence
 
-    played = played_on(moves, 0.1 * signal, commission=0.0035)
+    played = played_on(moves, 0.1 * signal, commission=0.005)
     assert judge(played.record, Trials()).sentence == "No edge: the profit rests on suspect prices."
     on_splits = [
-        own[100::100] for own in (played.record.excess_returns, sound_returns(played.record))
+        own[40::40] for own in (played.record.excess_returns, sound_returns(played.record))
     ]
     assert on_splits[0].min() > 0.04 > 0 >= on_splits[1].max() - 1e-12
 
