@@ -1,7 +1,7 @@
 """Defines the replay buffer of every algorithm that learns from earlier steps."""
 
+import itertools
 import math
-import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from logbook import Logger
 
 from a3c import spaces
 from a3c.errors import InputError
+from a3c.replay.files import DAMAGE, open_arrays, save_arrays
 from a3c.replay.priorities import SumTree
 from a3c.replay.steps import NEXT, Arrays, StepRing
 from a3c.rollout import RewardScaling, Rollout
@@ -21,7 +22,8 @@ Batch = dict[str, Nest]
 
 _FLAGS = ("starts", "terminated", "truncated", "valid")
 _LEAST_ERROR = 1e-6  # so that every step can be drawn again
-_STEPS_AT_ONCE = 4096  # in refilling from a file
+_BYTES_AT_ONCE = 2**20  # in refilling from a file
+_PRIORITIES, _EXPONENT, _TOP = (f"priorities/{name}" for name in ("steps", "exponent", "top"))
 
 
 class ReplayBuffer:
@@ -44,7 +46,7 @@ class ReplayBuffer:
         self._capacity, self._is_per_environment = capacity, per_environment
         self._exponent, self._top_priority = priority_exponent, 1.0
         self.steps = StepRing(0, 0)  # sized by the first steps
-        self._restored: StepRing | None = None  # until then
+        self._restored: tuple[StepRing, np.ndarray | None] | None = None  # still in their file
         self._num_valid = 0
         self._tree: SumTree | None = None
         self._structures: dict[str, Nest] = {}
@@ -75,8 +77,11 @@ class ReplayBuffer:
             steps["truncated"][-1] = True
         self.append(steps)
 
-    def append(self, steps: Arrays) -> None:
-        """Stores [T, B, ...] arrays under any names, one of which is "valid"."""
+    def append(self, steps: Arrays, priorities: np.ndarray | None = None) -> None:
+        """Stores [T, B, ...] arrays under any names, one of which is "valid".
+
+        Their [T, B] `priorities` are by default the highest so far.
+        """
         if not self.steps.width:
             self._allocate(steps["valid"].shape[1])
         ring, valid = self.steps, steps["valid"][-self.steps.length :]
@@ -86,7 +91,9 @@ class ReplayBuffer:
         rows = ring.append(steps)
         if self._tree:
             places = rows[:, np.newaxis] * ring.width + np.arange(ring.width)
-            self._tree.set(places, valid * self._top_priority)
+            self._tree.set(
+                places, valid * (self._top_priority if priorities is None else priorities)
+            )
 
     def sample(
         self, count: int, rng: np.random.Generator, *, discount: float, n_steps: int = 1
@@ -99,6 +106,7 @@ class ReplayBuffer:
         - "observations", "actions", "masks" and "used", of the first step;
         - "rewards", their discounted sum;
         - "next_observations" and "next_masks", which follow the last step;
+        - "next_used", of the step after the last, or of the last if none follows it;
         - "discounts", which are 0 after a termination;
         - with priorities, "places" for `set_errors`, and "probabilities" relative to the least.
         """
@@ -116,7 +124,11 @@ class ReplayBuffer:
         batch["rewards"] = powers[:-1] @ (window["rewards"] * happened)
         batch["discounts"] = powers[lengths] * ~window["terminated"][lengths - 1, np.arange(count)]
         batch |= self.read(["observations", "actions", "masks", "used"], ages, envs)
-        return batch | self.read([NEXT + "observations", NEXT + "masks"], ages + lengths - 1, envs)
+        last = ages + lengths - 1
+        batch |= self.read([NEXT + "observations", NEXT + "masks"], last, envs)
+        if batch["used"] is not None:
+            last += (last + 1 < len(ring)) & ~ended[lengths - 1, np.arange(count)]
+        return batch | {NEXT + "used": self.read(["used"], last, envs)["used"]}
 
     def set_errors(self, places: np.ndarray, errors: np.ndarray) -> None:
         """Sets the priorities of the last sample. A new step gets the highest so far."""
@@ -144,15 +156,35 @@ class ReplayBuffer:
         return batch
 
     def save(self, path: Path) -> None:
-        """Writes the steps, without their priorities, to an .npz file."""
-        if len(self.steps):
-            self.steps.save(path)
+        """Writes the steps and their priorities to an .npz file."""
+        if not len(ring := self.steps):
+            return
+        arrays = ring.to_arrays()
+        if self._tree:
+            priorities = self._tree.priorities.reshape(ring.length, ring.width)
+            own = {
+                _PRIORITIES: priorities[ring.rows(np.arange(len(ring)))],
+                _EXPONENT: np.array(self._exponent),
+                _TOP: np.array(self._top_priority),
+            }
+            arrays = itertools.chain(arrays, own.items())
+        save_arrays(path, arrays)
 
     def restore(self, path: Path) -> None:
         """Puts the steps that `save` wrote, if it did, before those that are added next."""
+        if not path.exists():
+            return
         try:
-            self._restored = StepRing.load(path) if path.exists() else None
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            arrays, priorities = open_arrays(path), None
+            if self._exponent and _PRIORITIES in arrays:
+                power = self._exponent / arrays[_EXPONENT][...]
+                priorities = arrays[_PRIORITIES][...] ** power
+                self._top_priority = float(arrays[_TOP][...] ** power)
+            steps = {
+                name: one for name, one in arrays.items() if not name.startswith("priorities/")
+            }
+            self._restored = StepRing.from_arrays(steps), priorities
+        except DAMAGE:
             log.warning("{} is damaged, so the replay buffer starts empty", path)
 
     def _draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Batch]:
@@ -176,18 +208,24 @@ class ReplayBuffer:
         self._tree = SumTree(length * width) if self._exponent else None
         if earlier := self._restored:
             self._restored = None
-            self._refill(earlier)
+            self._refill(*earlier)
 
-    def _refill(self, earlier: StepRing) -> None:
-        """Lays the earlier environments' steps end to end, and deals them out in equal pieces."""
-        total, width = len(earlier) * earlier.width, self.steps.width
-        length = total // width
-        firsts = total - length * np.arange(width, 0, -1)
-        at_once = math.ceil(_STEPS_AT_ONCE / width)
-        for start in range(max(0, length - self.steps.length), length, at_once):
+    def _refill(self, earlier: StepRing, priorities: np.ndarray | None) -> None:
+        """Lays the earlier environments' newest steps end to end, and deals them out in pieces."""
+        ring = self.steps
+        kept = min(len(earlier), math.ceil(ring.length * ring.width / earlier.width))  # of each
+        total = kept * earlier.width
+        length = min(ring.length, math.ceil(total / ring.width))
+        firsts = total - length * np.arange(ring.width, 0, -1)  # below 0, a step is padding
+        one_step = earlier.read(earlier.arrays, np.zeros(1, int), np.zeros(1, int))
+        row_bytes = ring.width * sum(array.nbytes for array in one_step.values())
+        at_once = math.ceil(_BYTES_AT_ONCE / row_bytes)
+        for start in range(0, length, at_once):
             times = np.arange(start, min(length, start + at_once))[:, np.newaxis]
-            envs, ages = np.divmod(firsts + times, len(earlier))
+            envs, ages = np.divmod(np.maximum(firsts + times, 0), kept)
+            ages += len(earlier) - kept
             steps = earlier.read(earlier.arrays, ages, envs)
+            steps["valid"] &= firsts + times >= 0
             if "truncated" in steps:
                 steps["truncated"] |= (ages == len(earlier) - 1) | (times == length - 1)
-            self.append(steps)
+            self.append(steps, None if priorities is None else priorities[ages, envs])

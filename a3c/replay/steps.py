@@ -1,13 +1,11 @@
-"""Stores each environment's most recent steps, in memory and in a file."""
+"""Stores each environment's most recent steps."""
 
-from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Self
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
 
 import numpy as np
 
 from a3c.replay.frames import FrameRing
-from a3c.storage.files import replacing
 
 Arrays = dict[str, np.ndarray]
 
@@ -61,28 +59,26 @@ class StepRing:
                 steps[name] = stacks.reshape(found.shape + self._shapes[stem])
         return steps
 
-    def save(self, path: Path) -> None:
-        """Writes an .npz file, with each array's steps from the oldest to the newest."""
+    def to_arrays(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Yields named arrays to save, with each one's steps from the oldest to the newest."""
         rows = self.rows(np.arange(len(self)))
-        arrays = {name: array[rows] for name, array in self.arrays.items()}
+        for name, array in self.arrays.items():
+            yield name, array[rows]
         for name, ring in self._frames.items():
             parts = ring.frames[:, : ring.counts.max()], ring.counts, ring.depth, self._shapes[name]
-            arrays |= {_SAVED.format(name, i): np.asarray(part) for i, part in enumerate(parts)}
-        path.parent.mkdir(exist_ok=True)
-        with replacing(path) as draft:
-            np.savez(draft, allow_pickle=False, **arrays)
+            for index, part in enumerate(parts):
+                yield _SAVED.format(name, index), np.asarray(part)
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        """Returns a ring that is just large enough for what `save` wrote."""
-        with np.load(path, allow_pickle=False) as file:
-            arrays = {name: file[name] for name in file if not name.startswith("frames/")}
-            ring = cls(*arrays["valid"].shape)
-            ring.arrays, ring.written = arrays, ring.length
-            for name in (name for name in arrays if NEXT + name in arrays):
-                frames, counts, depth, shape = (file[_SAVED.format(name, i)] for i in range(4))
-                ring._frames[name] = FrameRing(frames, counts, int(depth))
-                ring._shapes[name] = tuple(shape.tolist())
+    def from_arrays(cls, saved: Mapping[str, Any]) -> Self:
+        """Returns a ring to read from, given `to_arrays`, or objects indexed as those are."""
+        ring = cls(*saved["valid"].shape)
+        ring.arrays = {name: one for name, one in saved.items() if not name.startswith("frames/")}
+        ring.written = ring.length
+        for name in (name for name in saved if NEXT + name in saved):
+            frames, counts, depth, shape = (saved[_SAVED.format(name, i)] for i in range(4))
+            ring._frames[name] = FrameRing(frames, counts[...], int(depth[...]))
+            ring._shapes[name] = tuple(shape[...].tolist())
         return ring
 
     def _add_frames(self, name: str, steps: Arrays) -> tuple[np.ndarray, np.ndarray]:
