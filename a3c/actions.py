@@ -121,6 +121,20 @@ class ActionLayout:
             for leaf in self.leaves
         ]
 
+    def random_actions(self, masks: np.ndarray, rng: np.random.Generator) -> Nest:
+        """Returns [B, ...] uniformly random members of the space, within [B, num_logits] masks."""
+        actions = []
+        for leaf in self.leaves:
+            legal, (center, radius) = masks[:, leaf.logits], leaf.center_and_radius()
+            draws = rng.random(legal.shape)
+            if leaf.is_continuous:
+                values = np.clip((center + radius * (2 * draws - 1)) * legal, *leaf.bounds())
+            else:
+                options = np.split(draws + legal, np.cumsum(leaf.sizes)[:-1], axis=1)
+                values = center + np.stack([part.argmax(axis=1) for part in options], axis=1)
+            actions.append(values.reshape(-1, *leaf.space.shape).astype(leaf.space.dtype))
+        return self.nest(actions)
+
     def flat_mask(self, mask: Any) -> np.ndarray:
         """Converts one environment's `action_mask`, in any of its forms, to [num_logits]."""
         return self._flatten(mask, self.num_logits, _leaf_mask)

@@ -25,10 +25,16 @@ def as_input_error(prefix: str = "", kind: Any = ValueError) -> Iterator[None]:
         raise InputError(f"{prefix}: {reason}" if prefix else reason) from None
 
 
-def describe(error: BaseException) -> str:
-    """Returns an error's type and message, and the last line of user code in its traceback."""
+def describe(error: BaseException, *, with_origin: bool = False) -> str:
+    """Returns an error's type and message, and the last line of user code in its traceback.
+
+    Args:
+        with_origin: Also name the line that raised, if that is in an installed package.
+    """
     text = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if not frame.filename.startswith(_INSTALLED + _OURS):
-            return f"{text} ({frame.filename}, line {frame.lineno})"
-    return text
+    frames = traceback.extract_tb(error.__traceback__)
+    named = [frame for frame in frames if not frame.filename.startswith(_INSTALLED + _OURS)][-1:]
+    if with_origin and frames and frames[-1] not in named:
+        named = frames[-1:] * (not frames[-1].filename.startswith((*_OURS, "<"))) + named
+    places = ", from ".join(f"{frame.filename}, line {frame.lineno}" for frame in named)
+    return f"{text} ({places})" if places else text

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections.abc import Iterator
 from importlib import metadata
 
 import gymnasium
@@ -17,21 +16,16 @@ def register_namespace(namespace: str) -> None:
 
 
 def likely_module(env_id: str) -> str | None:
-    """Returns a package that is not imported and seems to register the id. It imports none."""
+    """Returns an unimported package whose metadata suggests the id. It imports none."""
     family = re.split(r"[-/]", env_id)[0]  # MiniGrid, of MiniGrid-Empty-5x5-v0
-    quoted = re.compile(rf"""["']{re.escape(family)}[-/{{]""")
-    for module, source in _packages_on_gymnasium():
+    mention = re.compile(rf"\b{re.escape(family)}([-/][\w.-]+)?-v\d")
+    for module, names in metadata.packages_distributions().items():
+        package = metadata.distribution(names[0])
+        needs = package.requires or ()
+        if module in sys.modules or not any(one.lower().startswith("gymnasium") for one in needs):
+            continue
         stem = re.sub(r"^gym(nasium)?_|_(gym(nasium)?|envs?)$", "", module.lower())
-        is_alike = quoted.search(source) or family.lower().startswith(stem.replace("_", ""))
-        if is_alike and module not in sys.modules:
+        is_alike = family.lower().startswith(stem.replace("_", ""))
+        if is_alike or mention.search(str(package.metadata.json.get("description"))):
             return module
     return None
-
-
-def _packages_on_gymnasium() -> Iterator[tuple[str, str]]:
-    """Yields each top-level package that depends on Gymnasium, and the text of its `__init__`."""
-    for distribution in metadata.distributions():
-        if any(need.lower().startswith("gymnasium") for need in distribution.requires or ()):
-            for file in distribution.files or ():
-                if file.parts[1:] == ("__init__.py",):
-                    yield file.parts[0], file.read_binary().decode(errors="replace")

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import random
 import subprocess
 import time
 from pathlib import Path
@@ -264,3 +265,36 @@ class Strict(Noise):
         self.age += 1
         reward = float(action["rest"][0].sum())
         return self.observation_space.sample(), reward, False, self.age == 4, {}
+
+
+class FaintCue(gymnasium.Env):
+    """Pays 1 for naming a cue, which it shows as a hundredth above or below a thousand."""
+
+    observation_space = spaces.Box(0, 2000, (2,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = int(self.np_random.integers(2))
+        return np.float32([999.99 + self.cue / 50, self.np_random.uniform(0, 2000)]), {}
+
+    def step(self, action):
+        return np.float32([1000, 1000]), float(action == self.cue), True, False, {}
+
+
+class Careless(gymnasium.Env):
+    """Ignores its seed, and draws from every generator that it can reach."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self):
+        self.offset = random.random() + np.random.random()
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        draws = random.random(), np.random.random(), self.np_random.random()
+        observation = self.observation_space.sample()
+        return observation, self.offset + sum(draws) + observation[0], True, False, {}

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Collection
 from functools import cached_property, reduce
 from operator import getitem
 from typing import Any
@@ -11,6 +12,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete, Space, Tuple
 
 from a3c import spaces
 from a3c.acting.infos import entry_of
+from a3c.acting.renormalizing import RenormalizationCheck
 from a3c.acting.selector import ActionSelector
 from a3c.config.settings import PolicySettings
 from a3c.errors import InputError, as_input_error
@@ -27,6 +29,7 @@ class Agent:
     """Acts in one environment or in a batch, and carries the recurrent state between steps.
 
     `fixed_weights` promises that nobody else holds the policy, which makes a step faster.
+    `skipped_wrappers` names those in whose place the policy normalises its observations.
     """
 
     def __init__(
@@ -36,10 +39,12 @@ class Agent:
         seed: int | None = None,
         data_profile: dict[str, Any] | None = None,
         fixed_weights: bool = False,
+        skipped_wrappers: Collection[str] = (),
     ) -> None:
         self._policy, self._has_fixed_weights = policy, fixed_weights
         self._data_profile = data_profile
         self._would_warn_of_scaling = np.size((data_profile or {}).get("feature_scaling", [])) > 0
+        self._check = RenormalizationCheck(policy, skipped_wrappers) if skipped_wrappers else None
         self.observation_space = policy.observation_space
         self.action_space = policy.action_space
         self._selectors = {
@@ -154,10 +159,12 @@ class Agent:
                 leaves.append(leaf := given if is_batch else given[np.newaxis])
                 if leaf.shape != (len(leaves[0]), *template.shape) or not len(leaf):
                     raise ValueError(f"its shape is {given.shape}")
-            return tuple(leaves)
         except (ValueError, TypeError, LookupError) as error:
             space = f"a batch of {self.observation_space}" if is_batch else self.observation_space
             raise InputError(f"the observation does not fit {space}: {error}") from None
+        if self._check:
+            self._check(leaves)
+        return tuple(leaves)
 
 
 def _rows(masks: Any, size: int) -> list[Any]:
@@ -184,7 +191,13 @@ def load_agent(
     """
     run = SavedRun(run_dir)
     policy = load_policy(run, weights, trust)
-    return Agent(policy, seed=seed, data_profile=run.read_data_profile(), fixed_weights=True)
+    return Agent(
+        policy,
+        seed=seed,
+        data_profile=run.read_data_profile(),
+        fixed_weights=True,
+        skipped_wrappers=run.read_model()["env"].get("skipped_wrappers") or (),
+    )
 
 
 def load_policy(

@@ -15,7 +15,8 @@ def play_episodes(
 
     Each environment plays a fixed share, since taking the first to finish would favour short ones.
     """
-    remaining = np.bincount(np.arange(count) % env.num_envs, minlength=env.num_envs)
+    first_seats = np.arange(count) * env.metadata.get("team_size", 1)
+    remaining = np.bincount(first_seats % env.num_envs, minlength=env.num_envs)
     selector.reseed(context.seed)
     runner = Runner(env, selector, length=32, context=context)
     episodes = []
@@ -25,3 +26,10 @@ def play_episodes(
                 remaining[episode.env_index] -= 1
                 episodes.append(episode)
     return episodes
+
+
+def warm_up(selector: ActionSelector, env: VectorEnv, context: RolloutContext) -> None:
+    """Plays unscored steps, from which wrappers can estimate their statistics."""
+    runner = Runner(env, selector, length=32, context=context)
+    for _ in range(32):
+        runner.next_rollout(version=0)

@@ -3,13 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from a3c.acting.faults import EnvironmentFault
 from a3c.actions import ActionLayout
-from a3c.rollout import Episode
+from a3c.rollout import Episode, mean_metrics, mean_parts
 
 Info = Mapping[Any, Any]
 
@@ -46,10 +47,13 @@ def read_usage(info: Info, layout: ActionLayout, num_envs: int) -> np.ndarray | 
 
 
 class EpisodeReader:
-    """Reads scores as `RecordEpisodeStatistics` writes them, and adds up the reward's parts."""
+    """Reads scores as `RecordEpisodeStatistics` writes them, and adds up the reward's parts.
 
-    def __init__(self, num_envs: int) -> None:
-        self._num_envs = num_envs
+    Each `team_size` successive rows play one episode together, which has the means of theirs.
+    """
+
+    def __init__(self, num_envs: int, team_size: int = 1) -> None:
+        self._num_envs, self._team_size = num_envs, team_size
         self._totals: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(num_envs))
 
     def finished(self, info: Info, valid: np.ndarray) -> list[Episode]:
@@ -66,7 +70,17 @@ class EpisodeReader:
             episodes.append(Episode(float(scores[index]), int(lengths[index]), index, parts, own))
         for totals in self._totals.values():
             totals[info["_episode"]] = 0
-        return episodes
+        if (size := self._team_size) == 1:
+            return episodes
+        teams = (episodes[first : first + size] for first in range(0, len(episodes), size))
+        return [
+            team[0]._replace(
+                score=fmean(member.score for member in team),
+                parts=mean_parts(team),
+                metrics=mean_metrics(team),
+            )
+            for team in teams
+        ]
 
     def _add(self, parts: Any, rows: np.ndarray) -> None:
         given = rows

@@ -34,7 +34,7 @@ class Runner(ExperienceSource):
         self._leaf_spaces: list[Any] = list(spaces.leaves(self._space))
         self._layout = selector.policy.actions
         self._resets_late = env.metadata.get("autoreset_mode") != AutoresetMode.SAME_STEP
-        self._episodes = infos.EpisodeReader(env.num_envs)
+        self._episodes = infos.EpisodeReader(env.num_envs, env.metadata.get("team_size", 1))
 
         self._observations: Nest = spaces.zeros(self._space, env.num_envs)
         self._leaves = tf.nest.flatten(self._observations)

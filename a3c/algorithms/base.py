@@ -91,6 +91,10 @@ class Algorithm:
         """
         return []
 
+    def uninherited_weights(self) -> list[keras.Variable]:
+        """Lists the shared variables that a warm start does not take from the earlier run."""
+        return [counter.variable for counter in self.own_counters]
+
     def variable_groups(self) -> dict[str, VariableGroup]:
         """Divides the trainable variables among the losses, by the losses' names."""
         variables = [v for v in (*self.policy.weights, *self.own_weights()) if v.trainable]

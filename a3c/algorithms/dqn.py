@@ -14,6 +14,7 @@ from a3c.algorithms.base import Batch, Metrics, Update
 from a3c.algorithms.declarations import TargetCopy
 from a3c.algorithms.off_policy import OffPolicyAlgorithm
 from a3c.config.replay import DQNSettings
+from a3c.config.schedules import Counters
 from a3c.errors import InputError
 from a3c.networks.policy import Policy
 from a3c.spaces import Nest
@@ -39,6 +40,10 @@ class DQN(OffPolicyAlgorithm):
         period, share = self.settings.target_period, self.settings.target_share
         return [TargetCopy(self.policy, self.target, period=period, share=share)]
 
+    def set_progress(self, counters: Counters, scheduled: dict[str, float]) -> None:
+        epsilon = self.settings.limit_epsilon(scheduled["epsilon"])
+        super().set_progress(counters, scheduled | {"epsilon": epsilon})
+
     def choose_exploration(self, scheduled: dict[str, float], num_envs: int) -> Exploration:
         # As in Ape-X (Horgan et al. 2018), the environments' exponents may range from 1 upwards.
         ranks = (np.arange(num_envs) + self._rank_offset) / num_envs
@@ -46,6 +51,7 @@ class DQN(OffPolicyAlgorithm):
         return Exploration(greedy=True, epsilon=scheduled["epsilon"] ** exponents)
 
     def learn_from(self, batch: Batch, update: Update) -> None:
+        self.notes["epsilon"] = self.schedule_values["epsilon"]  # which a warm start may limit
         errors = update(batch)["errors"]
         if "places" in batch:
             self.replay.set_errors(batch["places"], errors)
@@ -57,7 +63,7 @@ class DQN(OffPolicyAlgorithm):
         targets = tf.stop_gradient(batch["rewards"] + batch["discounts"] * target_q(best_next))
 
         q, _ = action_values(self.policy, batch["observations"], batch["masks"], training=True)
-        values = q(batch["actions"])
+        values = q(batch["actions"], batch.get("used"))
         errors = values - targets
         losses = tf.square(errors) / 2
         if limit := self.settings.huber_delta:
@@ -74,13 +80,18 @@ class DQN(OffPolicyAlgorithm):
 
 def action_values(
     policy: Policy, observations: Nest, masks: tf.Tensor | None, *, training: bool = False
-) -> tuple[Callable[[Nest], tf.Tensor], Nest]:
+) -> tuple[Callable[..., tf.Tensor], Nest]:
     """Returns Q as a function of [N, ...] actions, and the legal actions at which it is highest.
 
     The logits are the dueling network's advantages: Q(s, a) = V(s) + A(s, a) - max A(s, .). A
     difference of logits is one of log-probabilities, which handles any mask and several heads.
+    Q also takes [N, num_components] flags, and a head that was not used adds no advantage.
     """
     logits, values = policy.run_batch(observations, training=training)
     ranking = policy.distribution(logits, masks)
     best = ranking.mode()
-    return lambda actions: values + ranking.log_prob(actions) - ranking.log_prob(best), best
+
+    def q(actions: Nest, used: tf.Tensor | None = None) -> tf.Tensor:
+        return values + ranking.log_prob(actions, used) - ranking.log_prob(best, used)
+
+    return q, best

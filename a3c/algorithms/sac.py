@@ -36,6 +36,10 @@ class SAC(OffPolicyAlgorithm):
     def own_weights(self) -> list[keras.Variable]:
         return [self.log_temperature]
 
+    def uninherited_weights(self) -> list[keras.Variable]:
+        fixed = [] if self.settings.learns_temperature else [self.log_temperature]
+        return super().uninherited_weights() + fixed
+
     def variable_groups(self) -> dict[str, VariableGroup]:
         policy, limit = self.policy, self.settings.max_gradient_norm
         actor = [*policy.torsos[0].trainable_weights, *policy.logits_head.weights]
@@ -54,7 +58,9 @@ class SAC(OffPolicyAlgorithm):
         return [TargetCopy(self.policy.critics, self.target_critics, share=share)]
 
     def choose_exploration(self, scheduled: dict[str, float], num_envs: int) -> Exploration:
-        return Exploration(epsilon=0 if self.run_counters.updates else 1)
+        return Exploration(
+            epsilon=0 if self.run_counters.updates else self.settings.limit_epsilon(1)
+        )
 
     def learn_from(self, batch: Batch, update: Update) -> None:
         shape = 2, self.settings.batch_size, self.policy.num_logits
@@ -67,20 +73,26 @@ class SAC(OffPolicyAlgorithm):
             policy.normalizer.standardize(batch[key])
             for key in ("observations", "next_observations")
         )
+        masks, used = batch["masks"], batch.get("used")
 
-        actions, log_probs = self._sample(following, batch["next_masks"], batch["noise"][0])
+        actions, log_probs = self._sample(
+            following, batch["next_masks"], batch.get("next_used"), batch["noise"][0]
+        )
         next_values = self.target_critics(self.target_critics.encode(following), actions)
         soft_values = tf.reduce_min(next_values, axis=0) - temperature * log_probs
         targets = tf.stop_gradient(batch["rewards"] + batch["discounts"] * soft_values)
-        features = critics.encode(observations)
-        values = critics(features, _masked(_joined(batch["actions"]), batch["masks"]))
+
+        actions, log_probs = self._sample(observations, masks, used, batch["noise"][1])
+        features, taken = critics.encode(observations), _masked(_joined(batch["actions"]), masks)
+        if used is not None:  # any value would have led to the same step, and the critics see that
+            taken = tf.where(used, taken, actions)
+        values = critics(features, taken)
         critic_loss = tf.reduce_mean(tf.square(values - targets))
 
-        actions, log_probs = self._sample(observations, batch["masks"], batch["noise"][1])
         own_values = tf.reduce_min(critics(features, actions), axis=0)
         actor_loss = tf.reduce_mean(temperature * log_probs - own_values)
 
-        free = _masked(tf.ones_like(actions), batch["masks"])
+        free = _masked(_masked(tf.ones_like(actions), masks), used)
         wanted = self.settings.target_entropy * tf.reduce_mean(tf.reduce_sum(free, axis=1))
         entropy = -tf.reduce_mean(log_probs)
         temperature_loss = self.log_temperature * (entropy - wanted)
@@ -90,12 +102,17 @@ class SAC(OffPolicyAlgorithm):
         return losses, metrics | {"temperature": temperature}
 
     def _sample(
-        self, observations: Nest, masks: tf.Tensor | None, noise: tf.Tensor
+        self, observations: Nest, masks: tf.Tensor | None, used: tf.Tensor | None, noise: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the actor's [N, num_components] actions, and their [N] log-probabilities."""
+        """Returns the actor's [N, num_components] actions, and their [N] log-probabilities.
+
+        A component that was not `used` has no gradient, and no share in the log-probability.
+        """
         means, log_stds = tf.split(self.policy.actor(observations), 2, axis=1)
         actions, log_probs = SquashedGaussian(means, log_stds, masks).transform(noise)
-        return _masked(actions, masks), tf.reduce_sum(log_probs, axis=1)
+        if used is not None:
+            actions = tf.where(used, actions, tf.stop_gradient(actions))
+        return _masked(actions, masks), tf.reduce_sum(_masked(log_probs, used), axis=1)
 
 
 def _joined(actions: Nest) -> tf.Tensor:

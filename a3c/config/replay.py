@@ -26,8 +26,11 @@ class ReplaySettings(TrainerSettings):
     """A worker makes no update until its replay buffer holds this many steps. It cannot exceed
     `replay_steps`."""
     save_replay: bool = True
-    """If `true`, each worker saves its replay buffer every `run.save_secs` seconds and at the end,
+    """If `true`, each worker saves its replay buffer as `run.save_secs` says and at the end,
     so that a resumed run has it. If `false`, a resumed run starts with empty buffers."""
+    warm_epsilon: Fraction | None = None
+    """After a [warm start](replay.md#a-warm-start), a random action is never more likely than this.
+    `null` goes on from where the earlier run was, and `1` explores as a new run does."""
     batch_size: Repeats = 256
     """Each update samples this many transitions from the replay buffer."""
     updates_per_step: UpdateRatio = 0.125
@@ -36,6 +39,9 @@ class ReplaySettings(TrainerSettings):
     n_steps: Thousands = 1
     """The target for a Q-value sums the discounted rewards of this many steps, and then bootstraps
     from the target network. `1` gives the ordinary one-step target."""
+
+    def limit_epsilon(self, epsilon: float) -> float:
+        return epsilon if self.warm_epsilon is None else min(epsilon, self.warm_epsilon)
 
     @pydantic.model_validator(mode="after")
     def _check_replay(self) -> Self:
@@ -108,7 +114,7 @@ class SACSettings(ReplaySettings):
     temperature fixed at `initial_temperature`."""
     initial_temperature: Positive = 1
     """The temperature, which weighs the policy's entropy against the rewards, starts at this
-    value."""
+    value. A warm start keeps the one that was learned."""
     target_entropy: Annotated[Number, pydantic.Field(lt=0.693)] = -1
     """The temperature is adjusted until the policy has this entropy, in nats for each component of
     an action, on a scale where the bounds are ±1. Uniformly random actions have the highest
@@ -116,3 +122,7 @@ class SACSettings(ReplaySettings):
     target_share: Share = 0.01
     """In each update, the target critics move this fraction of the way to the trained critics. `1`
     copies the trained weights."""
+
+    @property
+    def learns_temperature(self) -> bool:
+        return bool(self.temperature_learning_rate.start or self.temperature_learning_rate.end)

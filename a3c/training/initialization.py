@@ -1,5 +1,7 @@
 """Prepares the weights that a new run starts from."""
 
+import contextlib
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +14,24 @@ from a3c.networks.weights import name_weights
 from a3c.parameters.reader import ShapeMismatch, load_weights
 from a3c.rollout import UNTRAINED, ExperienceSource, Rollout
 from a3c.spaces import Nest
+from a3c.training.trainer import Trainer
 
 log = Logger(__name__)
 
 _CALIBRATION_STEPS = 128
 _CALIBRATION_ENVS = 4
+
+
+def initial_weights(
+    trainer: Trainer, source: ExperienceSource, checkpoint: Path | None, *, partial: bool
+) -> dict[str, np.ndarray]:
+    """Returns the shared variables of a new run, which starts from `checkpoint` if there is one."""
+    policy = trainer.algorithm.policy
+    if partial or not checkpoint:
+        calibrate(policy, source)
+    if checkpoint and not warm_start(policy, checkpoint, partial=partial):
+        _inherit_state(trainer, checkpoint)
+    return trainer.initial_values()
 
 
 def calibrate(policy: Policy, source: ExperienceSource) -> None:
@@ -41,8 +56,8 @@ def _sample(rollout: Rollout) -> Nest:
     return tf.nest.map_structure(lambda leaf: leaf[chosen], rollout.observations)
 
 
-def warm_start(policy: Policy, checkpoint: Path, *, partial: bool) -> None:
-    """Loads the policy's weights from another run's checkpoint, and logs what was skipped."""
+def warm_start(policy: Policy, checkpoint: Path, *, partial: bool) -> list[str]:
+    """Loads the policy's weights from another run's checkpoint, and names those that it skipped."""
     try:
         skipped = load_weights(checkpoint, name_weights(policy.weights, "policy"), partial=partial)
     except ShapeMismatch as error:
@@ -51,3 +66,22 @@ def warm_start(policy: Policy, checkpoint: Path, *, partial: bool) -> None:
     log.notice("Starting from the weights in {}", checkpoint)
     for name, why in skipped.items():
         log.warning("Skipped {}: it {}", name, why)
+    return list(skipped)
+
+
+def _inherit_state(trainer: Trainer, checkpoint: Path) -> None:
+    """Loads what was learned beside the policy, as far as the earlier algorithm had the same."""
+    fresh = set(map(id, trainer.algorithm.uninherited_weights()))
+    state = {
+        name: variable
+        for name, variable in trainer.weights.items()
+        if not (name.startswith("policy/") or id(variable) in fresh)
+    }
+    if not state:
+        return
+    missing = set(state)
+    with contextlib.suppress(ShapeMismatch):  # none of it is there
+        missing &= load_weights(checkpoint, state, partial=True).keys()
+    if missing:
+        names = textwrap.shorten(", ".join(sorted(missing)), 200)
+        log.notice("That checkpoint lacks these, which start afresh: {}", names)

@@ -56,8 +56,8 @@ def find_compiled(spec: EnvSpec, batch: VectorEnv) -> CompiledBatch | None:
     if "action_mask" in batch.reset(seed=0)[1]:
         warnings.warn("a3c_compiled() is not used, since it cannot give masks", stacklevel=1)
         return None
-    limits = [one._max_episode_steps for one in wrappers if type(one) is TimeLimit]
-    limit = min(limits, default=None)
+    specs: list[Any] = [one.spec for one in wrappers if type(one) is TimeLimit]
+    limit = min((one.max_episode_steps for one in specs), default=None)
     return dataclasses.replace(_parse(offered), num_envs=batch.num_envs, step_limit=limit)
 
 

@@ -4,32 +4,38 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import math
+import numbers
 import os
 import signal
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal
 
 import gymnasium
+import numpy as np
 from ale_py.registration import rom_id_to_name
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from envs.lookup import load_creator
 from envs.problems import ProblemVectorEnv, is_problem
+from envs.randomness import SeedsGlobals, seed_globals
 from envs.spawning import STOP_SIGNALS, leave_to_parent
 from envs.vector import old_gym
 from envs.vector.atari import is_atari, make_atari
 from envs.vector.closing import close_all
 from envs.vector.contract import CheckedEnv, CheckedVectorEnv
 from envs.vector.in_turn import InTurnVectorEnv
+from envs.vector.normalizers import skip_normalizers
 from envs.vector.scores import EpisodeScore, EpisodeScores
 from envs.vector.subprocesses import SubprocessVectorEnv
 from envs.vector.two_player import TwoPlayerVectorEnv, has_players
-from envs.vector.wrappers import Wrapper, apply_wrappers, warn_of_unsaved_statistics
+from envs.vector.wrappers import INSTEAD_OF_VEC_NORMALIZE, Wrapper, apply_wrappers
 
 Vectorization = Literal["auto", "sync", "subprocess"]
 _TIME_LIMIT = "max_episode_steps"
+_NEVER = 2**31 - 1  # steps, for an environment that must be given some limit
 
 
 def make_vector_env(
@@ -42,14 +48,19 @@ def make_vector_env(
     threads: int = 1,
     render: bool = False,
     step_limit: int | None = None,
+    skipped: Collection[str] = (),
+    cooperative: bool = False,
 ) -> VectorEnv:
     """Returns `num_envs` environments that report each episode's score in `info["episode"]`.
 
     "auto" takes the environment's own vector version where it has one, and otherwise steps them in
     turn, as it also does to put `wrappers` around each. With `render`, they are set to draw RGB
     frames if they can. `step_limit` cuts off episodes that nothing else ends; see
-    `can_limit_steps`. Of a two-player game, each seat counts as an environment.
+    `can_limit_steps`. `skipped` names wrappers for `skip_normalizers`. Of a two-player game, each
+    seat counts as an environment, and if it is `cooperative`, the players share their rewards.
     """
+    if _TIME_LIMIT in kwargs:
+        spec, kwargs = _set_time_limit(spec, kwargs, _is_native(spec, vectorization, wrappers))
     if is_atari(spec):
         if vectorization != "auto":
             raise ValueError("Atari games run in ALE's own threads: leave vectorization at auto")
@@ -82,16 +93,18 @@ def make_vector_env(
     if native:
         kwargs = kwargs | _native_step_limit(spec, creator, kwargs, step_limit)
         made = gymnasium.make_vec(spec, num_envs, "vector_entry_point", **kwargs)
-        warn_of_unsaved_statistics(made)
+        if skipped:
+            skip_normalizers(made, skipped)
         return EpisodeScores(CheckedVectorEnv(made))
 
-    makers = [
-        functools.partial(_make_one, spec, kwargs, wrappers, step_limit, os.getpid())
-    ] * num_envs
+    make = functools.partial(_make_one, spec, kwargs, wrappers, skipped, step_limit)
     options: dict[str, Any] = {"autoreset_mode": AutoresetMode.SAME_STEP, "copy": False}
-    batch = SubprocessVectorEnv if vectorization == "subprocess" else InTurnVectorEnv
     try:
-        return batch(makers, **options)
+        if vectorization != "subprocess":
+            return InTurnVectorEnv([make] * num_envs, **options)
+        seeds = np.random.randint(2**31, size=num_envs).tolist()
+        makers = [functools.partial(_make_in_child, make, seed, os.getpid()) for seed in seeds]
+        return SubprocessVectorEnv(makers, **options)
     except _HasPlayers:
         if vectorization == "subprocess":
             raise ValueError("games are played in turn: for more processes, use actors") from None
@@ -101,7 +114,7 @@ def make_vector_env(
     def make_game() -> Any:
         return apply_wrappers(creator(**arguments), wrappers)
 
-    return EpisodeScores(TwoPlayerVectorEnv(make_game, num_envs, limit))
+    return EpisodeScores(TwoPlayerVectorEnv(make_game, num_envs, limit, cooperative))
 
 
 def can_limit_steps(spec: EnvSpec, vectorization: Vectorization, wrappers: Sequence[Any]) -> bool:
@@ -114,6 +127,32 @@ def can_limit_steps(spec: EnvSpec, vectorization: Vectorization, wrappers: Seque
 def _is_native(spec: EnvSpec, vectorization: Vectorization, wrappers: Sequence[Any]) -> bool:
     is_wrapped = wrappers or spec.additional_wrappers
     return bool(spec.vector_entry_point and vectorization == "auto" and not is_wrapped)
+
+
+def _set_time_limit(
+    spec: EnvSpec, kwargs: dict[str, Any], is_native: bool
+) -> tuple[EnvSpec, dict[str, Any]]:
+    """Checks `max_episode_steps`. For -1 or None, it also lifts the environment's own limit."""
+    limit, others = kwargs[_TIME_LIMIT], _without_time_limit(kwargs)
+    if limit not in (None, -1, math.inf):
+        if isinstance(limit, bool) or not isinstance(limit, numbers.Real) or limit < 1 or limit % 1:
+            raise ValueError(
+                f"{_TIME_LIMIT} should be a number of steps, or -1 for no limit, and not {limit!r}"
+            )
+        return spec, others | {_TIME_LIMIT: math.floor(limit)}
+    creator = load_creator(spec.vector_entry_point if is_native else spec.entry_point)
+    if parameter := creator and _parameters(creator).get(_TIME_LIMIT):
+        needs_limit = is_native or parameter.default not in (None, -1)
+    else:
+        needs_limit = is_native and bool(spec.max_episode_steps)  # taken among its **kwargs
+    spec = dataclasses.replace(
+        spec, max_episode_steps=None, kwargs=_without_time_limit(spec.kwargs)
+    )
+    return spec, others | ({_TIME_LIMIT: _NEVER} if needs_limit else {})
+
+
+def _without_time_limit(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in arguments.items() if key != _TIME_LIMIT}
 
 
 def _native_step_limit(
@@ -134,20 +173,21 @@ def _make_one(
     spec: EnvSpec,
     kwargs: dict[str, Any],
     wrappers: Sequence[Wrapper],
+    skipped: Collection[str],
     step_limit: int | None,
-    parent_pid: int,
 ) -> gymnasium.Env:
-    if os.getpid() != parent_pid:
-        leave_to_parent(*STOP_SIGNALS - {signal.SIGTERM})  # Gymnasium ends it with SIGTERM
     creator = load_creator(spec.entry_point)
     arguments, time_limit = _with_time_limit(creator, spec.kwargs | kwargs)
     env = creator(**arguments)
     if has_players(env):
         close_all([env])
         raise _HasPlayers
-    if isinstance(env, VectorEnv):
+    if isinstance(env, VectorEnv) or hasattr(env, "step_wait"):  # as Stable-Baselines3's have
         close_all([env])
-        raise ValueError("it returns a batch. Return one environment, or name a VectorEnv subclass")
+        advice = f". {INSTEAD_OF_VEC_NORMALIZE}" * (type(env).__name__ == "VecNormalize")
+        raise ValueError(
+            f"it returns a batch. Return one environment, or name a VectorEnv subclass{advice}"
+        )
     env = old_gym.adapt(env)
     # Gymnasium then adds the time limit and the wrappers that were registered with the id.
     bare_spec = dataclasses.replace(
@@ -155,19 +195,27 @@ def _make_one(
     )
     made = gymnasium.make(bare_spec, max_episode_steps=time_limit, disable_env_checker=True)
     made = apply_wrappers(made, wrappers)
-    warn_of_unsaved_statistics(made)
+    if skipped:
+        skip_normalizers(made, skipped)
     if step_limit:
         made = gymnasium.wrappers.TimeLimit(made, step_limit)
     return EpisodeScore(CheckedEnv(made))
+
+
+def _make_in_child(make: Callable[[], gymnasium.Env], seed: int, parent_pid: int) -> gymnasium.Env:
+    if os.getpid() == parent_pid:  # Gymnasium builds one here too, to see its spaces
+        return make()
+    leave_to_parent(*STOP_SIGNALS - {signal.SIGTERM})  # Gymnasium ends it with SIGTERM
+    seed_globals(seed)
+    return SeedsGlobals(make())
 
 
 def _with_time_limit(
     creator: Callable[..., Any], arguments: dict[str, Any]
 ) -> tuple[dict[str, Any], int | None]:
     """Returns the arguments for `creator`, and `max_episode_steps`, which it need not take."""
-    others = {key: value for key, value in arguments.items() if key != _TIME_LIMIT}
     is_taken = arguments.get(_TIME_LIMIT) is not None and _TIME_LIMIT in _parameters(creator)
-    return arguments if is_taken else others, arguments.get(_TIME_LIMIT)
+    return arguments if is_taken else _without_time_limit(arguments), arguments.get(_TIME_LIMIT)
 
 
 def _draws_frames(creator: Callable[..., Any], trial_arguments: dict[str, Any] | None) -> bool:

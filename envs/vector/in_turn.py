@@ -1,10 +1,11 @@
 """Steps a batch of environments one after the other, in this process."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import SyncVectorEnv
-from gymnasium.vector.utils import concatenate, iterate
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from envs.vector.batch_info import RaggedInfo
 from envs.vector.closing import close_all
@@ -24,16 +25,20 @@ class InTurnVectorEnv(RaggedInfo, SyncVectorEnv):
             if info:
                 self._add_info(infos, info, index)
             results.append((observation, reward, terminated, truncated))
-        self._env_obs, *others = map(list, zip(*results, strict=True))
+        observations, *others = map(list, zip(*results, strict=True))
         rewards, terminations, truncations = map(np.array, others)
-        return self._stacked_observations(), rewards, terminations, truncations, infos
+        return self._stacked(observations), rewards, terminations, truncations, infos
 
     def close_extras(self, **_: Any) -> None:
         # Below our own wrappers, so that a hang costs one deadline and not one for each.
         close_all(env.get_wrapper_attr("as_given") for env in self.envs)
 
-    def _stacked_observations(self) -> Any:
+    def _stacked(self, observations: list[Any]) -> Any:
         space = self.single_observation_space
         if space.shape is None:
-            return concatenate(space, self._env_obs, self._observations)
-        return np.array(self._env_obs)
+            return concatenate(space, observations, self._room)
+        return np.array(observations)
+
+    @cached_property
+    def _room(self) -> Any:
+        return create_empty_array(self.single_observation_space, self.num_envs)

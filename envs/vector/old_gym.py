@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium
 from gymnasium import spaces
 
+from envs.randomness import seed_members
 from envs.vector.contract import ContractError
 
 
@@ -55,12 +56,12 @@ class EitherApi(gymnasium.Wrapper):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         arguments: dict[str, Any] = {} if options is None else {"options": options}
-        if seed is not None and self._reset_takes_seed:
-            arguments["seed"] = seed
-        elif seed is not None and callable(getattr(self._original, "seed", None)):
-            self._original.seed(seed)
-        elif seed is not None:
-            gymnasium.Env.reset(self.unwrapped, seed=seed)  # seeds `np_random`
+        if seed is not None:
+            seed_members(self.unwrapped, seed)
+            if self._reset_takes_seed:
+                arguments["seed"] = seed
+            elif callable(getattr(self._original, "seed", None)):
+                self._original.seed(seed)
         result = self._original.reset(**arguments)
         return result if self._includes_info(result) else (result, {})
 

@@ -1,6 +1,6 @@
 """Puts a user's wrappers on an environment, and looks through those that it has."""
 
-import warnings
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -17,6 +17,11 @@ _ABOVE_THE_SCORE = {
     "ClipReward",
     "ClipRewardEnv",
 }
+# In the name of an attribute, these suggest a running variance.
+_RUNNING = re.compile(r"rms|running|(\b|_)(var|m2)(\b|_)")
+INSTEAD_OF_VEC_NORMALIZE = (
+    "In place of VecNormalize, set policy.normalize_observations and trainer.normalize_returns"
+)
 
 
 class Wrapper(NamedTuple):
@@ -38,6 +43,8 @@ def apply_wrappers(env: Any, wrappers: Iterable[Wrapper]) -> Any:
     """Wraps an environment or a game, from the innermost wrapper. A failure closes it."""
     for wrapper in wrappers:
         try:
+            if wrapper.name == "VecNormalize":
+                raise TypeError(f"it wraps a batch. {INSTEAD_OF_VEC_NORMALIZE}")
             if VectorWrapper in getattr(wrapper.creator, "__mro__", ()):
                 raise TypeError("it wraps a batch. Use its version for a single environment")
             wrapped = wrapper.creator(env, **wrapper.arguments)
@@ -61,17 +68,12 @@ def layers(env: Any) -> Iterator[Any]:
 def wrapper_above_score(env: Any) -> Any:
     """Returns the innermost wrapper that records the score or rescales rewards, or None."""
     wrappers = list(layers(env))[:-1]
-    return next((one for one in reversed(wrappers) if _names(one) & _ABOVE_THE_SCORE), None)
+    return next(filter(_is_above_score, reversed(wrappers)), None)
 
 
-def warn_of_unsaved_statistics(env: Any) -> None:
-    if any("NormalizeObservation" in _names(layer) for layer in layers(env)):
-        warnings.warn(
-            "NormalizeObservation's statistics are not saved with the weights, so a saved agent "
-            "will see other observations. Use policy.normalize_observations instead",
-            stacklevel=1,
-        )
-
-
-def _names(layer: Any) -> set[str]:
-    return {kind.__name__ for kind in type(layer).__mro__}
+def _is_above_score(wrapper: Any) -> bool:
+    names = {kind.__name__ for kind in type(wrapper).__mro__}
+    # A user's own normaliser would put each run's and each evaluation's score on another scale.
+    keeps_statistics = any(_RUNNING.search(attribute) for attribute in vars(wrapper))
+    is_of_rewards = any("Reward" in name or "Return" in name for name in names)
+    return bool(names & _ABOVE_THE_SCORE) or (is_of_rewards and keeps_statistics)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,7 @@ from a3c.rollout import RolloutContext, mean_metrics
 from a3c.storage.checkpoints import file_of, step_of
 from a3c.storage.files import replacing
 from a3c.storage.saved_run import SavedRun, WeightsChoice
+from envs.randomness import private_globals, seed_globals
 from envs.rendering.video import VideoError, VideoRecorder
 from launcher.cluster.cleanup import cleaned_up_if_killed
 from launcher.domains import environments
@@ -27,7 +29,10 @@ from launcher.protocol.machine import usable_cores
 from launcher.runs.remote import as_local
 from launcher.runs.result import RunError
 
-_MAY_OVERRIDE = ("env.id", "env.kwargs", "env.wrappers", "env.info_metrics", "env.vectorization")
+_MAY_OVERRIDE = tuple(
+    f"env.{name}"
+    for name in ("id", "kwargs", "wrappers", "agents", "info_metrics", "vectorization")
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ class Evaluation:
 
 
 @cleaned_up_if_killed()
+@private_globals()
 def evaluate(
     run_dir: str | os.PathLike[str],
     *,
@@ -69,7 +75,7 @@ def evaluate(
     greedy: bool = True,
     weights: WeightsChoice | None = None,
     video: str | os.PathLike[str] | None = None,
-    max_episode_steps: int = 100_000,
+    max_episode_steps: int | None = 100_000,
     opponent: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any] | None = None,
     trust: bool = False,
@@ -79,11 +85,13 @@ def evaluate(
     `weights` is "best" or "latest"; by default the best, if the run has any.
     `video` is a .gif, .mp4 or .webm file for the first episode.
     `max_episode_steps` is for environments with no time limit, in which a greedy policy may loop.
+    With -1 or None, it cuts no episode short.
     `opponent`, in a game of two players, is a run or a checkpoint; by default, a random player.
     `overrides` changes the environment by dotted key, such as {"env.kwargs.gravity": -5}.
     `trust` allows unpickling, which is needed for classes that a notebook or script defined.
     """
-    if min(episodes, max_episode_steps) < 1 or seed < 0:
+    step_limit = None if max_episode_steps == -1 else max_episode_steps
+    if episodes < 1 or seed < 0 or (step_limit is not None and step_limit < 1):
         raise InputError("episodes and their steps must be at least 1, and the seed at least 0")
     if episodes > MOST_REPEATS:
         raise InputError(f"episodes: the limit is {MOST_REPEATS:,}")
@@ -95,7 +103,7 @@ def evaluate(
     settings = load_saved_env(run, trust=trust, overrides=overrides)
     domain = find_domain(settings)
     policy = a3c.load_agent(run.path, weights=weights, trust=trust).policy
-    from a3c.acting.evaluation import play_episodes  # after the checks, as it loads TensorFlow
+    from a3c.acting.evaluation import play_episodes, warm_up  # these load TensorFlow
     from a3c.acting.selector import ActionSelector
 
     rival = _load_opponent(opponent, trust=trust) if opponent else None
@@ -103,18 +111,27 @@ def evaluate(
     with contextlib.ExitStack() as stack:
         preparing = domain.prepare_evaluation(run, settings, list(overrides or ()))
         settings, played_on = stack.enter_context(preparing)
-        limits: Any = {"threads": usable_cores(), "step_limit": max_episode_steps}
-        env = environments.build_for_evaluation(settings, episodes, render=bool(video), **limits)
-        stack.callback(env.close)
-        env = stack.enter_context(_filming(env, video))
+        unsaved = environments.kept_normalizers(settings)
+        seed_globals(seed := environments.evaluation_seed(seed))
+        limits: Any = {"threads": usable_cores(), "step_limit": step_limit}
+        batch = environments.build_for_evaluation(settings, episodes, render=bool(video), **limits)
+        stack.callback(batch.close)
+        env = stack.enter_context(_filming(batch, video))
         own = environments.usable_spaces(settings.name, env)
         env = domain.wrap_for_evaluation(env, rival)
         for player in filter(None, (policy, rival)):
             trained = player.observation_space, player.action_space
             environments.check_same_spaces(settings.name, own, trained)
-        seed = environments.evaluation_seed(seed)
         selector = ActionSelector(policy, seed=seed, greedy=greedy, needs_values=False)
         try:
+            if unsaved:
+                warnings.warn(
+                    f"The statistics of {' and '.join(unsaved)} were not saved, so they are "
+                    "estimated again first. load_agent and exports need that wrapper, warmed up",
+                    stacklevel=1,
+                )
+                warm_up(selector, batch, RolloutContext(seed + batch.num_envs, settings.name))
+            seed_globals(seed)
             played = play_episodes(selector, env, episodes, RolloutContext(seed, settings.name))
         except (InputError, VideoError):
             raise
@@ -127,7 +144,7 @@ def evaluate(
         episodes=len(played),
         mean_length=fmean(episode.length for episode in played),
         returns=returns,
-        cut_short=sum(episode.length == max_episode_steps for episode in played),
+        cut_short=sum(episode.length == step_limit for episode in played),
         env_steps=step,
         win_rate=metrics.get("win_rate"),
         info_metrics=from_info(metrics),

@@ -48,8 +48,9 @@ def _is_search(config: Config) -> bool:
     return isinstance(config.trainer, GAZSettings)
 
 
-def _learns_temperature(trainer: SACSettings) -> bool:
-    return bool(trainer.temperature_learning_rate.start or trainer.temperature_learning_rate.end)
+def _starts_temperature(config: Config, _: TaskFacts) -> bool:
+    is_learned = isinstance(config.trainer, SACSettings) and config.trainer.learns_temperature
+    return not (is_learned and config.run.initial_ckpt_dir) or config.run.initial_ckpt_partial
 
 
 def _has_encoder(config: Config, task: TaskFacts, *kinds: str) -> bool:
@@ -93,6 +94,12 @@ CONDITIONS: list[Condition] = [
         "wrappers info_metrics",
         "env.id is other than a planning problem",
         lambda _, task: task.domain != "planning",
+    ),
+    _required(
+        "env",
+        "agents",
+        f"env.id is {_TASKS['two_player']}",
+        lambda _, task: task.domain in (None, "two_player"),
     ),
     _required(
         "policy",
@@ -166,11 +173,17 @@ CONDITIONS: list[Condition] = [
         "priority_exponent is above 0",
         lambda c, _: getattr(c.trainer, "priority_exponent", True),
     ),
+    Condition(
+        "trainer",
+        "initial_temperature",
+        "no warm start brings a learned temperature",
+        _starts_temperature,
+    ),
     _required(
         "trainer",
         "target_entropy",
         "temperature_learning_rate is above 0",
-        lambda c, _: not isinstance(c.trainer, SACSettings) or _learns_temperature(c.trainer),
+        lambda c, _: not isinstance(c.trainer, SACSettings) or c.trainer.learns_temperature,
     ),
     _required(
         "trainer",
@@ -269,6 +282,9 @@ CONDITIONS: list[Condition] = [
         "self_play",
         f"env.id is {_TASKS['two_player']}",
         lambda _, task: task.domain in (None, "two_player"),
+    ),
+    _required(
+        "", "self_play", "the agents are competitive", lambda c, _: c.env.agents != "cooperative"
     ),
     Condition(
         "self_play",

@@ -108,6 +108,7 @@ Addresses = Annotated[
 ]
 LogLevel = Literal["trace", "debug", "info", "notice", "warning", "error", "critical"]
 _InfoKey = Annotated[str, Field(min_length=1, max_length=200)]  # as actors' messages allow
+_MinusOneIsNull = BeforeValidator(lambda value: None if value == -1 else value)
 _NullIsEmpty = BeforeValidator(lambda value: [] if value is None else value)
 
 
@@ -119,13 +120,20 @@ class EnvSettings(Section):
     game as `ALE/<Game>-v5`, a class or function as `module:Name`, or in Python, the class
     itself."""
     kwargs: Arguments = {}
-    """These keyword arguments are passed to the environment's constructor. `max_episode_steps` adds
-    a time limit in steps, but a native vector environment (a `VectorEnv` of its own) other than
-    Atari must accept that argument itself."""
+    """These keyword arguments are passed to the environment's constructor. `max_episode_steps` sets
+    the time limit in steps, and `-1` or `null` removes it. A native vector environment (a
+    `VectorEnv` of its own) other than Atari must accept that argument itself."""
     wrappers: Annotated[list[Annotated[Any, AfterValidator(check_wrapper)]], _NullIsEmpty] = []
     """These [wrappers](environments.md#wrappers) are put around each environment, with the first
     one innermost. Write each as `module:Name`, or as `{module:Name: {argument: value}}` to give it
     arguments."""
+    skipped_wrappers: list[Text] | None = None
+    """The launcher lists here the wrappers that learn statistics of the observations, and
+    [the network normalises in their place](environments.md#normalising-wrappers). `[]` keeps them
+    at work, although their statistics are not saved."""
+    agents: Literal["cooperative", "competitive"] | None = None
+    """The agents of a [game of two](self-play.md) are trained as a team if `cooperative`, and by
+    self-play if `competitive`. `null` tells which from the game's rewards."""
     info_metrics: Annotated[list[_InfoKey], Field(max_length=100), _NullIsEmpty] = []
     """These keys, such as `is_success`, are read from the `info` of each episode's last step, and
     are [reported in logs and evaluations](environments.md#task-metrics)."""
@@ -284,9 +292,9 @@ class RunSettings(Section):
     seed, local mode [repeats exactly](evaluation.md#repeating-a-run), but a cluster cannot, since
     its workers' updates interleave."""
     initial_ckpt_dir: Location | None = None
-    """The run starts at step 0 with the policy weights from this run directory, or from its
-    `checkpoints/` folder; `null` starts from random weights. It is used only while `log_dir` has no
-    checkpoint of its own."""
+    """The run starts at step 0 with the agent in this run directory, or in its `checkpoints/`
+    folder; `null` starts from random weights. It is used only while `log_dir` has no checkpoint of
+    its own."""
     initial_ckpt_partial: bool = False
     """If `true`, only the variables whose names and shapes match are loaded from
     `initial_ckpt_dir`, and the rest are listed. If `false`, a mismatch is an error."""
@@ -327,10 +335,10 @@ class EvaluationSettings(Section):
     greedy: bool = True
     """If `true`, the evaluator always takes the policy's most likely action. If `false`, it samples
     actions from the policy."""
-    max_episode_steps: Count = 100_000
-    """An evaluation episode is cut off after this many steps, if nothing else has ended it. For
-    that to work, a native vector environment other than Atari must accept a `max_episode_steps`
-    argument."""
+    max_episode_steps: Annotated[Count | None, _MinusOneIsNull] = 100_000
+    """An evaluation episode is cut off after this many steps, or with `-1` or `null`, never. A
+    native vector environment other than Atari must accept a `max_episode_steps` argument for
+    that."""
     every_secs: NonNegative = 10
     """At least this many seconds pass between the end of one evaluation and the start of the next.
     With `0`, only `every_steps` spaces them out."""
@@ -403,12 +411,14 @@ class Config(Section):
     sweep: SweepSettings | None = None
     walk_forward: WalkForwardSettings | None = None
 
-    @pydantic.model_validator(mode="before")
+    @pydantic.model_validator(mode="wrap")
     @classmethod
-    def _fill_in_policy(cls, value: Any) -> Any:
+    def _fill_in_policy(cls, value: Any, check: pydantic.ModelWrapValidatorHandler[Self]) -> Self:
         if not (isinstance(value, dict) and isinstance(given := value.get("policy") or {}, dict)):
-            return value
-        return {**value, "policy": policy_defaults(value.get("trainer")) | given}
+            return check(value)
+        config = check({**value, "policy": policy_defaults(value.get("trainer")) | given})
+        config.policy.model_fields_set.intersection_update(given)  # the others are still defaults
+        return config
 
     def is_changed(self, key: str) -> bool:
         section, _, name = key.partition(".")

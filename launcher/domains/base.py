@@ -14,6 +14,7 @@ from a3c.acting.info_metrics import INFO_PREFIX
 from a3c.errors import InputError
 from a3c.rollout import Episode, RolloutContext, mean_metrics
 from a3c.storage.saved_run import SavedRun
+from envs.randomness import private_globals
 from launcher.config.schema import Config, EnvSettings
 from launcher.domains import environments
 from launcher.runs.result import RunResult
@@ -72,6 +73,10 @@ class Domain:
         """Returns the config with any defaults that depend on what the agent observes."""
         return config
 
+    def describe_training(self, config: Config) -> str | None:
+        """Returns a line for the screen, if there is a choice that the user should know of."""
+        return None
+
     def wrap(
         self,
         env: VectorEnv,
@@ -112,7 +117,9 @@ class Domain:
         settings = config.evaluation
         assert settings
         count, seed = settings.episodes, environments.evaluator_seed(config)
-        batch = environments.build_for_evaluation(env, count, step_limit=settings.max_episode_steps)
+        with private_globals(seed):
+            limit = settings.max_episode_steps
+            batch = environments.build_for_evaluation(env, count, step_limit=limit)
         cleanup.callback(batch.close)
         batch, name = self.wrap_for_evaluation(batch), f"{env.name} in the evaluator"
         selector = ActionSelector(
@@ -124,7 +131,8 @@ class Domain:
         )
 
         def mean_return(stop: Callable[[], bool]) -> float | None:
-            played = play_episodes(selector, batch, count, RolloutContext(seed, name, stop))
+            with private_globals(seed):  # which in local mode are those of training too
+                played = play_episodes(selector, batch, count, RolloutContext(seed, name, stop))
             if len(played) < count:
                 return None
             score = self.score_episodes(played)

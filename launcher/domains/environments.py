@@ -18,6 +18,7 @@ from a3c.errors import InputError, as_input_error, describe
 from a3c.spaces import check_spaces, is_supported, parts, to_data
 from envs.lookup import UnknownEnvironment, find_spec
 from envs.vector.factory import can_limit_steps, make_vector_env
+from envs.vector.normalizers import find_normalizers
 from envs.vector.wrappers import Wrapper, WrapperError
 from launcher.config.schema import Config, EnvSettings, EvaluationSettings
 from launcher.config.wrappers import split_wrapper
@@ -34,7 +35,7 @@ def find(settings: EnvSettings) -> EnvSpec:
     except UnknownEnvironment as error:
         raise InputError(f"env.id: {error}") from None
     except Exception as error:
-        raise InputError(f"env.id: cannot import {settings.name}: {describe(error)}") from error
+        raise InputError(f"env.id: cannot import {settings.name}: {_reason(error)}") from error
 
 
 def _find_wrappers(settings: EnvSettings) -> list[Wrapper]:
@@ -51,15 +52,24 @@ def _find_wrappers(settings: EnvSettings) -> list[Wrapper]:
 def build(settings: EnvSettings, num_envs: int, **options: Any) -> VectorEnv:
     """Builds a batch. `options` are those of `make_vector_env`."""
     spec = find(settings)
-    options |= {"vectorization": settings.vectorization, "wrappers": _find_wrappers(settings)}
+    options |= {
+        "vectorization": settings.vectorization,
+        "wrappers": _find_wrappers(settings),
+        "skipped": settings.skipped_wrappers or (),
+        "cooperative": settings.agents == "cooperative",
+    }
     try:
         batch = make_vector_env(spec, settings.kwargs, num_envs, **options)
     except WrapperError as error:
-        reason = describe(error.__cause__ or error)
+        reason = _reason(error.__cause__ or error)
         raise InputError(f"env.wrappers: cannot apply {error}: {reason}") from error
     except Exception as error:
-        raise InputError(f"env: cannot build {settings.name}: {describe(error)}") from error
+        raise InputError(f"env: cannot build {settings.name}: {_reason(error)}") from error
     return RecordInfoMetrics(batch, settings.info_metrics) if settings.info_metrics else batch
+
+
+def _reason(error: BaseException) -> str:
+    return describe(error, with_origin=True)
 
 
 def build_for_evaluation(settings: EnvSettings, episodes: int, **options: Any) -> VectorEnv:
@@ -78,6 +88,14 @@ def check_same_spaces(name: str, now: tuple[Space, Space], trained: tuple[Space,
     for has, had in zip(now, trained, strict=True):
         if to_data(has) != to_data(had):
             raise InputError(f"{name} now has {has}, but was trained with {had}")
+
+
+def kept_normalizers(settings: EnvSettings) -> list[str]:
+    """Names the wrappers that learn statistics of the observations, if none is to be skipped."""
+    if settings.skipped_wrappers != []:
+        return []
+    with probe(settings) as batch:
+        return find_normalizers(batch)
 
 
 def build_one(settings: EnvSettings) -> gymnasium.Env:

@@ -66,7 +66,7 @@ class Evaluator:
         step = counters.global_step
         with self._saving():
             if _rank(score) >= _rank(self._best):  # of equals, the later has trained more
-                save_only(self._directory.best, self._weights, counters)
+                save_only(self._directory.best, self._trainer.weights, counters)
                 self._best = score
             record_evaluation(self._directory.path, step)
         if isinstance(score, Disqualified):

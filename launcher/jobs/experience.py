@@ -29,6 +29,17 @@ def new_algorithm(plan: Plan, seed: int) -> Algorithm:
     return build_algorithm(build_policy(*plan.spaces, plan.config.policy), plan.config.trainer)
 
 
+def _announce_choices(plan: Plan) -> None:
+    if line := plan.domain.describe_training(plan.config):
+        log.notice("{}", line)
+    if names := plan.env.skipped_wrappers:
+        log.notice(
+            "The network normalises observations in place of {}, so that the statistics are saved "
+            "with it. Give the trained agent observations that are not normalised",
+            " and ".join(names),
+        )
+
+
 class TaskExperience(ExperienceSource):
     """Builds a task's environments if its algorithm asks for them."""
 
@@ -46,6 +57,8 @@ class TaskExperience(ExperienceSource):
         self._camera: EpisodeCamera | None = None
         self._picture_player: PicturePlayer | None = None
         self._env = functools.cache(lambda: self._build(plan.config.cluster.num_envs))
+        if context.is_chief and not plan.attempt:
+            _announce_choices(plan)
         offer = dataclasses.replace(context, env=self._env, compiled_env=self._use_compiled)
         self._source = algorithm.experience(offer)
         cleanup.callback(self._source.close)

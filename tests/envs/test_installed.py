@@ -6,6 +6,7 @@ import pytest
 from envs.lookup import UnknownEnvironment, find_spec
 
 REGISTER = "gymnasium.register('{}', entry_point='tests.tiny_envs:Counter')"
+METADATA = "Name: mazes\nVersion: 1\nRequires-Dist: gymnasium>=1\n\nTry `Labyrinth-Large-v0`.\n"
 
 
 @pytest.fixture
@@ -15,7 +16,7 @@ def install(tmp_path, monkeypatch):
     def install(source, entry_points=""):
         files = {
             "mazes/__init__.py": f"import gymnasium\n{source}",
-            "mazes-1.dist-info/METADATA": "Name: mazes\nVersion: 1\nRequires-Dist: gymnasium>=1\n",
+            "mazes-1.dist-info/METADATA": METADATA,
             "mazes-1.dist-info/entry_points.txt": entry_points,
             "mazes-1.dist-info/RECORD": "mazes/__init__.py,,\n",
         }

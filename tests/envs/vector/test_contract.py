@@ -98,11 +98,6 @@ def test_the_score_is_that_of_the_whole_episode_before_rescaling(creator):
     assert [(one["r"].tolist(), one["l"].tolist()) for one in reports] == [([3, 3], [3, 3])] * 2
 
 
-def test_statistics_that_would_not_be_saved_are_warned_of():
-    with pytest.warns(UserWarning, match="policy.normalize_observations"):
-        make(lambda: wrappers.NormalizeObservation(Counter()))
-
-
 class Masked(Counter):
     def action_masks(self):
         return [self.steps % 2 == 0, self.steps % 2 == 1]

@@ -11,7 +11,7 @@ from tests.runs import ROOT, train
 VECTOR = gymnasium.spaces.Box(-1, 1, (4,))
 FRAMES = gymnasium.spaces.Box(0, 255, (4, 84, 84), np.uint8)
 ALWAYS_APPLY = {
-    "env": "id kwargs vectorization compiled",
+    "env": "id kwargs skipped_wrappers vectorization compiled",
     "policy": "network kwargs initial_std",
     "trainer": "algorithm kwargs value_weight optimizer learning_rate optimizer_epsilon "
     "max_gradient_norm sync compile pixel_control_weight reward_prediction_weight "
@@ -19,7 +19,7 @@ ALWAYS_APPLY = {
     "max_rho max_trace method simulations considered_actions value_scale batch_size "
     "updates_per_game min_replay_steps augment updates_per_step n_steps epsilon epsilon_spread "
     "target_period target_share huber_delta priority_exponent actor_learning_rate "
-    "temperature_learning_rate initial_temperature",
+    "temperature_learning_rate warm_epsilon",
     "cluster": "num_envs spec gpus pin_cores stall_secs trusted_interface",
     "run": "log_dir max_env_steps max_secs save_secs save_steps keep_last keep_every log_level "
     "seed initial_ckpt_dir mirror callbacks",
