@@ -4,9 +4,10 @@ A stored config has `***` in place of each secret. The process that trained the 
 real value, and any other takes it from an environment variable that is named after the key.
 """
 
+import contextlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ _ASSIGNMENT = re.compile(
 _SAMPLE = "a1" * 8  # is a secret by every rule
 _LEAST_LENGTH = 6  # of a secret that is also looked for on its own, in any text
 
-_known: dict[tuple[Path, str], Any] = {}  # by run directory and dotted key
+_known: dict[tuple[Path | None, str], Any] = {}  # by run directory and dotted key
 
 
 def without_secrets(value: Any) -> Any:
@@ -54,12 +55,23 @@ def for_showing(text: str) -> str:
     return _hide(text, "")
 
 
-def remember(run_dir: Path, config: Any) -> None:
-    """Keeps a config's secrets in memory, so that this process can open the run as it is."""
+@contextlib.contextmanager
+def hiding_secrets_of(config: Any) -> Iterator[None]:
+    """Takes them out of any `InputError`, which may quote the user's own code."""
+    remember(None, config)
+    try:
+        yield
+    except InputError as error:
+        error.args = (for_showing(str(error)),)
+        raise
+
+
+def remember(run_dir: Path | None, config: Any) -> None:
+    """Keeps a config's secrets in memory, to hide them in messages and to open that run."""
 
     def note(leaf: Any, key: str, name: str) -> None:
         if _hide(leaf, name) != leaf:
-            _known[run_dir.resolve(), key] = leaf
+            _known[run_dir and run_dir.resolve(), key] = leaf
 
     _changed(config, note)
 
@@ -149,7 +161,7 @@ def _hide_assigned(match: re.Match[str]) -> str:
     is_in_query = match.string.endswith(("?", "&"), 0, match.start())
     is_signature = _SIGNATURE_NAME.search(name.lower()) and not _NOT_A_TOKEN.fullmatch(value)
     if _is_secret(value, name) or (is_in_query and (is_signature or _RANDOM.fullmatch(value))):
-        return match[0].removesuffix(match["value"]) + HIDDEN
+        return match[0] if value == HIDDEN else match[0].removesuffix(match["value"]) + HIDDEN
     if value != match["value"]:  # in quotes, which may hold a URL or a connection string
         return match[0].replace(value, _hide(value, ""))
     return match[0]

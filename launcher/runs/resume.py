@@ -117,7 +117,15 @@ def _is_other_start(start: Path | str, settings: dict[str, Any], run: SavedRun) 
     if first is None or is_url(first):
         return True
     # If the first is gone, it may just have been moved along with the run.
-    return Path(first).exists() and Path(first).resolve() != Path(start).resolve()
+    return Path(first).exists() and _identity(Path(first)) != _identity(Path(start))
+
+
+def _identity(weights: Path) -> object:
+    """Returns what a copy of a run's folder, or of one of its folders, has in common with it."""
+    for run in (weights, weights.parent):
+        with contextlib.suppress(OSError, ValueError, LookupError):
+            return RunDirectory(run).read_id(), weights.relative_to(run)
+    return weights.resolve()
 
 
 def check_same_result(run: SavedRun, config: Config, history: History) -> None:

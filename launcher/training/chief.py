@@ -144,11 +144,11 @@ class ChiefLauncher:
 
         interruption.deliver()
         if failure := monitor.failure:
-            cause = for_showing(failure.cause)
             if failure.is_bad_input:
-                raise InputError(cause) from local_error
+                raise InputError(failure.cause) from local_error
             raise RunError(
-                f"{failure.process} failed: {cause}\nSee {directory.log_path} for more."
+                f"{failure.process} failed: {for_showing(failure.cause)}\n"
+                f"See {directory.log_path} for more."
             ) from local_error
         if monitor.callback_error:
             raise monitor.callback_error

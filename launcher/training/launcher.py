@@ -12,7 +12,7 @@ from logbook import Logger
 from a3c.errors import InputError, as_input_error
 from a3c.storage import python_objects
 from a3c.storage.saved_run import DEFAULTS_FILE
-from a3c.storage.secrets import check_none_hidden, remember, without_secrets
+from a3c.storage.secrets import check_none_hidden, hiding_secrets_of, remember, without_secrets
 from a3c.storage.yaml import format_yaml
 from launcher.cluster.actor_address import find_endpoint
 from launcher.cluster.cleanup import cleaned_up_if_killed, scratch_directory
@@ -100,6 +100,7 @@ class Launcher:
                 config = load_config(self._source, self._overrides, domain=domain, defaults=kept)
         trackers = find_trackers(config.run.callbacks)
         with cleaned_up_if_killed(), contextlib.ExitStack() as stack:
+            stack.enter_context(hiding_secrets_of(config.as_data()))
             with warnings.catch_warnings(record=True) as caught:  # there is no log for them yet
                 prepared = stack.enter_context(domain.prepare(config))
                 config = prepared.config or config

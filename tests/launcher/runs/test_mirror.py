@@ -64,7 +64,9 @@ def s3(monkeypatch):
 def test_a_new_machine_has_everything_from_s3_alone(s3):
     url = "s3://bucket/runs/mine"
     config = trading_config(
-        prices(), run={"mirror": url, "save_steps": 20, "keep_last": 1}, evaluation={"episodes": 1}
+        prices(),
+        run={"mirror": url, "save_steps": 20, "keep_last": 1},
+        evaluation={"episodes": 1, "every_secs": 1000},
     )
     first = Launcher(config).run()
     expected, rows = backtest("run").total_return, metrics_rows("run")

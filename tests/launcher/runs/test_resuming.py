@@ -120,6 +120,8 @@ def test_a_warm_start_takes_the_weights_alone_and_only_once(run):
     assert (result.env_steps, result.updates) == (20, 1)
     np.testing.assert_equal(policy_weights("warm"), policy_weights(run))
 
+    copied = settings | {"initial_ckpt_dir": shutil.copytree(run, "copy")}
+    assert train(trainer=FROZEN | {"optimizer": "rmsprop"}, run=copied).env_steps == 20
     shutil.rmtree(run)
     assert (
         train(trainer={"optimizer": "rmsprop"}, run=settings | {"max_env_steps": 40}).updates == 2

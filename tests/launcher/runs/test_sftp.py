@@ -141,13 +141,16 @@ def test_the_advice_for_a_changed_key_works(host):
 class Subscribed(Counter):
     def __init__(self, api_key, feed):
         super().__init__()
-        assert (api_key, feed) == ("hunter2", "https://feed/prices?token=hunter2")
+        if (api_key, feed) != ("hunter2", "https://feed/prices?token=hunter2"):
+            raise ValueError(f"{api_key} is refused by {feed}")
 
 
 def test_no_secret_is_stored_and_the_run_still_resumes(host, monkeypatch):
     kwargs = {"api_key": "hunter2", "feed": "https://feed/prices?token=hunter2"}
     run = {"mirror": host.url, "save_steps": 100, "keep_last": 1}
     config = local_config(f"{__name__}:Subscribed", kwargs=kwargs, run=run)
+    with pytest.raises(InputError, match=r"Error: \*\*\* is refused by \S+token=\*\*\*"):
+        Launcher(config, overrides={"env.kwargs.api_key": "hunter3"}).run()
     host.known_as("{name} {ed25519}")
     mirror = Mirror(host.url)  # its host is down
     with host.serving():
