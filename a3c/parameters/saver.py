@@ -11,7 +11,6 @@ import tensorflow as tf
 
 from a3c.config.schedules import Counters
 from a3c.networks.weights import Weights
-from a3c.parameters.sessions import resending
 from a3c.storage import checkpoints
 from a3c.storage.checkpoints import Retention, adding_checkpoint, checkpoint_path, saved_steps
 from a3c.storage.files import write_atomically
@@ -40,7 +39,7 @@ class FastSaver(tf.compat.v1.train.Saver):
     """Writes variables by name, with no meta graph, into a directory that can be moved."""
 
     def __init__(self, variables: Mapping[str, tf.Variable]) -> None:
-        # Unsharded, the chief writes every file, so the servers need no access to its disk.
+        # Unsharded, a checkpoint has one data file.
         super().__init__(dict(variables), sharded=False, max_to_keep=None, save_relative_paths=True)
 
     def save_in(
@@ -53,7 +52,7 @@ class FastSaver(tf.compat.v1.train.Saver):
             session.graph.as_default(),
             raising_os_errors(),
         ):
-            resending(self.save, session, str(path), write_meta_graph=False, write_state=False)
+            self.save(session, str(path), write_meta_graph=False, write_state=False)
         _keep(directory, retention.kept(saved_steps(directory)))
 
 

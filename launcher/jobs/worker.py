@@ -15,8 +15,8 @@ from a3c.actors.steps import StepFormat
 from a3c.algorithms.base import Algorithm
 from a3c.config.replay import ReplaySettings
 from a3c.errors import InputError
+from a3c.parameters.links import ServerLost
 from a3c.parameters.reader import ShapeMismatch
-from a3c.parameters.sessions import LOST_CONNECTION
 from a3c.parameters.store import Placement
 from a3c.rollout import ExperienceSource, Rollout, RolloutContext
 from a3c.stopwatch import Stopwatch
@@ -94,7 +94,7 @@ class Worker:
         try:
             action(*arguments)
         except (Exception, SystemExit) as error:
-            name, is_lost = f"worker {self._task}", isinstance(error, LOST_CONNECTION)
+            name, is_lost = f"worker {self._task}", isinstance(error, ServerLost)
             self._channel.send(Failure.of(name, error, is_lost_connection=is_lost))
             return error
         return None
