@@ -74,7 +74,8 @@ def _compute(market: Market, settings: Settings) -> tuple[list[Features], list[D
                 own.frame, settings.features, dates_of(own), check=name in longest
             )
     tables = {name: own.table.loc[:, own.is_own] for name, own in computed.items()}
-    return list(computed.values()), find_doubts(tables, instruments, longest, settings)
+    doubts = find_doubts(tables, instruments, longest, market.span, settings)
+    return list(computed.values()), doubts
 
 
 def _aligned(instrument: Instrument, values: np.ndarray) -> np.ndarray:

@@ -53,18 +53,26 @@ class Evidence(NamedTuple):
 
 
 def find_leaks(
-    table: pd.DataFrame, name: str, instruments: Mapping[str, Instrument]
+    table: pd.DataFrame, name: str, instruments: Mapping[str, Instrument], span: range
 ) -> Iterator[tuple[str, Evidence]]:
-    """Yields each suspect feature of the named instrument, with the strongest evidence."""
+    """Yields each suspect feature of the named instrument, with the strongest evidence.
+
+    A short `span` of the market's bars, such as a test split, is also examined by itself.
+    """
     if table.empty:
         return
     frame, others = instruments[name].frame, _next_returns_of_others(name, instruments)
+    rows = instruments[name].rows[span.start : span.stop]
+    parts = [slice(0, None)]
+    if 0 < len(rows) < len(instruments[name].rows) / 2:
+        parts.append(slice(rows[0], rows[-1] + 1))
     for feature, column in table.items():
         values = column.to_numpy()
         found = [*_find_copies(frame, values), *_find_others_returns(others, values)]
         found += _find_longer_bars(frame, values)
-        for rows in _stretches(values):
-            found += _examine(frame.iloc[rows], values[rows])
+        for part in parts:
+            for stretch in _stretches(values[part]):
+                found += _examine(frame.iloc[part].iloc[stretch], values[part][stretch])
         if found:
             yield str(feature), max(found)
 

@@ -22,6 +22,7 @@ def find_doubts(
     tables: Mapping[str, pd.DataFrame],
     instruments: Mapping[str, Instrument],
     checked: Sequence[str],
+    span: range,
     settings: Settings,
 ) -> list[Doubt]:
     """Returns the doubts about the user's features.
@@ -30,6 +31,7 @@ def find_doubts(
         tables: each instrument's features of the user's own.
         instruments: with the frames that those were computed from.
         checked: the instruments to examine. Each feature is also examined where it predicts best.
+        span: the market's bars that will be traded on.
         settings: with the features, and the names that the user vouches for.
 
     Raises:
@@ -42,7 +44,7 @@ def find_doubts(
     examined = {n: instruments[n] for n in [*checked, *(names[k] for k in np.argmax(scores, 0))]}
     worst: dict[str, tuple[Evidence, str]] = {}
     for name in examined:
-        for feature, evidence in find_leaks(tables[name], name, examined):
+        for feature, evidence in find_leaks(tables[name], name, examined, span):
             if feature not in worst or evidence.is_conclusive > worst[feature][0].is_conclusive:
                 worst[feature] = evidence, name
 

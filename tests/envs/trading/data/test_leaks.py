@@ -42,6 +42,14 @@ def test_a_noisy_leak_is_warned_of():
     assert "feature alpha may look ahead" in warnings_of(frame, features=["alpha"])
 
 
+def test_a_leak_in_the_tested_bars_alone_is_found():
+    frame = random_frame(0, 1000, 0.01)
+    frame["alpha"] = np.random.default_rng(1).normal(0, 0.01, len(frame))
+    frame.loc[frame.index[850:], "alpha"] = LEAKS["scaled"](frame.close) / 100
+    with pytest.raises(ValueError, match="alpha looks ahead"):
+        make(frame, features=["alpha"], split="test")
+
+
 def test_a_refused_column_passes_once_it_is_trusted_as_the_error_says():
     frame = random_frame(0, 400, 0.01)
     frame["alpha"] = LEAKS["scaled"](frame.close)
