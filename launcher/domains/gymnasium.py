@@ -9,7 +9,6 @@ from a3c.config.schedules import Budget, Schedule
 from a3c.spaces import is_image, is_unscaled, leaves
 from launcher.config.schema import Config
 from launcher.domains.base import Domain
-from launcher.runs import resume
 
 # At a constant rate, A3C often loses a task that it has solved.
 _ANNEALED = {
@@ -33,8 +32,6 @@ class GymnasiumDomain(Domain):
         encoders = encoder_kinds(choose_encoders(observation_space, config.policy.encoder))
         normalizes = any(map(is_unscaled, parts)) and "own" not in encoders
 
-        if earlier := resume.warm_start_policy(config.run):
-            normalizes = earlier.get("normalize_observations", False)
         policy = config.policy.with_defaults({"normalize_observations": normalizes})
         changes = {"policy": policy, "trainer": config.trainer.with_defaults(trainer)}
         return config.model_copy(update=changes)

@@ -1,19 +1,30 @@
-"""Defines the domain of two-player games, in which the policy plays itself."""
+"""Defines the domain of two-player games, in which one policy plays both sides."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+import numpy as np
 from gymnasium.vector import VectorEnv
 
+from a3c.acting import infos
+from a3c.actions import ActionLayout
 from a3c.config.settings import SelfPlaySettings
-from a3c.errors import InputError
-from launcher.config.schema import Config
+from a3c.errors import InputError, describe
+from a3c.storage.saved_run import SavedRun
+from envs.randomness import private_globals
+from launcher.config.schema import Config, EnvSettings
+from launcher.domains import environments
 from launcher.domains.base import Domain, PreparedData
+
+_LEAST_STEPS, _MOST_STEPS = 2000, 20_000  # of random play, which goes on until a reward varies
+_LEAST_GAMES = 20  # for their returns to say anything
+_ALIKE, _OPPOSED = 0.7, -0.9  # correlations. That of the prisoner's dilemma is -0.69
 
 
 class TwoPlayerDomain(Domain):
-    """Trains against past versions in some games, and evaluates against a fixed opponent."""
+    """Trains a team together, and rivals against the policy and its past versions."""
 
     name = "two_player"
 
@@ -21,7 +32,18 @@ class TwoPlayerDomain(Domain):
     def prepare(self, config: Config) -> Iterator[PreparedData]:
         if config.cluster.num_envs % 2:
             raise InputError("cluster.num_envs must be even: it counts seats, and a game has two")
-        yield PreparedData()
+        env = _with_agents(config.env, if_unclear="competitive" if config.self_play else None)
+        if config.self_play and env.agents == "cooperative":
+            raise InputError(
+                f"self_play would be ignored: the agents of {env.name} gain together. Remove that "
+                "section, or set env.agents: competitive"
+            )
+        yield PreparedData(config=config.model_copy(update={"env": env}))
+
+    def describe_training(self, config: Config) -> str:
+        if config.env.agents == "cooperative":
+            return "The agents cooperate (env.agents): one policy learns from their mean reward"
+        return "The agents compete (env.agents): one policy learns by playing against itself"
 
     def wrap(
         self, env: VectorEnv, config: Config, policy: Any, seed: int, version: Callable[[], int]
@@ -29,11 +51,70 @@ class TwoPlayerDomain(Domain):
         from a3c.acting.self_play import PastVersions  # the launcher must not load TensorFlow
 
         settings = config.self_play or SelfPlaySettings()
-        if not settings.past_share:
+        if config.env.agents == "cooperative" or not settings.past_share:
             return env
         return PastVersions(env, policy, settings, config.trainer.compile, seed, version)
+
+    @contextlib.contextmanager
+    def prepare_evaluation(
+        self, run: SavedRun, env: EnvSettings, overridden: Collection[str]
+    ) -> Iterator[tuple[EnvSettings, str | None]]:
+        yield _with_agents(env), None
 
     def wrap_for_evaluation(self, env: VectorEnv, opponent: Any = None) -> VectorEnv:
         from a3c.acting.self_play import against
 
+        if env.metadata["team_size"] > 1:
+            return super().wrap_for_evaluation(env, opponent)
         return against(env, opponent)
+
+
+def _with_agents(env: EnvSettings, if_unclear: str | None = None) -> EnvSettings:
+    """Fills in `env.agents`, by whether the players' rewards rise and fall together."""
+    if env.agents:
+        return env
+    with private_globals(0), environments.probe(env) as game:
+        environments.usable_spaces(env.name, game)
+        try:
+            of_steps, of_games = _correlations_in_random_play(game)
+        except Exception as error:
+            raise InputError(f"{env.name} fails in random play: {describe(error)}") from error
+    # A shared cost of time makes rivals' returns alike, and a prize for the winner alone leaves
+    # their steps unrelated. So neither correlation is enough by itself.
+    agents = if_unclear
+    if (of_games if math.isnan(of_steps) else of_steps) >= _ALIKE:
+        agents = if_unclear if of_games < 0 else "cooperative"
+    elif of_steps <= _OPPOSED or of_games <= _OPPOSED:
+        agents = "competitive"
+    if not agents:
+        raise InputError(
+            f"the rewards of {env.name} in random play do not show whether its agents are a team "
+            "or rivals. Set env.agents to cooperative or competitive"
+        )
+    return env.model_copy(update={"agents": agents})
+
+
+def _correlations_in_random_play(game: VectorEnv) -> tuple[float, float]:
+    """Returns the correlation of the two players' rewards, and that of their returns."""
+    layout, rng = ActionLayout(game.single_action_space), np.random.default_rng(0)
+    rewards: list[np.ndarray] = []
+    returns: list[np.ndarray] = []
+    _, info = game.reset(seed=0)
+    while len(rewards) < _MOST_STEPS:
+        for _ in range(_LEAST_STEPS):
+            masks = infos.read_masks(info, layout, np.ones(2, bool))
+            _, earned, _, _, info = game.step(layout.random_actions(masks, rng))
+            rewards.append(earned)
+            if "episode" in info:
+                returns.append(info["episode"]["r"])
+        if np.any(rewards) and not np.sum(rewards, axis=1).any():
+            return -1.0, -1.0  # even if one side always wins
+        if np.ptp(rewards, axis=0).any() or (returns and np.ptp(returns, axis=0).any()):
+            break
+    are_enough = len(returns) >= _LEAST_GAMES
+    return _correlation(rewards), _correlation(returns) if are_enough else math.nan
+
+
+def _correlation(pairs: list[np.ndarray]) -> float:
+    """Returns NaN if either side never varies."""
+    return np.corrcoef(np.transpose(pairs))[0, 1] if np.ptp(pairs, axis=0).all() else math.nan

@@ -188,12 +188,8 @@ class Worker:
         self._channel.send(Joined(self._trainer.counters))
 
     def _initial_weights(self) -> dict[str, np.ndarray]:
-        policy = self._trainer.algorithm.policy
-        initialization.calibrate(policy, self._source)
-        if self._plan.warm_start:
-            partial = self._config.run.initial_ckpt_partial
-            initialization.warm_start(policy, self._plan.warm_start, partial=partial)
-        return self._trainer.initial_values()
+        start, partial = self._plan.warm_start, self._config.run.initial_ckpt_partial
+        return initialization.initial_weights(self._trainer, self._source, start, partial=partial)
 
     def _train(self, reporter: Reporter) -> None:
         trainer, budget = self._trainer, self._config.run.budget

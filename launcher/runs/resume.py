@@ -29,6 +29,7 @@ log = Logger(__name__)
 
 _MAY_CHANGE = (
     "env.vectorization",
+    "env.agents",
     "env.compiled",
     "env.info_metrics",
     "policy.bfloat16",
@@ -62,6 +63,8 @@ def defaults_taken(given: Config, resolved: Config) -> dict[str, Any]:
     }
     for key in data["policy"]["kwargs"].keys() - given.policy.kwargs.keys():
         taken[f"policy.kwargs.{key}"] = data["policy"]["kwargs"][key]
+    for key in {"skipped_wrappers", "agents"} - given.env.model_fields_set:
+        taken[f"env.{key}"] = data["env"][key]
     if "evaluation" not in given.model_fields_set:
         taken["evaluation"] = data["evaluation"]
     return taken

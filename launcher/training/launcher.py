@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from gymnasium import Space
 from logbook import Logger
 
-from a3c.errors import InputError, as_input_error
+from a3c.errors import InputError
 from a3c.storage import python_objects
 from a3c.storage.saved_run import DEFAULTS_FILE
 from a3c.storage.secrets import check_none_hidden, hiding_secrets_of, remember, without_secrets
 from a3c.storage.yaml import format_yaml
+from envs.randomness import private_globals
 from launcher.cluster.actor_address import find_endpoint
 from launcher.cluster.cleanup import cleaned_up_if_killed, scratch_directory
 from launcher.cluster.local_host import LocalHost
@@ -22,10 +22,8 @@ from launcher.cluster.remote.hub import Hub
 from launcher.cluster.remote.setups import describe_setup
 from launcher.cluster.topology import Topology, check_ports, plan_cluster
 from launcher.config.applicability import TaskFacts, ignored_changes
-from launcher.config.schema import Config, EnvSettings
-from launcher.domains import environments
-from launcher.domains.base import PreparedData
 from launcher.domains.lookup import find_domain
+from launcher.domains.settling import settle
 from launcher.loading.config import ConfigSource, load_config, read_source
 from launcher.loading.test_mode import for_test_mode
 from launcher.monitoring.display import Display
@@ -81,6 +79,7 @@ class Launcher:
         self._test_mode = test_mode
         self._choice = job, task
 
+    @private_globals()  # which local mode seeds, and environments may use
     def run(self) -> RunResult:
         """Blocks until the run has ended and been saved, and leaves no process behind.
 
@@ -107,8 +106,7 @@ class Launcher:
                 topology = plan_cluster(config, *self._choice)
                 actors_at = find_endpoint(config.actors, has_other_hosts=bool(topology.hub))
             notes = [str(warning.message) for warning in caught]
-            envs, spaces = _environments(config, prepared)
-            config = domain.choose_defaults(config, spaces[0])
+            config, envs, spaces = settle(config, domain, prepared, is_resuming=bool(kept))
             check_memory(config, topology.own, spaces[0])
             notes += ignored_changes(config, TaskFacts(domain.name, spaces[0]))
             defaults = python_objects.to_plain(kept or resume.defaults_taken(given, config), {})
@@ -148,23 +146,6 @@ class Launcher:
                 if hub:
                     hub.result = result
                 return result
-
-
-def _environments(
-    config: Config, prepared: PreparedData
-) -> tuple[tuple[EnvSettings, EnvSettings | None], tuple[Space, Space]]:
-    """Returns what the workers and the evaluator are to build, and the spaces that both have."""
-    training = config.env.with_arguments(prepared.training_kwargs)
-    spaces = environments.probe_spaces(training)
-    if not config.evaluation:
-        return (training, None), spaces
-    changes = {**config.evaluation.env_kwargs, **prepared.evaluation_kwargs}
-    evaluation = config.env.with_arguments(changes)
-    with as_input_error("evaluation.env_kwargs", InputError):
-        if not prepared.takes_any_size:
-            own = environments.probe_spaces(evaluation)
-            environments.check_same_spaces(config.env.name, own, spaces)
-    return (training, evaluation), spaces
 
 
 def _follow(plan: Plan, topology: Topology, setup: dict[str, Any]) -> RunResult:

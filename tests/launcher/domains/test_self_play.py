@@ -15,6 +15,8 @@ from envs.lookup import find_spec
 from envs.skirmish import Skirmish
 from envs.vector.factory import make_vector_env
 from launcher import InputError, Launcher, evaluate
+from launcher.domains.two_player import TwoPlayerDomain
+from launcher.loading.config import load_config
 from tests.runs import ROOT, metrics_rows, train
 
 
@@ -46,6 +48,90 @@ class HigherCard(ParallelEnv):
         return {
             p: {"observation": c, "action_mask": mask} for p, c in zip("ab", cards, strict=True)
         }
+
+
+class Matrix(ParallelEnv):
+    """One move each, paid by a table of pairs, and then up to `delay` steps that cost each 1."""
+
+    possible_agents = ["a", "b"]
+
+    def __init__(self, table, delay=0):
+        self.table, self.delay, self.rng = table, delay, np.random.default_rng(0)
+
+    def observation_space(self, agent):
+        return spaces.Discrete(2)
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.left, self.has_moved = ["a", "b"], self.rng.integers(self.delay + 1), 0
+        return {"a": 0, "b": 1}, {}
+
+    def step(self, actions):
+        paid = (-1, -1) if self.has_moved else self.table[2 * actions["a"] + actions["b"]]
+        self.left, self.has_moved = self.left - 1, True
+        over = dict.fromkeys("ab", self.left < 0)
+        return {"a": 0, "b": 1}, dict(zip("ab", paid, strict=True)), over, {}, {}
+
+
+class Relay(Matrix):
+    """Player a earns 2 by choosing 1, and leaves. A step later, b earns 4 by choosing 0."""
+
+    def step(self, actions):
+        assert list(actions) == self.agents
+        who = self.agents.pop(0)
+        earned = 2 * actions["a"] if who == "a" else 4 * (1 - actions["b"])
+        info = {"action_mask": [0, 0], "reward_parts": {who: earned}, "scored": earned > 0}
+        return {"b": 1}, {who: earned}, {who: True}, {}, {who: info}
+
+
+SHARED = [(0, 0), (1, 1), (0, 0), (0, 0)]
+PRISONERS = [(3, 3), (0, 5), (5, 0), (1, 1)]
+
+
+def agents_of(env, **sections):
+    with TwoPlayerDomain().prepare(load_config({"env": env, **sections})) as prepared:
+        return prepared.config.env.agents
+
+
+@pytest.mark.parametrize(
+    ("table", "delay", "agents"),
+    [
+        (SHARED, 0, "cooperative"),
+        ([(0, 0.2), (1.2, 1), (0.2, 0), (0, 0)], 0, "cooperative"),  # with a share of their own
+        ([(-1, -1)] * 4, 5, "cooperative"),
+        ([(1, -1), (-1, 1), (0, 0), (0, 0)], 0, "competitive"),
+        ([(1, 0), (0, 1), (0, 1), (1, 0)], 0, "competitive"),
+        ([(1, -1)] * 4, 0, "competitive"),
+        ([(0, -2), (-2, 0), (-2, 0), (0, -2)], 30, "competitive"),  # time costs far more
+    ],
+)
+def test_the_rewards_tell_a_team_from_rivals(table, delay, agents):
+    assert agents_of({"id": Matrix, "kwargs": {"table": table, "delay": delay}}) == agents
+
+
+def test_a_game_of_mixed_motives_must_say_what_it_is():
+    env = {"id": Matrix, "kwargs": {"table": PRISONERS}}
+    with pytest.raises(InputError, match=r"Set env\.agents to cooperative or competitive"):
+        agents_of(env)
+    assert agents_of(env | {"agents": "cooperative"}) == "cooperative"
+    assert agents_of(env, self_play={}) == "competitive"
+
+
+@pytest.mark.slow
+def test_a_team_learns_together_and_its_return_is_the_mean(capsys):
+    env = {"id": Relay, "agents": "cooperative", "info_metrics": ["scored"]}
+    learner = {"trainer": {"learning_rate": 0.03}, "run": {"max_env_steps": 1500}}
+    result = train(env, kwargs={"table": None}, evaluation={"episodes": 3}, **learner)
+    assert "The agents cooperate" in capsys.readouterr().out
+    played = evaluate("run", episodes=5)
+    assert (result.best_return, played.returns, played.win_rate) == (3, [3] * 5, None)
+    assert (played.mean_length, played.info_metrics) == (2, {"scored": 1})
+    last = metrics_rows("run")[-1]
+    assert last["reward/a"] + last["reward/b"] == pytest.approx(last["episode_return"])
+    with pytest.raises(InputError, match="no place for an opponent"):
+        evaluate("run", opponent="run")
 
 
 def test_past_versions_take_their_share_and_are_not_trained_on():
@@ -111,6 +197,8 @@ def test_the_example_game_is_pettingzoos_kind():
         ({"env": HigherCard, "kwargs": {"players": 3}}, "3 players"),
         ({"env": HigherCard, "cluster": {"num_envs": 3}}, "must be even"),
         ({"self_play": {}}, "self_play would be ignored"),
+        ({"env": Matrix, "kwargs": {"table": SHARED}, "self_play": {}}, "gain together"),
+        ({"env": {"id": "CartPole-v1", "agents": "cooperative"}}, "env.agents would be ignored"),
     ],
 )
 def test_what_cannot_be_self_played_is_refused(sections, words):

@@ -1,11 +1,13 @@
 """DQN and SAC from the config to the agent, on tasks that have a tempting wrong answer."""
 
+import shutil
+
 import numpy as np
 import pytest
 from gymnasium import spaces
 
 from a3c import load_agent
-from launcher import evaluate
+from launcher import InputError, evaluate
 from tests.runs import metrics_rows, saved_variables, train
 from tests.tiny_envs import START, Afterlife, Aim, Counter, Noise, TimeLimitFork, resetting_late
 
@@ -51,6 +53,13 @@ def test_sac_aims_in_the_actions_own_units_and_narrows_to_its_target_entropy():
     assert evaluate(result.run_dir, episodes=50).mean_return > -400  # a fixed aim gets -1500
     assert metrics_rows(result.run_dir)[-1]["temperature"] < 0.3
 
+    before, start = saved_variables("run"), {"log_dir": "warm", "initial_ckpt_dir": "run"}
+    unlearned = learn(Aim, "sac", 80, trainer, start, policy=policy)
+    assert not unlearned.updates and unlearned.episode_return > -700  # at random, it gets -3100
+    after = saved_variables("warm")
+    for name in ("algorithm/log_temperature", "returns/sums"):
+        np.testing.assert_equal(after[name], before[name])
+
 
 def test_a_resumed_run_has_its_buffer_and_its_targets():
     first = learn(Counter, "dqn", 200, {"target_period": 10**6, "min_replay_steps": 150})
@@ -64,6 +73,23 @@ def test_a_resumed_run_has_its_buffer_and_its_targets():
     start = {"log_dir": "warm", "initial_ckpt_dir": "run"}
     learn(Counter, "dqn", 200, {"target_period": 10**6}, start)
     np.testing.assert_equal(saved_variables("warm")[f"target/{name}"], after[name])
+
+
+def test_a_warm_start_of_dqn_explores_as_little_as_the_earlier_run_had_come_to():
+    def epsilons(name, steps, epsilon=None, start="run", **policy):
+        trainer = {"epsilon": epsilon or {"start": 1, "end": 0.1, "steps": 400}}
+        run = {"log_dir": name, "initial_ckpt_dir": start}
+        learn(Counter, "dqn", steps, trainer, run, policy=policy)
+        return metrics_rows(name)[-1]["epsilon"]
+
+    epsilons("run", 400, start=None, activation="elu")
+    assert epsilons("warm", 120) == pytest.approx(0.1)
+    assert load_agent("warm").policy.settings.activation == "elu"
+    with pytest.raises(InputError, match=r"trained with policy\.activation: elu"):
+        epsilons("other", 120, activation="tanh")
+    assert epsilons("own", 120, epsilon=0.7) == pytest.approx(0.7)
+    shutil.rmtree("run")
+    assert epsilons("warm", 160) == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize(
