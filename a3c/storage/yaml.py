@@ -157,7 +157,7 @@ def _explain(error: yaml.MarkedYAMLError, source: str) -> str:
     problem = ", ".join(filter(None, [error.context, error.problem]))
     if not (mark := error.problem_mark) or not mark.buffer:
         return f"{source}: {problem}"
-    if mark.buffer[mark.pointer] == "\t":
+    if mark.buffer[mark.pointer or 0] == "\t":
         problem = "YAML allows no tabs here; use spaces"
     elif "\N{NO-BREAK SPACE}" in mark.buffer:
         problem += " (the text has no-break spaces, which YAML does not take for spaces)"

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from a3c.config.endpoints import Endpoint
 from a3c.errors import InputError, as_input_error
 from a3c.storage.checkpoints import checkpoint_path, file_of, find_damage, saved_steps
@@ -23,7 +21,6 @@ from launcher.runs.files import write_json
 
 _STATE_AFTER_JOINING = {"worker": "training", "evaluator": "evaluating", "actor": "acting"}
 _WRITE_SECS = 1.0
-_STALE_SECS = 120.0  # for a launcher on another host, whose process cannot be seen
 
 
 class StatusBoard:
@@ -138,9 +135,9 @@ def read_status(run_dir: str | os.PathLike[str]) -> RunStatus:
     ):
         with contextlib.suppress(FileNotFoundError):
             board = json.loads(directory.status_path.read_bytes())
-        is_running = directory.processes_path.exists() and _launcher_is_alive(board)
         tasks, step = [dict(entry) for entry in board["tasks"]], int(board["env_steps"])
 
+    is_running = directory.has_live_launcher()
     state = "running" if is_running else "killed"
     if not (directory.status_path.exists() or directory.model_path.exists()):
         state = "unstarted"
@@ -154,17 +151,6 @@ def read_status(run_dir: str | os.PathLike[str]) -> RunStatus:
     step = max(step, int(last_save["env_steps"]) if last_save else 0)
     actors_address = board.get("actors_address") if is_running else None
     return RunStatus(state, step, last_save, tasks, actors_address)
-
-
-def _launcher_is_alive(board: dict[str, Any]) -> bool:
-    if "launcher" not in board:
-        return False
-    if board["launcher"]["host"] != socket.gethostname():
-        return time.time() - board["time"] < _STALE_SECS
-    with contextlib.suppress(psutil.Error):
-        process = psutil.Process(board["launcher"]["pid"])
-        return process.status() != psutil.STATUS_ZOMBIE and process.create_time() <= board["time"]
-    return False
 
 
 def _last_save(directory: RunDirectory) -> dict[str, float] | None:

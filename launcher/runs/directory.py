@@ -10,6 +10,7 @@ import math
 import platform
 import re
 import secrets
+import socket
 import subprocess
 import time
 import warnings
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import cloudpickle
+import psutil
 
 from a3c.errors import InputError, as_input_error
 from a3c.storage import migrations, python_objects
@@ -32,6 +34,7 @@ from launcher.runs.files import append_json_line, end_torn_line, read_json_lines
 from launcher.runs.result import RunResult
 
 _PACKAGES = ("a3c-lab", "tensorflow", "keras", "gymnasium", "ale-py", "numpy")
+_STALE_SECS = 120.0  # for a launcher on another host, whose process cannot be seen
 
 
 def new_log_dir(config: Config) -> Path:
@@ -82,7 +85,7 @@ class RunDirectory(SavedRun):
             self.path.mkdir(parents=True, exist_ok=True)
             lock = (self.path / LOCK_FILE).open("a")
         with lock:
-            _lock(lock, self.path)
+            self._lock(lock)
             with self.writing():
                 if self.meta_path.exists():
                     self.migrate()
@@ -154,6 +157,33 @@ class RunDirectory(SavedRun):
                 return step
         return 0
 
+    def has_live_launcher(self) -> bool:
+        """Returns whether the launcher that last wrote `status.json` is still running."""
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, psutil.Error):
+            board = json.loads(self.status_path.read_bytes())
+            if not self.processes_path.exists():
+                return False
+            if board["launcher"]["host"] != socket.gethostname():
+                return time.time() - board["time"] < _STALE_SECS
+            process = psutil.Process(board["launcher"]["pid"])
+            is_the_same = process.create_time() <= board["time"]
+            return is_the_same and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    def _lock(self, file: IO[str]) -> None:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if isinstance(error, BlockingIOError) or self.has_live_launcher():
+                raise InputError(
+                    f"{self.path} is in use by another launcher. Stop it, or change run.log_dir"
+                ) from None
+            warnings.warn(
+                f"Cannot lock {self.path} ({error.strerror}), so take care not to start two "
+                "launchers in it at the same moment",
+                stacklevel=1,
+            )
+
     def _refuse_if_foreign(self) -> None:
         if self.path.is_file():
             raise InputError(f"cannot write to the run directory {self.path}: it is a file")
@@ -179,21 +209,6 @@ def pickled(value: Any) -> bytes:
         return cloudpickle.dumps(value)
     except Exception as error:
         raise InputError(f"the config holds something that cannot be pickled: {error}") from error
-
-
-def _lock(file: IO[str], directory: Path) -> None:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise InputError(
-            f"{directory} is in use by another launcher. Stop it, or change run.log_dir"
-        ) from None
-    except OSError as error:
-        warnings.warn(
-            f"Cannot lock {directory} ({error.strerror}), so take care that only one launcher "
-            "uses it at a time",
-            stacklevel=1,
-        )
 
 
 def versions() -> dict[str, Any]:

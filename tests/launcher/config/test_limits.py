@@ -1,7 +1,11 @@
+from types import SimpleNamespace
+
+import psutil
 import pytest
 
 from launcher import InputError, Launcher, evaluate
 from launcher.loading.config import load_config
+from tests.launcher.protocol.test_machine import machine  # noqa: F401
 
 
 @pytest.mark.parametrize(
@@ -30,6 +34,14 @@ def test_a_size_past_its_limit_is_refused_by_name(key, value):
 def test_sizes_that_cannot_fit_in_memory_together_are_refused():
     sizes = {"cluster.num_envs": 100_000, "trainer.rollout_length": 1e6, "run.log_dir": "run"}
     with pytest.raises(InputError, match=r"GB of memory.*trainer\.rollout_length"):
+        Launcher({"env": {"id": "CartPole-v1"}}, overrides=sizes).run()
+
+
+def test_a_memory_limit_on_a_parent_cgroup_counts(machine, monkeypatch):  # noqa: F811
+    machine({"v2/job/step/memory.max": "max", "v2/job/memory.max": 500_000_000})
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=10**12))
+    sizes = {"cluster.num_envs": 1000, "trainer.rollout_length": 10_000}
+    with pytest.raises(InputError, match=r"needs over 0\.8 GB of memory, and may use 0\.5 here"):
         Launcher({"env": {"id": "CartPole-v1"}}, overrides=sizes).run()
 
 

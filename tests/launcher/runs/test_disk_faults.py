@@ -13,6 +13,7 @@ import pytest
 from a3c.storage.files import write_atomically
 from launcher import InputError, Launcher, RunError, export
 from launcher.cli import main
+from launcher.monitoring.status import StatusBoard
 from launcher.runs.directory import RunDirectory
 from tests.runs import stored_run, train
 
@@ -76,3 +77,6 @@ def test_a_file_system_without_locks_or_fsync_gets_a_warning(monkeypatch):
     monkeypatch.setattr(os, "fsync", unsupported)
     with pytest.warns(UserWarning, match="Cannot lock .*run"), RunDirectory(Path("run")).claimed():
         assert Path("run/meta.json").exists()
+        StatusBoard(RunDirectory(Path("run")), [], None).write()
+        with pytest.raises(InputError, match="in use"), RunDirectory(Path("run")).claimed():
+            pass
