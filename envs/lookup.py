@@ -28,7 +28,9 @@ def find_spec(env_id: EnvId) -> EnvSpec:
     if module_name:
         try:
             module = importlib.import_module(module_name)
-        except ImportError as error:
+        except ModuleNotFoundError as error:
+            if not f"{module_name}.".startswith(f"{error.name}."):
+                raise  # from within the module, so its traceback matters
             raise UnknownEnvironment(f"cannot import {module_name}: {error}") from error
         if hasattr(module, name.partition(".")[0]):
             return _spec_for(operator.attrgetter(name)(module))

@@ -70,8 +70,10 @@ class Agent:
 
     def act(self, observation: Nest, *, mask: Any = None, greedy: bool = True) -> Any:
         """Returns the likeliest action, or a sampled one, among those where `mask` is true."""
-        masks = None if mask is None else self._flat_masks([mask], is_batch=False)
         leaves = self._leaves(self._as_in_training(observation), is_batch=False)
+        if mask is None and self._policy.observes_mask:
+            mask = observation["action_mask"]
+        masks = None if mask is None else self._flat_masks([mask], is_batch=False)
         decision = self._selector(greedy)(leaves, self._state, self._starts, masks)
         self._state, self._starts = decision.state, _SAME_EPISODE
         pairs = zip(spaces.flatten(decision.actions), self._is_discrete, strict=True)
@@ -96,6 +98,8 @@ class Agent:
             starts = np.zeros(size, bool) if starts is None else np.array(starts, bool)
         if starts.shape != (size,):
             raise InputError(f"starts has shape {starts.shape}, and needs {size} flags")
+        if masks is None and self._policy.observes_mask:
+            masks = observations["action_mask"]
         if isinstance(masks, tuple) and not isinstance(self.action_space, Tuple | MultiDiscrete):
             masks = list(masks)  # of rows, since the action has no parts that a tuple could list
         if masks is not None:
@@ -155,16 +159,27 @@ class Agent:
         try:
             leaves: list[np.ndarray] = []
             for path, template in self._templates:
-                given = np.asarray(reduce(getitem, path, observation), template.dtype)
+                given = _without_loss(reduce(getitem, path, observation), template.dtype)
                 leaves.append(leaf := given if is_batch else given[np.newaxis])
                 if leaf.shape != (len(leaves[0]), *template.shape) or not len(leaf):
                     raise ValueError(f"its shape is {given.shape}")
-        except (ValueError, TypeError, LookupError) as error:
+        except (ValueError, TypeError, LookupError, OverflowError) as error:
             space = f"a batch of {self.observation_space}" if is_batch else self.observation_space
             raise InputError(f"the observation does not fit {space}: {error}") from None
         if self._check:
             self._check(leaves)
         return tuple(leaves)
+
+
+def _without_loss(value: Any, dtype: np.dtype) -> np.ndarray:
+    """Casts a leaf, and refuses what training would have refused."""
+    array = np.asarray(value, dtype)
+    if dtype.kind == "f":
+        if not np.isfinite(array).all():
+            raise ValueError("it has a number that is not finite")
+    elif array is not value and not np.array_equal(array, value):
+        raise ValueError(f"{dtype} cannot hold its numbers")
+    return array
 
 
 def _rows(masks: Any, size: int) -> list[Any]:
@@ -184,8 +199,9 @@ def load_agent(
     seed: int | None = None,
     trust: bool = False,
 ) -> Agent:
-    """Loads a run's agent with its "best" or "latest" `weights`; by default, the best if any.
+    """Loads a run's agent with its "best" or "latest" `weights`.
 
+    The default is the best, unless training has gone on past the last evaluation.
     `seed` makes sampled actions repeatable. `trust` allows unpickling, which a policy needs if
     its classes were defined in a notebook or a script.
     """
@@ -216,4 +232,6 @@ def load_policy(
         action_space = spaces.from_data(model["action_space"])
     policy = build_policy(*other_spaces or (observation_space, action_space), settings)
     load_weights(checkpoint, name_weights(policy.weights, "policy"))
+    is_game = bool(model["env"].get("agents"))  # whose training reads a mask in the observation
+    policy.observes_mask = is_game and "action_mask" in spaces.parts(observation_space)
     return policy

@@ -42,6 +42,10 @@ def step(
     policy: Policy, observation: Nest, state: tf.Tensor, mask: tf.Tensor, seed: tf.Tensor | None
 ) -> Nest:
     """Returns the action, the next state and the value, for one observation with no batch axis."""
+    if policy.observes_mask:
+        parts = [tf.reshape(part, [-1]) > 0 for part in tf.nest.flatten(observation["action_mask"])]
+        if sum(part.shape[0] for part in parts) == policy.num_logits:
+            mask &= tf.concat(parts, axis=0)
     observation, state, mask = tf.nest.map_structure(
         lambda one: one[tf.newaxis], (observation, state, mask)
     )

@@ -34,6 +34,7 @@ class Policy(Container):
 
     state_size = 0
     needs_calibration = False
+    observes_mask = False  # as "action_mask", which a saved agent then follows unasked
     shares_deviation = False  # among all continuous actions
     is_squashed = False  # if so, each action's log deviation follows the means in the logits
 

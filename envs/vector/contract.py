@@ -4,7 +4,6 @@ The runner adds the checks that are cheaper on a whole rollout, and names the st
 """
 
 import reprlib
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -108,11 +107,16 @@ def _find_masks(env: Any) -> Callable[[], Any] | None:
         if callable(method := getattr(layer, "action_masks", None)):
             if not is_remapped and layer.action_space == env.action_space:
                 return method
-            message = "action_masks() is not used, since a wrapper above it changes the actions"
-            warnings.warn(message, stacklevel=1)
-            break
+            return _refuse_masks  # which is not called if `info` has a mask
         is_remapped |= isinstance(layer, gymnasium.ActionWrapper | VectorActionWrapper)
     return None
+
+
+def _refuse_masks() -> None:
+    raise ContractError(
+        "a wrapper changes the actions, so the action_masks() below it may not fit them. Give that "
+        "wrapper an action_masks() method for its own actions"
+    )
 
 
 class CheckedEnv(gymnasium.Wrapper):

@@ -31,7 +31,7 @@ from envs.vector.normalizers import skip_normalizers
 from envs.vector.scores import EpisodeScore, EpisodeScores
 from envs.vector.subprocesses import SubprocessVectorEnv
 from envs.vector.two_player import TwoPlayerVectorEnv, has_players
-from envs.vector.wrappers import INSTEAD_OF_VEC_NORMALIZE, Wrapper, apply_wrappers
+from envs.vector.wrappers import INSTEAD_OF_VEC_NORMALIZE, Wrapper, apply_wrappers, layers, skip
 
 Vectorization = Literal["auto", "sync", "subprocess"]
 _TIME_LIMIT = "max_episode_steps"
@@ -145,8 +145,9 @@ def _set_time_limit(
         needs_limit = is_native or parameter.default not in (None, -1)
     else:
         needs_limit = is_native and bool(spec.max_episode_steps)  # taken among its **kwargs
+    registered = None if is_native else _NEVER
     spec = dataclasses.replace(
-        spec, max_episode_steps=None, kwargs=_without_time_limit(spec.kwargs)
+        spec, max_episode_steps=registered, kwargs=_without_time_limit(spec.kwargs)
     )
     return spec, others | ({_TIME_LIMIT: _NEVER} if needs_limit else {})
 
@@ -188,6 +189,10 @@ def _make_one(
         raise ValueError(
             f"it returns a batch. Return one environment, or name a VectorEnv subclass{advice}"
         )
+    if spec.max_episode_steps == _NEVER:  # a factory may have added a limit, by `gymnasium.make`
+        for layer in layers(env):
+            if type(layer) is gymnasium.wrappers.TimeLimit:
+                skip(layer)
     env = old_gym.adapt(env)
     # Gymnasium then adds the time limit and the wrappers that were registered with the id.
     bare_spec = dataclasses.replace(

@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, VectorEnv, VectorObservationWrapper, VectorWrapper
 
-from envs.vector.wrappers import layers
+from envs.vector.wrappers import layers, skip
 
 _STEPS = 32  # of a made-up episode
 # In the name of a class or an attribute, these suggest running statistics.
@@ -61,8 +61,8 @@ def skip_normalizers(env: Any, names: Collection[str] | None = None) -> list[str
                     raise UnsavedStatistics(
                         f"{name}'s statistics cannot be saved below {type(outer).__name__}"
                     )
-                _skip(outer)
-        _skip(layer)
+                skip(outer)
+        skip(layer)
         skipped.append(name)
     return list(dict.fromkeys(skipped))
 
@@ -111,11 +111,6 @@ def _may_change_observations(layer: Any) -> bool:
     is_own = not (is_batch or _LIBRARIES.match(type(layer).__module__))
     is_skipped = "step" in getattr(layer, "__dict__", ())
     return (is_own or _is_observation_wrapper(layer)) and not is_skipped
-
-
-def _skip(wrapper: Any) -> None:
-    wrapper.reset = lambda **arguments: wrapper.env.reset(**arguments)
-    wrapper.step = lambda action: wrapper.env.step(action)
 
 
 def _learns(layer: Any) -> bool:

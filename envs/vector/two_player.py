@@ -11,6 +11,8 @@ from envs.vector.batch_info import RaggedInfo
 from envs.vector.closing import close_all
 from envs.vector.contract import as_number, fit_unless_terminal
 
+_OF_ONE_STEP = {"reward_parts", "action_used"}
+
 
 def has_players(env: object) -> bool:
     return hasattr(env, "possible_agents")
@@ -44,11 +46,13 @@ class TwoPlayerVectorEnv(RaggedInfo):
             "autoreset_mode": AutoresetMode.SAME_STEP,
             "team_size": 2 if cooperative else 1,
         }
+        self._parting: dict[int, dict[str, Any]] = {}  # the last info of each player who waits
         self._is_done = np.zeros(self.num_envs, bool)
         self._observations: list[Any] = [None] * self.num_envs
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         info: dict[str, Any] = {}
+        self._parting.clear()
         for game in range(len(self._games)):
             self._begin(game, info, None if seed is None else seed + game)
         return self._batched(), info
@@ -74,9 +78,11 @@ class TwoPlayerVectorEnv(RaggedInfo):
             is_cut = is_over and (has_timed_out.any() or is_at_limit)
             for seat, own in self._observe(game, seen, told, is_over and not is_cut):
                 if is_over:
+                    own = self._parting.pop(seat, {}) | own
                     own = {"final_obs": self._observations[seat], "final_info": own}
                 elif self._is_done[seat]:
                     own.pop("action_mask", None)  # it only waits, and that may allow nothing
+                    self._parting.setdefault(seat, {k: own[k] for k in own.keys() - _OF_ONE_STEP})
                 self._add_info(info, own, seat)
             if is_over:
                 truncated[seats], terminated[seats] = is_cut, (has_ended > 0) | (not is_cut)

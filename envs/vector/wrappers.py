@@ -65,6 +65,12 @@ def layers(env: Any) -> Iterator[Any]:
     yield env
 
 
+def skip(wrapper: Any) -> None:
+    """Makes a wrapper pass `reset` and `step` straight on. Its spaces stay as it declares them."""
+    wrapper.reset = lambda **arguments: wrapper.env.reset(**arguments)
+    wrapper.step = lambda action: wrapper.env.step(action)
+
+
 def wrapper_above_score(env: Any) -> Any:
     """Returns the innermost wrapper that records the score or rescales rewards, or None."""
     wrappers = list(layers(env))[:-1]

@@ -82,7 +82,8 @@ def evaluate(
 ) -> Evaluation:
     """Plays whole episodes of the run's environment, on seeds that training never uses.
 
-    `weights` is "best" or "latest"; by default the best, if the run has any.
+    `weights` is "best" or "latest"; by default the best, unless training has gone on past the last
+    evaluation.
     `video` is a .gif, .mp4 or .webm file for the first episode.
     `max_episode_steps` is for environments with no time limit, in which a greedy policy may loop.
     With -1 or None, it cuts no episode short.

@@ -194,7 +194,8 @@ class ClusterSettings(Section):
     spec: ClusterSpec | None = None
     """This fixes the address of every parameter server and worker, on
     [one machine or several](clusters.md), as in `{ps: [localhost:2222], worker: [localhost:2223]}`,
-    and replaces `num_ps` and `num_workers`. With `null`, the launcher chooses the addresses."""
+    and replaces `num_ps` and `num_workers`. With `null`, every task runs on this machine, and no
+    port is opened."""
     gpus: list[NonNegativeInteger] = []
     """The GPUs with these indices are assigned to the workers in turn, with TensorFlow's memory
     growth on; parameter servers take none, and `[]` trains on the CPU. This is **untested** on a

@@ -74,6 +74,7 @@ def test_masks_may_be_an_array_or_a_list_and_mistakes_are_named():
         (np.zeros(3), {}, r"does not fit a batch of .* \(3,\)"),
         (np.zeros((0, 3)), {}, "does not fit a batch"),
         (0, {}, "does not fit a batch"),
+        (two * np.nan, {}, "not finite"),
         (two, {"starts": [True]}, "needs 2 flags"),
         (two, {"masks": np.eye(3)}, "should have 2 rows"),
         (two, {"masks": True}, "should have 2 rows"),
@@ -82,3 +83,9 @@ def test_masks_may_be_an_array_or_a_list_and_mistakes_are_named():
     ]:
         with pytest.raises(InputError, match=words):
             agent.act_batch(observations, **options)
+
+
+def test_frames_that_were_scaled_to_one_are_not_rounded_to_black():
+    agent = Agent(policy_for(spaces.Box(0, 255, (3,), np.uint8), spaces.Discrete(2)))
+    with pytest.raises(InputError, match="uint8 cannot hold its numbers"):
+        agent.act(np.full(3, 0.5))

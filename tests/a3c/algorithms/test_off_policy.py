@@ -123,6 +123,29 @@ def test_the_losses_of_sac_match_a_slow_version():
         assert losses[name].numpy() == pytest.approx(np.mean(terms), rel=1e-4), name
 
 
+@pytest.mark.parametrize("kind", [DQN, SAC])
+def test_a_component_that_was_not_used_is_not_trained(kind):
+    rng, is_sac = np.random.default_rng(0), kind is SAC
+    space = Box(-1, 1, (2,)) if is_sac else MultiDiscrete([2, 3])
+    network = "soft_actor_critic" if is_sac else "actor_critic"
+    policy = random_policy(SPACE, space, rng, hidden_sizes=[5], network=network)
+    algorithm, batch = kind(policy, kind.Settings()), transitions(rng, policy.actions)
+    batch["noise"] = rng.normal(size=(2, COUNT, 2)).astype("float32")
+    batch["used"] = batch["next_used"] = np.tile([True, False], (COUNT, 1))
+    batch = tf.nest.map_structure(tf.constant, batch) | {"masks": None, "next_masks": None}
+
+    def losses(second):
+        actions = np.tile([1, second], (COUNT, 1)).astype(policy.actions.zeros()[0].dtype)
+        loss, _ = algorithm.loss(batch | {"actions": tf.constant(actions)}, {})
+        return loss if is_sac else {"actor": loss}
+
+    np.testing.assert_equal(*tf.nest.map_structure(float, (losses(0), losses(1))))
+    with tf.GradientTape() as tape:
+        loss = losses(1)["actor"]
+    is_trained = tape.gradient(loss, policy.logits_head.bias).numpy() != 0
+    assert is_trained.tolist() == ([1, 0, 1, 0] if is_sac else [1, 1, 0, 0, 0])
+
+
 def test_the_entropy_of_a_squashed_policy_is_that_of_its_samples():
     policy = build_policy(SPACE, Box(-2, 2, (2,)), PolicySettings(network="soft_actor_critic"))
     distribution = policy.distribution(tf.tile([[0.5, -1, -0.3, 0.1]], [40_000, 1]), None)

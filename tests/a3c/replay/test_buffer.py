@@ -1,6 +1,7 @@
 """The replay buffer against a list of every step that it was given."""
 
 import dataclasses
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -160,7 +161,9 @@ def test_a_sum_tree_of_any_size_draws_in_proportion(priorities):
     assert not counts[priorities == 0].any()
 
 
-@pytest.mark.parametrize(("width", "capacity", "kept"), [(3, 90, 90), (2, 200, 92), (5, 20, 20)])
+@pytest.mark.parametrize(
+    ("width", "capacity", "kept"), [(3, 90, 90), (2, 200, 92), (4, 200, 94), (5, 20, 20)]
+)
 def test_a_saved_buffer_returns_for_any_number_of_environments(width, capacity, kept):
     before, buffer = World(3), ReplayBuffer(90)
     for _ in range(5):
@@ -176,8 +179,58 @@ def test_a_saved_buffer_returns_for_any_number_of_environments(width, capacity, 
     assert (batch["observations"]["number"] < 1000).mean() > 0.6
 
 
-def test_a_damaged_file_leaves_the_buffer_empty():
-    Path("replay.npz").write_bytes(b"PK not a zip")
-    (buffer := ReplayBuffer(10)).restore(Path("replay.npz"))
+@pytest.mark.parametrize(("width", "exponent"), [(3, 0.5), (2, 1)])
+def test_a_saved_buffer_returns_with_its_priorities(width, exponent):
+    buffer, errors = ReplayBuffer(12, priority_exponent=0.5), np.arange(1, 13.0)
+    buffer.add(World(3, end_share=0).rollout(4))
+    buffer.set_errors(np.arange(12), errors)
+    numbers = buffer.read(["observations"], *np.divmod(np.arange(12), 3))["observations"]["number"]
+    buffer.save(Path("replay.npz"))
+
+    (buffer := ReplayBuffer(60, priority_exponent=exponent)).restore(Path("replay.npz"))
+    buffer.add(World(width, first_number=1000).rollout(1))
+    batch, error_of = sample(buffer, count=500), dict(zip(numbers, errors, strict=True))
+    expected = [error_of.get(number, 12) ** exponent for number in batch["observations"]["number"]]
+    assert batch["probabilities"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_restored_buffer_is_in_memory_once():
+    def frames(count):
+        pixels = np.random.default_rng(count).integers(256, size=(count + 1, 2, 8000), dtype="u1")
+        return {"seen": pixels[:-1], "next_seen": pixels[1:], "valid": np.ones((count, 2), bool)}
+
+    (first := ReplayBuffer(4000)).append(frames(2000))
+    first.save(Path("replay.npz"))
+    tracemalloc.start()
+    (second := ReplayBuffer(4000)).restore(Path("replay.npz"))
+    second.append(frames(1))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.25 * second.steps.nbytes
+    ages, envs = np.arange(1999)[:, np.newaxis], np.arange(2)
+    before = first.steps.read(["next_seen"], ages + 1, envs)
+    np.testing.assert_equal(second.steps.read(["next_seen"], ages, envs), before)
+
+
+def test_a_sample_says_which_components_the_next_step_used():
+    rollout = (world := World(2)).rollout(30)
+    used = rollout.observations["number"][..., np.newaxis] % 2 == 0
+    (buffer := ReplayBuffer(60)).add(dataclasses.replace(rollout, used=used))
+    batch = sample(buffer)
+    for number, flag in zip(batch["observations"]["number"], batch["next_used"], strict=True):
+        *_, ended, then = world.steps[number]
+        assert flag == ((number if ended or then[-1] not in world.steps else then[-1]) % 2 == 0)
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda whole: whole[:-50], lambda whole: whole[:2000] + b"spoilt" + whole[2006:]]
+)
+def test_a_damaged_file_leaves_the_buffer_empty(spoil):
+    (buffer := ReplayBuffer(10)).add(World(1).rollout(10))
+    buffer.save(path := Path("replay.npz"))
+    path.write_bytes(spoil(path.read_bytes()))
+    (buffer := ReplayBuffer(10)).restore(path)
     with pytest.raises(InputError, match="before a rollout is added"):
         sample(buffer)
+    buffer.add(World(1).rollout(1))
+    assert len(buffer) == 1

@@ -115,10 +115,15 @@ def test_the_masks_of_sb3_contrib_hold(creator):
     assert (rollout.actions == rollout.masks.argmax(axis=-1))[rollout.valid].all()
 
 
-def test_masks_below_a_wrapper_that_changes_actions_are_not_used():
-    with pytest.warns(UserWarning, match="a wrapper above it changes the actions"):
-        env = make(lambda: wrappers.TransformAction(Masked(), lambda action: 1 - action, None))
-    assert "action_mask" not in env.reset(seed=0)[1]
+def test_a_wrapper_that_changes_actions_must_give_masks_for_its_own():
+    class Swapped(gymnasium.ActionWrapper):
+        def action(self, action):
+            return 1 - action
+
+    with pytest.raises(InputError, match=r"Give that wrapper an action_masks\(\) method"):
+        make_runner(lambda: Swapped(Masked()), length=1, compilation="eager")
+    Swapped.action_masks = lambda self: self.env.action_masks()[::-1]
+    assert make(lambda: Swapped(Masked())).reset(seed=0)[1]["action_mask"][0] == [False, True]
 
 
 def test_a_terminal_observation_and_a_flag_may_be_none():

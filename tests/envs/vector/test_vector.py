@@ -50,6 +50,36 @@ def test_a_time_limit_can_be_given_to_any_environment(env_id):
     assert step(env, 2)[3].all()
 
 
+class Limited(Counter):
+    def __init__(self, max_episode_steps=5):
+        super().__init__(length=max_episode_steps, truncates=True)
+
+
+@pytest.mark.parametrize("limit", [-1, None])
+@pytest.mark.parametrize(
+    "env_id", ["MountainCar-v0", Limited, lambda: gymnasium.make("MountainCar-v0"), "CartPole-v1"]
+)
+def test_the_time_limit_can_be_lifted(env_id, limit):
+    def first_ending(**options):
+        env = make(env_id, 1, {"max_episode_steps": limit}, **options)
+        observations, _ = env.reset(seed=0)
+        for count in range(1, 521):  # CartPole stays up under this rule
+            pushes = env_id == "CartPole-v1" and observations[0] @ [0.1, 0.5, 10, 2] > 0
+            observations, _, terminated, truncated, _ = env.step(np.array([pushes], int))
+            if terminated or truncated:
+                return count, bool(truncated[0])
+        return None
+
+    assert first_ending() is None
+    assert first_ending(step_limit=7) == (7, True)
+
+
+@pytest.mark.parametrize("limit", [0, -2, 1.5, "ten", True])
+def test_a_time_limit_is_a_number_of_steps(limit):
+    with pytest.raises(ValueError, match="or -1 for no limit"):
+        make("CartPole-v1", kwargs={"max_episode_steps": limit})
+
+
 def test_a_registered_time_limit_applies():
     env = make("MountainCar-v0")
     env.reset(seed=0)

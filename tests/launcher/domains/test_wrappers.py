@@ -50,6 +50,20 @@ def mark(game):
     return game
 
 
+class VecNormalize:
+    step_wait = reset = step = None  # as Stable-Baselines3's, which is no Gymnasium batch
+
+
+class OwnRewardNormalizer(gymnasium.RewardWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.running_total = 0
+
+    def reward(self, reward):
+        self.running_total += reward
+        return reward / self.running_total
+
+
 def built(env_id, wrappers, num_envs=2, **settings):
     env = EnvSettings(id=env_id, wrappers=wrappers, **settings)
     return contextlib.closing(environments.build(env, num_envs))
@@ -63,6 +77,23 @@ def test_wrappers_apply_from_the_first_to_the_last(vectorization):
         assert env.reset(seed=0)[0].shape == (2, 8)
     with built("CartPole-v1", [FLATTEN, STACK]) as env:
         assert env.reset(seed=0)[0].shape == (2, 2, 4)
+
+
+def test_the_score_is_taken_below_a_users_own_normalizer_of_rewards():
+    with built(COUNTER, [OwnRewardNormalizer], 1) as env:
+        env.reset()
+        assert [env.step([0]) for _ in range(3)][-1][4]["episode"]["r"][0] == 3
+
+
+def test_an_environment_that_fails_to_build_is_traced_to_its_line(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match=r"Error.*spaces/discrete.py, line \d+\)$"):
+        built("gymnasium.spaces:Discrete", [], kwargs={"n": 0})
+    with pytest.raises(InputError, match=r"discrete.py, line \d+, from .*test_wrappers.py, line"):
+        built(lambda: spaces.Discrete(0), [])
+    (tmp_path / "needy.py").write_text("\nimport no_such_simulator")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(InputError, match=r"no_such_simulator.*needy.py, line 2"):
+        built("needy:Env", [])
 
 
 def test_the_score_is_taken_below_a_wrapper_that_clips_rewards():
@@ -139,6 +170,8 @@ def test_a_single_atari_game_takes_them_as_the_refusal_says():
         (COUNTER, {FLATTEN: 2}, "should be module:Name"),
         (COUNTER, {FLATTEN: {"size": 2}}, "cannot apply FlattenObservation: .*'size'"),
         (COUNTER, "gymnasium.wrappers.vector:ClipReward", "it wraps a batch"),
+        (COUNTER, VecNormalize, "In place of VecNormalize, set policy.normalize_observations"),
+        (VecNormalize, FLATTEN, "returns a batch.* set policy.normalize_observations"),
         (COUNTER, lambda env: None, "it returned NoneType"),
         (resetting_late(Counter), FLATTEN, "only as a vector environment"),
         pytest.param("TSP-v0", FLATTEN, "env.wrappers would be ignored", marks=pytest.mark.slow),
