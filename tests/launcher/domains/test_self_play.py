@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 from pettingzoo.test import parallel_api_test
 
+from a3c import load_agent
 from a3c.acting.runner import Runner
 from a3c.acting.selector import ActionSelector
 from a3c.acting.self_play import PastVersions
@@ -14,7 +16,7 @@ from a3c.storage.checkpoints import checkpoint_path, saved_steps
 from envs.lookup import find_spec
 from envs.skirmish import Skirmish
 from envs.vector.factory import make_vector_env
-from launcher import InputError, Launcher, evaluate
+from launcher import InputError, Launcher, evaluate, export
 from launcher.domains.two_player import TwoPlayerDomain
 from launcher.loading.config import load_config
 from tests.runs import ROOT, metrics_rows, train
@@ -177,6 +179,16 @@ def test_a_game_keeps_its_opponent_to_the_end():
 def test_a_game_takes_a_time_limit_that_it_does_not_know():
     assert train(HigherCard, kwargs={"max_episode_steps": 2}).status == "finished"
     assert metrics_rows("run")[-1]["episode_length"] == 2
+
+
+@pytest.mark.slow
+def test_a_saved_agent_follows_the_mask_in_its_observation():
+    train(HigherCard, run={"max_env_steps": 20})
+    agent, model = load_agent("run"), tf.saved_model.load(export("run", "model"))
+    for legal, mask in enumerate(np.eye(3, dtype="f4")):
+        observation = {"observation": np.int32(0), "action_mask": mask}
+        assert agent.act(observation) == model.act(observation)["action"] == legal
+    assert agent.act_batch({"observation": [0] * 3, "action_mask": np.eye(3)}).tolist() == [0, 1, 2]
 
 
 def test_the_example_game_is_pettingzoos_kind():
