@@ -17,6 +17,7 @@ from a3c import load_agent
 from a3c.storage import migrations
 from a3c.storage.saved_run import SavedRun
 from a3c.storage.yaml import read_yaml
+from envs.trading.settings import Settings
 from launcher import InputError, Launcher, backtest, evaluate, sweep, walk_forward
 from tests.runs import ROOT, metrics_rows, saved_variables
 
@@ -60,7 +61,8 @@ def train_on(name, **changes):
 def settings_of(run):
     config = read_yaml(Path(run, "config.yaml"))
     shared = {key: config["policy"][key] for key in ("network", "normalize_observations")}
-    return shared, config["trainer"]["learning_rate"], config["env"]["kwargs"], config["evaluation"]
+    rules = Settings.parse(config["env"]["kwargs"]).model_dump()
+    return shared, rules, config["trainer"]["learning_rate"], config["evaluation"]
 
 
 def test_only_the_descriptions_are_rewritten(release):
