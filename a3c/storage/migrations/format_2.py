@@ -21,6 +21,8 @@ from a3c.storage.secrets import advice_for, hidden_values, remember, without_sec
 
 # What `Trading-v0` did in 0.1.0. The launcher of 0.2.0 wrote these arguments out.
 _TRADING_RULES = {"universe": "common", "rebalance_band": None}
+# Its weights were trained behind any wrapper that normalises, which a factory may hide.
+_WRAPPERS_KEPT: dict[str, Any] = {"env.skipped_wrappers": []}
 _CHOSEN_BY_DOMAINS = {
     "policy": ("normalize_observations", "initial_std"),
     "trainer": ("learning_rate", "entropy_weight", "normalize_returns", "normalize_advantages"),
@@ -59,13 +61,15 @@ def _migrate_run(folder: Folder) -> None:
     is_trading = bool(profile) or str(model["env"].get("id")).endswith("Trading-v0")
     is_direct = is_trading and bool(model.get("data_digest"))  # with no user's code around it
     stored = config if _is_config(config) else model
+    is_game = b'"win_rate"' in (folder.read("metrics.jsonl") or b"") and not is_trading
+    folder.corrections += corrections.of_any_run(stored, is_game=is_game)
     if is_trading:
         folder.corrections += corrections.of_trading(
             stored["env"]["kwargs"],
             is_direct=is_direct,
             is_first_release=not profile.get("rules_revision"),
         )
-    defaults = _chosen_by_domains(stored)
+    defaults = _WRAPPERS_KEPT | _chosen_by_domains(stored)
     if is_trading and "evaluation" in stored:
         defaults["evaluation"] = stored["evaluation"]
     if is_direct:
@@ -75,7 +79,7 @@ def _migrate_run(folder: Folder) -> None:
 
     if stored is config:
         remember(folder.path, config)  # for the command that is opening the run
-        _migrate_launches(folder, config)
+        _migrate_launches(folder, config, is_game=is_game)
         folder.write_yaml("config.yaml", _migrated_config(config, folder.corrections))
     if log := folder.read("train.log"):
         text = without_secrets(log.decode(errors="surrogateescape"))
@@ -86,7 +90,7 @@ def _migrate_run(folder: Folder) -> None:
     if profile.pop("rules_revision", None) is not None:
         folder.write("training.json", json.dumps(profile).encode())
     _record_evaluations(folder)
-    folder.write_yaml("model.yaml", without_secrets(model))
+    folder.write_yaml("model.yaml", _migrated_config(model, []))
 
 
 def _migrate_series(folder: Folder) -> None:
@@ -96,13 +100,14 @@ def _migrate_series(folder: Folder) -> None:
     has_new_defaults = plan.pop("has_trading_defaults", False)
     is_trading = "source" in plan
     is_direct = is_trading and str(plan["env"]["id"]).endswith("Trading-v0")
+    folder.corrections += corrections.of_any_run(plan, is_game=False)
     if is_trading:
         folder.corrections += corrections.of_trading(
             plan["env"]["kwargs"], is_direct=is_direct, is_first_release=is_first_release
         )
-    defaults = {}
+    defaults = dict(_WRAPPERS_KEPT)
     if is_direct and not has_new_defaults:
-        defaults = {"policy.network": plan["policy"]["network"], **_trading_rules(plan)}
+        defaults |= {"policy.network": plan["policy"]["network"], **_trading_rules(plan)}
     if is_first_release and "trainer.algorithm" not in (plan["sweep"] or {}).get("parameters", {}):
         defaults |= _chosen_by_domains(plan)
     _keep_defaults(folder, defaults, plan)
@@ -117,14 +122,15 @@ def _migrate_series(folder: Folder) -> None:
 
 def _migrated_config(config: dict[str, Any], told: list[str]) -> dict[str, Any]:
     migrated: dict[str, Any] = without_secrets(config)
-    if migrated["run"].get("save_secs") == _SAVE_SECS:
+    migrated["env"].setdefault("skipped_wrappers", [])
+    if migrated.get("run", {}).get("save_secs") == _SAVE_SECS:
         migrated["run"]["save_secs"] = "auto"
     if hidden := hidden_values(migrated):
         told.append(f"Its secrets are no longer stored. Set {advice_for(hidden)}.")
     return migrated
 
 
-def _migrate_launches(folder: Folder, config: dict[str, Any]) -> None:
+def _migrate_launches(folder: Folder, config: dict[str, Any], *, is_game: bool) -> None:
     launches = folder.read_yaml("launches.yaml")
     if folder.read("launches.yaml") is None:
         launches = [{"seed": config["run"].get("seed"), "config": config}]
@@ -133,6 +139,8 @@ def _migrate_launches(folder: Folder, config: dict[str, Any]) -> None:
         for launch in launches:
             if "config" in launch:
                 launch["config"] = _migrated_config(launch["config"], [])
+                if is_game:  # as every game was trained. The next launch tells from the game
+                    launch["config"]["env"]["agents"] = "competitive"
                 secret_keys |= hidden_values(launch["config"]).keys()
             for index, change in enumerate(launch.get("changes", [])):
                 # A shortened value may hold half of a password, which no rule could find.

@@ -12,6 +12,22 @@ _BY_ARGUMENT = {
 }
 
 
+def of_any_run(config: dict[str, Any], *, is_game: bool) -> Iterator[str]:
+    """Yields a sentence for each correction that bears on a run with this config."""
+    env = config["env"]
+    if env["kwargs"].get("max_episode_steps", 0) in (None, -1):
+        yield "Its `max_episode_steps` means that episodes have no limit."
+    if "NormalizeObservation" in str(env.get("wrappers")):
+        yield (
+            "The statistics of NormalizeObservation were never saved. `evaluate` measures them "
+            "again, but `load_agent` and exports lack them. A new run keeps them."
+        )
+    if config["trainer"].get("algorithm") in ("dqn", "sac"):
+        yield "Any `action_used` of its environment is what it learns from."
+    if is_game:
+        yield "If its two agents cooperate, they are trained and scored as a team."
+
+
 def of_trading(kwargs: dict[str, Any], *, is_direct: bool, is_first_release: bool) -> Iterator[str]:
     """Yields a sentence for each correction that bears on a trading run with these arguments.
 

@@ -217,3 +217,11 @@ def test_a_replay_buffer_is_taken_up():
     before = saved_variables("replay")["updates"]
     # Sixteen more steps would not fill an empty buffer far enough for any update.
     assert train_on("replay", **{"run.max_env_steps": 336}).updates == before + 2
+
+
+@pytest.mark.slow
+def test_a_run_keeps_the_wrapper_that_its_weights_were_trained_behind():
+    unpack("0.2.0")
+    assert "NormalizeObservation" in told(lambda: SavedRun("normalized"))[0]
+    assert train_on("normalized").env_steps == 640
+    assert read_yaml(Path("normalized/config.yaml"))["env"]["skipped_wrappers"] == []

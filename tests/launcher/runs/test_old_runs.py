@@ -57,6 +57,7 @@ def test_it_evaluates_to_the_same_figures(name):
 def test_it_resumes_with_every_variable(name):
     recorded = move(name)
     before, rows = saved_variables("moved"), metrics_rows("moved")
+    assert Launcher("moved/config.yaml", trust=True).run().env_steps == recorded["env_steps"]
     further = {"run.max_env_steps": 2 * recorded["env_steps"], "trainer.learning_rate": 0}
     result = Launcher("moved/config.yaml", overrides=further, trust=True).run()
 
