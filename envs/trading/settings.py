@@ -1,8 +1,10 @@
 """Defines the arguments of `Trading-v0`. docs/trading-reference.md explains each."""
 
 import difflib
+import itertools
 import math
 import pkgutil
+import re
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -61,6 +63,17 @@ def _order_size(value: Any) -> OrderSize | None:
     return OrderSize(amount, is_share)
 
 
+def _fraction(value: Any) -> Any:
+    """Reads "5%" as 0.05. A bare number over 1 is more likely a percentage than a fraction."""
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return float(value.strip()[:-1]) / 100
+    if isinstance(value, int | float) and 1 < value < math.inf:
+        raise ValueError(
+            f'is a fraction. Write "{value:g}%", or "{100 * value:g}%" if you mean that much'
+        )
+    return value
+
+
 def _duration(value: Any) -> pd.Timedelta:
     if isinstance(value, int | float) or not pd.Timedelta(value) > pd.Timedelta(0):
         raise ValueError('should be a length of time, such as "6h" or "5D"')
@@ -112,6 +125,12 @@ def _quoted_spread(value: Any) -> Any:
     return None if value is None else _RATE.validate_python(value)
 
 
+def _are_one_name(one: str, other: str) -> bool:
+    """Says whether they differ only in case, in punctuation, or in a suffix as BTC-USD has."""
+    shorter, longer = sorted((re.findall(r"[^\W_]+", n.casefold()) for n in (one, other)), key=len)
+    return "".join(shorter) == "".join(longer) or shorter == longer[:1]
+
+
 def _each(kind: Any) -> AfterValidator:
     """Validates one value for all instruments, or a mapping of their names to values."""
     check = pydantic.TypeAdapter(kind, config={"allow_inf_nan": False}).validate_python
@@ -128,6 +147,7 @@ QuotedSpread = tuple[str, ...]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
+Fraction = BeforeValidator(_fraction)
 Count = Annotated[int, Field(gt=0)]
 Duration = Annotated[Any, AfterValidator(_duration)]
 Weekday = Annotated[int, BeforeValidator(_weekday), Field(ge=0, le=6)]
@@ -158,13 +178,13 @@ class Settings(pydantic.BaseModel):
     multiplier: Annotated[Any, _each(Positive)] = 1
     delay: Annotated[int, Field(ge=0, le=10_000)] = 0
     leverage: Annotated[float, Field(ge=1)] = 1
-    borrow_rate: Annotated[Any, _each(NonNegative)] = 0
-    cash_rate: Annotated[float, Field(gt=-1)] = 0
-    funding_rate: NonNegative = 0
+    borrow_rate: Annotated[Any, _each(Annotated[NonNegative, Fraction])] = 0
+    cash_rate: Annotated[float, Field(gt=-1), Fraction] = 0
+    funding_rate: Annotated[NonNegative, Fraction] = 0
     maintenance_margin: Rate | None = None
-    stop_loss: Positive | None = None
+    stop_loss: Annotated[Positive, Fraction] | None = None
     take_profit: Positive | None = None
-    drawdown_call: Positive | None = None
+    drawdown_call: Annotated[Positive, Fraction] | None = None
     target_call: Positive | None = None
 
     actions: Literal["orders", "target", "continuous"] = "orders"
@@ -172,7 +192,7 @@ class Settings(pydantic.BaseModel):
     order_size: Annotated[Any, AfterValidator(_order_size)] = None
     lot_size: Annotated[Any, _each(Positive | None)] = None
     weights: Literal["any", "long_only", "market_neutral"] = "any"
-    volatility_target: Positive | None = None
+    volatility_target: Annotated[Positive, Fraction] | None = None
     rebalance_band: NonNegative | None = None  # unless it is given, the actions choose it
     skip_frame: Count = 1
 
@@ -232,10 +252,18 @@ class Settings(pydantic.BaseModel):
             raise ValueError(f"{argument} has no value for {name or 'the data'}, and no {OTHERS!r}")
         return given.get(name, given.get(OTHERS))
 
-    def warn_of_unknown_instruments(self, names: Collection[str]) -> None:
+    def check_instruments(self, names: Collection[str]) -> None:
+        """Refuses a cost that misspells an instrument, and warns of one for any other."""
         for argument in _FOR_EACH_INSTRUMENT:
             given = getattr(self, argument)
             if isinstance(given, dict) and (unknown := given.keys() - {*names, OTHERS}):
+                for key, name in itertools.product(
+                    sorted(unknown), sorted({*names} - {*given, ""})
+                ):
+                    if _are_one_name(key, name):
+                        raise ValueError(
+                            f"{argument} names {key}, but the data has {name}. Use that name"
+                        )
                 message = f"{argument} names {', '.join(sorted(unknown))}, which the data lacks"
                 warnings.warn(message, stacklevel=1)
 
@@ -258,11 +286,6 @@ class Settings(pydantic.BaseModel):
         for name, reason in self.without_effect().items():
             if getattr(self, name) != Settings.model_fields[name].default:
                 warnings.warn(f"{name} has no effect: {reason}", stacklevel=1)
-        for name in ("stop_loss", "drawdown_call", "volatility_target", "cash_rate"):
-            if (value := getattr(self, name) or 0) > 1:
-                what = "a loss of " if name in ("stop_loss", "drawdown_call") else ""
-                message = f"{name} is a fraction, so {value:g} means {what}{value:.0%}"
-                warnings.warn(message, stacklevel=1)
 
     def order_size_among(self, num_instruments: int) -> OrderSize:
         """Returns the order size: by default all the equity, shared unless actions are weights."""

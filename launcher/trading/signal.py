@@ -29,6 +29,7 @@ from launcher.trading.ensembles import RunDirs, load_markets, open_runs
 from launcher.trading.saved_run import TradingRun
 
 _RECENT_GAPS = 500
+_MOST_DRIFT = 1.25  # of positions, beyond the leverage
 _LARGEST_OFFSET = pd.Timedelta("12h")  # behind UTC, of times whose zone is not known
 
 
@@ -36,7 +37,7 @@ _LARGEST_OFFSET = pd.Timedelta("12h")  # behind UTC, of times whose zone is not 
 class Signal:
     """Holds what to trade at the next open. Sizes are in shares or contracts, by instrument."""
 
-    as_of: pd.Timestamp  # the last bar
+    as_of: pd.Timestamp  # the last whole bar
     targets: dict[str, float]  # shares of equity
     orders: dict[str, float]  # signed, sized at the last close. Those of size zero are left out
     positions: dict[str, float]  # before the orders
@@ -89,7 +90,7 @@ def signal(
     runs = [_over_all_bars(run, data, env_kwargs or {}) for run in open_runs(run_dir, trust)]
     settings = runs[0].settings
     with collected_warnings() as notes:
-        markets = load_markets(runs)
+        markets = [market.without_unfinished_bar() for market in load_markets(runs)]
         legs = [run.leg(market, weights) for run, market in zip(runs, markets, strict=True)]
         bars = legs[0].data
         names = _shown_names(bars, settings.data, positions)
@@ -99,7 +100,7 @@ def signal(
         held = _sizes(positions, names)
         _check_listings(bars, held)
         holdings = Holdings(
-            held * multipliers, _equity(held * multipliers @ closes, cash, settings)
+            held * multipliers, _equity(held * multipliers * closes, cash, settings)
         )
 
         # An ensemble's members decide on their own accounts, as they do in its backtest.
@@ -157,12 +158,17 @@ def _sizes(positions: Any, names: list[str]) -> np.ndarray:
         return np.asarray_chkfinite([given.get(name, 0) for name in names], float)
 
 
-def _equity(invested: float, cash: float | None, settings: Settings) -> float:
-    if cash is None and invested:
+def _equity(values: np.ndarray, cash: float | None, settings: Settings) -> float:
+    if cash is None and values.any():
+        if (exposure := np.abs(values).sum()) > _MOST_DRIFT * settings.leverage * settings.cash:
+            raise InputError(
+                f"positions of {exposure:,.0f} cannot belong to the run's equity of "
+                f"{settings.cash:,.0f}. Give your cash too"
+            )
         warnings.warn(
             f"No cash was given, so the equity is taken as {settings.cash:,g}.", stacklevel=1
         )
-    equity = settings.cash if cash is None else cash + invested
+    equity = settings.cash if cash is None else cash + values.sum()
     if not 0 < equity < math.inf:
         raise InputError(f"the cash and the positions come to {equity:,.2f}, which cannot trade")
     return float(equity)

@@ -15,7 +15,8 @@ class AgentStrategy(Trader):
     Args:
         start: the time of the first decision. Earlier bars only fill the window and the features.
         history: how many bars are kept for computing features.
-        weights: "best" or "latest"; by default the best, if the run has any.
+        weights: "best" or "latest"; by default the best, unless training has gone on past
+            the last evaluation.
         trust: allows unpickling, which is needed for features that another process defined.
     """
 

@@ -54,8 +54,7 @@ def submit(
             action, delayed[slot, k] = delayed[slot, k], action
         if np.isnan(action) or (action == HOLD and not rules.action_is_target):
             continue
-        has_an_open = next_bar[k, HIGH] > next_bar[k, LOW]  # otherwise its one price is its close
-        if next_bar[k, IS_AHEAD] and has_an_open and not len(delayed):
+        if next_bar[k, IS_AHEAD] and not len(delayed):
             position.following = action
         else:
             position.waiting = action

@@ -74,6 +74,12 @@ class Market:
             training_stop=embargo_start(edges[1]),
         )
 
+    def without_unfinished_bar(self) -> Self:
+        """Leaves the last bar out of the span, if it was resampled from part of its period."""
+        if any(own.is_open[-1] and not own.is_last_whole for own in self.instruments.values()):
+            return replace(self, span=self.span[: len(self.times) - 1 - self.span.start])
+        return self
+
     def first_bar_from(self, local_time: pd.Timestamp) -> int:
         never_back = np.maximum.accumulate(self.local_times.to_numpy())  # as clocks go in autumn
         return int(np.searchsorted(never_back, local_time.to_numpy()))
@@ -118,7 +124,7 @@ def load_market(settings: Settings) -> Market:
     elif settings.timezone:
         local_times = in_zone(times, settings.timezone)
     market = Market(instruments, times, local_times).split(settings)
-    settings.warn_of_unknown_instruments(instruments)
+    settings.check_instruments(instruments)
     _warn_of_findings(market)
     return market
 

@@ -1,5 +1,6 @@
 """Runs an agent as a backtrader `Strategy`, for a user's own Cerebro."""
 
+import contextlib
 import warnings
 from typing import Any
 
@@ -15,6 +16,7 @@ from envs.trading.broker.exits import LIMIT, MARKET, STOP, snap_to_bar
 from envs.trading.data.columns import IS_TRADED
 from envs.trading.data.sources import LONE
 from envs.trading.env.actions import Actions
+from envs.trading.live.adjusting import adjusted
 from envs.trading.live.feeds import Feeds, bar_time
 from envs.trading.live.sizing import Sizer
 from envs.trading.settings import Settings
@@ -58,11 +60,9 @@ class Trader(bt.Strategy):
         self._orders_at_close = is_live or self.broker.p.coc
         if not self._orders_at_close:
             self.env.p.cheat_on_open = True  # which only has Cerebro call `next_open`
-        if settings.dividend_column or settings.split_column:
-            message = (
-                "backtrader books no dividends or splits, so give the strategy adjusted prices"
-            )
-            warnings.warn(message, stacklevel=1)
+        self._restoring = contextlib.ExitStack()
+        for source in [] if is_live else self._sources:
+            self._restoring.enter_context(adjusted(source, settings))
         agent.reset()
 
     def next(self) -> None:
@@ -100,6 +100,7 @@ class Trader(bt.Strategy):
     prenext_open = next_open
 
     def stop(self) -> None:
+        self._restoring.close()
         if not (self._bars_traded or self._was_held_back):
             raise ValueError(f"the agent made no decision: {self._market.shortfall}")
         self._count_brokers_refusals()

@@ -11,6 +11,7 @@ from envs.trading.data.dataset import Dataset
 from envs.trading.data.market import load_market
 from envs.trading.env.simulation import Simulation
 from envs.trading.settings import Settings
+from tests.envs.trading.dirt import halted, scaled
 
 HOLD, BUY, SELL, CLOSE = range(4)
 
@@ -63,6 +64,13 @@ def random_portfolio(seed, count=60, volatility=0.03):
         "weekdays": weekdays[weekdays.index.day_of_week < 5],
         "thin": thin[np.append(True, np.random.default_rng(seed).random(count - 1) < 0.8)],
     }
+
+
+def dirty(seed):
+    """Two zones, with bad ticks and a halt."""
+    ticked = scaled(random_frame([seed, 0], 60, 0.01), [20, 21, 35, 50], [0.7, 0.7, 1.4, 0.7])
+    paused = halted(scaled(random_frame([seed, 1], 60, 0.01), [21, 22], 1.4), range(40, 45))
+    return {"ticked": ticked.tz_localize("Asia/Tokyo"), "paused": paused.tz_localize("UTC")}
 
 
 class Hasher:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from envs.trading import planted_signal
+from envs.trading import planted_signal, random_walk
 from launcher import InputError, Launcher, backtest, signal
 from launcher.cli import main
 from tests.runs import local_config
@@ -59,6 +59,9 @@ def test_the_command_its_refusals_and_an_ensemble(capfd):
         signal(runs[0], frame[-62:])
     with pytest.raises(InputError, match="cannot trade"):
         signal(runs[0], frame, positions=1, cash=-1e6)
+    with pytest.raises(InputError, match="Give your cash too"):
+        signal(runs[0], frame, positions=1e4)
+    assert signal(runs[0], frame, positions=1e4, cash=0).equity == 1e4 * frame.close.iloc[-1]
 
     each = [signal(run, frame).targets["instrument"] for run in runs]
     assert each[0] != each[1]
@@ -82,3 +85,12 @@ def test_the_order_of_the_data_and_costs_for_other_instruments():
     data["S2"] = data["S2"][:-1]
     with pytest.raises(InputError, match="bars of S2 end before"):
         signal(run, data, positions={"S2": 1})
+
+
+def test_it_decides_on_the_last_whole_bar():
+    minutes = random_walk(60 * 200).set_axis(pd.date_range("2024", periods=60 * 200, freq="min"))
+    rules = {"data_options": {"resample": "1h"}, "features": [], "actions": "continuous"}
+    run = train("run", minutes, **rules)
+    whole, early = signal(run, minutes[:-60]), signal(run, minutes[:-58])
+    assert whole.as_of == early.as_of == minutes.index[-120]
+    assert (whole.targets, whole.orders) == (early.targets, early.orders)

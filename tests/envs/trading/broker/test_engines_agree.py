@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envs.trading import read_bars
-from tests.envs.trading.markets import make, play, random_frame, random_portfolio
+from tests.envs.trading.markets import dirty, make, play, random_frame, random_portfolio
 from tests.runs import ROOT
 
 EURUSD = ROOT.parent / "shared/eurusd"
@@ -59,8 +59,8 @@ def changing_universe(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:Every order", "ignore:.* has no effect")
-@pytest.mark.parametrize("market", [random_frame, random_portfolio, changing_universe])
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("market", [random_frame, random_portfolio, changing_universe, dirty])
 @settings(max_examples=40)
 @given(seed=st.integers(0, 10**6), rules=rule_sets)
 def test_on_random_markets(market, seed, rules):

@@ -5,26 +5,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.envs.trading.dirt import halted, scaled
 from tests.envs.trading.markets import make, random_frame, warnings_of
-
-PRICES = ["open", "high", "low", "close"]
 
 
 def calm(seed=0, count=200):
     return random_frame(seed, count, volatility=0.01)
 
 
-def scaled(frame, rows, factor, columns=PRICES):
-    frame = frame.copy()
-    frame.loc[frame.index[rows], columns] *= factor
-    return frame
-
-
-def halted(frame, first, bars, gap):
-    frame = scaled(frame, slice(first + bars, None), gap)
-    frame.loc[frame.index[first : first + bars], PRICES] = frame.close.iloc[first - 1]
-    frame.loc[frame.index[first : first + bars], "volume"] = 0
-    return frame
+def gapped(first, bars, gap):
+    return halted(scaled(calm(), slice(first + bars, None), gap), range(first, first + bars))
 
 
 @pytest.mark.parametrize(
@@ -38,9 +28,9 @@ def halted(frame, first, bars, gap):
         (scaled(calm(), [199], 0.1)["close"], "jumps and stays.*: 2024-07-18"),
         (scaled(calm(), [100], 0.01, ["low"]), "high or low lies far.*: 2024-04-10"),
         (scaled(calm(), [100], 0.01, ["open", "low"]), "high or low lies far.*: 2024-04-10"),
-        (halted(calm(), 100, 10, 0.6), r"stands still.*: 2024-04-10 to 2024-04-19 \(10 bars\)"),
-        (halted(calm(), 100, 2, 0.7), r"stands still.*: 2024-04-10 to 2024-04-11"),
-        (halted(calm(), 100, 10, 1)["close"], "stands still.*: 2024-04-10 to 2024-04-19"),
+        (gapped(100, 10, 0.6), r"stands still.*: 2024-04-10 to 2024-04-19 \(10 bars\)"),
+        (gapped(100, 2, 0.7), r"stands still.*: 2024-04-10 to 2024-04-11"),
+        (gapped(100, 10, 1)["close"], "stands still.*: 2024-04-10 to 2024-04-19"),
     ],
 )
 def test_prices_that_cannot_be_real_are_named_by_date(frame, finding):
@@ -88,5 +78,17 @@ def test_generated_bars_have_a_limit(bars):
         make("random_walk", data_options={"bars": bars})
 
 
-def test_a_percentage_given_for_a_fraction_is_warned_of():
-    assert "5 means a loss of 500%" in warnings_of(calm(), stop_loss=5)
+@pytest.mark.parametrize("name", ["stop_loss", "drawdown_call", "cash_rate", "borrow_rate"])
+def test_a_bare_percentage_is_refused_and_either_advice_works(name):
+    with pytest.raises(ValueError, match=f'{name}: is a fraction. Write "5%", or "500%"'):
+        make(calm(), **{name: 5})
+    for given, meant in (("5%", 0.05), ("500%", 5)):
+        assert getattr(make(calm(), **{name: given}).settings, name) == meant
+
+
+@pytest.mark.parametrize("key", ["btc-usd", "BTCUSD", "BTC"])
+def test_a_cost_for_a_misspelt_instrument_is_refused(key):
+    data = {"BTC-USD": calm(), "SPY": calm(1)}
+    with pytest.raises(ValueError, match=f"commission names {key}, but the data has BTC-USD"):
+        make(data, commission={key: 0.01, "default": 0})
+    assert not warnings_of(data, commission={"BTC-USD": 0.01, "default": 0})

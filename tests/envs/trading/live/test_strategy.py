@@ -7,6 +7,7 @@ from envs.trading.backtest.playing import Leg, play
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.env.simulation import Simulation
 from envs.trading.live.strategy import Trader
+from tests.envs.trading.dirt import halted
 from tests.envs.trading.markets import (
     BUY,
     Hasher,
@@ -78,7 +79,7 @@ def assert_same_fills(fills, record):
     np.testing.assert_allclose(fills[["size", "price"]], expected[["size", "price"]], rtol=1e-7)
 
 
-def compare(data, rules, **options):
+def compare(data, rules, fed=None, **options):
     trained, market, dataset = prepare(data, split="train", splits=[0.5, 0, 0.5], **rules)
     training, settings = (
         TrainingDataProfile.of(market, dataset, trained),
@@ -88,7 +89,8 @@ def compare(data, rules, **options):
     agent = Hasher(Simulation(settings, 1, whole).action_space)
     record = play([Leg(agent, whole, len(whole.times))], settings).record
     arguments = {"agent": agent, "settings": settings, "training": training}
-    fills = run_cerebro(data, Trader, costs=rules, start=None, history=999, **arguments, **options)
+    fed = data if fed is None else fed
+    fills = run_cerebro(fed, Trader, costs=rules, start=None, history=999, **arguments, **options)
     assert_same_fills(fills, record)
 
 
@@ -107,6 +109,31 @@ def compare(data, rules, **options):
 )
 def test_it_makes_the_trades_of_a_backtest(market, rules):
     compare(market(1, 190 if "features" in rules else 100, 0.02), rules)
+
+
+def test_it_waits_through_a_halt_and_for_a_later_zone_as_a_backtest_does():
+    data = {"a": halted(random_frame(1, 100), range(60, 70)), "b": random_frame(2, 100)}
+    zoned = {"a": data["a"].tz_localize("Asia/Tokyo"), "b": data["b"].tz_localize("UTC")}
+    compare(zoned, {"actions": "continuous", "order_size": "30%"}, fed=data)
+
+
+def test_it_sizes_bars_within_a_day_to_the_volatility_of_a_backtest():
+    hours = pd.date_range("2024-01-01", periods=24 * 50, freq="h")
+    hours = hours[(hours.day_of_week < 5) & (hours.hour < 6)]
+    frame = random_frame(0, len(hours), 0.003).set_axis(hours)
+    compare(
+        frame, {"actions": "continuous", "volatility_target": 0.05, "window": 100, "embargo": 0}
+    )
+
+
+@pytest.mark.parametrize("preload", [False, True])
+def test_it_earns_the_dividends_and_survives_the_splits_of_a_frame(preload):
+    frame = frame_of(100, 100, 100, 25, 24, 24, 24).assign(ratio=[0, 0, 0, 4, 0, 0, 0.0])
+    frame["paid"], brokers = [0, 0, 0, 0, 1, 0, 0.0], []
+    rules = {"order_size": "100%", "split_column": "ratio", "dividend_column": "paid"}
+    with pytest.warns(UserWarning, match="prices are adjusted"):
+        buy_with(frame, rules=rules, cerebro={"preload": preload}, set_terms=brokers.append)
+    assert (brokers[0].getcash(), brokers[0].getvalue()) == pytest.approx((0, 1000), abs=1e-6)
 
 
 @pytest.mark.parametrize("cerebro", [{"runonce": True}, {"exactbars": 1, "stdstats": False}])
