@@ -8,6 +8,7 @@ import pandas as pd
 from envs.trading.data.columns import CEILING, FLOOR, GROWTH, IS_SUSPECT, IS_TRADED, PRICES
 from envs.trading.data.halts import find_halts
 from envs.trading.data.instruments import Instrument
+from envs.trading.data.reversals import after_doubtful_moves
 from envs.trading.data.suspects import Place, Suspects
 
 # Real prices have a few slight findings. They are handled like the rest, but are not reported.
@@ -36,6 +37,7 @@ class Audit:
         is_suspect = (suspects.floor > 0) | (suspects.ceiling < np.inf)
         for first, last, _ in (*suspects.spikes, *suspects.jumps, *self._halts):
             is_suspect[first : last + 1] = True
+        is_suspect |= after_doubtful_moves(self._instrument.adjusted["close"].to_numpy())
         bars[:, IS_SUSPECT] = is_suspect[rows]
 
     def findings(self) -> Iterator[str]:
