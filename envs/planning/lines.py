@@ -53,7 +53,7 @@ def read_text(path: Path, encoding: str | None) -> str:
             advice="save one as CSV",
         )
         content, encoding = sheet.encode(), None
-    text = decode(content, encoding).replace("\x1a", " ").replace("\xa0", " ")
+    text = decode(content, encoding, Origin("")).replace("\x1a", " ").replace("\xa0", " ")
     if "\0" in text:
         raise ValueError("it is not a text file")
     if not text.strip():

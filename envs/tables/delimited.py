@@ -20,6 +20,7 @@ from envs.tables.truncation import looks_cut_off
 
 _HEAD_BYTES = 2**18
 _HEAD_LINES = 200
+_TRIAL_LINES = 30  # of those, on which each separator is tried
 # A tie goes to the one less likely to be inside a cell. The last is any run of blanks.
 _SEPARATORS = (";", "\t", "|", ",", " ")
 _PADDING = "".join(_SEPARATORS).encode()
@@ -89,16 +90,19 @@ def without_padding(content: bytes) -> bytes:
 def find_layout(content: bytes, rules: RowRules) -> Layout | None:
     """Returns the layout of UTF-8 text, or None if none of its first rows is data."""
     lines = content[:_HEAD_BYTES].splitlines(keepends=True)[:_HEAD_LINES]
-    layouts = (_try_separator(lines, separator, rules) for separator in _SEPARATORS)
-    layout = max(layouts, key=lambda found: len(found.keyed))
+    filled = [line for line in lines if line.strip(_PADDING + b"\r\n")]
+    trial = filled[:: 1 + len(filled) // _TRIAL_LINES]
+    present = [each for each in _SEPARATORS if each.encode() in b"".join(trial)] or [" "]
+    separator = max(present, key=lambda each: len(_try_separator(trial, each, rules).keyed))
+    layout = _try_separator(lines, separator, rules)
     return _with_header(layout, rules) if layout.keyed else None
 
 
 def sample_rows(content: bytes, separator: str) -> list[Row]:
-    """Returns about a thousand rows at most, from all over the text."""
+    """Returns a few hundred rows at most, from all over the text."""
     starts = range(0, len(content), max(2**12, len(content) // 100))
     pieces = (content[start : start + 2**12].splitlines()[1:-1] for start in starts)
-    return [_split(line, separator) for piece in pieces for line in piece[:10]]
+    return [_split(line, separator) for piece in pieces for line in piece[:4]]
 
 
 def ends_cut_off(content: bytes, layout: Layout, rules: RowRules) -> bool:
@@ -130,8 +134,8 @@ def read_columns(
     file.seek(sum(map(len, layout.lines[: layout.start])))
     width = max(len(headings), *map(len, layout.rows[layout.start :]))
     height = max(content.count(b"\n"), content.count(b"\r"))
-    blanks = sum(map(content.count, {b"\n", b"\r", b" ", layout.separator.encode()}))
-    check_not_sparse(height, width, (len(content) - blanks) // 4, origin)  # four bytes to a cell
+    filled = len(content.translate(None, b"\r\n " + layout.separator.encode()))
+    check_not_sparse(height, width, filled // 4, origin)  # four bytes to a cell
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
@@ -167,6 +171,8 @@ def trimmed(row: Row) -> Row:
 def _split(line: bytes, separator: str) -> Row:
     text = line.decode(errors="replace")  # the last line of the head may end within a character
     text = text.replace("\t", " ").strip() if separator == " " else text.rstrip("\r\n")
+    if '"' not in text and separator != " ":
+        return [cell.strip() for cell in text.split(separator)] if text else []
     try:
         cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:

@@ -1,5 +1,6 @@
-"""Parses numbers as exports write them: "$1,234.50", "1.234,5", "8,73M", "20,53,847"."""
+"""Parses numbers as exports write them: "$1,234.50", "1.234,5", "8,73M", "20,53,847", "(0.04)"."""
 
+import functools
 import math
 import re
 import unicodedata
@@ -23,6 +24,8 @@ _NUMBER = re.compile(
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?[.,]?)(?P<exponent>[eE][-+]?\d+)?"
     rf"\s*(?:(?P<scale>{'|'.join(_SCALES)})\.?|%|{_CURRENCY})?"
 )
+_IN_ACCOUNTS = re.compile(r"^(?:\(([^-()]+)\)(%?)|([^-]+)-)$")  # (0.04) and 0.04- are negative
+_SHAPE = str.maketrans("23456789", "11111111")  # few texts differ in more than these digits
 _PLACEHOLDER = re.compile(r"[-–—.?*\s]*|null|none|nil|nan|n[/.]?[ad]\.?|<na>|#.*", re.IGNORECASE)
 _WELL_FORMED = {
     decimal: re.compile(
@@ -47,7 +50,9 @@ def in_ascii(text: str) -> str:
 
 def _match(text: str) -> re.Match[str] | None:
     text = in_ascii(text)
-    return _NUMBER.fullmatch(text) if len(text) <= _LONGEST else None
+    if len(text) > _LONGEST:
+        return None
+    return _NUMBER.fullmatch(text) or _NUMBER.fullmatch(_IN_ACCOUNTS.sub(r"-\1\2\3", text))
 
 
 def is_placeholder(text: str) -> bool:
@@ -55,7 +60,19 @@ def is_placeholder(text: str) -> bool:
 
 
 def is_number(text: str) -> bool:
-    return any(parse_number(text, decimal) is not None for decimal in ".,")
+    return bool(_reading(text.translate(_SHAPE))[1])
+
+
+@functools.lru_cache(2**14)
+def _reading(shape: str) -> tuple[str, str]:
+    """Returns a number's digits, and the decimal marks with which they can be read."""
+    if (match := _match(shape)) is None:
+        return "", ""
+    digits = match["digits"]
+    marks = [mark for mark in ".," if _WELL_FORMED[mark].fullmatch(digits)]
+    if len(marks) == 2 and re.match(r"0[.,]|\d+[' ].*[.,]", digits):
+        marks = [mark for mark in marks if mark in digits]  # 0.123 is never 123
+    return digits, "".join(marks)
 
 
 def parse_number(text: str, decimal: str) -> float | None:
@@ -87,25 +104,21 @@ def _read_cell(cell: object, decimal: str) -> float | None:
 
 def find_decimal(texts: Iterable[str], origin: Origin, *, dot_is_usual: bool) -> str:
     """Returns which mark is the decimal one, judging by every number in a sample of the table."""
-    numbers = [match["digits"] for match in map(_match, texts) if match]
+    texts = list(texts)
+    shapes = "\0".join(texts).translate(_SHAPE).split("\0")
     votes: Counter[str] = Counter()
-    undecided = []
-    for digits in numbers:
-        possible = [mark for mark in ".," if _WELL_FORMED[mark].fullmatch(digits)]
-        if len(possible) == 2 and re.match(r"0[.,]|\d+[' ]", digits):
-            possible = [mark for mark in possible if mark in digits]  # 0.123 is never 123
-        if len(possible) == 1:
-            votes[possible[0]] += 1
-        elif possible and re.search("[.,]", digits):
-            undecided.append(digits)
-    if votes or not undecided:
+    for shape, count in Counter(shapes).items():
+        digits, marks = _reading(shape)
+        votes[marks if not digits.isdigit() else "ungrouped" * (len(digits) > 3)] += count
+    if votes["."] or votes[","] or not votes[".,"]:
         return "," if votes[","] > votes["."] else "."
 
     # Every mark has three digits after it. A file that leaves 12000 ungrouped groups nothing.
-    mark = undecided[0][-4]
-    if any(digits.isdigit() and len(digits) > 3 for digits in numbers) and mark == ".":
-        return mark
-    question = f'{undecided[0]} could have a decimal or a thousands mark; pass decimal="." or ","'
+    readings = (_reading(text) for text in texts)
+    marked = (d for d, marks in readings if len(marks) == 2 and re.search("[.,]", d))
+    if not (example := next(marked, "")) or ((mark := example[-4]) == "." and votes["ungrouped"]):
+        return "."
+    question = f'{example} could have a decimal or a thousands mark; pass decimal="." or ","'
     if mark == ",":
         raise origin.error(question)
     if not dot_is_usual:

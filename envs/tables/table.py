@@ -1,19 +1,18 @@
 """Defines what every kind of source becomes before its columns have a meaning."""
 
+import functools
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 FOOTER_ROWS = 5  # at most, of totals and notes below the data
 MOST_COLUMNS = 5000
-_SAMPLE_SIZE = 400
+_SAMPLE_SIZE = 100
 _SMALL_TABLE = 2**20  # cells, which cost little even if all are empty
-
-Kind = Literal["delimited text", "JSON", "a workbook", "Parquet", "a frame"]
 
 
 class TableError(ValueError):
@@ -85,9 +84,26 @@ class Column:
     def name(self) -> str:
         return self.heading or f"column_{self.position}"
 
-    def sample(self) -> list[object]:
+    @property
+    def is_numeric(self) -> bool:
+        return pd.api.types.is_numeric_dtype(self.cells)
+
+    @functools.cached_property
+    def counts_rows(self) -> bool:
+        """Tells that it is the index that pandas saves with a table."""
+        if (
+            self.position
+            or not self.is_numeric
+            or not (self.heading or "Unnamed:").startswith("Unnamed:")
+        ):
+            return False
+        return bool((np.abs(np.diff(self.cells.dropna().to_numpy(float))) == 1).all())
+
+    @functools.cached_property
+    def sample(self) -> list[Any]:
         """Returns cells that hold something, from all along the column."""
-        return list(self.cells.iloc[:: max(1, len(self.cells) // _SAMPLE_SIZE)].dropna())
+        filled = self.cells.dropna() if self.cells.hasnans else self.cells
+        return filled.iloc[:: max(1, len(filled) // _SAMPLE_SIZE)].tolist()
 
 
 @dataclass(frozen=True)
@@ -97,14 +113,16 @@ class Table:
     origin: Origin
     columns: list[Column]
     decimal: str  # in the cells that are still text
-    kind: Kind = "delimited text"
+    unused: dict[str, str]  # the options that cannot affect it, each with the reason
+    notes: dict[str, Any]  # what an earlier reading found, as in a frame's `attrs`
 
-    def find(self, key: str | int) -> Column:
+    def find(self, key: str | int, among: Iterable[Column] | None = None) -> Column:
         """Returns the column that a user named, by its heading or its position from 0."""
-        for column in self.columns:
+        columns = list(self.columns if among is None else among)
+        for column in columns:
             if key in (column.position, column.name):
                 return column
-        names = [column.name for column in self.columns]
+        names = [column.name for column in columns]
         raise self.origin.error(f"there is no column {key!r}; the columns are {names}")
 
 
@@ -116,6 +134,10 @@ def check_not_sparse(rows: int, columns: int, filled: int, origin: Origin) -> No
         raise origin.error(
             f"its {rows:,} rows of {columns:,} columns are nearly all empty; remove the empty ones"
         )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"
 
 
 def mostly(flags: Iterable[bool]) -> bool:

@@ -1,25 +1,39 @@
 """Turns a file's bytes into text."""
 
+import io
+import itertools
+import re
+
 import chardet
 
+from envs.tables.table import Origin
+
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_CODE_PAGES = ("cp1252", "cp1251", "cp1250", "cp1254", "gb18030", "cp950", "cp932", "cp949")
 
 
-def decode(content: bytes, encoding: str | None = None, code_page: str = "cp1252") -> str:
-    """Decodes by `encoding`. Without one, the content is taken for Unicode or for `code_page`."""
+def decode(content: bytes, encoding: str | None, origin: Origin) -> str:
+    """Decodes by `encoding`, or else by the one that chardet finds."""
     encoding = (
         encoding
         or chardet.detect(
-            content, include_encodings=(*_UNICODE, code_page), no_match_encoding=code_page
+            _words(content), include_encodings=_UNICODE + _CODE_PAGES, empty_input_encoding="cp1252"
         )["encoding"]
     )
+    if not encoding:
+        raise origin.error("it is not a text file")
     try:
-        return content.decode(encoding or "utf-8", "replace").removeprefix("\N{BOM}")
+        return content.decode(encoding).removeprefix("\N{BOM}")
     except (LookupError, TypeError):
-        raise ValueError(f"there is no encoding {encoding!r}") from None
+        raise origin.error(f"there is no encoding {encoding!r}") from None
+    except UnicodeError:
+        raise origin.error(f"it is not text in {encoding}; pass its encoding") from None
 
 
-def in_utf8(content: bytes, encoding: str | None, code_page: str) -> bytes:
-    """Recodes the content, and holds no second copy of it if it is in UTF-8 already."""
-    recoded = decode(content, encoding, code_page).encode()
-    return content if recoded == content else recoded
+def _words(content: bytes) -> bytes:
+    """Returns the words outside ASCII, since a table's digits would drown them for chardet."""
+    if b"\0" in content:  # UTF-16, in which every byte counts
+        return content
+    lines = itertools.islice((line for line in io.BytesIO(content) if not line.isascii()), 1000)
+    words = re.findall(rb"[@-\xff]{2,}", b"".join(lines))
+    return b" ".join(word for word in words if not word.isascii())

@@ -4,7 +4,7 @@ import contextlib
 import io
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -39,13 +39,7 @@ def read_sheet(
     That mark is `decimal` if some numbers are stored as text, and otherwise None.
     """
 
-    def read(file: io.BytesIO) -> Any:
-        if content.startswith(ZIP):
-            _check_size(zipfile.ZipFile(file), max_bytes)
-        chosen = None if sheet is None else [sheet]
-        return pd.read_excel(file, sheet_name=chosen, header=None, dtype=object)
-
-    sheets = read_with_engine(read, content, origin)
+    sheets = read_sheets(content, origin, sheet, max_bytes)
     texts = [_as_text(cells, decimal) for cells in sheets.values() if not cells.empty]
     if len(texts) > 1:
         texts = [(text, mark) for text, mark in texts if has_data(text)]
@@ -55,6 +49,19 @@ def read_sheet(
     if decimal and not mark:
         origin.warn("decimal has no effect, since its numbers are not text")
     return text, mark
+
+
+def read_sheets(
+    content: bytes, origin: Origin, sheet: str | int | None, max_bytes: int
+) -> dict[Any, pd.DataFrame]:
+    """Returns the cells of `sheet`, or else of every sheet, as they were typed."""
+    with explained(origin):
+        if content.startswith(ZIP):
+            _check_size(zipfile.ZipFile(io.BytesIO(content)), max_bytes)
+        chosen = None if sheet is None else [sheet]
+        return pd.read_excel(
+            io.BytesIO(content), chosen, header=None, dtype=object, na_filter=False
+        )
 
 
 def _as_text(cells: pd.DataFrame, decimal: DecimalMark | None) -> tuple[str, DecimalMark | None]:
@@ -71,10 +78,11 @@ def _as_text(cells: pd.DataFrame, decimal: DecimalMark | None) -> tuple[str, Dec
     return rows.to_csv(header=False, index=False), decimal
 
 
-def read_with_engine(read: Callable[[io.BytesIO], Any], content: bytes, origin: Origin) -> Any:
-    """Calls a reader of pandas that needs an optional library, and explains its failure."""
+@contextlib.contextmanager
+def explained(origin: Origin) -> Iterator[None]:
+    """Explains the failure of a reader of pandas that needs an optional library."""
     try:
-        return read(io.BytesIO(content))
+        yield
     except ImportError as error:
         reason = str(error).partition("\n")[0]
         raise origin.error(f"it needs a3c-lab's `formats` extra: {reason}") from None

@@ -3,8 +3,7 @@
 import warnings
 
 from envs.trading.generators import mean_reverting, planted_signal, random_walk, sine
-from envs.trading.prices.panel import read_panel
-from envs.trading.prices.reader import read_bars
+from envs.trading.prices.reader import read_bars, read_panel
 
 # Python 3.12 and later warn of the escapes in backtrader's docstrings as they compile it.
 warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*backtrader")

@@ -5,16 +5,20 @@ import functools
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from envs.trading.data.bar_sizes import DAY_BAR, bar_size, has_daily_bars, in_words, is_same_size
-from envs.trading.data.corporate_actions import CorporateActions, read_corporate_actions
+from envs.tables.table import Origin
+from envs.trading.data.bar_sizes import DAY_BAR, bar_size, in_words, is_same_size
 from envs.trading.data.sources import LONE, Given, read_sources
 from envs.trading.data.spreads import read_spreads
+from envs.trading.prices.bars import Prices
+from envs.trading.prices.events import Events, find_events
+from envs.trading.prices.instruments import Rows
+from envs.trading.prices.notation.headings import role_of
 from envs.trading.prices.options import Options
-from envs.trading.prices.reader import Prices
 from envs.trading.settings import Settings
 
 _FEWEST_BARS = 10  # that show an instrument's size of bar
@@ -25,13 +29,12 @@ _BARS_FOR_A_HALT = 100
 class Instrument:
     """Holds one instrument's bars, aligned with the market's times."""
 
-    frame: pd.DataFrame  # as `read_bars` gives it
+    frame: pd.DataFrame  # the bars at which orders fill
     zoned_times: pd.DatetimeIndex | None  # local, if its source gave offsets or stood for a zone
-    adjusted_close: np.ndarray | None  # if its source has one that the frame is not scaled by
     rows: np.ndarray  # [N] its latest bar at each of the market's times, or else its first
     is_open: np.ndarray  # [N] whether that bar is new
     listed: range  # of the market's bars
-    events: CorporateActions  # at its own bars
+    events: Events  # at its own bars
     spreads: np.ndarray | None  # at its own bars, as fractions of the price, if they are quoted
     given: Given
     early_columns: tuple[str, ...] = ()  # joined with a lag that is shorter than their period
@@ -50,27 +53,6 @@ class Instrument:
     def local_times(self) -> pd.DatetimeIndex:
         return self.frame.index if self.zoned_times is None else self.zoned_times
 
-    @property
-    def has_other_dates_in_utc(self) -> bool:
-        """Says whether the frame's index puts daily bars on the wrong day, as it does Tokyo's."""
-        if self.zoned_times is None or not has_daily_bars(self.frame.index.to_numpy()):
-            return False
-        return not self.zoned_times.normalize().equals(self.frame.index.normalize())
-
-    def to_csv(self) -> str:
-        """Reads back to the same bars, with the same local times."""
-        frame = self.frame
-        if self.adjusted_close is not None:
-            frame = frame.assign(adjusted_close=self.adjusted_close)
-        if self.zoned_times is None:
-            return frame.to_csv()
-        minutes = (self.local_times - self.frame.index) // pd.Timedelta("1min")
-        offsets = {
-            m: f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in set(minutes)
-        }
-        written = self.local_times.strftime("%Y-%m-%d %H:%M:%S.%f") + minutes.map(offsets)
-        return frame.set_axis(written).to_csv(index_label="time")
-
 
 @contextlib.contextmanager
 def naming(name: str) -> Iterator[None]:
@@ -83,20 +65,22 @@ def naming(name: str) -> Iterator[None]:
         raise ValueError(f"{name}: {error}") from error
 
 
-def read_instruments(
-    settings: Settings, kind: type[Options] = Options
-) -> tuple[dict[str, Instrument], np.ndarray]:
+def read_instruments(settings: Settings) -> tuple[dict[str, Instrument], np.ndarray]:
     """Returns the instruments by name, and the times at which any has a bar."""
     timezone, is_common = settings.timezone, settings.universe == "common"
-    read = read_sources(settings.data, settings.data_options, timezone, kind)
+    read = read_sources(settings.data, settings.data_options, timezone, **_event_columns(settings))
+    _check_one_currency(read)
     given = Given(settings.data, settings.data_options)
 
     def aligned(name: str, rows: np.ndarray, is_open: np.ndarray, listed: range) -> Instrument:
-        bars, quoted = read[name].bars, settings.of_instrument("spread", name)
+        own = read[name]
         with naming(name):
-            spreads = read_spreads(bars, quoted) if isinstance(quoted, tuple) else None
-            events = events_in(bars, settings)
-        return Instrument(*read[name], rows, is_open, listed, events, spreads, given)
+            spreads = read_spreads(
+                own.bars, settings.of_instrument("spread", name), own.spread_unit
+            )
+        early = tuple(own.notes.get("early_columns", ()))
+        found = (own.events, spreads, given, early, own.is_last_whole)
+        return Instrument(own.bars, own.zoned_times, rows, is_open, listed, *found)
 
     if LONE in read:
         times = read[LONE].bars.index.to_numpy()
@@ -116,9 +100,26 @@ def read_instruments(
     return instruments, times
 
 
-def events_in(frame: pd.DataFrame, settings: Settings) -> CorporateActions:
+def events_in(frame: pd.DataFrame, settings: Settings) -> Events:
     """Returns the dividends and splits that a frame of bars holds, and its prices leave out."""
-    return read_corporate_actions(frame, settings)
+    adjusted = next((frame[h].to_numpy() for h in frame if role_of(h) == "adjusted"), None)
+    stated = settings.data_options.get("adjusted_for")
+    options = Options(adjusted_for=stated, **_event_columns(settings))
+    return find_events(Rows(Origin(""), frame, adjusted=adjusted), options)
+
+
+def _event_columns(settings: Settings) -> dict[str, Any]:
+    return {"dividend_column": settings.dividend_column, "split_column": settings.split_column}
+
+
+def _check_one_currency(read: dict[str, Prices]) -> None:
+    users = {code: name for name, own in read.items() for code in own.notes.get("currencies", ())}
+    if len(users) > 1:
+        listed = " and ".join(f"{code} ({name})" if name else code for code, name in users.items())
+        raise ValueError(
+            f"data: the prices are in {listed}, which one account cannot add up. Convert them to "
+            "one currency and remove the column of currencies, or keep only the rows of one"
+        )
 
 
 def _from_the_last_listing(calendars: dict[str, np.ndarray], times: np.ndarray) -> np.ndarray:
@@ -150,7 +151,10 @@ def _calendars(read: dict[str, Prices], plain_times_are_utc: bool) -> dict[str, 
     size = min(sizes.values())
     if not is_same_size(size, max(sizes.values())):
         listed = ", ".join(f"{name} has {in_words(own)}" for name, own in sizes.items())
-        raise ValueError(f"data: the instruments need bars of one size, but {listed}")
+        raise ValueError(
+            f"data: the instruments need bars of one size, but {listed}. Resample them to "
+            "the longest"
+        )
     zoned = [name for name, prices in read.items() if prices.zoned_times is not None]
     if size >= DAY_BAR:
         calendars = _by_local_date(read)
@@ -170,15 +174,14 @@ def _calendars(read: dict[str, Prices], plain_times_are_utc: bool) -> dict[str, 
         one, other = (list(read)[has[:, clash].argmax()] for has in (earlier, later))
         raise ValueError(
             f"data: {other}'s bar at {pd.Timestamp(times[early[clash] + 1])} begins within one of "
-            f"{one}'s, which would leak the future. Resample them to the same times"
+            f"{one}'s, which would leak the future. Resample them to longer bars that hold "
+            'both whole, as resample="1D" does for sessions'
         )
     return calendars
 
 
 def _by_local_date(read: dict[str, Prices]) -> dict[str, np.ndarray]:
-    local = {
-        name: bars.index if zoned is None else zoned for name, (bars, zoned, _) in read.items()
-    }
+    local = {name: prices.local_times for name, prices in read.items()}
     hours = {name: int(np.median(times.hour)) for name, times in local.items()}
     if len(set(hours.values())) > 1 and hours[latest := max(hours, key=hours.__getitem__)] >= 17:
         raise ValueError(

@@ -3,22 +3,56 @@
 import numpy as np
 import pandas as pd
 
-from envs.trading.settings import QuotedSpread
+from envs.trading.prices.notation.headings import SPREADS_IN_POINTS, has_word, plain, spread_of
 
 _WIDEST_USUAL = 0.2  # of the price
+_MOST_DECIMALS = 8
 
 
-def read_spreads(frame: pd.DataFrame, columns: QuotedSpread) -> np.ndarray:
-    """Returns each bar's spread as a fraction of the price. A bar without one has the last."""
-    if missing := [name for name in columns if name not in frame]:
+def read_spreads(frame: pd.DataFrame, given: object, unit: float | None) -> np.ndarray | None:
+    """Returns each bar's spread as a fraction of the price. A bar without one has the last.
+
+    Args:
+        frame: the bars.
+        given: the `spread` argument. A tuple names a column, or a bid and an ask. None takes the
+            source's own quotes, if it has any. A number needs nothing from the bars.
+        unit: the price of 1 in the column, if it does not hold fractions of the price.
+    """
+    headings = {plain(heading): heading for heading in frame}
+    is_in_points = any(set(frame) >= set(signs.split()) for signs in SPREADS_IN_POINTS)
+    has_quotes = any(has_word(heading, "bid") or plain(heading) == "bidopen" for heading in frame)
+    if given is None and "spread" in headings and (is_in_points or has_quotes or unit):
+        given = (headings["spread"],)
+    if unit and not (isinstance(given, tuple) and len(given) == 1):
+        raise ValueError("data_options: spread_unit needs a column of spreads, named by spread")
+    if not isinstance(given, tuple):
+        return None
+    if missing := [name for name in given if name not in frame]:
         raise ValueError(f"spread: there is no column {missing[0]}, only {', '.join(frame)}")
-    spreads = frame[columns[0]]
-    if len(columns) == 2:
-        bid, ask = (frame[name].where(frame[name] > 0) for name in columns)
-        spreads = 2 * (ask - bid) / (ask + bid)
-    if not 0 <= spreads.median() < _WIDEST_USUAL:
+
+    if len(given) == 2:
+        bid, ask = (frame[name].where(frame[name] > 0) for name in given)
+        if not (ask - bid).median() >= 0:
+            raise ValueError(f"spread: {given[0]} is not below {given[1]}; name the bid first")
+        spreads = pd.Series(spread_of(bid, ask))
+    else:
+        spreads = frame[given[0]]
+        if is_in_points and not unit and not (spreads % 1 > 0).any():
+            unit = _point(frame)
+        spreads = spreads * unit / frame["open"] if unit else spreads
+    usual = spreads[spreads != 0].median() if spreads.any() else spreads.max()
+    if not 0 <= usual < _WIDEST_USUAL:
         raise ValueError(
-            f"spread: it is usually {spreads.median():g} by {' and '.join(columns)}. Give a column "
-            "of fractions of the price, or [bid, ask] in that order"
+            f"spread: it is usually {usual:g} by {' and '.join(given)}, which is no fraction of "
+            "the price. Give the price of 1 in that column as spread_unit, in data_options"
         )
-    return spreads.clip(0, 1).ffill().bfill().to_numpy()  # crossed quotes earn nothing
+    return spreads.clip(0, 1).ffill().bfill().to_numpy()
+
+
+def _point(frame: pd.DataFrame) -> float | None:
+    """Returns the prices' last decimal place, in which MetaTrader counts."""
+    prices = frame[["open", "high", "low", "close"]].to_numpy()
+    places = (
+        n for n in range(_MOST_DECIMALS + 1) if np.allclose(prices, prices.round(n), 1e-12, 0)
+    )
+    return next((10.0**-n for n in places), None)

@@ -4,18 +4,21 @@ import dataclasses
 import functools
 import re
 import reprlib
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import pandas as pd
 import pydantic
 
 from envs.tables.numbers import DecimalMark
 from envs.tables.table import TableError
-from envs.trading.prices.periods import Period, to_lag, to_period
+from envs.trading.prices.notation.headings import other_role
+from envs.trading.prices.notation.periods import Period, to_lag, to_period
 
 KeyRole = Literal["date", "time", "instrument"]
 Role = Literal[KeyRole, "open", "high", "low", "close", "volume", "adjusted", "bid", "ask"]
+Returns = Literal["percent", "fraction", "relative", False]
+AdjustedFor = Literal["nothing", "splits", "all"]
 KEY_ROLES = get_args(KeyRole)
 PARSING = ("dayfirst", "date_format", "decimal", "sheet", "encoding")  # hold for a whole table
 
@@ -34,6 +37,7 @@ class Join(NamedTuple):
 
     source: Any
     lag: pd.Timedelta
+    name: str | None  # of the one column that a wide table gives each instrument
     options: "Options"
 
 
@@ -45,17 +49,20 @@ def _to_joins(value: Any) -> tuple[Join, ...]:
 def _to_join(given: Any) -> Join:
     if not isinstance(given, Mapping) or "source" not in given:
         raise TableError("it should be a mapping with a source and a lag, or a list of them")
-    if unknown := given.keys() - {"source", "lag", "columns", *PARSING}:
-        known = ", ".join(("source", "lag", "columns", *PARSING))
-        raise TableError(f"it has no key {unknown.pop()!r}; its keys are {known}")
+    if unknown := given.keys() - (known := ("source", "lag", "name", "columns", *PARSING)):
+        raise TableError(f"it has no key {unknown.pop()!r}; its keys are {', '.join(known)}")
     if given.get("lag") is None:
         raise TableError(
             'it needs a lag, the time from each date to its publication, such as "45D" or "0D"'
         )
-    options = Options(**{key: given[key] for key in given.keys() - {"source", "lag"}})
+    options = Options(**{key: given[key] for key in given.keys() - {"source", "lag", "name"}})
     if options.columns.keys() - KEY_ROLES:
         raise TableError(f"it takes only {', '.join(KEY_ROLES)} in its columns")
-    return Join(given["source"], _converted("lag", _Lag, given["lag"]), options)
+    lag, name = (
+        _converted("lag", _Lag, given["lag"]),
+        _converted("name", str | None, given.get("name")),
+    )
+    return Join(given["source"], lag, name, options)
 
 
 _Lag = Annotated[Any, pydantic.PlainValidator(to_lag)]
@@ -75,24 +82,27 @@ class Options:
     encoding: str | None = None
     resample: Annotated[Period, pydantic.PlainValidator(to_period)] | None = None
     join: Any = ()  # becomes a tuple of `Join`
-    uncorrected: ClassVar[bool] = False
+    returns: Returns | None = None
+    adjusted_for: AdjustedFor | None = None
+    spread_unit: pydantic.PositiveFloat | None = None
+    dividend_column: str | None = None  # these two are arguments of `Trading-v0`
+    split_column: str | None = None
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if self.uncorrected and field.name in ("adjust", "dayfirst") and value is not None:
-                value = bool(value)
             object.__setattr__(self, field.name, _converted(field.name, field.type, value))
         try:
             object.__setattr__(self, "join", _to_joins(self.join))
         except TableError as error:
             raise TableError(f"join: {error}") from None
 
-
-class UncorrectedOptions(Options):
-    """Repeats the misreadings of release 0.1.0, in order to recognise the data of its runs."""
-
-    uncorrected = True
+    def event_columns(self, headings: Collection[str]) -> dict[str, str]:
+        """Returns which of these headings is that of the "dividend", and which of the "split"."""
+        named = {"dividend": self.dividend_column, "split": self.split_column}
+        found = {role: h for h in reversed([*headings]) if (role := other_role(h)) in named}
+        chosen = {role: named[role] or found.get(role) for role in named}
+        return {role: h for role, h in chosen.items() if h and h in headings}
 
 
 _adapter = functools.cache(pydantic.TypeAdapter)

@@ -1,28 +1,26 @@
-"""Reads any number of sources, and joins them into one series of bars."""
+"""Runs the stages that lead from a source to bars."""
 
+import dataclasses
 import itertools
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypeVar
 
-import numpy as np
 import pandas as pd
 
-from envs.tables.table import Origin, mostly
-from envs.trading.prices import long_tables, wide_tables
-from envs.trading.prices.bars import ADJUSTED, OFFSET, Prices, to_bars
-from envs.trading.prices.options import Options
-from envs.trading.prices.outside_series import join_series
-from envs.trading.prices.parsing import Parsed, parse_all, warn_of_ignored
-from envs.trading.prices.resampling import are_ticks, resample_prices
-from envs.trading.prices.sources import open_tables
-from envs.trading.prices.vocabulary import PRICE_ROLES
+from envs.tables.notices import merged_warnings
+from envs.tables.table import NoData, Origin, Table, TableError
+from envs.trading.prices import bars, events, instruments, joins, roles, sources, tables
+from envs.trading.prices.bars import Prices
+from envs.trading.prices.instruments import Rows
+from envs.trading.prices.options import AdjustedFor, Options, Returns
+from envs.trading.prices.roles import OptionsFor
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | pd.Series
+T = TypeVar("T")
 
 LONE = ""  # the name of an instrument that is not one of several
-SPLIT_SIZE = np.log(1.2)  # dividends move the adjustment by less
-_ASK = "Are they several instruments, for read_panel or for a folder as `data`?"
 
 
 def read_bars(
@@ -38,12 +36,14 @@ def read_bars(
     encoding: str | None = None,
     resample: str | pd.Timedelta | None = None,
     join: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    returns: Returns | None = None,
+    adjusted_for: AdjustedFor | None = None,
 ) -> pd.DataFrame:
     """Reads one instrument's prices, finding the layout from the content.
 
     Args:
         source: a path, a glob, a frame or a series, or a list of these.
-        adjust: scale the prices by the adjusted close.
+        adjust: scale the prices and volumes for dividends and splits.
         columns: a heading, or a position from 0, for any of date, time, open, high, low, close,
             volume, adjusted, bid, ask and instrument.
         dayfirst: whether 01/02/2024 is in February. Needed only if no date settles it.
@@ -56,6 +56,10 @@ def read_bars(
         resample: the length of the bars to make of ticks, trades or shorter bars, such as "1min".
         join: outside series to add as columns, each as a mapping with its `source`, and the `lag`
             from a value's date to its publication, such as "45D".
+        returns: that the table holds returns, of which 1% is 1 in "percent", 0.01 in "fraction"
+            and 1.01 in "relative". They are compounded from 100. False says that it holds prices.
+        adjusted_for: which of the listed events the prices include, for `adjust`: "nothing",
+            "splits" or "all". Needed only if the prices do not show it.
 
     Returns:
         A frame with an ascending, unique index of times, and float columns open, high, low, close
@@ -64,140 +68,121 @@ def read_bars(
     Raises:
         ValueError: the data is unreadable or ambiguous. The message names the line or the override.
     """
-    given: dict[str, Any] = {"columns": columns or {}, "resample": resample, "join": join}
-    given |= {"dayfirst": dayfirst, "date_format": date_format, "decimal": decimal}
-    options = Options(adjust, impossible=impossible, sheet=sheet, encoding=encoding, **given)
-    return resample_and_join({LONE: read_prices(source, options)}, {LONE: options})[LONE].bars
+    arguments = dict(locals())
+    return _read_frames(arguments.pop("source"), arguments, several=False)[LONE]
 
 
-def read_prices(source: Any, options: Options, name: str = LONE) -> Prices:
-    """Reads one instrument's rows, which are yet to be resampled and joined."""
-    tables = parse_source(source, options, name)
-    for table in tables:
-        _check_one_instrument(table, options)
-    return to_prices(tables, options)
+def read_panel(
+    source: Source | Sequence[Source] | Mapping[Any, Source | Sequence[Source]], **overrides: Any
+) -> dict[str, pd.DataFrame]:
+    """Reads the prices of several instruments, finding the layout from the content.
+
+    Args:
+        source: a wide table of closes; a long table with a column of names; a table whose columns
+            have two levels, or headings such as AAPL.Close; a folder with a file for each
+            instrument; or a mapping from names to what `read_bars` takes. A table is a path, a
+            glob, a frame, or a list of these.
+        overrides: those of `read_bars`. `columns={"instrument": ...}` gives the column of names.
+
+    Returns:
+        Each instrument's own bars by its name, as `read_bars` gives them. One with no prices is
+        left out, with a warning.
+
+    Raises:
+        ValueError: the data is unreadable or ambiguous. The message names the instrument and the
+            line, or the override.
+    """
+    return _read_frames(source, overrides, several=True)
 
 
-def parse_source(source: Any, options: Options, name: str = LONE) -> list[Parsed]:
-    parsed = parse_all([(table, options) for table in open_tables(source, options, name)])
-    warn_of_ignored(options, parsed, _origin_of(parsed))
-    return parsed
+def read_rows(
+    source: Any, options_for: OptionsFor, *, several: bool | None, name: str = LONE
+) -> dict[str, Rows]:
+    """Runs stages 1 to 4. `several` is as for `find_roles`, and `name` is a lone instrument's."""
+    folder = sources.list_folder(source) if several is not False else {}
 
+    def read_tables(part: str) -> list[Table]:
+        files = sources.open_files(folder.get(part, source))
+        return [tables.to_table(file, options_for(part), part) for file in files]
 
-def to_prices(tables: Sequence[Parsed], options: Options) -> Prices:
-    """Puts one instrument's tables together, and keeps what the frame of bars leaves out."""
-    origin = _origin_of(tables)
-    pieces = [to_bars(table, options) for table in tables]
-    if len({OFFSET in piece for piece in pieces}) > 1:
-        origin.warn("some times had an offset and are now in UTC, while others are as written")
-    if options.resample and all(map(are_ticks, pieces)):
-        bars = _ticks_in_time_order(pieces, origin)
-    else:
-        bars = _in_time_order(pd.concat(pieces) if len(pieces) > 1 else pieces[0], origin)
-    adjusted = bars[ADJUSTED].to_numpy() if ADJUSTED in bars and not options.adjust else None
-    bars = _apply_adjustment(bars, origin, bool(options.adjust))
-    if OFFSET not in bars:
-        return Prices(bars, None, adjusted)
-    zoned_times = pd.DatetimeIndex(bars.index + bars.pop(OFFSET).fillna(pd.Timedelta(0)))
-    return Prices(bars, zoned_times, adjusted)
-
-
-def resample_and_join(
-    read: Mapping[str, Prices], options: Mapping[str, Options]
-) -> dict[str, Prices]:
-    """Applies each instrument's `resample`, and then its `join`."""
-    resampled = {
-        name: resample_prices(prices, period, name)
-        if (period := options[name].resample)
-        else prices
-        for name, prices in read.items()
-    }
-    return join_series(resampled, {name: options[name].join for name in read})
-
-
-def _origin_of(tables: Sequence[Parsed]) -> Origin:
-    first = tables[0].origin
-    others = f" and {len(tables) - 1} more" if len(tables) > 1 else ""
-    return Origin(first.name + others, part=first.part)
-
-
-def _check_one_instrument(parsed: Parsed, options: Options) -> None:
-    advice = "read it with read_panel, or give it as the whole of `data`"
-    if names := long_tables.find_names(parsed, options):
-        found = names.cells.dropna().unique()
-        raise parsed.origin.error(
-            f"it holds {len(found)} instruments, such as {found[0]} and {found[1]}; {advice}"
-        )
-    if not options.uncorrected and (parts := list(wide_tables.split(parsed, options))):
-        raise parsed.origin.error(
-            f"it holds {len(parts)} instruments, so the close could be any of "
-            f"{', '.join(parts[:5])}{' and more' * (len(parts) > 5)}; {advice}, or choose one "
-            'with columns={"close": ...}'
-        )
-
-
-def _ticks_in_time_order(pieces: list[pd.DataFrame], origin: Origin) -> pd.DataFrame:
-    """Keeps the ticks that share a time, unless they are in files that overlap."""
-    pieces = [piece[:: -1 if piece.index[0] > piece.index[-1] else 1] for piece in pieces]
-    pieces = sorted((p.sort_index(kind="stable") for p in pieces), key=lambda p: p.index[0])
-    for at, (earlier, later) in enumerate(itertools.pairwise(list(pieces))):
-        if earlier.index[-1] > later.index[0]:
-            overlap = earlier[later.index[0] : later.index[-1]]
-            if len(overlap) and not mostly(_ticks_of(overlap).isin(_ticks_of(later))):
-                raise origin.error(f"they overlap from {later.index[0]}, with other prices. {_ASK}")
-            origin.warn(
-                f"dropped {len(overlap):,} ticks that two files have, from {later.index[0]}"
-            )
-            pieces[at] = earlier.drop(overlap.index)
-    return pd.concat(pieces).sort_index(kind="stable")
-
-
-def _ticks_of(bars: pd.DataFrame) -> pd.MultiIndex:
-    return pd.MultiIndex.from_arrays([bars.index, bars["close"]])
-
-
-def _in_time_order(bars: pd.DataFrame, origin: Origin) -> pd.DataFrame:
-    if not bars.index.is_monotonic_increasing:
-        bars = bars.sort_index(kind="stable")
-    times, close = bars.index.to_numpy(), bars["close"].to_numpy()
-    replaced = np.append(times[:-1] == times[1:], False)
-    if not replaced.any():
-        return bars
-    conflicts = (replaced[:-1] & (close[:-1] != close[1:])).sum()
-    if conflicts > max(10, len(bars) / 3):
-        raise origin.error(
-            f"{conflicts:,} of {len(bars):,} rows share their time with another price. {_ASK} "
-            'Are they ticks, for resample="1min"? Or is the time of day in a column to name with '
-            'columns={"date": ..., "time": ...}?'
-        )
-    count = f"{replaced.sum():,} row{'s' * int(replaced.sum() > 1)}"
-    first = bars.index[replaced][0]
-    advice = '. If they are trades, resample="1min" counts them all' if are_ticks(bars) else ""
-    origin.warn(
-        f"dropped {count} with a duplicate time, first at {first}; the later row was kept{advice}"
+    found = itertools.chain(*read_each(folder or [name], read_tables).values())
+    pieces = roles.find_roles(list(found), options_for, several=several)
+    instruments.refuse_returns(
+        own[0] for n, own in pieces.items() if options_for(n).returns is None
     )
-    return bars[~replaced]
+    rows = read_each(list(pieces), lambda n: instruments.gather(pieces.pop(n), options_for(n)))
+    if rows.keys() <= folder.keys():
+        _warn_if_consecutive(rows, source)
+    return rows
 
 
-def _apply_adjustment(bars: pd.DataFrame, origin: Origin, adjust: bool) -> pd.DataFrame:
-    if ADJUSTED not in bars:
-        if adjust:
-            raise origin.error('found no adjusted close; name it with columns={"adjusted": ...}')
-        return bars
-    factor = bars.pop(ADJUSTED) / bars["close"]
-    known = np.isfinite(factor) & (factor > 0)
-    if adjust:
-        if not known.all():
-            raise origin.error(f"cannot adjust: no adjusted close at {bars.index[~known][0]}")
-        return bars.assign(**{role: bars[role] * factor for role in PRICE_ROLES})
+def to_prices(
+    read: Mapping[str, Rows], options_for: OptionsFor, *, as_written: bool = False
+) -> dict[str, Prices]:
+    """Runs stages 5 and 6. Prices that are to stay `as_written` need no events."""
+    prices = {}
+    for name, rows in read.items():
+        options = options_for(name)
+        if as_written and not options.adjust:
+            found = events.Events.none(len(rows.bars))
+            events.warn_of_splits(rows)
+        else:
+            found = events.find_events(rows, options)
+        prices[name] = bars.to_bars(rows, found, options)
+    return joins.join_series(prices, {name: options_for(name).join for name in read})
 
-    jumps, corrections = (np.log(values[known]).diff() for values in (bars["close"], factor))
-    splits = jumps.index[
-        (corrections.abs() > SPLIT_SIZE) & ((jumps + corrections).abs() < jumps.abs())
-    ]
-    if len(splits):
-        origin.warn(
-            f"the close jumps at {splits[0]} but the adjusted close does not, as at a stock split "
-            f"({len(splits)} in all); pass adjust=True to trade on adjusted prices"
+
+def read_each(names: Iterable[str], read: Callable[[str], T]) -> dict[str, T]:
+    """Leaves out the instruments that have no prices, unless none has any."""
+    found, empty = {}, {}
+    for name in names:
+        try:
+            found[name] = read(name)
+        except NoData as error:
+            empty[name] = error
+    if not found:
+        raise next(iter(empty.values()), TableError("there are no instruments to read"))
+    for name, reason in empty.items():
+        dataclasses.replace(reason.origin, part=name).warn(f"it was left out: {reason.problem}")
+    return found
+
+
+def _read_frames(
+    source: Any, overrides: Mapping[str, Any], *, several: bool
+) -> dict[str, pd.DataFrame]:
+    options = Options(**{key: value for key, value in overrides.items() if value is not None})
+
+    def read_one(name: str) -> Rows:
+        return read_rows(named[name], lambda _: options, several=False, name=name)[name]
+
+    with merged_warnings():
+        if several and isinstance(source, Mapping):
+            named = {str(name): own for name, own in source.items()}
+            rows = read_each(named, read_one)
+        else:
+            rows = read_rows(source, lambda _: options, several=several)
+        if options.adjusted_for and not options.adjust:
+            Origin("").warn("adjusted_for has no effect without adjust")
+        read = to_prices(rows, lambda _: options, as_written=True)
+        return {name: _as_frame(prices, options) for name, prices in read.items()}
+
+
+def _as_frame(prices: Prices, options: Options) -> pd.DataFrame:
+    """Returns the bars with all that it takes to trade them as their source would be traded."""
+    frame = prices.bars
+    if prices.notes:
+        frame.attrs = {tables.NOTES: dict(prices.notes)}
+    for reason in set(prices.notes.get("early_columns", {}).values()) if options.join else ():
+        prices.origin.warn(
+            f"join: {reason}. If a value describes its whole period, it was published later"
         )
-    return bars
+    return frame
+
+
+def _warn_if_consecutive(read: Mapping[str, Rows], folder: Any) -> None:
+    spans = sorted((rows.bars.index[0], rows.bars.index[-1]) for rows in read.values())
+    if len(spans) > 1 and all(one[1] < other[0] for one, other in itertools.pairwise(spans)):
+        Origin(str(folder)).warn(
+            "each file was read as an instrument, but no two share any time. If they are parts of "
+            f"one, name them with a glob, as in {Path(folder) / '*'}"
+        )

@@ -1,57 +1,92 @@
-"""Opens paths, globs and frames as tables. A file's kind is told by its content."""
+"""Stage 1: opens paths, globs and folders as unpacked bytes."""
 
-import dataclasses
 import glob
 import io
 import os
+import re
+import urllib.parse
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from envs.tables import packed, workbooks
-from envs.tables.table import Origin, Table, TableError
-from envs.tables.text import in_utf8
-from envs.trading.prices import vocabulary
-from envs.trading.prices.frames import read_frame
-from envs.trading.prices.json_files import is_json, read_json
-from envs.trading.prices.options import Options
-from envs.trading.prices.text_files import has_prices, read_text
+from envs.tables.table import TableError
+from envs.trading.prices.notation.headings import name_rank, role_of
 
 MAX_BYTES = 2**31
+FRAME = "the frame"  # in place of a file's name
 _MOST_EXPANSION = 200  # prices shrink far less than this when they are packed
 _ALWAYS_UNPACKED = 2**22  # bytes
-
-_PARQUET = b"PAR1"
-
-
-def open_tables(source: Any, options: Options, instrument: str = "") -> Iterator[Table]:
-    """Yields the source's tables, whose messages name the `instrument` if there is one."""
-    for table in _open(source, options):
-        yield dataclasses.replace(table, origin=dataclasses.replace(table.origin, part=instrument))
+_SUFFIXES = re.compile(r"(\.(csv|tsv|txt|dat|jsonl?|parquet|pq|xlsx?|gz|bz2|xz|zip))+$", re.I)
+_PARTITION = re.compile(r"(?![A-Z\d]+=[XF]$)(\w+)=(.+)")  # but EURUSD=X and CL=F are tickers
+_NOT_DATA = re.compile(r"[._~]|readme|licen[cs]e|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
-def _open(source: Any, options: Options) -> Iterator[Table]:
+class File(NamedTuple):
+    """Holds one file's unpacked bytes, or a frame that was given in place of a file."""
+
+    name: str
+    content: bytes | pd.DataFrame
+    limit: int = 0  # the bytes to which a workbook or Parquet may expand
+
+
+def open_files(source: Any) -> Iterator[File]:
+    """Yields the files of a path, a glob, a frame or a list of these."""
     if isinstance(source, pd.DataFrame | pd.Series):
-        yield read_frame(pd.DataFrame(source), Origin("the frame"), options.decimal, "a frame")
+        frame = pd.DataFrame(source)
+        frame.attrs = source.attrs
+        yield File(FRAME, frame)
     elif isinstance(source, str | os.PathLike):
         for path in _expand(source):
             try:
                 _check_size(path.stat().st_size, str(path), MAX_BYTES)
                 with path.open("rb") as file:
-                    content = _read(file, str(path), MAX_BYTES)
+                    content = packed.read_past(file, MAX_BYTES)
                 limit = min(MAX_BYTES, max(_ALWAYS_UNPACKED, _MOST_EXPANSION * len(content)))
-                yield from _from_bytes(content, str(path), options, limit)
+                yield from _unpack(content, str(path), limit)
             except packed.DAMAGE as error:
                 reason = getattr(error, "strerror", None) or error
                 raise TableError(f"cannot read {path}: {reason}") from None
     elif isinstance(source, list | tuple) and source:
         for part in source:
-            yield from _open(part, options)
+            yield from open_files(part)
     else:
         raise TableError(f"expected a path, a glob, a frame or a list of them, not {source!r:.60}")
+
+
+def list_folder(source: Any) -> dict[str, list[Path]]:
+    """Returns a folder's files by their names or their subfolders', or {} for another source."""
+    if not (
+        isinstance(source, str | os.PathLike) and (folder := Path(source).expanduser()).is_dir()
+    ):
+        return {}
+    files = defaultdict(list)
+    for path in sorted(folder.rglob("*")):
+        steps = path.relative_to(folder).parts
+        if path.is_file() and not any(map(_NOT_DATA.match, steps)):
+            keys = partitions(str(path.relative_to(folder)))
+            names = [value for key, value in keys.items() if name_rank(key) is not None]
+            names += [
+                v for k, v in keys.items() if role_of(k) != "time" and k not in ("year", "month")
+            ]
+            files[names[0] if names else stem(steps[len(keys)])].append(path)
+    if not files:
+        raise TableError(f"the folder {folder} holds no files")
+    return files
+
+
+def partitions(name: str) -> dict[str, str]:
+    """Returns what the folders in a file's path state, as Hive's ticker=RY does."""
+    pairs = (_PARTITION.fullmatch(step) for step in Path(name).parts[:-1])
+    return {pair[1]: urllib.parse.unquote(pair[2]) for pair in pairs if pair}
+
+
+def stem(name: str) -> str:
+    return _SUFFIXES.sub("", Path(name).name)
 
 
 def _expand(source: str | os.PathLike[str]) -> list[Path]:
@@ -67,12 +102,6 @@ def _expand(source: str | os.PathLike[str]) -> list[Path]:
     return matches
 
 
-def _read(file: IO[bytes], name: str, limit: int) -> bytes:
-    content = packed.read_past(file, limit)
-    _check_size(len(content), name, limit)
-    return content
-
-
 def _check_size(size: int, name: str, limit: int) -> None:
     if size > limit:
         stated = f"{MAX_BYTES / 2**30:g} GiB, unpacked"
@@ -81,61 +110,21 @@ def _check_size(size: int, name: str, limit: int) -> None:
         raise TableError(f"{name} is larger than the limit of {stated}")
 
 
-def _from_bytes(
-    content: bytes, name: str, options: Options, limit: int, in_archive: bool = False
-) -> Iterator[Table]:
-    """Yields the tables of a file, which may unpack to `limit` bytes."""
+def _unpack(content: bytes, name: str, limit: int, in_archive: bool = False) -> Iterator[File]:
     content = packed.unpacked(content, limit)
     _check_size(len(content), name, limit)
-    if content.startswith(_PARQUET):
-        frame = workbooks.read_with_engine(lambda f: _read_parquet(f, limit), content, Origin(name))
-        yield read_frame(frame, Origin(name), options.decimal, "Parquet")
-    elif workbooks.is_workbook(content):
-        yield _from_workbook(content, name, options, limit)
-    elif content.startswith(workbooks.ZIP):
-        if in_archive:
-            raise TableError(f"{name} is an archive inside an archive; unpack it first")
-        archive = zipfile.ZipFile(io.BytesIO(content))
-        _check_size(total := sum(member.file_size for member in archive.infolist()), name, limit)
-        for member in _data_members(archive, name):
-            inner = _read(archive.open(member), name, limit)
-            share = limit * len(inner) // max(total, 1)  # for members that are packed themselves
-            yield from _from_bytes(inner, f"{name}/{member}", options, share, in_archive=True)
-    else:
-        content = in_utf8(content, options.encoding, vocabulary.likeliest_code_page(content))
-        read = read_json if is_json(content) and not options.uncorrected else read_text
-        yield read(content, name, options)
-
-
-def _read_parquet(file: IO[bytes], most_cells: int) -> pd.DataFrame:
-    from pyarrow import parquet
-
-    size = parquet.read_metadata(file)
-    if size.num_rows * size.num_columns > most_cells:
-        raise ValueError(f"it has over {most_cells:,} cells, the limit for a file of its size")
-    return pd.read_parquet(file)
-
-
-def _data_members(archive: zipfile.ZipFile, name: str) -> list[str]:
-    files = [
-        member
-        for member in sorted(archive.namelist())
-        if not (member.endswith("/") or Path(member).name.startswith("."))
-    ]
-    if not files:
+    if not content.startswith(workbooks.ZIP) or workbooks.is_workbook(content):
+        yield File(name, content, limit)
+        return
+    if in_archive:
+        raise TableError(f"{name} is an archive inside an archive; unpack it first")
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    _check_size(total := sum(member.file_size for member in archive.infolist()), name, limit)
+    members = sorted(m for m in archive.namelist() if not re.search(r"/$|(^|/)\.[^/]*$", m))
+    if not members:
         raise TableError(f"{name} holds no file")
     # Vendors put a report or a read-me beside the data.
-    return [member for member in files if member.lower().endswith(".csv")] or files
-
-
-def _from_workbook(content: bytes, name: str, options: Options, limit: int) -> Table:
-    text, decimal = workbooks.read_sheet(
-        content,
-        Origin(name),
-        options.sheet,
-        decimal=options.decimal,
-        has_data=lambda text: has_prices(text, options),
-        max_bytes=limit,
-    )
-    table = read_text(text.encode(), name, dataclasses.replace(options, decimal=decimal))
-    return dataclasses.replace(table, kind="a workbook")
+    for member in [m for m in members if m.lower().endswith(".csv")] or members:
+        inner = packed.read_past(archive.open(member), limit)
+        share = limit * len(inner) // max(total, 1)  # for members that are packed themselves
+        yield from _unpack(inner, f"{name}/{member}", share, in_archive=True)

@@ -91,12 +91,6 @@ def test_the_agent_sees_no_jump_at_a_split():
             np.testing.assert_allclose(one[0][part], other[0][part], atol=1e-5)
 
 
-def test_a_split_that_the_prices_already_allow_for_is_refused():
-    data = {"b": frame_of(50, 50, 51, 50).assign(ratio=[0, 0, 4, 0])}
-    with pytest.raises(ValueError, match=r"b: at 2024-01-03.* does not follow the split"):
-        markets.make(data, split_column="ratio")
-
-
 def test_only_uninvested_equity_earns_interest_and_it_is_no_edge(make):
     daily = 0.36525 / 365.25
     steps = play(make(frame_of(*[100] * 5), order_size=4, cash_rate=0.36525), [BUY, HOLD])

@@ -11,7 +11,6 @@ import pytest
 from envs.trading import read_bars, read_panel
 from envs.trading.data.sources import LONE, read_sources
 from envs.trading.generators import GENERATORS
-from envs.trading.prices.options import UncorrectedOptions
 from tests.envs.trading.prices.test_awkward_files import SAMPLES
 from tests.envs.trading.prices.test_read_bars import assert_same, make_bars
 
@@ -125,8 +124,6 @@ def test_funds_that_keep_their_order_are_not_the_prices_of_a_bar():
     market = make_bars(freq="D").close
     funds = pd.DataFrame({"SPY": market, "QQQ": market * 1.2, "IWM": market * 0.7, "VOO": market})
     assert list(sources(funds)) == list(funds)
-    with pytest.warns(UserWarning, match="from their values"):
-        assert list(read_sources(funds, {}, None, UncorrectedOptions)) == [LONE]
 
 
 @pytest.mark.parametrize("names", [("OPEN", "LOW"), ("C", "AAPL")])

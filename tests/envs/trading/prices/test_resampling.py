@@ -163,8 +163,8 @@ def test_days_are_local_when_the_clocks_change(day):
     assert read_bars(trades, resample="1D").volume.tolist() == hours
     assert read_bars(trades, resample="1h").index.equals(times.tz_convert(None))
     in_utc = trades.tz_convert(None)
-    bars, local, _ = read_sources(in_utc, {"resample": "1D"}, "America/New_York")[LONE]
-    assert bars.volume.tolist() == hours and local.is_normalized
+    prices = read_sources(in_utc, {"resample": "1D"}, "America/New_York")[LONE]
+    assert prices.bars.volume.tolist() == hours and prices.zoned_times.is_normalized
 
 
 @pytest.mark.parametrize("period", [5, "5", "0s", "-1h", "soon", True])

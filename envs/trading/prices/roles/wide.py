@@ -13,20 +13,23 @@ import numpy as np
 
 from envs.tables.numbers import Numbers, to_numbers
 from envs.tables.table import Column
-from envs.trading.prices import ticks
-from envs.trading.prices.options import KEY_ROLES, Options
-from envs.trading.prices.parsing import Parsed, is_row_count
-from envs.trading.prices.roles import find_by_content
-from envs.trading.prices.vocabulary import (
+from envs.trading.prices.notation.headings import (
+    HABITS,
     PRICE_ROLES,
+    canonical,
     exact_role,
     has_word,
     is_qualified,
+    name_rank,
+    other_role,
     plain,
     ranked_role,
     role_of,
     volume_rank,
 )
+from envs.trading.prices.options import KEY_ROLES, Options
+from envs.trading.prices.roles.pieces import Piece
+from envs.trading.prices.roles.prices import find_by_content
 
 Labels = dict[Column, tuple[str, str]]  # the instrument's name and the field, such as "Close"
 
@@ -40,52 +43,44 @@ _SURE_FIELDS = {"close", "adjclose", "price", "high", "volume", "bid", "ask"}
 _USUAL_BARS, _WIDEST_BARS = 4, 10
 
 
-def split(parsed: Parsed, options: Options, *, expected: bool = False) -> dict[str, Parsed]:
+def split(piece: Piece, options: Options, *, expected: bool = False) -> dict[str, Piece]:
     """Returns each instrument's columns, or nothing if the table is of one instrument.
 
     If names are `expected`, a lone column may be under one, and so may "T. Rowe Price".
     """
-    columns = [
-        column
-        for column in parsed.table.columns
-        if column not in parsed.time_columns
-        and not (column in parsed.numbers and is_row_count(column, parsed.numbers[column].values))
-    ]
+    columns = [c for c in piece.table.columns if c not in piece.time_columns and not c.counts_rows]
     close = options.columns.get("close")
     for labels in (*_by_levels(columns), *_by_affixes(columns, close)):
         if _are_several(labels, close):
-            return _divide(parsed, columns, labels)
-    if options.columns.keys() - KEY_ROLES or not _are_closes(parsed, columns, expected):
+            return _divide(piece, columns, labels)
+    if options.columns.keys() - KEY_ROLES or not _are_closes(piece, columns, expected):
         return {}
-    return _divide(parsed, columns, {c: (name, "close") for c in columns if (name := _name_of(c))})
+    return _divide(piece, columns, {c: (name, "close") for c in columns if (name := _name_of(c))})
 
 
-def stated_name(parsed: Parsed) -> str | None:
+def stated_name(piece: Piece) -> str | None:
     """Returns the ticker that a second row of headings gives to all the columns."""
-    for labels in _by_levels(list(parsed.numbers)):
+    for labels in _by_levels(list(piece.numbers)):
         name, *others = {name for name, _ in labels.values()} or {""}
         if not others and re.fullmatch(r"[A-Z\d^][A-Z\d.=-]*", name):
             return name
     return None
 
 
-def _divide(parsed: Parsed, columns: list[Column], labels: Labels) -> dict[str, Parsed]:
+def _divide(piece: Piece, columns: list[Column], labels: Labels) -> dict[str, Piece]:
     """Gives each instrument its own columns, and the numbers that are of none in particular."""
-    common = {c: parsed.numbers[c] for c in columns if c in parsed.numbers and c not in labels}
-    numeric = {field for column, (_, field) in labels.items() if column in parsed.numbers}
+    common = {c: piece.numbers[c] for c in columns if c in piece.numbers and c not in labels}
+    numeric = {field for column, (_, field) in labels.items() if column in piece.numbers}
     own: dict[str, dict[Column, Numbers]] = defaultdict(dict)
     for (name, field), count in Counter(labels.values()).items():
         if count > 1:
-            raise parsed.named(name).origin.error(f"its {field} is in {count} columns")
+            raise piece.named(name).origin.error(f"its {field} is in {count} columns")
     for column, (name, field) in labels.items():
-        found = parsed.numbers.get(column) or to_numbers(column.cells, parsed.table.decimal)
+        found = piece.numbers.get(column) or to_numbers(column.cells, piece.table.decimal)
         is_text = found.unreadable.sum() > (~np.isnan(found.values)).sum()
-        is_kept = field in numeric and (column in parsed.numbers or not is_text)
+        is_kept = field in numeric and (column in piece.numbers or not is_text)
         own[name] |= {replace(column, heading=field): found} if is_kept else {}
-    return {
-        name: parsed.named(name).with_numbers(numbers | common if numbers else {})
-        for name, numbers in own.items()
-    }
+    return {name: replace(piece.named(name), numbers=n and n | common) for name, n in own.items()}
 
 
 def _by_levels(columns: list[Column]) -> Iterator[Labels]:
@@ -147,11 +142,13 @@ def _name_of(column: Column) -> str:
     return column.heading or ("" if label == str(column.position) else label)
 
 
-def _are_closes(parsed: Parsed, columns: list[Column], expected: bool) -> bool:
+def _are_closes(piece: Piece, columns: list[Column], expected: bool) -> bool:
     """Tells a column of closes for each instrument from the prices of one."""
-    numbers = {c: values for c, values in parsed.in_time_order().items() if c in columns}
+    numbers = {c: values for c, values in piece.in_time_order().items() if c in columns}
     headings = [_name_of(column) for column in numbers]
     if len(headings) < (1 if expected else 2) or not all(headings):
+        return False
+    if _has_fields(numbers):
         return False
     ranked = {column: found for column in numbers if (found := ranked_role(column.heading))}
     by_role = {ranked[c][0]: c for c in sorted(ranked, key=lambda c: -ranked[c][1])}
@@ -181,7 +178,18 @@ def _is_field(heading: str) -> bool:
     """Recognises "Open" and "BID", but not OPEN or LOW, which are tickers too."""
     if _TICKER.fullmatch(heading) and plain(heading) not in _SURE_FIELDS:
         return False
-    return exact_role(heading) in (*PRICE_ROLES, "volume") or ticks.role_of(heading) is not None
+    return exact_role(heading) in (*PRICE_ROLES, "volume") or other_role(heading) is not None
+
+
+def _has_fields(numbers: Mapping[Column, np.ndarray]) -> bool:
+    """Recognises a vendor's prices, an id, or a volume under a heading that could be a ticker."""
+    names = {canonical(column.heading) for column in numbers}
+    is_vendors = any(h.role == "close" and names >= set(h.headings.split()) for h in HABITS)
+    whole = (c.heading for c, values in numbers.items() if not (values > np.floor(values)).any())
+    has_count = any(
+        name_rank(h) is not None or (len(h) > 2 and volume_rank(h) is not None) for h in whole
+    )
+    return has_count or is_vendors
 
 
 def _are_bars(

@@ -1,15 +1,14 @@
-"""Reads JSON as a table of prices: records, rows, JSON lines, and the layouts of pandas."""
+"""Reads JSON as a frame: records, rows, JSON lines, and the layouts of pandas."""
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from envs.tables.table import Origin, Table, check_not_sparse
-from envs.trading.prices.frames import read_frame
-from envs.trading.prices.options import Options
-from envs.trading.prices.vocabulary import count_roles, role_of
+from envs.tables.table import Origin, check_not_sparse
+from envs.trading.prices.notation.headings import count_roles, role_of
 
 _START = re.compile(r'\s*+(\[\s*+[\[{\]]|\{\s*+["}]|\[\s*+[-\d"][^\n\]]*,[^\n\]]*\])')
 _SECOND_DOCUMENT = re.compile(r"[}\]][ \t]*+[\r\n]\s*+[{\[]")
@@ -17,32 +16,31 @@ _SECOND_DOCUMENT = re.compile(r"[}\]][ \t]*+[\r\n]\s*+[{\[]")
 _DECODER = json.JSONDecoder(parse_int=lambda digits: (int if len(digits) < 20 else float)(digits))
 
 
-def is_json(content: bytes) -> bool:
+def is_json(text: str) -> bool:
     """Recognises the start of JSON, but not a header such as `[Date],[Close]`."""
-    return _START.match(content[:2000].decode(errors="ignore")) is not None
+    return _START.match(text[:2000]) is not None
 
 
-def read_json(content: bytes, name: str, options: Options) -> Table:
-    """Returns the table that UTF-8 text holds. `name` is for messages."""
-    origin = Origin(name)
-    try:
-        frame = _to_frame(_parse(content.decode(), name), origin)
-    except RecursionError:
-        raise origin.error("its JSON is nested too deeply") from None
+def to_frame(text: str, origin: Origin) -> pd.DataFrame:
+    frame = _to_frame(parse(text, origin), origin)
     if frame.empty:
         raise origin.error("its JSON holds no rows")
     if frame.index.astype(str).str.fullmatch(r"[0-9]{1,18}").all():
         frame.index = frame.index.astype("int64")  # JSON's keys are always text
-    return read_frame(frame, origin, options.decimal, "JSON")
+    return frame
 
 
-def _parse(text: str, name: str) -> Any:
+def parse(text: str, origin: Origin) -> Any:
+    """Returns the value of one document, or a list of those on each line."""
+
     def load(document: str, first_line: int) -> Any:
         try:
             return _DECODER.decode(document)
+        except RecursionError:
+            raise origin.error("its JSON is nested too deeply") from None
         except json.JSONDecodeError as error:
             problem = f"it is not valid JSON: {error.msg}"
-            raise Origin(name, first_line).error(problem, error.lineno - 1) from None
+            raise replace(origin, first_line=first_line).error(problem, error.lineno - 1) from None
 
     if not _SECOND_DOCUMENT.search(text):
         return load(text, 1)
@@ -63,7 +61,7 @@ def _to_frame(value: Any, origin: Origin) -> pd.DataFrame:
     tables = [key for key, part in nested.items() if _is_table(part)]
     if tables := tables or [key for key, part in nested.items() if _holds_rows(part)]:
         if len(tables) > 1:
-            raise origin.error(f"it holds several tables, {tables[:5]}; pass one as a frame")
+            raise origin.error(f"it holds several tables, {tables[:5]}; pass each as a frame")
         return _to_frame(nested[tables[0]], origin)
 
     frame = _from_rows(list(nested.values()), origin, may_have_header=False).set_axis(list(nested))

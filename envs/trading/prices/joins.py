@@ -1,25 +1,25 @@
 """Adds outside series, such as fundamentals or macro data, to bars as of their publication."""
 
-import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from envs.tables.table import Origin, Table, mostly
-from envs.trading.prices import long_tables
+from envs.tables.numbers import Numbers, to_numbers
+from envs.tables.table import Column, Origin, mostly
+from envs.trading.prices import roles
 from envs.trading.prices.bars import Prices
+from envs.trading.prices.notation.headings import NO_RETURN, role_of
 from envs.trading.prices.options import Join
-from envs.trading.prices.parsing import Parsed, is_row_count, parse_all, warn_of_ignored
-from envs.trading.prices.roles import is_written_date
-from envs.trading.prices.sources import open_tables
-from envs.trading.prices.vocabulary import role_of
+from envs.trading.prices.roles.pieces import Piece
+from envs.trading.prices.roles.time_columns import is_written_date
+from envs.trading.prices.sources import FRAME, open_files, stem
+from envs.trading.prices.tables import to_table
 
 _COMMON = ""  # in place of an instrument's name
-_NEGATIVE = re.compile(r"^\s*(?:\((\D{0,4}\d[^()]*)\)|([\d.,]*\d)-)\s*$")
 _DAY = pd.Timedelta(days=1)
 
 
@@ -41,8 +41,8 @@ def join_series(
     unmatched = set()
     for name, own in joins.items():
         for join in own:
-            if (key := (id(join.source), f"{join.lag}{join.options}")) not in sources:
-                sources[key] = _read(join)
+            if (key := (id(join.source), f"{join.name}{join.options}")) not in sources:
+                sources[key] = _read(join, joins)
                 unmatched.add(key)
             if not name or sources[key].keys() & {name, _COMMON}:
                 unmatched.discard(key)
@@ -75,7 +75,10 @@ def _joined(prices: Prices, name: str, source: Mapping[str, Series], lag: pd.Tim
         if rows[-1] < 0:
             origin.warn("its first value was published after the last bar")
         values = series.values.reset_index(drop=True).reindex(rows, columns=headings)
-    return prices._replace(bars=pd.concat([bars, values.set_axis(bars.index)], axis=1))
+    notes = dict(prices.notes)
+    if series and (reason := _describe_short_lag(series, lag)):
+        notes["early_columns"] = notes.get("early_columns", {}) | dict.fromkeys(headings, reason)
+    return replace(prices, bars=pd.concat([bars, values.set_axis(bars.index)], axis=1), notes=notes)
 
 
 def _latest_published(
@@ -83,7 +86,7 @@ def _latest_published(
 ) -> np.ndarray:
     """Returns the series' last row that was public by the time of each bar, or else -1."""
     times, written = prices.bars.index, series.written
-    local = times if prices.zoned_times is None else prices.zoned_times
+    local = prices.local_times
     # Midnight stands for an unknown time of day, unless the series has several values in a day.
     is_date = (written == written.normalize()) & (not mostly(np.diff(written) < _DAY / 2))
     has_zone, has_clock = prices.zoned_times is not None, not is_date.all()
@@ -101,44 +104,62 @@ def _latest_published(
     return np.searchsorted(np.maximum.accumulate(published.to_numpy()), clock, side="right") - 1
 
 
-def _read(join: Join) -> dict[str, Series]:
+def _read(join: Join, names: Collection[str]) -> dict[str, Series]:
+    """Returns the values by the instrument that they are of, or under `_COMMON`."""
     options = join.options
-    tables = parse_all([(_signed(table), options) for table in open_tables(join.source, options)])
-    warn_of_ignored(options, tables, tables[0].origin)
+    tables = [to_table(file, options) for file in open_files(join.source)]
     parts = defaultdict(list)
-    for table in tables:
+    for whole in roles.parse(tables, lambda _: options):
         if not options.columns.keys() & {"date", "time"}:
-            _check_dates(table)
-        names = long_tables.find_names(table, options, expected=True)
-        for name, part in (long_tables.split(table, names) if names else {_COMMON: table}).items():
-            parts[name].append(part)
-    source = {name: _to_series(own) for name, own in parts.items()}
-    _warn_of_short_lag(max(source.values(), key=lambda series: len(series.written)), join.lag)
-    return source
+            _check_dates(whole)
+        split = roles.long.split(whole, options, expected=True) or _by_heading(whole, names, join)
+        for name, piece in (split or {_COMMON: whole}).items():
+            parts[name].append(piece)
+    return {name: _to_series(own) for name, own in parts.items()}
 
 
-def _signed(table: Table) -> Table:
-    """Rewrites the (1.5) and 1.5- of accounts as -1.5."""
-    columns = [
-        replace(column, cells=column.cells.replace(_NEGATIVE, r"-\1\2", regex=True))
-        for column in table.columns
-    ]
-    return replace(table, columns=columns)
+def _by_heading(whole: Piece, names: Collection[str], join: Join) -> dict[str, Piece]:
+    """Splits a wide table whose headings, on one of two levels or alone, are the instruments'."""
+    known = {name.casefold(): name for name in names if name}
+    file = whole.origin.name
+    default = join.name or ("value" if file == FRAME else stem(file))
+    own: dict[str, dict[Column, Numbers]] = defaultdict(dict)
+    others = []
+    has_levels = file == FRAME or all(len(c.levels) == 2 and all(c.levels) for c in whole.numbers)
+    for column in (
+        c for c in whole.table.columns if c not in whole.time_columns and not c.counts_rows
+    ):
+        labels = [column.heading, *column.levels]
+        if name := next((known[h.casefold()] for h in labels if h.casefold() in known), None):
+            fields = [h for h in column.levels if h and h.casefold() not in known and has_levels]
+            numbers = whole.numbers.get(column) or to_numbers(column.cells, whole.table.decimal)
+            own[name][replace(column, heading=[*fields, default][0])] = numbers
+        else:
+            others.append(column.name)
+    if 2 * len(own) <= min(len(known), len(own) + len(others)):
+        if join.name:
+            raise whole.origin.error(
+                "name is for a table whose headings are the instruments' names"
+            )
+        return {}
+    if others:
+        whole.origin.warn(f"left out {', '.join(others[:10])}, which are not among the instruments")
+    return {name: replace(whole.named(name), numbers=numbers) for name, numbers in own.items()}
 
 
-def _check_dates(parsed: Parsed) -> None:
+def _check_dates(piece: Piece) -> None:
     """Refuses to guess the dates, since the wrong ones would leak the future."""
-    dates = parsed.time_columns[0]
-    written = [c for c in parsed.table.columns if mostly(map(is_written_date, c.sample()))]
+    dates = piece.time_columns[0]
+    written = [c for c in piece.table.columns if mostly(map(is_written_date, c.sample))]
     candidates = [column.name for column in dict.fromkeys([dates, *written])]
     advice = 'name the dates from which the lag counts with columns={"date": ...}'
     if len(candidates) > 1:
-        raise parsed.origin.error(f"it has dates in {candidates}; {advice}")
+        raise piece.origin.error(f"it has dates in {candidates}; {advice}")
     if not written and dates.heading and role_of(dates.heading) != "time":
-        raise parsed.origin.error(f"found no column of dates; {advice}")
+        raise piece.origin.error(f"found no column of dates; {advice}, and their date_format")
 
 
-def _to_series(tables: list[Parsed]) -> Series:
+def _to_series(tables: list[Piece]) -> Series:
     origin = tables[0].origin
     frame = pd.concat(map(_to_frame, tables)).sort_index(
         level=0, sort_remaining=False, kind="stable"
@@ -151,31 +172,28 @@ def _to_series(tables: list[Parsed]) -> Series:
             raise origin.error(f'{problem}; name their tickers with columns={{"instrument": ...}}')
         origin.warn(f"{problem}; the later row was kept")
     values = frame.ffill().set_axis(times)[~is_replaced]
-    return Series(origin, values, written[~is_replaced], tables[0].when.offsets is not None)
+    return Series(origin, values, written[~is_replaced], tables[0].times.offsets is not None)
 
 
-def _to_frame(parsed: Parsed) -> pd.DataFrame:
+def _to_frame(piece: Piece) -> pd.DataFrame:
     """Returns the numbers, by their times in UTC and as written."""
-    numbers = {c: found.values for c, found in parsed.numbers.items()}
-    numbers = {c: values for c, values in numbers.items() if not is_row_count(c, values)}
+    numbers = {c: found.values for c, found in piece.numbers.items()}
     names = [column.name for column in numbers]
     if not names or len(set(names)) < len(names):
-        raise parsed.origin.error(
-            f"it needs columns of numbers with distinct headings, not {names}"
-        )
+        raise piece.origin.error(f"it needs columns of numbers with distinct headings, not {names}")
     for column in numbers:
-        parsed.check_numbers(column, column.name)
-    parsed.check_times(parsed.has_numbers)
-    parsed.report_dropped(~parsed.dated, "values")
-    times, offsets = parsed.when.values, parsed.when.offsets
-    index = pd.MultiIndex.from_arrays([times, times if offsets is None else times + offsets])
-    return pd.DataFrame(dict(zip(names, numbers.values(), strict=True)), index)[parsed.dated]
+        piece.check_numbers(column, column.name)
+    piece.check_times(piece.has_numbers)
+    piece.report_dropped(~piece.dated, "values")
+    index = pd.MultiIndex.from_arrays([piece.times.values, piece.times.local])
+    frame = pd.DataFrame(dict(zip(names, numbers.values(), strict=True)), index)[piece.dated]
+    return frame.mask(frame == NO_RETURN[0])
 
 
-def _warn_of_short_lag(series: Series, lag: pd.Timedelta) -> None:
-    written = series.written
-    if len(written) > 2 and written.is_month_start.all() and lag < np.diff(written).min():
-        Origin(series.origin.name).warn(
-            f"its dates are the first days of months or quarters, and a lag of {lag.days} days "
-            "ends within them. If a value describes its whole period, it was published later"
-        )
+def _describe_short_lag(series: Series, lag: pd.Timedelta) -> str | None:
+    written, gaps = series.written, np.diff(series.written)
+    if not len(gaps) or not written.is_month_start.all():
+        return None
+    if lag + _DAY >= gaps[gaps < 1.2 * gaps.min()].max():  # by the close of the period's last day
+        return None
+    return f"its dates begin months or quarters, and a lag of {lag.days} days ends within them"

@@ -1,34 +1,54 @@
-"""Lists what price files call their columns."""
+"""Lists what price files call their columns, and how some vendors' columns make a price."""
 
 import difflib
 import functools
 import re
 import unicodedata
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
 
 # Within a role, an earlier word is a surer sign. Accents, case and punctuation do not count.
 _WORDS = {
     "time": "datetime timestamp date time opentime timeopen gmttime localtime tradedate dt t ts "
     "unix epoch day period data datum fecha tarih tanggal ngay zeit uhrzeit hora heure ora czas "
-    "tijd дата время 日期 时间 時間 日付 날짜 일자",
+    "tijd дата время 日期 时间 時間 日付 날짜 일자 datadate caldt dlycaldt mthcaldt yyyymmdd "
+    "yyyymm windowstart tsevent",
     "open": "open opening o op opn first abertura apertura ouverture ouv eröffnung eröffn "
     "eröffnungskurs erster otwarcie öppning åbning açılış pembukaan открытие откр 开盘 开盘价 "
-    "開盤 開盤價 始値 시가",
+    "開盤 開盤價 始値 시가 prcod dlyopen",
     "high": "high highest h hi hgh max maximum máxima máximo massimo haut plushaut hoch tageshoch "
     "höchst höchstkurs najwyższy hoog hoogste högsta yüksek tertinggi максимум макс 最高 最高价 "
-    "最高價 高 高値 고가",
+    "最高價 高 高値 고가 prchd dlyhigh",
     "low": "low lowest l lo lw min minimum mínima mínimo bas plusbas tief tagestief tiefst "
     "tiefstkurs najniższy laag laagste lägsta düşük terendah минимум мин 最低 最低价 最低價 低 "
-    "安値 저가",
+    "安値 저가 prcld dlylow",
     "close": "close closing closelast c cl cls fechamento cierre chiusura clôture fermeture "
     "schluss schlusskurs zamknięcie slot slotkoers stängning kapanış penutupan закрытие закр "
     "收盘 收盘价 收盤 收盤價 收市 終値 종가 last settle settlement último dernier zuletzt "
-    "letzter ostatnio laatste senaste şimdi terakhir ltp price kurs cours precio preço prezzo цена",
+    "letzter ostatnio laatste senaste şimdi terakhir ltp price kurs cours precio preço prezzo цена "
+    "trdprc prccd prccm dlyclose",
     "volume": "volume vol v realvolume volumen volumi wolumen volym hacim stück stücke "
     "totaltradedquantity sharestraded quantity qty объём 成交量 交易量 出来高 거래량 tickvol "
-    "tickvolume",
+    "tickvolume acvoluns cshtrd cshtrm dlyvol mthvol",
     "adjusted": "adjclose adjustedclose closeadj closeadjusted adjclosing cierreajustado "
-    "fechamentoajustado 調整後終値",
+    "fechamentoajustado 調整後終値 adjprice adjustedprice totreturnindexgrossdvds "
+    "totreturnindexnetdvds totalreturnindex",
 }
+# These count only as a whole heading.
+_OTHER_WORDS = {
+    "bid": "bid bestbid",
+    "ask": "ask bestask offer ofr",
+    "size": "size amount tradesize lastsize",
+    "return": "return returns ret dlyret mthret totalreturn dailyreturn monthlyreturn",
+    "dividend": "dividend dividends div divs divd divcash divamt dividendamount exdividend "
+    "cashdividend cashdividends dividende dividendo dividendos",
+    "split": "split splits stocksplit stocksplits splitfactor splitratio splitcoefficient",
+    "currency": "currency currencycode ccy crncy curcd curcdd curcdm währung devise moneda",
+    "venue": "exchange exch venue mic market series iid",
+}
+_FILLERS = ("price", "px", "mid")  # "PX_LAST" is "last"
 _CLOCK_WORDS = "time zeit uhrzeit hora heure ora czas tijd время 时间 時間"
 PRICE_ROLES = ("open", "high", "low", "close")
 
@@ -51,10 +71,65 @@ _NAME_WORDS = (
     "securityid securitiescode instrumentid stockid coin contract market product company fund "
     "uniqueid id name 代码 股票代码 证券代码 銘柄コード 종목코드 тикер"
 )
-_CODE_PAGES = ("cp1252", "cp1251", "cp1250", "cp1254", "gb18030", "cp932", "cp949")
 _DECORATED = 1000  # added to the rank of a word that stands among others
 
 
+class Habit(NamedTuple):
+    """Says how to make a role's values of a vendor's columns, where no heading names the role."""
+
+    role: str
+    headings: str  # as `canonical` gives them
+    formula: Callable[..., np.ndarray]
+
+
+def _mid(bid: np.ndarray, ask: np.ndarray) -> np.ndarray:
+    return (bid + ask) / 2
+
+
+def _unsigned(price: np.ndarray, close: np.ndarray) -> np.ndarray:
+    """Undoes CRSP's minus sign, which marks a quote on a day with no trade and no open."""
+    return np.abs(np.where(np.isnan(price), close, price))
+
+
+def spread_of(bid: np.ndarray, ask: np.ndarray) -> np.ndarray:
+    """Returns spreads as fractions of the mid price. Crossed quotes earn nothing."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.maximum((ask - bid) / _mid(bid, ask), 0)
+
+
+# For each role, the first row whose columns a table has.
+HABITS = (
+    # CRSP. Its returns include dividends and splits, and those below -1 are codes for none.
+    *(Habit("close", price, np.abs) for price in ("prc", "dlyprc", "mthprc", "altprc")),
+    Habit("open", "openprc prc", _unsigned),
+    Habit("high", "askhigh prc", _unsigned),
+    Habit("low", "bidlow prc", _unsigned),
+    *(
+        Habit("gain", f"{each}ret {each}prc", lambda ret, _: np.where(ret > -1, 1 + ret, np.nan))
+        for each in ("", "dly", "mth")
+    ),
+    Habit("adjusted", "prc cfacpr", lambda price, factor: np.abs(price) / factor),
+    # Compustat
+    Habit("adjusted", "prccd ajexdi trfd", lambda price, splits, paid: price / splits * paid),
+    Habit("adjusted", "prccm ajexm trfm", lambda price, splits, paid: price / splits * paid),
+    Habit("adjusted", "prccd ajexdi", np.divide),
+    Habit("adjusted", "prccm ajexm", np.divide),
+    # TradeStation
+    Habit("volume", "up down", np.add),
+    Habit("volume", "upvolume downvolume", np.add),
+    Habit("volume", "upvol downvol", np.add),
+    # FXCM, OANDA and QuantConnect. Orders fill at the open, so its spread comes first.
+    *(Habit(role, f"bid{role} ask{role}", _mid) for role in PRICE_ROLES),
+    *(Habit("spread", f"bid{role} ask{role}", spread_of) for role in ("open", "close")),
+)
+NO_RETURN = (-99.99, -999)  # Kenneth French's codes
+# Yahoo's headings, beside which the prices are presumed to include each kind of event.
+ADJUSTED_BY_HABIT = {"dividend": "dividends stocksplits", "split": "stocksplits"}
+# MetaTrader's, whose spread is in the prices' last decimal place. One of its volumes is the bars'.
+SPREADS_IN_POINTS = ("<SPREAD>", "tick_volume spread", "real_volume spread")
+
+
+@functools.lru_cache(2**13)
 def _words(heading: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).casefold().replace("ı", "i")
     letters = (c for c in unicodedata.normalize("NFKD", spaced) if not unicodedata.combining(c))
@@ -66,6 +141,9 @@ _ROLE_OF = {
     for role, words in _WORDS.items()
     for rank, word in enumerate(words.split())
 }
+_OTHER_ROLE_OF = {
+    "".join(_words(w)): role for role, own in _OTHER_WORDS.items() for w in own.split()
+}
 _NAME_RANKS = {"".join(_words(word)): rank for rank, word in enumerate(_NAME_WORDS.split())}
 _RARE_VOLUMES = {"".join(_words(word)) for word in _RARE_VOLUME_WORDS.split()}
 
@@ -73,6 +151,22 @@ _RARE_VOLUMES = {"".join(_words(word)) for word in _RARE_VOLUME_WORDS.split()}
 def plain(heading: str) -> str:
     """Returns a heading without its case, accents and punctuation."""
     return "".join(_words(heading))
+
+
+def _bare(heading: str) -> str:
+    return "".join(w for w in _words(heading) if w not in _FILLERS and not w.isdigit())
+
+
+def other_role(heading: str) -> str | None:
+    """Returns the role of a heading that is not of a bar's own, such as "Dividends"."""
+    return None if "%" in heading else _OTHER_ROLE_OF.get(_bare(heading))
+
+
+def canonical(heading: str) -> str:
+    """Returns the plain heading, with "Open Bid" and "bid_o" both as "bidopen"."""
+    quote = re.fullmatch("(bid|ask)(.+)|(.+)(bid|ask)", _bare(heading))
+    role = quote and _ROLE_OF.get(quote[2] or quote[3], ("",))[0]
+    return f"{quote[1] or quote[4]}{role}" if quote and role in PRICE_ROLES else plain(heading)
 
 
 def has_word(heading: str, words: str) -> bool:
@@ -103,13 +197,16 @@ def ranked_role(heading: str) -> tuple[str, int] | None:
     words = _words(heading)
     if "%" in heading:
         return None
-    for kept in (words, [word for word in words if word != "price" and not word.isdigit()]):
-        if found := _ROLE_OF.get("".join(kept)):
-            return found
+    if found := _ROLE_OF.get(plain(heading)) or _ROLE_OF.get(_bare(heading)):
+        return found
     known = [_ROLE_OF[word] for word in words if len(word) > 2 and word in _ROLE_OF]
     if any(role == "time" for role, _ in known):
         return "time", _DECORATED + ("close" in words)
-    if {"adj", "adjusted"} & set(words) and "close" in words:
+    if (
+        ({"adj", "adjusted"} & set(words) and "close" in words)
+        or plain(heading) == "adjusted"
+        or heading.endswith(".Adjusted")
+    ):
         return "adjusted", _DECORATED
     if not known or set(words) & set(_QUALIFIERS.split()):
         return None
@@ -118,6 +215,7 @@ def ranked_role(heading: str) -> tuple[str, int] | None:
     return role, _DECORATED + rank
 
 
+@functools.lru_cache(2**13)
 def volume_rank(heading: str) -> int | None:
     """Returns how surely a heading names the whole volume traded: the lower, the surer."""
     words = _words(heading)
@@ -131,22 +229,14 @@ def volume_rank(heading: str) -> int | None:
     return 2 * _DECORATED if is_misspelt or name in _RARE_VOLUMES else None
 
 
+def is_sure(heading: str) -> bool:
+    """Returns whether a heading names a role with no other word beside it."""
+    return (ranked_role(heading) or ("", _DECORATED))[1] < _DECORATED
+
+
 def names_clock(heading: str) -> bool:
     return plain(heading) in _CLOCK_WORDS.split()
 
 
 def count_roles(headings: list[str]) -> int:
     return len(set(map(role_of, headings)) - {None})
-
-
-def likeliest_code_page(content: bytes) -> str:
-    """Returns the national code page in which a file's start has the most price headings.
-
-    The pages all agree on digits, so a price file has too few words for a general detector.
-    """
-    head = content[:2000]
-
-    def count_in(page: str) -> int:
-        return count_roles(re.split(r"[,;|\t\r\n]", head.decode(page, "replace")))
-
-    return _CODE_PAGES[0] if head.isascii() else max(_CODE_PAGES, key=count_in)

@@ -3,6 +3,8 @@
 Each distinct date and time of day is parsed once, which is fast.
 """
 
+import functools
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ import pandas as pd
 
 from envs.tables.numbers import to_numbers
 from envs.tables.table import Origin, TableError
-from envs.trading.prices.calendar_text import (
+from envs.trading.prices.notation.dates import (
     SECOND,
     date_length,
     needs_order,
@@ -22,7 +24,8 @@ _DAY = 86_400 * SECOND
 _NOT_A_TIME = np.iinfo(np.int64).min
 _SPREADSHEET_DAYS = (7_000, 80_000)  # serial numbers of 1919 to 2119
 _SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
-_CALENDAR_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
+_CALENDAR_FORMAT = "%Y%m%d%H%M%S"  # of which a number may have 6 to 14 digits
 
 
 class AmbiguousDates(TableError):
@@ -37,13 +40,20 @@ class Times(NamedTuple):
     dayfirst: bool | None = None  # where the dates themselves settled it
     has_order: bool = False  # whether the dates are of the form that `dayfirst` bears on
 
+    @property
+    def local(self) -> np.ndarray:
+        """Returns the times on the clock in which they were written."""
+        return self.values if self.offsets is None else self.values + self.offsets
+
     def take(self, rows: np.ndarray) -> "Times":
         offsets = None if self.offsets is None else self.offsets[rows]
         return self._replace(values=self.values[rows], offsets=offsets)
 
 
 def could_be_numeric_time(number: float) -> bool:
-    return _SPREADSHEET_DAYS[0] <= number <= _SPREADSHEET_DAYS[1] or 1e7 <= abs(number) < 9e18
+    is_month = 1800 <= number // 100 < 2100 and number % 100 in range(1, 13)
+    is_serial = _SPREADSHEET_DAYS[0] <= number <= _SPREADSHEET_DAYS[1]
+    return is_month or is_serial or 1e7 <= abs(number) < 9e18
 
 
 def has_format(cell: object, date_format: str | None) -> bool:
@@ -58,6 +68,8 @@ def to_times(
     """Parses a column of times. `dates` may hold the time of day too, or `clocks` may."""
     if pd.api.types.is_datetime64_any_dtype(dates):
         times = _from_index(pd.DatetimeIndex(dates))
+    elif (index := _in_iso_format(dates)) is not None:
+        times = _from_index(index)
     elif _holds_numbers(dates):
         times = _from_numbers(to_numbers(dates, ".").values, origin)
     else:
@@ -69,9 +81,13 @@ def with_format(dates: pd.Series, clocks: pd.Series | None, date_format: str) ->
     texts = pd.Series(_texts(dates))
     if clocks is not None:
         texts += " " + pd.Series(_clock_texts(clocks))
-    in_utc = "%z" in date_format
-    parsed = pd.to_datetime(texts.str.strip(), format=date_format, errors="coerce", utc=in_utc)
-    return _from_index(pd.DatetimeIndex(parsed))
+    read = functools.partial(pd.to_datetime, pd.Index(texts.str.strip()), errors="coerce")
+    if not re.search("%[zZ]", date_format):
+        return _from_index(read(format=date_format))
+    # pandas parses mixed offsets only into UTC, so the local times need a second reading.
+    utc = _from_index(read(format=date_format, utc=True)).values
+    local = _from_index(read(format=re.sub(r"\s*%[zZ]", "", date_format), exact=False)).values
+    return Times(utc, np.where(np.isnat(local), utc, local) - utc)
 
 
 def _from_index(index: pd.DatetimeIndex) -> Times:
@@ -82,8 +98,18 @@ def _from_index(index: pd.DatetimeIndex) -> Times:
     return Times(utc, index.tz_localize(None).to_numpy() - utc)
 
 
+def _in_iso_format(cells: pd.Series) -> pd.DatetimeIndex | None:
+    """Parses the commonest form of all with pandas, which is several times as fast."""
+    if not (isinstance(first := cells.iloc[0], str) and _ISO.fullmatch(first)):
+        return None
+    pattern = f"%Y-%m-%d{first[10:11]}%H:%M:%S"[: len(first) - 2]
+    index = pd.to_datetime(cells.to_numpy(object), format=pattern, errors="coerce", cache=False)
+    is_whole = index.isna().sum() == cells.isna().sum() and len(index) > index.isna().sum()
+    return index if is_whole and 1700 < index.min().year <= index.max().year < 2200 else None
+
+
 def _holds_numbers(cells: pd.Series) -> bool:
-    head = cells.head(1000).dropna()
+    head = cells.dropna().head(100)
     return pd.to_numeric(head, errors="coerce").notna().sum() * 2 > len(head)
 
 
@@ -136,14 +162,16 @@ def _from_calendar_digits(numbers: np.ndarray) -> np.ndarray | None:
     20190103 and 201901030930 look like epochs, but few epochs look like them.
     """
     digits = len(f"{np.median(numbers):.0f}")
-    if digits not in _CALENDAR_FORMATS:
+    if digits not in range(6, 15, 2):
         return None
     years = numbers // 10 ** (digits - 4)
     if not 1800 <= np.median(years) < 2100:
         return None
     codes, distinct = pd.factorize(numbers.astype(np.int64))
-    parsed = pd.to_datetime(distinct.astype(str), format=_CALENDAR_FORMATS[digits], errors="coerce")
-    if parsed.isna().mean() > 0.5:
+    read = functools.partial(pd.to_datetime, distinct.astype(str), errors="coerce")
+    parsed = read(format=_CALENDAR_FORMAT[: digits - 2])
+    could_be_days = digits == 6 and (parsed.hasnans or len(parsed) <= 12)  # as 190103 could
+    if parsed.isna().mean() > 0.5 or (could_be_days and not read(format="%y%m%d").hasnans):
         return None
     return parsed.as_unit("ns").to_numpy()[codes]
 
@@ -152,7 +180,11 @@ def _from_texts(cells: pd.Series, origin: Origin, dayfirst: bool | None) -> Time
     rows, distinct = cells.factorize(use_na_sentinel=False)  # a long table repeats each time
     codes, dates, clock_texts = _split(_texts(pd.Series(distinct)))
     days, dayfirst = _from_dates(dates, origin, dayfirst)
-    times = Times(days[codes[rows]], dayfirst=dayfirst, has_order=any(map(needs_order, dates)))
+    times = Times(
+        days[codes[rows]],
+        dayfirst=dayfirst,
+        has_order=any(map(needs_order, dates[:: 1 + len(dates) // 100])),
+    )
     return _add_clocks(times, clock_texts[rows], origin)
 
 
@@ -177,7 +209,7 @@ def _split(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _from_dates(
     dates: np.ndarray, origin: Origin, dayfirst: bool | None
 ) -> tuple[np.ndarray, bool | None]:
-    day_first, month_first, year_first = (_midnights(dates, o) for o in ("dmy", "mdy", "ymd"))
+    day_first, month_first, year_first = np.array([*map(_midnights, dates)]).T.astype("M8[ns]")
     if dayfirst is not None:
         return (day_first if dayfirst else month_first), None
     failures = [np.isnat(days).sum() for days in (day_first, month_first, year_first)]
@@ -217,6 +249,7 @@ def _add_clocks(days: Times, texts: np.ndarray, origin: Origin) -> Times:
     return days._replace(values=values - offsets, offsets=offsets)
 
 
-def _midnights(dates: np.ndarray, order: str) -> np.ndarray:
-    days = (parse_date(date, order) for date in dates)
-    return np.array([_NOT_A_TIME if day is None else day * _DAY for day in days]).view("M8[ns]")
+@functools.lru_cache(2**16)  # the files of a folder have the same dates
+def _midnights(date: str) -> tuple[int, ...]:
+    days = (parse_date(date, order) for order in ("dmy", "mdy", "ymd"))
+    return tuple(_NOT_A_TIME if day is None else day * _DAY for day in days)

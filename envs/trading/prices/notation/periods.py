@@ -24,8 +24,10 @@ class Period(NamedTuple):
         """Returns when each time's period begins and ends. Weeks begin on Monday."""
         if self.months:
             months = times.astype("M8[M]")
-            first = months - months.view(np.int64) % self.months
-            return first.astype("M8[ns]"), (first + self.months).astype("M8[ns]")
+            first = months - (months.view(np.int64) % self.months).astype("m8[M]")
+            return first.astype("M8[ns]"), (first + np.timedelta64(self.months, "M")).astype(
+                "M8[ns]"
+            )
         anchor = np.datetime64(0, "ns") if self.length % _WEEK else _MONDAY
         starts = times - (times - anchor) % self.length.to_numpy()
         return starts, starts + self.length.to_numpy()

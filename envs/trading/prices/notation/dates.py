@@ -65,6 +65,7 @@ def date_length(text: str) -> int:
     return match.end() if match else 0
 
 
+@functools.lru_cache(2**14)
 def is_timestamp(text: str) -> bool:
     if "\t" in text:  # two cells of a line that was split at the wrong mark
         return False
@@ -84,7 +85,6 @@ def needs_order(date: str) -> bool:
     return match is not None and match["mark"] is not None
 
 
-@functools.lru_cache(2**16)
 def parse_date(text: str, order: str) -> int | None:
     """Returns days since 1970. `order` ("dmy", "mdy" or "ymd") settles dates such as 01/02/03."""
     match = _DATE.fullmatch(text)
@@ -110,6 +110,7 @@ def parse_date(text: str, order: str) -> int | None:
     return date.toordinal() - _EPOCH if 1700 < date.year < 2200 else None
 
 
+@functools.lru_cache(2**10)
 def parse_clock(text: str) -> Clock | None:
     """Parses a time of day, or returns None. Empty text is midnight."""
     match = _CLOCK.fullmatch(unicodedata.normalize("NFKC", text))

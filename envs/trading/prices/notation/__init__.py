@@ -1,0 +1,1 @@
+"""Knows how vendors write headings, dates, lengths of time and JSON."""
