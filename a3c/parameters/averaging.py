@@ -36,7 +36,7 @@ class GradientSum:
 
     def offer(self, worker: int, change: np.ndarray) -> None:
         """Holds a worker's change until the barrier has decided whether it counts."""
-        self._offers[worker] = change
+        self._offers[worker] = change.copy()  # out of the link's memory
 
     def add(self, worker: int) -> None:
         change = self._offers.pop(worker)

@@ -1,23 +1,28 @@
 """Carries calls to parameter servers: by Unix socket on one machine, and by TCP between hosts.
 
-A message is msgpack, followed by the bytes of its arrays. It holds only data, never code.
+A message is msgpack, followed by the bytes of its arrays. It holds only data, never code. On one
+machine, large arrays pass through shared memory instead.
 """
 
 import contextlib
+import mmap
+import os
 import socket
+import tempfile
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import answer_challenge, deliver_challenge
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from msgspec import msgpack
 
 _ALIGNMENT = 64  # TensorFlow copies an array that it is fed, unless it is aligned
-_BUFFER_BYTES = 2**20  # macOS would give a Unix socket 8 kB
+_LARGE_BYTES = 2**16  # below this, a socket is as fast as shared memory
+_IN_STREAM, _IN_MEMORY = range(2)
 _HANDSHAKE_SECS = 30.0
 
 Request = Sequence[Any]  # the name of a call, and then its arguments
@@ -31,10 +36,11 @@ class Link:
     """Sends and receives messages on a connected socket. A broken one raises `OSError`."""
 
     def __init__(self, connected: socket.socket) -> None:
+        connected.settimeout(None)  # whatever default a user's code has set
         self._socket, self._stream = connected, connected.makefile("rwb")
         self._arrays: list[np.ndarray] = []  # of the message in hand
         self._encoder = msgpack.Encoder(enc_hook=self._describe_array)
-        self._decoder = msgpack.Decoder(ext_hook=self._allocate_array)
+        self._decoder = msgpack.Decoder(ext_hook=self._find_array)
 
     def send(self, message: Any) -> None:
         self._arrays = []
@@ -72,13 +78,65 @@ class Link:
         if isinstance(array, np.generic):
             return array.item()
         self._arrays.append(array.ravel())
-        return msgpack.Ext(0, msgpack.encode([array.dtype.str, array.shape, array.nbytes]))
+        return msgpack.Ext(_IN_STREAM, msgpack.encode([array.dtype.str, array.shape, array.nbytes]))
 
-    def _allocate_array(self, _code: int, description: memoryview) -> np.ndarray:
+    def _find_array(self, _place: int, description: memoryview) -> np.ndarray:
         dtype, shape, size = msgpack.decode(description)
         padded = np.empty(size + _ALIGNMENT, np.uint8)
         self._arrays.append(content := padded[-padded.ctypes.data % _ALIGNMENT :][:size])
         return content.view(dtype).reshape(shape)  # which refuses Python objects
+
+
+class SharedMemoryLink(Link):
+    """Passes large arrays through a file with no name, which both ends map.
+
+    The ends take turns, so one file serves both. An array that is received is a copy, unless the
+    link `borrows`: then it is valid only until this end's next message.
+    """
+
+    def __init__(self, connected: socket.socket, file: IO[bytes], *, borrows: bool) -> None:
+        super().__init__(connected)
+        self._file, self._borrows = file, borrows
+        self._memory, self._used = np.empty(0, np.uint8), 0
+
+    def send(self, message: Any) -> None:
+        self._used = 0
+        super().send(message)
+
+    def close(self) -> None:
+        with self._file:
+            super().close()
+
+    def _describe_array(self, array: np.ndarray | np.generic) -> Any:
+        start, end = self._used, self._used + array.nbytes
+        if array.nbytes < _LARGE_BYTES or not self._make_room(end):
+            return super()._describe_array(array)
+        self._used = end + -end % _ALIGNMENT
+        description = array.dtype.str, array.shape, start, end
+        self._view(*description)[...] = array
+        return msgpack.Ext(_IN_MEMORY, msgpack.encode(description))
+
+    def _find_array(self, place: int, description: memoryview) -> np.ndarray:
+        if place == _IN_STREAM:
+            return super()._find_array(place, description)
+        view = self._view(*msgpack.decode(description))
+        return view if self._borrows else view.copy()
+
+    def _make_room(self, size: int) -> bool:
+        """Returns False if the disk is full, which must not stop training."""
+        if size > len(self._memory) and size > (end := self._file.seek(0, os.SEEK_END)):
+            # Written out, since touching a hole in the file would be fatal on a full disk.
+            with contextlib.suppress(OSError):
+                if self._file.write(bytes(size - end)) == size - end:
+                    return True
+            self._file.truncate(end)
+            return False
+        return True
+
+    def _view(self, dtype: str, shape: Sequence[int], start: int, end: int) -> np.ndarray:
+        if end > len(self._memory):
+            self._memory = np.frombuffer(mmap.mmap(self._file.fileno(), 0), np.uint8)
+        return self._memory[start:end].view(dtype).reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -92,14 +150,18 @@ class SocketAddress:
         return socket.create_server(self.path, family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
 
     def connect(self) -> Link:
-        with socket.socket(socket.AF_UNIX) as opened:
-            opened.connect(self.path)
-            return self.admit(opened.dup())
+        with contextlib.ExitStack() as stack:
+            connected = stack.enter_context(socket.socket(socket.AF_UNIX))
+            connected.connect(self.path)
+            file = stack.enter_context(tempfile.TemporaryFile(buffering=0))
+            socket.send_fds(connected, [b"."], [file.fileno()])
+            stack.pop_all()
+        return SharedMemoryLink(connected, file, borrows=False)
 
     def admit(self, connected: socket.socket) -> Link:
-        connected.settimeout(None)
-        connected.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
-        return Link(connected)
+        if not (descriptors := socket.recv_fds(connected, 1, 1)[1]):
+            raise ConnectionError("the connection has closed")
+        return SharedMemoryLink(connected, os.fdopen(descriptors[0], "r+b", 0), borrows=True)
 
 
 @dataclass(frozen=True)

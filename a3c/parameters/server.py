@@ -87,7 +87,8 @@ class ParameterServer:
         shapes, rules = msgspec.convert(description, tuple[Shapes, UpdateRules])
         layout = Layout(shapes, len(self._addresses), rules.sources)
         shard = Shard(layout, rules, self._index, self._threads)
-        shard.initialize(values)
+        # Copied, since a variable would go on using the link's memory.
+        shard.initialize({name: np.array(value) for name, value in values.items()})
         total = GradientSum(shard)
         calls: list[Any] = [shard.apply, shard.read, shard.count, shard.values]
         if self._index:

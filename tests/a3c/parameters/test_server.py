@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import resource
 import socket
 import subprocess
 import sys
@@ -20,7 +21,8 @@ from launcher.protocol.ports import free_ports
 from tests.a3c.parameters.servers import serve, socket_addresses
 from tests.runs import ROOT
 
-SHAPES = {"policy/w": (32, 24), "policy/b": (24,), "policy/total": (), "target/b": (24,)}
+# Large enough for shared memory, but for the last.
+SHAPES = {"policy/w": (200, 101), "policy/b": (20_001,), "target/b": (20_001,), "policy/total": ()}
 GROUPS = [Group(["policy/w"], 0.5), Group(["policy/b"])]
 RULES = UpdateRules(GROUPS, "adam", 1e-5, {"target/b": Target("policy/b", 2, 0.5)})
 SERVE = """
@@ -90,6 +92,23 @@ def test_updates_and_checkpoints_equal_those_in_one_process_on_any_servers(opene
         np.testing.assert_equal(contents(shared, shared.read()), expected)
         assert shared.save(Path("saved"), Retention(1)) == local.counters()
         checkpoint = latest_checkpoint(Path("saved"))
+
+
+def test_updates_go_on_when_the_disk_has_no_room_for_shared_memory(opened, sockets):
+    local, limits = opened(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        ours = apply(shared := opened(serve(sockets(1))), 0)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    np.testing.assert_equal(contents(shared, ours), contents(local, apply(local, 0)))
+
+
+def test_what_a_call_returned_outlasts_later_calls(opened, sockets):
+    store = opened(serve(sockets(1)))
+    before = store.read()
+    apply(store, 0)
+    assert (before.vectors[0] == 1).all()
 
 
 def test_neither_a_late_worker_nor_a_new_chief_resets_the_model(opened, sockets, cleanup):
