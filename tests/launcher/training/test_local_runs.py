@@ -47,7 +47,7 @@ def test_a_run_leaves_its_results(is_compiled, phases, capsys):
     assert (result.status, result.run_dir) == ("finished", run)
     assert 2000 <= result.env_steps < 2020
     assert summary(run) == result.summary()
-    assert json.loads((run / "meta.json").read_text())["format_version"] == 1
+    assert json.loads((run / "meta.json").read_text())["format_version"] == 2
     assert not (run / "processes.json").exists()
     last = metrics_rows(run)[-1]
     assert (last["env_steps"], last["episode_return"]) == (result.env_steps, result.episode_return)
