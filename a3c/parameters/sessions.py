@@ -1,19 +1,10 @@
 """Holds the options of TensorFlow's sessions, and a cheap way to call one."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
-
-from a3c.parameters.links import ServerLost
-
-LOST_CONNECTION = ServerLost
-
-
-def resending(call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    return call(*arguments, **options)
 
 
 def session_config(threads: int) -> tf.compat.v1.ConfigProto:

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,7 +23,7 @@ from launcher.runs.result import RunResult
 log = Logger(__name__)
 
 _CLAIM_SECS = 3 * wire.PING_SECS  # a launcher heard from this recently keeps its tasks
-_CLOSING_SECS = 30.0
+_CLOSING_SECS, _POLL_SECS = 30.0, 0.05
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Hub:
         self._followers: dict[bytes, _Session] = {}  # by connection
         self._events: list[TaskEvent] = []
         self._ending: wire.RunEnded | None = None
-        self._pinged_at = 0.0
+        self._using_socket, self._closing = threading.RLock(), threading.Event()
         with contextlib.ExitStack() as stack:
             context = stack.enter_context(zmq.Context())
             self._socket = stack.enter_context(wire.new_socket(context, zmq.ROUTER))
@@ -54,6 +55,9 @@ class Hub:
             address = topology.listening_address(topology.hub)
             with as_input_error(f"cluster.hub_port: cannot use port {address.port}", zmq.ZMQError):
                 self._socket.bind(f"tcp://{address}")
+            (pinger := threading.Thread(target=self._ping, daemon=True)).start()
+            stack.callback(pinger.join)
+            stack.callback(self._closing.set)
             self._cleanup = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -95,7 +99,8 @@ class Hub:
 
     def receive(self, timeout: float) -> list[TaskEvent]:
         local = self._local.receive(timeout)
-        self._serve()
+        with self._using_socket:
+            self._serve()
         remote, self._events = self._events, []
         return remote + local
 
@@ -106,8 +111,16 @@ class Hub:
             self._send_to(connection, ending)
             self._remote_tasks -= set(follower.hello.tasks)
         while time.monotonic() < deadline and (self._followers or self._remote_tasks):
-            self._socket.poll(100)
-            self._serve()
+            time.sleep(_POLL_SECS)
+            with self._using_socket:
+                self._serve()
+
+    def _ping(self) -> None:
+        """Runs on a thread of its own, so that a slow callback does not cut off the other hosts."""
+        while not self._closing.wait(wire.PING_SECS):
+            with self._using_socket:
+                for connection in self._followers:
+                    self._send_to(connection, wire.Ping())
 
     def _serve(self) -> None:
         while self._socket.poll(0):
@@ -126,10 +139,6 @@ class Hub:
         for connection, follower in list(self._followers.items()):
             if now - follower.heard_at > self._silence_secs:
                 self._drop(connection, f"its host was silent for {self._silence_secs:g} s")
-        if now - self._pinged_at >= wire.PING_SECS:
-            self._pinged_at = now
-            for connection in self._followers:
-                self._send_to(connection, wire.Ping())
 
     def _answer_hello(self, connection: bytes, hello: wire.Hello) -> wire.Packet:
         tasks, who = set(hello.tasks), f"{hello.host} ({', '.join(hello.tasks)})"
@@ -171,4 +180,5 @@ class Hub:
         return next((c for c, f in self._followers.items() if task in f.hello.tasks), None)
 
     def _send_to(self, connection: bytes, packet: wire.Packet) -> None:
-        self._socket.send_multipart([connection, wire.encode(packet)])  # a router never waits
+        with self._using_socket:
+            self._socket.send_multipart([connection, wire.encode(packet)])  # a router never waits

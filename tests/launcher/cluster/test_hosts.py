@@ -217,41 +217,52 @@ def test_numpys_scalars_and_any_text_arrive():
         assert wire.decode(wire.encode(event)) == event
 
 
-def test_a_launcher_of_another_protocol_is_refused_in_words_that_it_can_read():
+@contextlib.contextmanager
+def hub_and_socket(setup):
+    """Yields a hub that waits for `ps 0`, a follower's socket, and the hub's address."""
     ps, worker, port = free_ports(3)
     spec = {"ps": [f"localhost:{ps}"], "worker": [f"localhost:{worker}"]}
     topology = topology_of("worker", 0, spec=spec, hub_port=port)
+    with (
+        pytest.raises(KeyboardInterrupt),  # after which a hub waits for nobody
+        Hub(topology, setup, Path(), silence_secs=30) as hub,
+        wire.new_socket(zmq.Context.instance(), zmq.DEALER) as socket,
+    ):
+        yield hub.with_local(SimpleNamespace(receive=lambda _: [])), socket, f"tcp://{topology.hub}"
+        raise KeyboardInterrupt
+
+
+def test_a_launcher_of_another_protocol_is_refused_in_words_that_it_can_read():
     ours, theirs = ({"data_digest": None, "versions": {"protocol": n}} for n in (wire.PROTOCOL, 1))
     hello = ["Hello", {"host": "beta", "tasks": ["ps 0"], "setup": theirs}]
     assert json.loads(wire.encode(wire.Hello(**hello[1]))) == hello
-    with (
-        pytest.raises(KeyboardInterrupt),  # after which a hub waits for nobody
-        Hub(topology, ours, Path(), silence_secs=30) as hub,
-        wire.new_socket(zmq.Context.instance(), zmq.DEALER) as socket,
-    ):
-        hub.with_local(SimpleNamespace(receive=lambda _: []))
-        socket.connect(f"tcp://127.0.0.1:{port}")
+    with hub_and_socket(ours) as (hub, socket, address):
+        socket.connect(address)
         socket.send_json(hello)
         wait_until(lambda: hub.receive(0) or socket.poll(10))
         name, fields = socket.recv_json()
-        raise KeyboardInterrupt
     assert name == "Refusal"
     assert f"protocol is {wire.PROTOCOL} on the chief's host, and 1 on this one" in fields["reason"]
 
 
 def test_the_hub_admits_no_other_key_even_from_one_who_knows_its_own():
-    ps, worker, port = free_ports(3)
-    spec = {"ps": [f"localhost:{ps}"], "worker": [f"localhost:{worker}"]}
     with (
-        pytest.raises(KeyboardInterrupt),
-        Hub(topology_of("worker", 0, spec=spec, hub_port=port), {}, Path(), silence_secs=30),
-        wire.new_socket(zmq.Context.instance(), zmq.DEALER) as socket,
+        hub_and_socket({}) as (_, socket, address),
         socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_AUTH) as refusals,
     ):
         socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
-        socket.connect(f"tcp://127.0.0.1:{port}")
+        socket.connect(address)
         assert refusals.poll(30_000)
-        raise KeyboardInterrupt
+
+
+def test_a_host_is_pinged_while_the_launcher_is_in_a_slow_callback():
+    with hub_and_socket(setup := {"data_digest": None}) as (hub, socket, address):
+        socket.connect(address)
+        socket.send(wire.encode(wire.Hello("beta", ["ps 0"], setup)))
+        wait_until(lambda: hub.receive(0) or socket.poll(10))
+        for _ in ("the answer", "a ping, for which the launcher does nothing"):
+            assert socket.poll(30_000) and wire.decode(socket.recv()) == wire.Ping()
+        socket.send(wire.encode(wire.Leaving()))
 
 
 @pytest.mark.parametrize("path", ["../train.log", "config.yaml", "worker_1/../meta.json"])
