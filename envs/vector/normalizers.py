@@ -30,7 +30,8 @@ class UnsavedStatistics(ValueError):
     def __init__(self, problem: str) -> None:
         super().__init__(
             f"{problem}, so a saved agent would see other observations than in training. Remove "
-            "that normalisation, and set policy.normalize_observations: true"
+            "that normalisation, and set policy.normalize_observations: true. If it is part of the "
+            "task, set env.skipped_wrappers: []"
         )
 
 

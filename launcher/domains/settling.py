@@ -41,21 +41,11 @@ def settle(
         config = _list_normalizers(config, batch, earlier)
     if config.env.skipped_wrappers:
         config = _normalize_in_network(config, own[0])
-    if earlier:
-        config = _read_weights_alike(config, earlier["policy"])
-    elif start:  # bare checkpoints do not say, and most networks have no statistics
-        config = _change(
-            config, policy=config.policy.with_defaults({"normalize_observations": False})
-        )
+    if start:
+        config = _read_weights_alike(config, earlier.get("policy"))
     config = domain.choose_defaults(config, own[0])
-    if isinstance(trainer := config.trainer, ReplaySettings) and not is_resuming:
-        if trainer.warm_epsilon is not None and not config.run.initial_ckpt_dir:
-            raise InputError(
-                "trainer.warm_epsilon would be ignored, unless run.initial_ckpt_dir is set"
-            )
-        if start and trainer.warm_epsilon is None and _fits_whole(config, earlier, own):
-            epsilon = _epsilon_reached(trainer, earlier, step_of(start))
-            config = _change(config, trainer=trainer.model_copy(update={"warm_epsilon": epsilon}))
+    if not is_resuming:
+        config = _limit_exploration(config, start, earlier, own)
     training = config.env.with_arguments(prepared.training_kwargs)
     return config, (training, _evaluation_env(config, prepared, own)), own
 
@@ -103,20 +93,22 @@ def _normalize_in_network(config: Config, space: Space) -> Config:
 
 
 def _settings_of(checkpoint: Path) -> dict[str, Any]:
-    """Returns the plain config and model of a checkpoint's run, or nothing if it is in none."""
+    """Returns the model, `trainer` and budget of a checkpoint's run, or nothing if it has none."""
     with contextlib.suppress(ValueError):
         run = SavedRun(checkpoint.parents[1])
         model = run.read_model()
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, LookupError, TypeError):  # it may have been edited
             config = read_yaml(run.path / "config.yaml")
-            return model | {"trainer": config["trainer"], "run": config["run"]}
+            model |= {"trainer": dict(config["trainer"]), "steps": config["run"]["max_env_steps"]}
         return model
     return {}
 
 
-def _read_weights_alike(config: Config, earlier: dict[str, Any]) -> Config:
+def _read_weights_alike(config: Config, earlier: dict[str, Any] | None) -> Config:
     """Takes from the earlier `policy` section what decides the meaning of its weights."""
     policy, changes = config.policy, {}
+    if earlier is None:  # bare checkpoints do not say, and most networks have no statistics
+        return _change(config, policy=policy.with_defaults({"normalize_observations": False}))
     for key in _MEANING_OF_WEIGHTS:
         before, now = earlier.get(key, getattr(PolicySettings(), key)), getattr(policy, key)
         if key not in policy.model_fields_set:
@@ -128,6 +120,22 @@ def _read_weights_alike(config: Config, earlier: dict[str, Any]) -> Config:
                 "run.initial_ckpt_partial"
             )
     return _change(config, policy=policy.model_copy(update=changes))
+
+
+def _limit_exploration(
+    config: Config, start: Path | None, earlier: dict[str, Any], own: tuple[Space, Space]
+) -> Config:
+    """Fills in `trainer.warm_epsilon`."""
+    if not isinstance(trainer := config.trainer, ReplaySettings):
+        return config
+    if trainer.warm_epsilon is not None and not config.run.initial_ckpt_dir:
+        raise InputError(
+            "trainer.warm_epsilon would be ignored, unless run.initial_ckpt_dir is set"
+        )
+    if not (start and trainer.warm_epsilon is None and _fits_whole(config, earlier, own)):
+        return config
+    epsilon = _epsilon_reached(trainer, earlier, step_of(start))
+    return _change(config, trainer=trainer.model_copy(update={"warm_epsilon": epsilon}))
 
 
 def _fits_whole(config: Config, earlier: dict[str, Any], own: tuple[Space, Space]) -> bool:
@@ -148,6 +156,6 @@ def _epsilon_reached(trainer: ReplaySettings, earlier: dict[str, Any], step: int
         return None  # it was written for this run
     if schedule is None:
         return trainer.epsilon.end
-    budget = Budget(earlier["run"]["max_env_steps"], max_secs=1)
+    budget = Budget(earlier["steps"], max_secs=1)  # a schedule over time is taken to have ended
     reached = schedule.value(Counters(step, training_secs=math.inf), budget)
     return min(reached, 1.0 if before.get("warm_epsilon") is None else before["warm_epsilon"])
