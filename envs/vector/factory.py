@@ -6,22 +6,17 @@ import functools
 import inspect
 import math
 import numbers
-import os
-import signal
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal
 
 import gymnasium
-import numpy as np
 from ale_py.registration import rom_id_to_name
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from envs.lookup import load_creator
 from envs.problems import ProblemVectorEnv, is_problem
-from envs.randomness import SeedsGlobals, seed_globals
-from envs.spawning import STOP_SIGNALS, leave_to_parent
 from envs.vector import old_gym
 from envs.vector.atari import is_atari, make_atari
 from envs.vector.closing import close_all
@@ -100,11 +95,9 @@ def make_vector_env(
     make = functools.partial(_make_one, spec, kwargs, wrappers, skipped, step_limit)
     options: dict[str, Any] = {"autoreset_mode": AutoresetMode.SAME_STEP, "copy": False}
     try:
-        if vectorization != "subprocess":
-            return InTurnVectorEnv([make] * num_envs, **options)
-        seeds = np.random.randint(2**31, size=num_envs).tolist()
-        makers = [functools.partial(_make_in_child, make, seed, os.getpid()) for seed in seeds]
-        return SubprocessVectorEnv(makers, **options)
+        if vectorization == "subprocess":
+            return SubprocessVectorEnv(make, num_envs, **options)
+        return InTurnVectorEnv([make] * num_envs, **options)
     except _HasPlayers:
         if vectorization == "subprocess":
             raise ValueError("games are played in turn: for more processes, use actors") from None
@@ -205,14 +198,6 @@ def _make_one(
     if step_limit:
         made = gymnasium.wrappers.TimeLimit(made, step_limit)
     return EpisodeScore(CheckedEnv(made))
-
-
-def _make_in_child(make: Callable[[], gymnasium.Env], seed: int, parent_pid: int) -> gymnasium.Env:
-    if os.getpid() == parent_pid:  # Gymnasium builds one here too, to see its spaces
-        return make()
-    leave_to_parent(*STOP_SIGNALS - {signal.SIGTERM})  # Gymnasium ends it with SIGTERM
-    seed_globals(seed)
-    return SeedsGlobals(make())
 
 
 def _with_time_limit(

@@ -17,8 +17,9 @@ _ABOVE_THE_SCORE = {
     "ClipReward",
     "ClipRewardEnv",
 }
-# In the name of an attribute, these suggest a running variance.
-_RUNNING = re.compile(r"rms|running|(\b|_)(var|m2)(\b|_)")
+# A user's own normaliser of rewards has such a name, and an attribute with such a name.
+_SCALES_REWARDS = re.compile(r"(?=.*(Reward|Return))(?=.*(Norm|Scal|Standardi))")
+_RUNNING = re.compile(r"(\b|_)(rms|running|var|m2)(\b|_)")
 INSTEAD_OF_VEC_NORMALIZE = (
     "In place of VecNormalize, set policy.normalize_observations and trainer.normalize_returns"
 )
@@ -79,7 +80,6 @@ def wrapper_above_score(env: Any) -> Any:
 
 def _is_above_score(wrapper: Any) -> bool:
     names = {kind.__name__ for kind in type(wrapper).__mro__}
-    # A user's own normaliser would put each run's and each evaluation's score on another scale.
-    keeps_statistics = any(_RUNNING.search(attribute) for attribute in vars(wrapper))
-    is_of_rewards = any("Reward" in name or "Return" in name for name in names)
-    return bool(names & _ABOVE_THE_SCORE) or (is_of_rewards and keeps_statistics)
+    # Above running statistics, each evaluation would be on a scale of its own.
+    learns = any(map(_SCALES_REWARDS.match, names)) and any(map(_RUNNING.search, vars(wrapper)))
+    return learns or bool(names & _ABOVE_THE_SCORE)

@@ -38,6 +38,16 @@ def test_environments_have_seeds_of_their_own_and_reset_in_the_same_step(vectori
     assert (observations[0, 0], info["final_obs"][0][0], info["episode"]["r"][0]) == (0, 3, 3)
 
 
+@pytest.mark.slow
+def test_a_failure_to_build_in_a_subprocess_names_its_line():
+    def only_here(parent=os.getpid()):  # noqa: B008
+        assert os.getpid() == parent
+        return Counter()
+
+    with pytest.raises(RuntimeError, match=r"AssertionError.*, line \d+\)$"):
+        make(only_here, 1, vectorization="subprocess")
+
+
 def test_a_native_vector_environment_is_preferred():
     assert isinstance(make("CartPole-v1").unwrapped, CartPoleVectorEnv)
     assert not isinstance(make("CartPole-v1", vectorization="sync").unwrapped, CartPoleVectorEnv)
