@@ -28,6 +28,7 @@ _BEARING = (
     *(f"evaluation.{key}" for key in ("target", "patience")),  # which end a run early
 )
 _NO_BEARING = (
+    "env.skipped_wrappers",
     "actors.address",
     "actors.keys",
     "trainer.sync_timeout",

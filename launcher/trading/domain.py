@@ -114,7 +114,10 @@ def _share_prices(config: Config, scratch: Path) -> PreparedData:
     own_settings = trading_settings(config.env, {}, "env.kwargs")
     market, dataset, profile = _load(config, own_settings)
     config = defaults.with_learning_defaults(config, market, own_settings)
-    for_training, for_evaluation = {"data": _share(dataset, scratch / "training")}, {}
+    for_training: dict[str, Any] = {"data": _share(dataset, scratch / "training")}
+    for_evaluation = {}
+    if own_settings.reward == "shaped" and "shaping_discount" not in config.env.kwargs:
+        for_training["shaping_discount"] = config.trainer.discount  # or shaping moves the optimum
     if config.evaluation:
         changes, key = config.evaluation.env_kwargs, "evaluation.env_kwargs"
         settings = trading_settings(config.env, changes, key)

@@ -42,6 +42,10 @@ _OURS = (  # any other module under `envs` may be the user's
     *(f"envs.{name}." for name in ("planning", "tables", "trading", *_ENVS.split())),
 )
 
+_FRACTIONS = {
+    *("stop_loss", "drawdown_call", "volatility_target"),
+    *("cash_rate", "funding_rate", "borrow_rate"),
+}
 _SAVE_SECS = 600  # the old default
 _SET_STATE, _COMPLETE = 6, 1  # as Optuna's journal numbers them
 
@@ -61,7 +65,8 @@ def _migrate_run(folder: Folder) -> None:
     is_trading = bool(profile) or str(model["env"].get("id")).endswith("Trading-v0")
     is_direct = is_trading and bool(model.get("data_digest"))  # with no user's code around it
     stored = config if _is_config(config) else model
-    is_game = b'"win_rate"' in (folder.read("metrics.jsonl") or b"") and not is_trading
+    has_wins = b'"win_rate"' in (folder.read("metrics.jsonl") or b"")
+    is_game = has_wins and not is_trading and model["trainer"].get("algorithm") != "gaz"
     folder.corrections += corrections.of_any_run(stored, is_game=is_game)
     if is_trading:
         folder.corrections += corrections.of_trading(
@@ -123,11 +128,22 @@ def _migrate_series(folder: Folder) -> None:
 def _migrated_config(config: dict[str, Any], told: list[str]) -> dict[str, Any]:
     migrated: dict[str, Any] = without_secrets(config)
     migrated["env"].setdefault("skipped_wrappers", [])
+    if str(migrated["env"]["id"]).endswith("Trading-v0"):
+        evaluation = migrated.get("evaluation") or {}
+        for kwargs in (migrated["env"]["kwargs"], evaluation.get("env_kwargs", {})):
+            kwargs |= {name: _as_percentage(kwargs[name]) for name in kwargs.keys() & _FRACTIONS}
     if migrated.get("run", {}).get("save_secs") == _SAVE_SECS:
         migrated["run"]["save_secs"] = "auto"
     if hidden := hidden_values(migrated):
         told.append(f"Its secrets are no longer stored. Set {advice_for(hidden)}.")
     return migrated
+
+
+def _as_percentage(value: Any) -> Any:
+    """Writes a fraction above 1 as a percentage, since a bare one is now taken for a mistake."""
+    if isinstance(value, dict):
+        return {name: _as_percentage(own) for name, own in value.items()}
+    return f"{100 * value:g}%" if isinstance(value, int | float) and value > 1 else value
 
 
 def _migrate_launches(folder: Folder, config: dict[str, Any], *, is_game: bool) -> None:
