@@ -51,11 +51,14 @@ def weights(record: Record) -> pd.DataFrame:
     return pd.DataFrame(shares, pd.Index(record.times, name="time"), names)
 
 
-def profits_before_fees(record: Record) -> np.ndarray:
-    """Returns what each instrument made in each of the [T - 1, K] bars, with its dividends."""
+def profits_before_fees(record: Record, prices: np.ndarray) -> np.ndarray:
+    """Returns what each instrument made in each of the [T - 1, K] bars, with its dividends.
+
+    Positions are valued at the [T, K] `prices`.
+    """
     column = record.column
     paid = sum(column(f"{kind}_size") * column(f"{kind}_price") for kind in ("order", "exit"))
-    values = column("position") * record.marks
+    values = column("position") * prices
     return np.diff(values, axis=0) - np.asarray(paid)[1:] + _dividends(record)
 
 
@@ -67,10 +70,8 @@ def _dividends(record: Record) -> np.ndarray:
 def contributions(record: Record) -> pd.DataFrame:
     """Returns each instrument's profit after fees, with its dividends. Interest is left out."""
     fees = (record.column("order_fee") + record.column("exit_fee")).sum(axis=0)
-    profit, dividends = (
-        profits_before_fees(record).sum(axis=0) - fees,
-        _dividends(record).sum(axis=0),
-    )
+    profit = profits_before_fees(record, record.marks).sum(axis=0) - fees
+    dividends = _dividends(record).sum(axis=0)
     table: dict[str, Any] = {"profit": profit, "return": profit / record.equity[0]}
     table |= {
         "fees": fees,

@@ -4,11 +4,13 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from envs.trading.backtest.pace import Pace, signal_bars
 from envs.trading.data.columns import CLOSE, IS_AHEAD, IS_OPEN, IS_SUSPECT, OPEN, VOLUME
 from envs.trading.data.dataset import Dataset
 from envs.trading.data.observations import LIMIT
+from envs.trading.data.recent import LOOKBACK
 from envs.trading.settings import Settings
 
 _PENALTIES = np.logspace(-4, 2, 13)  # for each sample
@@ -46,11 +48,15 @@ def _regress(data: Dataset, settings: Settings) -> np.ndarray:
     bars = np.arange(max(data.first_bars[0], stop - _MOST_SAMPLES // len(data.names)), stop)
     opens, entries, exits = data.inputs[..., OPEN], bars + 1 + settings.delay, bars + horizon
     moves = opens[:, exits] - opens[:, entries]
-    moves *= data.scales[:, bars, 0] * math.sqrt(settings.window / settings.skip_frame)
+    moves *= _gains(data, bars) / math.sqrt(settings.skip_frame)
     # It learns only from moves that an order could have earned.
     is_real = (data.bars[bars, :, IS_OPEN] > 0) & (data.bars[bars + 1, :, IS_AHEAD] == 0)
     is_real &= data.bars[entries, :, IS_SUSPECT] + data.bars[exits, :, IS_SUSPECT] == 0
-    x, y = _inputs(data, bars, settings.window)[is_real.T], moves[is_real.T].clip(-LIMIT, LIMIT)
+    samples = np.dstack([_inputs(data, bars, settings.window), moves.clip(-LIMIT, LIMIT)])
+    if settings.weights == "market_neutral":  # which cannot earn what the instruments share
+        counts = is_real.sum(axis=1, keepdims=True).clip(1)
+        samples -= samples.sum(axis=0, where=is_real.T[..., np.newaxis]) / counts
+    x, y = samples[is_real.T, :-1], samples[is_real.T, -1]
     if len(y) <= x.shape[1]:
         return np.zeros(x.shape[1])
 
@@ -66,11 +72,17 @@ def _regress(data: Dataset, settings: Settings) -> np.ndarray:
 
 def _inputs(data: Dataset, bars: np.ndarray, window: int) -> np.ndarray:
     """Returns [K, T, size]: a constant, the returns over 1, 4, 16, ... bars, and the features."""
-    closes, gains = data.inputs[..., CLOSE], data.scales[:, bars, 0]
+    closes, gains = data.inputs[..., CLOSE], _gains(data, bars)
     lags = {min(4**power, window - 1) for power in range(math.ceil(math.log(window, 4)) + 1)}
     returns = [
-        (closes[:, bars] - closes[:, bars - lag]) * gains * math.sqrt(window / lag)
-        for lag in sorted(lags)
+        (closes[:, bars] - closes[:, bars - lag]) * gains / math.sqrt(lag) for lag in sorted(lags)
     ]
     columns = np.dstack([np.ones_like(gains), *returns, data.inputs[:, bars, VOLUME + 1 :]])
     return columns.clip(-LIMIT, LIMIT)
+
+
+def _gains(data: Dataset, bars: np.ndarray) -> np.ndarray:
+    """Returns [K, T]: one over the recent volatility. A short window's would be mostly noise."""
+    squares = pd.DataFrame(data.inputs[..., CLOSE].T).diff() ** 2
+    recent = squares.where(data.bars[..., IS_OPEN] > 0).rolling(LOOKBACK, 1).mean()
+    return (recent.where(recent > 1e-18) ** -0.5).fillna(0).to_numpy()[bars].T

@@ -3,7 +3,7 @@
 import numpy as np
 
 from envs.trading.backtest.breakdown import profits_before_fees
-from envs.trading.data.columns import IS_SUSPECT
+from envs.trading.data.columns import CEILING, FLOOR, IS_SUSPECT
 from envs.trading.env.record import Record
 
 
@@ -15,5 +15,8 @@ def suspect_moves(record: Record) -> np.ndarray:
 
 def sound_returns(record: Record) -> np.ndarray:
     """Returns the excess returns without what was made or lost on suspect moves. Fees stay."""
-    doubted = profits_before_fees(record).sum(axis=1, where=suspect_moves(record))
-    return record.excess_returns - doubted / record.equity[:-1]
+    prices = record.closes.clip(record.bars[..., FLOOR], record.bars[..., CEILING])
+    prices[-1] = record.marks[-1]  # as in the excess returns
+    equity = record.equity + (record.column("position") * (prices - record.marks)).sum(axis=1)
+    doubted = profits_before_fees(record, prices).sum(axis=1, where=suspect_moves(record))
+    return record.excess_returns - doubted / equity[:-1]

@@ -2,15 +2,18 @@ import ast
 import json
 import re
 import shlex
+import warnings
 from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 
 from a3c.storage.yaml import format_yaml
 from launcher import Launcher, backtest, compare, sweep, walk_forward
 from launcher.cli import main
+from tests.envs.trading.markets import make
 from tests.trading_runs import prices, trading_config
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:feature")]
@@ -59,6 +62,19 @@ def test_a_trained_run_gets_its_verdict_once_the_advice_is_followed(capfd):
         "the tone, which may look ahead: run."
         in compare("run", metric="evaluation_return").notes[0]
     )
+
+
+def test_a_column_joined_before_its_month_has_ended_bars_the_verdict():
+    months = pd.date_range("2023-12-01", periods=16, freq="MS", name="date")
+    pd.DataFrame({"cpi": np.arange(16) % 5 + 0.5}, months).to_csv("cpi.csv")
+    join = {"join": {"source": "cpi.csv", "lag": "1D"}}
+    arguments = {"features": {"change": lambda bars: bars.cpi.diff()}, "data_options": join}
+    Launcher(trading_config(prices(), kwargs=arguments)).run()
+    verdict = backtest("run", trust=True).verdict
+    assert "No verdict: the feature change may look ahead: the column cpi is joined" in verdict
+    assert is_judged(backtest("run", trust=True, **advice_in(verdict)[1]).summary())
+    with warnings.catch_warnings(action="error"):
+        make(prices(), features=["tone"], data_options=join)  # which does not read it
 
 
 def own_environment(split):

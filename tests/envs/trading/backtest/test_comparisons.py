@@ -1,3 +1,4 @@
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,13 @@ from envs.trading.backtest.result import conclude
 from envs.trading.backtest.ridge import Ridge
 from envs.trading.backtest.search import assess_search
 from envs.trading.backtest.verdict import Trials
-from tests.envs.trading.markets import hashed_pass, prepare, random_frame, random_portfolio
+from tests.envs.trading.markets import (
+    frame_of,
+    hashed_pass,
+    prepare,
+    random_frame,
+    random_portfolio,
+)
 from tests.runs import ROOT
 
 pytestmark = pytest.mark.slow  # for the compiling
@@ -78,6 +85,19 @@ def test_baselines_trade_more_slowly_if_that_pays(actions):
     assert paced["momentum"] > hasty["momentum"]
 
 
+def test_a_market_neutral_ridge_is_not_misled_by_what_the_instruments_share():
+    rng = np.random.default_rng(0)
+    shared, own = rng.normal(0, 0.01, (2, 2001, 6))
+    moves = 2 * (shared[1:] + 0.5 * shared[:-1])[:, :1] + own[1:] - 0.3 * own[:-1]
+    closes = 100 * np.exp(moves.cumsum(axis=0))
+    data = {
+        f"S{k}": frame_of(*((a, max(a, b), min(a, b), b) for a, b in pairwise(closes[:, k])))
+        for k in range(6)
+    }
+    rules = {"actions": "continuous", "weights": "market_neutral"}
+    assert next(fitted_sharpes(data, **rules))["ridge regression"] > 5
+
+
 def test_ridge_stays_out_if_no_speed_pays():
     paced, hasty = fitted_sharpes(sine(1000, 4, 1e-4), commission=0.01, actions="target")
     assert paced["ridge regression"] is None and hasty["ridge regression"] < 0
@@ -87,8 +107,8 @@ def test_ridge_keeps_some_of_the_reversal_of_real_stocks_after_costs():
     if not (path := ROOT.parent / "shared/markets/nyse_1962.csv").exists():
         pytest.skip("needs the shared markets")
     rules = {"actions": "continuous", "weights": "market_neutral", "commission": 5e-4}
-    paced, hasty = fitted_sharpes(str(path), features=["returns", "ranks"], **rules)
-    assert paced["ridge regression"] > 0.8 > hasty["ridge regression"]
+    paced, hasty = fitted_sharpes(str(path), **rules)
+    assert paced["ridge regression"] > 2.5 > hasty["ridge regression"]
 
 
 def test_the_baselines_of_an_ensemble_keep_its_members_limits():

@@ -161,7 +161,7 @@ def test_dirty_random_walks_make_no_edge():
 
 
 @pytest.mark.filterwarnings("ignore:the price")
-@pytest.mark.parametrize("factor", [0.8])
+@pytest.mark.parametrize("factor", [0.8, 0.98])  # the second is four deviations
 def test_buying_bad_ticks_is_no_edge(factor):
     is_bad = np.isin(np.arange(BARS + 2) % 25, [10, 11])
     moves = np.random.default_rng(0).normal(0, 0.005, BARS)
@@ -181,6 +181,15 @@ def test_an_edge_must_survive_without_the_suspect_bars():
         own[40::40] for own in (played.record.excess_returns, sound_returns(played.record))
     ]
     assert on_splits[0].min() > 0.04 > 0 >= on_splits[1].max() - 1e-12
+
+
+@pytest.mark.filterwarnings("ignore:the price")
+def test_a_real_edge_outlives_a_few_bad_ticks():
+    ticks = np.where(np.arange(BARS + 2) % 100 == 50, 0.8, 1)
+    moves, signal = planted(1, t_statistic=6, bars=20)
+    record = played_on(moves, signal, ticks=ticks).record
+    assert judge(record, Trials()).edge
+    assert sound_returns(record)[49::100] == pytest.approx(0, abs=1e-12)
 
 
 @pytest.mark.slow
