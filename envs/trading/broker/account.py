@@ -11,17 +11,15 @@ from envs.trading.broker.books import Account, Position, Rules
 from envs.trading.broker.costs import fee_rate
 from envs.trading.broker.exits import DELISTING, MARKET, plan_exit
 from envs.trading.broker.orders import HOLD, NO_CASH, plan_orders, planned_size, refuse
-from envs.trading.broker.valuation import TOLERANCE, revalue, select, valued_at
+from envs.trading.broker.valuation import TOLERANCE, bar_at, revalue, select, valued_at
 from envs.trading.data.columns import (
     CEILING,
     CLOSE,
     DIVIDEND,
     FLOOR,
-    HIGH,
     IS_AHEAD,
     IS_LISTED,
     IS_TRADED,
-    LOW,
     OPEN,
     SPLIT,
     YEARS,
@@ -104,7 +102,8 @@ def next_trade(
             if kind != MARKET:
                 position.fee_rate = fee_rate(rules[k], bars, t, k, position.size)
                 return k, kind, -position.size, level
-            worst = bars[t, k, LOW if position.size > 0 else HIGH]  # all may be at their worst
+            _, high, low, _ = bar_at(bars, t, k)
+            worst = low if position.size > 0 else high  # all may be at their worst at once
             position.price = valued_at(rules[k], bars, t, k, position.size, worst)
     return 0, MARKET, 0.0, 0.0
 

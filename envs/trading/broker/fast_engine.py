@@ -8,7 +8,7 @@ from envs.kernels import in_place
 from envs.trading.broker import account as account_rules
 from envs.trading.broker.books import Account, Books, Position, Rules
 from envs.trading.broker.costs import slipped
-from envs.trading.broker.exits import DELISTING, MARKET, STOP
+from envs.trading.broker.exits import DELISTING, MARKET
 from envs.trading.broker.valuation import revalue
 from envs.trading.data.columns import OPEN
 
@@ -86,23 +86,12 @@ def _make_next_trade(
     k, kind, size, level = account_rules.next_trade(rules, account, positions, bars)
     if not size:
         return -1
-    price = _price(rules[k], kind, size, level, bars[account.bar, k, OPEN])
+    price = bars[account.bar, k, OPEN] if kind in (MARKET, DELISTING) else level
+    if kind != DELISTING:
+        price = slipped(rules[k], size, price)
     filled = fill(rules[k], account, positions[k], size, price)
     account_rules.record_fill(rules[k], account, positions[k], kind, size, filled)
     return k
-
-
-@in_place
-def _price(rules: Rules, kind: int, size: float, level: float, opening: float) -> float:
-    """Returns a triggered order's price. A gap past its level fills at the open."""
-    if kind == DELISTING:
-        return opening
-    if kind == MARKET:
-        return slipped(rules, size, opening)
-    is_reached_from_below = (size > 0) == (kind == STOP)
-    return slipped(
-        rules, size, max(opening, level) if is_reached_from_below else min(opening, level)
-    )
 
 
 @in_place

@@ -12,13 +12,12 @@ from envs.kernels import in_place, kernel
 from envs.trading.broker.books import Account, Position, Rules
 from envs.trading.broker.costs import fee_rate, slipped
 from envs.trading.broker.valuation import TOLERANCE, is_too_good, valued_at, worth
+from envs.trading.data.columns import CLOSE as CLOSING_PRICE
 from envs.trading.data.columns import (
     GROWTH,
-    HIGH,
     IS_AHEAD,
     IS_LISTED,
     IS_TRADED,
-    LOW,
     OPEN,
     VOLUME,
 )
@@ -113,7 +112,10 @@ def are_all_refused(accounts: Any) -> Any:
 
 @in_place
 def _has_only_closes(bars: np.ndarray, t: int, k: int) -> bool:
-    return bars[t, k, HIGH] == bars[t, k, LOW] and bars[t - 1, k, HIGH] == bars[t - 1, k, LOW]
+    return (
+        bars[t, k, OPEN] == bars[t, k, CLOSING_PRICE]
+        and bars[t - 1, k, OPEN] == bars[t - 1, k, CLOSING_PRICE]
+    )
 
 
 @in_place

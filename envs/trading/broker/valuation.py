@@ -4,7 +4,7 @@ import numpy as np
 
 from envs.kernels import in_place
 from envs.trading.broker.books import Account, Position, Rules
-from envs.trading.data.columns import CEILING, FLOOR
+from envs.trading.data.columns import CEILING, CLOSE, FLOOR, HIGH, LACKS_PATH, LOW, OPEN
 
 TOLERANCE = 1e-9  # of equity or of a price: what rounding leaves over
 
@@ -14,7 +14,11 @@ Others = tuple[float, float]  # the cash and the other positions' worth; and the
 
 @in_place
 def bar_at(bars: np.ndarray, t: int, k: int) -> Bar:
-    return bars[t, k, 0], bars[t, k, 1], bars[t, k, 2], bars[t, k, 3]
+    """Returns the prices that follow the open. An open that stands in for none is the close."""
+    opening, close = bars[t, k, OPEN], bars[t, k, CLOSE]
+    if bars[t, k, LACKS_PATH]:
+        return opening, max(opening, close), min(opening, close), close
+    return opening, bars[t, k, HIGH], bars[t, k, LOW], close
 
 
 @in_place

@@ -5,8 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from envs.trading.data.columns import CEILING, FLOOR, GROWTH, IS_SUSPECT, IS_TRADED, PRICES
-from envs.trading.data.halts import find_halts
+from envs.trading.data.columns import (
+    CEILING,
+    FLOOR,
+    GROWTH,
+    IS_SUSPECT,
+    IS_TRADED,
+    LACKS_PATH,
+    PRICES,
+)
+from envs.trading.data.halts import find_halts, lacks_path
 from envs.trading.data.instruments import Instrument
 from envs.trading.data.reversals import after_doubtful_moves
 from envs.trading.data.suspects import Place, Suspects
@@ -31,6 +39,7 @@ class Audit:
         """Fills in the columns of the findings, in the instrument's [N, NUM_COLUMNS] bars."""
         suspects, rows = self._suspects, self._instrument.rows
         bars[:, IS_TRADED] = self._instrument.is_open & ~self._is_halted[rows]
+        bars[:, LACKS_PATH] = lacks_path(self._instrument.frame[PRICES].to_numpy())[rows]
         # The bounds allow for rounding, since they may be a bar's own open or close.
         bars[:, FLOOR] = suspects.floor[rows] / bars[:, GROWTH] * (1 - 1e-13)
         bars[:, CEILING] = suspects.ceiling[rows] / bars[:, GROWTH] * (1 + 1e-13)

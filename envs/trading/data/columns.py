@@ -16,7 +16,8 @@ IS_SUSPECT = 13  # whether the audit has a finding here
 FLOOR, CEILING = 14, 15  # beyond which a price is suspect
 IS_AHEAD = 16  # whether this bar opens before another instrument's last bar has closed
 USUAL_YEARS = 17  # as YEARS, but with nights and weekends shared among the bars of a day
-NUM_COLUMNS = 18
+LACKS_PATH = 18  # whether the open, or the high and the low, only stand in for missing ones
+NUM_COLUMNS = 19
 
 YEAR = np.timedelta64(365 * 24 + 6, "h")
 

@@ -1,8 +1,10 @@
-"""Finds the bars in which nothing traded, from each bar and those before it."""
+"""Finds the bars in which nothing traded, and those that do not show how the price moved."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 _FEWEST_MOVES = 20  # that show how often a price repeats
+SHOWS_A_HABIT = 10  # bars in a row
 _UNLIKELY = 0.002
 _TINY = 0.1  # of the mean move. On a random walk, 6% of the moves are smaller
 _FINE = 0.03  # prices with this share of tiny moves repeat by chance no more often than this
@@ -22,6 +24,21 @@ def find_halts(bars: np.ndarray) -> np.ndarray:
     is_untraded = is_flat & (volume == 0) & (volume.cumsum() > 0) & (repeats | ~is_same[4])
     repeats &= (volume == 0) | is_same[4]
     return is_untraded | _is_stale(repeats, close) if repeats.any() else is_untraded
+
+
+def lacks_path(bars: np.ndarray) -> np.ndarray:
+    """Says of each bar whether the latest have no opens of their own, or no highs and lows.
+
+    Args:
+        bars: [N, 4] opens, highs, lows and closes.
+    """
+    has_range = bars[:, 1] > bars[:, 2]
+    opening, high, low, close = bars[has_range].T
+    if len(close) < SHOWS_A_HABIT:
+        return np.zeros(len(bars), bool)
+    stand_ins = opening == close, high - low == np.abs(close - opening)
+    is_habit = sliding_window_view(stand_ins, SHOWS_A_HABIT, axis=1).all(axis=2).any(axis=0)
+    return is_habit[(has_range.cumsum() - SHOWS_A_HABIT).clip(0)]
 
 
 def _is_stale(repeats: np.ndarray, close: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from envs.trading.data.columns import (
     IS_AHEAD,
     IS_OPEN,
     IS_TRADED,
+    LACKS_PATH,
     PRICES,
     USUAL_YEARS,
     VOLUME,
@@ -24,7 +25,7 @@ from envs.trading.data.columns import (
 )
 from envs.trading.data.feature_panel import rank_in_place, warmed_up
 from envs.trading.data.features import Features, compute_features, named
-from envs.trading.data.halts import find_halts
+from envs.trading.data.halts import SHOWS_A_HABIT, find_halts, lacks_path
 from envs.trading.data.observations import Observer, arrange_inputs
 from envs.trading.data.scaling import standardise
 from envs.trading.data.sources import LONE
@@ -64,6 +65,7 @@ class Feed:
         self.source = source
         self.times: deque[pd.Timestamp] = deque(maxlen=history)
         self._rows: deque[list[float]] = deque(maxlen=history)
+        self._with_ranges: deque[list[float]] = deque(maxlen=SHOWS_A_HABIT)
         self.bars_kept = 0
         self._training = training
         self._has_volume = "volume" in training.columns[name]
@@ -90,6 +92,7 @@ class Feed:
         if self.has_new_bar:
             bar[:IS_OPEN], bar[IS_OPEN] = self._read()[:IS_OPEN], 1
             bar[IS_TRADED] = not self._is_halted(bar[:IS_OPEN])
+            bar[LACKS_PATH] = lacks_path(np.array([*self._with_ranges, bar[:VOLUME]]))[-1]
         else:
             bar[:VOLUME] = self.close
         return bar
@@ -97,7 +100,9 @@ class Feed:
     def keep_new_bar(self) -> None:
         if self.has_new_bar:
             self.times.append(bar_time(self.source.datetime.datetime(0), self._training))
-            self._rows.append(self._read())
+            self._rows.append(row := self._read())
+            if row[1] > row[2]:
+                self._with_ranges.append(row[:VOLUME])
             self.bars_kept = len(self.source)
 
     def frame(self) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Runs an agent as a backtrader `Strategy`, for a user's own Cerebro."""
 
 import contextlib
+import itertools
 import warnings
 from typing import Any
 
@@ -13,7 +14,7 @@ from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.broker.account import submit
 from envs.trading.broker.backtrader_engine import place_order
 from envs.trading.broker.exits import LIMIT, MARKET, STOP, snap_to_bar
-from envs.trading.data.columns import IS_TRADED
+from envs.trading.data.columns import CLOSE, IS_TRADED, LACKS_PATH, OPEN
 from envs.trading.data.sources import LONE
 from envs.trading.env.actions import Actions
 from envs.trading.live.adjusting import adjusted
@@ -153,6 +154,8 @@ class Trader(bt.Strategy):
             level = level_at(side * profit)
             # The broker tries them in turn, and the stop wins unless the open is past the target.
             exits.insert(0 if side * bar[0] >= side * level else 1, (LIMIT, level))
+        if bar[LACKS_PATH] and not self._orders_at_close:
+            exits = _at_the_open_or_the_close(exits, side, bar)
         other = None
         for kind, level in exits:
             other = self._place(k, kind, -size, level, oco=other)
@@ -208,3 +211,13 @@ class Trader(bt.Strategy):
             self._refusal_reasons.add(reason)
             time = self._market.time
             warnings.warn(f"An order was refused at about {time}: {reason}.", stacklevel=1)
+
+
+def _at_the_open_or_the_close(
+    exits: list[tuple[int, float]], side: float, bar: np.ndarray
+) -> list[tuple[int, float]]:
+    """Returns the first exit that either price has passed, at that price."""
+    for price, (kind, level) in itertools.product(bar[[OPEN, CLOSE]].tolist(), exits):
+        if (side if kind == LIMIT else -side) * (price - level) >= 0:
+            return [(kind, price)]
+    return []

@@ -73,6 +73,16 @@ def dirty(seed):
     return {"ticked": ticked.tz_localize("Asia/Tokyo"), "paused": paused.tz_localize("UTC")}
 
 
+def partial_bars(seed, count=60, volatility=0.03):
+    """One instrument has no opens, and one no highs and lows."""
+    one, other = (random_frame([seed, k], count, volatility) for k in range(2))
+    ends = other[["open", "close"]]
+    return {
+        "a": one.assign(open=one.close),
+        "b": other.assign(high=ends.max(axis=1), low=ends.min(axis=1)),
+    }
+
+
 class Hasher:
     """An agent whose action turns on every part of what it sees, but not on its last digits."""
 

@@ -200,6 +200,19 @@ def test_no_rule_gains_from_bad_ticks(factors, length, every, columns):
     assert mean_gains(ticked, rules, take_profit=0.05).max() < 0.15
 
 
+@pytest.mark.parametrize("columns", [["high", "low", "close"], ["open", "close"]])
+@pytest.mark.parametrize("stop", ["stop_loss", "take_profit"])
+@pytest.mark.parametrize("held", [1, 5])
+def test_no_stop_gains_from_the_prices_that_a_file_lacks(columns, stop, held):
+    def alternate(closes):
+        return (0 * closes + 1).mul((-1) ** (closes.index // held), axis=0)
+
+    def partial(seed, count):
+        return daily_bars(walk(seed, count))[columns]
+
+    assert abs(mean_gains(partial, [alternate], **{stop: 0.004})) < 0.2
+
+
 def beside_the_true_price(fault):
     def make_data(seed, count):
         bars = daily_bars(walk(seed, count))

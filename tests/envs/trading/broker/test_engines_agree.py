@@ -1,10 +1,18 @@
 import numpy as np
 import pytest
+from gymnasium.spaces import flatdim
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envs.trading import read_bars
-from tests.envs.trading.markets import dirty, make, play, random_frame, random_portfolio
+from tests.envs.trading.markets import (
+    dirty,
+    make,
+    partial_bars,
+    play,
+    random_frame,
+    random_portfolio,
+)
 from tests.runs import ROOT
 
 EURUSD = ROOT.parent / "shared/eurusd"
@@ -60,7 +68,9 @@ def changing_universe(seed):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("market", [random_frame, random_portfolio, changing_universe, dirty])
+@pytest.mark.parametrize(
+    "market", [random_frame, random_portfolio, changing_universe, dirty, partial_bars]
+)
 @settings(max_examples=40)
 @given(seed=st.integers(0, 10**6), rules=rule_sets)
 def test_on_random_markets(market, seed, rules):
@@ -78,3 +88,20 @@ def test_on_three_months_of_eurusd():
     record = assert_engines_agree(bars, 0, 2000, skip_frame=60, leverage=3, **rules)
     assert record.history.index[-1] == bars.index[-1]
     assert len(record.fills()) > 1000
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_the_compiled_environment_agrees_on_dirty_prices():
+    env = make(dirty(0), actions="continuous", episode_bars=12, reward="scaled_return", window=4)
+    reset, step, data, _ = env.a3c_compiled(1)
+    rng, seen = np.random.default_rng(0), np.empty(flatdim(env.observation_space), np.float32)
+    for seed in range(20):
+        reset(data, 0, np.random.default_rng(seed), seen)
+        actions = rng.uniform(-1, 1, (12, 2))
+        for action, (observation, reward, *_) in zip(
+            actions, play(env, actions, seed), strict=True
+        ):
+            assert step(data, 0, action, rng, seen)[0] == pytest.approx(reward)
+            expected = np.append(observation["account"], observation["market"])
+            np.testing.assert_allclose(seen, expected, atol=1e-6)

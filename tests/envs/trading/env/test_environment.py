@@ -262,7 +262,7 @@ def test_a_run_keeps_its_frame_without_pickling_and_refuses_other_prices():
     moved = Path(shutil.move("run", "moved"))
     assert not (moved / "objects.pkl").exists()
     assert Launcher(moved / "config.yaml").run().status == "finished"
-    assert evaluate(moved, episodes=2).mean_length == 5
+    assert evaluate(moved, episodes=2).mean_length == 10  # one pass over the validation split
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from tests.envs.trading.markets import (
     BUY,
     Hasher,
     frame_of,
+    partial_bars,
     prepare,
     random_frame,
     random_portfolio,
@@ -115,6 +116,11 @@ def test_it_waits_through_a_halt_and_for_a_later_zone_as_a_backtest_does():
     data = {"a": halted(random_frame(1, 100), range(60, 70)), "b": random_frame(2, 100)}
     zoned = {"a": data["a"].tz_localize("Asia/Tokyo"), "b": data["b"].tz_localize("UTC")}
     compare(zoned, {"actions": "continuous", "order_size": "30%"}, fed=data)
+
+
+def test_its_stops_on_partial_bars_are_those_of_a_backtest():
+    rules = {"order_size": 1, "stop_loss": 0.02, "take_profit": 0.03, "window": 20}
+    compare(partial_bars(0, 100, 0.02), rules)
 
 
 def test_it_sizes_bars_within_a_day_to_the_volatility_of_a_backtest():
