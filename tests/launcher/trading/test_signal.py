@@ -90,7 +90,9 @@ def test_the_order_of_the_data_and_costs_for_other_instruments():
 def test_it_decides_on_the_last_whole_bar():
     minutes = random_walk(60 * 200).set_axis(pd.date_range("2024", periods=60 * 200, freq="min"))
     rules = {"data_options": {"resample": "1h"}, "features": [], "actions": "continuous"}
-    run = train("run", minutes, **rules)
-    whole, early = signal(run, minutes[:-60]), signal(run, minutes[:-58])
+    minutes[:-60].to_csv("whole.csv")
+    minutes[:-58].to_csv("early.csv")
+    run = train("run", "whole.csv", **rules)
+    whole, early = signal(run), signal(run, "early.csv")
     assert whole.as_of == early.as_of == minutes.index[-120]
     assert (whole.targets, whole.orders) == (early.targets, early.orders)
