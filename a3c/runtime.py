@@ -77,7 +77,7 @@ def has_bfloat16() -> bool:
 @contextlib.contextmanager
 def private_folder(path: Path) -> Iterator[Path]:
     """Makes a new folder that only this user can enter, and removes it at exit."""
-    with as_input_error(f"cannot make a new folder, {path}, for the run's sockets", OSError):
+    with as_input_error(f"cannot make a new folder for the run's sockets, {path}", OSError):
         path.mkdir(mode=0o700)
     try:
         yield path
