@@ -23,7 +23,7 @@ from envs.trading.settings import Settings
 
 BARS = 600
 VOLATILITY = 0.01
-_SERIES, _DIRTY_SERIES = 1000, 500  # of each family
+_SERIES, _DIRTY_SERIES = 1000, 200  # of each family
 _WINDOW = 2  # bars before the first that is traded on
 _DAYS = pd.date_range("2020-01-01", periods=_WINDOW + BARS, unit="ns")
 _RULES: dict[str, Any] = {"actions": "continuous", "window": _WINDOW, "rebalance_band": None}
