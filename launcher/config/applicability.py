@@ -3,6 +3,7 @@
 A test requires each key of the schema to be here, or in its own list of those that always apply.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -224,8 +225,8 @@ CONDITIONS: list[Condition] = [
     Condition(
         "cluster",
         "hub_port host_secs",
-        "cluster.spec or cluster.trusted_interface is set",
-        lambda c, _: c.cluster.spec or c.cluster.trusted_interface,
+        "cluster.spec, cluster.trusted_interface or TF_CONFIG is set",
+        lambda c, _: c.cluster.spec or c.cluster.trusted_interface or "TF_CONFIG" in os.environ,
     ),
     Condition("run", "tag", "run.log_dir is unset. It is part of the default name", _shows_tag),
     _required("run", "max_games", "trainer.algorithm is gaz", lambda c, _: _is_search(c)),

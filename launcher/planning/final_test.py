@@ -94,8 +94,8 @@ class _TestSection(Section):
 
 
 def with_final_test(result: RunResult, *, in_process: bool) -> RunResult:
-    """Tests the saved best weights, opening the run as any user would, and records the result."""
-    log.notice("Testing the best weights")
+    """Tests the saved agent, opening the run as any user would, and records the result."""
+    log.notice("Testing the saved agent")
     test = (_attempt if in_process else _in_child)(result.run_dir)
     if isinstance(test, str):
         raise RunError(f"the run is saved, but its test failed: {test}")

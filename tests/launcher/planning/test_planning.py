@@ -12,7 +12,8 @@ from a3c import load_agent
 from a3c.config.schedules import Counters
 from a3c.networks.weights import name_weights
 from a3c.parameters.saver import save_only
-from a3c.storage.checkpoints import latest_checkpoint, step_of
+from a3c.storage.best import record_evaluation
+from a3c.storage.checkpoints import latest_checkpoint, saved_steps, step_of
 from envs.planning import TSP
 from envs.planning.tsp import first_states
 from launcher import InputError, Launcher, evaluate, final_test, solve
@@ -51,14 +52,16 @@ def test_the_final_test_runs_the_best_weights_and_no_others(planner):
     Path("run/test.json").unlink()  # as if it had been interrupted
     assert config(save_replay=True).run().test_objective == first["mean_objective"]
     assert final_test("run").summary() == first
-    # Put weights in best/ that always go to the furthest city, and train on with no evaluator.
+    # Put weights in best/ that always go to the furthest city, as if the evaluator had.
     policy = load_agent("run").policy
     policy.set_weights([np.zeros(weight.shape) for weight in policy.weights])
     policy.embedding.kernel.value[0, 0].assign(1)
     policy.embedding.bias.value[0].assign(2)
     policy.item_head.kernel.value[0, 0].assign(1)
     save_only(Path("run/best"), name_weights(policy.weights, "policy"), Counters(7))
-    result = config({"run.max_games": 64, "evaluation": None}).run()
+    record_evaluation(Path("run"), saved_steps(Path("run/checkpoints"))[-1])
+    Path("run/test.json").unlink()
+    result = config(save_replay=True).run()
 
     test = json.loads(Path("run/test.json").read_text())
     assert (test["checkpoint"], test["mean_objective"]) == (
