@@ -26,7 +26,7 @@ class GradientSum:
     def __init__(self, shard: Shard) -> None:
         self._shard = shard
         self._offers: dict[int, np.ndarray] = {}  # by worker
-        self._sum: np.ndarray | None = None
+        self._sum = np.zeros(0, np.float32)  # empty until a change is added
         self._gradients: list[tuple[int, slice]] = []  # each one's group, and place in the sum
         start = 0
         for name in shard.layout.sent[shard.index]:
@@ -40,11 +40,10 @@ class GradientSum:
 
     def add(self, worker: int) -> None:
         change = self._offers.pop(worker)
-        self._sum = change if self._sum is None else np.add(self._sum, change, out=self._sum)
+        self._sum = np.add(self._sum, change, out=self._sum) if self._sum.size else change
 
     def squared_norms(self) -> np.ndarray:
         """Returns this shard's part of the squared norm of each group's gradient."""
-        assert self._sum is not None
         squares = np.zeros(len(self._shard.rules.groups))
         for group, place in self._gradients:
             squares[group] += np.einsum("i,i", self._sum[place], self._sum[place])
@@ -52,8 +51,8 @@ class GradientSum:
 
     def apply_scaled(self, scales: Sequence[float], rates: Sequence[float]) -> None:
         """Applies the sum with each group's scale and learning rate, and begins a new one."""
-        total, self._sum = self._sum, None
-        if total is None:  # the first server is repeating a call whose answer it did not get
+        total, self._sum = self._sum, np.zeros(0, np.float32)
+        if not total.size:  # the first server is repeating a call whose answer it did not get
             return
         for group, place in self._gradients:
             total[place] *= scales[group]
