@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from launcher.protocol.ports import free_ports
 from tests.commands import wait_until
+from tests.ports import free_ports
 
 LOGIN = {"RABBITMQ_USERNAME": "learner", "RABBITMQ_PASSWORD": "hunter2-of-the-tests"}
 # Debian's wrapper on the path would switch to another user.

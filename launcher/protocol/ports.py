@@ -11,15 +11,6 @@ from launcher.config.schema import Address
 LOOPBACK = "lo"
 
 
-def free_ports(count: int) -> list[int]:
-    """Returns `count` different ports that are free at this moment."""
-    with contextlib.ExitStack() as held:
-        probes = [held.enter_context(socket.socket()) for _ in range(count)]
-        for probe in probes:
-            probe.bind(("", 0))
-        return [probe.getsockname()[1] for probe in probes]
-
-
 def check_free(address: Address) -> None:
     """Raises `InputError` if the address cannot be listened on."""
     with as_input_error(f"cluster.spec: cannot use port {address.port}", OSError):

@@ -17,8 +17,8 @@ from a3c.parameters.links import Link, PortAddress, ServerLost, Servers
 from a3c.parameters.rules import Group, Target, UpdateRules
 from a3c.parameters.store import ParameterStore, Placement
 from a3c.storage.checkpoints import Retention, latest_checkpoint
-from launcher.protocol.ports import free_ports
 from tests.a3c.parameters.servers import serve, socket_addresses
+from tests.ports import free_ports
 from tests.runs import ROOT
 
 # Large enough for shared memory, but for the last.

@@ -27,8 +27,8 @@ from launcher.loading.config import load_config
 from launcher.protocol import secret
 from launcher.protocol.hosts import Start, TaskEvent
 from launcher.protocol.messages import Output, Report, Role
-from launcher.protocol.ports import free_ports
 from tests.commands import Command, wait_until
+from tests.ports import free_ports
 from tests.runs import saved_variables, summary
 
 

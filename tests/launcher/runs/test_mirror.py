@@ -11,9 +11,9 @@ import pytest
 
 from a3c.storage.checkpoints import saved_steps
 from launcher import InputError, Launcher, backtest, evaluate
-from launcher.protocol.ports import free_ports
 from launcher.runs.remote import Mirror, complete_steps
 from tests.commands import Command, wait_until
+from tests.ports import free_ports
 from tests.runs import metrics_rows, saved_variables, train
 from tests.trading_runs import prices, trading_config
 

@@ -12,8 +12,8 @@ import pytest
 
 from a3c.storage import secrets
 from launcher import InputError, Launcher, evaluate
-from launcher.protocol.ports import free_ports
 from launcher.runs.remote import Mirror, complete_steps
+from tests.ports import free_ports
 from tests.runs import local_config, train
 from tests.tiny_envs import Counter
 
