@@ -105,14 +105,15 @@ def sample_rows(content: bytes, separator: str) -> list[Row]:
     return [_split(line, separator) for piece in pieces for line in piece[:4]]
 
 
-def ends_cut_off(content: bytes, layout: Layout, rules: RowRules) -> bool:
-    """Returns whether the text seems to stop in the middle of a row of data."""
+def cut_off_row(content: bytes, layout: Layout, rules: RowRules) -> Row:
+    """Returns the row of data in the middle of which the text seems to stop, if there is one."""
     if content.endswith((b"\r", b"\n")):
-        return False
+        return []
     lines = content[-_HEAD_BYTES:].splitlines()[-_HEAD_LINES:]
     *earlier, last = (trimmed(_split(line, layout.separator)) for line in lines)
     data = [row for row in earlier if rules.key_position(row) == layout.key_position]
-    return rules.key_position(last) == layout.key_position and looks_cut_off([*data, last])
+    is_data = rules.key_position(last) == layout.key_position
+    return last if is_data and looks_cut_off([*data, last]) else []
 
 
 def read_columns(

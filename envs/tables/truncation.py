@@ -6,7 +6,6 @@ Many sound files lack a final newline too, so the last line must also differ fro
 import re
 from collections.abc import Sequence
 
-CUT_OFF = "it ends with no newline, and its last line looks cut off. Is its last number whole?"
 _DIGITS = re.compile(r"(?P<whole>\d+)(?:[.,](?P<fraction>\d*))?$")
 _TAIL = 40  # characters of a cell; searching all of it would take quadratic time
 _ENOUGH_DECIMALS = 6

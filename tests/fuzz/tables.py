@@ -11,6 +11,7 @@ from envs.planning.jobshop_files import read_shop
 from envs.planning.tsp_files import read_cities
 from envs.tables.table import TableError
 from envs.trading import read_bars
+from envs.trading.data.sources import read_sources
 from tests.fuzz.engine import fuzz
 
 SAMPLES = [
@@ -23,6 +24,9 @@ SAMPLES = [
     b'{"columns":["close"],"index":[1704153600,1704240000],"data":[[3],[4]]}',
     b'{"t":1704153600,"c":3}\n{"t":1704240000,"c":4}\n',
     gzip.compress(b"date,close\n2024-01-02,3\n2024-01-03,4\n", mtime=0),
+    b"date,close,Dividends,Stock Splits\n2024-01-02,8,0,0\n2024-01-03,,1,\n2024-01-04,3.5,0,2:1\n",
+    b"PERMNO,date,PRC,RET,currency\n1,20240102,-8,C,USD\n1,20240103,4,0.01,USD\n2,20240103,4,0,USD\n",
+    b"Returns\n\n,A,B\n202312,(1.5),2\n202401,1,3\n\n Annual\n,A,B\n2024,1,2\n",
     b"# towns\nname;Latitude (deg);lon\nA;48,1;11,5\nB;52,5;13,4\nTotal;100;24\n",
     b"DIMENSION: 2\nEDGE_WEIGHT_TYPE: EXPLICIT\nEDGE_WEIGHT_FORMAT: UPPER_ROW\n"
     b"EDGE_WEIGHT_SECTION\n3\nDISPLAY_DATA_SECTION\n1 0 0\n2 3 0\nEOF\n",
@@ -42,6 +46,15 @@ def check_prices(path):
     assert (prices.max(axis=1) == bars.high).all() and (prices.min(axis=1) == bars.low).all()
 
 
+def check_events(path):
+    try:
+        read = read_sources(path, {"resample": "1W"}, None)
+    except TableError:
+        return
+    for prices in read.values():
+        assert np.isfinite(prices.events).all() and (prices.events.growth > 0).all()
+
+
 def check_instances(path):
     for read in (read_cities, read_shop):
         try:
@@ -56,6 +69,7 @@ def check(content):
     with tempfile.NamedTemporaryFile() as file, warnings.catch_warnings(action="ignore"):
         Path(file.name).write_bytes(content)
         check_prices(Path(file.name))
+        check_events(Path(file.name))
         check_instances(Path(file.name))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from envs.tables.table import Origin, mostly
-from envs.trading.prices.events import SPLIT_SIZE, Events, adjustment, has_long_bars
+from envs.trading.prices.events import SPLIT_SIZE, Events, adjustment, are_stated, has_long_bars
 from envs.trading.prices.instruments import Rows, are_ticks, is_running_product
 from envs.trading.prices.notation.headings import (
     PRICE_ROLES,
@@ -66,7 +66,7 @@ def _with_events_before_the_open(bars: pd.DataFrame, events: Events) -> pd.DataF
 def _adjusted(prices: Prices, options: Options) -> Prices:
     """Scales the bars backwards from the last, or as the adjusted close does. No event is left."""
     bars, events, factor = prices.bars, prices.events, adjustment(prices)
-    if prices.adjusted is None and not options.event_columns(bars.columns):
+    if not are_stated(prices, options):
         raise prices.origin.error('found no adjusted close; name it with columns={"adjusted": ...}')
     scale = events.growth * factor[-1] / events.growth[-1]
     scale = factor if np.allclose(scale, factor, rtol=0.01) else scale  # which keeps its rounding

@@ -48,32 +48,42 @@ class Events(NamedTuple):
 
 def find_events(rows: Rows, options: Options) -> Events:
     """Returns the events. Dividends are reinvested, unless `dividend_column` names them."""
-    columns = options.event_columns(rows.bars.columns)
-    if options.adjusted_for == "all" or options.returns or (not columns and rows.adjusted is None):
+    if options.adjusted_for == "all" or options.returns or not are_stated(rows, options):
         return Events.none(len(rows.bars))
-    history = _History(rows, columns)
+    history = _History(rows, options.event_columns(rows.bars.columns))
     stated = history.stated_steps()
     split = history.splits_left_out(stated, options)
     dividend = history.listed("dividend") * (np.arange(len(split)) > 0)
     before = np.append(np.inf, rows.bars["close"].iloc[:-1]) / np.exp(split)
     drop = -np.log1p(-(dividend / before).clip(max=0.999))
 
-    are_stated = 2 * (stated - split)[(drop > 0) & (stated != 0)].sum() > drop.sum()
-    if not (are_stated or options.adjusted_for or history.leaves_out(drop, split, stated)):
+    are_explained = 2 * (stated - split)[(drop > 0) & (stated != 0)].sum() > drop.sum()
+    if not (are_explained or options.adjusted_for or history.leaves_out(drop, split, stated)):
+        if options.dividend_column and drop.any() and not options.adjust:
+            rows.origin.warn(
+                f"the prices include the dividends in {options.dividend_column}, which are not "
+                'paid again. If they do not, pass adjusted_for="splits" or "nothing"'
+            )
         dividend, drop = np.zeros((2, len(drop)))
-    if options.dividend_column or not are_stated:
+    if options.dividend_column or not are_explained:
         history.refuse(dividend >= before, "the dividend is no less than the price")
-    if not (are_stated or options.adjusted_for):
+    if not (are_explained or options.adjusted_for):
         history.check_dividends(drop, split, is_named=bool(options.dividend_column))
 
     if options.dividend_column and dividend.any():  # so the adjusted close adds only its splits
-        rest = stated - drop * (are_stated & (stated != 0))
-        split = np.where((split == 0) & ((np.abs(rest) > SPLIT_SIZE) | ~are_stated), rest, split)
+        rest = stated - drop * (are_explained & (stated != 0))
+        split = np.where((split == 0) & ((np.abs(rest) > SPLIT_SIZE) | ~are_explained), rest, split)
     else:
-        split = np.where(stated != 0, stated, split) + drop * ~are_stated
+        split = np.where(stated != 0, stated, split) + drop * ~are_explained
         dividend, drop = np.zeros((2, len(drop)))
-    shares = np.exp(split).round(13)  # so that a split of 3 leaves whole shares
+    shares = np.exp(split)
+    shares = np.where(shares > 1, shares.round(13), shares)  # a split of 3 leaves whole shares
     return Events(dividend, shares, np.cumprod(shares * np.exp(drop)))
+
+
+def are_stated(rows: Rows, options: Options) -> bool:
+    """Returns whether the source has an adjusted close, or a column of events."""
+    return rows.adjusted is not None or bool(options.event_columns(rows.bars.columns))
 
 
 def adjustment(rows: Rows) -> np.ndarray:
@@ -186,8 +196,8 @@ class _History:
             presumed = _PRESUMPTION
         elif self._seems_raw("dividend"):  # unless a split shows that they were adjusted somehow
             presumed = _PRESUMPTION * (np.abs(self._listed_splits()).max() < SPLIT_SIZE)
-        else:
-            presumed = -_PRESUMPTION
+        else:  # Yahoo's are adjusted, unless they are whole cents
+            presumed = -_PRESUMPTION * (self._rows.adjusted is not None or not is_quoted.all())
         return bool(presumed + evidence.clip(_LEAST_EVIDENCE).sum() > 0)
 
     def check_dividends(self, drop: np.ndarray, split: np.ndarray, *, is_named: bool) -> None:
@@ -200,7 +210,7 @@ class _History:
         self.refuse(
             is_paid & (is_steady and drop.sum() > _MOST_YIELD * (times[-1] - times[0]).days / 365),
             "dividends begin to fall on bar after bar, as a yearly rate would",
-            'If each is paid, pass adjusted_for="splits", and if none is, adjusted_for="all"',
+            'If each is paid, name them as dividend_column, and if not, pass adjusted_for="all"',
         )
 
     def _listed_splits(self) -> np.ndarray:

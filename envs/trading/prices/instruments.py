@@ -1,7 +1,7 @@
 """Stage 4: gathers an instrument's pieces into sound rows in time order."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from envs.trading.prices.roles.pieces import Piece
 
 # Columns for this stage's own use, under names that no file has.
 _OFFSET, _GAIN, _ADJUSTED = "\0offset", "\0gain", "\0adjusted"
+_HEADINGS = {"bid": "bid", "ask": "ask", "spread": "spread", "adjusted": _ADJUSTED, "gain": _GAIN}
 _ASK = "Are they several instruments, for read_panel or for a folder as `data`?"
 _ROUNDING = 1e-6
 # An index's open or a future's settlement is not a trade, and may lie a little outside the range.
@@ -36,17 +37,6 @@ class Rows:
     @property
     def local_times(self) -> pd.DatetimeIndex:
         return self.bars.index if self.zoned_times is None else self.zoned_times
-
-
-def refuse_returns(pieces: Iterable[Piece]) -> None:
-    """Refuses closes that scatter about 0 or 1, as returns do, where prices would wander."""
-    kinds = [(piece, _kind_of_returns(piece)) for piece in pieces if "close" in piece.roles]
-    if mostly(kind is not None for _, kind in kinds):
-        piece, kind = next(pair for pair in kinds if pair[1])
-        raise Origin(piece.origin.name).error(
-            f'these look like returns, and not prices; pass returns="{kind}". A gain of 1% is 1 in '
-            '"percent", 0.01 in "fraction" and 1.01 in "relative". For prices, pass returns=False'
-        )
 
 
 def gather(pieces: Sequence[Piece], options: Options) -> Rows:
@@ -73,9 +63,8 @@ def gather(pieces: Sequence[Piece], options: Options) -> Rows:
     if options.returns:
         closes = _FIRST_PRICE * bars["close"].cumprod()
         bars = bars.assign(**dict.fromkeys(PRICE_ROLES, closes))
-    offsets, adjusted = (
-        bars.pop(c).to_numpy() if c in bars else None for c in (_OFFSET, _ADJUSTED)
-    )
+    adjusted = bars.pop(_ADJUSTED).to_numpy() if _ADJUSTED in bars else None
+    offsets = bars.pop(_OFFSET).to_numpy() if _OFFSET in bars else None
     local = bars.index + offsets if _OFFSET in priced[0] else None
     return Rows(origin, bars, local, adjusted, _notes(pieces))
 
@@ -92,23 +81,6 @@ def is_running_product(ratios: np.ndarray | pd.Series) -> bool:
     return 2 * (is_split[1:] & (ratios[1:] == ratios[:-1])).sum() > is_split.sum()
 
 
-def _kind_of_returns(piece: Piece) -> str | None:
-    values = piece.values("close")[:5000]
-    values = values[np.isfinite(values) & (values > -99)]
-    is_headed = other_role(piece.roles["close"].heading) == "return"
-    if not len(values) or not (is_headed or (len(values) >= 6 and "high" not in piece.roles)):
-        return None
-    scatter = np.abs(np.diff(values)).sum() / (np.abs(values - np.median(values)).sum() or np.inf)
-    is_about = {level: 0.15 < (values < level).mean() < 0.85 for level in (0, 1)}
-    # Independent values give a scatter of 1.41, and a random walk one of about 3 / sqrt(n).
-    if is_about[1] and values.min() > 0.5 and np.median(np.abs(values - 1)) < 0.15:
-        is_noise = scatter > max(1.1, 6 / np.sqrt(len(values))) and values.std() > 0.002
-        return "relative" if is_noise or is_headed else None
-    if is_headed or (is_about[0] and scatter > 0.7):
-        return "percent" if values.min() < -1 or np.abs(values).mean() > 0.2 else "fraction"
-    return None
-
-
 def _to_frame(piece: Piece, options: Options) -> pd.DataFrame:
     """Returns the dated rows in the table's order. Those that are not bars have no prices."""
     origin, roles = piece.origin, piece.roles
@@ -123,37 +95,21 @@ def _to_frame(piece: Piece, options: Options) -> pd.DataFrame:
     volume = np.nan_to_num(piece.values("volume"), posinf=0).clip(0) if "volume" in roles else 0.0
     content = {role: np.where(is_bar, values, np.nan) for role, values in prices.items()}
     content["volume"] = np.broadcast_to(volume, len(is_bar))
-    headings = {
-        "bid": "bid",
-        "ask": "ask",
-        "spread": "spread",
-        "adjusted": _ADJUSTED,
-        "gain": _GAIN,
-    }
-    content |= {heading: piece.values(role) for role, heading in headings.items() if role in roles}
+    content |= {heading: piece.values(r) for r, heading in _HEADINGS.items() if r in roles}
     used = [column for role, column in roles.items() if role in content or role == "gain"]
     column = None if "volume" in options.columns else roles.get("volume")
     if column and role_of(column.heading) is None and volume_rank(column.heading) is not None:
         used.remove(column)  # a rare heading stays too, since a feature may name it
-    for column, found in piece.numbers.items():
-        if column not in used:
-            names = (f"{column.name}_{n}" if n > 1 else column.name for n in itertools.count(1))
-            content[next(name for name in names if name not in content)] = found.values
-            if len(rows := np.flatnonzero(found.unreadable & is_bar)) and not _is_coded(
-                column, roles
-            ):
-                origin.warn(
-                    f"{column.name} is left empty where it is text ({origin.listing(rows)})"
-                )
+    for column in (column for column in piece.numbers if column not in used):
+        values, unreadable = piece.numbers[column]
+        names = (f"{column.name}_{n}" if n > 1 else column.name for n in itertools.count(1))
+        content[next(name for name in names if name not in content)] = values
+        if len(rows := np.flatnonzero(unreadable & is_bar)):
+            origin.warn(f"{column.name} is left empty where it is text ({origin.listing(rows)})")
     if piece.times.offsets is not None:
         content[_OFFSET] = piece.times.offsets
     frame = pd.DataFrame(content, index=pd.DatetimeIndex(piece.times.values, name="time"))
     return frame if piece.dated.all() else frame[piece.dated]
-
-
-def _is_coded(column: Any, roles: Mapping[str, Any]) -> bool:
-    """Recognises CRSP's returns, in which a letter stands for none."""
-    return "gain" in roles and column.position == roles["gain"].position
 
 
 def _four_prices(piece: Piece) -> dict[str, np.ndarray]:
@@ -166,10 +122,8 @@ def _four_prices(piece: Piece) -> dict[str, np.ndarray]:
         piece.origin.warn(f"found no {absent}, so the other prices stand in; name it with columns=")
     close = given["close"]
     opening = given.get("open", close)
-    high, low = (
-        given.get("high", np.maximum(opening, close)),
-        given.get("low", np.minimum(opening, close)),
-    )
+    high = given.get("high", np.maximum(opening, close))
+    low = given.get("low", np.minimum(opening, close))
     close_only = np.isnan(opening) & np.isnan(high) & np.isnan(low)
     prices = zip(PRICE_ROLES, (opening, high, low, close), strict=True)
     return {role: np.where(close_only, close, values) for role, values in prices}
@@ -190,17 +144,20 @@ def _find_bars(piece: Piece, prices: dict[str, np.ndarray], options: Options) ->
     times = piece.times.values
     listed = times[piece.dated & ~is_missing.all(axis=0)]
     is_unlisted = ((times < listed.min()) | (times > listed.max())) & bool(piece.origin.part)
-    dividend, split = (
-        piece.values(r) if r in piece.roles else np.zeros(1) for r in ("dividend", "split")
-    )
-    is_event = (dividend > 0) | ((split > 0) & (split != 1) & (not is_running_product(split)))
-    piece.report_dropped(
-        ~is_bar & ~is_unlisted & ~(is_event & is_missing.all(axis=0) & piece.dated)
-    )
+    piece.report_dropped(~is_bar & ~is_unlisted & ~(_has_event(piece) & is_missing.all(axis=0)))
     is_bar &= ~_handle_impossible(piece.origin, prices, is_bar, options.impossible)
     if not is_bar.any():
         raise piece.origin.error("no row has both a time and possible prices")
     return is_bar
+
+
+def _has_event(piece: Piece) -> np.ndarray:
+    found = np.zeros(len(piece.dated), bool)
+    if "dividend" in piece.roles:
+        found |= piece.values("dividend") > 0
+    if "split" in piece.roles and not is_running_product(ratios := piece.values("split")):
+        found |= (ratios > 0) & (ratios != 1)
+    return found & piece.dated
 
 
 def _handle_impossible(
@@ -220,9 +177,8 @@ def _handle_impossible(
     impossible = unfixable | is_outside(_ROUNDING)
     grave = impossible & (unfixable | is_outside(_SLIGHTLY) | (high < low))
     is_strict = action == "raise" or impossible.sum() > max(2, _FEW * among.sum())
-    if action in (None, "raise") and len(
-        rows := np.flatnonzero(impossible if is_strict else grave)
-    ):
+    rows = np.flatnonzero(impossible if is_strict else grave)
+    if action in (None, "raise") and len(rows):
         bar = ", ".join(f"{role} {values[rows[0]]:.10g}" for role, values in prices.items())
         others = f" (also {origin.listing(rows[1:])})" if len(rows) > 1 else ""
         advice = 'Correct the data, or pass impossible="drop" or "widen"'
@@ -245,9 +201,7 @@ def _without_overlaps(frames: list[pd.DataFrame], origin: Origin) -> list[pd.Dat
     for at, (earlier, later) in enumerate(itertools.pairwise(list(frames))):
         if earlier.index[-1] > (start := later.index[0]):
             overlap = earlier[start : later.index[-1]]
-            these, those = (
-                pd.MultiIndex.from_arrays([f.index, f["close"]]) for f in (overlap, later)
-            )
+            these, those = (own.set_index("close", append=True).index for own in (overlap, later))
             if len(overlap) and not mostly(these.isin(those)):
                 raise origin.error(f"they overlap from {start}, with other prices. {_ASK}")
             origin.warn(f"dropped {len(overlap):,} ticks that two files have, from {start}")
@@ -295,16 +249,15 @@ def _with_all_events(rows: pd.DataFrame, is_kept: np.ndarray, options: Options) 
     local = local.normalize() if local[is_kept].is_normalized else local
     places = np.searchsorted(np.maximum.accumulate(local[is_kept]), local)
     moves = np.diff(np.log(bars["close"]), prepend=np.nan)
+    is_bar = rows["close"].notna().to_numpy()
 
     def listed(role: str) -> pd.DataFrame:
         values = rows[columns[role]].to_numpy() if role in columns else 0
         events = pd.DataFrame({"bar": places, "time": local, "value": values})
         is_real = (events["value"].fillna(0) != 0) & (places < len(bars))
         # An event counts once, though its bar is in two files or it also has a row of its own.
-        own = events[is_real & rows["close"].notna().to_numpy()].drop_duplicates(
-            "time", keep="last"
-        )
-        return pd.concat([own, events[is_real & rows["close"].isna().to_numpy()]]).drop_duplicates()
+        of_bars = events[is_real & is_bar].drop_duplicates("time", keep="last")
+        return pd.concat([of_bars, events[is_real & ~is_bar]]).drop_duplicates()
 
     dividends, splits = listed("dividend"), listed("split")
     for bar, time, ratio in splits[splits["value"] > 0].itertuples(index=False):
@@ -323,18 +276,14 @@ def _with_all_events(rows: pd.DataFrame, is_kept: np.ndarray, options: Options) 
 
 def _notes(pieces: Sequence[Piece]) -> dict[str, Any]:
     notes = {key: value for piece in pieces for key, value in piece.table.notes.items()}
-    currencies = set(notes.get("currencies", ()))
-    for piece in pieces:
-        for column in (c for c in piece.table.columns if other_role(c.heading) == "currency"):
-            cells = (
-                column.cells if piece.origin.rows is None else column.cells.iloc[piece.origin.rows]
-            )
-            codes = (str(cell).strip() for cell in cells[piece.dated].dropna().unique())
-            # GBp is pence. A column of coins' or currencies' own names says nothing of the unit.
-            codes = (code if code == "GBp" else code.upper() for code in codes)
-            currencies |= {
-                code
-                for code in codes
-                if len(code) == 3 and not piece.origin.part.upper().startswith(code)
-            }
+    currencies = {*notes.get("currencies", ()), *itertools.chain(*map(_currencies, pieces))}
     return notes | ({"currencies": sorted(currencies)} if currencies else {})
+
+
+def _currencies(piece: Piece) -> Iterator[str]:
+    rows = slice(None) if piece.origin.rows is None else piece.origin.rows
+    for column in (c for c in piece.table.columns if other_role(c.heading) == "currency"):
+        for cell in column.cells.iloc[rows][piece.has_numbers & piece.dated].dropna().unique():
+            code = "GBp" if cell == "GBp" else str(cell).strip().upper()  # GBp is pence
+            if len(code) == 3 and not piece.origin.part.upper().startswith(code):  # not BTC's own
+                yield code

@@ -187,7 +187,7 @@ def _to_frame(piece: Piece) -> pd.DataFrame:
     piece.report_dropped(~piece.dated, "values")
     index = pd.MultiIndex.from_arrays([piece.times.values, piece.times.local])
     frame = pd.DataFrame(dict(zip(names, numbers.values(), strict=True)), index)[piece.dated]
-    return frame.mask(frame == NO_RETURN[0])
+    return frame.mask(frame == NO_RETURN["percent"][0])
 
 
 def _describe_short_lag(series: Series, lag: pd.Timedelta) -> str | None:

@@ -107,9 +107,6 @@ def read_rows(
 
     found = itertools.chain(*read_each(folder or [name], read_tables).values())
     pieces = roles.find_roles(list(found), options_for, several=several)
-    instruments.refuse_returns(
-        own[0] for n, own in pieces.items() if options_for(n).returns is None
-    )
     rows = read_each(list(pieces), lambda n: instruments.gather(pieces.pop(n), options_for(n)))
     if rows.keys() <= folder.keys():
         _warn_if_consecutive(rows, source)
@@ -120,7 +117,7 @@ def to_prices(
     read: Mapping[str, Rows], options_for: OptionsFor, *, as_written: bool = False
 ) -> dict[str, Prices]:
     """Runs stages 5 and 6. Prices that are to stay `as_written` need no events."""
-    prices = {}
+    prices, is_stated = {}, False
     for name, rows in read.items():
         options = options_for(name)
         if as_written and not options.adjust:
@@ -128,7 +125,10 @@ def to_prices(
             events.warn_of_splits(rows)
         else:
             found = events.find_events(rows, options)
+            is_stated |= events.are_stated(rows, options)
         prices[name] = bars.to_bars(rows, found, options)
+    if not is_stated and any(options_for(name).adjusted_for for name in read):
+        Origin("").warn("adjusted_for has no effect, since there are no events to book")
     return joins.join_series(prices, {name: options_for(name).join for name in read})
 
 
@@ -161,8 +161,6 @@ def _read_frames(
             rows = read_each(named, read_one)
         else:
             rows = read_rows(source, lambda _: options, several=several)
-        if options.adjusted_for and not options.adjust:
-            Origin("").warn("adjusted_for has no effect without adjust")
         read = to_prices(rows, lambda _: options, as_written=True)
         return {name: _as_frame(prices, options) for name, prices in read.items()}
 

@@ -15,7 +15,6 @@ from envs.tables.delimited import Row, RowRules, trimmed
 from envs.tables.numbers import find_decimal, is_number, is_placeholder
 from envs.tables.table import Column, Origin, Table, check_not_sparse, mostly
 from envs.tables.text import decode
-from envs.tables.truncation import CUT_OFF
 from envs.trading.prices.notation import json_rows
 from envs.trading.prices.notation.dates import is_clock, is_timestamp
 from envs.trading.prices.notation.headings import count_roles, exact_role, name_rank, role_of
@@ -27,7 +26,7 @@ PARQUET = b"PAR1"
 NOTES = "read_bars"  # the key in a frame's `attrs` of what its columns cannot say
 _NOTES_LINE = re.compile(rb"# read_bars: (\{.*\})\r?\n")
 # A blank line, a title and a header with nothing over its dates, as in Kenneth French's files.
-_NEXT_BLOCK = re.compile(rb"\n[ ,]*\r?\n(?: *[A-Za-z].*\n){1,3} *, *[A-Za-z\d<].*\n *(\d+)")
+_NEXT_BLOCK = re.compile(rb"\n[ ,]*\r?\n(?: *[A-Za-z].*\n){1,3}[ ,]+[A-Za-z\d<].*\n *(\d+)")
 
 
 def to_table(file: File, options: Options, part: str = "") -> Table:
@@ -70,7 +69,10 @@ def to_table(file: File, options: Options, part: str = "") -> Table:
 def frame_as_csv(frame: pd.DataFrame | pd.Series) -> bytes:
     """Returns a file that is read as the frame is."""
     notes = f"# {NOTES}: {json.dumps(frame.attrs[NOTES])}\n" if NOTES in frame.attrs else ""
-    return (notes + frame.to_csv()).encode()
+    frame = pd.DataFrame(frame)
+    titles = _index_titles(frame.index)
+    has_header = list(frame.columns) != list(range(frame.shape[1]))
+    return (notes + frame.rename_axis(titles).to_csv(index=any(titles), header=has_header)).encode()
 
 
 def read_parquet(file: File) -> pd.DataFrame:
@@ -99,25 +101,34 @@ def _from_frame(frame: pd.DataFrame, origin: Origin, options: Options) -> Table:
         Column(at, headings[at], own, tuple(str(level).strip() for level in labels[at]))
         for at, (_, own) in enumerate(cells)
     ]
-    for level, title in enumerate(frame.index.names):
+    for level, title in enumerate(_index_titles(frame.index)):
         own = pd.Series(frame.index.get_level_values(level))
         own = own.dt.to_timestamp() if isinstance(own.dtype, pd.PeriodDtype) else own
-        if (
-            title
-            or not pd.api.types.is_integer_dtype(own)
-            or own.min() > 180_000
-            or own.max() > 1e7
-        ):
-            texts = (cell for cell in own.head(100) if isinstance(cell, str))
-            are_names = mostly(not (is_timestamp(text) or is_clock(text)) for text in texts)
-            title = title or ("asset" if frame.index.nlevels > 1 and are_names else "time")
-            columns.append(Column(len(columns), str(title), own))
+        columns += [Column(len(columns), title, own)] if title else []
 
     samples = (column.sample for column in columns if column.cells.dtype.kind == "O")
     numbers = [c for own in samples for c in own if isinstance(c, str) and is_number(c)]
     decimal = options.decimal or find_decimal(numbers, origin, dot_is_usual=True)
     unused = {} if numbers else {"decimal": "its numbers are not text"}
     return Table(origin, columns, decimal, unused, frame.attrs.get(NOTES, {}))
+
+
+def _index_titles(index: pd.Index) -> list[str]:
+    """Heads each level of an index, such as the keys of `pandas.concat`. Row numbers get ""."""
+    titles = []
+    for level, title in enumerate(index.names):
+        cells = index.get_level_values(level)
+        counts_rows = cells.dtype.kind in "iu" and cells.max() < 1e7 and not _are_months(cells)
+        texts = (cell for cell in cells[:100] if isinstance(cell, str))
+        are_names = index.nlevels > 1 and mostly(
+            not (is_timestamp(t) or is_clock(t)) for t in texts
+        )
+        titles.append(str(title or ("" if counts_rows else "asset" if are_names else "time")))
+    return titles
+
+
+def _are_months(numbers: pd.Index) -> bool:
+    return numbers.min() > 180_000 and all(map(could_be_numeric_time, numbers[:100]))
 
 
 def _from_text(content: bytes, origin: Origin, options: Options) -> Table:
@@ -128,20 +139,20 @@ def _from_text(content: bytes, origin: Origin, options: Options) -> Table:
         problem = "found no rows with a date and a price. If it has dates, pass their date_format"
         raise origin.no_data(problem if content.strip() else "it is empty")
 
-    is_french = layout.header and layout.headings[:1] == [""]
-    if is_french and (
-        block := _NEXT_BLOCK.search(content, sum(map(len, layout.lines[: layout.start])))
-    ):
-        content = content[: block.start() + 1]
-        if len(block[1]) > 4:  # the same figures by year are no loss
-            origin.warn("it holds several tables, and the first was read")
-        return _from_text(content, origin, options)
-
-    origin = replace(origin, first_line=layout.start + 1)
-    if delimited.ends_cut_off(content, layout, rules):
-        origin.warn(CUT_OFF)
     data = [layout.rows[index] for index in layout.keyed if index >= layout.start]
     headings = _align(layout.headings, data, layout.key_position)
+    start = sum(map(len, layout.lines[: layout.start]))
+    if headings[:1] == [""] and layout.header and (block := _NEXT_BLOCK.search(content, start)):
+        if len(block[1]) > 4:  # the same figures by year are no loss
+            origin.warn("it holds several tables, and the first was read")
+        return _from_text(content[: block.start() + 1], origin, options)
+
+    origin = replace(origin, first_line=layout.start + 1)
+    if last := delimited.cut_off_row(content, layout, rules):
+        is_volume = role_of("".join(headings[len(last) - 1 :][:1])) == "volume"
+        content = content if is_volume else content[: max(map(content.rfind, b"\r\n")) + 1]
+        done = "its volume may be too low" if is_volume else "it was left out"
+        origin.warn(f"its last line has no newline and looks cut off, so {done}")
     decimal: str | None = options.decimal
     if not decimal and layout.separator == "," and b'"' not in content:
         decimal = "."
@@ -208,14 +219,15 @@ def _may_be_data(cells: Row, date_position: int, width: int) -> bool:
         return False  # what pandas writes for no header
     if any(exact_role(cell) == "time" for cell in cells[date_position:][:1]):
         return False  # a header of tickers such as 0700
-    has_date = any(map(is_timestamp, cells[date_position:][:1]))
-    return has_date or (len(cells) >= width and mostly(map(is_number, cells)))
+    date = "".join(cells[date_position:][:1])
+    is_numeric = any if re.search(r"\d\W+(19|20)\d\d", date) else mostly
+    return is_timestamp(date) or (len(cells) >= width and is_numeric(map(is_number, cells)))
 
 
 def _align(header: Row, data: list[Row], date_position: int) -> Row:
     """Completes a header that is a field short, which lacks the time of day or the first column."""
     width = Counter(len(trimmed(row)) for row in data).most_common(1)[0][0]
-    if not header or len(header) != width - 1:
+    if not header or len(header) != width - 1 or date_position == len(header):
         return list(header)
     names_time = [role_of(heading) == "time" for heading in header] + [False] * 2
     after = date_position + 1

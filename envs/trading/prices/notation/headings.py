@@ -31,7 +31,7 @@ _WORDS = {
     "trdprc prccd prccm dlyclose",
     "volume": "volume vol v realvolume volumen volumi wolumen volym hacim stück stücke "
     "totaltradedquantity sharestraded quantity qty объём 成交量 交易量 出来高 거래량 tickvol "
-    "tickvolume acvoluns cshtrd cshtrm dlyvol mthvol",
+    "tickvolume tickqty acvoluns cshtrd cshtrm dlyvol mthvol",
     "adjusted": "adjclose adjustedclose closeadj closeadjusted adjclosing cierreajustado "
     "fechamentoajustado 調整後終値 adjprice adjustedprice totreturnindexgrossdvds "
     "totreturnindexnetdvds totalreturnindex",
@@ -122,7 +122,8 @@ HABITS = (
     *(Habit(role, f"bid{role} ask{role}", _mid) for role in PRICE_ROLES),
     *(Habit("spread", f"bid{role} ask{role}", spread_of) for role in ("open", "close")),
 )
-NO_RETURN = (-99.99, -999)  # Kenneth French's codes
+# Kenneth French's and CRSP's codes for a missing return, by the kind of returns.
+NO_RETURN = {"percent": (-99.99, -999), "fraction": (-99.99, -99, -88, -77, -66), "relative": ()}
 # Yahoo's headings, beside which the prices are presumed to include each kind of event.
 ADJUSTED_BY_HABIT = {"dividend": "dividends stocksplits", "split": "stocksplits"}
 # MetaTrader's, whose spread is in the prices' last decimal place. One of its volumes is the bars'.

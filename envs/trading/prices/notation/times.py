@@ -86,11 +86,17 @@ def with_format(dates: pd.Series, clocks: pd.Series | None, date_format: str) ->
         return _from_index(read(format=date_format))
     # pandas parses mixed offsets only into UTC, so the local times need a second reading.
     utc = _from_index(read(format=date_format, utc=True)).values
-    local = _from_index(read(format=re.sub(r"\s*%[zZ]", "", date_format), exact=False)).values
-    return Times(utc, np.where(np.isnat(local), utc, local) - utc)
+    local = read(format=re.sub(r"\s*%[zZ]", "", date_format), exact=False).to_numpy(
+        "M8[ns]", copy=True
+    )
+    for row in np.flatnonzero(np.isnat(local) & ~np.isnat(utc)):  # the offset is not at the end
+        local[row] = pd.to_datetime(texts[row].strip(), format=date_format).tz_localize(None)
+    return Times(utc, local - utc)
 
 
 def _from_index(index: pd.DatetimeIndex) -> Times:
+    if not 1700 < index.min().year <= index.max().year < 2200:  # a typo, beyond nanoseconds' range
+        index = index.where((index.year > 1700) & (index.year < 2200))
     index = index.as_unit("ns")
     if index.tz is None:
         return Times(index.to_numpy())
@@ -104,8 +110,7 @@ def _in_iso_format(cells: pd.Series) -> pd.DatetimeIndex | None:
         return None
     pattern = f"%Y-%m-%d{first[10:11]}%H:%M:%S"[: len(first) - 2]
     index = pd.to_datetime(cells.to_numpy(object), format=pattern, errors="coerce", cache=False)
-    is_whole = index.isna().sum() == cells.isna().sum() and len(index) > index.isna().sum()
-    return index if is_whole and 1700 < index.min().year <= index.max().year < 2200 else None
+    return index if index.isna().sum() == cells.isna().sum() else None
 
 
 def _holds_numbers(cells: pd.Series) -> bool:
@@ -173,7 +178,7 @@ def _from_calendar_digits(numbers: np.ndarray) -> np.ndarray | None:
     could_be_days = digits == 6 and (parsed.hasnans or len(parsed) <= 12)  # as 190103 could
     if parsed.isna().mean() > 0.5 or (could_be_days and not read(format="%y%m%d").hasnans):
         return None
-    return parsed.as_unit("ns").to_numpy()[codes]
+    return _from_index(parsed).values[codes]
 
 
 def _from_texts(cells: pd.Series, origin: Origin, dayfirst: bool | None) -> Times:

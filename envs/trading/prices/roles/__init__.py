@@ -21,6 +21,7 @@ from envs.trading.prices.options import KEY_ROLES, PARSING, Options
 from envs.trading.prices.roles import long, wide
 from envs.trading.prices.roles.pieces import Piece
 from envs.trading.prices.roles.prices import with_roles
+from envs.trading.prices.roles.returns import refuse_returns
 from envs.trading.prices.roles.time_columns import find_time, is_written_date
 from envs.trading.prices.sources import FRAME, stem
 
@@ -56,6 +57,7 @@ def find_roles(
         for name, piece in (split or {whole.origin.part: whole}).items():
             _check_parsed_alike(name, options_for(name), used)
             found[name].append(with_roles(piece, options_for(name)))
+    refuse_returns([own[0] for name, own in found.items() if options_for(name).returns is None])
     return found
 
 
@@ -133,8 +135,14 @@ def _numbers(column: Column, table: Table, options: Options) -> Numbers | None:
         return None
     if other_role(column.heading) == "split" or column.name == options.split_column:
         column = replace(column, cells=cells.astype(object).map(_as_ratio))
-    sample = to_numbers(pd.Series(column.sample, dtype=object), table.decimal)
-    if is_chosen or (~np.isnan(sample.values)).sum() >= max(not is_event, sample.unreadable.sum()):
+    elif other_role(column.heading) == "return":  # CRSP writes a letter where it has none
+        column = replace(column, cells=cells.mask(cells.isin([*"ABCDE"])))
+    cells = pd.Series(column.sample, dtype=object)
+    for decimal in (table.decimal, "," if table.decimal == "." else "."):  # a column may differ
+        sample = to_numbers(cells, decimal)
+        if (~np.isnan(sample.values)).sum() >= max(not is_event, sample.unreadable.sum()):
+            return to_numbers(column.cells, decimal)
+    if is_chosen:
         return to_numbers(column.cells, table.decimal)
 
     texts = [cell for cell in column.sample if isinstance(cell, str) and not is_written_date(cell)]

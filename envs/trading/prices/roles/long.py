@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from envs.tables.numbers import to_numbers
+from envs.tables.numbers import in_ascii, to_numbers
 from envs.tables.table import Column, Table
 from envs.trading.prices.notation.headings import name_rank, other_role, plain, role_of
 from envs.trading.prices.options import Options
@@ -39,6 +39,7 @@ def split(piece: Piece, options: Options, *, expected: bool = False) -> dict[str
     if (names := _find_names(piece, options, expected)) is None:
         return {}
     codes, labels = _factorized(_with_venues(piece, names, options))
+    codes, labels = _with_one_spelling(piece, codes, labels)
     order = np.argsort(codes, kind="stable")
     groups = np.split(order, np.searchsorted(codes[order], range(1, len(labels))))
     piece = piece.without(names)
@@ -140,6 +141,21 @@ def _factorized(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     # " AAPL" and "AAPL" are one name. The last is that of an empty cell, whose code is -1.
     merged, labels = pd.factorize(np.array([*map(_as_name, distinct), ""], object))
     return merged[codes], labels
+
+
+def _with_one_spelling(
+    piece: Piece, codes: np.ndarray, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Merges names such as "aapl" and "AAPL.", unless they share a time, as BCpC and BCPC do."""
+    keys = pd.Series([in_ascii(label).casefold().rstrip(".") or label for label in labels])
+    names = labels.copy()
+    for _, alike in keys[keys.duplicated(keep=False)].groupby(keys):
+        rows = np.isin(codes, alike.index)
+        if not pd.Series(piece.times.values[rows]).duplicated().any():
+            names[alike.index] = usual = labels[np.bincount(codes[rows]).argmax()]
+            piece.origin.warn(f"read {' and '.join(map(repr, labels[alike.index]))} as {usual!r}")
+    merged, names = pd.factorize(names)
+    return merged[codes], names
 
 
 def _as_name(cell: object) -> str:

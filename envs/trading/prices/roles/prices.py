@@ -10,7 +10,7 @@ from envs.tables.table import Column, mostly
 from envs.trading.prices.notation import headings
 from envs.trading.prices.notation.headings import HABITS, PRICE_ROLES, other_role, volume_rank
 from envs.trading.prices.options import KEY_ROLES, Options
-from envs.trading.prices.roles import ticks
+from envs.trading.prices.roles import returns, ticks
 from envs.trading.prices.roles.pieces import Piece
 
 Roles = dict[str, Column]
@@ -19,7 +19,6 @@ Values = Mapping[Column, np.ndarray]  # in time order
 _FOR_TICKS = '. If they are ticks, pass resample="1min" to make bars of them'
 # Places of the open, high, low and close: the usual ones first, for bars too flat to tell.
 _ORDERS = [order for order in itertools.permutations(range(4)) if order[0] < order[3]]
-_TOTAL_LOSS = 1e-6  # what is left after a return of -100%, since a price of 0 means none
 
 
 def with_roles(piece: Piece, options: Options) -> Piece:
@@ -36,7 +35,9 @@ def with_roles(piece: Piece, options: Options) -> Piece:
     if is_blank or (not roles.keys() - {"dividend", "split"} and len(roles) == len(piece.numbers)):
         return piece
     if options.returns:
-        return _with_returns(piece, options)
+        headed = [{"close": c} for c in piece.numbers if other_role(c.heading) == "return"]
+        piece = replace(piece, roles=[*headed, {}][0] | roles)
+        return returns.as_gains(replace(piece, roles=_find_prices(piece, options)), options.returns)
 
     piece = _with_habits(piece)
     if options.resample and "spread" not in piece.roles:
@@ -45,28 +46,6 @@ def with_roles(piece: Piece, options: Options) -> Piece:
             piece, by_content=not (is_headed or find_by_content(piece.in_time_order()))
         )
     return replace(piece, roles=_find_prices(piece, options))
-
-
-def _with_returns(piece: Piece, options: Options) -> Piece:
-    """Makes the close 1 + each return, for `instruments` to compound."""
-    free = [column for column in piece.numbers if column not in piece.roles.values()]
-    headed = [column for column in free if other_role(column.heading) == "return"]
-    column = (
-        piece.roles.get("close")
-        or next(iter(headed), None)
-        or _find_prices(piece, options)["close"]
-    )
-    values = piece.numbers[column].values
-    values = np.where(np.isin(values, headings.NO_RETURN), np.nan, values)
-    gains = values / (100 if options.returns == "percent" else 1) + (options.returns != "relative")
-    for row in np.flatnonzero((gains < 0) & piece.dated)[:1]:
-        advice = '. If 1 means 1%, pass returns="percent"' * (options.returns != "percent")
-        raise piece.origin.error(f"{values[row]:g} would be a loss of over 100%{advice}", row)
-    volume = _find_volume({c: piece.numbers[c].values for c in free if c is not column})
-    piece = replace(
-        piece, roles={"volume": found} if (found := piece.roles.get("volume", volume)) else {}
-    )
-    return piece.with_role("close", np.maximum(gains, _TOTAL_LOSS), column).without(column)
 
 
 def _with_habits(piece: Piece) -> Piece:

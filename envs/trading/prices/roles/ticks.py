@@ -84,6 +84,7 @@ def _by_content(numbers: Mapping[Column, np.ndarray]) -> dict[str, Column]:
         return {}
     first = max(steady, key=lambda column: len(np.unique(heads[column])) > 1)
     prices = [c for c in steady if mostly(np.abs(heads[c] - heads[first]) < _NEAR * heads[first])]
+    prices = prices or [first]
     found = {} if len(prices) == 2 else {"close": prices[0]}
     if len(prices) > 1:
         quotes = sorted(prices[-2:], key=lambda column: np.nanmean(heads[column]))

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from envs.tables.numbers import Numbers, to_numbers
-from envs.tables.table import Column
+from envs.tables.table import Column, mostly
 from envs.trading.prices.notation.headings import (
     HABITS,
     PRICE_ROLES,
@@ -184,12 +184,13 @@ def _is_field(heading: str) -> bool:
 def _has_fields(numbers: Mapping[Column, np.ndarray]) -> bool:
     """Recognises a vendor's prices, an id, or a volume under a heading that could be a ticker."""
     names = {canonical(column.heading) for column in numbers}
-    is_vendors = any(h.role == "close" and names >= set(h.headings.split()) for h in HABITS)
-    whole = (c.heading for c, values in numbers.items() if not (values > np.floor(values)).any())
-    has_count = any(
-        name_rank(h) is not None or (len(h) > 2 and volume_rank(h) is not None) for h in whole
-    )
-    return has_count or is_vendors
+    if any(h.role == "close" and names >= set(h.headings.split()) for h in HABITS):
+        known = names & {word for habit in HABITS for word in habit.headings.split()}
+        if len(known) > 1 or len(names) < 3:  # PRC alone may be a company
+            return True
+    whole = {c.heading: own for c, own in numbers.items() if not (own > np.floor(own)).any()}
+    has_id = any(name_rank(h) is not None and mostly(np.diff(own) == 0) for h, own in whole.items())
+    return has_id or any(len(h) > 2 and volume_rank(h) is not None for h in whole)
 
 
 def _are_bars(

@@ -306,11 +306,11 @@ ADVICE = [
         'pass adjusted_for="all" to book no events',
         {"adjusted_for": "all"},
     ),
-    with_data_option(
-        CALM.assign(dividend=0.3),
-        'If each is paid, pass adjusted_for="splits", and if none is, adjusted_for="all"',
-        {"adjusted_for": "splits"},
-        {"adjusted_for": "all"},
+    (
+        'name them as dividend_column, and if not, pass adjusted_for="all"',
+        traded(rate := CALM.assign(dividend=0.1)),
+        traded(rate, dividend_column="dividend"),
+        traded(rate, data_options={"adjusted_for": "all"}),
     ),
     (
         "A file of events goes in data",

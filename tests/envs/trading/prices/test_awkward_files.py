@@ -178,7 +178,7 @@ def test_an_instrument_may_be_renamed():
 def test_a_file_that_is_cut_off_within_its_last_number_gets_a_warning(style, last):
     text = (BARS.close / 20.7).map(style).to_csv() + "2024-03-01,"
     with pytest.warns(UserWarning, match="looks cut off"):
-        read_text(text + last)
+        assert len(read_text(text + last)) == len(BARS)
     for sound in ("96.9776", f"{last}\n"):
         read_text(text + sound)
 

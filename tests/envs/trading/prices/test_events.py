@@ -1,5 +1,6 @@
 """Checks that holding earns the total return, in whatever form a source states it."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -114,8 +115,10 @@ def test_a_named_dividend_is_paid_in_cash_and_only_once(adjust):
     total, paid, split = history(6)
     for name, table in forms(total, paid, split).items():
         for column in table.columns.intersection(["divCash", "Dividends", "dividend", "div"]):
-            prices = read_sources(table, {"adjust": adjust}, None, dividend_column=column)[LONE]
+            with warnings.catch_warnings(record=True, action="always") as warned:
+                prices = read_sources(table, {"adjust": adjust}, None, dividend_column=column)[LONE]
             is_left_out = not (adjust or name.startswith("adjusted"))
+            assert len(warned) == (not (adjust or is_left_out))
             np.testing.assert_array_equal(prices.events.dividend, table[column] * is_left_out, name)
             seen = prices.events.adjust(prices.bars).close
             np.testing.assert_allclose(seen / seen.iloc[0], total.close / total.close.iloc[0], 1e-9)
@@ -212,3 +215,19 @@ def test_an_event_that_the_prices_contradict_is_refused_by_date(table, complaint
 def test_a_split_that_the_prices_include_is_not_booked():
     table = frame_of(50, 50, 51, 50).assign(ratio=[0, 0, 4, 0])
     assert (read_sources(table, {}, None, split_column="ratio")[LONE].events.split == 1).all()
+
+
+@pytest.mark.parametrize(("stated", "growth"), [(None, 1), ("splits", 1.001), ("nothing", 1.001)])
+def test_where_the_prices_cannot_tell_the_headings_decide_or_else_the_user(stated, growth):
+    small = on_day(9, 0.1)
+    yahoo = CALM.assign(**{"Dividends": small, "Stock Splits": 0.0})
+    for table, expected in ((yahoo, growth), (CALM.assign(dividend=small), 1.001)):
+        events = read_sources(table, {"adjusted_for": stated}, None)[LONE].events
+        assert events.growth[-1] == pytest.approx(expected, abs=1e-4)
+
+
+def test_whole_cents_only_since_the_last_dividend_show_that_prices_are_adjusted():
+    quoted = CALM.round(2).assign(volume=0, dividend=on_day(20, 0.1))
+    adjusted = scaled(quoted, np.where(np.arange(40) < 20, 0.99901, 1))
+    assert read_sources(quoted, {}, None)[LONE].events.growth[-1] > 1
+    assert read_sources(adjusted, {}, None)[LONE].events.growth[-1] == 1

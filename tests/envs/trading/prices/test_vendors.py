@@ -151,6 +151,8 @@ def test_compustats_factors_are_events():
 
 def test_crsps_codes_are_no_returns():
     text = "PERMNO,date,PRC,RET\n1,20240102,10,C\n1,20240103,-11,0.1\n1,20240104,12,-99\n"
+    with pytest.warns(UserWarning, match="dropped 2 rows"):
+        assert read_text(text, returns="fraction").close.tolist() == pytest.approx([110])
     assert read_text(text).close.tolist() == [10, 11, 12]
     assert (read_sources("prices.csv", {}, None)[LONE].events.growth == 1).all()
 
@@ -279,8 +281,26 @@ def test_instruments_are_neither_merged_nor_split():
         "A.Y",
         "B",
     ]
+    for names in (["AAPL", "PRC", "KO"], ["UP", "DIV", "RET"]):
+        assert list(sources(closes(make_panel(names)))) == names
     with pytest.raises(ValueError, match="cannot tell which"):
         sources(pd.DataFrame({"XPR": BARS.close, "VOL": BARS.volume, "OI": BARS.volume // 2}))
+
+
+def test_a_name_in_two_spellings_is_one_instrument_unless_they_share_a_time():
+    table = as_long(PANEL)
+    table.loc[[3, 4], "ticker"] = ["aaa", "AAA."]
+    with pytest.warns(UserWarning, match="read 'AAA' and 'aaa' and 'AAA.' as 'AAA'"):
+        assert_panel(sources(table), PANEL)
+    assert list(sources(as_long({"BCpC": BARS, "BCPC": BARS}))) == ["BCpC", "BCPC"]
+
+
+def test_odd_but_clear_tables():
+    assert_same(read_text(BARS.assign(**{"": BARS.index}).to_csv(index=False)), BARS)
+    grouped = BARS.volume.map("{:,.0f}".format).str.replace(",", ".")
+    assert_same(read_text(BARS.assign(volume=grouped).to_csv(sep=";")), BARS)
+    with pytest.raises(ValueError, match="line 2: cannot read the time"):
+        read_text("symbol,date,price\nA,*Jan 1 2015*,20.5\nA,Feb 1 2015,21\nA,Mar 1 2015,22\n")
 
 
 def test_names_stay_as_they_were_typed():
@@ -324,18 +344,27 @@ def test_a_currency_sign_in_a_code_page(sign):
     assert_same(read_text(BARS.map(f"{sign}{{}}".format).to_csv(), "cp1252"), BARS)
 
 
+@pytest.mark.parametrize("pattern", ["%d~%m~%Y %H:%M %z", "%b %d %H:%M %z %Y"])
 @pytest.mark.parametrize("zone", ["Asia/Tokyo", "Europe/Madrid"])
-def test_a_date_format_with_an_offset_keeps_the_local_date(zone):
-    bars, pattern = make_bars(99, "D"), "%d|%m|%Y %H:%M %z"
+def test_a_date_format_with_an_offset_keeps_the_local_date(zone, pattern):
+    bars = make_bars(99, "D")
     path = saved(bars.tz_localize(zone), date_format=pattern)
     assert read_sources(path, {"date_format": pattern}, None)[LONE].zoned_times.equals(bars.index)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+FRAMES = {name: layout(PANEL) for name, layout in LAYOUTS.items()} | {
+    "no headings": pd.DataFrame(BARS.to_numpy(), BARS.index.rename(None)),
+    "numbers as names": closes(make_panel([7203, 9984])).rename_axis(None),
+    "every other row": BARS.reset_index()[::2],
+    "a series": BARS.close.rename(None),
+}
+
+
+@pytest.mark.parametrize("layout", FRAMES)
 def test_a_stored_frame_is_read_as_the_frame_is_and_has_its_digest(layout):
-    table = LAYOUTS[layout](PANEL)
+    table = FRAMES[layout]
     Path("a.csv").write_bytes(frame_as_csv(table))
-    assert_panel(sources("a.csv"), PANEL)
+    assert_panel(sources("a.csv"), sources(table))
     assert Given("a.csv", {}).digest == Given(table, {}).digest
 
 
