@@ -298,12 +298,15 @@ def _cost_of_opening(rules: Rules, position: Position) -> tuple[float, float, fl
 @in_place
 def _count_order(rules: Rules, account: Account, position: Position) -> None:
     reason, position.refusal = position.refusal, ACCEPTED
-    is_near = rules.action_is_target and position.size != 0 and reason == UNDER_A_LOT
-    is_top_up = rules.has_band and position.side * position.size > 0
-    if not planned_size(position) and (is_near or is_top_up):
-        return  # as near the target as lots and the leverage allow
+    if position.closing and reason == UNDER_A_LOT:
+        reason = ACCEPTED
+    if rules.action_is_target and reason == UNDER_A_LOT:
+        if position.size or not (rules.lot_size or rules.fixed_fee):
+            return  # as near the target as lots, or rounding, allow
+    elif rules.action_is_target and rules.size_is_share and reason != ACCEPTED:
+        reason, position.target = ACCEPTED, np.nan  # trimmed to nothing, until there is room
     account.orders += 1
-    if reason != ACCEPTED and not (position.closing and reason == UNDER_A_LOT):
+    if reason != ACCEPTED:
         refuse(account, position, reason)
 
 

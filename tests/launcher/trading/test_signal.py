@@ -95,4 +95,4 @@ def test_it_decides_on_the_last_whole_bar():
     run = train("run", "whole.csv", **rules)
     whole, early = signal(run), signal(run, "early.csv")
     assert whole.as_of == early.as_of == minutes.index[-120]
-    assert (whole.targets, whole.orders) == (early.targets, early.orders)
+    assert whole.table().to_numpy().tolist() == early.table().to_numpy().tolist()

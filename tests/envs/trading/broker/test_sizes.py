@@ -133,6 +133,8 @@ def test_costs_are_exact_and_limits_hold_in_any_order_of_names(seed):
 
 def test_small_shares_of_a_full_account_are_trimmed_and_not_refused():
     data = {f"S{k}": random_frame(k, 30) for k in range(30)}
+    data["S0"] = data["S0"].drop(data["S0"].index[3:6])  # and holds all the room while it is closed
     env = markets.make(data, actions="continuous", commission=0.005)
-    actions = np.random.default_rng(0).uniform(-1, 1, (28, 30)) ** 5
+    actions = np.random.default_rng(0).uniform(-1, 1, (28, 30)) ** 9
+    actions[0] = np.eye(30)[0]
     assert play(env, actions)[-1][4]["rejected_orders"] == 0
