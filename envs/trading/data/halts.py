@@ -37,8 +37,8 @@ def lacks_path(bars: np.ndarray) -> np.ndarray:
     if len(close) < SHOWS_A_HABIT:
         return np.zeros(len(bars), bool)
     stand_ins = opening == close, high - low == np.abs(close - opening)
-    is_habit = sliding_window_view(stand_ins, SHOWS_A_HABIT, axis=1).all(axis=2).any(axis=0)
-    return is_habit[(has_range.cumsum() - SHOWS_A_HABIT).clip(0)]
+    no_opens, no_ranges = (sliding_window_view(own, SHOWS_A_HABIT).all(axis=1) for own in stand_ins)
+    return np.take(no_opens | no_ranges, (has_range.cumsum() - SHOWS_A_HABIT).clip(0))
 
 
 def _is_stale(repeats: np.ndarray, close: np.ndarray) -> np.ndarray:
