@@ -371,6 +371,7 @@ def test_advice_works(row):
         remedy()
 
 
+@pytest.mark.slow
 def test_no_advice_lacks_a_row():
     """Each order in the text of an error must be in the words of some row's error."""
     verbs = "pass|name|give|choose|remove|rename|set|unpack|correct|convert|resample|stamp|read"

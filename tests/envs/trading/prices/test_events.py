@@ -69,7 +69,7 @@ def held(data, **options):
     return values.to_numpy() / values.iloc[0]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
 def test_holding_earns_the_same_in_every_form(seed):
     total, paid, split = history(seed)
     rng = np.random.default_rng(seed)

@@ -116,13 +116,8 @@ def test_each_vendors_file_is_one_instrument_with_the_same_bars(vendor):
     assert (read_sources("prices.csv", {}, None)[LONE].events.growth == 1).all()
 
 
-@pytest.mark.parametrize(
-    "path",
-    [
-        pytest.param(p, id=p.name, marks=[pytest.mark.slow] * ("markets" in p.parts))
-        for p in SAMPLES
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.name)
 def test_every_shared_file_is_read_with_no_options_and_trades(path):
     if "factors" in path.name:
         assert (
