@@ -118,7 +118,8 @@ def _check_one_currency(read: dict[str, Prices]) -> None:
         listed = " and ".join(f"{code} ({name})" if name else code for code, name in users.items())
         raise ValueError(
             f"data: the prices are in {listed}, which one account cannot add up. Convert them to "
-            "one currency and remove the column of currencies, or keep only the rows of one"
+            "one currency and remove the column of currencies, or keep only the rows of one. "
+            "A frame from the reader has its currency in its attrs, so clear those"
         )
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from envs.trading.prices.notation.headings import SPREADS_IN_POINTS, has_word, plain, spread_of
+from envs.trading.prices.notation.headings import has_word, plain
+from envs.trading.prices.notation.vendors import SPREADS_IN_POINTS, spread_of
 
 _WIDEST_USUAL = 0.2  # of the price
 _MOST_DECIMALS = 8

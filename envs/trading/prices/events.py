@@ -13,7 +13,8 @@ import pandas as pd
 
 from envs.tables.table import mostly
 from envs.trading.prices.instruments import Rows, is_running_product
-from envs.trading.prices.notation.headings import ADJUSTED_BY_HABIT, PRICE_ROLES, plain
+from envs.trading.prices.notation.headings import PRICE_ROLES, plain
+from envs.trading.prices.notation.vendors import ADJUSTED_BY_HABIT
 from envs.trading.prices.options import Options
 
 SPLIT_SIZE = np.log(1.2)  # a dividend moves the price by less, as a rule

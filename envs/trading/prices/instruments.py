@@ -285,5 +285,6 @@ def _currencies(piece: Piece) -> Iterator[str]:
     for column in (c for c in piece.table.columns if other_role(c.heading) == "currency"):
         for cell in column.cells.iloc[rows][piece.has_numbers & piece.dated].dropna().unique():
             code = "GBp" if cell == "GBp" else str(cell).strip().upper()  # GBp is pence
-            if len(code) == 3 and not piece.origin.part.upper().startswith(code):  # not BTC's own
+            is_own_name = code == piece.origin.part.upper()  # as in a table of coins
+            if len(code) == 3 and not is_own_name:
                 yield code

@@ -12,7 +12,8 @@ from envs.tables.numbers import Numbers, to_numbers
 from envs.tables.table import Column, Origin, mostly
 from envs.trading.prices import roles
 from envs.trading.prices.bars import Prices
-from envs.trading.prices.notation.headings import NO_RETURN, role_of
+from envs.trading.prices.notation.headings import role_of
+from envs.trading.prices.notation.vendors import NO_RETURN
 from envs.trading.prices.options import Join
 from envs.trading.prices.roles.pieces import Piece
 from envs.trading.prices.roles.time_columns import is_written_date
@@ -112,8 +113,11 @@ def _read(join: Join, names: Collection[str]) -> dict[str, Series]:
     for whole in roles.parse(tables, lambda _: options):
         if not options.columns.keys() & {"date", "time"}:
             _check_dates(whole)
-        split = roles.long.split(whole, options, expected=True) or _by_heading(whole, names, join)
-        for name, piece in (split or {_COMMON: whole}).items():
+        by_row = roles.long.split(whole, options, expected=True)
+        by_column = {} if by_row else _by_heading(whole, names, join)
+        if join.name and not by_column:
+            whole.origin.warn("name has no effect, since its headings are not the instruments'")
+        for name, piece in (by_row or by_column or {_COMMON: whole}).items():
             parts[name].append(piece)
     return {name: _to_series(own) for name, own in parts.items()}
 
@@ -126,9 +130,7 @@ def _by_heading(whole: Piece, names: Collection[str], join: Join) -> dict[str, P
     own: dict[str, dict[Column, Numbers]] = defaultdict(dict)
     others = []
     has_levels = file == FRAME or all(len(c.levels) == 2 and all(c.levels) for c in whole.numbers)
-    for column in (
-        c for c in whole.table.columns if c not in whole.time_columns and not c.counts_rows
-    ):
+    for column in whole.other_columns:
         labels = [column.heading, *column.levels]
         if name := next((known[h.casefold()] for h in labels if h.casefold() in known), None):
             fields = [h for h in column.levels if h and h.casefold() not in known and has_levels]
@@ -137,10 +139,6 @@ def _by_heading(whole: Piece, names: Collection[str], join: Join) -> dict[str, P
         else:
             others.append(column.name)
     if 2 * len(own) <= min(len(known), len(own) + len(others)):
-        if join.name:
-            raise whole.origin.error(
-                "name is for a table whose headings are the instruments' names"
-            )
         return {}
     if others:
         whole.origin.warn(f"left out {', '.join(others[:10])}, which are not among the instruments")
@@ -161,9 +159,8 @@ def _check_dates(piece: Piece) -> None:
 
 def _to_series(tables: list[Piece]) -> Series:
     origin = tables[0].origin
-    frame = pd.concat(map(_to_frame, tables)).sort_index(
-        level=0, sort_remaining=False, kind="stable"
-    )
+    frame = pd.concat(map(_to_frame, tables))
+    frame = frame.sort_index(level=0, sort_remaining=False, kind="stable")
     times, written = (frame.index.get_level_values(level) for level in (0, 1))
     is_replaced = times.duplicated(keep="last")
     if is_replaced.any() and (frame.groupby(level=0).nunique() > 1).any(axis=None):

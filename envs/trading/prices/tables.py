@@ -26,7 +26,7 @@ PARQUET = b"PAR1"
 NOTES = "read_bars"  # the key in a frame's `attrs` of what its columns cannot say
 _NOTES_LINE = re.compile(rb"# read_bars: (\{.*\})\r?\n")
 # A blank line, a title and a header with nothing over its dates, as in Kenneth French's files.
-_NEXT_BLOCK = re.compile(rb"\n[ ,]*\r?\n(?: *[A-Za-z].*\n){1,3}[ ,]+[A-Za-z\d<].*\n *(\d+)")
+_NEXT_BLOCK = re.compile(rb"\n[ ,]*\r?\n(?: *[A-Za-z].*\n){1,3}[ ,]+[A-Za-z\d<].*\n *(\d[^\s,]*)")
 
 
 def to_table(file: File, options: Options, part: str = "") -> Table:
@@ -93,9 +93,8 @@ def _from_frame(frame: pd.DataFrame, origin: Origin, options: Options) -> Table:
     labels = [label if isinstance(label, tuple) else (label,) for label in frame.columns]
     # Of several levels of headings, such as price and ticker, the one that names the prices.
     levels = itertools.zip_longest(*labels)
-    headings = max(
-        ([h.strip() if isinstance(h, str) else "" for h in own] for own in levels), key=count_roles
-    )
+    texts = ([h.strip() if isinstance(h, str) else "" for h in own] for own in levels)
+    headings = max(texts, key=count_roles)
     cells = frame.reset_index(drop=True).items()
     columns = [
         Column(at, headings[at], own, tuple(str(level).strip() for level in labels[at]))
@@ -120,10 +119,9 @@ def _index_titles(index: pd.Index) -> list[str]:
         cells = index.get_level_values(level)
         counts_rows = cells.dtype.kind in "iu" and cells.max() < 1e7 and not _are_months(cells)
         texts = (cell for cell in cells[:100] if isinstance(cell, str))
-        are_names = index.nlevels > 1 and mostly(
-            not (is_timestamp(t) or is_clock(t)) for t in texts
-        )
-        titles.append(str(title or ("" if counts_rows else "asset" if are_names else "time")))
+        are_names = mostly(not (is_timestamp(text) or is_clock(text)) for text in texts)
+        usual = "asset" if are_names and index.nlevels > 1 else "time"
+        titles.append(str(title or ("" if counts_rows else usual)))
     return titles
 
 
@@ -150,7 +148,7 @@ def _from_text(content: bytes, origin: Origin, options: Options) -> Table:
     origin = replace(origin, first_line=layout.start + 1)
     if last := delimited.cut_off_row(content, layout, rules):
         is_volume = role_of("".join(headings[len(last) - 1 :][:1])) == "volume"
-        content = content if is_volume else content[: max(map(content.rfind, b"\r\n")) + 1]
+        content = content if is_volume else content[: -len(content.splitlines()[-1])]
         done = "its volume may be too low" if is_volume else "it was left out"
         origin.warn(f"its last line has no newline and looks cut off, so {done}")
     decimal: str | None = options.decimal

@@ -1,13 +1,9 @@
-"""Lists what price files call their columns, and how some vendors' columns make a price."""
+"""Lists what price files call their columns."""
 
 import difflib
 import functools
 import re
 import unicodedata
-from collections.abc import Callable
-from typing import NamedTuple
-
-import numpy as np
 
 # Within a role, an earlier word is a surer sign. Accents, case and punctuation do not count.
 _WORDS = {
@@ -72,62 +68,6 @@ _NAME_WORDS = (
     "uniqueid id name 代码 股票代码 证券代码 銘柄コード 종목코드 тикер"
 )
 _DECORATED = 1000  # added to the rank of a word that stands among others
-
-
-class Habit(NamedTuple):
-    """Says how to make a role's values of a vendor's columns, where no heading names the role."""
-
-    role: str
-    headings: str  # as `canonical` gives them
-    formula: Callable[..., np.ndarray]
-
-
-def _mid(bid: np.ndarray, ask: np.ndarray) -> np.ndarray:
-    return (bid + ask) / 2
-
-
-def _unsigned(price: np.ndarray, close: np.ndarray) -> np.ndarray:
-    """Undoes CRSP's minus sign, which marks a quote on a day with no trade and no open."""
-    return np.abs(np.where(np.isnan(price), close, price))
-
-
-def spread_of(bid: np.ndarray, ask: np.ndarray) -> np.ndarray:
-    """Returns spreads as fractions of the mid price. Crossed quotes earn nothing."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.maximum((ask - bid) / _mid(bid, ask), 0)
-
-
-# For each role, the first row whose columns a table has.
-HABITS = (
-    # CRSP. Its returns include dividends and splits, and those below -1 are codes for none.
-    *(Habit("close", price, np.abs) for price in ("prc", "dlyprc", "mthprc", "altprc")),
-    Habit("open", "openprc prc", _unsigned),
-    Habit("high", "askhigh prc", _unsigned),
-    Habit("low", "bidlow prc", _unsigned),
-    *(
-        Habit("gain", f"{each}ret {each}prc", lambda ret, _: np.where(ret > -1, 1 + ret, np.nan))
-        for each in ("", "dly", "mth")
-    ),
-    Habit("adjusted", "prc cfacpr", lambda price, factor: np.abs(price) / factor),
-    # Compustat
-    Habit("adjusted", "prccd ajexdi trfd", lambda price, splits, paid: price / splits * paid),
-    Habit("adjusted", "prccm ajexm trfm", lambda price, splits, paid: price / splits * paid),
-    Habit("adjusted", "prccd ajexdi", np.divide),
-    Habit("adjusted", "prccm ajexm", np.divide),
-    # TradeStation
-    Habit("volume", "up down", np.add),
-    Habit("volume", "upvolume downvolume", np.add),
-    Habit("volume", "upvol downvol", np.add),
-    # FXCM, OANDA and QuantConnect. Orders fill at the open, so its spread comes first.
-    *(Habit(role, f"bid{role} ask{role}", _mid) for role in PRICE_ROLES),
-    *(Habit("spread", f"bid{role} ask{role}", spread_of) for role in ("open", "close")),
-)
-# Kenneth French's and CRSP's codes for a missing return, by the kind of returns.
-NO_RETURN = {"percent": (-99.99, -999), "fraction": (-99.99, -99, -88, -77, -66), "relative": ()}
-# Yahoo's headings, beside which the prices are presumed to include each kind of event.
-ADJUSTED_BY_HABIT = {"dividend": "dividends stocksplits", "split": "stocksplits"}
-# MetaTrader's, whose spread is in the prices' last decimal place. One of its volumes is the bars'.
-SPREADS_IN_POINTS = ("<SPREAD>", "tick_volume spread", "real_volume spread")
 
 
 @functools.lru_cache(2**13)
@@ -203,13 +143,10 @@ def ranked_role(heading: str) -> tuple[str, int] | None:
     known = [_ROLE_OF[word] for word in words if len(word) > 2 and word in _ROLE_OF]
     if any(role == "time" for role, _ in known):
         return "time", _DECORATED + ("close" in words)
-    if (
-        ({"adj", "adjusted"} & set(words) and "close" in words)
-        or plain(heading) == "adjusted"
-        or heading.endswith(".Adjusted")
-    ):
+    is_quantmods = re.fullmatch(r"(.*\.)?Adjusted|adjusted", heading)
+    if is_quantmods or (has_word(heading, "adj adjusted") and "close" in words):
         return "adjusted", _DECORATED
-    if not known or set(words) & set(_QUALIFIERS.split()):
+    if not known or is_qualified(heading):
         return None
     # In "Opening Price USD" the first meaning is the one; "price" alone would mean the close.
     role, rank = min(known, key=lambda meaning: meaning[1])
@@ -219,13 +156,12 @@ def ranked_role(heading: str) -> tuple[str, int] | None:
 @functools.lru_cache(2**13)
 def volume_rank(heading: str) -> int | None:
     """Returns how surely a heading names the whole volume traded: the lower, the surer."""
-    words = _words(heading)
-    if "%" in heading or set(words) & set(_NOT_VOLUME.split()):
+    if "%" in heading or has_word(heading, _NOT_VOLUME):
         return None
     if found := ranked_role(heading):
-        is_part = set(words) & set(_PART_OF_VOLUME.split())
-        return found[1] + 2 * _DECORATED * bool(is_part) if found[0] == "volume" else None
-    name = "".join(words)
+        is_part = has_word(heading, _PART_OF_VOLUME)
+        return found[1] + 2 * _DECORATED * is_part if found[0] == "volume" else None
+    name = plain(heading)
     is_misspelt = len(name) < 8 and difflib.SequenceMatcher(None, name, "volume").ratio() >= 0.8
     return 2 * _DECORATED if is_misspelt or name in _RARE_VOLUMES else None
 

@@ -4,6 +4,7 @@ Tables are parsed once, then split into a piece for each instrument, whose price
 """
 
 import contextlib
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -73,13 +74,12 @@ def parse(tables: Sequence[Table], options_for: OptionsFor) -> list[Piece]:
     for at in sorted(set(range(len(tables))) - parsed.keys()):
         parsed[at] = _parse(tables[at], replace(options[at], dayfirst=dayfirst))
 
-    for key in PARSING:
-        for value in {getattr(own, key) for own in options} - {None}:
-            users = [
-                t for t, own in zip(tables, options, strict=True) if getattr(own, key) == value
-            ]
-            if all(key in table.unused for table in users):
-                users[0].origin.warn(f"{key} has no effect, since {users[0].unused[key]}")
+    users = defaultdict(list)
+    for (table, own), key in itertools.product(zip(tables, options, strict=True), PARSING):
+        users[key, getattr(own, key)].append(table)
+    for (key, value), alike in users.items():
+        if value is not None and all(key in table.unused for table in alike):
+            alike[0].origin.warn(f"{key} has no effect, since {alike[0].unused[key]}")
     return [parsed[at] for at in range(len(tables))]
 
 
@@ -113,12 +113,10 @@ def _find_time(table: Table, options: Options) -> list[Column]:
         counts = names.cells.value_counts()
         if len(counts) > 1 and counts.iloc[0] > 1:
             rows = np.flatnonzero(names.cells.isin(counts.index[:1]))
-            sample = replace(
-                table, columns=[replace(c, cells=c.cells.iloc[rows]) for c in table.columns]
-            )
-    chosen = {
-        str(role): sample.find(key) for role, key in options.columns.items() if role in KEY_ROLES
-    }
+            own = [replace(column, cells=column.cells.iloc[rows]) for column in table.columns]
+            sample = replace(table, columns=own)
+    keys = options.columns.items()
+    chosen = {str(role): sample.find(key) for role, key in keys if role in KEY_ROLES}
     return [table.columns[c.position] for c in find_time(sample, chosen, options.date_format)]
 
 
@@ -149,7 +147,7 @@ def _numbers(column: Column, table: Table, options: Options) -> Numbers | None:
     are_amounts = mostly(bool(_LIKE_A_NUMBER.fullmatch(t[:50])) and not is_clock(t) for t in texts)
     if role_of(column.heading) == "volume" and sample.unreadable.any():
         table.origin.warn(
-            f"cannot read the volume {column.sample[sample.unreadable.argmax()]!r}, so all are 0"
+            f"cannot read the volume {cells[sample.unreadable.argmax()]!r}, so all are 0"
         )
     elif are_amounts and name_rank(column.heading) is None and len(set(texts)) > 2:
         table.origin.warn(f"left out {column.name}, since {texts[0]!r} is not a number")
@@ -175,7 +173,8 @@ def _under_own_names(piece: Piece, options: Options, may_be_wide: bool) -> dict[
             "it is of one instrument, and has no name; pass a mapping from names to frames, or "
             'name the column of tickers with columns={"instrument": ...}'
         )
-    return {(name := name or stem(piece.origin.name)): piece.named(name)}
+    name = name or stem(piece.origin.name)
+    return {name: piece.named(name)}
 
 
 def _check_parsed_alike(name: str, own: Options, used: Options) -> None:

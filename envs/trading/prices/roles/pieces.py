@@ -24,6 +24,11 @@ class Piece:
     roles: Mapping[str, Column] = field(default_factory=dict)
 
     @property
+    def other_columns(self) -> list[Column]:
+        """Returns the table's columns, but for its times and the numbers of its rows."""
+        return [c for c in self.table.columns if c not in self.time_columns and not c.counts_rows]
+
+    @property
     def dated(self) -> np.ndarray:
         return ~np.isnat(self.times.values)
 

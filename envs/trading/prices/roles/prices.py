@@ -8,7 +8,8 @@ import numpy as np
 
 from envs.tables.table import Column, mostly
 from envs.trading.prices.notation import headings
-from envs.trading.prices.notation.headings import HABITS, PRICE_ROLES, other_role, volume_rank
+from envs.trading.prices.notation.headings import PRICE_ROLES, name_rank, other_role, volume_rank
+from envs.trading.prices.notation.vendors import HABITS
 from envs.trading.prices.options import KEY_ROLES, Options
 from envs.trading.prices.roles import returns, ticks
 from envs.trading.prices.roles.pieces import Piece
@@ -23,28 +24,24 @@ _ORDERS = [order for order in itertools.permutations(range(4)) if order[0] < ord
 
 def with_roles(piece: Piece, options: Options) -> Piece:
     """Returns the piece with its roles. One that holds only dividends or splits has no close."""
-    chosen = options.event_columns([c.name for c in piece.numbers]) | dict(options.columns.items())
-    keys = {role: key for role, key in chosen.items() if role not in KEY_ROLES}
-    roles = {
-        role: piece.table.find(key, piece.numbers) for role, key in keys.items() if piece.numbers
-    }
+    if not (piece.has_numbers.any() or any(n.unreadable.any() for n in piece.numbers.values())):
+        return piece
+    events = options.event_columns([column.name for column in piece.numbers])
+    keys = {role: key for role, key in options.columns.items() if role not in KEY_ROLES}
+    roles = {role: piece.table.find(key, piece.numbers) for role, key in (events | keys).items()}
     piece = replace(piece, roles=roles)
-    is_blank = not (
-        piece.has_numbers.any() or any(n.unreadable.any() for n in piece.numbers.values())
-    )
-    if is_blank or (not roles.keys() - {"dividend", "split"} and len(roles) == len(piece.numbers)):
+    if len(events) == len(piece.numbers) and not keys:
         return piece
     if options.returns:
-        headed = [{"close": c} for c in piece.numbers if other_role(c.heading) == "return"]
-        piece = replace(piece, roles=[*headed, {}][0] | roles)
+        for column in _headed_as_returns(piece.numbers)[:1]:
+            piece = replace(piece, roles={"close": column} | roles)
         return returns.as_gains(replace(piece, roles=_find_prices(piece, options)), options.returns)
 
     piece = _with_habits(piece)
     if options.resample and "spread" not in piece.roles:
         is_headed = any(column.heading for column in piece.numbers)
-        piece = ticks.as_trades(
-            piece, by_content=not (is_headed or find_by_content(piece.in_time_order()))
-        )
+        is_known = is_headed or find_by_content(piece.in_time_order())
+        piece = ticks.as_trades(piece, by_content=not is_known)
     return replace(piece, roles=_find_prices(piece, options))
 
 
@@ -85,10 +82,8 @@ def _find_prices(piece: Piece, options: Options) -> Roles:
                 piece.origin.warn(f"read columns={reading} from their values; pass that to confirm")
             return by_content | roles
     if "close" not in roles:
-        others = [
-            c for c in numbers if c not in roles.values() and headings.name_rank(c.heading) is None
-        ]
-        others = [c for c in others if other_role(c.heading) == "return"] or others
+        others = [c for c in free if c not in roles.values() and name_rank(c.heading) is None]
+        others = _headed_as_returns(others) or others
         if len(others) != 1 or named:
             names = [column.name for column in piece.table.columns]
             raise piece.origin.error(
@@ -97,6 +92,10 @@ def _find_prices(piece: Piece, options: Options) -> Roles:
             )
         roles["close"] = others[0]
     return roles
+
+
+def _headed_as_returns(columns: Iterable[Column]) -> list[Column]:
+    return [column for column in columns if other_role(column.heading) == "return"]
 
 
 def _by_heading(role: str, piece: Piece, numbers: Values) -> Column | None:

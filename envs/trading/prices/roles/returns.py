@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from envs.tables.table import Origin, mostly
-from envs.trading.prices.notation.headings import NO_RETURN, other_role
+from envs.trading.prices.notation.headings import other_role
+from envs.trading.prices.notation.vendors import NO_RETURN
 from envs.trading.prices.roles.pieces import Piece
 
 _TOTAL_LOSS = 1e-6  # what is left after a return of -100%, since a price of 0 means none

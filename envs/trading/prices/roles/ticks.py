@@ -7,13 +7,8 @@ import numpy as np
 import pandas as pd
 
 from envs.tables.table import Column, mostly
-from envs.trading.prices.notation.headings import (
-    has_word,
-    other_role,
-    role_of,
-    spread_of,
-    volume_rank,
-)
+from envs.trading.prices.notation.headings import has_word, other_role, role_of, volume_rank
+from envs.trading.prices.notation.vendors import spread_of
 from envs.trading.prices.roles.pieces import Piece
 
 QUOTES = ("bid", "ask")

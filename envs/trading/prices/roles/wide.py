@@ -14,7 +14,6 @@ import numpy as np
 from envs.tables.numbers import Numbers, to_numbers
 from envs.tables.table import Column, mostly
 from envs.trading.prices.notation.headings import (
-    HABITS,
     PRICE_ROLES,
     canonical,
     exact_role,
@@ -27,6 +26,7 @@ from envs.trading.prices.notation.headings import (
     role_of,
     volume_rank,
 )
+from envs.trading.prices.notation.vendors import HABITS
 from envs.trading.prices.options import KEY_ROLES, Options
 from envs.trading.prices.roles.pieces import Piece
 from envs.trading.prices.roles.prices import find_by_content
@@ -48,7 +48,7 @@ def split(piece: Piece, options: Options, *, expected: bool = False) -> dict[str
 
     If names are `expected`, a lone column may be under one, and so may "T. Rowe Price".
     """
-    columns = [c for c in piece.table.columns if c not in piece.time_columns and not c.counts_rows]
+    columns = piece.other_columns
     close = options.columns.get("close")
     for labels in (*_by_levels(columns), *_by_affixes(columns, close)):
         if _are_several(labels, close):
@@ -146,9 +146,7 @@ def _are_closes(piece: Piece, columns: list[Column], expected: bool) -> bool:
     """Tells a column of closes for each instrument from the prices of one."""
     numbers = {c: values for c, values in piece.in_time_order().items() if c in columns}
     headings = [_name_of(column) for column in numbers]
-    if len(headings) < (1 if expected else 2) or not all(headings):
-        return False
-    if _has_fields(numbers):
+    if len(headings) < (1 if expected else 2) or not all(headings) or _has_fields(numbers):
         return False
     ranked = {column: found for column in numbers if (found := ranked_role(column.heading))}
     by_role = {ranked[c][0]: c for c in sorted(ranked, key=lambda c: -ranked[c][1])}

@@ -72,6 +72,12 @@ def nested_archive():
     return "outer.zip"
 
 
+def without_attrs(panel):
+    for frame in panel.values():
+        frame.attrs.clear()
+    return panel
+
+
 def with_option(make_call, source, advice, *remedies, **options):
     """Returns a row in which each remedy is a mapping of options to add."""
     return (
@@ -332,6 +338,11 @@ ADVICE = [
         traded(MIXED),
         traded(LONG),
         traded(MIXED[:40]),
+    ),
+    (
+        "in its attrs, so clear those",
+        lambda: make(read_panel(MIXED)),
+        lambda: make(without_attrs(read_panel(MIXED))),
     ),
     (
         "Give each a zone, or if those are in UTC, set timezone",

@@ -249,6 +249,9 @@ def test_a_wide_table_is_joined_by_name():
         for name in alphas:
             assert list(panel[name])[6:] == [heading]
             np.testing.assert_allclose(panel[name][heading], PANEL[name].close / 1000)
+    with pytest.warns(UserWarning, match="left out CCC, which"):
+        named = read_panel({"AAA": BARS}, join={"source": alphas, "lag": 0, "name": "x"})
+    assert list(named["AAA"])[5:] == ["x"]
     common = alphas.set_axis(["VIX", "AAA"], axis=1).assign(TNX=1.5)
     assert list(read_panel(PANEL, join={"source": common, "lag": 0})["BBB"])[6:] == list(common)
 
