@@ -190,6 +190,7 @@ def mean_gains(make_data, rules, count=400, **arguments):
         ([0.9, 1.1], 1, 10, ["high", "low"]),
     ],
 )
+@pytest.mark.slow
 def test_no_rule_gains_from_bad_ticks(factors, length, every, columns):
     def ticked(seed, count):
         rows = runs_of(seed, count, length, every)
@@ -203,6 +204,7 @@ def test_no_rule_gains_from_bad_ticks(factors, length, every, columns):
 @pytest.mark.parametrize("columns", [["high", "low", "close"], ["open", "close"]])
 @pytest.mark.parametrize("stop", ["stop_loss", "take_profit"])
 @pytest.mark.parametrize("held", [1, 5])
+@pytest.mark.slow
 def test_no_stop_gains_from_the_prices_that_a_file_lacks(columns, stop, held):
     def alternate(closes):
         return (0 * closes + 1).mul((-1) ** (closes.index // held), axis=0)

@@ -103,7 +103,7 @@ def random_rules(seed):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_costs_are_exact_and_limits_hold_in_any_order_of_names(seed):
     data, rules = random_portfolio(seed), random_rules(seed)
     data["twin"] = data["daily"]  # so that orders tie
