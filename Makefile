@@ -65,7 +65,6 @@ lint: install
 docs: install
 	$(BIN)/python docs/config_reference.py
 	$(BIN)/python docs/command_reference.py
-	$(BIN)/python docs/api_reference.py
 	$(BIN)/mkdocs build --strict
 
 benchmarks: install

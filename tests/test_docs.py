@@ -1,3 +1,4 @@
+import importlib
 import re
 import runpy
 import shlex
@@ -14,7 +15,7 @@ from launcher import Launcher, export
 from launcher.cli import main
 from tests.runs import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SMALL = {"cluster.num_ps": 0, "run.max_env_steps": 500, "trainer.compile": "graph"}
 
 
@@ -106,9 +107,8 @@ def test_the_page_for_stable_baselines3_runs(monkeypatch):
     assert run_blocks("stable-baselines3.md")["action"] in (0, 1)
 
 
-@pytest.mark.parametrize("script", ["api_reference.py", "command_reference.py"])
-def test_the_generated_pages_are_current(script):
-    generator = runpy.run_path(str(ROOT / "docs" / script))
+def test_the_page_of_commands_is_current():
+    generator = runpy.run_path(str(ROOT / "docs/command_reference.py"))
     assert generator["PAGE"].read_text() == generator["page"](), "run `make docs`"
 
 
@@ -117,6 +117,9 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
         file = page.parent / target if target else page
         assert file.exists()
-        if anchor:
+        if file.name == "api.md" and "." in anchor:  # a heading that only the site has
+            package, _, name = anchor.rpartition(".")
+            assert name in importlib.import_module(package).__all__
+        elif anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]

@@ -46,10 +46,10 @@ print([name for name in ours if unwanted & {*name.split(".")}])
 @pytest.mark.parametrize("package", ["a3c", "launcher"])
 def test_every_public_name_resolves_and_is_documented(package):
     module = __import__(package)
-    reference = (ROOT / "docs/python.md").read_text()
+    reference = (ROOT / "docs/api.md").read_text()
     for name in module.__all__:
         assert getattr(module, name).__name__ == name
-        assert f"`{name}" in reference
+        assert f"`{name}`" in reference
 
 
 @pytest.mark.slow

@@ -19,7 +19,8 @@ def actor(parser: ArgumentParser) -> Action:
     arguments.add_count(parser, "--seed", "the environments' seed; default: a random one")
     purpose = "give up on a run that is silent for this long; default: 120"
     parser.add_argument("--patience", metavar="SECS", type=float, default=120, help=purpose)
-    arguments.add_trust(parser, "call any function that the run's config names")
+    purpose = "call any function that the run's config names"
+    parser.add_argument("--trust", action="store_true", help=purpose)
     return _join
 
 

@@ -16,7 +16,7 @@ def evaluate(parser: ArgumentParser) -> Action:
     parser.add_argument(
         "--sample", dest="greedy", action="store_false", help="sample actions; default: greedy"
     )
-    arguments.add_count(parser, "--max-episode-steps", "cut off an endless episode", 100_000)
+    arguments.add_count(parser, "--max-episode-steps", "cut off an episode; -1: never", 100_000)
     purpose = "a run or a checkpoint to play against; default: a random player"
     parser.add_argument("--opponent", metavar="PATH", help=purpose)
     arguments.add_set(parser, "change the environment, such as env.kwargs.gravity=-5")

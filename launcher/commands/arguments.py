@@ -13,7 +13,7 @@ def add_config(parser: ArgumentParser, *, required: bool = True) -> None:
         "--config", metavar="FILE", required=required, help="a YAML config; only env.id is required"
     )
     add_set(parser, "override a setting, such as run.max_env_steps=1e6")
-    add_trust(parser, "when resuming from a run's config.yaml, unpickle the classes that it kept")
+    add_trust(parser)
 
 
 def add_set(parser: ArgumentParser, purpose: str) -> None:
@@ -34,12 +34,13 @@ def add_agent(parser: ArgumentParser, *, several: bool = False) -> None:
         parser.add_argument("run_dir", metavar="RUN_DIR", nargs="+", help=purpose)
     else:
         parser.add_argument("run_dir", metavar="RUN_DIR", help="the run's directory")
-    purpose = "the weights to use; default: the best, if the run has any"
+    purpose = "default: the best, unless training went on past the last evaluation"
     parser.add_argument("--weights", choices=["best", "latest"], help=purpose)
-    add_trust(parser, "unpickle the classes of the run's script or notebook; this runs their code")
+    add_trust(parser)
 
 
-def add_trust(parser: ArgumentParser, purpose: str) -> None:
+def add_trust(parser: ArgumentParser) -> None:
+    purpose = "unpickle the classes of the run's script or notebook, which runs their code"
     parser.add_argument("--trust", action="store_true", help=purpose)
 
 

@@ -25,9 +25,9 @@ def solve(parser: ArgumentParser) -> Action:
 
 
 def test(parser: ArgumentParser) -> Action:
-    """Run a planner's best weights on its test set, with no training."""
+    """Run a planner on its test set, with no training."""
     parser.add_argument("run_dir", metavar="RUN_DIR", help="the run's directory")
     arguments.add_set(parser, "change the test, such as test.simulations=0, and write nothing")
-    arguments.add_trust(parser, "unpickle the run's own classes")
+    arguments.add_trust(parser)
     arguments.add_json(parser)
     return lambda **options: launcher.final_test(**options)

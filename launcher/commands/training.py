@@ -11,9 +11,9 @@ from launcher.commands.arguments import Action
 def train(parser: ArgumentParser) -> Action:
     """Train an agent, or resume the run in the config's log_dir."""
     arguments.add_config(parser, required=False)
-    purpose = "in place of a config: train in this environment, by a tuned recipe if there is one"
+    purpose = "train here with no config, by a tuned recipe if there is one"
     parser.add_argument("--env", metavar="ID", help=purpose)
-    purpose = "the algorithm: a3c, ppo, impala, dqn, sac, gaz or module:Name"
+    purpose = "a built-in algorithm, such as ppo, or module:Name"
     parser.add_argument("--algorithm", metavar="NAME", help=purpose)
     purpose = "check the set-up with a short Atari run on the config's cluster and trainer"
     parser.add_argument("--test-mode", action="store_true", help=purpose)
