@@ -8,7 +8,7 @@ import lazy_loader
 
 from launcher.shadowing import check_not_hidden, share_envs
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 share_envs()

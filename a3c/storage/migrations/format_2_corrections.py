@@ -40,9 +40,15 @@ def of_trading(kwargs: dict[str, Any], *, is_direct: bool, is_first_release: boo
         yield "Its prices are taken as they are now, since their old digest cannot be checked."
         yield "Any dividends, splits and quoted spreads in its prices are booked, each once."
         yield "No order gains from a suspect price, a halt or another zone's earlier open."
+    if kwargs.get("features") or not is_direct:
+        yield "A feature that may look ahead gets no verdict, until `trusted_features` lists it."
     yield from (words for name, words in _BY_ARGUMENT.items() if kwargs.get(name) or not is_direct)
     if kwargs.get("weights") == "market_neutral" and kwargs.get("order_size"):
         yield "No position exceeds `order_size`."
+    if any(map(kwargs.get, _LEVELS)):
+        yield "Where its prices lack opens, or highs and lows, stops fill at the open or the close."
+    if kwargs.get("reward") == "shaped" and "shaping_discount" not in kwargs:
+        yield "Rewards are shaped with `trainer.discount`."
     if len(sources) > 1:
         yield "A bar's orders are sized together, and trimmed where they would be refused."
     if is_first_release:
