@@ -11,14 +11,33 @@ _MOST_WEEKDAYS = 68_000
 
 
 def sine(bars: int = 10_000, period: float = 50, amplitude: float = 0.02) -> pd.DataFrame:
-    """Returns a sine wave, which is wholly predictable."""
+    """Makes hourly bars of a sine wave, which is wholly predictable.
+
+    Args:
+        bars: how many.
+        period: bars in one wave.
+        amplitude: the largest departure of the log price from its mean.
+
+    Returns:
+        A frame, as `read_bars` returns.
+    """
     return _as_bars(amplitude * np.sin(2 * np.pi * np.arange(_checked(bars) + 1) / period))
 
 
 def mean_reverting(
     bars: int = 100_000, half_life: float = 20, volatility: float = 0.005, seed: int = 0
 ) -> pd.DataFrame:
-    """Returns an Ornstein-Uhlenbeck log price: partly predictable."""
+    """Makes hourly bars of an Ornstein-Uhlenbeck log price, which is partly predictable.
+
+    Args:
+        bars: how many.
+        half_life: bars in which a departure from the mean is expected to halve.
+        volatility: the standard deviation of each bar's shock to the log price.
+        seed: of the shocks.
+
+    Returns:
+        A frame, as `read_bars` returns.
+    """
     shocks = np.random.default_rng(seed).normal(0, volatility, _checked(bars) + 1)
     shocks[0] = 0
     pull = 1 - 0.5 ** (1 / half_life)
@@ -26,7 +45,16 @@ def mean_reverting(
 
 
 def random_walk(bars: int = 100_000, volatility: float = 0.005, seed: int = 0) -> pd.DataFrame:
-    """Returns a martingale: no strategy can expect a profit."""
+    """Makes hourly bars of a martingale, on which no strategy can expect a profit.
+
+    Args:
+        bars: how many.
+        volatility: the standard deviation of each bar's log return.
+        seed: of the returns.
+
+    Returns:
+        A frame, as `read_bars` returns.
+    """
     returns = np.random.default_rng(seed).normal(-(volatility**2) / 2, volatility, _checked(bars))
     return _as_bars(np.append(0, returns.cumsum()))
 
@@ -39,10 +67,18 @@ def planted_signal(
     volatility: float = 0.01,
     seed: int = 0,
 ) -> pd.DataFrame | dict[str, pd.DataFrame]:
-    """Returns daily bars with a column `signal`, which has a `correlation` with the next return.
+    """Makes daily bars with a standard normal column `signal`, which predicts the next return.
 
-    The signal is standard normal, and each value is `persistence` times the last plus noise.
-    Several `instruments` are independent, and are returned by name.
+    Args:
+        bars: how many, for each instrument.
+        instruments: how many independent ones.
+        correlation: of the signal with the next bar's return.
+        persistence: the correlation of each value of the signal with the one before.
+        volatility: the standard deviation of each bar's log return.
+        seed: of the signal and the returns.
+
+    Returns:
+        A frame, as `read_bars` returns, or for several instruments a frame for each by its name.
     """
     days = _checked(bars, _MOST_WEEKDAYS)
     if not (abs(correlation) < 1 and 0 <= persistence < 1 and volatility > 0):

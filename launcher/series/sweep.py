@@ -31,7 +31,7 @@ from launcher.series.parallelism import choose_pool
 from launcher.series.pool import Job
 from launcher.series.scoring import RETURNS_FILE, RUINED
 from launcher.series.search import Search, Space
-from launcher.series.sweep_result import Sweep, summarise
+from launcher.series.sweep_result import Sweep, summarise, with_doubts
 from launcher.trading.arguments import trading_settings
 from launcher.trading.trial_log import TRIALS_FILE
 
@@ -47,8 +47,16 @@ def sweep(
 ) -> Sweep:
     """Runs the trials of the config's `sweep` section, and chooses the best.
 
-    The arguments are those of `Launcher`. Called again, it goes on from where it was stopped,
-    and retries the trials that failed.
+    Called again, it goes on from where it was stopped, and retries the trials that failed.
+
+    Args:
+        config: the path of a YAML file, or the same mapping.
+        overrides: values by dotted key, as `--set` gives them.
+        callbacks: as for `Launcher`, called for every run.
+        trust: allows unpickling when `config` is a run's own `config.yaml`.
+
+    Returns:
+        The trials, and the one that was chosen.
     """
     return run_sweep(Series("sweep", config, overrides, trust), list(callbacks))
 
@@ -163,7 +171,7 @@ class _Sweeper:
         with replacing(chosen, durable=False) as draft:
             draft.symlink_to(run_name(study.best_trial.number, self._seeds[0]))
         result = summarise(study, self._space, self._seeds, self._metric, chosen, test)
-        return result.doubting(self._series.config.env.kwargs.get("trusted_features", []))
+        return with_doubts(result, self._series.config.env.kwargs.get("trusted_features", []))
 
     def _check_space(self) -> list[Config]:
         """Returns the valid configs at the space's corners, and warns of a key without effect."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean, pstdev
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import optuna
@@ -33,36 +33,42 @@ _COLUMNS = 3
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Sweep:
-    """Holds a sweep's trials, and the one that it chose."""
+    """Holds a sweep's trials, and the one that it chose.
 
-    trials: pd.DataFrame  # the best first
-    parameters: dict[str, Any]  # of the best, as overrides
+    Attributes:
+        trials: a row for each trial, the best first: its `state`, its `score` and its parameters.
+        parameters: those of the best trial, as overrides.
+        metric: the name of the score, such as "return" or "sharpe".
+        score: the best trial's, as the mean over its seeds.
+        run_dir: the best trial's run, on its first seed.
+        plot: the path of a picture of the scores, by trial and by parameter.
+        p_value: for trading, of the hypothesis that no trial has a positive expected return.
+        overfitting_probability: for trading, that the best trial on half of the validation bars is
+            below the median on the other half.
+        independent_trials: for trading, how many independent trials these are equivalent to.
+        rivals: the numbers of the trials that the best cannot be told from.
+        doubt: why there is no p-value, if a feature may look ahead.
+    """
+
+    trials: pd.DataFrame
+    parameters: dict[str, Any]
     metric: str
-    score: float  # of the best: the mean over its seeds
-    run_dir: Path  # of the best, on its first seed
+    score: float
+    run_dir: Path
     plot: Path
-    p_value: float | None = None  # for trading: that no trial has a positive expected return
+    p_value: float | None = None
     overfitting_probability: float | None = None
     independent_trials: float | None = None
-    rivals: list[int] = field(default_factory=list)  # trials that the best cannot be told from
-    doubt: str | None = None  # why there is no p-value, if a feature may look ahead
+    rivals: list[int] = field(default_factory=list)
+    doubt: str | None = None
 
     @property
     def has_failed(self) -> bool:
-        """Says whether most trials failed, as in an outage, so that the best is one of few."""
+        """Whether most trials failed, as in an outage, so that the best is one of few."""
         return bool((self.trials["state"] == "failed").mean() > 0.5)
 
-    def doubting(self, trusted: Sequence[str]) -> Self:
-        """Withholds the p-value if a trial has an untrusted feature that may look ahead."""
-        runs = sorted(self.run_dir.parent.glob("trial-*/seed-*"))
-        if not (doubts := untrusted((d for run in runs for d in stored_doubts(run)), trusted)):
-            return self
-        reasons = "; ".join(f"the {doubt}" for doubt in doubts)
-        advice = how_to_vouch(doubts, trusted, is_series=True)
-        doubt = f"There is no p-value, since {reasons}. {advice}"
-        return replace(self, p_value=None, overfitting_probability=None, doubt=doubt)
-
     def summary(self) -> dict[str, Any]:
+        """Returns the fields, with the trials as a list of rows."""
         return vars(self) | {"trials": records(self.trials.reset_index())}
 
     def __repr__(self) -> str:
@@ -133,6 +139,16 @@ def summarise(
     parameters = space.values(study.best_params)
     sweep = Sweep(table, parameters, metric, study.best_value, chosen, plot, *test or ())
     return replace(sweep, rivals=rivals)
+
+
+def with_doubts(sweep: Sweep, trusted: Sequence[str]) -> Sweep:
+    """Withholds the p-value if a trial has an untrusted feature that may look ahead."""
+    runs = sorted(sweep.run_dir.parent.glob("trial-*/seed-*"))
+    if not (doubts := untrusted((d for run in runs for d in stored_doubts(run)), trusted)):
+        return sweep
+    reasons = "; ".join(f"the {doubt}" for doubt in doubts)
+    doubt = f"There is no p-value, since {reasons}. {how_to_vouch(doubts, trusted, is_series=True)}"
+    return replace(sweep, p_value=None, overfitting_probability=None, doubt=doubt)
 
 
 def _over_seeds(seeds: list[int], scores: list[float], best: list[float] | None) -> dict[str, Any]:

@@ -49,9 +49,19 @@ def walk_forward(
 ) -> Backtest:
     """Trains an agent for each fold, and backtests them in turn on one account.
 
-    `baselines` and `trials` are as for `backtest`; a sweep in the same `log_dir` counts by itself,
-    if the config has the settings that it chose. The other arguments are those of `Launcher`.
     Called again, it goes on from where it was stopped.
+
+    Args:
+        config: the path of a YAML file, or the same mapping.
+        overrides: values by dotted key, as `--set` gives them.
+        callbacks: as for `Launcher`, called for every run.
+        baselines: your own strategies to compare with, as for `backtest`.
+        trials: how many configs were tried before this one. A sweep in the same `log_dir` counts
+            by itself, if the config has the settings that it chose.
+        trust: allows unpickling when `config` is a run's own `config.yaml`.
+
+    Returns:
+        The backtest of all the folds, with a row for each in its `folds`.
     """
     check_trials(trials)
     series, callbacks = Series("walk_forward", config, overrides, trust), list(callbacks)

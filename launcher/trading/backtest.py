@@ -59,6 +59,12 @@ def backtest(
         out_dir: for the report and the tables. By default, a folder in the run's `backtests/`.
         weights: "best" or "latest"; by default the best, if the run has any.
         trust: allows unpickling, which is needed for features that another process defined.
+
+    Returns:
+        The tables, the figures and the verdict, which are also written to the report's folder.
+
+    Raises:
+        InputError: the run cannot be read, or the prices do not fit the agent.
     """
     check_trials(trials)
     runs, changes = open_runs(run_dir, trust), dict(env_kwargs or {})

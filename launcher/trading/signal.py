@@ -35,21 +35,36 @@ _LARGEST_OFFSET = pd.Timedelta("12h")  # behind UTC, of times whose zone is not 
 
 @dataclass(frozen=True, repr=False)
 class Signal:
-    """Holds what to trade at the next open. Sizes are in shares or contracts, by instrument."""
+    """Holds what to trade at the next open.
 
-    as_of: pd.Timestamp  # the last whole bar
-    targets: dict[str, float]  # shares of equity
-    orders: dict[str, float]  # signed, sized at the last close. Those of size zero are left out
-    positions: dict[str, float]  # before the orders
-    prices: dict[str, float]  # the last closes
+    Each mapping is by instrument. A single one has the name of its position, or else of its file.
+
+    Attributes:
+        as_of: the time of the last whole bar. A resampled bar is whole once its period, or its
+            usual session, has ended.
+        targets: shares of the equity.
+        orders: signed shares or contracts that reach the targets, sized at the last close by the
+            run's rules for lots, leverage and fees. Those of size zero are left out.
+        positions: shares or contracts held before the orders.
+        prices: the last closes.
+        equity: the cash plus the value of the positions.
+        warnings: the text of each warning.
+    """
+
+    as_of: pd.Timestamp
+    targets: dict[str, float]
+    orders: dict[str, float]
+    positions: dict[str, float]
+    prices: dict[str, float]
     equity: float
     warnings: list[str]
 
     def summary(self) -> dict[str, Any]:
+        """Returns the fields, as `--json` prints them."""
         return vars(self) | {"as_of": self.as_of.isoformat()}
 
     def table(self) -> pd.DataFrame:
-        """Returns a row for each instrument."""
+        """Returns a row for each instrument, with its `close`, `target`, `held` and `order`."""
         columns = {"close": self.prices, "target": self.targets, "held": self.positions}
         return pd.DataFrame(
             columns | {"order": self.orders}, list(self.targets), dtype=float
@@ -84,7 +99,15 @@ def signal(
         positions: what you hold, in shares or contracts. The agent sees them in place of those of
             its backtest. Without them, the orders are for an account that holds nothing.
         cash: your equity, less the value of the positions. By default, the equity is the run's.
-        env_kwargs, weights, trust: as for `backtest`.
+        env_kwargs: changes to the arguments of `Trading-v0`, such as its `lot_size`.
+        weights: "best" or "latest"; by default the best, if the run has any.
+        trust: allows unpickling, which is needed for features that another process defined.
+
+    Returns:
+        The targets and the orders. Nothing is sent to a broker.
+
+    Raises:
+        InputError: the history is too short, the positions do not fit it, or the run has wrappers.
     """
     data = with_absolute_paths(data, locator(Path()))
     runs = [_over_all_bars(run, data, env_kwargs or {}) for run in open_runs(run_dir, trust)]

@@ -13,11 +13,16 @@ class AgentStrategy(Trader):
     """Trades as a backtrader strategy: `cerebro.addstrategy(AgentStrategy, run_dir="runs/mine")`.
 
     Args:
+        run_dir: a trading run.
         start: the time of the first decision. Earlier bars only fill the window and the features.
-        history: how many bars are kept for computing features.
+        history: the recent bars from which features are computed for each decision. Raise it if a
+            feature looks further back.
         weights: "best" or "latest"; by default the best, unless training has gone on past
             the last evaluation.
         trust: allows unpickling, which is needed for features that another process defined.
+
+    Attributes:
+        rejected_orders: how many orders the broker has refused.
     """
 
     def __init__(

@@ -26,25 +26,44 @@ _AUDIT_TOLERANCE = 1e-6
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Backtest:
-    """Holds a backtest's tables and figures. Each key of `summary()` is also an attribute."""
+    """Holds a backtest's tables and figures. In a notebook, it displays itself as the report.
 
-    equity: pd.DataFrame  # by time: buy-and-hold, the drawdown, and each position and close
+    Each key of `summary()` is also an attribute, such as `sharpe` or `verdict`.
+
+    Attributes:
+        equity: by time: `equity`, `buy_and_hold` (equal sums, without costs), `drawdown`, and each
+            instrument's `position` and `close`.
+        trades: a row from the opening of a position to its close or reversal: `opened`, `closed`,
+            `side`, `size`, `entry_price`, `exit_price`, `fees`, and `profit` (after fees, before
+            interest and cash dividends).
+        costs: the same decisions' total return, by the cost of a fill.
+        folds: a row for each fold of a walk-forward test, or None.
+        directory: the folder of the report and the tables.
+        weights: by time: each position's share of the equity.
+        contributions: by instrument: `profit` after fees and with dividends, that profit as a
+            `return`, `fees`, `dividends` and `mean_weight`.
+        monthly_returns: by year: the return of each month and of the whole year.
+    """
+
+    equity: pd.DataFrame
     trades: pd.DataFrame
-    costs: pd.DataFrame  # the same decisions' total return, by the cost of a fill
-    folds: pd.DataFrame | None  # of a walk-forward
+    costs: pd.DataFrame
+    folds: pd.DataFrame | None
     directory: Path
     _figures: dict[str, Any] = field(default_factory=dict)
     _html: str = ""
     _title: str = ""
-    weights: pd.DataFrame = field(default_factory=pd.DataFrame)  # by time, as shares of equity
-    contributions: pd.DataFrame = field(default_factory=pd.DataFrame)  # by instrument
-    monthly_returns: pd.DataFrame = field(default_factory=pd.DataFrame)  # by year
+    weights: pd.DataFrame = field(default_factory=pd.DataFrame)
+    contributions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    monthly_returns: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def report(self) -> Path:
+        """The path of `report.html`."""
         return self.directory / "report.html"
 
     def summary(self) -> dict[str, Any]:
+        """Returns the [figures](backtests.md#figures), with None for one that is undefined."""
         return dict(self._figures)
 
     def files(self) -> Iterator[tuple[str, bytes]]:
