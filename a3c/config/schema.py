@@ -1,7 +1,8 @@
-"""Defines the base class and the value types of every section of a config."""
+"""Defines the base class, the value types and the conditions of every section of a config."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -9,6 +10,26 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from a3c import plugins
+
+
+@dataclass(frozen=True)
+class OnlyIf:
+    """Marks a key, in its `Annotated` type, as having an effect only under a condition.
+
+    A key that is changed from its default while the condition fails gets a warning.
+
+    Attributes:
+        words: the condition, to follow "it applies only if".
+        holds: a function of the run's config, which also has the `domain`, the `observation_space`
+            and `is_resuming`. While one that it reads is not known yet, it is taken to hold.
+    """
+
+    words: str
+    holds: Callable[[Any], object]
+
+
+class Needs(OnlyIf):
+    """Marks a key as `OnlyIf` does, but a change without effect is an error."""
 
 
 class Section(pydantic.BaseModel):
@@ -23,6 +44,19 @@ class Section(pydantic.BaseModel):
     def _empty_means_defaults(cls, value: Any) -> Any:
         return {} if value is None else value
 
+    @classmethod
+    def conditions(cls, name: str) -> list[OnlyIf]:
+        """Returns a key's conditions. A subclass that declares it again keeps its bases'."""
+        bases = [base for base in reversed(cls.__mro__) if issubclass(base, Section)]
+        fields = [base.model_fields[name] for base in bases if name in base.model_fields]
+        found = (mark for field in fields for mark in field.metadata if isinstance(mark, OnlyIf))
+        return list(dict.fromkeys(found))
+
+    def is_given(self, key: str) -> bool:
+        """Returns whether a dotted key has been set, rather than left to its default."""
+        name, _, rest = key.partition(".")
+        return getattr(self, name).is_given(rest) if rest else name in self.model_fields_set
+
     def is_changed(self, key: str) -> bool:
         """Returns whether a dotted key differs from its default.
 
@@ -32,10 +66,18 @@ class Section(pydantic.BaseModel):
         value = getattr(self, name)
         return value.is_changed(rest) if rest else value != type(self).model_fields[name].default
 
-    def with_defaults(self, defaults: dict[str, Any]) -> Self:
-        """Returns a copy that has these values for the keys that were not given."""
-        unset = defaults.keys() - self.model_fields_set
-        return self.model_copy(update={key: defaults[key] for key in unset})
+    def with_values(self, values: Mapping[str, Any]) -> Self:
+        """Returns a copy that has these values, by dotted key. They are not checked."""
+        update: dict[str, Any] = {}
+        for key, value in values.items():
+            name, _, rest = key.partition(".")
+            section = update.get(name, getattr(self, name))
+            update[name] = section.with_values({rest: value}) if rest else value
+        return self.model_copy(update=update)
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
+        """Returns a copy that has these values for the dotted keys that have not been set."""
+        return self.with_values({k: v for k, v in defaults.items() if not self.is_given(k)})
 
     def as_data(self) -> Any:
         """Returns what a user would write. Unlike `model_dump`, it keeps users' objects."""
