@@ -1,12 +1,40 @@
-"""Finds and builds users' own classes, given as "module:Name" or as the class itself."""
+"""Finds and builds algorithms, networks and other classes: a built-in's just as a user's.
+
+A config gives one as "module:Name", or as the class itself. A built-in is only a short name for a
+"module:Name", and adding one takes its file and a line here.
+"""
 
 import contextlib
 import pkgutil
 import re
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 from a3c.errors import InputError, describe
+
+
+class Network(NamedTuple):
+    """Registers a network, with what a config's check must know without importing Keras."""
+
+    reference: str
+    has_encoders: bool = False  # as `policy.encoder`, `policy.core` and their keys describe
+
+
+# An algorithm's file is imported for its settings, so it takes TensorFlow from `a3c.lazy`.
+ALGORITHMS = {
+    "a3c": "a3c.algorithms.a3c:A3C",
+    "ppo": "a3c.algorithms.ppo:PPO",
+    "impala": "a3c.algorithms.impala:IMPALA",
+    "dqn": "a3c.algorithms.dqn:DQN",
+    "sac": "a3c.algorithms.sac:SAC",
+    "gaz": "a3c.algorithms.gaz:GAZ",
+}
+NETWORKS = {
+    "actor_critic": Network("a3c.networks.policy:ActorCritic", has_encoders=True),
+    "attention": Network("a3c.networks.attention:AttentionPolicy"),
+    "soft_actor_critic": Network("a3c.networks.soft_actor_critic:SoftActorCritic", True),
+    "trading": Network("a3c.networks.trading:TradingPolicy"),
+}
 
 _REFERENCE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 

@@ -20,10 +20,12 @@ def test_only_the_parameters_use_tensorflow_1():
 @pytest.mark.slow
 def test_environments_and_config_checks_need_no_tensorflow():
     script = """
-import importlib, pkgutil, sys, envs, launcher
+import importlib, pkgutil, sys, a3c.plugins, envs, launcher
 for module in pkgutil.walk_packages(envs.__path__, "envs."):
     importlib.import_module(module.name)
 launcher.Launcher("examples/pong.yaml")
+for name in a3c.plugins.ALGORITHMS:
+    launcher.Launcher({"env": {"id": "TSP-v0"}, "trainer": {"algorithm": name}})
 print("tensorflow" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "False\n"

@@ -4,24 +4,89 @@ They are n-step returns, double Q-learning (van Hasselt et al. 2016, arXiv:1509.
 network (Wang et al. 2016, arXiv:1511.06581) and prioritised replay (Schaul et al. 2016).
 """
 
-from collections.abc import Callable
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
-import tensorflow as tf
+import pydantic
 
 from a3c.actions import Exploration
-from a3c.algorithms.base import Batch, Metrics, Update
-from a3c.algorithms.declarations import TargetCopy
-from a3c.algorithms.off_policy import OffPolicyAlgorithm
-from a3c.config.replay import DQNSettings
-from a3c.config.schedules import Counters
+from a3c.algorithms.base import Batch, Metrics, TargetCopy, Update
+from a3c.algorithms.off_policy import OffPolicyAlgorithm, ReplaySettings, Share
+from a3c.config.limits import Repeats, Thousands
+from a3c.config.schedules import Budget, Counters, Schedule
+from a3c.config.schema import Count, Fraction, Needs, NonNegative, Positive
 from a3c.errors import InputError
-from a3c.networks.policy import Policy
+from a3c.lazy import tf
 from a3c.spaces import Nest
+
+if TYPE_CHECKING:
+    from a3c.networks.policy import Policy
+
+_PRIORITIES = Needs("priority_exponent is above 0", lambda c: c.trainer.priority_exponent)
+
+
+class DQNSettings(ReplaySettings):
+    """Holds the settings of DQN."""
+
+    POLICY_DEFAULTS = {"hidden_sizes": [128, 128], "activation": "relu", "share_encoder": True}
+
+    batch_size: Repeats = 128
+    n_steps: Thousands = 3
+    max_gradient_norm: Positive | None = 10
+
+    epsilon: Schedule = Schedule(start=1, end=0.02, steps=20_000)
+    """Chance of a random legal action in training."""
+    epsilon_spread: NonNegative = 0
+    """Environments raise `epsilon` to powers from 1 to 1 + this; Ape-X uses 7."""
+    target_period: Count = 50
+    """Updates between moves of the target network."""
+    target_share: Share = 1
+    """How far a target network moves to the trained one; `1` copies it."""
+    huber_delta: Positive | None = None
+    """Error beyond which the loss grows linearly; `null` squares every error."""
+    priority_exponent: Fraction = 0
+    """Replay a step in proportion to this power of its last error."""
+    importance_exponent: Annotated[Schedule, _PRIORITIES] = Schedule(start=0.4)
+    """How fully the loss corrects the bias of priorities, up to 1."""
+
+    def schedules(self) -> dict[str, Schedule]:
+        unused = () if self.priority_exponent else ("importance_exponent",)
+        return {name: one for name, one in super().schedules().items() if name not in unused}
+
+    def warm_start_values(
+        self, earlier: Mapping[str, Any], step: int, max_env_steps: int | None
+    ) -> dict[str, Any]:
+        schedule = Schedule.model_validate(earlier["epsilon"]) if "epsilon" in earlier else None
+        is_for_this_run = self.is_changed("epsilon") and self.epsilon != schedule
+        if is_for_this_run or self.warm_epsilon is not None:
+            return {}
+        if schedule is None:
+            return {"warm_epsilon": self.epsilon.end}
+        budget = Budget(max_env_steps, max_secs=1)  # a schedule over time is taken to have ended
+        reached = schedule.value(Counters(step, training_secs=math.inf), budget)
+        limit = earlier.get("warm_epsilon")
+        return {"warm_epsilon": reached if limit is None else min(reached, limit)}
+
+    @pydantic.model_validator(mode="after")
+    def _check_fractions(self) -> Self:
+        for name in ("epsilon", "importance_exponent"):
+            if max(getattr(self, name).start, getattr(self, name).end or 0) > 1:
+                raise ValueError(f"{name} cannot exceed 1")
+        return self
 
 
 class DQN(OffPolicyAlgorithm):
-    """Learns the values of actions from replay, and acts epsilon-greedily on them."""
+    """Learns the values of actions from replay, and acts epsilon-greedily on them.
+
+    A batch is one of `ReplayBuffer.sample`. The metric "errors" has its [N] errors.
+
+    Attributes:
+        target: The target network, a copy of the policy.
+    """
 
     Settings = DQNSettings
     settings: DQNSettings

@@ -1,28 +1,74 @@
 """Implements Gumbel AlphaZero (Danihelka et al. 2022), with or without self-competition."""
 
-import math
-from typing import Any
+from __future__ import annotations
 
-import keras
+import math
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
 import numpy as np
-import tensorflow as tf
+import pydantic
 from logbook import Logger
 
 from a3c.algorithms.base import Algorithm, Batch, Metrics, SharedCounter, Update
-from a3c.config.trainer import GAZSettings
-from a3c.errors import InputError
-from a3c.networks.attention import AttentionPolicy
+from a3c.config.limits import MOST_REPEATS, Repeats, ReplaySteps
+from a3c.config.schedules import Schedule
+from a3c.config.schema import Count, Fraction, Needs, NonNegative, Positive
+from a3c.config.settings import Compilation
+from a3c.lazy import keras, tf
 from a3c.networks.distributions import Categorical
-from a3c.networks.policy import Policy
 from a3c.replay.buffer import ReplayBuffer
 from a3c.rollout import ExperienceSource, Rollout, RolloutContext
-from a3c.search.champion import Champion
 from a3c.search.problem import Problem, problem_of
-from a3c.search.source import SearchSource
+from a3c.search.settings import SearchSettings
+
+if TYPE_CHECKING:
+    from a3c.networks.attention import AttentionPolicy
 
 log = Logger(__name__)
 
 _OWN, _RIVAL = "own/", "rival/"
+_UNUSED = Needs("the algorithm is other than gaz", lambda _: False)
+
+
+class GAZSettings(SearchSettings):
+    """Holds the settings of Gumbel AlphaZero and self-competition."""
+
+    REPLAYS = True
+    POLICY_DEFAULTS = {"network": "attention"}
+
+    value_weight: NonNegative = 1
+    learning_rate: Schedule = Schedule(start=1e-3)
+    max_gradient_norm: Positive | None = 1
+    compile: Compilation = "graph"  # XLA is no faster here, and takes seconds for each width
+
+    rollout_length: Annotated[Repeats, _UNUSED] = 20
+    discount: Annotated[Fraction, _UNUSED] = 0.99
+    gae_lambda: Annotated[Fraction, _UNUSED] = 0.95
+    entropy_weight: Annotated[Schedule, _UNUSED] = Schedule(start=0.01)
+    normalize_advantages: Annotated[bool, _UNUSED] = False
+    normalize_returns: Annotated[bool, _UNUSED] = False
+
+    batch_size: Repeats = 256
+    """Steps sampled for each update."""
+    updates_per_game: Annotated[Positive, pydantic.Field(le=MOST_REPEATS)] = 0.125
+    """Gradients that a worker computes for each game that it gets."""
+    replay_steps: ReplaySteps = 40_000
+    """Steps that each worker's replay buffer holds."""
+    min_replay_steps: Count = 2000
+    """Steps in a worker's buffer before its first update."""
+    save_replay: bool = False
+    """Save each worker's replay buffer, for a resumed run."""
+    augment: bool = True
+    """Rotate and mirror sampled states at random, if they have `vectors`."""
+
+    def schedules(self) -> dict[str, Schedule]:
+        return {"learning_rate": self.learning_rate}
+
+    @pydantic.model_validator(mode="after")
+    def _check_replay(self) -> Self:
+        if self.min_replay_steps > self.replay_steps:
+            raise ValueError("min_replay_steps cannot exceed replay_steps")
+        return self
 
 
 class GAZ(Algorithm):
@@ -31,10 +77,11 @@ class GAZ(Algorithm):
     Settings = GAZSettings
     settings: GAZSettings
     policy: AttentionPolicy
+    needed_network = "attention"
 
-    def __init__(self, policy: Policy, settings: GAZSettings) -> None:
-        if not isinstance(policy, AttentionPolicy):
-            raise InputError("search needs policy.network to be attention")
+    def __init__(self, policy: AttentionPolicy, settings: GAZSettings) -> None:
+        from a3c.search.champion import Champion
+
         super().__init__(policy, settings)
         self.champion = Champion(policy, settings) if settings.has_rival else None
         self._games = SharedCounter("games")
@@ -55,6 +102,8 @@ class GAZ(Algorithm):
         return self.champion.weights if self.champion else []
 
     def experience(self, context: RolloutContext) -> ExperienceSource:
+        from a3c.search.source import SearchSource
+
         if self.champion and context.is_chief:
             self._arena = problem_of(context.env())
         return context.pool or SearchSource(self.policy, self.champion, self.settings, context)

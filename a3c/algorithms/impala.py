@@ -1,18 +1,34 @@
 """Implements IMPALA, which corrects for stale actors (Espeholt et al. 2018, arXiv:1802.01561)."""
 
-import numpy as np
-import tensorflow as tf
+from __future__ import annotations
 
+import numpy as np
+
+from a3c.algorithms.actor_critic import combine, log_ratios, score_actions, steps_of, valid_mean
 from a3c.algorithms.base import Algorithm, Batch, Metrics, Update
-from a3c.algorithms.batches import steps_of
-from a3c.algorithms.losses import combine, log_ratios, score_actions, valid_mean
 from a3c.algorithms.returns import vtrace
-from a3c.config.trainer import IMPALASettings
+from a3c.config.schema import Positive
+from a3c.config.trainer import ActorCriticSettings
+from a3c.lazy import tf
 from a3c.rollout import Rollout
 
 
+class IMPALASettings(ActorCriticSettings):
+    """Holds the settings of IMPALA."""
+
+    max_rho: Positive = 1
+    """V-trace's cap on the ratio that weighs a step's error (rho-bar)."""
+    max_trace: Positive = 1
+    """V-trace's cap on the ratios that carry an error back (c-bar)."""
+
+
 class IMPALA(Algorithm):
-    """Takes one gradient from each rollout, with V-trace targets from the current weights."""
+    """Takes one gradient from each rollout, with V-trace targets from the current weights.
+
+    A batch has a rollout's [T + 1, B, ...] "observations" and "starts", a [B, S] "initial_state",
+    and its [T, B, ...] "masks", "actions", "used", "valid", "log_probs", "rewards", "ended" and,
+    as "final_values", `next_values`.
+    """
 
     Settings = IMPALASettings
     settings: IMPALASettings

@@ -1,21 +1,87 @@
 """Holds the loop that algorithms share if they learn from a replay buffer."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+import pydantic
 from logbook import Logger
 
 from a3c.algorithms.base import Algorithm, Batch, Update
-from a3c.config.replay import ReplaySettings
+from a3c.config.limits import Repeats, ReplaySteps, Thousands
+from a3c.config.schedules import Schedule
+from a3c.config.schema import Count, Fraction, Needs, Positive
+from a3c.config.trainer import TrainerSettings
 from a3c.errors import InputError
-from a3c.networks.policy import Policy
 from a3c.replay.buffer import ReplayBuffer
 from a3c.rollout import Rollout
 
+if TYPE_CHECKING:
+    from a3c.networks.policy import Policy
+
 log = Logger(__name__)
+
+Share = Annotated[Positive, pydantic.Field(le=1)]
+UpdateRatio = Annotated[Positive, pydantic.Field(le=1000)]
+
+_WARM = Needs("run.initial_ckpt_dir is set", lambda c: c.run.initial_ckpt_dir or c.is_resuming)
+
+
+class ReplaySettings(TrainerSettings):
+    """Holds the settings of every algorithm that samples transitions from a replay buffer."""
+
+    REPLAYS = True
+
+    rollout_length: Repeats = 4
+    learning_rate: Schedule = Schedule(start=1e-3)
+    max_gradient_norm: Positive | None = None
+
+    replay_steps: ReplaySteps = 500_000
+    """Steps that each worker's replay buffer holds."""
+    min_replay_steps: Count = 1000
+    """Steps in a worker's buffer before its first update."""
+    save_replay: bool = True
+    """Save each worker's replay buffer, for a resumed run."""
+    warm_epsilon: Annotated[Fraction | None, _WARM] = None
+    """Highest chance of a random action after a [warm start](replay.md#a-warm-start)."""
+    batch_size: Repeats = 256
+    """Steps sampled for each update."""
+    updates_per_step: UpdateRatio = 0.125
+    """Gradients that a worker computes for each step that it gets."""
+    n_steps: Thousands = 1
+    """Rewards that a target sums before it bootstraps."""
+
+    def limit_epsilon(self, epsilon: float) -> float:
+        return epsilon if self.warm_epsilon is None else min(epsilon, self.warm_epsilon)
+
+    def replay_capacity(self, num_envs: int) -> int:
+        return self.replay_steps
+
+    def warm_start_values(
+        self, earlier: Mapping[str, Any], step: int, max_env_steps: int | None
+    ) -> dict[str, Any]:
+        return {"warm_epsilon": 0.0} if self.warm_epsilon is None else {}
+
+    @pydantic.model_validator(mode="after")
+    def _check_replay(self) -> Self:
+        if self.min_replay_steps > self.replay_steps:
+            raise ValueError("min_replay_steps cannot exceed replay_steps")
+        return self
 
 
 class OffPolicyAlgorithm(Algorithm):
     """Stores each rollout, and makes `updates_per_step` updates for each of its steps.
 
     A subclass writes `loss`, whose batch is one of `ReplayBuffer.sample`.
+
+    Args:
+        policy: The network to train, which cannot be recurrent.
+        settings: The checked `trainer` section, with the keys of replay.
+        priority_exponent: As a `ReplayBuffer` takes it.
+
+    Attributes:
+        replay: The worker's `ReplayBuffer`.
     """
 
     Settings: type[ReplaySettings] = ReplaySettings
@@ -52,5 +118,10 @@ class OffPolicyAlgorithm(Algorithm):
             self.learn_from(batch, update)
 
     def learn_from(self, batch: Batch, update: Update) -> None:
-        """Makes one update. Override it to add arrays to the batch, or to read the results."""
+        """Makes one update. Override it to add arrays to the batch, or to read the metrics.
+
+        Args:
+            batch: A sample of `replay`.
+            update: As `learn` takes it.
+        """
         update(batch)

@@ -1,21 +1,69 @@
 """Implements proximal policy optimisation (Schulman et al. 2017, arXiv:1707.06347)."""
 
+from __future__ import annotations
+
 import warnings
+from typing import Self
 
 import numpy as np
-import tensorflow as tf
+import pydantic
 
+from a3c.algorithms.actor_critic import (
+    combine,
+    log_ratios,
+    score_actions,
+    steps_of,
+    targets_of,
+    valid_mean,
+)
 from a3c.algorithms.base import Algorithm, Batch, Metrics, Update
-from a3c.algorithms.batches import Sequences, steps_of, targets_of
-from a3c.algorithms.losses import combine, log_ratios, score_actions, valid_mean
-from a3c.config.trainer import PPOSettings
+from a3c.config.limits import Repeats, Thousands
+from a3c.config.schedules import Schedule
+from a3c.config.schema import Count, NonNegative, Positive
+from a3c.config.trainer import ActorCriticSettings
+from a3c.lazy import tf
 from a3c.rollout import Rollout
 
 _RECURRENT_LENGTH = 16
 
 
+class PPOSettings(ActorCriticSettings):
+    """Holds the settings of PPO."""
+
+    rollout_length: Repeats = 64
+    value_weight: NonNegative = 0.5
+    entropy_weight: Schedule = Schedule(start=0)
+    normalize_advantages: bool = True
+    normalize_returns: bool = True
+    learning_rate: Schedule = Schedule(start=1e-3)
+    sync: bool = True
+
+    epochs: Thousands = 4
+    """Passes over each rollout."""
+    minibatches: Repeats = 4
+    """Shuffled parts of each pass, with one update for each."""
+    sequence_length: Count | None = None
+    """Steps that are shuffled together; `null` is 16 with a core, else 1."""
+    clip_range: Schedule = Schedule(start=0.2)
+    """How far from 1 the objective lets a probability ratio go."""
+    value_clip_range: Positive | None = None
+    """How far the loss lets a value move from its recorded estimate."""
+    max_kl: Positive | None = None
+    """KL divergence, in nats, past which a rollout gets no more updates."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_sequences(self) -> Self:
+        if (self.sequence_length or 0) > self.rollout_length:
+            raise ValueError(f"sequence_length cannot exceed rollout_length, {self.rollout_length}")
+        return self
+
+
 class PPO(Algorithm):
-    """Makes several passes over each rollout, with a clipped ratio to the acting policy."""
+    """Makes several passes over each rollout, with a clipped ratio to the acting policy.
+
+    A batch is as `A3C`'s, for some shuffled sequences. It also has the rollout's "log_probs", and
+    with `value_clip_range` its "values".
+    """
 
     Settings = PPOSettings
     settings: PPOSettings
@@ -67,3 +115,28 @@ class PPO(Algorithm):
             "kl": valid_mean(ratio - 1 - log_ratio, valid),  # unbiased, and never negative
             "clipped_share": valid_mean(tf.abs(ratio - 1) > clip, valid),
         }
+
+
+class Sequences:
+    """Cuts a [T, B] batch into sequences of one length, each with the state that it began in.
+
+    A short last sequence is padded with invalid steps.
+    """
+
+    def __init__(self, batch: Batch, states: np.ndarray, length: int) -> None:
+        self._structure = {key: part for key, part in batch.items() if key != "initial_state"}
+        self._leaves = tf.nest.flatten(self._structure)
+        self._states = states
+        self._offsets = np.arange(length)[:, np.newaxis]
+        self._steps, self._width = batch["valid"].shape
+        self.count = -(-self._steps // length) * self._width
+
+    def take(self, indices: np.ndarray) -> Batch:
+        """Returns the chosen sequences as a [length, len(indices)] batch."""
+        pieces, columns = np.divmod(indices, self._width)
+        times = pieces * len(self._offsets) + self._offsets
+        rows = np.minimum(times, self._steps - 1)
+        leaves = [None if leaf is None else leaf[rows, columns] for leaf in self._leaves]
+        batch = tf.nest.pack_sequence_as(self._structure, leaves)
+        batch["valid"] &= times < self._steps
+        return batch | {"initial_state": self._states[rows[0], columns]}

@@ -1,7 +1,10 @@
 """Computes returns and advantages, as pure functions of [T, B] arrays."""
 
+from __future__ import annotations
+
 import numpy as np
-import tensorflow as tf
+
+from a3c.lazy import tf
 
 
 def generalized_advantages(

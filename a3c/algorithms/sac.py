@@ -1,37 +1,84 @@
 """Implements soft actor-critic, with a learned temperature (Haarnoja et al. 2018, 1812.05905)."""
 
-import math
+from __future__ import annotations
 
-import keras
-import numpy as np
-import tensorflow as tf
+import math
+from typing import TYPE_CHECKING, Annotated
+
+import pydantic
 
 from a3c.actions import Exploration
-from a3c.algorithms.base import Batch, Metrics, Update
-from a3c.algorithms.declarations import TargetCopy, VariableGroup
-from a3c.algorithms.off_policy import OffPolicyAlgorithm
-from a3c.config.replay import SACSettings
-from a3c.errors import InputError
-from a3c.networks.distributions import SquashedGaussian
-from a3c.networks.policy import Policy
-from a3c.networks.soft_actor_critic import SoftActorCritic
+from a3c.algorithms.base import Batch, Metrics, TargetCopy, VariableGroup
+from a3c.algorithms.off_policy import OffPolicyAlgorithm, ReplaySettings, Share, UpdateRatio
+from a3c.config.limits import Repeats
+from a3c.config.schedules import Schedule
+from a3c.config.schema import Needs, Number, OnlyIf, Positive
+from a3c.lazy import keras, tf
+from a3c.networks.distributions import SquashedGaussian, joined, masked
 from a3c.spaces import Nest
+
+if TYPE_CHECKING:
+    from a3c.networks.soft_actor_critic import SoftActorCritic
+
+_LEARNED = Needs("temperature_learning_rate is above 0", lambda c: c.trainer.learns_temperature)
+_NOT_INHERITED = OnlyIf(
+    "no warm start brings a learned temperature",
+    lambda c: (
+        c.run.initial_ckpt_partial or not (c.run.initial_ckpt_dir and c.trainer.learns_temperature)
+    ),
+)
+
+
+class SACSettings(ReplaySettings):
+    """Holds the settings of SAC."""
+
+    TAKES_DISCRETE_ACTIONS = False
+    POLICY_DEFAULTS = {
+        "network": "soft_actor_critic",
+        "hidden_sizes": [128, 128],
+        "activation": "relu",
+    }
+
+    rollout_length: Repeats = 2
+    updates_per_step: UpdateRatio = 0.5
+
+    actor_learning_rate: Schedule = Schedule(start=1e-3)
+    """The actor's step size; `learning_rate` is the critics'."""
+    temperature_learning_rate: Schedule = Schedule(start=1e-3)
+    """Step size of the temperature's logarithm; `0` fixes it."""
+    initial_temperature: Annotated[Positive, _NOT_INHERITED] = 1
+    """First weight of the entropy against the rewards."""
+    target_entropy: Annotated[Number, pydantic.Field(lt=0.693), _LEARNED] = -1
+    """Entropy that the temperature aims for, in nats for each action component."""
+    target_share: Share = 0.01
+    """How far a target network moves to the trained one; `1` copies it."""
+
+    @property
+    def learns_temperature(self) -> bool:
+        return bool(self.temperature_learning_rate.start or self.temperature_learning_rate.end)
 
 
 class SAC(OffPolicyAlgorithm):
-    """Learns two critics from replay, and an actor that seeks their value plus its own entropy."""
+    """Learns two critics from replay, and an actor that seeks their value plus its own entropy.
+
+    A batch is one of `ReplayBuffer.sample`. The losses are "critic", "actor" and "temperature".
+
+    Attributes:
+        target_critics: The slowly following copy of the policy's `critics`.
+        log_temperature: The logarithm of the entropy's weight, a scalar variable.
+    """
 
     Settings = SACSettings
     settings: SACSettings
     policy: SoftActorCritic
+    needed_network = "soft_actor_critic"
 
-    def __init__(self, policy: Policy, settings: SACSettings) -> None:
-        if not isinstance(policy, SoftActorCritic):
-            raise InputError("sac needs policy.network to be soft_actor_critic")
+    def __init__(self, policy: SoftActorCritic, settings: SACSettings) -> None:
         super().__init__(policy, settings)
         self.target_critics = policy.clone().critics
         start = math.log(settings.initial_temperature)
         self.log_temperature = keras.Variable(start, name="log_temperature")
+        self._noise = tf.random.Generator.from_seed(self.rng.integers(2**31))
 
     def own_weights(self) -> list[keras.Variable]:
         return [self.log_temperature]
@@ -42,11 +89,10 @@ class SAC(OffPolicyAlgorithm):
 
     def variable_groups(self) -> dict[str, VariableGroup]:
         policy, limit = self.policy, self.settings.max_gradient_norm
-        actor = [*policy.torsos[0].trainable_weights, *policy.logits_head.weights]
         return {
             "critic": VariableGroup(policy.critics.trainable_weights, max_gradient_norm=limit),
             "actor": VariableGroup(
-                actor, learning_rate="actor_learning_rate", max_gradient_norm=limit
+                policy.actor_weights, learning_rate="actor_learning_rate", max_gradient_norm=limit
             ),
             "temperature": VariableGroup(
                 [self.log_temperature], learning_rate="temperature_learning_rate"
@@ -62,10 +108,6 @@ class SAC(OffPolicyAlgorithm):
             epsilon=0 if self.run_counters.updates else self.settings.limit_epsilon(1)
         )
 
-    def learn_from(self, batch: Batch, update: Update) -> None:
-        shape = 2, self.settings.batch_size, self.policy.num_logits
-        update(batch | {"noise": self.rng.standard_normal(shape, np.float32)})
-
     def loss(self, batch: Batch, scheduled: Metrics) -> tuple[Metrics, Metrics]:
         policy, critics = self.policy, self.policy.critics
         temperature = tf.exp(self.log_temperature)
@@ -75,15 +117,13 @@ class SAC(OffPolicyAlgorithm):
         )
         masks, used = batch["masks"], batch.get("used")
 
-        actions, log_probs = self._sample(
-            following, batch["next_masks"], batch.get("next_used"), batch["noise"][0]
-        )
+        actions, log_probs = self._sample(following, batch["next_masks"], batch.get("next_used"))
         next_values = self.target_critics(self.target_critics.encode(following), actions)
         soft_values = tf.reduce_min(next_values, axis=0) - temperature * log_probs
         targets = tf.stop_gradient(batch["rewards"] + batch["discounts"] * soft_values)
 
-        actions, log_probs = self._sample(observations, masks, used, batch["noise"][1])
-        features, taken = critics.encode(observations), _masked(_joined(batch["actions"]), masks)
+        actions, log_probs = self._sample(observations, masks, used)
+        features, taken = critics.encode(observations), masked(joined(batch["actions"]), masks)
         if used is not None:  # any value would have led to the same step, and the critics see that
             taken = tf.where(used, taken, actions)
         values = critics(features, taken)
@@ -92,7 +132,7 @@ class SAC(OffPolicyAlgorithm):
         own_values = tf.reduce_min(critics(features, actions), axis=0)
         actor_loss = tf.reduce_mean(temperature * log_probs - own_values)
 
-        free = _masked(_masked(tf.ones_like(actions), masks), used)
+        free = masked(masked(tf.ones_like(actions), masks), used)
         wanted = self.settings.target_entropy * tf.reduce_mean(tf.reduce_sum(free, axis=1))
         entropy = -tf.reduce_mean(log_probs)
         temperature_loss = self.log_temperature * (entropy - wanted)
@@ -102,24 +142,15 @@ class SAC(OffPolicyAlgorithm):
         return losses, metrics | {"temperature": temperature}
 
     def _sample(
-        self, observations: Nest, masks: tf.Tensor | None, used: tf.Tensor | None, noise: tf.Tensor
+        self, observations: Nest, masks: tf.Tensor | None, used: tf.Tensor | None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns the actor's [N, num_components] actions, and their [N] log-probabilities.
 
         A component that was not `used` has no gradient, and no share in the log-probability.
         """
         means, log_stds = tf.split(self.policy.actor(observations), 2, axis=1)
+        noise = self._noise.normal(means.shape)
         actions, log_probs = SquashedGaussian(means, log_stds, masks).transform(noise)
         if used is not None:
             actions = tf.where(used, actions, tf.stop_gradient(actions))
-        return _masked(actions, masks), tf.reduce_sum(_masked(log_probs, used), axis=1)
-
-
-def _joined(actions: Nest) -> tf.Tensor:
-    return tf.concat(
-        [tf.reshape(leaf, [leaf.shape[0], -1]) for leaf in tf.nest.flatten(actions)], 1
-    )
-
-
-def _masked(actions: tf.Tensor, masks: tf.Tensor | None) -> tf.Tensor:
-    return actions if masks is None else tf.where(masks, actions, 0.0)
+        return masked(actions, masks), tf.reduce_sum(masked(log_probs, used), axis=1)

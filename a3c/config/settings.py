@@ -4,11 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator
 
+from a3c import plugins
+from a3c.config.encoders import choose_encoders, encoder_kinds
 from a3c.config.limits import Layers, Thousands
-from a3c.config.schema import Arguments, Count, Fraction, Positive, Section, plugin
+from a3c.config.schema import Arguments, Count, Fraction, Needs, OnlyIf, Positive, Section, plugin
+from a3c.runtime import has_bfloat16
+from a3c.spaces import is_unscaled, leaves
 
 Compilation = Literal["auto", "xla", "graph", "eager"]
-_NETWORKS = ("actor_critic", "attention", "soft_actor_critic", "trading")
 
 
 def _check_encoder(value: Any) -> Any:
@@ -17,66 +20,83 @@ def _check_encoder(value: Any) -> Any:
     return plugin("auto", "dense", "sequence", "small_cnn", "nature_cnn")(value)
 
 
+def _may_use(config: Any, *kinds: str) -> bool:
+    if not config.policy.has_encoders:
+        return True  # a user's network may read any key, and `_ENCODERS` speaks for the others
+    chosen = choose_encoders(config.observation_space, config.policy.encoder)
+    return not encoder_kinds(chosen).isdisjoint(kinds)
+
+
+_ENCODERS = Needs("the network is actor_critic", lambda c: c.policy.has_encoders is not False)
+_OWN = OnlyIf("policy.encoder is a class of your own", lambda c: _may_use(c, "own"))
+_IMAGES = OnlyIf("a built-in image encoder is used", lambda c: _may_use(c, "image"))
+_SIZED = OnlyIf(
+    "a dense or sequence encoder is used. Other encoders have their own sizes",
+    lambda c: _may_use(c, "dense", "sequence", "nested"),
+)
+_LAYERS = OnlyIf(
+    "a dense or sequence encoder with layers is used",
+    lambda c: _may_use(c, "sequence", "nested", *["dense"] * bool(c.policy.hidden_sizes)),
+)
+_PROCESSOR = OnlyIf("the processor has avx512_bf16", lambda _: has_bfloat16())
+_NUMBERS = OnlyIf(
+    "the observation has a Box that is neither an image nor bytes",
+    lambda c: any(map(is_unscaled, leaves(c.observation_space))),
+)
+_CORE = OnlyIf(
+    "policy.core is lstm or gru", lambda c: c.policy.core != "none" or not c.policy.has_encoders
+)
+_PAST = OnlyIf("self_play.past_share is above 0", lambda c: c.self_play.past_share)
+
+
 class PolicySettings(Section):
     """Holds the `policy` section, which describes the network."""
 
-    network: Annotated[Any, AfterValidator(plugin(*_NETWORKS))] = "actor_critic"
-    """This chooses the network: `actor_critic` is the general one that the other keys describe,
-    `attention` is for [planning problems](planning.md), and you can name [your own](extending.md)
-    policy. A new trading run defaults to [`trading`](trading.md#the-network), and SAC to
-    [`soft_actor_critic`](sac.md#the-network)."""
+    network: Annotated[Any, AfterValidator(plugin(*plugins.NETWORKS))] = "actor_critic"
+    """A [built-in network](networks.md) or [your own](extending.md#a-policy)."""
     kwargs: Arguments = {}
-    """These keyword arguments are passed to the class that `network` names."""
-    encoder: Annotated[Any, AfterValidator(_check_encoder)] = "auto"
-    """The encoder turns an observation into features: `dense` suits vectors, `sequence` suits
-    `[time, features]` windows, `small_cnn` suits images under 64 pixels a side, `nature_cnn` suits
-    larger ones, and `auto` chooses among them by shape. You can also name [your own](extending.md),
-    or for a Dict observation, give a mapping with an encoder for each key."""
-    encoder_kwargs: Arguments = {}
-    """These keyword arguments are passed to the constructor of your own encoder."""
-    hidden_sizes: Layers = [64, 64]
-    """A `dense` encoder has one layer for each number in this list, with that many units. The last
-    number is also the width of a `sequence` encoder's output."""
-    activation: Literal["tanh", "relu", "elu"] = "tanh"
-    """This activation function follows each dense layer. Image encoders always use ReLU."""
-    center_images: bool = True
-    """If `true`, image encoders subtract the mean frame, which is measured before training, from
-    every image and rescale the result. If `false`, they only divide by the range of pixel values
-    (see [networks](networks.md))."""
-    normalize_layers: bool = False
-    """If `true`, image encoders apply layer normalisation to the input and the output of their
-    dense layer."""
-    bfloat16: bool = False
-    """If `true`, image encoders train [in 16-bit arithmetic](networks.md#bfloat16), which is
-    faster. It is ignored, with a warning, on a processor without `avx512_bf16`."""
-    normalize_observations: bool = False
-    """If `true`, each number in an observation is standardised by its running mean and standard
-    deviation, and clipped to ±10. Images and bytes keep their own scaling (see
-    [normalisation](networks.md#normalisation)). A3C on vector observations has
-    [another default](a3c.md#defaults)."""
+    """Keyword arguments of the network's class."""
+    encoder: Annotated[Any, AfterValidator(_check_encoder), _ENCODERS] = "auto"
+    """`dense`, `sequence`, `small_cnn`, `nature_cnn`, [your own](extending.md#an-encoder), or one
+    for each key of a Dict."""
+    encoder_kwargs: Annotated[Arguments, _ENCODERS, _OWN] = {}
+    """Keyword arguments of your own encoder."""
+    hidden_sizes: Annotated[Layers, _ENCODERS, _SIZED] = [64, 64]
+    """Units of each dense layer; the last is also a `sequence` encoder's width."""
+    activation: Annotated[Literal["tanh", "relu", "elu"], _ENCODERS, _LAYERS] = "tanh"
+    """Follows each dense layer; image encoders always use ReLU."""
+    center_images: Annotated[bool, _ENCODERS, _IMAGES] = True
+    """Subtract the mean frame, measured before training, and rescale."""
+    normalize_layers: Annotated[bool, _ENCODERS, _IMAGES] = False
+    """Layer normalisation before and after an image encoder's dense layer."""
+    bfloat16: Annotated[bool, _ENCODERS, _PROCESSOR, _IMAGES] = False
+    """Train image encoders [in 16-bit arithmetic](networks.md#bfloat16), which is faster."""
+    normalize_observations: Annotated[bool, _ENCODERS, _NUMBERS] = False
+    """[Standardise observations](networks.md#normalisation) by their running statistics."""
     core: Annotated[
-        Literal["none", "lstm", "gru"], BeforeValidator(lambda name: name or "none")
+        Literal["none", "lstm", "gru"], BeforeValidator(lambda name: name or "none"), _ENCODERS
     ] = "none"
-    """`lstm` and `gru` add a recurrent layer of that kind, called the core, after the encoder, so
-    that the policy can remember earlier steps. With `none`, it sees only the current
-    observation."""
-    core_size: Thousands = 64
-    """The recurrent core has this many units."""
-    share_encoder: bool | None = None
-    """If `true`, the value function shares the policy's encoder and core, and if `false`, it has
-    its own. `null` shares them only if the observation has an image."""
+    """A recurrent layer after the encoder, which remembers earlier steps."""
+    core_size: Annotated[Thousands, _ENCODERS, _CORE] = 64
+    """Units of the recurrent layer."""
+    share_encoder: Annotated[bool | None, _ENCODERS] = None
+    """The value shares the policy's encoder and core; with `null`, only for images."""
     initial_std: Positive = 1
-    """The standard deviation of [continuous actions](actions.md) starts at this value, on a scale
-    where the action's bounds are ±1."""
+    """First standard deviation of [continuous actions](actions.md), whose bounds count as ±1."""
+
+    @property
+    def has_encoders(self) -> bool | None:
+        """Whether the network is made of what `encoder` and `core` describe. None for a user's."""
+        built_in = plugins.NETWORKS.get(self.network)
+        return built_in.has_encoders if built_in else None
 
 
 class SelfPlaySettings(Section):
     """Holds the `self_play` section, which chooses the opponents in a game of two players."""
 
     past_share: Fraction = 0.2
-    """This fraction of the games is played against a snapshot of an earlier policy. With `0`, the
-    current policy plays both sides of every game."""
-    snapshot_updates: Count = 200
-    """A snapshot of the policy is taken once in this many updates, to serve as an opponent."""
-    keep: Thousands = 20
-    """Each worker or actor keeps this many snapshots as opponents, and drops the oldest first."""
+    """Share of games played against a snapshot of an earlier policy."""
+    snapshot_updates: Annotated[Count, _PAST] = 200
+    """Updates between snapshots."""
+    keep: Annotated[Thousands, _PAST] = 20
+    """Newest snapshots that each worker or actor keeps."""

@@ -13,7 +13,7 @@ from a3c.native import forward
 from a3c.native.simd import NARROW
 from a3c.networks import moments
 from a3c.networks.encoders import DenseEncoder, NestedEncoder, SequenceEncoder
-from a3c.networks.policy import ActorCritic, Policy
+from a3c.networks.policy import Policy
 from a3c.spaces import Nest
 
 if TYPE_CHECKING:
@@ -29,10 +29,10 @@ _ACTIVATIONS = {
 
 def can_translate(policy: Policy, *, needs_values: bool = True) -> bool:
     """Says whether a policy is ours for trading, or has only our dense, sequence and RNN layers."""
-    if policy.settings.network == "trading":
-        return True
-    is_actor = policy.settings.network == "soft_actor_critic" and not needs_values
-    return (type(policy) is ActorCritic or is_actor) and _is_known(policy.torsos[0].encoder)
+    form = vars(type(policy)).get("native_form")  # not inherited: a subclass may compute anything
+    if form == "torsos" or (form == "actor" and not needs_values):
+        return _is_known(policy.torsos[0].encoder)
+    return form == "instruments"
 
 
 def _is_known(encoder: Any) -> bool:
@@ -71,7 +71,7 @@ class Program:
         leaves = spaces.leaves(policy.observation_space)
         self.observations = [self._allocate(math.prod(leaf.shape)) for leaf in leaves]
         self.state = self._allocate(policy.state_size)
-        if policy.settings.network == "trading":
+        if policy.native_form == "instruments":
             self.logits, self.value = self._trade(policy)
         else:
             self.logits, self.value = self._act_and_criticise(policy, needs_values)

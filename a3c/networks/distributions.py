@@ -1,12 +1,14 @@
 """Defines the distributions over actions."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from a3c.actions import LOG_STD_RANGE, NEARLY_ONE, ActionLayout, ActionLeaf
+from a3c.lazy import tf
 from a3c.spaces import Nest
 
 # Finite, so that an illegal action adds 0 * log(0) = 0 to the entropy rather than NaN.
@@ -58,10 +60,10 @@ class Gaussian:
 
     def log_prob(self, actions: tf.Tensor) -> tf.Tensor:
         distance = (actions - self._mean) * tf.exp(-self._log_std)
-        return _masked(self._mask, -tf.square(distance) / 2 - self._log_std - _LOG_ROOT_TAU)
+        return masked(-tf.square(distance) / 2 - self._log_std - _LOG_ROOT_TAU, self._mask)
 
     def entropy(self) -> tf.Tensor:
-        return _masked(self._mask, tf.zeros_like(self._mean) + self._log_std + _LOG_ROOT_TAU + 0.5)
+        return masked(tf.zeros_like(self._mean) + self._log_std + _LOG_ROOT_TAU + 0.5, self._mask)
 
 
 class SquashedGaussian(Gaussian):
@@ -93,7 +95,7 @@ class SquashedGaussian(Gaussian):
 
     def _log_density(self, unsquashed: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         log_slope = 2 * (math.log(2) - unsquashed - tf.nn.softplus(-2 * unsquashed))  # of tanh
-        return _masked(self._mask, -(noise**2) / 2 - self._log_std - _LOG_ROOT_TAU - log_slope)
+        return masked(-(noise**2) / 2 - self._log_std - _LOG_ROOT_TAU - log_slope, self._mask)
 
 
 class ActionDistribution:
@@ -145,11 +147,11 @@ class ActionDistribution:
         return tf.concat([part.log_prob(values) for part, values in pairs], axis=-1)
 
     def log_prob(self, actions: Nest, used: tf.Tensor | None = None) -> tf.Tensor:
-        return tf.reduce_sum(_masked(used, self.log_probs(actions)), axis=-1)
+        return tf.reduce_sum(masked(self.log_probs(actions), used), axis=-1)
 
     def entropies(self, used: tf.Tensor | None = None) -> tf.Tensor:
         """Returns the entropy of each component."""
-        return _masked(used, tf.concat([part.entropy() for part in self._parts], axis=-1))
+        return masked(tf.concat([part.entropy() for part in self._parts], axis=-1), used)
 
     def entropy(self, used: tf.Tensor | None = None) -> tf.Tensor:
         return tf.reduce_sum(self.entropies(used), axis=-1)
@@ -192,9 +194,15 @@ def _into_space(leaf: ActionLeaf, values: tf.Tensor, mask: tf.Tensor | None) -> 
         return tf.cast(values + center, space.dtype)
     # TFLite has no float64 arithmetic, so use that only for a space that needs it.
     scaled = tf.cast(values, np.promote_types(space.dtype, np.float32)) * radius + center
-    clipped = tf.clip_by_value(_masked(mask, scaled), *leaf.bounds())
+    clipped = tf.clip_by_value(masked(scaled, mask), *leaf.bounds())
     return tf.cast(clipped if space.dtype.kind == "f" else tf.round(clipped), space.dtype)
 
 
-def _masked(where: tf.Tensor | None, values: tf.Tensor) -> tf.Tensor:
-    return values if where is None else tf.where(where, values, tf.zeros((), values.dtype))
+def joined(actions: Nest) -> tf.Tensor:
+    """Returns nested [N, ...] continuous actions as one [N, num_components] tensor."""
+    return tf.concat([tf.reshape(x, [x.shape[0], -1]) for x in tf.nest.flatten(actions)], axis=1)
+
+
+def masked(values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+    """Returns `values`, with 0 wherever there is a `mask` and it is false."""
+    return values if mask is None else tf.where(mask, values, tf.zeros((), values.dtype))

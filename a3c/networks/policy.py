@@ -37,6 +37,7 @@ class Policy(Container):
     observes_mask = False  # as "action_mask", which a saved agent then follows unasked
     shares_deviation = False  # among all continuous actions
     is_squashed = False  # if so, each action's log deviation follows the means in the logits
+    native_form: str | None = None  # how `a3c.native` runs this very class without TensorFlow
 
     def __init__(
         self, observation_space: Space, action_space: Space, settings: PolicySettings
@@ -138,6 +139,8 @@ class Torso(Container):
 class ActorCritic(Policy):
     """Puts linear heads for the logits and the value on one torso, or on one each."""
 
+    native_form = "torsos"
+
     def __init__(
         self, observation_space: Space, action_space: Space, settings: PolicySettings
     ) -> None:
@@ -173,18 +176,11 @@ class ActorCritic(Policy):
         return self.torsos[0].encode(observations)
 
 
-_BUILT_IN: dict[str, Any] = {
-    "actor_critic": ActorCritic,
-    "attention": "a3c.networks.attention:AttentionPolicy",
-    "soft_actor_critic": "a3c.networks.soft_actor_critic:SoftActorCritic",
-    "trading": "a3c.networks.trading:TradingPolicy",
-}
-
-
 def build_policy(observation_space: Space, action_space: Space, settings: PolicySettings) -> Policy:
     """Builds the policy that `settings` describe, makes its weights and checks its outputs."""
     spaces.check_spaces(observation_space, action_space)
-    network = _BUILT_IN.get(settings.network, settings.network)
+    built_in = plugins.NETWORKS.get(settings.network)
+    network = built_in.reference if built_in else settings.network
     arguments = (observation_space, action_space, settings)
     policy = plugins.instantiate("policy.network", network, Policy, *arguments, **settings.kwargs)
 

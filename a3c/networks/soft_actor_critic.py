@@ -1,4 +1,4 @@
-"""Defines SAC's network: a squashed Gaussian actor, and two critics of actions."""
+"""Defines the network of a squashed Gaussian actor, and two critics of its actions."""
 
 import math
 
@@ -70,6 +70,7 @@ class SoftActorCritic(Policy):
     """Gives each action's mean and log deviation before tanh, and the greedy action's value."""
 
     is_squashed = True
+    native_form = "actor"
 
     def __init__(
         self, observation_space: Space, action_space: Space, settings: PolicySettings
@@ -77,11 +78,11 @@ class SoftActorCritic(Policy):
         super().__init__(observation_space, action_space, settings)
         if not all(leaf.is_bounded for leaf in self.actions.leaves):
             raise InputError(
-                f"SAC needs continuous actions with finite bounds, and not {action_space}. "
-                "Use dqn for discrete actions, or ppo for any"
+                "this algorithm's network, soft_actor_critic, needs continuous actions with finite "
+                f"bounds, and not {action_space}. Use dqn for discrete actions, or ppo for any"
             )
         if settings.core != "none" or settings.share_encoder:
-            raise InputError("SAC's network has no policy.core, and cannot share its encoder")
+            raise InputError("soft_actor_critic has no policy.core, and cannot share its encoder")
         self.torsos = [Torso(observation_space, settings, "torso")]
         self.logits_head = dense(2 * self.num_logits, None, "logits", gain=0.01)
         self.logits_head.bias_initializer = keras.initializers.Constant(
@@ -93,6 +94,10 @@ class SoftActorCritic(Policy):
     def calibrate(self, observations: Nest) -> None:
         for encoder in (self.torsos[0].encoder, *self.critics.encoders):
             encoder.calibrate(observations)
+
+    @property
+    def actor_weights(self) -> list[keras.Variable]:
+        return [*self.torsos[0].trainable_weights, *self.logits_head.weights]
 
     def actor(self, observations: Nest) -> tf.Tensor:
         """Returns the [N, 2 * num_logits] logits of [N, ...] standardised observations."""

@@ -49,6 +49,7 @@ class TradingPolicy(Policy):
     """
 
     shares_deviation = True
+    native_form = "instruments"
 
     def __init__(
         self,

@@ -1,9 +1,8 @@
 """Holds what workers share in a TensorFlow session: the weights, optimizer's slots and counters."""
 
-import functools
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -159,40 +158,50 @@ class Shard(Variables):
     def _write(self, changes: Mapping[str, tf.Tensor], rates: Sequence[tf.Tensor]) -> list[Any]:
         """Returns the operations of one update."""
         count = tf.identity(self._variables["updates"].assign_add(1))
-        number = tf.cast(count, tf.float32)
-        optimizer = OPTIMIZERS[self.rules.optimizer]
-        writes: list[Any] = [number]
+        writes: list[Any] = [count]
         for name, change in changes.items():
-            variable, group = self._variables[name], self.rules.group_of.get(name)
-            if group is None:
-                writes.append(variable.assign_add(change, read_value=False))
-            else:
-                step = Step(rates[group], self.rules.epsilon, number)
-                writes.append(optimizer.apply(variable, self._slots[name], change, step))
-        with tf.control_dependencies(writes):
-            return writes + self._move_targets(count)
-
-    def _move_targets(self, count: tf.Tensor) -> list[tf.Tensor]:
+            if name not in self.rules.group_of:
+                writes.append(self._variables[name].assign_add(change, read_value=False))
+        for group, rate in zip(self.rules.groups, rates, strict=True):
+            # The optimizer's bias correction counts only the group's own updates.
+            step = Step(rate, self.rules.epsilon, tf.cast(count // group.period, tf.float32))
+            gradients = {name: changes[name] for name in group.names if name in changes}
+            writes += _if_due(count, group.period, self._optimize, gradients, step)
         by_period = defaultdict(list)
         for name, target in self.rules.targets.items():
             if name in self._shapes:
                 by_period[target.period].append(name)
-        moves = []
-        for period, names in by_period.items():
-            move = functools.partial(self._move, names)
-            is_due = tf.equal(count % period, 0)
-            moves.append(tf.cond(is_due, move, lambda: False) if period > 1 else move())
-        return moves
+        with tf.control_dependencies(list(writes)):
+            for period, names in by_period.items():
+                writes += _if_due(count, period, self._move_targets, names)
+        return writes
 
-    def _move(self, names: Sequence[str]) -> tf.Tensor:
+    def _optimize(self, gradients: Mapping[str, tf.Tensor], step: Step) -> list[Any]:
+        apply = OPTIMIZERS[self.rules.optimizer].apply
+        return [apply(self._variables[n], self._slots[n], g, step) for n, g in gradients.items()]
+
+    def _move_targets(self, names: Sequence[str]) -> list[Any]:
         writes = []
         for name in names:
             source, _, share = self.rules.targets[name]
             copy, value = self._variables[name], self._variables[source].read_value()
             moved = value if share == 1 else copy + share * (value - copy)
             writes.append(copy.assign(moved, read_value=False))
-        with tf.control_dependencies(writes):
+        return writes
+
+
+def _if_due(
+    count: tf.Tensor, period: int, write: Callable[..., list[Any]], *arguments: Any
+) -> list[Any]:
+    """Returns operations that make the writes only if `count` is a multiple of `period`."""
+    if period == 1:
+        return write(*arguments)
+
+    def written() -> tf.Tensor:
+        with tf.control_dependencies(write(*arguments)):
             return tf.identity(tf.constant(True))
+
+    return [tf.cond(tf.equal(count % period, 0), written, lambda: False)]
 
 
 def clip_factor(norm: tf.Tensor, limit: float | None) -> tf.Tensor:

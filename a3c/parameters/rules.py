@@ -11,6 +11,7 @@ class Group(NamedTuple):
 
     names: Collection[str]
     max_norm: float | None = None
+    period: int = 1  # of the updates, one moves them
 
 
 class Target(NamedTuple):

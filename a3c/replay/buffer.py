@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from logbook import Logger
@@ -11,10 +12,12 @@ from logbook import Logger
 from a3c import spaces
 from a3c.errors import InputError
 from a3c.replay.files import DAMAGE, open_arrays, save_arrays
-from a3c.replay.priorities import SumTree
 from a3c.replay.steps import NEXT, Arrays, StepRing
 from a3c.rollout import RewardScaling, Rollout
 from a3c.spaces import Nest
+
+if TYPE_CHECKING:
+    from a3c.replay.priorities import SumTree
 
 log = Logger(__name__)
 
@@ -205,7 +208,10 @@ class ReplayBuffer:
     def _allocate(self, width: int) -> None:
         length = self._capacity if self._is_per_environment else math.ceil(self._capacity / width)
         self.steps = StepRing(length, width)
-        self._tree = SumTree(length * width) if self._exponent else None
+        if self._exponent:
+            from a3c.replay.priorities import SumTree  # with Numba, which a config's check spares
+
+            self._tree = SumTree(length * width)
         if earlier := self._restored:
             self._restored = None
             self._refill(*earlier)

@@ -6,12 +6,12 @@ import keras
 import numpy as np
 from logbook import Logger
 
-from a3c.config.trainer import GAZSettings
 from a3c.networks.attention import AttentionPolicy
 from a3c.networks.policy import build_policy
 from a3c.search.games import Chooser, play_out
 from a3c.search.network import SearchNetwork
 from a3c.search.problem import Problem, View
+from a3c.search.settings import SearchSettings
 
 log = Logger(__name__)
 
@@ -21,7 +21,7 @@ _ARENA_SEED = 20230607
 class Champion:
     """Holds the best policy so far. Its weights and its generation are shared and saved."""
 
-    def __init__(self, learner: AttentionPolicy, settings: GAZSettings) -> None:
+    def __init__(self, learner: AttentionPolicy, settings: SearchSettings) -> None:
         self._learner, self._settings = learner, settings
         self._policy: Any = build_policy(
             learner.observation_space, learner.action_space, learner.settings

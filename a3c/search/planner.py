@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from a3c.config.trainer import GAZSettings
 from a3c.search import games
 from a3c.search.games import Game, Rivals, SearchNode, play_out
 from a3c.search.network import SearchNetwork
 from a3c.search.problem import Problem, View, advance
+from a3c.search.settings import SearchSettings
 from a3c.search.tree import Trees
 from a3c.stopwatch import Stopwatch
 
@@ -33,7 +33,7 @@ def search(
     game: Game,
     root: SearchNode,
     noise: np.ndarray,
-    settings: GAZSettings,
+    settings: SearchSettings,
     stopwatch: Stopwatch,
     should_stop: Callable[[], bool],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -73,7 +73,7 @@ class Planner:
         self,
         problem: Problem,
         network: SearchNetwork,
-        settings: GAZSettings,
+        settings: SearchSettings,
         should_stop: Callable[[], bool] = lambda: False,
     ) -> None:
         self.problem, self._network, self._settings = problem, network, settings

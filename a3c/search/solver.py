@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from a3c.config.trainer import GAZSettings, TrainerSettings
+from a3c.config.trainer import TrainerSettings
 from a3c.errors import InputError
 from a3c.networks.attention import AttentionPolicy
 from a3c.networks.compilation import Compiled
@@ -15,6 +15,7 @@ from a3c.search.games import play_out
 from a3c.search.network import SearchNetwork, as_observation, view_of
 from a3c.search.planner import Interrupted, Planner
 from a3c.search.problem import Problem, View
+from a3c.search.settings import SearchSettings
 from a3c.spaces import parts
 
 _BATCH_CELLS = 64 * 50**2  # games times items squared, since attention's memory grows so
@@ -46,7 +47,7 @@ class Solver:
         return finished
 
     def _solve(self, states: np.ndarray, simulations: int) -> np.ndarray:
-        if not isinstance(self._settings, GAZSettings):
+        if not isinstance(self._settings, SearchSettings):
             return self._follow_policy(states)
         settings = self._settings.model_copy(update={"simulations": simulations})
         return Planner(self._problem, self._network, settings, self.should_stop).solve(states)

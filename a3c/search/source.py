@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from a3c.config.trainer import GAZSettings
 from a3c.networks.attention import AttentionPolicy
 from a3c.rollout import Episode, ExperienceSource, Rollout, RolloutContext
 from a3c.search.champion import Champion
@@ -10,6 +9,7 @@ from a3c.search.games import Rivals, play_out, result_of
 from a3c.search.network import SearchNetwork, as_observation, view_of
 from a3c.search.planner import Interrupted, Move, Planner
 from a3c.search.problem import View, problem_of
+from a3c.search.settings import SearchSettings
 
 
 class SearchSource(ExperienceSource):
@@ -19,7 +19,7 @@ class SearchSource(ExperienceSource):
         self,
         policy: AttentionPolicy,
         champion: Champion | None,
-        settings: GAZSettings,
+        settings: SearchSettings,
         context: RolloutContext,
     ) -> None:
         self._problem, self._count = problem_of(context.env()), context.env().num_envs

@@ -22,7 +22,7 @@ class UpdatePlan:
             self._names.setdefault(id(variable), []).append(name)
         settings, declared = algorithm.settings, algorithm.variable_groups()
         self.groups = {
-            key: Group(self._all_names(group.variables), group.max_gradient_norm)
+            key: Group(self._all_names(group.variables), group.max_gradient_norm, int(group.period))
             for key, group in declared.items()
         }
         self.rates = [group.learning_rate for group in declared.values()]  # names of schedules

@@ -11,7 +11,7 @@ from typing import Any
 import pydantic
 
 from a3c.config.schema import Section
-from a3c.config.trainer import ALGORITHMS
+from a3c.config.trainer import built_in_settings
 from a3c.storage import python_objects
 from launcher.config.flattening import flattened
 from launcher.config.redaction import redacted
@@ -159,5 +159,5 @@ def _defaults(config: dict[str, Any]) -> dict[str, Any]:
             kind: Any = Config.model_fields[name].annotation
             sections[name] = pydantic.TypeAdapter(kind).validate_python(given)
     with contextlib.suppress(KeyError, TypeError):
-        sections["trainer"] = ALGORITHMS[config["trainer"]["algorithm"]].settings()
+        sections["trainer"] = built_in_settings()[config["trainer"]["algorithm"]]()
     return {name: python_objects.to_plain(one.as_data(), {}) for name, one in sections.items()}

@@ -10,9 +10,8 @@ from typing import Any
 
 from gymnasium import Space
 
+from a3c.algorithms.sac import SACSettings
 from a3c.config.encoders import choose_encoders, encoder_kinds
-from a3c.config.replay import ReplaySettings, SACSettings
-from a3c.config.trainer import GAZSettings
 from a3c.runtime import has_bfloat16
 from a3c.spaces import is_unscaled, leaves
 from launcher.config.schema import Config
@@ -46,7 +45,7 @@ class Condition:
 
 
 def _is_search(config: Config) -> bool:
-    return isinstance(config.trainer, GAZSettings)
+    return config.trainer.SEARCHES
 
 
 def _starts_temperature(config: Config, _: TaskFacts) -> bool:
@@ -276,7 +275,7 @@ CONDITIONS: list[Condition] = [
         "actors",
         "updates_per_rollout sampling",
         "the algorithm has no replay buffer of its own, as dqn, sac and gaz do",
-        lambda c, _: not isinstance(c.trainer, GAZSettings | ReplaySettings),
+        lambda c, _: not c.trainer.REPLAYS,
     ),
     _required(
         "",

@@ -9,7 +9,7 @@ from typing import Any
 import pydantic
 
 from a3c.config.schema import Section
-from a3c.config.trainer import ALGORITHMS
+from a3c.config.trainer import built_in_settings
 from launcher.config.other_libraries import counterpart
 from launcher.config.redaction import redacted
 
@@ -57,7 +57,7 @@ def _explain_one(problem: Any, known: list[str]) -> str:
 
 def _algorithms_with(*path: Any) -> list[str]:
     key = path[1] if len(path) == 2 and path[0] == "trainer" else None
-    return [name for name, built_in in ALGORITHMS.items() if key in built_in.settings.model_fields]
+    return [name for name, kind in built_in_settings().items() if key in kind.model_fields]
 
 
 def _nearest(key: str, known: list[str]) -> str | None:
@@ -81,7 +81,7 @@ def dotted_keys(schema: type[Section], prefix: str = "") -> Iterator[str]:
         yield prefix + name
         kinds = [field.annotation, *typing.get_args(field.annotation)]
         if prefix + name == "trainer":
-            kinds = [built_in.settings for built_in in ALGORITHMS.values()]
+            kinds = list(built_in_settings().values())
         sections = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)]
         yield from dict.fromkeys(
             key for kind in sections for key in dotted_keys(kind, f"{prefix}{name}.")

@@ -34,7 +34,6 @@ from a3c.config.schema import (
 )
 from a3c.config.settings import PolicySettings, SelfPlaySettings
 from a3c.config.trainer import (
-    A3CSettings,
     TrainerSettings,
     policy_defaults,
     settings_for,
@@ -402,7 +401,7 @@ class Config(Section):
 
     env: EnvSettings
     policy: PolicySettings = PolicySettings()
-    trainer: Annotated[TrainerSettings, BeforeValidator(settings_for)] = A3CSettings()
+    trainer: Annotated[TrainerSettings, BeforeValidator(settings_for)] = settings_for({})
     cluster: ClusterSettings = ClusterSettings()
     run: RunSettings = RunSettings()
     evaluation: EvaluationSettings | None = None

@@ -9,8 +9,9 @@ from gymnasium import Space
 from gymnasium.vector import VectorEnv
 
 from a3c import spaces
+from a3c.algorithms.dqn import DQNSettings
+from a3c.algorithms.off_policy import ReplaySettings
 from a3c.config.encoders import choose_encoders, encoder_kinds
-from a3c.config.replay import DQNSettings, ReplaySettings
 from a3c.config.schedules import Budget, Counters, Schedule
 from a3c.config.settings import PolicySettings
 from a3c.errors import InputError, as_input_error

@@ -13,7 +13,6 @@ from a3c.actors.publisher import Publisher
 from a3c.actors.source import PoolSource
 from a3c.actors.steps import StepFormat
 from a3c.algorithms.base import Algorithm
-from a3c.config.replay import ReplaySettings
 from a3c.errors import InputError
 from a3c.parameters.links import ServerLost
 from a3c.parameters.reader import ShapeMismatch
@@ -153,7 +152,7 @@ class Worker:
                 policy.actions,
                 policy.state_size,
                 algorithm.extra_shapes,
-                is_for_replay=isinstance(config.trainer, ReplaySettings),
+                is_for_replay=config.trainer.REPLAYS and not config.trainer.SEARCHES,
             )
             pool = PoolSource(
                 endpoint,

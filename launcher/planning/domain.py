@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from statistics import fmean
 from typing import Any
 
-from a3c.config.trainer import GAZSettings, settings_for
+from a3c.config.trainer import settings_for
 from a3c.errors import InputError
 from a3c.search.problem import check_endings
 from launcher.config.applicability import SEARCH_VALIDATION_EPISODES
@@ -26,7 +26,7 @@ class PlanningDomain(Domain):
     def resolve(self, config: dict[str, Any], locate: Locate) -> None:
         defaults: dict[str, dict[str, Any]] = {"test": {"simulations": 0}}
         with contextlib.suppress(ValueError):  # the config's check reports a bad trainer
-            if isinstance(settings_for(config.get("trainer")), GAZSettings):
+            if settings_for(config.get("trainer")).SEARCHES:
                 config["policy"] = config.get("policy") or {}
                 config.setdefault("evaluation", {})
                 config.setdefault("test", {})
@@ -42,7 +42,7 @@ class PlanningDomain(Domain):
     def prepare(self, config: Config) -> Iterator[PreparedData]:
         """Reads every instance file, so that a bad one is refused before the training."""
         evaluation, test = config.evaluation, config.test
-        if isinstance(config.trainer, GAZSettings):
+        if config.trainer.SEARCHES:
             check_endings(InstanceSet(config.env, [], 1).problem)
         sections: list[Any] = [evaluation, test]
         for section in filter(None, sections):
@@ -81,4 +81,4 @@ class PlanningDomain(Domain):
 
 def _validates_by_solving(config: Config) -> bool:
     has_files = bool(config.evaluation and config.evaluation.files)
-    return has_files or isinstance(config.trainer, GAZSettings)
+    return has_files or config.trainer.SEARCHES

@@ -14,7 +14,6 @@ import pydantic
 from logbook import Logger
 
 from a3c.config.schema import Section
-from a3c.config.trainer import GAZSettings
 from a3c.errors import InputError, describe
 from a3c.storage.checkpoints import step_of
 from envs.spawning import spawning
@@ -64,7 +63,7 @@ def final_test(
     With `overrides` of the `test` section, by dotted key, nothing is written.
     """
     saved = PlanningRun(run_dir, None, trust)
-    default = {} if isinstance(saved.trainer, GAZSettings) else {"simulations": 0}
+    default = {} if saved.trainer.SEARCHES else {"simulations": 0}
     section = {"test": saved.config.get("test") or default}
     assign_all(section, overrides or {})
     try:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from a3c.config.trainer import GAZSettings, TrainerSettings
+from a3c.config.trainer import TrainerSettings
 from a3c.errors import InputError, as_input_error
 from a3c.search.problem import problem_of
 from launcher.config.schema import EnvSettings
@@ -79,5 +79,5 @@ class InstanceSet:
 
 
 def check_simulations(simulations: int, trainer: TrainerSettings) -> None:
-    if simulations and not isinstance(trainer, GAZSettings):
+    if simulations and not trainer.SEARCHES:
         raise InputError("simulations must be 0, unless trainer.algorithm is gaz")

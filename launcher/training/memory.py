@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from gymnasium import Space
 
 from a3c import spaces
-from a3c.config.replay import ReplaySettings
-from a3c.config.trainer import A3CSettings
+from a3c.algorithms.a3c import A3CSettings
+from a3c.algorithms.off_policy import ReplaySettings
 from a3c.errors import InputError
 from launcher.config.schema import Config
 from launcher.protocol.machine import usable_memory

@@ -31,9 +31,21 @@ _CHOSEN_BY_DOMAINS = {
 _LAUNCHER = "agent_strategy backtesting evaluation exporting launcher results solving testing"
 _MOVED_MODULES = {
     "a3c.agent": "a3c",
+    "a3c.config.algorithm": "a3c.config.trainer",
+    "a3c.algorithms.declarations": "a3c.algorithms.base",
+    "a3c.algorithms.unreal": "a3c.algorithms.a3c",
+    **{f"a3c.algorithms.{name}": "a3c.algorithms.actor_critic" for name in ("batches", "losses")},
     **{f"a3c.{name}": f"a3c.config.{name}" for name in ("schedules", "schema", "settings")},
     **{f"envs.trading.prices.{name}": "envs.trading" for name in ("panel", "reader")},
     **{f"launcher.{name}": "launcher" for name in _LAUNCHER.split()},
+}
+_MOVED_CLASSES = {
+    "ReplaySettings": "a3c.algorithms.off_policy",
+    "Sequences": "a3c.algorithms.ppo",
+    **{
+        f"{name}Settings": f"a3c.algorithms.{name.lower()}"
+        for name in ("A3C", "PPO", "IMPALA", "DQN", "SAC", "GAZ")
+    },
 }
 _RENAMED = {("a3c.settings", "TrainerSettings"): ("a3c.config.trainer", "ActorCriticSettings")}
 _ENVS = "atari batch_info camera old_gym pictures scores subprocesses two_player video"
@@ -235,6 +247,8 @@ def _completes_trial(line: bytes) -> bool:
 
 
 def _moved(module: str, name: str | None) -> tuple[str, str | None]:
+    if module.startswith("a3c.") and name in _MOVED_CLASSES:
+        return _MOVED_CLASSES[name], name
     if name:
         return _RENAMED.get((module, name)) or (_MOVED_MODULES.get(module, module), name)
     # cloudpickle imports any module of ours whose name a function happens to use.

@@ -95,13 +95,18 @@ def slow_values(critics, observation, action):
     return np.ravel([affine(twin.head, x) for twin, x in zip(critics.twins, scaled, strict=True)])
 
 
+def next_noise(algorithm, count, shape):
+    copy = tf.random.Generator.from_state(algorithm._noise.state.numpy(), "philox")
+    return np.array([copy.normal(shape) for _ in range(count)])
+
+
 def test_the_losses_of_sac_match_a_slow_version():
     rng, space = np.random.default_rng(1), Dict(b=Box(0, 5, (2,)), a=Box(-1, 1, ()))
     policy = random_policy(SPACE, space, rng, hidden_sizes=[5], network="soft_actor_critic")
     sac = SAC(policy, SAC.Settings(initial_temperature=0.3, target_entropy=-0.5))
     randomize(sac.target_critics, rng)
     batch, taken = transitions(rng, policy.actions), rng.uniform(-1, 1, (COUNT, 3)).astype("f4")
-    batch["noise"] = noise = rng.normal(size=(2, COUNT, 3)).astype("float32")
+    noise = next_noise(sac, 2, (COUNT, 3))
     batch["actions"] = {"a": taken[:, 0], "b": taken[:, 1:]}
     expected = {"critic": [], "actor": [], "temperature": []}
     for i, (seen, then) in enumerate(
@@ -130,11 +135,12 @@ def test_a_component_that_was_not_used_is_not_trained(kind):
     network = "soft_actor_critic" if is_sac else "actor_critic"
     policy = random_policy(SPACE, space, rng, hidden_sizes=[5], network=network)
     algorithm, batch = kind(policy, kind.Settings()), transitions(rng, policy.actions)
-    batch["noise"] = rng.normal(size=(2, COUNT, 2)).astype("float32")
     batch["used"] = batch["next_used"] = np.tile([True, False], (COUNT, 1))
     batch = tf.nest.map_structure(tf.constant, batch) | {"masks": None, "next_masks": None}
 
     def losses(second):
+        if is_sac:
+            algorithm._noise.reset_from_seed(0)
         actions = np.tile([1, second], (COUNT, 1)).astype(policy.actions.zeros()[0].dtype)
         loss, _ = algorithm.loss(batch | {"actions": tf.constant(actions)}, {})
         return loss if is_sac else {"actor": loss}

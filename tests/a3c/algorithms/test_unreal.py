@@ -5,8 +5,8 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from a3c import InputError, ReplayBuffer
+from a3c.algorithms.a3c import sample_histories
 from a3c.algorithms.returns import replayed_returns
-from a3c.algorithms.unreal import sample_histories
 from a3c.networks.auxiliary import CellGrid
 from launcher import evaluate
 from tests.runs import metrics_rows, saved_variables, train

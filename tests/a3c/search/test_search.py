@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from a3c.algorithms.base import build_algorithm
+from a3c.algorithms.gaz import GAZSettings
 from a3c.config.settings import PolicySettings
-from a3c.config.trainer import GAZSettings
 from a3c.networks.policy import build_policy
 from a3c.rollout import RolloutContext
 from a3c.search.games import SearchNode, play_out

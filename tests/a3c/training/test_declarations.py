@@ -67,7 +67,7 @@ def start(placement, algorithm=Slopes, **settings):
     model = PolicySettings(hidden_sizes=[2])
     policy = build_policy(Counter.observation_space, Counter().action_space, model)
     # With so large an epsilon, RMSProp takes a thousandth of the gradient.
-    settings |= {"optimizer": "rmsprop", "optimizer_epsilon": 1e6, "compile": "graph"}
+    settings = {"optimizer": "rmsprop", "optimizer_epsilon": 1e6, "compile": "graph"} | settings
     own = algorithm(policy, Slopes.Settings(learning_rate=1000, own_rate=500, **settings))
     trainer = Trainer(own, Budget(), placement, Stopwatch())
     if placement.is_chief:
@@ -115,12 +115,59 @@ def test_targets_move_once_however_many_workers_there_are(two_servers, rollout, 
     assert seen == expected(4 if sync else 12)
 
 
+class Delayed(Slopes):
+    """Moves its policy in every third update, down a slope that changes with each."""
+
+    def variable_groups(self):
+        delayed = VariableGroup(self.policy.trainable_weights, period=3)
+        return super().variable_groups() | {"policy": delayed}
+
+    def learn(self, rollout, update):
+        update({"slope": np.float32(self.run_counters.updates + 1)})
+        weights = [self.policy.value_head.bias[0], self.policy.logits_head.bias[0]]
+        self.seen.append([float(weight) for weight in (*weights, self.hard.value_head.bias[0])])
+
+    def loss(self, batch, scheduled):
+        biases = self.policy.value_head.bias[0] + self.policy.logits_head.bias[0]
+        return {"policy": batch["slope"] * biases, "own": 0 * self.own}, {}
+
+
+def check_delayed(rollout, placements, sync=False):
+    adam = {"optimizer": "adam", "optimizer_epsilon": 1e-9}
+    trainers = [start(placement, Delayed, sync=sync, **adam) for placement in placements]
+    try:
+        with ThreadPoolExecutor(len(trainers)) as pool:
+            for _ in range(10):
+                list(pool.map(lambda trainer: trainer.train(rollout), trainers))
+    finally:
+        for trainer in trainers:
+            trainer.store.close()
+    weight, optimizer, path = keras.Variable(0.0), keras.optimizers.Adam(1000.0, epsilon=1e-9), []
+    for slope in range(1, 11):
+        if slope % 3 == 0:  # it never sees the other slopes
+            optimizer.apply([tf.constant(float(slope))], [weight])
+        path.append([float(weight)] * 3)
+    for trainer in trainers:
+        assert np.array(trainer.algorithm.seen) == pytest.approx(np.array(path), rel=1e-4)
+
+
+def test_a_group_with_a_period_stands_still_between_its_updates(rollout):
+    check_delayed(rollout, [Placement()])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_period_holds_on_several_servers_and_in_step(two_servers, rollout, workers):  # noqa: F811
+    check_delayed(rollout, [Placement(two_servers, i, workers) for i in range(workers)], sync=True)
+
+
 @pytest.mark.parametrize(
     ("members", "words"),
     [
         ({"own_weights": lambda self: []}, "list it in own_weights"),
         ({"own_weights": lambda self: [self.own, *self.soft.weights]}, "is in 0 variable groups"),
         ({"target_copies": lambda self: [TargetCopy(self.policy, self.policy)]}, "two layers"),
+        ({"variable_groups": lambda self: {"a": VariableGroup([], period=1.5)}}, "whole number"),
         ({"loss": lambda self, *_: ({"policy": tf.constant(0.0)}, {})}, "the losses are"),
         (
             {"variable_groups": lambda self: {"a": VariableGroup([], learning_rate="fast")}},

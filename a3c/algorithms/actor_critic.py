@@ -1,11 +1,47 @@
-"""Holds the terms that the actor-critic losses share."""
+"""Holds what the actor-critic algorithms share: their batches, and the terms of their losses."""
+
+from __future__ import annotations
 
 import math
-
-import tensorflow as tf
+from typing import TYPE_CHECKING
 
 from a3c.algorithms.base import Batch, Metrics
-from a3c.networks.policy import Policy
+from a3c.algorithms.returns import generalized_advantages, standardize
+from a3c.config.trainer import ActorCriticSettings
+from a3c.lazy import tf
+from a3c.rollout import Rollout
+
+if TYPE_CHECKING:
+    from a3c.networks.policy import Policy
+
+
+def steps_of(rollout: Rollout) -> Batch:
+    """Returns what is needed to run the policy over a rollout again, and to score its actions."""
+    return {
+        "observations": rollout.observations,
+        "initial_state": rollout.initial_state,
+        "starts": rollout.starts,
+        "masks": rollout.masks,
+        "actions": rollout.actions,
+        "used": rollout.used,
+        "valid": rollout.valid,
+    }
+
+
+def targets_of(rollout: Rollout, settings: ActorCriticSettings) -> Batch:
+    """Returns a rollout's advantages, and the returns that the value function learns."""
+    advantages = generalized_advantages(
+        rollout.rewards,
+        rollout.values,
+        rollout.next_values,
+        rollout.ended,
+        discount=settings.discount,
+        gae_lambda=settings.gae_lambda,
+    )
+    returns = advantages + rollout.values
+    if settings.normalize_advantages:
+        advantages = standardize(advantages, rollout.valid)
+    return {"advantages": advantages, "returns": returns}
 
 
 def score_actions(policy: Policy, logits: tf.Tensor, batch: Batch) -> tuple[tf.Tensor, Metrics]:
