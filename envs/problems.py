@@ -79,7 +79,11 @@ class ProblemVectorEnv(VectorEnv):
 
 
 class ProblemEnv(gymnasium.Env):
-    """Plays one instance at a time. The legal actions are in `info["action_mask"]`."""
+    """Plays one instance at a time. The legal actions are in `info["action_mask"]`.
+
+    Args:
+        problem: A planning problem, such as `TSP(20)` or [your own](planning.md#your-own-problem).
+    """
 
     a3c_domain = "planning"
 

@@ -28,8 +28,18 @@ _SAME_EPISODE = np.zeros(1, bool)
 class Agent:
     """Acts in one environment or in a batch, and carries the recurrent state between steps.
 
-    `fixed_weights` promises that nobody else holds the policy, which makes a step faster.
-    `skipped_wrappers` names those in whose place the policy normalises its observations.
+    Get one from `load_agent`.
+
+    Args:
+        policy: The network.
+        seed: Makes sampled actions repeatable.
+        data_profile: How training scaled its data, for observations that can rescale themselves.
+        fixed_weights: Promises that nobody else holds the policy, which makes a step faster.
+        skipped_wrappers: Names of the wrappers in whose place the policy normalises.
+
+    Attributes:
+        observation_space: The space of training. For Atari, that of preprocessed frames.
+        action_space: The space of the actions that it returns.
     """
 
     def __init__(
@@ -58,7 +68,7 @@ class Agent:
 
     @cached_property
     def policy(self) -> Policy:
-        """Returns the network. Its holder may change the weights, so each step then reads them."""
+        """The network. Once it is accessed, each step reads its weights again, which is slower."""
         self._has_fixed_weights = False
         return self._policy
 
@@ -69,7 +79,17 @@ class Agent:
         self._batch_state: np.ndarray | None = None
 
     def act(self, observation: Nest, *, mask: Any = None, greedy: bool = True) -> Any:
-        """Returns the likeliest action, or a sampled one, among those where `mask` is true."""
+        """Chooses an action.
+
+        Args:
+            observation: One observation. A number that is not finite, or that the space's type
+                cannot hold, is an error.
+            mask: The legal actions, in [any form](actions.md#masks) of `info["action_mask"]`.
+            greedy: Takes the likeliest action. False samples one.
+
+        Returns:
+            A member of the action space.
+        """
         leaves = self._leaves(self._as_in_training(observation), is_batch=False)
         if mask is None and self._policy.observes_mask:
             mask = observation["action_mask"]
@@ -84,13 +104,20 @@ class Agent:
     def act_batch(
         self, observations: Nest, *, starts: Any = None, masks: Any = None, greedy: bool = True
     ) -> Nest:
-        """Returns [B, ...] actions for [B, ...] observations, as a vector environment has them.
+        """Chooses an action for each row of a batch, as a vector environment has them.
 
-        Each row keeps a recurrent state of its own, apart from that of `act`.
+        Each row keeps a recurrent state of its own, apart from that of `act`. Call `reset` before a
+        recurrent agent's batch changes its size.
 
         Args:
-            starts: [B] flags, true where an observation is the first of its episode.
-            masks: a vector environment's `info["action_mask"]`, or a list of one mask for each row.
+            observations: `[B, ...]` arrays, nested as the observation space is.
+            starts: `[B]` flags, true for an episode's first observation, which clear that row's
+                state. With Gymnasium's default autoreset, one step after `terminated | truncated`.
+            masks: A vector environment's `info["action_mask"]`, or a list of a mask for each row.
+            greedy: Takes the likeliest actions. False samples them.
+
+        Returns:
+            `[B, ...]` arrays, nested as the action space is.
         """
         leaves = self._leaves(self._as_in_training(observations), is_batch=True)
         size = len(leaves[0])
@@ -199,11 +226,16 @@ def load_agent(
     seed: int | None = None,
     trust: bool = False,
 ) -> Agent:
-    """Loads a run's agent with its "best" or "latest" `weights`.
+    """Loads a trained agent. It needs only the run's directory, and builds no environment.
 
-    The default is the best, unless training has gone on past the last evaluation.
-    `seed` makes sampled actions repeatable. `trust` allows unpickling, which a policy needs if
-    its classes were defined in a notebook or a script.
+    Args:
+        run_dir: A run's directory.
+        weights: "best" or "latest"; see [the default](runs.md#which-weights-are-used).
+        seed: Makes sampled actions repeatable.
+        trust: Allows unpickling the classes that a notebook or script defined.
+
+    Returns:
+        An agent at the start of an episode.
     """
     run = SavedRun(run_dir)
     policy = load_policy(run, weights, trust)

@@ -22,6 +22,10 @@ class JobShop:
     """Defines the problem of the shortest schedule.
 
     New instances are like Taillard's: machines in any order, and times from 1 to 99.
+
+    Args:
+        jobs: Jobs in a new instance.
+        machines: Its machines, each of which every job visits once.
     """
 
     def __init__(self, jobs: int = 10, machines: int = 10) -> None:
@@ -53,5 +57,11 @@ class JobShop:
     def read(
         self, path: Path, encoding: str | None = None, instance: str | int | None = None
     ) -> Shop:
-        """Reads OR-Library's layout or Taillard's. `instance` chooses by name, or number from 1."""
+        """Reads an instance.
+
+        Args:
+            path: A file in OR-Library's layout or Taillard's.
+            encoding: The file's encoding, as for `read_bars`.
+            instance: Chooses among those of one file, by name or by number from 1.
+        """
         return read_shop(path, encoding, instance)

@@ -15,7 +15,8 @@ _MOST_CITIES = 10_000
 class TSP:
     """Defines the problem of the shortest tour.
 
-    New instances have `cities` points, uniform in the unit square.
+    Args:
+        cities: Points in a new instance, which are uniform in the unit square.
     """
 
     def __init__(self, cities: int = 20) -> None:
@@ -42,5 +43,11 @@ class TSP:
         return np.argsort(state[:, ORDER]).tolist()
 
     def read(self, path: Path, encoding: str | None = None, decimal: str | None = None) -> Cities:
-        """Reads a TSPLIB file or a table of points. The options are those of `read_bars`."""
+        """Reads an instance.
+
+        Args:
+            path: A TSPLIB file, or a table of points.
+            encoding: The file's encoding, as for `read_bars`.
+            decimal: A table's decimal mark, as for `read_bars`.
+        """
         return read_cities(path, encoding, decimal)

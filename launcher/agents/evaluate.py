@@ -37,18 +37,31 @@ _MAY_OVERRIDE = tuple(
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Holds the returns of an evaluation, and their statistics."""
+    """Holds the returns of an evaluation. Its fields are also the keys of `evaluate --json`.
+
+    Attributes:
+        mean_return: Mean of the returns.
+        std_return: Their standard deviation.
+        episodes: Number of episodes.
+        mean_length: Mean steps in an episode.
+        returns: Each episode's return.
+        cut_short: Episodes that reached `max_episode_steps`.
+        env_steps: Steps for which the weights were trained.
+        win_rate: Share of games won, in a competitive game.
+        info_metrics: Mean of each task metric.
+        played_on: The data used, such as "the validation split".
+    """
 
     mean_return: float
     std_return: float
     episodes: int
     mean_length: float
     returns: list[float]
-    cut_short: int  # episodes that reached max_episode_steps
-    env_steps: int  # that the weights were trained for
-    win_rate: float | None = None  # in a game of two players
-    info_metrics: dict[str, float] = field(default_factory=dict)  # the mean of each
-    played_on: str | None = None  # such as "the validation split"
+    cut_short: int
+    env_steps: int
+    win_rate: float | None = None
+    info_metrics: dict[str, float] = field(default_factory=dict)
+    played_on: str | None = None
 
     def summary(self) -> dict[str, Any]:
         return vars(self)
@@ -82,14 +95,23 @@ def evaluate(
 ) -> Evaluation:
     """Plays whole episodes of the run's environment, on seeds that training never uses.
 
-    `weights` is "best" or "latest"; by default the best, unless training has gone on past the last
-    evaluation.
-    `video` is a .gif, .mp4 or .webm file for the first episode.
-    `max_episode_steps` is for environments with no time limit, in which a greedy policy may loop.
-    With -1 or None, it cuts no episode short.
-    `opponent`, in a game of two players, is a run or a checkpoint; by default, a random player.
-    `overrides` changes the environment by dotted key, such as {"env.kwargs.gravity": -5}.
-    `trust` allows unpickling, which is needed for classes that a notebook or script defined.
+    Args:
+        run_dir: A run's directory, or the URL of its mirror.
+        episodes: Number of episodes.
+        seed: Chooses the episodes, and any sampled actions.
+        greedy: Takes the likeliest action. False samples one.
+        weights: "best" or "latest"; see [the default](runs.md#which-weights-are-used).
+        video: A file for the first episode: `.gif` (at most 1,000 frames), or with the `video`
+            extra, `.mp4` or `.webm`.
+        max_episode_steps: Cuts episodes short, since a greedy policy may loop where there is no
+            time limit. -1 or None for never.
+        opponent: In a competitive game, a run or a checkpoint. By default a random player.
+        overrides: Changes to the environment by dotted key, such as `{"env.kwargs.g": 12}`. Only
+            `id`, `kwargs`, `wrappers`, `agents`, `info_metrics` and `vectorization` of `env`.
+        trust: Allows unpickling the classes that a notebook or script defined.
+
+    Returns:
+        The returns and their statistics.
     """
     step_limit = None if max_episode_steps == -1 else max_episode_steps
     if episodes < 1 or seed < 0 or (step_limit is not None and step_limit < 1):

@@ -22,9 +22,17 @@ def export(
     weights: WeightsChoice | None = None,
     trust: bool = False,
 ) -> Path:
-    """Writes the run's agent to a new directory, and returns the path from which to load it.
+    """Writes the run's agent as a [model](export.md) that runs without a3c-lab.
 
-    That is the directory itself for a SavedModel, and the `model.onnx` in it for ONNX.
+    Args:
+        run_dir: A run's directory, or the URL of its mirror.
+        out_dir: A new or empty directory.
+        format: "saved_model", or with the `onnx` extra, "onnx".
+        weights: "best" or "latest"; see [the default](runs.md#which-weights-are-used).
+        trust: Allows unpickling the classes that a notebook or script defined.
+
+    Returns:
+        The path to load: `out_dir` for a SavedModel, and the `model.onnx` in it for ONNX.
     """
     if format not in ("saved_model", "onnx"):
         raise InputError(f'format should be "saved_model" or "onnx", not {format!r}')

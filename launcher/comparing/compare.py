@@ -24,13 +24,16 @@ def compare(
     """Groups the runs whose configs differ only by seed, and ranks each environment's groups.
 
     Args:
-        runs: a run directory, a folder with runs at any depth, or several of those.
-        metric: a name in `metrics.jsonl`, such as `evaluation_return`. Higher ranks first.
-        steps: scores every run at this step, and not at its own end.
-        out: a directory to write the page and the tables to.
+        runs: A run's directory or mirror, a folder with runs at any depth, or a list of those.
+        metric: Any name in `metrics.jsonl`, such as `evaluation_return`. Higher ranks first.
+        steps: Scores every run at this step, and not at its own end.
+        out: A directory for the page and the tables. Without it, nothing is written.
+
+    Returns:
+        The groups' scores and curves.
 
     Raises:
-        InputError: a path holds no run, no run has the metric, or `out` cannot be written.
+        InputError: A path holds no run, no run has the metric, or `out` cannot be written.
     """
     if steps is not None and not steps >= 1:
         raise InputError("steps must be at least 1")

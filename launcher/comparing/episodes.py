@@ -14,10 +14,16 @@ _FIRST_COLUMNS = ["env_steps", "training_secs", "episode_return", "episode_lengt
 
 
 def read_episodes(run_dir: str | os.PathLike[str]) -> pd.DataFrame:
-    """Returns a row for each training episode of a run, in the order of `env_steps`.
+    """Reads a run's log of training episodes, less those whose training was lost in a crash.
 
-    The columns are `env_steps`, `training_secs`, `episode_return`, `episode_length`, and the
-    episodes' own metrics. Episodes whose training was lost in a crash are left out.
+    Args:
+        run_dir: A run's directory, or the URL of its mirror.
+
+    Returns:
+        A row for each episode, ordered by step and then by worker. `env_steps` and `training_secs`
+        are the run's totals after training on the rollout in which the episode ended.
+        `episode_return` has seven significant digits. Then come `episode_length` and the episode's
+        metrics, such as `win_rate` or `info/KEY`, with NaN where it had none.
     """
     directory = RunDirectory(as_local(run_dir, with_logs=True))
     directory.check_format()

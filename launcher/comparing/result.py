@@ -17,7 +17,25 @@ _PAGE = "comparison.html"
 
 
 class Comparison:
-    """Holds the scores and curves of groups of runs. Each table has an `environment` column."""
+    """Holds the scores and curves of groups of runs. A notebook shows it as the page.
+
+    Get one from `compare`. Each table is a frame that begins with the columns `environment` and
+    `group`, and is written to a CSV file of its own name.
+
+    Args:
+        rankings: The ranked groups of each environment.
+        metric: The name of what was scored.
+        skipped: Why each unreadable run was left out.
+        out: The directory of the files, if any.
+
+    Attributes:
+        metric: The name of what was scored.
+        report: Path of `comparison.html`, or None. The page needs no network, and draws the first
+            eight groups of each environment.
+        best: By environment, the label of the group that beats all others, or None.
+        verdicts: By environment, the result in words.
+        notes: Remarks on the runs, such as which were left out.
+    """
 
     def __init__(
         self, rankings: Sequence[Ranking], metric: str, skipped: list[str], out: Path | None
@@ -31,13 +49,13 @@ class Comparison:
 
     @cached_property
     def groups(self) -> pd.DataFrame:
-        """Returns a row for each group, the highest interquartile mean first."""
+        """A row for each group, the highest first: `seeds`, `iqm`, and its `low` and `high`."""
         rows = [(*names, len(group.scores), *group.estimate) for names, group in self._groups()]
         return _table(rows, "seeds iqm low high")
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        """Returns a row for each run, with its score and whether its group counts it."""
+        """A row for each run: `run`, `seed`, `status`, `env_steps`, `score` and `counted`."""
         rows = [
             (*names, run.name, run.seed, run.status, run.env_steps, run.score, run in group.scored)
             for names, group in self._groups()
@@ -47,7 +65,10 @@ class Comparison:
 
     @cached_property
     def improvement(self) -> pd.DataFrame:
-        """Returns, for each pair of groups, the probability that `group` beats `other`."""
+        """A row for each pair: the `probability` that `group` beats `other`.
+
+        Its interval is from `low` to `high`, and `is_higher` says whether that is beyond chance.
+        """
         rows = [
             (
                 *(ranking.environment, ours.label, theirs.label),
@@ -62,7 +83,7 @@ class Comparison:
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        """Returns the points of each group's curves. `axis` says what `x` counts."""
+        """`iqm`, `low` and `high` at each `x`, whose `axis` is `env_steps` or `training_secs`."""
         rows = [
             (*names, axis, *point)
             for names, group in self._groups()

@@ -15,7 +15,11 @@ _CURVES = {  # by the key of the return: the key of its step, its label and its 
 
 
 class LiveCurve:
-    """Redraws the curve, as a callback of `Launcher`. `rows` keeps the metrics given to it."""
+    """Redraws the learning curve in a notebook. Pass one to `Launcher` as a callback.
+
+    Attributes:
+        rows: The rows of metrics that the latest run has given it.
+    """
 
     def __init__(self) -> None:
         self.rows: list[Mapping[str, Any]] = []

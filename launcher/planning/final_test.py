@@ -33,11 +33,19 @@ log = Logger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class FinalTest:
-    """Holds the result of each test instance, and their mean."""
+    """Holds the result of a planner's test. Its fields are also the keys of `test.json`.
+
+    Attributes:
+        mean_objective: Mean over the instances.
+        simulations: Simulations for each move, or 0 for greedy play.
+        checkpoint: Path of the weights, within the run's directory.
+        env_steps: Steps for which the weights were trained.
+        results: Each instance's solution.
+    """
 
     mean_objective: float
     simulations: int
-    checkpoint: str  # within the run directory
+    checkpoint: str
     env_steps: int
     results: list[Solution]
 
@@ -58,9 +66,15 @@ def final_test(
     *,
     trust: bool = False,
 ) -> FinalTest:
-    """Runs the best weights on the run's test set, and writes each result to `test.json`.
+    """Runs a planner on its run's test set, and writes each result to `test.json`.
 
-    With `overrides` of the `test` section, by dotted key, nothing is written.
+    Args:
+        run_dir: A run's directory, or the URL of its mirror.
+        overrides: Changes to the `test` section, by dotted key. With any, nothing is written.
+        trust: Allows unpickling the classes that a notebook or script defined.
+
+    Returns:
+        Each instance's solution, and the mean objective.
     """
     saved = PlanningRun(run_dir, None, trust)
     default = {} if saved.trainer.SEARCHES else {"simulations": 0}

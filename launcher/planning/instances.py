@@ -21,11 +21,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Solution:
-    """Holds the solution of one instance, and its objective."""
+    """Holds the solution of one instance, and its objective.
+
+    Attributes:
+        objective: What was minimised, such as a tour's length or a schedule's makespan.
+        solution: As the problem writes it, if it does. A tour is the cities in order from 0, and a
+            schedule is a row of start times for each job.
+        instance: Its file, or its number in the set.
+    """
 
     objective: float
-    solution: Any  # as the problem writes it, if it does
-    instance: str  # its file, or its number in the set
+    solution: Any
+    instance: str
 
     def summary(self) -> dict[str, Any]:
         return vars(self)

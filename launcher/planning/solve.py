@@ -24,12 +24,21 @@ def solve(
     encoding: str | None = None,
     decimal: str | None = None,
 ) -> Solution:
-    """Solves an instance file, greedily or with that many `simulations` a move.
+    """Solves an instance file with a trained planner.
 
-    The objective comes from a check of the solution against the file, apart from the search.
-    `picture` is a .png, .svg or .pdf file for the tour or the Gantt chart.
-    `instance` chooses among the job shops of one file, by name or by number from 1.
-    `encoding` and `decimal` are as for `read_bars`.
+    Args:
+        run_dir: A run's directory, or the URL of its mirror.
+        file: An instance, in a format that the problem's `read` takes.
+        simulations: Simulations for each move, or 0 for greedy play.
+        picture: A `.png`, `.svg` or `.pdf` file for the tour or the Gantt chart.
+        weights: "best" or "latest"; see [the default](runs.md#which-weights-are-used).
+        trust: Allows unpickling the classes that a notebook or script defined.
+        instance: Chooses among the job shops of one file, by name or by number from 1.
+        encoding: The file's encoding, as for `read_bars`.
+        decimal: The decimal mark of a table of points, as for `read_bars`.
+
+    Returns:
+        The solution, whose objective comes from a check against the file, apart from the search.
     """
     if not 0 <= simulations <= MOST_SIMULATIONS:
         raise InputError(f"simulations should be from 0 to {MOST_SIMULATIONS:,}")

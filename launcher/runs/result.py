@@ -15,19 +15,34 @@ class RunError(RuntimeError):
 
 @dataclass(frozen=True)
 class RunResult:
-    """Holds the outcome of a run and its final metrics."""
+    """Holds the outcome of a run and its final metrics.
+
+    Attributes:
+        run_dir: The run's directory.
+        status: "finished" (the budget is spent) or "stopped" (by a callback or the evaluator).
+            `summary.json` may also say "interrupted" or "failed".
+        env_steps: Environment steps, over all launches.
+        updates: Gradients applied, over all launches.
+        training_secs: Seconds of training, over all launches.
+        steps_per_second: Speed of this launch, from its first update.
+        episode_return: Mean of the last 100 episodes, or None if none has ended.
+        best_return: The evaluator's score of the weights in `best/`, or None.
+        profile: The workers' seconds, by phase.
+        games: Games that a planner's search has played.
+        test_objective: A planner's mean objective in the final test.
+    """
 
     run_dir: Path
-    status: Outcome  # finished: the budget is spent; stopped: by a callback or the evaluator
+    status: Outcome
     env_steps: int
     updates: int = 0
     training_secs: float = 0.0
-    steps_per_second: float | None = None  # in this launch, start-up excluded
-    episode_return: float | None = None  # the mean of the last 100 episodes
-    best_return: float | None = None  # of the weights in best/, as the evaluator scored them
-    profile: dict[str, float] = field(default_factory=dict)  # workers' seconds, by phase
-    games: int = 0  # that a planner's search has played
-    test_objective: float | None = None  # a planner's mean objective over the test set
+    steps_per_second: float | None = None
+    episode_return: float | None = None
+    best_return: float | None = None
+    profile: dict[str, float] = field(default_factory=dict)
+    games: int = 0
+    test_objective: float | None = None
 
     def summary(self) -> dict[str, Any]:
         """Returns the content of `summary.json`."""
