@@ -78,7 +78,7 @@ def _parse(argv: Sequence[str], program: str) -> dict[str, Any]:
 
 def _run(action: Action, as_json: bool = False, **options: Any) -> object:
     if "overrides" in options:
-        from launcher.loading.config import parse_assignments
+        from launcher.loading.source import parse_assignments
 
         options["overrides"] = parse_assignments(options["overrides"])
     if as_json:

@@ -7,7 +7,10 @@ from pydantic import AfterValidator, Field
 
 from a3c.config.endpoints import Endpoint, Transport
 from a3c.config.limits import Actors, Repeats
-from a3c.config.schema import AbsolutePath, NonNegativeInteger, Number, Section
+from a3c.config.schema import AbsolutePath, Needs, NonNegativeInteger, Number, Section
+
+_IS_DIRECT = Needs("transport is zeromq", lambda c: c.actors.transport == "zeromq")
+_HAS_POOL = Needs("the algorithm has no replay buffer of its own", lambda c: not c.trainer.REPLAYS)
 
 
 def _check_ratio(value: Any) -> Any:
@@ -21,45 +24,32 @@ class ActorSettings(Section):
     """Sets how remote actors send rollouts, and how learners pool them."""
 
     count: Actors = 2
-    """The launcher starts this many actors on the host of the chief (worker 0), and others may
-    [join](actors.md#joining) at any time. With `0`, the run has only the actors that join."""
+    """Actors that the launcher starts. Others may [join](actors.md#joining)."""
     transport: Transport = "zeromq"
-    """With `zeromq`, actors send their rollouts straight to the launcher, and with `rabbitmq` they
-    send them through a broker. An `amqp` address implies `rabbitmq`."""
+    """Directly, or through a broker. An `amqp` address implies `rabbitmq`."""
     address: str | None = None
-    """Actors connect to this address, such as `tcp://HOST:PORT` or `amqp://HOST` (see
-    [transports](actors.md#transports)). `null` uses a Unix socket that only you can open, or with
-    RabbitMQ, the broker on this machine."""
-    keys: AbsolutePath | None = None
-    """ZeroMQ encrypts and authenticates its connections with the keys in this directory, which the
-    `keys` command makes and which is relative to the config file. `null` uses no keys, which is
-    allowed only with a loopback address."""
+    """[Where actors connect](actors.md#transports); `null` is a private Unix socket, or this
+    machine's broker."""
+    keys: Annotated[AbsolutePath | None, _IS_DIRECT] = None
+    """Folder made by the `keys` command, for encryption. Required beyond loopback."""
 
     rollouts: Literal["fixed", "episodes"] = "fixed"
-    """With `fixed`, actors send rollouts of `trainer.rollout_length` steps. With `episodes`, they
-    send whole episodes, which the learner cuts into sequences."""
+    """Send `trainer.rollout_length` steps, or whole episodes."""
     compress: bool = False
-    """If `true`, actors compress their rollouts with zlib. That is worth the time when images are
-    sent over a network."""
+    """Compress rollouts with zlib, as suits images on a network."""
     max_message_mb: Annotated[Number, Field(gt=0, le=1000)] = 100
-    """A message from an actor is dropped if it is larger than this many megabytes. It is an error
-    if the config itself makes rollouts that large."""
+    """Size over which an actor's message is dropped."""
 
     batch_size: Repeats = 1
-    """Each batch that a learner takes from its pool holds this many rollouts."""
+    """Rollouts in a batch."""
     capacity: Repeats | None = None
-    """Each learner's pool holds this many rollouts, which must be at least `batch_size`. With
-    `null`, it holds exactly one batch."""
-    sampling: Literal["fifo", "uniform"] = "fifo"
-    """With `fifo`, a batch takes the pool's unused rollouts in the order in which they arrived.
-    With `uniform`, it is drawn at random from the whole pool."""
-    updates_per_rollout: Annotated[Any, AfterValidator(_check_ratio)] = None
-    """A learner trains on this many batches (any positive number) for each rollout that it
-    receives, or with `unlimited`, never waits for new rollouts. `null` means 1 ÷ `batch_size`,
-    which trains on each rollout once."""
+    """Rollouts in each learner's pool; `null` is one batch."""
+    sampling: Annotated[Literal["fifo", "uniform"], _HAS_POOL] = "fifo"
+    """Take unused rollouts in order, or any at random."""
+    updates_per_rollout: Annotated[Any, AfterValidator(_check_ratio), _HAS_POOL] = None
+    """Batches for each rollout received, or `unlimited`; `null` trains on each rollout once."""
     max_age: NonNegativeInteger | None = None
-    """A rollout is dropped if the weights that played it are more than this many updates old.
-    `null` sets no limit on age."""
+    """Updates after which a rollout is dropped as stale."""
 
     @property
     def max_message_bytes(self) -> int:

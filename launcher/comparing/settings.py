@@ -13,9 +13,8 @@ import pydantic
 from a3c.config.schema import Section
 from a3c.config.trainer import built_in_settings
 from a3c.storage import python_objects
-from launcher.config.flattening import flattened
-from launcher.config.redaction import redacted
 from launcher.config.schema import Config
+from launcher.config.showing import flattened, redacted
 
 Settings = Mapping[str, Any]
 

@@ -11,7 +11,7 @@ import pydantic
 from a3c.config.schema import Section
 from a3c.config.trainer import built_in_settings
 from launcher.config.other_libraries import counterpart
-from launcher.config.redaction import redacted
+from launcher.config.showing import redacted
 
 
 def explain(error: pydantic.ValidationError, schema: type[Section]) -> list[str]:

@@ -1,5 +1,6 @@
 """Defines the schema of a config. The sections that `a3c` reads are defined there."""
 
+import os
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
@@ -7,7 +8,6 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from a3c import plugins
 from a3c.config.actors import ActorSettings
 from a3c.config.endpoints import is_loopback
 from a3c.config.limits import (
@@ -24,24 +24,23 @@ from a3c.config.schema import (
     AbsolutePath,
     Arguments,
     Count,
+    Needs,
     NonNegative,
     NonNegativeInteger,
     Number,
+    OnlyIf,
     Positive,
     Section,
     Text,
     check_path,
 )
 from a3c.config.settings import PolicySettings, SelfPlaySettings
-from a3c.config.trainer import (
-    TrainerSettings,
-    policy_defaults,
-    settings_for,
-)
+from a3c.config.trainer import TrainerSettings, settings_for
 from a3c.storage.checkpoints import Retention
-from launcher.config.callbacks import Callbacks
+from launcher.config.references import Callbacks, check_env_id, check_wrapper
 from launcher.config.series import SweepSettings, WalkForwardSettings
-from launcher.config.wrappers import check_wrapper
+
+SEARCH_VALIDATION_EPISODES = 200  # the default of an algorithm that searches
 
 
 class Address(NamedTuple):
@@ -78,14 +77,6 @@ def _check_address(text: str) -> str:
     return text
 
 
-def _check_env_id(value: Any) -> Any:
-    if callable(value):
-        return plugins.reference_to(value) or value
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError("should be a Gymnasium id, module:Name, or a class")
-    return value.strip()
-
-
 def _check_tag(text: str) -> str:
     if not all(character.isalnum() or character in "-_.+= " for character in text):
         raise ValueError("should hold only letters, digits, spaces and - _ . + =")
@@ -110,40 +101,37 @@ _InfoKey = Annotated[str, Field(min_length=1, max_length=200)]  # as actors' mes
 _MinusOneIsNull = BeforeValidator(lambda value: None if value == -1 else value)
 _NullIsEmpty = BeforeValidator(lambda value: [] if value is None else value)
 
+_IS_PROBLEM = Needs("env.id is a planning problem", lambda c: c.domain.has_instances)
+_HAS_EPISODES = Needs("env.id is not a planning problem", lambda c: not c.domain.has_instances)
+_IS_GAME = Needs("env.id is a game of two", lambda c: c.domain.has_two_players)
+_HAS_RIVALS = Needs("the agents are competitive", lambda c: c.env.agents != "cooperative")
+
 
 class EnvSettings(Section):
     """Holds the `env` section: which environment, and how it is built."""
 
-    id: Annotated[Any, AfterValidator(_check_env_id)]
-    """This names the [environment](environments.md) to train in. It is a Gymnasium id, an Atari
-    game as `ALE/<Game>-v5`, a class or function as `module:Name`, or in Python, the class
-    itself."""
+    id: Annotated[Any, AfterValidator(check_env_id)]
+    """The [environment](environments.md): a Gymnasium id, `module:Name`, or in Python, a class."""
     kwargs: Arguments = {}
-    """These keyword arguments are passed to the environment's constructor. `max_episode_steps` sets
-    the time limit in steps, and `-1` or `null` removes it. A native vector environment (a
-    `VectorEnv` of its own) other than Atari must accept that argument itself."""
-    wrappers: Annotated[list[Annotated[Any, AfterValidator(check_wrapper)]], _NullIsEmpty] = []
-    """These [wrappers](environments.md#wrappers) are put around each environment, with the first
-    one innermost. Write each as `module:Name`, or as `{module:Name: {argument: value}}` to give it
-    arguments."""
+    """Its constructor's arguments, and `max_episode_steps` (`-1` or `null` for no limit)."""
+    wrappers: Annotated[
+        list[Annotated[Any, AfterValidator(check_wrapper)]], _NullIsEmpty, _HAS_EPISODES
+    ] = []
+    """[Wrappers](environments.md#wrappers), innermost first: `module:Name`, or `{module:Name:
+    {argument: value}}`."""
     skipped_wrappers: list[Text] | None = None
-    """The launcher lists here the wrappers that learn statistics of the observations, and
-    [the network normalises in their place](environments.md#normalising-wrappers). `[]` keeps them
-    at work, although their statistics are not saved."""
-    agents: Literal["cooperative", "competitive"] | None = None
-    """The agents of a [game of two](self-play.md) are trained as a team if `cooperative`, and by
-    self-play if `competitive`. `null` tells which from the game's rewards."""
-    info_metrics: Annotated[list[_InfoKey], Field(max_length=100), _NullIsEmpty] = []
-    """These keys, such as `is_success`, are read from the `info` of each episode's last step, and
-    are [reported in logs and evaluations](environments.md#task-metrics)."""
+    """Wrappers that [the network replaces](environments.md#normalising-wrappers), as the launcher
+    finds them; `[]` keeps them."""
+    agents: Annotated[Literal["cooperative", "competitive"] | None, _IS_GAME] = None
+    """Whether the [two players](self-play.md) are a team or rivals; `null` tells from the
+    rewards."""
+    info_metrics: Annotated[list[_InfoKey], Field(max_length=100), _NullIsEmpty, _HAS_EPISODES] = []
+    """Keys of an episode's last `info` to [report](environments.md#task-metrics), such as
+    `is_success`."""
     vectorization: Literal["auto", "sync", "subprocess"] = "auto"
-    """`sync` steps a worker's environments one after another, and `subprocess` gives each its own
-    process, which suits slow environments. `auto` uses the environment's own vector version if it
-    has one, and otherwise `sync`."""
+    """Step environments in turn, or in a process each; `auto` prefers their own vector version."""
     compiled: bool = True
-    """If `true`, training uses the environment's
-    [compiled version](environments.md#compiled-environments) when it has one. If `false`, it always
-    uses the ordinary environment."""
+    """Train in the [compiled version](environments.md#compiled-environments), if there is one."""
 
     @property
     def name(self) -> str:
@@ -178,49 +166,50 @@ class ClusterSpec(Section):
         return self
 
 
+_HAS_NO_SPEC = OnlyIf("cluster.spec is unset", lambda c: not c.cluster.spec)
+_IS_CLUSTER = OnlyIf("cluster.num_ps is above 0", lambda c: c.cluster.num_ps)
+_IS_SUPERVISED = OnlyIf(
+    "cluster.num_ps is above 0, or there are actors", lambda c: c.cluster.num_ps or c.actors
+)
+_HAS_HOSTS = OnlyIf(
+    "cluster.spec, cluster.trusted_interface or TF_CONFIG is set",
+    lambda c: c.cluster.spec or c.cluster.trusted_interface or "TF_CONFIG" in os.environ,
+)
+
+
 class ClusterSettings(Section):
     """Holds the `cluster` section: the processes, and how they are supervised."""
 
-    num_workers: Workers = 2
-    """The run has this many worker processes, which play the environments and compute gradients.
-    One for each core is a good choice."""
-    num_ps: Servers = 1
-    """The run has this many parameter servers, which hold the model's variables, divided among them
-    by size. `0` selects local mode, in which a single worker trains in the calling process."""
+    num_workers: Annotated[Workers, _HAS_NO_SPEC, _IS_CLUSTER] = 2
+    """Worker processes; one for each core is a good choice."""
+    num_ps: Annotated[Servers, _HAS_NO_SPEC] = 1
+    """Parameter servers; `0` is local mode, with one worker in the calling process."""
     num_envs: Environments = 16
-    """Each worker plays this many environments at once. In a run with actors, each actor does so
-    instead."""
+    """Environments of each worker, or of each actor."""
     spec: ClusterSpec | None = None
-    """This fixes the address of every parameter server and worker, on
-    [one machine or several](clusters.md), as in `{ps: [localhost:2222], worker: [localhost:2223]}`,
-    and replaces `num_ps` and `num_workers`. With `null`, every task runs on this machine, and no
-    port is opened."""
+    """Each task's [address](clusters.md), as in `{ps: [localhost:2222], worker:
+    [localhost:2223]}`."""
     gpus: list[NonNegativeInteger] = []
-    """The GPUs with these indices are assigned to the workers in turn, with TensorFlow's memory
-    growth on; parameter servers take none, and `[]` trains on the CPU. This is **untested** on a
-    real GPU."""
+    """Indices of the GPUs that workers take in turn. Untested on a real GPU."""
     pin_cores: bool = True
-    """If `true`, each worker is pinned to its own share of the cores. That happens only on Linux,
-    when the cores divide nearly evenly among the workers and the launcher starts no actors."""
-    max_restarts: NonNegativeInteger = 10
-    """Each task, such as a worker or a parameter server, may be [restarted](faults.md) this many
-    times in any ten minutes, and one more failure ends the run. With `0`, the first failure ends
-    it."""
-    silence_secs: Annotated[Timeout, Field(ge=3)] = 30
-    """A process or host is treated as dead if the launcher hears nothing from it for this many
-    seconds. A process that is starting gets four times as long."""
+    """Pin each worker to its share of the cores, on Linux, without actors, if they divide nearly
+    evenly."""
+    max_restarts: Annotated[NonNegativeInteger, _IS_SUPERVISED] = 10
+    """[Restarts](faults.md) allowed for each task in any ten minutes."""
+    silence_secs: Annotated[Timeout, Field(ge=3), _IS_SUPERVISED] = 30
+    """Silence after which a process or host counts as dead; four times as long while starting."""
     stall_secs: Timeout = 600
-    """A task that makes no step for this many seconds is restarted, except that local mode only
-    warns and saves. In synchronous training, `trainer.sync_timeout` is added to this time."""
+    """Time without a step, beyond any `sync_timeout`, before a task is restarted. Local mode warns
+    and saves."""
     trusted_interface: Text | None = None
-    """A run on several hosts listens on this network interface, such as `eth0`, and needs it.
-    Weights cross that network [unencrypted](clusters.md#security)."""
-    hub_port: Annotated[Count, Field(lt=65536)] | None = None
-    """The launcher on the host of the chief (worker 0) listens on this TCP port for the other
-    hosts' launchers. `null` means the highest port in `spec`, plus 1."""
-    host_secs: Timeout = 600
-    """The run fails if a host that it needs is missing for this many seconds. It needs every host
-    at the start, and later only those with a parameter server or the chief."""
+    """Network interface, such as `eth0`, on which several hosts exchange weights
+    [unencrypted](clusters.md#security)."""
+    hub_port: Annotated[Annotated[Count, Field(lt=65536)] | None, _HAS_HOSTS] = None
+    """Port on which the chief's launcher meets the others; `null` is the highest in `spec`, plus
+    1."""
+    host_secs: Annotated[Timeout, _HAS_HOSTS] = 600
+    """Longest wait for a host: for any at the start, and later for the chief's or a parameter
+    server's."""
 
     _overruled: frozenset[str] = frozenset()  # counts that were given, and then replaced
 
@@ -248,63 +237,57 @@ class ClusterSettings(Section):
         )
 
 
+def _shows_tag(c: Any) -> bool:
+    """Returns whether the tag is in the directory's name, as in a run's own stored config."""
+    return c.run.log_dir is None or f"-{c.run.tag}" in str(c.run.log_dir)
+
+
+_CHIEF_PLAYS = OnlyIf("there are no actors", lambda c: not (c.actors and c.run.picture_secs))
+_IS_WARM = OnlyIf("run.initial_ckpt_dir is set", lambda c: c.run.initial_ckpt_dir)
+
+
 class RunSettings(Section):
     """Holds the `run` section: the directory, the budget and the checkpoints."""
 
     log_dir: AbsolutePath | None = None
-    """The run writes its checkpoints, logs and metrics to this [run directory](runs.md), and
-    resumes if a checkpoint is already there. `null` makes a new directory,
+    """The [run directory](runs.md), resumed if it has a checkpoint; `null` is
     `runs/<env>/<time>-<tag>`."""
-    tag: Annotated[Text, AfterValidator(_check_tag)] | None = None
-    """This label is added to the name of the run directory when `log_dir` is `null`. With no tag,
-    the name is only the time."""
+    tag: Annotated[
+        Annotated[Text, AfterValidator(_check_tag)] | None,
+        OnlyIf("run.log_dir is unset", _shows_tag),
+    ] = None
+    """Label in a new run directory's name."""
     max_env_steps: Count | None = 500_000
-    """The run ends after this many steps, summed over all environments, though each worker may
-    overshoot by one rollout. `null` sets no limit on steps, and is the default if `max_secs` or
-    `max_games` is given."""
+    """Budget of steps over all environments; `null` by default if another budget is set."""
     max_secs: Positive | None = None
-    """The run ends after this many seconds of training, summed over every time that it is resumed.
-    `null` sets no time limit, and a run whose limits are all `null` goes on until it is stopped."""
-    max_games: Count | None = None
-    """A [`gaz` run](planning.md) ends after this many games, and `null` sets no such limit. Like
-    `max_secs`, setting it removes the default limit on steps."""
+    """Budget of training time, over all launches."""
+    max_games: Annotated[
+        Count | None, Needs("trainer.algorithm is gaz", lambda c: c.trainer.SEARCHES)
+    ] = None
+    """Budget of games."""
     save_secs: _Interval = "auto"
-    """A checkpoint is saved after this many seconds have passed since the last one, and always at
-    the end of the run. `auto` is 30 seconds, or more where saving is slow, and `null` turns the
-    timed checkpoints off."""
+    """Time between checkpoints, besides the one at the end; `auto` is 30, or more if saving is
+    slow."""
     save_steps: Count | None = None
-    """A checkpoint is also saved whenever the run passes a multiple of this many environment steps.
-    With `null`, the step count causes no saves."""
+    """Also save at each multiple of this many steps."""
     keep_last: Count = 3
-    """The run keeps this many of its newest checkpoints, and deletes older ones unless `keep_every`
-    keeps them."""
+    """Newest checkpoints to keep."""
     keep_every: Count | None = None
-    """The run also keeps the first checkpoint at or past each multiple of this many environment
-    steps. With `null`, it keeps only the newest `keep_last`."""
-    picture_secs: Positive | None = 60
-    """At least this many seconds pass between the pictures of episodes that are sent to
-    TensorBoard. With `null`, training never renders the environment."""
+    """Also keep the first checkpoint at or past each multiple of this many steps."""
+    picture_secs: Annotated[Positive | None, _CHIEF_PLAYS] = 60
+    """Time between pictures of episodes in TensorBoard; `null` never renders."""
     log_level: Annotated[LogLevel, BeforeValidator(lambda level: str(level).lower())] = "notice"
-    """Log messages below this level are left out of the screen and of `train.log`. The levels are
-    Logbook's, from `trace`, which shows the most, to `critical`, which shows the least."""
+    """Lowest level on the screen and in `train.log`."""
     seed: NonNegativeInteger | None = 0
-    """This seeds the run's random numbers, and `null` draws a seed and records it. With the same
-    seed, local mode [repeats exactly](evaluation.md#repeating-a-run), but a cluster cannot, since
-    its workers' updates interleave."""
+    """The [seed](evaluation.md#repeating-a-run); `null` draws one and records it."""
     initial_ckpt_dir: Location | None = None
-    """The run starts at step 0 with the agent in this run directory, or in its `checkpoints/`
-    folder; `null` starts from random weights. It is used only while `log_dir` has no checkpoint of
-    its own."""
-    initial_ckpt_partial: bool = False
-    """If `true`, only the variables whose names and shapes match are loaded from
-    `initial_ckpt_dir`, and the rest are listed. If `false`, a mismatch is an error."""
+    """Run, or its `checkpoints/` or `best/`, whose weights a new run starts from."""
+    initial_ckpt_partial: Annotated[bool, _IS_WARM] = False
+    """Load only the variables whose names and shapes match."""
     mirror: Location | None = None
-    """The launcher keeps [a copy of the run](faults.md#a-mirror) at this fsspec URL or path, from
-    which another machine can resume. `null` keeps no copy."""
+    """Path or fsspec URL of [a copy of the run](faults.md#a-mirror)."""
     callbacks: Callbacks = []
-    """The config and the metrics are sent to each [tracker](metrics.md#trackers) in this list.
-    `mlflow` sends them to MLflow, `wandb` to Weights & Biases, and `package.module:function` to
-    your own function."""
+    """[Trackers](metrics.md#trackers): `mlflow`, `wandb` or `module:function`."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -323,61 +306,51 @@ class RunSettings(Section):
         return Retention(self.keep_last, self.keep_every)
 
 
+_NO_SEARCH = Needs("the algorithm is not gaz", lambda c: not c.trainer.SEARCHES)
+_NO_FILES = OnlyIf("evaluation.files is empty", lambda c: not c.evaluation.files)
+_HAS_PATIENCE = Needs("patience is set", lambda c: c.evaluation.patience)
+
+
 class EvaluationSettings(Section):
     """Holds the `evaluation` section: how the weights are scored while they train."""
 
-    episodes: Repeats = 10
-    """Each evaluation plays this many episodes, on the same seeds every time so that scores can be
-    compared."""
+    episodes: Annotated[Repeats, _NO_FILES] = 10
+    """Episodes in each evaluation, always on the same seeds."""
     env_kwargs: Arguments = {}
-    """These arguments override those in `env.kwargs` for the evaluator's environments. For trading,
-    `split` defaults to `validation`."""
-    greedy: bool = True
-    """If `true`, the evaluator always takes the policy's most likely action. If `false`, it samples
-    actions from the policy."""
-    max_episode_steps: Annotated[Count | None, _MinusOneIsNull] = 100_000
-    """An evaluation episode is cut off after this many steps, or with `-1` or `null`, never. A
-    native vector environment other than Atari must accept a `max_episode_steps` argument for
-    that."""
+    """Changes to `env.kwargs`. For trading, `split` defaults to `validation`."""
+    greedy: Annotated[bool, _NO_SEARCH, _NO_FILES] = True
+    """Take the most likely action, rather than a sample."""
+    max_episode_steps: Annotated[Count | None, _MinusOneIsNull, _NO_SEARCH, _NO_FILES] = 100_000
+    """Steps after which an episode is cut off; `-1` or `null` for no limit."""
     every_secs: NonNegative = 10
-    """At least this many seconds pass between the end of one evaluation and the start of the next.
-    With `0`, only `every_steps` spaces them out."""
+    """Least time from the end of one evaluation to the next."""
     every_steps: Count = 1
-    """The run trains for at least this many environment steps between evaluations. An evaluation
-    waits for both this and `every_secs`."""
+    """Least steps of training between evaluations."""
     first_step: NonNegativeInteger = 0
-    """No evaluation is made until the run has trained for this many environment steps, except the
-    one at the run's end."""
+    """Step before which only a run's end is evaluated."""
     target: Number | None = None
-    """The run stops as soon as an evaluation scores at least this much. `null` sets no target."""
+    """Score at which the run stops."""
     patience: Count | None = None
-    """The run stops after this many evaluations in a row with no improvement. With `null`, a lack
-    of improvement never stops it."""
-    min_improvement: NonNegative = 0
-    """For `patience`, a score counts as an improvement only if it beats the last improved score by
-    more than this. With `0`, any gain counts."""
-    files: list[AbsolutePath] = []
-    """For a [planning problem](planning.md), the evaluator solves the instances in these files,
-    which are relative to the config file. With `[]`, it uses generated instances."""
-    simulations: Simulations = 0
-    """In a `gaz` run, the evaluator searches with this many simulations for each move. With `0`, it
-    plays the policy greedily, without search."""
+    """Evaluations in a row without improvement that stop the run."""
+    min_improvement: Annotated[NonNegative, _HAS_PATIENCE] = 0
+    """Gain that an improvement must exceed."""
+    files: Annotated[list[AbsolutePath], _IS_PROBLEM] = []
+    """[Instances](planning.md) to solve, in place of generated ones."""
+    simulations: Annotated[Simulations, _IS_PROBLEM] = 0
+    """Simulations for each move of `gaz`; `0` plays greedily."""
 
 
 class FinalTestSettings(Section):
     """Holds the `test` section: the test that ends a run on a planning problem."""
 
-    episodes: Repeats = 200
-    """The test solves this many generated instances, which are the same for every run."""
+    episodes: Annotated[Repeats, OnlyIf("test.files is empty", lambda c: not c.test.files)] = 200
+    """Generated instances, the same for every run."""
     env_kwargs: Arguments = {}
-    """These arguments override those in `env.kwargs` for the test, for example to test on larger
-    instances."""
+    """Changes to `env.kwargs`, such as larger instances."""
     files: list[AbsolutePath] = []
-    """The test solves the instances in these files, which are relative to the config file. With
-    `[]`, it uses generated instances."""
+    """Instances to solve, in place of generated ones."""
     simulations: Simulations = 100
-    """The test searches with this many simulations for each move. `0` plays the policy greedily,
-    without search, and is the default for algorithms other than `gaz`."""
+    """Simulations for each move; `0` plays greedily, and is the default except for `gaz`."""
 
 
 # YAML would read some of their values as numbers or dates, such as 2024_01_05 and 007.
@@ -397,7 +370,7 @@ TEXT_KEYS = (
 
 
 class Config(Section):
-    """Holds a whole config, checked."""
+    """Holds a whole config, checked. `launcher.loading.config` makes one."""
 
     env: EnvSettings
     policy: PolicySettings = PolicySettings()
@@ -405,25 +378,19 @@ class Config(Section):
     cluster: ClusterSettings = ClusterSettings()
     run: RunSettings = RunSettings()
     evaluation: EvaluationSettings | None = None
-    test: FinalTestSettings | None = None
+    test: Annotated[FinalTestSettings | None, _IS_PROBLEM] = None
     actors: ActorSettings | None = None
-    self_play: SelfPlaySettings | None = None
+    self_play: Annotated[SelfPlaySettings | None, _IS_GAME, _HAS_RIVALS] = None
     sweep: SweepSettings | None = None
     walk_forward: WalkForwardSettings | None = None
 
-    @pydantic.model_validator(mode="wrap")
-    @classmethod
-    def _fill_in_policy(cls, value: Any, check: pydantic.ModelWrapValidatorHandler[Self]) -> Self:
-        if not (isinstance(value, dict) and isinstance(given := value.get("policy") or {}, dict)):
-            return check(value)
-        config = check({**value, "policy": policy_defaults(value.get("trainer")) | given})
-        config.policy.model_fields_set.intersection_update(given)  # the others are still defaults
-        return config
-
     def is_changed(self, key: str) -> bool:
+        """Returns whether a dotted key differs from the default that it has with this algorithm."""
         section, _, name = key.partition(".")
         if section == "policy" and name in (defaults := self.trainer.POLICY_DEFAULTS):
             return getattr(self.policy, name) != getattr(PolicySettings(**defaults), name)
+        if key == "evaluation.episodes" and self.evaluation and self.trainer.SEARCHES:
+            return self.evaluation.episodes != SEARCH_VALIDATION_EPISODES
         return super().is_changed(key)
 
     @pydantic.model_validator(mode="after")

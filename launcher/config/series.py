@@ -7,7 +7,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from a3c.config.limits import MOST_PROCESSES, Repeats, Thousands
-from a3c.config.schema import NonNegativeInteger, Number, Section
+from a3c.config.schema import Needs, NonNegativeInteger, Number, OnlyIf, Section
 
 DURATION = re.compile(r"(?P<count>[1-9]\d*) ?(?P<unit>minute|hour|day|week|month|year)s?")
 _NOT_SWEPT = {
@@ -65,24 +65,19 @@ class SweepSettings(Section):
     parameters: Annotated[
         dict[str, Annotated[Any, AfterValidator(_space)]], AfterValidator(_check_keys)
     ] = {}
-    """This maps each dotted config key that the sweep varies to a list of values, or to a range
-    `{low, high, log}`. A range is sampled on a logarithmic scale if `log` is `true`, and gives
-    whole numbers if both ends are written as whole numbers."""
+    """Each dotted key's list of values, or range `{low, high, log}`: of whole numbers if both ends
+    are."""
     trials: Repeats | None = None
-    """The sweep tries this many combinations of the parameters, each of which is called a trial.
-    `null` runs the whole grid, or 20 trials if any parameter is a range."""
+    """Combinations to try; `null` is the whole grid, or 20 if there is a range."""
     seeds: Annotated[list[NonNegativeInteger], Field(min_length=1)] | None = None
-    """Each trial is trained once with each of these seeds, and its score is their mean. `null`
-    trains it once, with `run.seed`."""
+    """Seeds over which each trial's score is averaged; `null` is `run.seed`."""
     metric: Literal["sharpe", "total_return"] | None = None
-    """Trading trials are ranked on the validation bars by their Sharpe ratio with `sharpe`, or by
-    their total return with `total_return`. `null` means `sharpe`."""
+    """What ranks trading trials on the validation bars; `null` is `sharpe`."""
     prune: bool = False
-    """If `true`, a trial is stopped early when its best return so far is below the median that
-    earlier trials had at the same point in their training."""
+    """Stop a trial whose best return is below the median of earlier ones at that point."""
     parallel: Annotated[Any, AfterValidator(_check_parallel)] = 1
-    """This many runs train [side by side](sweeps.md#runs-side-by-side). `auto` trains as many as
-    there are cores for, counting one core for each worker and actor."""
+    """Runs [side by side](sweeps.md#runs-side-by-side), or `auto` for as many as have a core for
+    each worker and actor."""
 
     @pydantic.model_validator(mode="after")
     def _check_pruning(self) -> Self:
@@ -106,36 +101,32 @@ def _length(value: Any) -> Any:
 
 
 Length = Annotated[Any, BeforeValidator(_length)]
+_VALIDATES = OnlyIf(
+    "the config has an `evaluation` section, or walk_forward.sweep is true",
+    lambda c: c.evaluation or c.walk_forward.sweep,
+)
 
 
 class WalkForwardSettings(Section):
     """Holds the `walk_forward` section: how the bars are cut into folds."""
 
-    folds: Thousands = 4
-    """If `test` is `null`, the bars after the first training period are cut into this many test
-    periods, one for each fold."""
+    folds: Annotated[Thousands, Needs("test is unset", lambda c: not c.walk_forward.test)] = 4
+    """Test periods after the first training period."""
     train: Length = None
-    """Each fold trains on a period of this length just before its test, given as a number of bars
-    or a time such as `2 years`. `null` means half of all the bars."""
+    """Length of a training period; `null` is half of the bars."""
     test: Length = None
-    """Each test period has this length, as a number of bars or a time such as `6 months`, though
-    the last may be shorter. With `null`, the length follows from `folds`."""
-    validation: Annotated[Number, Field(gt=0, lt=1)] = 0.2
-    """This fraction of each training period is held out, at its end, for validation. It applies
-    only if the config has an `evaluation` section, or `walk_forward.sweep` is `true`."""
+    """Length of a test period. The last may be shorter."""
+    validation: Annotated[Number, Field(gt=0, lt=1), _VALIDATES] = 0.2
+    """Share held out at the end of each training period."""
     expanding: bool = False
-    """If `true`, every fold trains from the first bar, so the training period grows with each fold.
-    If `false`, it keeps the length `train` and moves forward."""
+    """Train every fold from the first bar."""
     warm_start: bool = False
-    """If `true`, each fold starts from the previous fold's weights instead of from scratch. It
-    cannot be combined with `walk_forward.sweep`."""
+    """Start each fold from the previous one's weights. Not with `sweep`."""
     seeds: Annotated[list[NonNegativeInteger], Field(min_length=1)] | None = None
-    """Each fold trains one agent with each of these seeds, and trades the mean of their positions.
-    With `null`, each fold trains one agent, or with `walk_forward.sweep`, one for each of
+    """Seeds of the agents whose mean position is traded; `null` is one agent, or with `sweep`,
     `sweep.seeds`."""
-    sweep: bool = False
-    """If `true`, each fold runs the config's `sweep`, ranks the trials on its own validation bars,
-    and trades the best one in its test period."""
+    sweep: Annotated[bool, Needs("the config has a `sweep` section", lambda c: c.sweep)] = False
+    """Run the sweep in each fold, and trade its best trial."""
 
     @pydantic.model_validator(mode="after")
     def _check_sweep(self) -> Self:

@@ -57,6 +57,8 @@ class Domain:
 
     name = "gymnasium"
     next_command = "evaluate {run}"  # suggested at the end of a run
+    has_instances = False  # to solve, in place of episodes to play
+    has_two_players = False
 
     def resolve(self, config: dict[str, Any], locate: Locate) -> None:
         """Fills in defaults and makes paths absolute, in a config that is not yet checked.

@@ -20,8 +20,8 @@ from envs.lookup import UnknownEnvironment, find_spec
 from envs.vector.factory import can_limit_steps, make_vector_env
 from envs.vector.normalizers import find_normalizers
 from envs.vector.wrappers import Wrapper, WrapperError
+from launcher.config.references import split_wrapper
 from launcher.config.schema import Config, EnvSettings, EvaluationSettings
-from launcher.config.wrappers import split_wrapper
 
 _MAX_EVALUATION_ENVS = 32
 _SEED_RANGE = 2**29  # ALE takes 32-bit seeds

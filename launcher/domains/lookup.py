@@ -19,6 +19,7 @@ _BUILT_IN: dict[Any, str] = {  # by reference, so that each is imported only for
     "trading": "launcher.trading.domain:TradingDomain",
     "two_player": "launcher.domains.two_player:TwoPlayerDomain",
 }
+_TASKS = {"planning": "a planning problem, such as TSP-v0", "two_player": "a game of two"}
 
 
 def find_domain(settings: EnvSettings) -> Domain:
@@ -42,6 +43,11 @@ def declared_domain(env_id: Any) -> Domain | None:
     bases = set(getattr(creator, "__mro__", ()))
     is_wrapper = bases & {gymnasium.Wrapper, VectorWrapper}
     return GymnasiumDomain() if bases & {gymnasium.Env, VectorEnv} and not is_wrapper else None
+
+
+def describe_task(name: str) -> str:
+    """Returns words for the environments of the domain that has this name."""
+    return _TASKS.get(name, f"of the domain {name}")
 
 
 def _instantiate(choice: Any) -> Domain:

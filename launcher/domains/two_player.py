@@ -27,6 +27,7 @@ class TwoPlayerDomain(Domain):
     """Trains a team together, and rivals against the policy and its past versions."""
 
     name = "two_player"
+    has_two_players = True
 
     @contextlib.contextmanager
     def prepare(self, config: Config) -> Iterator[PreparedData]:
@@ -38,7 +39,7 @@ class TwoPlayerDomain(Domain):
                 f"self_play would be ignored: the agents of {env.name} gain together. Remove that "
                 "section, or set env.agents: competitive"
             )
-        yield PreparedData(config=config.model_copy(update={"env": env}))
+        yield PreparedData(config=config.with_values({"env": env}))
 
     def describe_training(self, config: Config) -> str:
         if config.env.agents == "cooperative":
@@ -91,7 +92,7 @@ def _with_agents(env: EnvSettings, if_unclear: str | None = None) -> EnvSettings
             f"the rewards of {env.name} in random play do not show whether its agents are a team "
             "or rivals. Set env.agents to cooperative or competitive"
         )
-    return env.model_copy(update={"agents": agents})
+    return env.with_values({"agents": agents})
 
 
 def _correlations_in_random_play(game: VectorEnv) -> tuple[float, float]:

@@ -18,7 +18,8 @@ from a3c.storage import python_objects
 from envs.lookup import UnknownEnvironment, find_spec
 from envs.problems import is_problem
 from launcher.config.schema import Config
-from launcher.loading.config import assign_all, load_config
+from launcher.loading.config import load_config
+from launcher.loading.source import assign_all
 
 _SHARED_KEYS = {
     "cluster": ("num_envs",),

@@ -1,33 +1,48 @@
-"""Turns a file or a mapping, with overrides, into a checked `Config`."""
+"""Resolves a config. A setting comes from the first of these that has it.
 
-import os
-from collections.abc import Collection, Iterable, Mapping
-from pathlib import Path
+`load_config` builds nothing:
+
+1. the overrides, and then the file
+2. the defaults that the run began with, if it is resumed
+3. the domain's defaults
+
+`resolve` goes on, with the data and the environment at hand:
+
+4. the domain's defaults for its data
+5. the settings of the run that a warm start comes from
+6. the domain's defaults for the observations
+
+What is left has the algorithm's default, or else the schema's.
+"""
+
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import pydantic
+from gymnasium import Space
+from gymnasium.vector import VectorEnv
 
-from a3c.config.schema import check_path
-from a3c.errors import InputError
+from a3c import spaces
+from a3c.config.encoders import choose_encoders, encoder_kinds
+from a3c.config.trainer import policy_defaults
+from a3c.errors import InputError, as_input_error
 from a3c.storage import python_objects
-from a3c.storage.saved_run import SavedRun
-from a3c.storage.secrets import check_none_hidden, with_secrets, without_secrets
-from a3c.storage.yaml import parse_value, read_yaml
-from launcher.config.applicability import TaskFacts, refusals
+from a3c.storage.saved_run import DEFAULTS_FILE, SavedRun
+from a3c.storage.secrets import check_none_hidden, hiding_secrets_of, with_secrets, without_secrets
+from a3c.storage.yaml import format_yaml
+from envs.vector.normalizers import UnsavedStatistics, find_normalizers, skip_normalizers
+from launcher.config.applicability import ignored_changes, refusals
 from launcher.config.errors import explain
-from launcher.config.schema import TEXT_KEYS, Config, EnvSettings, is_url
+from launcher.config.schema import Config, EnvSettings
 from launcher.domains import environments
-from launcher.domains.base import Domain, Locate
-from launcher.domains.lookup import declared_domain
-from launcher.runs.remote import as_local
-
-ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
-
-
-class ConfigData(dict[str, Any]):
-    """Holds a config that is not yet checked, and the folder that its paths are relative to."""
-
-    folder = Path()
+from launcher.domains.base import Domain, PreparedData
+from launcher.domains.lookup import declared_domain, describe_task, find_domain
+from launcher.loading.source import ConfigSource, assign_all, fill_in, locator, read_source
+from launcher.loading.test_mode import for_test_mode
+from launcher.runs.resume import stored_defaults
+from launcher.runs.warm_start import WarmStart
 
 
 def load_config(
@@ -40,9 +55,9 @@ def load_config(
 ) -> Config:
     """Returns the checked config, or raises one `InputError` that lists all that is wrong.
 
-    It builds no environment. So if only a built one can tell its `domain`, the caller must find
-    that and load the config again. `defaults` has dotted keys, as `overrides` does, and fills in
-    what neither they nor the source give.
+    Args:
+        domain: by default, the one that the environment names without being built.
+        defaults: a stored run's, by dotted key.
     """
     data = read_source(source, trust=trust)
     assign_all(data, overrides or {})
@@ -50,16 +65,80 @@ def load_config(
     problems = _environment_problems(env := data.setdefault("env", {}))
     if domain := domain or (declared_domain(env.get("id")) if isinstance(env, dict) else None):
         domain.resolve(data, locator(data.folder, overrides or {}))
+    of_algorithm = policy_defaults(data.get("trainer"))
+    filled = fill_in(data, {f"policy.{key}": value for key, value in of_algorithm.items()})
     try:
         config = Config.model_validate(data)
-        problems += refusals(config, TaskFacts(domain.name if domain else None))
     except pydantic.ValidationError as error:
         problems += explain(error, Config)
-    if len(problems) > 1:
-        raise InputError("\n  ".join([f"the config has {len(problems)} errors:", *problems]))
-    if problems:
-        raise InputError(problems[0])
+    else:
+        # These are still defaults, which the later steps may replace.
+        config.policy.model_fields_set.difference_update(key.split(".")[1] for key in filled)
+        problems += _domain_problems(config, domain) or refusals(config, domain=domain)
+    _refuse(problems)
     return config
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """Holds all that a launch has settled before it starts a process."""
+
+    config: Config  # as the run stores it
+    domain: Domain
+    training_env: EnvSettings
+    evaluation_env: EnvSettings | None
+    spaces: tuple[Space, Space]
+    digest: str | None  # of the data
+    files: Mapping[str, bytes]  # for the run directory to keep
+    warnings: list[str]
+
+
+@contextlib.contextmanager
+def resolve(
+    source: ConfigSource, overrides: Mapping[str, Any], checked: Config, *, test_mode: bool
+) -> Iterator[Resolution]:
+    """Yields a launch's settings, and keeps the domain's data for as long as it runs.
+
+    `checked` is from `load_config`, and says only which environment and which run to look at.
+    """
+    domain = find_domain(checked.env)
+    stored = {} if test_mode else stored_defaults(checked.run)
+    try:
+        given = load_config(source, overrides, domain=domain, defaults=stored)
+    except InputError:  # those defaults may not fit, as with another algorithm
+        given = load_config(source, overrides, domain=domain)
+    if test_mode:
+        given = for_test_mode(given)
+        domain = find_domain(given.env)
+
+    with hiding_secrets_of(given.as_data()), domain.prepare(given) as prepared:
+        config, start = prepared.config or given, None
+        with contextlib.suppress(InputError):  # only the chief's host needs it, and reports it
+            start = None if stored else WarmStart.find(config.run)
+
+        with_all_wrappers = config.env.with_values({"skipped_wrappers": None})
+        with environments.probe(with_all_wrappers.with_arguments(prepared.training_kwargs)) as env:
+            own = environments.usable_spaces(config.env.name, env)
+            config = config.with_values(_in_place_of_normalizers(config, env, own[0], start))
+        if start:
+            config = config.with_defaults(start.policy_defaults(config))
+        config = domain.choose_defaults(config, own[0])
+        if start:
+            config = config.with_values(start.trainer_values(config, own))
+
+        facts = {"domain": domain, "observation_space": own[0], "is_resuming": bool(stored)}
+        _refuse(refusals(given, **facts))
+        defaults = python_objects.to_plain(stored or _defaults_taken(given, config), {})
+        yield Resolution(
+            config.with_values({"env": config.env.with_arguments(prepared.stored_kwargs)}),
+            domain,
+            config.env.with_arguments(prepared.training_kwargs),
+            _evaluation_env(config, prepared, own),
+            own,
+            prepared.digest,
+            {**prepared.files, DEFAULTS_FILE: format_yaml(without_secrets(defaults)).encode()},
+            ignored_changes(config, **facts),
+        )
 
 
 def load_saved_env(
@@ -89,112 +168,10 @@ def load_saved_env(
     raise InputError(problems if overrides else f"{run.model_path} is damaged: {problems}")
 
 
-def read_source(source: ConfigSource, *, trust: bool) -> ConfigData:
-    """Reads a config into a mapping that the caller may change."""
-    if is_url(source):
-        source = _fetched(str(source))
-    if not isinstance(source, Mapping):
-        path = Path(source).expanduser()
-        data, folder = ConfigData(_read(path, trust)), path.parent
-    else:
-        data, folder = ConfigData(_copy(source)), getattr(source, "folder", Path())
-    data.folder = folder.absolute()
-    return data
-
-
-def locator(folder: Path, overridden: Collection[str] = ()) -> Locate:
-    """Finds paths in `folder`, or in the working directory if their key has been overridden."""
-
-    def locate(key: str, path: Any) -> Path:
-        is_override = any(f"{key}.".startswith(f"{name}.") for name in overridden)
-        return check_path((Path() if is_override else folder) / Path(str(path)).expanduser())
-
-    return locate
-
-
-def assign_all(data: dict[str, Any], overrides: Mapping[str, Any]) -> None:
-    for key, value in overrides.items():
-        _assign(data, key, _copy(value, depth=key.count(".") + 1))
-
-
-def fill_in(data: dict[str, Any], defaults: Mapping[str, Any]) -> None:
-    """Sets each of these dotted keys that `data` does not have."""
-    for key, value in defaults.items():
-        *parents, last = key.split(".")
-        section: Any = data
-        for name in parents:
-            section = (section.get(name) or {}) if isinstance(section, dict) else section
-        if isinstance(section, dict) and last not in section:
-            assign_all(data, {key: value})
-
-
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """Parses `--set` arguments, whose values are YAML."""
-    overrides: dict[str, Any] = {}
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        key = key.strip()
-        if not (equals and all(key.split("."))):
-            raise InputError(
-                f"--set {without_secrets(assignment)}: should be KEY=VALUE, such as run.seed=1"
-            )
-        overrides.pop(key, None)  # the last one wins, over any given in between
-        overrides[key] = parse_value(text, key, TEXT_KEYS)
-    return overrides
-
-
-def _fetched(url: str) -> Path:
-    """Copies a mirrored run, and returns the path of its config."""
-    run, _, name = url.rpartition("/")
-    if name != "config.yaml":
-        raise InputError(f"{without_secrets(url)} is not the config.yaml of a run's mirror")
-    return as_local(run, to_resume=True) / name
-
-
-def _read(path: Path, trust: bool) -> dict[str, Any]:
-    run = SavedRun(path.parent)
-    data = read_yaml(run.config_path if path.name == "config.yaml" else path, TEXT_KEYS)
-    if not isinstance(data, dict):
-        what = "is empty" if data is None else "is not a mapping of sections"
-        raise InputError(f"{path} {what}. The smallest config is `env: {{id: CartPole-v1}}`")
-    data = python_objects.from_plain(data, pickle_path=run.objects_path, trust=trust)
-    data = with_secrets(data, run.path)
-    section = data.get("run")
-    is_runs_own = (
-        path.name == "config.yaml" and run.model_path.is_file() and run.meta_path.is_file()
-    )
-    if is_runs_own and isinstance(section, dict):
-        # It resumes that run wherever it has been moved to, unless its log_dir has been edited.
-        as_written = run.read_model().get("log_dir")
-        if section.get("log_dir") in (None, as_written):
-            section["log_dir"] = run.path
-    start = section.get("initial_ckpt_dir") if isinstance(section, dict) else None
-    if isinstance(start, str) and not is_url(start):
-        data["run"]["initial_ckpt_dir"] = path.parent / Path(start).expanduser()
-    if isinstance(actors := data.get("actors"), dict) and isinstance(actors.get("keys"), str):
-        actors["keys"] = path.parent / Path(actors["keys"]).expanduser()
-    return data
-
-
-def _copy(value: Any, depth: int = 0) -> Any:
-    """Copies mappings, so that neither the caller's nor one shared by a YAML alias is changed."""
-    is_argument = depth > 2  # of a user's class, to which its exact type may matter
-    if type(value) is dict or (isinstance(value, Mapping) and not is_argument):
-        return {key: _copy(item, depth + 1) for key, item in value.items()}
-    return value
-
-
-def _assign(data: dict[str, Any], dotted_key: str, value: Any) -> None:
-    *parents, last = dotted_key.split(".")
-    for name in parents:
-        if data.get(name) is None:
-            data[name] = {}
-        elif isinstance(data[name], int | float):  # a constant that is to become a schedule
-            data[name] = {"start": data[name]}
-        elif not isinstance(data[name], dict):
-            raise InputError(f"cannot set {dotted_key}: {name} has no keys")
-        data = data[name]
-    data[last] = value
+def _refuse(problems: list[str]) -> None:
+    if problems:
+        heading = [f"the config has {len(problems)} errors:"] if problems[1:] else []
+        raise InputError("\n  ".join([*heading, *problems]))
 
 
 def _environment_problems(section: Any) -> list[str]:
@@ -205,3 +182,64 @@ def _environment_problems(section: Any) -> list[str]:
     except InputError as error:
         return [str(error)]
     return []
+
+
+def _domain_problems(config: Config, domain: Domain | None) -> list[str]:
+    if domain and (needed := config.trainer.DOMAIN) and needed != domain.name:
+        return [f"{config.trainer.algorithm} needs env.id to be {describe_task(needed)}"]
+    return []
+
+
+def _in_place_of_normalizers(
+    config: Config, env: VectorEnv, space: Space, start: WarmStart | None
+) -> dict[str, Any]:
+    """Returns the settings that skip normalising wrappers, and have the network do their work."""
+    is_trained_behind_them = start and start.keeps_normalizers and find_normalizers(env)
+    if config.env.skipped_wrappers == [] or is_trained_behind_them:
+        return {"env.skipped_wrappers": []}
+    with as_input_error(f"env: {config.env.name}", UnsavedStatistics):
+        names = skip_normalizers(env)
+    values: dict[str, Any] = {"env.skipped_wrappers": names or None}
+    parts, policy = list(spaces.leaves(space)) if names else [], config.policy
+    if any(map(spaces.is_unscaled, parts)):
+        values["policy.normalize_observations"] = True
+    if any(spaces.is_image(part) and part.dtype.kind == "f" for part in parts):
+        chosen = choose_encoders(space, policy.encoder) if policy.has_encoders else {}
+        if "image" not in encoder_kinds(chosen):
+            raise InputError(
+                f"env: {' and '.join(names)} learns statistics that cannot be saved, and only the "
+                "built-in image encoders normalise an image. Use one of those, or add "
+                "gymnasium.wrappers:FlattenObservation to env.wrappers"
+            )
+        values["policy.center_images"] = True
+    return values
+
+
+def _evaluation_env(
+    config: Config, prepared: PreparedData, trained: tuple[Space, Space]
+) -> EnvSettings | None:
+    if not config.evaluation:
+        return None
+    env = config.env.with_arguments({**config.evaluation.env_kwargs, **prepared.evaluation_kwargs})
+    if not prepared.takes_any_size:
+        with as_input_error("evaluation.env_kwargs", InputError):
+            environments.check_same_spaces(env.name, environments.probe_spaces(env), trained)
+    return env
+
+
+def _defaults_taken(given: Config, resolved: Config) -> dict[str, Any]:
+    """Returns what the `given` config left to defaults, of what shapes learning, by dotted key."""
+    data = resolved.as_data()
+    taken = {
+        f"{name}.{key}": value
+        for name in ("policy", "trainer")
+        for key, value in data[name].items()
+        if key not in {"kwargs", *getattr(given, name).model_fields_set}
+    }
+    for key in data["policy"]["kwargs"].keys() - given.policy.kwargs.keys():
+        taken[f"policy.kwargs.{key}"] = data["policy"]["kwargs"][key]
+    for key in {"skipped_wrappers", "agents"} - given.env.model_fields_set:
+        taken[f"env.{key}"] = data["env"][key]
+    if "evaluation" not in given.model_fields_set:
+        taken["evaluation"] = data["evaluation"]
+    return taken

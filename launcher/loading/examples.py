@@ -36,7 +36,7 @@ RECIPES = {
 def config_for(env_id: str, algorithm: str | None) -> tuple[dict[str, Any], str | None]:
     """Returns a config for an environment, and the name of its recipe if it has one."""
     from envs.lookup import UnknownEnvironment, find_spec  # here, so that `init` is instant
-    from launcher.loading.config import read_source
+    from launcher.loading.source import read_source
 
     with as_input_error("--env", UnknownEnvironment):
         recipes = RECIPES.get(find_spec(env_id).id, {})

@@ -19,10 +19,9 @@ from logbook import Logger
 from a3c import plugins
 from a3c.errors import InputError, as_input_error, describe
 from a3c.storage import python_objects
-from launcher.config.callbacks import TRACKERS
-from launcher.config.flattening import flattened
-from launcher.config.redaction import redacted
+from launcher.config.references import TRACKERS
 from launcher.config.schema import Config
+from launcher.config.showing import flattened, redacted
 from launcher.monitoring.monitor import Callback, asks_to_stop
 from launcher.runs.directory import RunDirectory
 from launcher.runs.history import History

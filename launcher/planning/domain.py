@@ -8,8 +8,7 @@ from typing import Any
 from a3c.config.trainer import settings_for
 from a3c.errors import InputError
 from a3c.search.problem import check_endings
-from launcher.config.applicability import SEARCH_VALIDATION_EPISODES
-from launcher.config.schema import Config, EnvSettings
+from launcher.config.schema import SEARCH_VALIDATION_EPISODES, Config, EnvSettings
 from launcher.domains import environments
 from launcher.domains.base import Domain, Locate, PreparedData, Scorer
 from launcher.planning.final_test import with_final_test
@@ -22,6 +21,7 @@ class PlanningDomain(Domain):
 
     name = "planning"
     next_command = "test {run}"
+    has_instances = True
 
     def resolve(self, config: dict[str, Any], locate: Locate) -> None:
         defaults: dict[str, dict[str, Any]] = {"test": {"simulations": 0}}

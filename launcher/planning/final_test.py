@@ -21,7 +21,7 @@ from launcher.config.errors import explain
 from launcher.config.schema import FinalTestSettings
 from launcher.domains import environments
 from launcher.jobs.main import attach_to_parent
-from launcher.loading.config import assign_all
+from launcher.loading.source import assign_all
 from launcher.planning.instances import InstanceSet, Solution
 from launcher.planning.saved_run import PlanningRun
 from launcher.runs.directory import RunDirectory

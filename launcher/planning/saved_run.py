@@ -11,7 +11,7 @@ from a3c.errors import as_input_error
 from a3c.search.problem import Problem
 from a3c.storage.saved_run import WeightsChoice
 from launcher.config.schema import EnvSettings
-from launcher.loading.config import read_source
+from launcher.loading.source import read_source
 from launcher.planning.instances import InstanceSet, Solution, check_simulations
 from launcher.runs.directory import RunDirectory
 from launcher.runs.remote import as_local

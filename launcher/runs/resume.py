@@ -1,4 +1,4 @@
-"""Decides where a run starts from: its own last checkpoint, another run's weights, or nothing."""
+"""Checks that a launch may resume the run in its directory, or makes room for a new one."""
 
 import contextlib
 import itertools
@@ -12,17 +12,15 @@ from gymnasium import Space
 from logbook import Logger
 
 from a3c import spaces
-from a3c.config.settings import PolicySettings
-from a3c.errors import InputError, as_input_error
+from a3c.errors import InputError
 from a3c.storage.best import RECORD_FILE
-from a3c.storage.checkpoints import latest_checkpoint, saved_steps
+from a3c.storage.checkpoints import saved_steps
 from a3c.storage.saved_run import SavedRun
-from a3c.storage.secrets import check_none_hidden, without_secrets
+from a3c.storage.secrets import without_secrets
 from launcher.config.comparison import describe_changes
 from launcher.config.schema import ClusterSettings, Config, RunSettings, is_url
 from launcher.runs.directory import RunDirectory, as_stored
 from launcher.runs.history import History
-from launcher.runs.remote import as_local
 from launcher.runs.uploader import read_mirrored_defaults
 
 log = Logger(__name__)
@@ -50,24 +48,6 @@ def stored_defaults(run: RunSettings) -> dict[str, Any]:
         if run.mirror:
             return read_mirrored_defaults(str(run.mirror))
     return {}
-
-
-def defaults_taken(given: Config, resolved: Config) -> dict[str, Any]:
-    """Returns what the `given` config left to defaults, of what shapes learning, by dotted key."""
-    data = resolved.as_data()
-    taken = {
-        f"{name}.{key}": value
-        for name in ("policy", "trainer")
-        for key, value in data[name].items()
-        if key not in {"kwargs", *getattr(given, name).model_fields_set}
-    }
-    for key in data["policy"]["kwargs"].keys() - given.policy.kwargs.keys():
-        taken[f"policy.kwargs.{key}"] = data["policy"]["kwargs"][key]
-    for key in {"skipped_wrappers", "agents"} - given.env.model_fields_set:
-        taken[f"env.{key}"] = data["env"][key]
-    if "evaluation" not in given.model_fields_set:
-        taken["evaluation"] = data["evaluation"]
-    return taken
 
 
 def describe_model(
@@ -188,27 +168,3 @@ def set_earlier_run_aside(run: RunDirectory) -> None:
 def _unused(path: Path) -> Path:
     numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(2))
     return next(name for name in itertools.chain([path], numbered) if not name.exists())
-
-
-def find_warm_start(location: Path | str | None) -> Path | None:
-    """Returns the checkpoint to start from, if a `location` is given.
-
-    It is a run directory, or its `checkpoints/` or `best/`, here or at a URL.
-    """
-    if location is None:
-        return None
-    check_none_hidden(location, "run.initial_ckpt_dir")
-    with as_input_error("run.initial_ckpt_dir", (InputError, OSError)):
-        directory = as_local(location)
-        return latest_checkpoint(directory) or SavedRun(directory).checkpoint()
-
-
-def warm_start_policy(run: RunSettings) -> dict[str, Any] | None:
-    """Returns the plain `policy` section of any weights that a new run starts from."""
-    if not run.initial_ckpt_dir or stored_defaults(run):  # those weights may be gone by then
-        return None
-    start = find_warm_start(run.initial_ckpt_dir)
-    assert start
-    with contextlib.suppress(ValueError):
-        return dict(SavedRun(start.parents[1]).read_model()["policy"])
-    return PolicySettings().as_data()  # bare checkpoints do not say

@@ -16,7 +16,8 @@ from envs.trading.data.market import Market
 from launcher.config.comparison import describe_changes
 from launcher.config.schema import Config
 from launcher.domains.lookup import find_domain
-from launcher.loading.config import ConfigSource, assign_all, fill_in, load_config, read_source
+from launcher.loading.config import load_config
+from launcher.loading.source import ConfigSource, assign_all, fill_in, read_source
 from launcher.monitoring.monitor import Callback
 from launcher.monitoring.tracking import find_trackers
 from launcher.runs.directory import RunDirectory, new_log_dir
@@ -44,27 +45,25 @@ class Series:
         self._section, self._overrides = section, dict(overrides or {})
         self._source = read_source(source, trust=trust)  # once, since it may be edited meanwhile
         self.trust = trust
-        self._domain = find_domain(load_config(self._source, overrides).env)
-        self.config = load_config(self._source, overrides, domain=self._domain)
-        if self.config.cluster.trusted_interface:
+        checked = load_config(self._source, overrides)
+        self._domain = find_domain(checked.env)
+        if checked.cluster.trusted_interface:
             raise InputError("a series of runs needs one machine: unset cluster.trusted_interface")
-        find_trackers(self.config.run.callbacks)  # or every run would fail for want of one
+        find_trackers(checked.run.callbacks)  # or every run would fail for want of one
         # A sweep over a user's own code is scored by return, unless it asks for a trading metric.
+        is_direct = isinstance(self._domain, TradingDomain) and is_built_directly(checked.env.id)
         self.is_trading = isinstance(self._domain, TradingDomain) and (
-            is_built_directly(self.config.env.id)
-            or section != "sweep"
-            or bool(self.config.sweep and self.config.sweep.metric)
+            is_direct or section != "sweep" or bool(checked.sweep and checked.sweep.metric)
         )
-        if self.is_trading:
-            _check_splits(self.config)
-        home = self.config.run.log_dir or new_log_dir(self.config)
+        home = checked.run.log_dir or new_log_dir(checked)
         self.path = home / section.replace("_", "-")
         if self._has_runs():
             fill_in(self._source, RunDirectory(self.path).read_defaults())
-        if self.is_trading and is_built_directly(self.config.env.id):
-            # A sweep chooses on the validation bars, so by default its runs do not.
+        if is_direct:  # a sweep chooses on the validation bars, so by default its runs do not
             fill_in(self._source, {"evaluation": None})
         self.config = load_config(self._source, self._overrides, domain=self._domain)
+        if self.is_trading:
+            _check_splits(self.config)
 
     def _has_runs(self) -> bool:
         return any(self.path.glob("*/**/checkpoints")) and (self.path / PLAN_FILE).is_file()

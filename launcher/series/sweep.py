@@ -17,10 +17,10 @@ from a3c.storage.saved_run import PROFILE_FILE
 from envs.trading.backtest.search import SearchTest, assess_search
 from envs.trading.data.market import Market, load_market
 from envs.trading.data.sampling import list_episodes
-from launcher.config.applicability import TaskFacts, ignored_settings
+from launcher.config.applicability import ignored_settings
 from launcher.config.schema import Config
 from launcher.domains import environments
-from launcher.loading.config import ConfigSource
+from launcher.loading.source import ConfigSource
 from launcher.monitoring.monitor import Callback
 from launcher.runs.files import write_json
 from launcher.runs.result import RunError
@@ -203,7 +203,7 @@ class _Sweeper:
         space = None
         if any(key.startswith("policy.") for key in self._space.parameters):
             space = environments.probe_spaces(config.env)[0]
-        reasons = ignored_settings(config, TaskFacts(observation_space=space))
+        reasons = ignored_settings(config, observation_space=space)
         if self._series.is_trading:
             own = trading_settings(config.env, {}, "env.kwargs").without_effect()
             reasons |= {f"env.kwargs.{name}": reason for name, reason in own.items()}

@@ -16,7 +16,7 @@ from envs.trading.backtest.result import Backtest, conclude
 from envs.trading.data.market import Market, load_market
 from envs.trading.env import performance
 from launcher.config.series import WalkForwardSettings
-from launcher.loading.config import ConfigSource
+from launcher.loading.source import ConfigSource
 from launcher.monitoring.monitor import Callback
 from launcher.series.directory import Series
 from launcher.series.earlier_sweep import account_for_sweep

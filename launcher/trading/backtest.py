@@ -20,7 +20,7 @@ from envs.trading.backtest.result import Backtest, conclude
 from envs.trading.data.market import Market
 from envs.trading.generators import GENERATORS
 from envs.trading.settings import Settings
-from launcher.loading.config import locator
+from launcher.loading.source import locator
 from launcher.trading.arguments import is_built_directly, sources, with_absolute_paths
 from launcher.trading.comparisons import Tested, compare_with_training, own_baselines
 from launcher.trading.ensembles import RunDirs, load_markets, member_names, open_runs

@@ -11,7 +11,8 @@ from envs.trading.data.market import Market
 from envs.trading.data.sampling import list_episodes
 from envs.trading.settings import SAMPLING, Settings
 from launcher.config.schema import Config, EvaluationSettings
-from launcher.runs import resume
+from launcher.runs.resume import stored_defaults
+from launcher.runs.warm_start import WarmStart
 
 _PENALTY = 0.3  # over the root of the training bars, as the error of a mean over them is
 _INITIAL_STD = 0.1
@@ -22,21 +23,19 @@ _SAMPLED_EPISODES = 32
 
 def with_learning_defaults(config: Config, market: Market, settings: Settings) -> Config:
     """Chooses the network, its regularisation and the evaluation, where the config does not."""
-    changes: dict[str, Any] = {}
+    defaults: dict[str, Any] = {}
     if _network(config, settings) == "trading":
         kwargs = _network_arguments(market, settings) | config.policy.kwargs
-        policy: dict[str, Any] = {}
+        config = config.with_values({"policy.network": "trading", "policy.kwargs": kwargs})
         # The penalty is weighed against advantages of size 1.
-        trainer: dict[str, Any] = {"normalize_advantages": True, "normalize_returns": True}
+        defaults |= {"trainer.normalize_advantages": True, "trainer.normalize_returns": True}
         if settings.actions == "continuous":
             # Wide noise drives every action to its bounds, and so loses the sizes of positions.
-            policy["initial_std"], trainer["entropy_weight"] = _INITIAL_STD, Schedule(start=0)
-        chosen = config.policy.model_copy(update={"network": "trading", "kwargs": kwargs})
-        changes["policy"] = chosen.with_defaults(policy)
-        changes["trainer"] = config.trainer.with_defaults(trainer)
-    if "evaluation" not in config.model_fields_set:
-        changes["evaluation"] = _evaluation(market, settings, config.run.max_env_steps)
-    return config.model_copy(update=changes)
+            defaults["policy.initial_std"] = _INITIAL_STD
+            defaults["trainer.entropy_weight"] = Schedule(start=0)
+    if not config.is_given("evaluation"):
+        defaults["evaluation"] = _evaluation(market, settings, config.run.max_env_steps)
+    return config.with_defaults(defaults)
 
 
 def _network_arguments(market: Market, settings: Settings) -> dict[str, Any]:
@@ -48,15 +47,13 @@ def _network_arguments(market: Market, settings: Settings) -> dict[str, Any]:
 
 
 def _network(config: Config, settings: Settings) -> Any:
-    trainer = config.trainer
     is_described = config.policy.model_fields_set - {"initial_std", "kwargs"}
-    is_plain = trainer.algorithm in ("a3c", "ppo", "impala")
-    if is_described or not is_plain or getattr(trainer, "uses_replay", False):
+    # The trading network knows what each column and action means, which a wrapper may change.
+    if is_described or config.env.wrappers or not config.trainer.is_plain_actor_critic:
         return config.policy.network
-    if config.env.wrappers:  # the trading network knows what each column and action means
-        return config.policy.network
-    if earlier := resume.warm_start_policy(config.run):
-        return earlier["network"]
+    is_warm = config.run.initial_ckpt_dir and not stored_defaults(config.run)
+    if is_warm and (start := WarmStart.find(config.run)):
+        return start.network
     return config.policy.network if settings.target_call else "trading"
 
 

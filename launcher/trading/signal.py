@@ -22,7 +22,7 @@ from envs.trading.data.market import Market
 from envs.trading.data.recent import LOOKBACK
 from envs.trading.live.next_orders import Holdings, decide, size_orders
 from envs.trading.settings import Settings
-from launcher.loading.config import locator
+from launcher.loading.source import locator
 from launcher.trading.arguments import with_absolute_paths
 from launcher.trading.backtest import collected_warnings, for_other_data
 from launcher.trading.ensembles import RunDirs, load_markets, open_runs

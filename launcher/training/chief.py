@@ -37,6 +37,7 @@ from launcher.runs import resume
 from launcher.runs.directory import RunDirectory, as_stored
 from launcher.runs.history import History
 from launcher.runs.result import RunError, RunResult
+from launcher.runs.warm_start import WarmStart
 
 log = Logger(__name__)
 
@@ -90,8 +91,8 @@ class ChiefLauncher:
             for change in history.changes(config):
                 log.notice("Changed since the last launch: {}", change)
         else:
-            warm_start = resume.find_warm_start(config.run.initial_ckpt_dir)
-            plan = dataclasses.replace(plan, warm_start=warm_start)
+            if start := WarmStart.find(config.run):
+                plan = dataclasses.replace(plan, warm_start=start.checkpoint)
             resume.report_lost_steps(directory, step)
             with directory.writing():
                 resume.set_earlier_run_aside(directory)

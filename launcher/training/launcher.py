@@ -8,11 +8,7 @@ from typing import Any
 
 from logbook import Logger
 
-from a3c.errors import InputError
-from a3c.storage import python_objects
-from a3c.storage.saved_run import DEFAULTS_FILE
-from a3c.storage.secrets import check_none_hidden, hiding_secrets_of, remember, without_secrets
-from a3c.storage.yaml import format_yaml
+from a3c.storage.secrets import check_none_hidden, remember
 from envs.randomness import private_globals
 from launcher.cluster.actor_address import find_endpoint
 from launcher.cluster.cleanup import cleaned_up_if_killed, scratch_directory
@@ -21,11 +17,8 @@ from launcher.cluster.remote.follower import Follower
 from launcher.cluster.remote.hub import Hub
 from launcher.cluster.remote.setups import describe_setup
 from launcher.cluster.topology import Topology, check_ports, plan_cluster
-from launcher.config.applicability import TaskFacts, ignored_changes
-from launcher.domains.lookup import find_domain
-from launcher.domains.settling import settle
-from launcher.loading.config import ConfigSource, load_config, read_source
-from launcher.loading.test_mode import for_test_mode
+from launcher.loading.config import load_config, resolve
+from launcher.loading.source import ConfigSource, read_source
 from launcher.monitoring.display import Display
 from launcher.monitoring.monitor import Callback
 from launcher.monitoring.tracking import find_trackers
@@ -52,7 +45,8 @@ class Launcher:
             returns True stops the run, which is then saved.
         test_mode: a short Atari run on the config's cluster and trainer, in a directory of its own.
         trust: allows unpickling when `config` is a run's own `config.yaml`.
-        job, task: start only this job of the cluster's spec, or only this one of its tasks.
+        job: the only job of the cluster's spec to start.
+        task: the only task of that job to start.
 
     Raises:
         InputError: the config is wrong.
@@ -70,11 +64,9 @@ class Launcher:
         task: int | None = None,
     ) -> None:
         self._source, self._overrides = read_source(config, trust=trust), dict(overrides or {})
-        checked = load_config(self._source, overrides)
-        check_none_hidden(
-            checked.with_run(initial_ckpt_dir=None).as_data()
-        )  # only new runs need it
-        self._env = checked.env
+        self._checked = load_config(self._source, overrides)
+        # Only a new run needs its initial weights.
+        check_none_hidden(self._checked.with_run(initial_ckpt_dir=None).as_data())
         self._callbacks = list(callbacks)
         self._test_mode = test_mode
         self._choice = job, task
@@ -85,44 +77,32 @@ class Launcher:
 
         Ctrl-C and SIGTERM save first, and then raise KeyboardInterrupt and SystemExit.
 
+        Returns:
+            How the run ended, and its scores.
+
         Raises:
             InputError: the environment, the directory or a checkpoint cannot be used.
             RunError: a process failed.
         """
-        domain = find_domain(self._env)
-        config = given = load_config(self._source, self._overrides, domain=domain)
-        if self._test_mode:
-            config = given = for_test_mode(config)
-            domain = find_domain(config.env)
-        if kept := resume.stored_defaults(config.run):
-            with contextlib.suppress(InputError):  # they do not fit, as with another algorithm
-                config = load_config(self._source, self._overrides, domain=domain, defaults=kept)
-        trackers = find_trackers(config.run.callbacks)
         with cleaned_up_if_killed(), contextlib.ExitStack() as stack:
-            stack.enter_context(hiding_secrets_of(config.as_data()))
             with warnings.catch_warnings(record=True) as caught:  # there is no log for them yet
-                prepared = stack.enter_context(domain.prepare(config))
-                config = prepared.config or config
+                resolved = stack.enter_context(
+                    resolve(self._source, self._overrides, self._checked, test_mode=self._test_mode)
+                )
+                config, spaces = resolved.config, resolved.spaces
                 topology = plan_cluster(config, *self._choice)
                 actors_at = find_endpoint(config.actors, has_other_hosts=bool(topology.hub))
-            notes = [str(warning.message) for warning in caught]
-            config, envs, spaces = settle(config, domain, prepared, is_resuming=bool(kept))
+            trackers = find_trackers(config.run.callbacks)
             check_memory(config, topology.own, spaces[0])
-            notes += ignored_changes(config, TaskFacts(domain.name, spaces[0]))
-            defaults = python_objects.to_plain(kept or resume.defaults_taken(given, config), {})
-            files = {
-                **prepared.files,
-                DEFAULTS_FILE: format_yaml(without_secrets(defaults)).encode(),
-            }
-            stored_env = config.env.with_arguments(prepared.stored_kwargs)
-            config = topology.counted_into(config).model_copy(update={"env": stored_env})
-            model = resume.describe_model(config, prepared.digest, *spaces)
+            config = topology.counted_into(config)
+            model = resume.describe_model(config, resolved.digest, *spaces)
             setup = describe_setup(config, model, topology) if topology.hub else {}
             if topology.has_chief:
                 directory = RunDirectory(config.run.log_dir or new_log_dir(config))
             else:  # all that it writes goes on to the chief's host
                 directory = RunDirectory(stack.enter_context(scratch_directory()))
-            plan = Plan(config, domain, *envs, spaces, directory.path, actors_at=actors_at)
+            envs = resolved.training_env, resolved.evaluation_env
+            plan = Plan(config, resolved.domain, *envs, spaces, directory.path, actors_at=actors_at)
 
             stack.enter_context(directory.claimed())
             remember(directory.path, config.as_data())
@@ -131,7 +111,7 @@ class Launcher:
             stack.enter_context(
                 logging_to(directory.log_path, name, config.run.log_level, display.show)
             )
-            for note in notes:
+            for note in [*(str(warning.message) for warning in caught), *resolved.warnings]:
                 log.warning("{}", note)
             if not topology.has_chief:
                 return _follow(plan, topology, setup)
@@ -142,7 +122,7 @@ class Launcher:
             stack.enter_context(mirrored(config.run, directory))
             with hub or contextlib.nullcontext():  # its hosts leave before the last upload
                 chief = ChiefLauncher(directory, topology, hub, display, self._callbacks, trackers)
-                result = chief.run(plan, model, files)
+                result = chief.run(plan, model, resolved.files)
                 if hub:
                     hub.result = result
                 return result

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from gymnasium import Space
 
 from a3c import spaces
-from a3c.algorithms.a3c import A3CSettings
-from a3c.algorithms.off_policy import ReplaySettings
 from a3c.errors import InputError
 from launcher.config.schema import Config
 from launcher.protocol.machine import usable_memory
@@ -33,13 +31,8 @@ def check_memory(config: Config, tasks: Sequence[Task], observation_space: Space
         count = players * cluster.num_envs
         needs[f"{count:,} environments' processes (cluster.num_envs)"] = count * _PROCESS_BYTES
     # A short run never fills its buffer, and untouched pages take no memory.
-    if isinstance(trainer, A3CSettings) and trainer.uses_replay:
-        steps = (config.run.max_env_steps or 0) // (cluster.num_workers * cluster.num_envs)
-        replayed = min(trainer.replay_steps, steps) * cluster.num_envs
-    elif isinstance(trainer, ReplaySettings):
-        replayed = min(trainer.replay_steps, (config.run.max_env_steps or 0) // cluster.num_workers)
-    else:
-        replayed = 0
+    steps = (config.run.max_env_steps or 0) // cluster.num_workers
+    replayed = min(trainer.replay_capacity(cluster.num_envs), steps)
     # A stack of frames may need room for only one of them.
     frame_bytes = sum(
         x[0].nbytes if x.ndim > 1 and len(x) <= _DEEPEST_STACK else x.nbytes for x in observation

@@ -6,7 +6,7 @@ import numpy as np
 
 from a3c.rollout import Episode
 from launcher.config.schema import Config
-from launcher.loading.config import assign_all
+from launcher.loading.source import assign_all
 from launcher.runs.directory import RunDirectory
 from launcher.runs.episodes import RolloutEnd, append_episodes
 

@@ -1,10 +1,15 @@
+import typing
+from typing import Annotated
+
 import gymnasium
 import numpy as np
 import pytest
 
-from launcher.config.applicability import CONDITIONS, TaskFacts, ignored_changes
-from launcher.config.errors import dotted_keys
+from a3c.config.schema import Needs, OnlyIf
+from a3c.config.trainer import TrainerSettings
+from launcher import Domain, InputError
 from launcher.config.schema import Config
+from launcher.config.applicability import ignored_changes
 from launcher.loading.config import load_config
 from tests.runs import ROOT, train
 
@@ -13,13 +18,6 @@ FRAMES = gymnasium.spaces.Box(0, 255, (4, 84, 84), np.uint8)
 ALWAYS_APPLY = {
     "env": "id kwargs skipped_wrappers vectorization compiled",
     "policy": "network kwargs initial_std",
-    "trainer": "algorithm kwargs value_weight optimizer learning_rate optimizer_epsilon "
-    "max_gradient_norm sync compile pixel_control_weight reward_prediction_weight "
-    "value_replay_weight epochs minibatches sequence_length clip_range value_clip_range max_kl "
-    "max_rho max_trace method simulations considered_actions value_scale batch_size "
-    "updates_per_game min_replay_steps augment updates_per_step n_steps epsilon epsilon_spread "
-    "target_period target_share huber_delta priority_exponent actor_learning_rate "
-    "temperature_learning_rate warm_epsilon",
     "cluster": "num_envs spec gpus pin_cores stall_secs trusted_interface",
     "run": "log_dir max_env_steps max_secs save_secs save_steps keep_last keep_every log_level "
     "seed initial_ckpt_dir mirror callbacks",
@@ -35,14 +33,33 @@ ALWAYS_APPLY = {
 
 def warnings_for(overrides, space=VECTOR):
     config = load_config({"env": {"id": "CartPole-v1"}}, overrides)
-    return ignored_changes(config, TaskFacts("gymnasium", space))
+    return ignored_changes(config, domain=Domain(), observation_space=space)
 
 
 def test_every_key_says_when_it_applies():
-    always = {f"{section}.{n}" for section, names in ALWAYS_APPLY.items() for n in names.split()}
-    conditional = {key for condition in CONDITIONS for key in condition.keys if "." in key}
-    assert {key for key in dotted_keys(Config) if key.count(".") == 1} == always | conditional
-    assert not always & conditional
+    assert Config.model_fields.keys() == {*ALWAYS_APPLY, "trainer"}  # whose keys are a plug-in's
+    for section, always in ALWAYS_APPLY.items():
+        kind = Config.model_fields[section].annotation
+        kind = next(iter(typing.get_args(kind)), kind)
+        assert {n for n in kind.model_fields if not kind.conditions(n)} == set(always.split())
+
+
+class Noisy:
+    class Settings(TrainerSettings):
+        sync_timeout: float = 5
+        noise: float = 0
+        decay: Annotated[float, Needs("there is noise", lambda c: c.trainer.noise)] = 1
+        blur: Annotated[int, OnlyIf("it sees images", lambda c: c.observation_space == FRAMES)] = 0
+
+
+def test_a_plug_in_has_conditions_of_its_own_and_keeps_those_of_its_bases():
+    own = {"trainer.algorithm": Noisy}
+    for key in ("trainer.decay", "trainer.sync_timeout"):
+        with pytest.raises(InputError, match=f"{key} would be ignored"):
+            warnings_for(own | {key: 0.5})
+    own |= {"trainer.noise": 1, "trainer.decay": 0.5, "trainer.blur": 2}
+    assert warnings_for(own) == ["trainer.blur has no effect: it applies only if it sees images"]
+    assert warnings_for(own, FRAMES) == warnings_for(own, space=None) == []
 
 
 @pytest.mark.parametrize(
@@ -69,7 +86,7 @@ def test_a_setting_without_effect_is_warned_of_until_it_has_one(change, space, c
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.yaml")), ids=lambda path: path.name)
 def test_no_example_has_a_setting_without_effect(path):
-    warnings = ignored_changes(load_config(path), TaskFacts())
+    warnings = ignored_changes(load_config(path))
     assert [warning for warning in warnings if "avx512_bf16" not in warning] == []
 
 

@@ -11,7 +11,8 @@ from a3c.storage.yaml import MAX_BYTES, format_yaml, parse_yaml
 from launcher import InputError
 from launcher.config.errors import dotted_keys
 from launcher.config.schema import Config
-from launcher.loading.config import load_config, parse_assignments
+from launcher.loading.config import load_config
+from launcher.loading.source import parse_assignments
 from launcher.loading.test_mode import for_test_mode
 from tests.runs import ROOT
 

@@ -9,7 +9,7 @@ import pytest
 
 from a3c.storage.yaml import format_yaml
 from launcher import InputError, Launcher
-from launcher.config.redaction import redacted
+from launcher.config.showing import redacted
 from launcher.monitoring import tracking
 from tests.commands import ENVIRONMENT
 from tests.runs import local_config, metrics_rows, train

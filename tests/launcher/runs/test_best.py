@@ -10,9 +10,10 @@ from a3c.storage.best import forget_evaluations_after, record_evaluation
 from a3c.storage.checkpoints import PARTS, adding_checkpoint, file_of, step_of
 from a3c.storage.saved_run import SavedRun
 from launcher import Launcher, evaluate
+from launcher.config.schema import RunSettings
 from launcher.runs.directory import RunDirectory
 from launcher.runs.remote import as_local
-from launcher.runs.resume import find_warm_start
+from launcher.runs.warm_start import WarmStart
 from tests.runs import local_config, train
 from tests.tiny_envs import Counter
 
@@ -91,7 +92,8 @@ def test_resuming_without_evaluation_outdates_the_best_for_every_reader():
     train(Worsening, run={"max_env_steps": 100, "mirror": url})
     for run in (RUN, url):
         with pytest.warns(UserWarning, match="latest weights are used.*last scored at step 60"):
-            assert evaluate(run, episodes=1).env_steps == step_of(find_warm_start(run)) == 100
+            start = WarmStart.find(RunSettings(initial_ckpt_dir=run))
+            assert evaluate(run, episodes=1).env_steps == step_of(start.checkpoint) == 100
 
     for lost in ("run/checkpoints", "copy/checkpoints"):  # which leaves an earlier model's best/
         shutil.rmtree(lost)

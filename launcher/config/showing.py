@@ -1,9 +1,7 @@
-"""Hides whatever may be a secret in settings that are sent to a tracker or shown on a page.
-
-It hides more than `without_secrets`, since nothing has to be rebuilt from these.
-"""
+"""Turns a stored config into settings that can be sent to a tracker or shown on a page."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from a3c.storage.secrets import HIDDEN, snake_case, without_secrets
@@ -17,8 +15,26 @@ _QUERY = re.compile(r"(://[^\s?]*\?)\S+")
 _ASSIGNMENT = re.compile(r"(?<![\w-])([\w-]+)(\s*=\s*|:\s+)('[^']*'|\"[^\"]*\"|(Bearer )?[^\s;]+)")
 
 
+def flattened(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns each section's keys, and the arguments under any `kwargs`, as `--set` names them.
+
+    A schedule, or an argument that is a mapping, stays one value. An unset section has no keys.
+    """
+    flat: dict[str, Any] = {}
+    for section, settings in config.items():
+        for name, value in settings.items() if isinstance(settings, dict) else ():
+            if str(name).endswith("kwargs") and isinstance(value, dict):
+                flat |= {f"{section}.{name}.{key}": item for key, item in value.items()}
+            else:
+                flat[f"{section}.{name}"] = value
+    return flat
+
+
 def redacted(value: Any, name: str = "") -> Any:
-    """Returns plain data without what looks like a secret, by its name or by its place in a URL."""
+    """Returns plain data without what looks like a secret, by its name or by its place in a URL.
+
+    It hides more than `without_secrets`, since nothing has to be rebuilt from it.
+    """
     if value is not None and not isinstance(value, bool) and _is_secret(name):
         return HIDDEN
     if isinstance(value, dict):
