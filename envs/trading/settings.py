@@ -1,4 +1,4 @@
-"""Defines the arguments of `Trading-v0`. docs/trading-reference.md explains each."""
+"""Defines the arguments of `Trading-v0`."""
 
 import difflib
 import itertools
@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
+
+from envs.trading.conditions import Needs, OnlyIf, conditions
 
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 SAMPLING = ("start_weekdays", "start_hours", "max_gap", "recency_half_life")
@@ -153,6 +155,20 @@ Duration = Annotated[Any, AfterValidator(_duration)]
 Weekday = Annotated[int, BeforeValidator(_weekday), Field(ge=0, le=6)]
 _RATE: Any = pydantic.TypeAdapter(Rate)
 
+_SHORTS = OnlyIf("one of the targets is short", lambda s: s.may_short)
+_HAS_WEIGHTS = OnlyIf("targets are shares of equity", lambda s: s.has_weights)
+_IS_SHAPED = OnlyIf('reward is "shaped"', lambda s: s.reward == "shaped")
+_IS_SPLIT = OnlyIf("a split is chosen", lambda s: s.split)
+_CHOOSES_TARGETS = Needs('actions="target"', lambda s: s.actions == "target")
+_HAS_TARGETS = Needs('actions="target" or "continuous"', lambda s: s.actions != "orders")
+_NEEDS_WEIGHTS = Needs("targets that are shares of equity", lambda s: s.has_weights)
+_CAN_BE_NEUTRAL = Needs(
+    'targets that are shares of equity, to be "market_neutral"',
+    lambda s: s.has_weights or s.weights != "market_neutral",
+)
+_NEEDS_SHAPING = Needs('reward="shaped"', lambda s: s.reward == "shaped")
+_IS_DRAWN = Needs("episode_bars or episode_time", lambda s: s.episode_bars or s.episode_time)
+
 
 class Settings(pydantic.BaseModel):
     """Holds the validated arguments of `Trading-v0`."""
@@ -162,59 +178,123 @@ class Settings(pydantic.BaseModel):
     )
 
     data: Any = "sine"
+    """Anything that `read_bars` or `read_panel` takes, or a generator: `"sine"`,
+    `"mean_reverting"`, `"random_walk"` or `"planted_signal"`."""
     data_options: dict[str, Any] = {}
+    """Options of the reader, or arguments of the generator."""
     universe: Literal["changing", "common"] = "changing"
+    """Instruments enter and leave, or with `"common"`, all have begun at the start, and one that
+    ends stays at its last close."""
     dividend_column: str | None = None
+    """Column of dividends to be paid in cash."""
     split_column: str | None = None
+    """Column of splits, if its heading is not recognised."""
     engine: Literal["fast", "backtrader"] = "fast"
+    """A compiled engine, or backtrader's own Cerebro and broker. Both give the same fills."""
 
     cash: Positive = 10_000
+    """Starting cash."""
     commission: Annotated[Any, _each(Rate)] = 0
+    """Fraction of each fill's value."""
     fixed_fee: Annotated[Any, _each(NonNegative)] = 0
+    """Amount for each fill."""
     spread: Annotated[Any, _each(Annotated[Any, AfterValidator(_quoted_spread)])] = None
+    """Fraction of the price, of which each fill pays half; or a column of spreads; or two of
+    prices, as in `[bid, ask]`. `None` is the file's quotes, if any."""
     slippage: Annotated[Any, _each(Rate)] = 0
+    """Fraction by which every fill's price is worse, even beyond the bar's range."""
     impact: Annotated[Any, _each(NonNegative)] = 0
+    """Fee of `impact` · volatility · √(size ÷ volume) of a fill's value, with one bar's volatility
+    and volume averaged over the last 60."""
     max_volume_share: Annotated[Any, _each(Annotated[float, Field(gt=0, le=1)] | None)] = None
+    """Most of a bar's volume that an order takes, stops and margin calls aside. The rest of a
+    target or a closing order waits, and that of a buy or a sell is dropped."""
     multiplier: Annotated[Any, _each(Positive)] = 1
+    """A contract's value over its price. Positions, lots, volumes and units count contracts."""
     delay: Annotated[int, Field(ge=0, le=10_000)] = 0
+    """Bars by which every order is delayed."""
     leverage: Annotated[float, Field(ge=1)] = 1
-    borrow_rate: Annotated[Any, _each(Annotated[NonNegative, Fraction])] = 0
+    """Multiple of the equity to which an order may raise the positions' value."""
+    borrow_rate: Annotated[Any, _each(Annotated[NonNegative, Fraction]), _SHORTS] = 0
+    """Annual interest on the value of a short position."""
     cash_rate: Annotated[float, Field(gt=-1), Fraction] = 0
+    """Annual interest on the equity outside long positions. Sharpe ratios, alpha and a verdict
+    count only the return above it."""
     funding_rate: Annotated[NonNegative, Fraction] = 0
+    """Annual interest on the amount by which long positions exceed the equity."""
     maintenance_margin: Rate | None = None
+    """Equity, as a fraction of the positions' value, at which they are closed."""
     stop_loss: Annotated[Positive, Fraction] | None = None
+    """Move against a position that closes it, as a fraction of its average price."""
     take_profit: Positive | None = None
+    """Move in a position's favour that closes it, likewise."""
     drawdown_call: Annotated[Positive, Fraction] | None = None
+    """Loss from the peak at whose close the episode ends."""
     target_call: Positive | None = None
+    """Gain from the start at whose close the episode ends."""
 
     actions: Literal["orders", "target", "continuous"] = "orders"
-    targets: Annotated[list[float], Field(min_length=2)] = [0, 1, -1]
+    """Hold (0), buy (1), sell (2) or close (3); an index into `targets`; or a target from -1 to
+    1."""
+    targets: Annotated[list[float], Field(min_length=2), _CHOOSES_TARGETS] = [0, 1, -1]
+    """Positions, as multiples of the order size."""
     order_size: Annotated[Any, AfterValidator(_order_size)] = None
+    """Units, such as `10`, or a share of equity, such as `"25%"`. `None` is all the equity, in
+    equal shares unless actions are continuous."""
     lot_size: Annotated[Any, _each(Positive | None)] = None
-    weights: Literal["any", "long_only", "market_neutral"] = "any"
-    volatility_target: Annotated[Positive, Fraction] | None = None
-    rebalance_band: NonNegative | None = None  # unless it is given, the actions choose it
+    """Lot to which orders are rounded down."""
+    weights: Annotated[Literal["any", "long_only", "market_neutral"], _HAS_TARGETS, _CAN_BE_NEUTRAL] = "any"
+    """Take targets as they are, turn negative ones into 0, or subtract the listed instruments'
+    mean."""
+    volatility_target: Annotated[Annotated[Positive, Fraction] | None, _NEEDS_WEIGHTS] = None
+    """Annual volatility to which positions are sized, such as `0.1`."""
+    rebalance_band: Annotated[NonNegative | None, _HAS_WEIGHTS] = None
+    """Drift from a target, as a fraction of it, that is left untraded. Unless given, `0.1`, or `0`
+    for continuous actions. `None` trades only a changed target."""
     skip_frame: Count = 1
+    """Bars in a step. The order is placed on the first, and stops apply on all."""
 
     window: Annotated[int, Field(ge=2, le=100_000)] = 30
+    """Bars in an observation."""
     features: Any = ()
+    """Built-in features and your own, as a list or a mapping from names."""
     trusted_features: list[str] = []
+    """Columns or features that you vouch were known at their bar's close."""
     reward: Annotated[Any, AfterValidator(_reward)] = "log_return"
+    """A built-in reward's name, or `function(before, after)`."""
     reward_scale: Positive = 1
-    potential: Annotated[Callable[..., Any] | None, BeforeValidator(import_named)] = None
-    shaping_discount: Annotated[float, Field(ge=0, le=1)] = 0.99
+    """Factor on every reward."""
+    potential: Annotated[Callable[..., Any] | None, BeforeValidator(import_named), _NEEDS_SHAPING] = None
+    """Function of a state; `None` is the open profit ÷ `cash`."""
+    shaping_discount: Annotated[float, Field(ge=0, le=1), _IS_SHAPED] = 0.99
+    """Discount of the potential. Training defaults to `trainer.discount`."""
 
     period: Annotated[Any, AfterValidator(_period)] = (None, None)
+    """`[start, end]`, from which the splits are cut. The end is excluded, and either may be
+    `None`."""
     split: Literal["train", "validation", "test"] | None = None
-    splits: list[Any] = [0.7, 0.15, 0.15]
-    embargo: Annotated[int, Field(ge=0)] | Duration | None = None
+    """Part of the data to use; `None` is all. The launcher trains on `"train"`."""
+    splits: Annotated[list[Any], _IS_SPLIT] = [0.7, 0.15, 0.15]
+    """Three fractions of the bars, or the two dates on which validation and test begin."""
+    embargo: Annotated[Annotated[int, Field(ge=0)] | Duration | None, _IS_SPLIT] = None
+    """Bars, or a time such as `"2D"`, dropped from the end of a split that another follows; `None`
+    is one window."""
     timezone: Annotated[str, AfterValidator(_timezone)] | None = None
+    """Zone of weekdays, hours and split dates; `None` is the file's own. If given, times without an
+    offset count as UTC, but daily bars keep their dates."""
     episode_bars: Count | None = None
+    """Bars in an episode that starts at random, cut to fit a short split. By default, an episode is
+    one pass from the first full window."""
     episode_time: Duration | None = None
-    start_weekdays: list[Weekday] | None = None
-    start_hours: list[Annotated[int, Field(ge=0, le=23)]] | None = None
-    max_gap: Duration | None = None
-    recency_half_life: Duration | None = None
+    """Length of such an episode as a time, such as `"5D"`, in place of `episode_bars`."""
+    start_weekdays: Annotated[list[Weekday] | None, _IS_DRAWN] = None
+    """Days on which episodes may start, such as `[mon, tue]`."""
+    start_hours: Annotated[list[Annotated[int, Field(ge=0, le=23)]] | None, _IS_DRAWN] = None
+    """Hours in which episodes may start, such as `[8, 9]`."""
+    max_gap: Annotated[Duration | None, _IS_DRAWN] = None
+    """Longest time between two bars of an episode or its first window."""
+    recency_half_life: Annotated[Duration | None, _IS_DRAWN] = None
+    """Age at which a start is half as likely to be drawn."""
 
     def model_post_init(self, context: Any) -> None:
         if self.has_weights and "rebalance_band" not in self.model_fields_set:
@@ -224,20 +304,19 @@ class Settings(pydantic.BaseModel):
     def _check_combinations(self) -> Self:
         if self.episode_bars and self.episode_time:
             raise ValueError("give episode_bars or episode_time, not both")
-        if not (self.episode_bars or self.episode_time):
-            for name in SAMPLING:
-                if getattr(self, name) is not None:
-                    raise ValueError(f"{name} needs episode_bars or episode_time")
-        if self.potential and self.reward != "shaped":
-            raise ValueError('potential needs reward="shaped"')
-        if self.actions != "target" and self.targets != Settings.model_fields["targets"].default:
-            raise ValueError('targets needs actions="target"')
-        if self.weights != "any" and self.actions == "orders":
-            raise ValueError('weights needs actions="target" or "continuous"')
-        if (self.volatility_target or self.weights == "market_neutral") and not self.has_weights:
-            name = "volatility_target" if self.volatility_target else "market_neutral"
-            raise ValueError(f"{name} needs targets that are shares of equity, not orders or units")
+        for name, needed in conditions(Settings):
+            if isinstance(needed, Needs) and self._is_changed(name) and not needed.holds(self):
+                raise ValueError(f"{name} needs {needed.words}")
         return self
+
+    def _is_changed(self, name: str) -> bool:
+        return getattr(self, name) != Settings.model_fields[name].default
+
+    @property
+    def may_short(self) -> bool:
+        if self.weights != "any":
+            return self.weights == "market_neutral"
+        return self.actions != "target" or min(self.targets) < 0
 
     @property
     def has_weights(self) -> bool:
@@ -269,22 +348,15 @@ class Settings(pydantic.BaseModel):
 
     def without_effect(self) -> dict[str, str]:
         """Returns the arguments that can have no effect beside the others, each with the reason."""
-        may_short = self.actions != "target" or min(self.targets) < 0
-        may_short = {"any": may_short, "long_only": False, "market_neutral": True}[self.weights]
-        conditions = [
-            ("shaping_discount", 'reward is "shaped"', self.reward == "shaped"),
-            ("splits", "a split is chosen", self.split is not None),
-            ("embargo", "a split is chosen", self.split is not None),
-            ("borrow_rate", "one of the targets is short", may_short),
-            ("rebalance_band", "targets are shares of equity", self.has_weights),
-        ]
         return {
-            name: f"it applies only if {words}" for name, words, is_met in conditions if not is_met
+            name: f"it applies only if {condition.words}"
+            for name, condition in conditions(Settings)
+            if not (isinstance(condition, Needs) or condition.holds(self))
         }
 
     def warn_of_ignored(self) -> None:
         for name, reason in self.without_effect().items():
-            if getattr(self, name) != Settings.model_fields[name].default:
+            if self._is_changed(name):
                 warnings.warn(f"{name} has no effect: {reason}", stacklevel=1)
 
     def order_size_among(self, num_instruments: int) -> OrderSize:
