@@ -113,8 +113,9 @@ class Table:
     origin: Origin
     columns: list[Column]
     decimal: str  # in the cells that are still text
-    unused: dict[str, str]  # the options that cannot affect it, each with the reason
     notes: dict[str, Any]  # what an earlier reading found, as in a frame's `attrs`
+    has_text_numbers: bool = True
+    kind: str = ""  # of source, in words, such as "a workbook"
 
     def find(self, key: str | int, among: Iterable[Column] | None = None) -> Column:
         """Returns the column that a user named, by its heading or its position from 0."""

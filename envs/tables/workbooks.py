@@ -45,10 +45,7 @@ def read_sheet(
         texts = [(text, mark) for text, mark in texts if has_data(text)]
         if len(texts) != 1:
             raise origin.error(f"it has the sheets {list(sheets)}; {advice}")
-    text, mark = texts[0] if texts else ("", None)
-    if decimal and not mark:
-        origin.warn("decimal has no effect, since its numbers are not text")
-    return text, mark
+    return texts[0] if texts else ("", None)
 
 
 def read_sheets(

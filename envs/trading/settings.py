@@ -243,7 +243,9 @@ class Settings(pydantic.BaseModel):
     equal shares unless actions are continuous."""
     lot_size: Annotated[Any, _each(Positive | None)] = None
     """Lot to which orders are rounded down."""
-    weights: Annotated[Literal["any", "long_only", "market_neutral"], _HAS_TARGETS, _CAN_BE_NEUTRAL] = "any"
+    weights: Annotated[
+        Literal["any", "long_only", "market_neutral"], _HAS_TARGETS, _CAN_BE_NEUTRAL
+    ] = "any"
     """Take targets as they are, turn negative ones into 0, or subtract the listed instruments'
     mean."""
     volatility_target: Annotated[Annotated[Positive, Fraction] | None, _NEEDS_WEIGHTS] = None
@@ -264,7 +266,9 @@ class Settings(pydantic.BaseModel):
     """A built-in reward's name, or `function(before, after)`."""
     reward_scale: Positive = 1
     """Factor on every reward."""
-    potential: Annotated[Callable[..., Any] | None, BeforeValidator(import_named), _NEEDS_SHAPING] = None
+    potential: Annotated[
+        Callable[..., Any] | None, BeforeValidator(import_named), _NEEDS_SHAPING
+    ] = None
     """Function of a state; `None` is the open profit ÷ `cash`."""
     shaping_discount: Annotated[float, Field(ge=0, le=1), _IS_SHAPED] = 0.99
     """Discount of the potential. Training defaults to `trainer.discount`."""

@@ -12,6 +12,7 @@ import pydantic
 
 from envs.tables.numbers import DecimalMark
 from envs.tables.table import TableError
+from envs.trading.conditions import OnlyIf
 from envs.trading.prices.notation.headings import other_role
 from envs.trading.prices.notation.periods import Period, to_lag, to_period
 
@@ -69,22 +70,71 @@ _Lag = Annotated[Any, pydantic.PlainValidator(to_lag)]
 
 
 @dataclasses.dataclass(frozen=True)
+class _OfTable(OnlyIf):
+    """Marks an option whose effect depends on what a table holds. `holds` is given its `Piece`."""
+
+    otherwise: str  # in which {} is the kind of source
+
+
+_IS_WORKBOOK = _OfTable(
+    "the source is a workbook",
+    lambda piece: piece.table.kind == "a workbook",
+    "it is {}, and not a workbook",
+)
+_IS_TEXT = _OfTable(
+    "the source is a text file",
+    lambda piece: piece.table.kind in ("delimited text", "JSON"),
+    "it is {}, and not a text file",
+)
+_HAS_TEXT_NUMBERS = _OfTable(
+    "numbers are text", lambda piece: piece.table.has_text_numbers, "its numbers are not text"
+)
+_HAS_TEXT_TIMES = _OfTable(
+    "times are text",
+    lambda piece: piece.time_columns[0].cells.dtype.kind != "M",
+    "its times are not text",
+)
+_HAS_ORDER = _OfTable(
+    "a date can be read in two ways, without `date_format`",
+    lambda piece: piece.times.has_order,
+    "its dates can be read in only one way, or date_format gives the order",
+)
+
+
+@dataclasses.dataclass(frozen=True)
 class Options:
-    """Holds the overrides that `read_bars` describes. A flag may be text, such as "false"."""
+    """Holds the options of the reader. A flag may be text, such as "false"."""
 
     adjust: bool | None = False
+    """Scale the prices and volumes for dividends and splits."""
     columns: Mapping[Role, Place] = dataclasses.field(default_factory=dict)
-    dayfirst: bool | None = None
-    date_format: str | None = None
-    decimal: DecimalMark | None = None
+    """A heading, or a position from 0, for any of `date`, `time`, `instrument`, `open`, `high`,
+    `low`, `close`, `volume`, `adjusted`, `bid` and `ask`."""
+    dayfirst: Annotated[bool | None, _HAS_TEXT_TIMES, _HAS_ORDER] = None
+    """Whether 01/02/2024 is in February, if no date settles it."""
+    date_format: Annotated[str | None, _HAS_TEXT_TIMES] = None
+    """A `strptime` format, for times that are not recognised."""
+    decimal: Annotated[DecimalMark | None, _HAS_TEXT_NUMBERS] = None
+    """The decimal mark, if no number settles it."""
     impossible: Literal["raise", "drop", "widen"] | None = None
-    sheet: Place | None = None
-    encoding: str | None = None
+    """What to do with a bar whose prices lie outside its range. `None` widens a few that are
+    slightly outside, and otherwise raises."""
+    sheet: Annotated[Place | None, _IS_WORKBOOK] = None
+    """Name or position of the sheet, if several hold prices."""
+    encoding: Annotated[str | None, _IS_TEXT] = None
+    """The encoding, such as `"cp1251"`, if it is misread."""
     resample: Annotated[Period, pydantic.PlainValidator(to_period)] | None = None
-    join: Any = ()  # becomes a tuple of `Join`
+    """Length of the bars to make of ticks, trades or shorter bars, such as `"1min"`."""
+    join: Any = ()
+    """Outside series to add as columns: a mapping, or a list of them, with a `source` and the `lag`
+    from a value's date to its publication, such as `"45D"`."""
     returns: Returns | None = None
+    """The table holds returns, in which 1% is 1, 0.01 or 1.01, to be compounded from 100. `False`
+    says that it holds prices."""
     adjusted_for: AdjustedFor | None = None
+    """Which of the listed events the prices include, if they do not show it."""
     spread_unit: pydantic.PositiveFloat | None = None
+    """For `Trading-v0`, the price of 1 in a column of spreads."""
     dividend_column: str | None = None  # these two are arguments of `Trading-v0`
     split_column: str | None = None
 

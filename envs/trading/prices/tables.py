@@ -47,6 +47,7 @@ def to_table(file: File, options: Options, part: str = "") -> Table:
         )
         kind = "a workbook"
         table = _from_text(text.encode(), origin, replace(options, decimal=decimal))
+        table = replace(table, has_text_numbers=bool(decimal))
     elif json_rows.is_json(text := decode(content, options.encoding, origin)):
         kind, table = "JSON", _from_frame(json_rows.to_frame(text, origin), origin, options)
     else:
@@ -54,10 +55,7 @@ def to_table(file: File, options: Options, part: str = "") -> Table:
         del text, recoded  # two more copies of what may be gigabytes
         kind, table = "delimited text", _from_text(content, origin, options)
 
-    if kind != "a workbook":
-        table.unused["sheet"] = f"it is {kind}, and not a workbook"
-    if kind not in ("delimited text", "JSON"):
-        table.unused["encoding"] = f"it is {kind}, and not a text file"
+    table = replace(table, kind=kind)
     for key, value in partitions(file.name).items():
         is_key = name_rank(key) is not None or (role_of(key) == "time" and is_timestamp(value))
         if is_key and key not in (column.heading for column in table.columns):
@@ -108,8 +106,7 @@ def _from_frame(frame: pd.DataFrame, origin: Origin, options: Options) -> Table:
     samples = (column.sample for column in columns if column.cells.dtype.kind == "O")
     numbers = [c for own in samples for c in own if isinstance(c, str) and is_number(c)]
     decimal = options.decimal or find_decimal(numbers, origin, dot_is_usual=True)
-    unused = {} if numbers else {"decimal": "its numbers are not text"}
-    return Table(origin, columns, decimal, unused, frame.attrs.get(NOTES, {}))
+    return Table(origin, columns, decimal, frame.attrs.get(NOTES, {}), bool(numbers))
 
 
 def _index_titles(index: pd.Index) -> list[str]:
@@ -160,7 +157,7 @@ def _from_text(content: bytes, origin: Origin, options: Options) -> Table:
         decimal = find_decimal(cells, origin, dot_is_usual=layout.has_no_commas)
     names = _name_positions(headings, data[:: 1 + len(data) // 40], options)
     columns = delimited.read_columns(content, layout, headings, origin, names, decimal=decimal)
-    return Table(origin, columns, decimal, {}, _notes(content, origin))
+    return Table(origin, columns, decimal, _notes(content, origin))
 
 
 def _notes(content: bytes, origin: Origin) -> dict[str, object]:

@@ -15,6 +15,7 @@ import pandas as pd
 
 from envs.tables.numbers import Numbers, to_numbers
 from envs.tables.table import Column, Table, TableError, mostly
+from envs.trading.conditions import conditions
 from envs.trading.prices.notation import times
 from envs.trading.prices.notation.dates import is_clock
 from envs.trading.prices.notation.headings import name_rank, other_role, role_of
@@ -74,29 +75,33 @@ def parse(tables: Sequence[Table], options_for: OptionsFor) -> list[Piece]:
     for at in sorted(set(range(len(tables))) - parsed.keys()):
         parsed[at] = _parse(tables[at], replace(options[at], dayfirst=dayfirst))
 
+    pieces = [parsed[at] for at in range(len(tables))]
+    _warn_of_ignored(pieces, options)
+    return pieces
+
+
+def _warn_of_ignored(pieces: Sequence[Piece], options: Sequence[Options]) -> None:
+    """Warns of each option that has no effect on any of the tables that it is given for."""
     users = defaultdict(list)
-    for (table, own), key in itertools.product(zip(tables, options, strict=True), PARSING):
-        users[key, getattr(own, key)].append(table)
-    for (key, value), alike in users.items():
-        if value is not None and all(key in table.unused for table in alike):
-            alike[0].origin.warn(f"{key} has no effect, since {alike[0].unused[key]}")
-    return [parsed[at] for at in range(len(tables))]
+    for (piece, own), key in itertools.product(zip(pieces, options, strict=True), PARSING):
+        if (value := getattr(own, key)) is not None:
+            users[key, value].append(piece)
+    for (key, _), alike in users.items():
+        needs = [condition for name, condition in conditions(Options) if name == key]
+        unmet = [[one for one in needs if not one.holds(piece)] for piece in alike]
+        if all(unmet):
+            reason = unmet[0][0].otherwise.format(alike[0].table.kind)
+            alike[0].origin.warn(f"{key} has no effect, since {reason}")
 
 
 def _parse(table: Table, options: Options) -> Piece:
     origin = table.origin
     dates, *clocks = time_columns = _find_time(table, options)
     clock_cells = clocks[0].cells if clocks else None
-    if dates.cells.dtype.kind == "M":
-        table.unused.update(dict.fromkeys(("date_format", "dayfirst"), "its times are not text"))
-    elif options.date_format:
-        table.unused["dayfirst"] = "date_format gives the order"
     if options.date_format and dates.cells.dtype.kind != "M":
         when = times.with_format(dates.cells, clock_cells, options.date_format)
     else:
         when = times.to_times(dates.cells, clock_cells, origin, dayfirst=options.dayfirst)
-    if not when.has_order:
-        table.unused.setdefault("dayfirst", "its dates can be read in only one way")
     if np.isnat(when.values).all():
         first = dates.cells.first_valid_index() or 0
         raise origin.error(f"cannot read the time {dates.cells[first]!r}; pass date_format", first)
