@@ -38,11 +38,14 @@ log = Logger(__name__)
 class Launcher:
     """Trains the agent that a config describes, or resumes the run in its `run.log_dir`.
 
+    Making one checks the config, and `run` trains.
+
     Args:
         config: the path of a YAML file, or the same mapping.
         overrides: values by dotted key, as `--set` gives them.
-        callbacks: each is called with every row of `metrics.jsonl`, about once a second. One that
-            returns True stops the run, which is then saved.
+        callbacks: each is called in this process with every row of `metrics.jsonl`, about once a
+            second, and local mode waits for it. Returning True stops and saves the run. So does an
+            exception, which `run` then raises.
         test_mode: a short Atari run on the config's cluster and trainer, in a directory of its own.
         trust: allows unpickling when `config` is a run's own `config.yaml`.
         job: the only job of the cluster's spec to start.
@@ -78,7 +81,8 @@ class Launcher:
         Ctrl-C and SIGTERM save first, and then raise KeyboardInterrupt and SystemExit.
 
         Returns:
-            How the run ended, and its scores.
+            How the run ended, and its scores. On a host without the chief, only `status` and
+                `env_steps`.
 
         Raises:
             InputError: the environment, the directory or a checkpoint cannot be used.
