@@ -1,92 +1,170 @@
-"""Rewrites the tables of config.md from the schema. Run `make docs`."""
+"""Rewrites the manual's tables of settings from their fields. Run `make docs`.
+
+A table follows a comment such as `<!-- run: module:Class -->`. `keys` in place of a section stands
+for Python arguments, and `first..last` after the class chooses some of its fields.
+"""
 
 import ast
+import dataclasses
+import functools
 import inspect
 import itertools
 import pkgutil
 import re
 import types
 import typing
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic.fields import FieldInfo
 
 from a3c.config.schedules import Schedule
 from a3c.config.schema import Section
+from envs.trading import conditions
 
-PAGE = Path(__file__).with_name("config.md")
-_MARKED_TABLE = re.compile(r"(<!-- (\w+): ([\w.:]+) -->\n)(?:\|.*\n)*")
+PAGES = sorted(Path(__file__).parent.glob("*.md"))
+_MARKED_TABLE = re.compile(r"(<!-- (\w+): ([\w.]+:\w+)(?: (\w+)\.\.(\w+))? -->\n)(?:\|.*\n)*")
 _TYPES: dict[Any, str] = {
-    bool: "`true`, `false`",
-    int: "a whole number",
-    float: "a number",
+    bool: "boolean",
     str: "text",
-    Path: "a path",
-    list: "a list",
-    tuple: "a list",
-    dict: "a mapping",
-    Schedule: "a number or a schedule",
-    types.NoneType: "`null`",
+    Path: "path",
+    list: "list",
+    dict: "mapping",
+    Mapping: "mapping",
+    Schedule: "schedule",
 }
 
 
+class Key(NamedTuple):
+    """Holds the cells of a setting's row."""
+
+    name: str
+    default: str
+    takes: str
+    meaning: str
+
+
 def rewritten(page: str) -> str:
-    """Returns the page with a class's table after each `<!-- section: module:Class -->`."""
-    return _MARKED_TABLE.sub(lambda m: m[1] + _table(m[2], pkgutil.resolve_name(m[3])), page)
+    """Returns the page with the current table after each of its comments."""
+    return _MARKED_TABLE.sub(lambda match: match[1] + _table(*match.groups()[1:]), page)
 
 
-def _table(section: str, settings: type[Section]) -> str:
-    rows = ["| Key | Default | Takes | Meaning |", "|---|---|---|---|"]
-    meanings, inherited = _docstrings(settings), getattr(settings.__base__, "model_fields", {})
-    for name in settings.__annotations__:
-        if field := settings.model_fields.get(name):
-            default = "" if field.is_required() else f"`{_as_typed(field.default)}`"
-            meaning = "It is described [above](#trainer)." if name in inherited else meanings[name]
-            takes = _described(field.annotation, field.metadata)
-            rows.append(f"| `{section}.{name}` | {default} | {takes} | {meaning} |")
-    return "\n".join(rows) + "\n"
+def _table(section: str, reference: str, first: str | None, last: str | None) -> str:
+    named = pkgutil.resolve_name(reference)
+    if not isinstance(named, type):
+        return _table_of_choices(section, named())
+    keys = list(_keys(section, named))
+    if first:
+        names = [key.name for key in keys]
+        keys = keys[names.index(f"`{first}`") : names.index(f"`{last}`") + 1]
+    return _markdown(
+        ["Key" if section != "keys" else "Argument", "Default", "Takes", "Meaning"], keys
+    )
 
 
-def _described(kind: Any, constraints: Sequence[Any] = ()) -> str:
-    """Says in words which values a type and its constraints allow."""
-    origin, parts = typing.get_origin(kind), typing.get_args(kind)
-    if origin is Annotated:
-        inner = [one for part in parts[1:] for one in getattr(part, "metadata", [part])]
-        return _described(parts[0], [*inner, *constraints])
-    if origin in (typing.Union, types.UnionType):
-        return ", or ".join(dict.fromkeys(_described(part, constraints) for part in parts))
-    if origin is Literal:
-        return ", ".join(f"`{_as_typed(choice)}`" for choice in parts)
-    if kind in (int, float):
-        return _TYPES[kind] + _bounds(constraints)
-    is_section = isinstance(kind, type) and issubclass(kind, Section)
-    return _TYPES.get(origin or kind, "a mapping" if is_section else "as described")
+def _table_of_choices(section: str, choices: Mapping[str, type]) -> str:
+    """Has a column of defaults for each choice, and first the keys that the most of them share."""
+    rows: dict[tuple[str, str, str], dict[str, str]] = {}
+    for choice, settings in choices.items():
+        for key in _keys(section, settings):
+            is_own_name = key.name == f"`{section}.algorithm`"
+            default = f"`{choice}`" if is_own_name else key.default
+            rows.setdefault((key.name, key.takes, key.meaning), {})[choice] = default
+    ordered = sorted(rows.items(), key=lambda row: -len(row[1]))
+    cells = [[*key, *(defaults.get(choice, "") for choice in choices)] for key, defaults in ordered]
+    return _markdown(["Key", "Takes", "Meaning", *choices], cells)
 
 
-def _bounds(constraints: Sequence[Any]) -> str:
-    signs = {"gt": ">", "ge": "≥", "le": "≤", "lt": "<"}
-    limits = {key: getattr(one, key) for one in constraints for key in signs if hasattr(one, key)}
-    shown = [f" {signs[key]} {limit:,.10g}" for key, limit in limits.items() if limit < 2**63]
-    return " and".join(shown)
+def _markdown(headings: list[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = ["|" + "".join(f" {c} |" if c else "|" for c in row) for row in (headings, *rows)]
+    return "\n".join([lines[0], "|" + "---|" * len(headings), *lines[1:], ""])
 
 
-def _docstrings(settings: type[Section]) -> dict[str, str]:
-    """Returns the string that follows each field of a section, by the field's name."""
+def _keys(section: str, settings: Any) -> Iterator[Key]:
+    """Yields the fields that have a description."""
+    in_python = section == "keys"
+    show = _as_python if in_python else _as_yaml
+    for name, field in _fields(settings).items():
+        if meaning := _descriptions(settings).get(name):
+            default = field.get_default(call_default_factory=True)
+            yield Key(
+                f"`{name}`" if in_python else f"`{section}.{name}`",
+                "" if field.is_required() else f"`{show(default)}`",
+                ", ".join(dict.fromkeys(_takes(field.annotation, field.metadata, show))),
+                " ".join([meaning, *_conditions(settings, name)]),
+            )
+
+
+def _fields(settings: Any) -> dict[str, FieldInfo]:
+    if not dataclasses.is_dataclass(settings):
+        return dict(settings.model_fields)
+    fields: Any = dataclasses.fields(settings)
+    return {field.name: FieldInfo.from_annotated_attribute(field.type, field) for field in fields}
+
+
+def _conditions(settings: Any, name: str) -> Iterator[str]:
+    if issubclass(settings, Section):
+        marks = settings.conditions(name)
+    else:
+        marks = [mark for key, mark in conditions.conditions(settings) if key == name]
+    if needed := [mark.words for mark in marks if isinstance(mark, conditions.Needs)]:
+        yield f"Needs {', and '.join(needed)}."
+    elif marks:
+        yield f"Only if {', and '.join(mark.words for mark in marks)}."
+
+
+@functools.cache
+def _descriptions(settings: type) -> dict[str, str]:
+    """Returns the string that follows each field, in the class or else in its bases."""
+    if not settings.__module__.startswith(("a3c.", "envs.", "launcher.")):
+        return {}
     definition: Any = ast.parse(inspect.getsource(settings)).body[0]
-    return {
+    return _descriptions(settings.__bases__[0]) | {
         ast.unparse(field.target): " ".join(ast.literal_eval(text.value).split())
         for field, text in itertools.pairwise(definition.body)
         if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
     }
 
 
-def _as_typed(value: object) -> str:
+def _takes(kind: Any, constraints: Sequence[Any], show: Any) -> Iterator[str]:
+    """Yields words for the values that a type and its constraints allow, leaving out null."""
+    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Annotated:
+        inner = [one for part in parts[1:] for one in getattr(part, "metadata", [part])]
+        yield from _takes(parts[0], [*inner, *constraints], show)
+    elif origin in (typing.Union, types.UnionType):
+        for part in parts:
+            yield from _takes(part, constraints, show)
+    elif origin is Literal:
+        yield from (f"`{show(choice)}`" for choice in parts)
+    elif kind in (int, float):
+        yield _range(kind, constraints)
+    elif words := _TYPES.get(origin or kind):
+        yield words
+
+
+def _range(kind: type, constraints: Sequence[Any]) -> str:
+    signs = {"gt": ">", "ge": "≥", "le": "≤", "lt": "<"}
+    limits = {key: getattr(one, key) for one in constraints for key in signs if hasattr(one, key)}
+    if kind is int and "gt" in limits:
+        limits = {"ge": limits.pop("gt") + 1} | limits
+    if "ge" in limits:
+        limits.pop("gt", None)
+    shown = {key: f"{limit:,.10g}" for key, limit in limits.items() if limit < 2**63}
+    bounds = ", ".join(signs[key] + limit for key, limit in shown.items())
+    if shown.keys() == {"ge", "le"}:
+        bounds = f"{shown['ge']}\N{EN DASH}{shown['le']}"
+    return f"integer {bounds}".strip() if kind is int else bounds or "number"
+
+
+def _as_yaml(value: object) -> str:
     match value:
         case Schedule(end=None):
-            return _as_typed(value.start)
+            return _as_yaml(value.start)
         case Schedule():
             given = value.model_dump(exclude_defaults=True).items()
-            return "{" + ", ".join(f"{key}: {_as_typed(part)}" for key, part in given) + "}"
+            return "{" + ", ".join(f"{key}: {_as_yaml(part)}" for key, part in given) + "}"
         case None:
             return "null"
         case bool():
@@ -98,5 +176,10 @@ def _as_typed(value: object) -> str:
     return str(value)
 
 
+def _as_python(value: object) -> str:
+    return f"{value:_}" if type(value) is int else repr(value).replace("'", '"')
+
+
 if __name__ == "__main__":
-    PAGE.write_text(rewritten(PAGE.read_text()))
+    for path in PAGES:
+        path.write_text(rewritten(path.read_text()))

@@ -202,9 +202,9 @@ def test_each_example_is_valid_and_stops_on_steps(path):
 
 
 def test_the_reference_is_current_and_lists_every_key():
+    script = runpy.run_path(str(ROOT / "docs/config_reference.py"))
+    for page in script["PAGES"]:
+        assert script["rewritten"](page.read_text()) == page.read_text(), page.name
     reference = (ROOT / "docs/config.md").read_text()
-    assert (
-        runpy.run_path(str(ROOT / "docs/config_reference.py"))["rewritten"](reference) == reference
-    )
     settings = [key for key in dotted_keys(Config) if key.count(".") == 1]
     assert [key for key in settings if f"| `{key}` |" not in reference] == []
