@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from a3c.config.trainer import settings_for
 from a3c.errors import InputError, describe
 from a3c.storage import python_objects
 from a3c.storage.files import write_atomically
@@ -23,7 +24,6 @@ from launcher.monitoring.tracking import find_trackers
 from launcher.runs.directory import RunDirectory, new_log_dir
 from launcher.runs.remote import Mirror
 from launcher.runs.result import RunResult
-from launcher.series.algorithm_keys import lacks
 from launcher.trading.arguments import is_built_directly
 from launcher.trading.domain import TradingDomain
 from launcher.trading.trial_log import PLAN_FILE
@@ -143,6 +143,18 @@ class Series:
             own = {name: value for name, value in given if not lacks(algorithm, f"trainer.{name}")}
             last = {"trainer": own} | last
         return {key: value for key, value in self._overrides.items() if key not in last} | last
+
+
+def lacks(algorithm: Any, key: str) -> bool:
+    """Returns whether a dotted key is in the `trainer` section, but not among the algorithm's."""
+    section, _, rest = key.partition(".")
+    if section != "trainer" or not rest:
+        return False
+    try:
+        settings = settings_for({"algorithm": algorithm})
+    except ValueError:  # its trials will report that
+        return False
+    return rest.partition(".")[0] not in type(settings).model_fields
 
 
 def _check_splits(config: Config) -> None:

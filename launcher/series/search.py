@@ -20,7 +20,7 @@ from a3c.storage.files import replacing, write_atomically
 from a3c.storage.secrets import without_secrets
 from launcher.config.series import Range, SweepSettings
 from launcher.runs.files import read_json_lines
-from launcher.series.algorithm_keys import lacks
+from launcher.series.directory import lacks
 
 _NAME = "sweep"
 _ALGORITHM = "trainer.algorithm"

@@ -24,9 +24,8 @@ from launcher.loading.source import ConfigSource
 from launcher.monitoring.monitor import Callback
 from launcher.runs.files import write_json
 from launcher.runs.result import RunError
-from launcher.series.algorithm_keys import lacks
 from launcher.series.attempt import Attempt, run_name
-from launcher.series.directory import Series
+from launcher.series.directory import Series, lacks
 from launcher.series.parallelism import choose_pool
 from launcher.series.pool import Job
 from launcher.series.scoring import RETURNS_FILE, RUINED
