@@ -8,8 +8,8 @@ import pytest
 from a3c.config.schema import Needs, OnlyIf
 from a3c.config.trainer import TrainerSettings
 from launcher import Domain, InputError
-from launcher.config.schema import Config
 from launcher.config.applicability import ignored_changes
+from launcher.config.schema import Config
 from launcher.loading.config import load_config
 from tests.runs import ROOT, train
 
