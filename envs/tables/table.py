@@ -1,8 +1,11 @@
 """Defines what every kind of source becomes before its columns have a meaning."""
 
+import contextlib
 import functools
+import re
 import warnings
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +16,9 @@ FOOTER_ROWS = 5  # at most, of totals and notes below the data
 MOST_COLUMNS = 5000
 _SAMPLE_SIZE = 100
 _SMALL_TABLE = 2**20  # cells, which cost little even if all are empty
+_FEW = 3  # warnings of one kind, which are left as they are
+_NAMED = 10
+_PARTICULARS = re.compile(r"\(.*?\)|'.*?'|[\d,.:\s-]+|s\b")  # lines, values, counts and plurals
 
 
 class TableError(ValueError):
@@ -148,3 +154,28 @@ def mostly(flags: Iterable[bool]) -> bool:
     """
     votes = list(flags)
     return 2 * sum(votes) > len(votes)
+
+
+@contextlib.contextmanager
+def merged_warnings() -> Iterator[None]:
+    """Holds warnings back until the end of the block, and merges those of one kind into one."""
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            yield
+    finally:
+        kinds = defaultdict(list)
+        for index, each in enumerate(caught):
+            warning = each.message
+            if isinstance(warning, TableWarning) and warning.origin.part:
+                kinds[_PARTICULARS.sub("", warning.problem)].append((each, warning.origin.part))
+            else:
+                kinds[str(index)].append((each, ""))
+        for alike in kinds.values():
+            others = list(dict.fromkeys(part for _, part in alike))[1:]
+            if len(others) >= _FEW:
+                names = ", ".join(others[:_NAMED]) + (" and others" if others[_NAMED:] else "")
+                message = f"{alike[0][0].message}. The same goes for {len(others):,} more: {names}"
+                warnings.warn(message, stacklevel=3)
+            else:
+                for each, _ in alike:
+                    warnings.warn(each.message, each.category, stacklevel=3)

@@ -10,9 +10,9 @@ from a3c.errors import as_input_error
 from a3c.storage import secrets
 from a3c.storage.files import replacing, write_atomically
 from a3c.storage.saved_run import PROFILE_FILE
+from envs.trading.backtest.breakdown import sound_returns
 from envs.trading.backtest.comparison import for_ranking
 from envs.trading.backtest.playing import play
-from envs.trading.backtest.suspects import sound_returns
 from envs.trading.data.market import load_market
 from envs.trading.env.record import Record
 from launcher.agents.evaluate import evaluate

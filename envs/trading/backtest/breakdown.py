@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from envs.trading.data.columns import CEILING, DIVIDEND, FLOOR, GROWTH, IS_LISTED, SPLIT, YEARS
+from envs.trading.data.columns import (
+    CEILING,
+    DIVIDEND,
+    FLOOR,
+    GROWTH,
+    IS_LISTED,
+    IS_SUSPECT,
+    SPLIT,
+    YEARS,
+)
 from envs.trading.env.record import Record
 
 _FEWEST_ROLLING_BARS = 10
@@ -105,3 +114,18 @@ def rolling_sharpe(record: Record) -> np.ndarray:
     recent = pd.Series(record.excess_returns).rolling(rolling_bars(record))
     ratios = recent.mean() / recent.std().where(recent.max() - recent.min() > 1e-15)
     return np.append(np.nan, ratios * math.sqrt(record.bars_per_year or 1))
+
+
+def suspect_moves(record: Record) -> np.ndarray:
+    """Says of each of the [T - 1, K] moves between bars whether either end is suspect."""
+    is_suspect = record.bars[..., IS_SUSPECT] > 0
+    return is_suspect[1:] | is_suspect[:-1]
+
+
+def sound_returns(record: Record) -> np.ndarray:
+    """Returns the excess returns without what was made or lost on suspect moves. Fees stay."""
+    prices = record.closes.clip(record.bars[..., FLOOR], record.bars[..., CEILING])
+    prices[-1] = record.marks[-1]  # as in the excess returns
+    equity = record.equity + (record.column("position") * (prices - record.marks)).sum(axis=1)
+    doubted = profits_before_fees(record, prices).sum(axis=1, where=suspect_moves(record))
+    return record.excess_returns - doubted / equity[:-1]

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +11,6 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from envs.trading.backtest.progress import Progress
 from envs.trading.broker.orders import REFUSALS
 from envs.trading.data.dataset import Dataset
 from envs.trading.env.record import Record
@@ -19,6 +19,7 @@ from envs.trading.settings import Settings
 
 _MOST_AUDITED_FILLS = 100_000  # of a portfolio
 _AUDIT_PARTS = 50  # between which it shows its progress
+_EVERY_SECS = 5
 
 
 class Agent(Protocol):
@@ -87,7 +88,7 @@ class BacktestRun:
         simulation = start(self.settings.model_copy(update={"engine": "backtrader"}), self.data)
         account, skip = simulation.books.accounts[0], self.settings.skip_frame
         decisions = self.decisions[: -(-self.audited_bars // skip)]
-        progress = Progress("Auditing on backtrader", self.audited_bars)
+        progress = _Progress("Auditing on backtrader", self.audited_bars)
         for part in np.array_split(decisions, min(len(decisions), _AUDIT_PARTS)):
             if not account["terminated"]:
                 simulation.advance(part)
@@ -108,7 +109,7 @@ def play(legs: Iterable[Leg], settings: Settings, task: str = "Backtesting") -> 
     simulation.decisions, policy_seconds = bytearray(), 0.0
     accounts, first_bar = simulation.books.accounts, int(first.data.first_bars[0])
     bar, is_ruined = accounts["bar"], accounts["terminated"]  # views
-    progress = Progress(task, int(accounts["last_bar"][0]) - first_bar)
+    progress = _Progress(task, int(accounts["last_bar"][0]) - first_bar)
 
     doubts: list[list[str]] = []
     for agent, data, stop, env, own in itertools.chain([first], legs):
@@ -180,3 +181,19 @@ def start(settings: Settings, data: Dataset) -> Simulation:
     simulation = Simulation(settings, 1, data)
     simulation.restart(np.zeros(1, int), np.random.default_rng(0))  # there is one episode to draw
     return simulation
+
+
+class _Progress:
+    """Prints a line to standard error every few seconds, and so nothing for a short task."""
+
+    def __init__(self, task: str, total: int) -> None:
+        self._task, self._total = task, total
+        self._last: tuple[float, int] | None = None  # a time, and the bars done by then
+
+    def update(self, done: int) -> None:
+        now = time.monotonic()
+        then, before = self._last = self._last or (now, done)  # the first step compiles kernels
+        if now - then >= _EVERY_SECS and before < done < self._total:
+            self._last, left = (now, done), (now - then) * (self._total - done) / (done - before)
+            line = f"{self._task}: {done:,} of {self._total:,} bars, about {left:.0f} s left"
+            print(line, file=sys.stderr, flush=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envs.trading.backtest import luck
-from envs.trading.backtest.suspects import suspect_moves
+from envs.trading.backtest.breakdown import suspect_moves
 from envs.trading.data.columns import GROWTH, IS_LISTED, OPEN, SPLIT, adjusted
 from envs.trading.env.record import Record
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from envs.trading.backtest import luck
+from envs.trading.backtest.breakdown import sound_returns
 from envs.trading.backtest.costs import gain_over_cash, has_costs
-from envs.trading.backtest.suspects import sound_returns
 from envs.trading.backtest.timing import assess_timing
 from envs.trading.env import performance
 from envs.trading.env.record import Record

@@ -16,8 +16,7 @@ from envs.trading.data.columns import (
 )
 from envs.trading.data.halts import find_halts, lacks_path
 from envs.trading.data.instruments import Instrument
-from envs.trading.data.reversals import after_doubtful_moves
-from envs.trading.data.suspects import Place, Suspects
+from envs.trading.data.suspects import Place, Suspects, after_doubtful_moves
 
 # Real prices have a few slight findings. They are handled like the rest, but are not reported.
 _FEW, _RARE = 5, 0.005  # of the bars

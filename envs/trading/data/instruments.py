@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from envs.tables.table import Origin
-from envs.trading.data.bar_sizes import DAY_BAR, bar_size, in_words, is_same_size
+from envs.trading.data.bar_sizes import DAY_BAR, bar_size, has_daily_bars, in_words, is_same_size
 from envs.trading.data.sources import LONE, Given, read_sources
 from envs.trading.data.spreads import read_spreads
 from envs.trading.prices.bars import Prices
@@ -190,3 +190,18 @@ def _by_local_date(read: dict[str, Prices]) -> dict[str, np.ndarray]:
             "start of the next day's. Stamp each with the date on which it closes"
         )
     return {name: times.normalize().to_numpy() for name, times in local.items()}
+
+
+def opens_ahead(instruments: Collection[Instrument], times: np.ndarray) -> np.ndarray:
+    """Says of [N, K] daily bars whether each may open before another instrument's last has closed.
+
+    A file does not give its market's hours, so a bar is taken to last all day from its stamp.
+    """
+    is_ahead = np.zeros((len(times), len(instruments)), bool)
+    if len(instruments) > 1 and has_daily_bars(times):
+        starts = np.full(is_ahead.shape, np.nan)  # from the date's midnight in UTC
+        for k, own in enumerate(instruments):
+            own_starts = (own.frame.index - own.local_times.normalize()).total_seconds()
+            starts[own.listed, k] = own_starts[own.rows[own.listed]]
+        is_ahead[1:] = (starts < np.fmax.reduce(starts, axis=1, keepdims=True))[:-1]
+    return is_ahead

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from envs.trading.data.audit import Audit
-from envs.trading.data.bar_sizes import has_daily_bars, in_zone
-from envs.trading.data.calendars import opens_ahead, usual_years
+from envs.trading.data.bar_sizes import has_daily_bars, in_zone, usual_years
 from envs.trading.data.columns import (
     CLOSE,
     DIVIDEND,
@@ -27,7 +26,7 @@ from envs.trading.data.columns import (
     YEARS,
     blank_bars,
 )
-from envs.trading.data.instruments import Instrument, naming, read_instruments
+from envs.trading.data.instruments import Instrument, naming, opens_ahead, read_instruments
 from envs.trading.data.sources import LONE
 from envs.trading.settings import Settings
 

@@ -11,8 +11,7 @@ from typing import Any
 import pandas as pd
 
 from envs.tables import workbooks
-from envs.tables.notices import merged_warnings
-from envs.tables.table import Origin
+from envs.tables.table import Origin, merged_warnings
 from envs.trading.data.bar_sizes import has_daily_bars, in_zone
 from envs.trading.generators import GENERATORS
 from envs.trading.prices.bars import Prices

@@ -32,6 +32,8 @@ _BRIEF, _LONGEST_SPIKE = 5, 60  # bars
 _ENOUGH_EVIDENCE, _MOST_EVIDENCE = 7, 12  # a spike adds three or five, and each outlier takes one
 _SPLIT_IN_TWO = np.log(1.85)  # 2 for 1, less a day's move
 _UNBELIEVABLE = np.log(3)  # in the last bars, which leave a price no time to come back
+_LARGE = 2.0  # usual moves, for ticks that show only in the whole series
+_ODDS, _ERRORS = 3, 3  # by which reversals must outnumber the moves that go on
 
 
 class Place(NamedTuple):
@@ -184,3 +186,34 @@ def _usual_moves(sizes: np.ndarray) -> np.ndarray:
     lasting = pd.Series(recent).rolling(_EARLIER, 1).median().to_numpy()
     usual = (np.maximum(lasting, 0.9 * recent) / _MEDIAN_OF_NORMAL).clip(max=_LARGEST_USUAL)
     return usual[((has_moved.cumsum() - has_moved - _RECENT) // _STRIDE).clip(0)]
+
+
+def after_doubtful_moves(closes: np.ndarray) -> np.ndarray:
+    """Marks the bars from each large move on, if such moves are undone far too often.
+
+    This finds bad ticks that are too slight to tell one by one. It looks at all the bars, so only
+    the verdict of a backtest may use it. Bars are marked whether or not the move is undone, so that
+    no outcome is picked out.
+    """
+    moves = np.diff(np.log(closes), prepend=np.log(closes[0]))
+    if np.count_nonzero(moves) < _RECENT:
+        return np.zeros(len(closes), bool)
+    sizes = np.abs(moves) / np.median(np.abs(moves[moves != 0])) * _MEDIAN_OF_NORMAL
+    is_large, is_rare = ((sizes > least) & (sizes < _LONG_SPIKE) for least in (_LARGE, _OUTLIER))
+
+    undone, repeated = _count_sequels(moves, is_large)
+    are_many = (
+        undone > _ODDS * repeated and undone - repeated > _ERRORS * (undone + repeated) ** 0.5
+    )
+    # A few ticks are too few for that, but then make up most of the rare moves.
+    undone, repeated = _count_sequels(moves, is_rare)
+    are_most = undone > max(2, _ODDS * repeated) and 4 * undone >= np.count_nonzero(is_rare)
+    is_doubtful = is_large if are_many else is_rare & are_most
+    return np.convolve(is_doubtful, np.ones(_BRIEF))[: len(closes)] > 0
+
+
+def _count_sequels(moves: np.ndarray, is_chosen: np.ndarray) -> tuple[int, int]:
+    """Counts the chosen moves that the next one soon undoes, and those that it soon repeats."""
+    rows = np.flatnonzero(is_chosen)
+    pairs = (moves[rows[1:]] * moves[rows[:-1]])[np.diff(rows) <= _BRIEF]
+    return int(np.count_nonzero(pairs < 0)), int(np.count_nonzero(pairs > 0))

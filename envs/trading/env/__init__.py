@@ -65,7 +65,7 @@ class TradingEnv(gymnasium.Env):
     def _observation(self) -> dict[str, np.ndarray]:
         simulation = self._simulation
         parts = {key: batch[0] for key, batch in simulation.observe().items()}
-        return Observation.of(parts, simulation.data, simulation.books.accounts["bar"].item())
+        return Observation.of(parts, simulation.data, simulation.books.accounts["bar"])
 
     def _info(self) -> dict[str, Any]:
         batches = self._simulation.info().items()
@@ -99,7 +99,7 @@ class TradingVectorEnv(VectorEnv):
         super().reset(seed=seed)
         self._simulation.restart(np.arange(self.num_envs), self.np_random)
         self._is_running, self._just_ended = True, None
-        return self._simulation.observe(), self._simulation.info()
+        return self._observations(), self._simulation.info()
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         if not self._is_running:
@@ -108,8 +108,7 @@ class TradingVectorEnv(VectorEnv):
         ended = terminated | truncated
         self._just_ended = self._simulation.first_history() if ended[0] else None
         final = self._restart(ended) if np.count_nonzero(ended) else {}
-        observations = self._simulation.observe()
-        return observations, rewards, terminated, truncated, self._simulation.info() | final
+        return self._observations(), rewards, terminated, truncated, self._simulation.info() | final
 
     def a3c_compiled(self, num_envs: int) -> tuple[Any, ...] | None:
         """Returns compiled functions that stand for `reset` and `step` in training."""
@@ -119,6 +118,10 @@ class TradingVectorEnv(VectorEnv):
         """Draws the first account's episode so far, or the one that the last step ended."""
         history = self._just_ended or self._simulation.first_history()
         return (_draw(self._simulation.record(*history)),)
+
+    def _observations(self) -> dict[str, np.ndarray]:
+        own = self._simulation
+        return Observation.of(own.observe(), own.data, own.books.accounts["bar"])
 
     def _restart(self, ended: np.ndarray) -> dict[str, Any]:
         indices = np.flatnonzero(ended)

@@ -15,17 +15,20 @@ from envs.trading.data.scaling import standardise
 
 
 class Observation(dict[str, np.ndarray]):
-    """Holds an observation, and its features as they were before scaling."""
+    """Holds an observation or a batch of them, and its features as they were before scaling."""
 
-    _names: list[str]
-    _features: np.ndarray | None = None  # [K, window, F]
+    _names: np.ndarray
+    _features: np.ndarray | None = None  # [K, N, F], from the first window to the last
+    _starts: np.ndarray  # of each window among those N bars
     _market: np.ndarray  # as the environment gave it
 
     @classmethod
-    def of(cls, parts: dict[str, np.ndarray], data: Dataset, bar: int) -> Self:
-        observation = cls(parts)
-        observation._names, observation._market = data.names.tolist(), parts["market"].copy()
-        observation._features = data.features[:, bar + 1 - len(parts["market"]) : bar + 1]
+    def of(cls, parts: dict[str, np.ndarray], data: Dataset, bars: np.ndarray) -> Self:
+        """Takes the parts of one observation or of a batch, and the last bar of each."""
+        observation, first, window = cls(parts), bars.min(), parts["market"].shape[-2]
+        observation._names, observation._market = data.names, parts["market"].copy()
+        observation._features = data.features[:, first + 1 - window : bars.max() + 1]
+        observation._starts = bars - first
         return observation
 
     def as_in_training(self, profile: Mapping[str, Any]) -> dict[str, np.ndarray] | None:
@@ -35,19 +38,20 @@ class Observation(dict[str, np.ndarray]):
         """
         if self._features is None or not np.array_equal(self["market"], self._market):
             return None
-        columns = profile["columns"]
-        if list(columns) != self._names:
-            trained, given = (", ".join(names) for names in (columns, self._names))
+        columns, names = profile["columns"], self._names.tolist()
+        if list(columns) != names:
+            trained, given = (", ".join(own) for own in (columns, names))
             raise ValueError(
                 f"the agent trades {trained or 'one instrument'}, and the environment "
                 f"{given or 'one instrument'}. The names and their order must be the same"
             )
         market = self._market.copy()
-        each = np.split(market, len(self._names), axis=1)  # views
-        for k, name in enumerate(self._names):
+        each = np.split(market, len(names), axis=-1)  # views
+        windows = self._starts[:, np.newaxis] + np.arange(market.shape[-2])
+        for k, name in enumerate(names):
             scaling = np.array(profile["feature_scaling"][k])
-            scaled = standardise(self._features[k], scaling)
-            each[k][:, VOLUME + 1 :] = scaled.clip(-LIMIT, LIMIT)
+            scaled = standardise(self._features[k, windows], scaling)
+            each[k][..., VOLUME + 1 :] = scaled.clip(-LIMIT, LIMIT)
             if "volume" not in columns[name]:  # the agent has only ever seen zeros there
-                each[k][:, VOLUME] = 0
+                each[k][..., VOLUME] = 0
         return self | {"market": market}

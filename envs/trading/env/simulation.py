@@ -9,9 +9,9 @@ from envs.trading.broker.as_seen import advance_copies, as_seen, new_copy
 from envs.trading.broker.books import HISTORY_COLUMNS, new_books
 from envs.trading.broker.fast_engine import FastEngine
 from envs.trading.broker.orders import REFUSALS, are_all_refused
+from envs.trading.data.bar_sizes import count_bars_per_year
 from envs.trading.data.dataset import Dataset, load_dataset
 from envs.trading.data.sampling import pick_episodes
-from envs.trading.data.years import count_bars_per_year
 from envs.trading.env.actions import Actions
 from envs.trading.env.record import Record
 from envs.trading.env.rewards import State, build_reward

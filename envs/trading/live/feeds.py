@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from envs.trading.backtest.training_data import TrainingDataProfile
-from envs.trading.data.bar_sizes import DAY_BAR
-from envs.trading.data.calendars import usual_years
+from envs.trading.data.bar_sizes import DAY_BAR, usual_years
 from envs.trading.data.columns import (
     IS_AHEAD,
     IS_OPEN,

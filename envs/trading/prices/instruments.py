@@ -21,6 +21,7 @@ _ROUNDING = 1e-6
 # An index's open or a future's settlement is not a trade, and may lie a little outside the range.
 _SLIGHTLY = 0.02  # of the price
 _FEW = 0.02  # of the bars, or any two
+_FAR_APART = np.log(1.8)  # as a price is from its dividend, or from itself before a split
 _FIRST_PRICE = 100.0  # before the first of a table of returns
 
 
@@ -218,6 +219,12 @@ def _last_of_each_time(bars: pd.DataFrame, origin: Origin) -> np.ndarray:
             f"{conflicts:,} of {len(bars):,} rows share their time with another price. {_ASK} "
             'Are they ticks, for resample="1min"? Or is the time of day in a column to name with '
             'columns={"date": ..., "time": ...}?'
+        )
+    moves = np.abs(np.diff(np.log(close)))[replaced[:-1]]
+    if conflicts > 2 and mostly(moves > _FAR_APART):
+        raise origin.error(
+            f"rows with one time have prices that are far apart, first at {bars.index[replaced][0]}"
+            ". Remove the wrong rows. If a file lists dividends, rename their column Dividends"
         )
     if replaced.any():
         advice = '. If they are trades, resample="1min" counts them all' * are_ticks(bars)

@@ -9,8 +9,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import pandas as pd
 
-from envs.tables.notices import merged_warnings
-from envs.tables.table import NoData, Origin, Table, TableError
+from envs.tables.table import NoData, Origin, Table, TableError, merged_warnings
 from envs.trading.prices import bars, events, instruments, joins, roles, sources, tables
 from envs.trading.prices.bars import Prices
 from envs.trading.prices.instruments import Rows

@@ -25,3 +25,9 @@ def test_an_agent_decides_as_in_a_backtest_on_the_latest_bars_alone():
         positions.append(info["position"])
     assert positions == expected.tolist()
     assert expected.nunique() > 1
+
+    batch = gymnasium.make_vec("envs:Trading-v0", 2, **arguments)
+    observations, info = batch.reset(seed=0)
+    for position in expected[1:-1]:  # the last step restarts the episodes
+        observations, *_, info = batch.step(agent.act_batch(observations))
+        assert info["position"].tolist() == [position] * 2

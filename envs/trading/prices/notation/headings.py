@@ -39,7 +39,7 @@ _OTHER_WORDS = {
     "size": "size amount tradesize lastsize",
     "return": "return returns ret dlyret mthret totalreturn dailyreturn monthlyreturn",
     "dividend": "dividend dividends div divs divd divcash divamt dividendamount exdividend "
-    "cashdividend cashdividends dividende dividendo dividendos",
+    "cashamount cashdividend cashdividends dividende dividendo dividendos",
     "split": "split splits stocksplit stocksplits splitfactor splitratio splitcoefficient",
     "currency": "currency currencycode ccy crncy curcd curcdd curcdm währung devise moneda",
     "venue": "exchange exch venue mic market series iid",
@@ -173,6 +173,10 @@ def is_sure(heading: str) -> bool:
 
 def names_clock(heading: str) -> bool:
     return plain(heading) in _CLOCK_WORDS.split()
+
+
+def names_ex_date(heading: str) -> bool:
+    return has_word(heading, "ex exdate")
 
 
 def count_roles(headings: list[str]) -> int:

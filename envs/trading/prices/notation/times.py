@@ -228,11 +228,19 @@ def _from_dates(
         return best, bool(failures[0] < failures[1])
     differing = np.flatnonzero(day_first.view(np.int64) != month_first.view(np.int64))
     if len(differing):
+        if _begin_months(day_first) or _begin_months(month_first):
+            return (day_first, True) if _begin_months(day_first) else (month_first, False)
         raise AmbiguousDates(
             f"{origin}: the dates, such as {dates[differing[0]].strip()}, could be day-first "
             "or month-first; pass dayfirst=True or dayfirst=False"
         )
     return best, None
+
+
+def _begin_months(days: np.ndarray) -> bool:
+    """Recognises monthly dates, which in the other order are a few days of each January."""
+    known = pd.DatetimeIndex(days).dropna()
+    return bool(known.is_month_start.all()) and known.year.nunique() > 1
 
 
 def _span(days: np.ndarray) -> int:

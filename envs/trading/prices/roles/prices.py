@@ -30,7 +30,8 @@ def with_roles(piece: Piece, options: Options) -> Piece:
     keys = {role: key for role, key in options.columns.items() if role not in KEY_ROLES}
     roles = {role: piece.table.find(key, piece.numbers) for role, key in (events | keys).items()}
     piece = replace(piece, roles=roles)
-    if len(events) == len(piece.numbers) and not keys:
+    is_by_ex_date = events and headings.names_ex_date(piece.time_columns[0].heading)
+    if (is_by_ex_date or len(events) == len(piece.numbers)) and not keys:
         return piece
     if options.returns:
         for column in _headed_as_returns(piece.numbers)[:1]:

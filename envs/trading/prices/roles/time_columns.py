@@ -9,7 +9,13 @@ import pandas as pd
 from envs.tables.numbers import parse_number
 from envs.tables.table import Column, Table, mostly
 from envs.trading.prices.notation.dates import date_length, is_clock, is_timestamp, parse_clock
-from envs.trading.prices.notation.headings import name_rank, names_clock, other_role, role_of
+from envs.trading.prices.notation.headings import (
+    name_rank,
+    names_clock,
+    names_ex_date,
+    other_role,
+    role_of,
+)
 from envs.trading.prices.notation.times import could_be_numeric_time, has_format
 
 
@@ -45,9 +51,12 @@ def _find_dates(table: Table, date_format: str | None) -> Column:
             'found no column of times; pass date_format, or columns={"time": ...}'
         )
 
-    def merit(column: Column) -> tuple[int, bool]:
-        """Ranks a column by how many bars it tells apart: a timestamp, a date, then an expiry."""
-        return column.cells.head(1000).nunique(), "clos" not in column.heading.lower()
+    lacks_prices = not any(role_of(column.heading) == "close" for column in table.columns)
+
+    def merit(column: Column) -> tuple[bool, int, bool]:
+        """Ranks a dividend's ex-date first, and then by how many bars a column tells apart."""
+        distinct, heading = column.cells.head(1000).nunique(), column.heading
+        return names_ex_date(heading) and lacks_prices, distinct, "clos" not in heading.lower()
 
     return max(found, key=merit) if len(found := written + numeric) > 1 else found[0]
 

@@ -7,9 +7,9 @@ import pytest
 from benchmarks.dirty_markets import MARKETS
 from benchmarks.verdicts import FAMILIES, dirty_edges, false_edges, found_edges
 from envs.trading.backtest import luck
+from envs.trading.backtest.breakdown import sound_returns
 from envs.trading.backtest.playing import trade
 from envs.trading.backtest.result import conclude
-from envs.trading.backtest.suspects import sound_returns
 from envs.trading.backtest.timing import chosen_exposures
 from envs.trading.backtest.verdict import Trials, judge
 from tests.envs.trading.markets import BUY, HOLD, frame_of, make, play, prepare

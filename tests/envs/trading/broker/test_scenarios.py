@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from envs.trading.data.years import count_bars_per_year
+from envs.trading.data.bar_sizes import count_bars_per_year
 from envs.trading.env.performance import sharpe_ratio
 from tests.envs.trading import markets
 from tests.envs.trading.markets import BUY, CLOSE, HOLD, SELL, frame_of, play, random_frame

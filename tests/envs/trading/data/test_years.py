@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from envs.trading.data.years import count_bars_per_year
+from envs.trading.data.bar_sizes import count_bars_per_year
 
 
 def sessions(first_day, days, opens="09:30:00", bars=390):

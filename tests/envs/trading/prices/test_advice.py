@@ -329,6 +329,11 @@ ADVICE = [
         traded(wide, spread="s", data_options={"spread_unit": 0.01}),
     ),
     (
+        "If a file lists dividends, rename their column Dividends",
+        traded([BARS, paid := pd.Series(0.1, BARS.index[5::10], name="amount")]),
+        traded([BARS, paid.rename("Dividends")]),
+    ),
+    (
         "name the bid first",
         traded(BARS, spread=["high", "low"]),
         traded(BARS, spread=["low", "high"]),

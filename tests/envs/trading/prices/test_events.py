@@ -174,6 +174,23 @@ def test_events_may_have_files_of_their_own():
     np.testing.assert_allclose(held([bars, "dividends.csv", "splits.csv"]), expected)
 
 
+@pytest.mark.parametrize(
+    ("declared", "amount", "ex_date", "more"),
+    [
+        ("Declaration Date", "Cash Amount", "Ex/EFF Date", {"Type": "Cash"}),
+        ("declaration_date", "cash_amount", "ex_dividend_date", {"frequency": 4, "ticker": "A"}),
+    ],
+    ids=["Nasdaq", "Polygon"],
+)
+def test_a_list_of_dividends_is_dated_by_its_ex_dates(declared, amount, ex_date, more):
+    table = forms(*history(8))["raw, with events"]
+    paid = table.pop("divCash")
+    dates = paid.index[paid > 0]
+    listed = {declared: dates - pd.Timedelta("9D"), amount: paid[dates].to_numpy(), ex_date: dates}
+    pd.DataFrame(listed | more).to_csv("dividends.csv", index=False)
+    np.testing.assert_allclose(held([table, "dividends.csv"]), held(table.assign(divCash=paid)))
+
+
 def test_adjusting_leaves_the_value_traded_and_so_the_impact():
     raw = forms(*history(9, 120))["raw, with an adjusted close"]
 

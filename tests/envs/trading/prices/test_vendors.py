@@ -184,6 +184,26 @@ def test_a_spread_in_points_is_converted_or_refused():
     assert cost_of_a_purchase(BARS.assign(spread=0.01)) == 0  # it may be any difference
 
 
+def test_a_spread_in_cents_is_an_amount():
+    quoted = BARS.round(2).assign(s=np.resize([0.01, 0.02, 0.04], 30))
+    assert cost_of_a_purchase(quoted, spread="s") == pytest.approx(0.02 / quoted.open.iloc[2])
+    assert cost_of_a_purchase(quoted.assign(s=0.0004), spread="s") == pytest.approx(0.0002)
+
+
+def test_a_bid_and_an_ask_beside_the_close_are_charged():
+    quoted = BARS.assign(Bid=BARS.close * 0.999, Ask=BARS.close * 1.001)
+    assert cost_of_a_purchase(quoted) == pytest.approx(0.001)
+    assert cost_of_a_purchase(quoted, spread=0) == 0
+    assert cost_of_a_purchase(BARS.assign(Bid=3000, Ask=5000)) == 0  # sizes
+
+
+@pytest.mark.parametrize("pattern", ["%m/%d/%Y", "%d.%m.%Y"])
+@pytest.mark.parametrize("period", ["MS", "QS"])
+def test_the_first_days_of_months_need_no_order(pattern, period):
+    bars = BARS.set_axis(pd.date_range("2019-01-01", periods=30, freq=period, name="time"))
+    assert read_text(bars.to_csv(date_format=pattern)).index.tolist() == bars.index.tolist()
+
+
 @pytest.mark.parametrize("other", ["JPY", "GBp"])
 def test_prices_in_two_currencies_are_never_added(other):
     table = as_long(PANEL).assign(Currency=lambda t: np.where(t.ticker == "BBB", other, "GBP"))
