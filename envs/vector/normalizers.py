@@ -4,23 +4,28 @@ They are known by their behaviour, so that a user's own counts, and one with fro
 not. A copy of each likely wrapper is played over made-up observations. The environment never steps.
 """
 
-import contextlib
 import copy
 import re
+import types
 import warnings
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
+from unittest import mock
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, VectorEnv, VectorObservationWrapper, VectorWrapper
 
+from envs.randomness import private_globals
 from envs.vector.wrappers import layers, skip
 
 _STEPS = 32  # of a made-up episode
 # In the name of a class or an attribute, these suggest running statistics.
 _STATISTIC = re.compile(r"(?i)norm|standardi|running|mean|avg|rms|std|stats|(\b|_)(var|mu)(\b|_)")
+_NOT_OF_OBSERVATIONS = re.compile(r"(?i)^(?!.*obs).*(reward|return|episode|score)")
+_RECORDER = re.compile(r"(?i)path|file|dir(\b|_)|log|record|url")
 _LIBRARIES = re.compile(r"gymnasium\.|envs\.vector\.|a3c\.")
 
 
@@ -114,19 +119,30 @@ def _may_change_observations(layer: Any) -> bool:
     return (is_own or _is_observation_wrapper(layer)) and not is_skipped
 
 
-def _learns(layer: Any) -> bool:
-    """Says whether the observations of one episode have a lasting effect on those of the next."""
+def _might_learn(layer: Any) -> bool:
+    """Says whether a wrapper is worth playing, since even a copy's steps may have side effects."""
     if not (_is_wrapper(layer) and _may_change_observations(layer)):
         return False
-    hints = " ".join([type(layer).__name__, *vars(layer)])
-    if not (_is_observation_wrapper(layer) or _STATISTIC.search(hints)):
-        return False  # and it is not played, since its steps may have side effects
+    names = [type(layer).__name__, *vars(layer)]
+    if _LIBRARIES.match(type(layer).__module__):
+        return names[0] in ("NormalizeObservation", "TransformObservation")
+    if any(_STATISTIC.search(name) and not _NOT_OF_OBSERVATIONS.match(name) for name in names):
+        return True
+    return _is_observation_wrapper(layer) and not any(map(_RECORDER.search, names))
+
+
+def _learns(layer: Any) -> bool:
+    """Says whether the observations of one episode have a lasting effect on those of the next."""
+    if not _might_learn(layer):
+        return False
     # The last shift undoes the one before, in any state that copies share, such as a closure's.
     first, again, shifted, _ = (_play(layer, layer.env, earlier=shift) for shift in (0, 0, 2, -2))
     if not (first and again and shifted):
         return False
-    late = slice(_STEPS // 2, None)
-    noise, effect = np.abs(again.seen - first.seen), np.abs(shifted.seen - again.seen)
+    late, change = slice(_STEPS // 2, None), shifted.seen - again.seen
+    noise, effect = np.abs(again.seen - first.seen), np.abs(change)
+    if change[late].mean() > 0.9 * effect[late].mean():
+        return False  # a history or a filter repeats what it saw, where statistics offset it
     return effect[late].mean() > max(3 * noise[late].mean(), 0.15 * effect[:4].mean())
 
 
@@ -148,9 +164,10 @@ def _only_clips(layer: Any, inner: Any) -> bool:
 
 def _is_affine(layer: Any, inner: Any) -> bool:
     """Says whether it only copies, stacks or scales, so that normalising can as well follow it."""
-    zero, small, large = (_play(layer, inner, scale=scale) for scale in (0, 1, 1000))
+    # Each has another seed, since noise would be of another size beside raw numbers.
+    zero, small, large = (_play(layer, inner, scale=size, seed=size) for size in (0, 1, 1000))
     if not (zero and small and large):
-        return True  # a wrapper that cannot be copied usually holds a file, and only records
+        return True  # one that needs the real environment usually only records
     return np.allclose((large.seen - zero.seen) / 1000, small.seen - zero.seen, atol=1e-3)
 
 
@@ -161,16 +178,18 @@ class _Played(NamedTuple):
 
 
 def _play(
-    layer: Any, inner: Any, *, scale: float = 1, earlier: float | None = None
+    layer: Any, inner: Any, *, scale: float = 1, earlier: float | None = None, seed: int = 0
 ) -> _Played | None:
     """Plays a copy of `layer` over numbers within ±`scale`, or returns None if that fails.
 
-    With `earlier`, it first plays an episode whose numbers are shifted by that much.
+    With `earlier`, it first plays an episode whose numbers are shifted by that much. `seed` decides
+    the wrapper's own randomness.
     """
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
-        script = _Script(inner, scale)
-        twin = copy.deepcopy(layer, {id(one): one for one in layers(inner)} | {id(inner): script})
-        action = copy.deepcopy(layer.action_space).sample()
+    with warnings.catch_warnings(action="ignore"), private_globals(seed), suppress(Exception):
+        script = _Script(inner, scale, seed)
+        twin = _copy_onto(script, layer, inner)
+        (actions := copy.deepcopy(layer.action_space)).seed(0)
+        action = actions.sample()
         for script.shift in [0] if earlier is None else [earlier, 0]:
             twin.reset()
             script.given.clear()
@@ -186,11 +205,31 @@ def _play(
     return None
 
 
+def _copy_onto(script: "_Script", layer: Any, inner: Any) -> Any:
+    """Copies a layer, with `script` for `inner`, and a dummy for any file, lock or connection."""
+    copies = {id(one): one for one in layers(inner)} | {id(inner): script}
+    twin = copies[id(layer)] = object.__new__(type(layer))
+    for name, value in vars(layer).items():
+        vars(twin)[name] = mock.MagicMock()
+        if isinstance(value, np.random.Generator):
+            vars(twin)[name] = script.np_random
+        elif not _is_method_of_builtin(value):  # which a copy would share, such as `file.write`
+            with suppress(Exception):
+                vars(twin)[name] = copy.deepcopy(value, dict(copies))
+    return twin
+
+
+def _is_method_of_builtin(value: Any) -> bool:
+    is_builtin = isinstance(value, types.BuiltinMethodType)
+    return is_builtin and not isinstance(value.__self__, types.ModuleType)
+
+
 class _Script:
     """Stands in for an environment, and makes up its observations."""
 
-    def __init__(self, env: Any, scale: float) -> None:
+    def __init__(self, env: Any, scale: float, seed: int) -> None:
         self._env, self._scale, self._rng = env, scale, np.random.default_rng(0)
+        self.np_random = np.random.default_rng([seed, 1])
         self.shift, self.given = 0.0, list[np.ndarray]()
         self.outcome: Any = 100.0, False, False
         if isinstance(env, VectorEnv):
@@ -198,6 +237,9 @@ class _Script:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._env, name)
+
+    def close(self) -> None:
+        """Leaves the real environment open, should a discarded copy close what it wraps."""
 
     def reset(self, **_: Any) -> tuple[Any, dict[str, Any]]:
         return self._make_up(self._env.observation_space), {}

@@ -1,6 +1,8 @@
 """Which wrappers count as learning statistics, and what skipping them leaves."""
 
+import gc
 import threading
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -60,13 +62,34 @@ class MinMax(gymnasium.ObservationWrapper):
 
 
 class Smoothed(gymnasium.ObservationWrapper):
-    """Remembers the last episode, but only for a few steps."""
+    """Remembers the last episode, since nothing clears it."""
 
     level = 0.0
 
     def observation(self, observation):
-        self.level = 0.85 * self.level + 0.15 * observation
+        self.level = 0.98 * self.level + 0.02 * observation
         return self.level
+
+
+class Miscalibrated(gymnasium.ObservationWrapper):
+    """Adds an error that lasts for an episode."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.generator = np.random.default_rng()
+
+    def reset(self, **arguments):
+        self.error = np.random.normal() + self.np_random.normal() + self.generator.normal()
+        return super().reset(**arguments)
+
+    def observation(self, observation):
+        return observation + self.error
+
+
+class WithAction(gymnasium.Wrapper):
+    def step(self, action):
+        observation, *others = self.env.step(action)
+        return np.append(observation[:-1], action), *others
 
 
 class Holder(gymnasium.Env):
@@ -101,6 +124,7 @@ def doubled(env):
         lambda learn: learn(FaintCue()),
         lambda learn: wrappers.NormalizeReward(doubled(stacked(learn(stacked(FaintCue()))))),
         lambda learn: wrappers.TimeAwareObservation(wrappers.TimeLimit(learn(FaintCue()), 5)),
+        lambda learn: WithAction(learn(FaintCue())),
         lambda learn: doubled(Holder(learn(FaintCue()))),
         lambda learn: batch_of(lambda: learn(FaintCue())),
     ],
@@ -111,6 +135,7 @@ def doubled(env):
         NormalizeObservation,
         lambda env: clipped(NormalizeObservation(env)),
         Centred,
+        lambda env: locked(Centred(env)),
         MinMax,
         centred_by_closure,
     ],
@@ -152,6 +177,32 @@ def test_a_wrapper_that_learns_nothing_of_observations_is_left_alone(wrap):
     assert skip_normalizers(wrap(FaintCue())) == []
 
 
+def test_a_wrappers_own_randomness_is_never_taken_for_learning():
+    assert not any(find_normalizers(Miscalibrated(FaintCue())) for _ in range(20))
+
+
+def test_made_up_steps_leave_no_trace():
+    class Listing(gymnasium.ObservationWrapper):
+        def observation(self, observation):
+            self.add(observation)
+            return observation
+
+        def __del__(self):
+            self.close()
+
+    class Writing(gymnasium.ObservationWrapper):
+        def observation(self, observation):
+            self.path.write_text(str(observation))
+            return observation
+
+    traces, env = [], Writing(Listing(FaintCue()))
+    env.path, env.env.add = Path("seen.txt"), traces.append
+    env.unwrapped.close = lambda: traces.append("closed")
+    assert not find_normalizers(env)
+    gc.collect(1)
+    assert (traces, env.path.exists()) == ([], False)
+
+
 def with_statistics(env):
     env.obs_rms = NormalizeObservation(env).obs_rms
     return env
@@ -163,7 +214,7 @@ def with_statistics(env):
         (lambda env: transformed(NormalizeObservation(env), np.tanh), "below TransformObservation"),
         (lambda env: Holder(NormalizeObservation(env), limit=5), "below Holder"),
         (lambda env: Centred(env, reward_scale=2), "Centred learns from earlier episodes"),
-        (lambda env: locked(NormalizeObservation(env)), "Observation keeps running statistics"),
+        (lambda env: Miscalibrated(NormalizeObservation(env)), "below Miscalibrated"),
         (with_statistics, "FaintCue keeps running statistics"),
     ],
 )
