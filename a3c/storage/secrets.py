@@ -15,15 +15,23 @@ from a3c.errors import InputError
 
 HIDDEN = "***"
 
-_PASSWORD_NAME = re.compile(r"(passw(or)?d|passphrase|(^|_)pwd|^(db_)?pass)$")
-_TOKEN_NAME = re.compile(
-    r"(secret|token|credentials?|authorization|cookies?|(^|_)auth|webhook(_url)?"
-    r"|(api|access|secret|private|account|licen[sc]e)_?key)$"
+_RANDOM = r"(?=.*[A-Za-z])(?=.*?(?=[A-Za-z]*\d)[A-Za-z\d]{12})[\w%+/=-]{16,}"  # unlike words
+_REFERENCE = r"\$\{?\w+\}?|\S*\.(json|pem|txt|ya?ml|csv|parquet)"  # to a variable or a file
+_SHORT = rf".{{0,5}}|{_REFERENCE}"
+_WORD = (
+    r"[A-Za-z]{0,8}|[A-Z\d]{2,6}[/-][A-Z]{2,5}|<.*>|\[.*\]"  # a coin, a pair, or of a vocabulary
 )
-_SIGNATURE_NAME = re.compile(r"(key|sig|signature|sas|code|pass)$")  # secrets only in a URL
-# A ticker, a special token of a vocabulary, a variable's name or a file's.
-_NOT_A_TOKEN = re.compile(r"[A-Z]{0,5}|<.*>|\[.*\]|\$\{?\w+\}?|\S*\.(json|pem|txt|ya?ml)")
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w%+/=-]{16,}")
+# By the end of a name, the values that are no secret. The first name that fits decides.
+_ORDINARY = {
+    r"passw(or)?d|passphrase|(^|_)pwd|^db_pass": "",
+    r"(api|access|secret|private|account|licen[sc]e)_?key": rf"\d{{0,5}}|{_REFERENCE}",
+    r"(api|access|auth|bearer|bot|hf|refresh|secret|session)_?token": _SHORT,
+    r"secret|credentials?|authorization|(^|_)auth|^pass|webhook(_url)?": _SHORT,
+    r"token|cookies?": f"{_SHORT}|{_WORD}",
+    r"(^|_)key": rf"(?!{_RANDOM}$).*",
+}
+_IN_A_QUERY = re.compile(r"(key|token|sig|signature|sas|pass)$")
+_PATH = re.compile(r"[^\s;?:=]*/[^\s;?:]*")  # whose folders may be named as in `token=eth/`
 _LOGINS = (
     re.compile(r"(https?://)[^\s/]+(?=@)"),  # where the user's name may be a token
     re.compile(r"(://[^\s:/\[]*:)(?!:|\d+[/\s])(\S+|[^\n@/]+)(?=@)"),
@@ -149,7 +157,7 @@ def _changed(
 def _hide(value: Any, name: str) -> Any:
     if _is_secret(value, name):
         return HIDDEN
-    if not isinstance(value, str):
+    if not isinstance(value, str) or _PATH.fullmatch(value):
         return value
     for login in _LOGINS:
         value = login.sub(rf"\1{HIDDEN}", value)
@@ -159,8 +167,8 @@ def _hide(value: Any, name: str) -> Any:
 def _hide_assigned(match: re.Match[str]) -> str:
     name, value = match["name"], match["value"].strip("'\"")
     is_in_query = match.string.endswith(("?", "&"), 0, match.start())
-    is_signature = _SIGNATURE_NAME.search(name.lower()) and not _NOT_A_TOKEN.fullmatch(value)
-    if _is_secret(value, name) or (is_in_query and (is_signature or _RANDOM.fullmatch(value))):
+    is_signature = _IN_A_QUERY.search(name.lower()) and not re.fullmatch(_SHORT, value)
+    if _is_secret(value, name) or (is_in_query and (is_signature or re.fullmatch(_RANDOM, value))):
         return match[0] if value == HIDDEN else match[0].removesuffix(match["value"]) + HIDDEN
     if value != match["value"]:  # in quotes, which may hold a URL or a connection string
         return match[0].replace(value, _hide(value, ""))
@@ -169,11 +177,11 @@ def _hide_assigned(match: re.Match[str]) -> str:
 
 def _is_secret(value: Any, name: str) -> bool:
     name = snake_case(name)
-    if _PASSWORD_NAME.search(name):
-        return value != ""
-    if not isinstance(value, str) or _NOT_A_TOKEN.fullmatch(value):
-        return False
-    return bool(_TOKEN_NAME.search(name) or (name.endswith("key") and _RANDOM.fullmatch(value)))
+    for ending, ordinary in _ORDINARY.items():
+        if re.search(f"({ending})$", name):
+            may_be = isinstance(value, str) or not ordinary  # of numbers, only a password
+            return may_be and not re.fullmatch(f"(?s){ordinary}", str(value))
+    return False
 
 
 def _is_hidden(value: Any, name: str) -> bool:

@@ -24,6 +24,10 @@ SECRETS = [
     ("X-Api-Key", "hunter2", "***"),
     ("hf_token", "hunter2", "***"),
     ("broker_key", "0123456789abcdef01", "***"),
+    ("key", "123e4567-e89b-12d3-a456-426614174000", "***"),
+    ("token", "hunter2", "***"),
+    ("pass", "swordfish", "***"),
+    ("feed", "https://h/p?token=letmein", "https://h/p?token=***"),
 ]
 
 
@@ -44,8 +48,15 @@ def test_ordinary_settings_are_stored_as_they_are():
         "maze": ["***", "*.*"],
         "key": "close",
         "sort_key": "observation",
-        "token": "BTC",
+        "image_key": "robot0_eye_in_hand_image",
+        "token": ["BTC", "eth", "ethereum", "BTCUSDT", "SOL/USDT", "1INCH"],
         "pad_token": "<pad>",
+        "player_token": "x",
+        "pass": [2, "short"],
+        "auth": "none",
+        "paths": ["data/token=btc/2020.parquet", "runs/lr=0.1,pass=backward/1"],
+        "files": {"PASS": "pass.csv", "KEY": "data/KEY_daily_2020"},
+        "feed": "https://host/q?code=600519&start=2020-01-01T00%3A00%3A00",
         "eos_token": 2,
         "secret": 42,
         "password": None,
