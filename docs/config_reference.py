@@ -5,6 +5,8 @@ for Python arguments, and `first..last` after the class chooses some of its fiel
 """
 
 import ast
+import collections
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -21,6 +23,8 @@ from pydantic.fields import FieldInfo
 
 from a3c.config.schedules import Schedule
 from a3c.config.schema import Section
+from a3c.config.settings import PolicySettings
+from a3c.config.trainer import TrainerSettings
 from envs.trading import conditions
 
 PAGES = sorted(Path(__file__).parent.glob("*.md"))
@@ -53,7 +57,7 @@ def rewritten(page: str) -> str:
 def _table(section: str, reference: str, first: str | None, last: str | None) -> str:
     named = pkgutil.resolve_name(reference)
     if not isinstance(named, type):
-        return _table_of_choices(section, named())
+        return _table_of_algorithms(section, named())
     keys = list(_keys(section, named))
     if first:
         names = [key.name for key in keys]
@@ -63,17 +67,31 @@ def _table(section: str, reference: str, first: str | None, last: str | None) ->
     )
 
 
-def _table_of_choices(section: str, choices: Mapping[str, type]) -> str:
-    """Has a column of defaults for each choice, and first the keys that the most of them share."""
+def _table_of_algorithms(section: str, choices: Mapping[str, type[TrainerSettings]]) -> str:
+    """Has a column of defaults for each algorithm, and first the keys that most of them share."""
     rows: dict[tuple[str, str, str], dict[str, str]] = {}
     for choice, settings in choices.items():
         for key in _keys(section, settings):
-            is_own_name = key.name == f"`{section}.algorithm`"
-            default = f"`{choice}`" if is_own_name else key.default
-            rows.setdefault((key.name, key.takes, key.meaning), {})[choice] = default
+            name = key.name.strip("`").removeprefix(f"{section}.")
+            if not _is_refused(settings, name):
+                default = f"`{choice}`" if name == "algorithm" else key.default
+                rows.setdefault((key.name, key.takes, key.meaning), {})[choice] = default
     ordered = sorted(rows.items(), key=lambda row: -len(row[1]))
     cells = [[*key, *(defaults.get(choice, "") for choice in choices)] for key, defaults in ordered]
+    policies = [PolicySettings(**settings.POLICY_DEFAULTS) for settings in choices.values()]
+    for name in PolicySettings.model_fields:
+        if any(policy.is_changed(name) for policy in policies):
+            defaults = (f"`{_as_yaml(getattr(policy, name))}`" for policy in policies)
+            cells.append([f"`policy.{name}`", "", "", *defaults])
     return _markdown(["Key", "Takes", "Meaning", *choices], cells)
+
+
+def _is_refused(settings: type[TrainerSettings], name: str) -> bool:
+    """Returns whether the algorithm alone makes a condition fail, whatever the other keys are."""
+    with contextlib.suppress(AttributeError):
+        known = types.SimpleNamespace(trainer=settings)
+        return not all(mark.holds(known) for mark in settings.conditions(name))
+    return False
 
 
 def _markdown(headings: list[str], rows: Iterable[Sequence[str]]) -> str:
@@ -104,10 +122,14 @@ def _fields(settings: Any) -> dict[str, FieldInfo]:
 
 
 def _conditions(settings: Any, name: str) -> Iterator[str]:
+    """Leaves out a condition that most of the keys have, which the page states once."""
     if issubclass(settings, Section):
-        marks = settings.conditions(name)
+        every = [(key, mark) for key in _fields(settings) for mark in settings.conditions(key)]
     else:
-        marks = [mark for key, mark in conditions.conditions(settings) if key == name]
+        every = conditions.conditions(settings)
+    counts = collections.Counter(mark for _, mark in every)
+    most = max(5, len(_fields(settings)) / 2)
+    marks = [mark for key, mark in every if key == name and counts[mark] <= most]
     if needed := [mark.words for mark in marks if isinstance(mark, conditions.Needs)]:
         yield f"Needs {', and '.join(needed)}."
     elif marks:
