@@ -62,10 +62,13 @@ class Exploration:
         greedy: Take the likeliest action in place of a sample.
         epsilon: The probability of a uniformly random legal action in place of either. It is a
             number, or an array with one for each environment.
+        noise: The standard deviation of Gaussian noise that is added to each continuous action
+            that is not random, on a scale where its bounds are ±1.
     """
 
     greedy: bool = False
     epsilon: float | np.ndarray = 0.0
+    noise: float = 0.0
 
     def epsilons(self, num_envs: int) -> np.ndarray:
         return np.full(num_envs, self.epsilon, np.float32)

@@ -112,6 +112,9 @@ class ExperienceSource:
         """Returns the next rollout, or None once told to stop. `version` is the weights' own."""
         raise NotImplementedError
 
+    def restart(self) -> None:
+        """Gives up the episodes in play, so that the next rollout begins new ones."""
+
     def metrics(self) -> dict[str, Any]:
         """Returns what it has to report since the last call: "traffic", "histograms" and so on."""
         return {}

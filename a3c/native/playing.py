@@ -23,6 +23,7 @@ class Network(NamedTuple):
     components: np.ndarray
     is_greedy: bool
     epsilons: np.ndarray
+    noise: float
     generator: np.ndarray
 
 
@@ -64,7 +65,7 @@ def play(
     _evaluate(network, record.inputs[0], memory)
     for t in range(length):
         _record_outputs(network, memory, logits, record, t)
-        how = network.is_greedy, network.epsilons, network.generator
+        how = network.is_greedy, network.epsilons, network.noise, network.generator
         draw(network.components, logits, legal, network.log_stds, *how, drawn)
         for env in range(num_envs):
             following = record.inputs[t + 1, env]

@@ -46,6 +46,7 @@ class NativePolicy:
             components=self._components,
             is_greedy=self.exploration.greedy,
             epsilons=self.exploration.epsilons(num_envs),
+            noise=float(self.exploration.noise),
             generator=self.generator,
         )
 
@@ -63,7 +64,11 @@ class NativePolicy:
         legal = np.empty((size, self._layout.num_logits), bool)
         legal[...] = True if masks is None else masks
         results = np.empty((3, size, len(self._components)))
-        how = self.exploration.greedy, self.exploration.epsilons(size)
+        how = (
+            self.exploration.greedy,
+            self.exploration.epsilons(size),
+            float(self.exploration.noise),
+        )
         draw(self._components, logits, legal, log_stds, *how, self.generator, results)
 
         samples, actions = [], []

@@ -48,6 +48,7 @@ def draw(
     log_stds: np.ndarray,  # one for each continuous component
     is_greedy: bool,
     epsilons: np.ndarray,  # [B] the probability of a uniformly random action
+    noise: float,  # the deviation of what is added to a continuous action that is not random
     generator: np.ndarray,  # one uint64, the state of the random numbers
     results: np.ndarray,
 ) -> None:
@@ -64,10 +65,12 @@ def draw(
                 action = component.center + sample
             else:
                 mean = logits[env, first]
+                shift = noise * _normal(generator) if noise and way != _UNIFORM else 0.0
                 if component.log_std:
-                    sample, log_prob = _squash(mean, logits[env, component.log_std], way, generator)
+                    log_std = logits[env, component.log_std]
+                    sample, log_prob = _squash(mean, log_std, way, shift, generator)
                 else:
-                    sample, log_prob = _perturb(mean, log_stds[continuous], way, generator)
+                    sample, log_prob = _perturb(mean, log_stds[continuous], way, shift, generator)
                 continuous += 1
                 action = component.center + component.radius * sample
                 if not masks[env, first]:
@@ -103,22 +106,27 @@ def _choose(
 
 
 @inlined
-def _perturb(mean: float, log_std: float, way: int, generator: np.ndarray) -> tuple[float, float]:
+def _perturb(
+    mean: float, log_std: float, way: int, shift: float, generator: np.ndarray
+) -> tuple[float, float]:
     """Returns a sample, rounded as a rollout will store it, and its normal log-density."""
     if way == _UNIFORM:
         sample = 2 * _uniform(generator) - 1
     else:
         sample = mean if way == _MODE else mean + math.exp(log_std) * _normal(generator)
-    sample = float(np.float32(sample))
+    sample = float(np.float32(sample + shift))
     return sample, _log_density(sample, mean, log_std)
 
 
 @inlined
-def _squash(mean: float, log_std: float, way: int, generator: np.ndarray) -> tuple[float, float]:
+def _squash(
+    mean: float, log_std: float, way: int, shift: float, generator: np.ndarray
+) -> tuple[float, float]:
     """Does what `_perturb` does, for a normal distribution that passes through tanh."""
     log_std = min(max(log_std, LOG_STD_RANGE[0]), LOG_STD_RANGE[1])
-    sample = _perturb(mean, log_std, way, generator)[0]
-    sample = sample if way == _UNIFORM else float(np.float32(math.tanh(sample)))
+    sample = _perturb(mean, log_std, way, 0.0, generator)[0]
+    if way != _UNIFORM:
+        sample = float(np.float32(min(max(math.tanh(sample) + shift, -1.0), 1.0)))
     inside = min(max(sample, -NEARLY_ONE), NEARLY_ONE)
     return sample, _log_density(math.atanh(inside), mean, log_std) - math.log1p(-inside * inside)
 

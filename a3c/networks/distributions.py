@@ -58,6 +58,9 @@ class Gaussian:
     def mode(self) -> tf.Tensor:
         return self._mean
 
+    def limit(self, actions: tf.Tensor) -> tf.Tensor:
+        return actions
+
     def log_prob(self, actions: tf.Tensor) -> tf.Tensor:
         distance = (actions - self._mean) * tf.exp(-self._log_std)
         return masked(-tf.square(distance) / 2 - self._log_std - _LOG_ROOT_TAU, self._mask)
@@ -82,6 +85,9 @@ class SquashedGaussian(Gaussian):
 
     def mode(self) -> tf.Tensor:
         return tf.tanh(self._mean)
+
+    def limit(self, actions: tf.Tensor) -> tf.Tensor:
+        return tf.clip_by_value(actions, -1.0, 1.0)
 
     def log_prob(self, actions: tf.Tensor) -> tf.Tensor:
         unsquashed = tf.atanh(tf.clip_by_value(actions, -NEARLY_ONE, NEARLY_ONE))
@@ -128,13 +134,24 @@ class ActionDistribution:
     def sample(self, seed: tf.Tensor) -> Nest:
         return self._nest([part.sample(seed + [i, 0]) for i, part in enumerate(self._parts)])  # noqa: RUF005
 
-    def explore(self, seed: tf.Tensor, is_greedy: tf.Tensor, epsilons: tf.Tensor) -> Nest:
+    def explore(
+        self,
+        seed: tf.Tensor,
+        is_greedy: tf.Tensor,
+        epsilons: tf.Tensor,
+        noise: tf.Tensor | None = None,
+    ) -> Nest:
         """Chooses [B, ...] actions as an `Exploration` says."""
         count, chosen = len(self._parts), []
-        seeds = [seed + tf.constant([i, 0], seed.dtype) for i in range(2 * count + 1)]
-        is_random = (tf.random.stateless_uniform(epsilons.shape, seeds[-1]) < epsilons)[:, None]
+        seeds = [seed + tf.constant([i, 0], seed.dtype) for i in range(3 * count + 1)]
+        is_random = (tf.random.stateless_uniform(epsilons.shape, seeds[2 * count]) < epsilons)[
+            :, None
+        ]
         for i, part in enumerate(self._parts):
             own = tf.where(is_greedy, part.mode(), part.sample(seeds[i]))
+            if noise is not None and isinstance(part, Gaussian):
+                normal = tf.random.stateless_normal(own.shape, seeds[2 * count + 1 + i])
+                own = part.limit(own + noise * normal)
             chosen.append(tf.where(is_random, part.sample_uniformly(seeds[count + i]), own))
         return self._nest(chosen)
 

@@ -44,6 +44,7 @@ def calibrate(policy: Policy, source: ExperienceSource) -> None:
         steps += len(rollout.valid)
     if not samples:
         return
+    source.restart()  # or the first episodes that are trained on would lack their beginnings
     observations = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *samples)
     for moments, values in policy.normalizer.samples(observations, slice(None)):
         moments.start_from(values)
