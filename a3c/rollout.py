@@ -48,46 +48,77 @@ class RewardScaling(NamedTuple):
 
 @dataclass(frozen=True)
 class Rollout:
-    """Holds T steps of B environments. The receiver may keep the arrays."""
+    """Holds T steps of B environments, as NumPy arrays that the receiver may keep.
 
-    observations: Nest  # [T, B, ...]
-    starts: np.ndarray  # [T, B] true where the observation is its episode's first
-    states: np.ndarray  # [T, B, S] the recurrent state that each step was given
-    masks: np.ndarray | None  # [T, B, num_logits] true where legal; None if there are none
-    actions: Nest  # [T, B, ...] as the policy's distribution has them
-    used: np.ndarray | None  # [T, B, num_components] false where it had no effect; None if unsaid
-    log_probs: np.ndarray  # [T, B] of the used components, as recorded when acting
-    values: np.ndarray  # [T, B] as recorded when acting
-    rewards: np.ndarray  # [T, B]
-    terminated: np.ndarray  # [T, B]
-    truncated: np.ndarray  # [T, B]
-    next_values: np.ndarray  # [T, B] of the state each step really led to; 0 where terminated
-    valid: np.ndarray  # [T, B] false on steps that never happened; they count nowhere
-    last_observations: Nest  # [B, ...] those that follow the last step
-    version: int  # `updates` of the acting weights
+    Observations and actions are nested as their spaces are.
+
+    Attributes:
+        observations: `[T, B, ...]` What each action was chosen from.
+        starts: `[T, B]` True where the observation is its episode's first.
+        states: `[T, B, state_size]` The recurrent state that each step was given.
+        masks: `[T, B, num_logits]` True where an option is legal, or None without masks.
+        actions: `[T, B, ...]` As sampled: options count from 0, and a Box's bounds are ±1,
+            to which it may not yet be clipped.
+        used: `[T, B, num_components]` False where a part of the action had no effect, or None if
+            the environment does not say.
+        log_probs: `[T, B]` The acting policy's log-probability of the used components, whatever
+            the exploration.
+        values: `[T, B]` The acting policy's estimates.
+        rewards: `[T, B]` Scaled, with `trainer.normalize_returns`.
+        terminated: `[T, B]` True where the step ended its episode for good.
+        truncated: `[T, B]` True where a time limit ended it.
+        next_values: `[T, B]` The value of the state that each step led to: 0 after a termination,
+            and the last observation's at a time limit.
+        valid: `[T, B]` False on steps that never happened, which must count nowhere.
+        last_observations: `[B, ...]` Those that follow the last step.
+        version: The number of updates that the acting weights had had.
+        episodes: Those that have ended, each with its `score`, `length` and `env_index`.
+        extras: What only one algorithm needs, by name.
+        new_steps: Steps that actors have taken since the last rollout, or None without actors.
+        final_observations: `[N, ...]` The last observation of each episode that was `cut_short`,
+            in the order of those flags, or None.
+        next_masks: `[T, B, num_logits]` The masks of `next_observations`, or None.
+    """
+
+    observations: Nest
+    starts: np.ndarray
+    states: np.ndarray
+    masks: np.ndarray | None
+    actions: Nest
+    used: np.ndarray | None
+    log_probs: np.ndarray
+    values: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    next_values: np.ndarray
+    valid: np.ndarray
+    last_observations: Nest
+    version: int
     episodes: list[Episode] = field(default_factory=list)
-    extras: dict[str, Nest] = field(default_factory=dict)  # what only one algorithm needs
-    new_steps: int | None = None  # taken since the last rollout, if these are not just those
-    # [N, ...] the last observation of each episode that was `cut_short`, in the order of its flags
+    extras: dict[str, Nest] = field(default_factory=dict)
+    new_steps: int | None = None
     final_observations: Nest | None = None
-    next_masks: np.ndarray | None = None  # [T, B, num_logits] for `next_observations`
+    next_masks: np.ndarray | None = None
 
     @property
     def initial_state(self) -> np.ndarray:
+        """`[B, state_size]` The recurrent state of the first step."""
         return self.states[0]
 
     @property
     def ended(self) -> np.ndarray:
+        """`[T, B]` True where an episode ended, in either way."""
         return self.terminated | self.truncated
 
     @property
     def cut_short(self) -> np.ndarray:
-        """Flags the steps at which a time limit ended an episode that could have gone on."""
+        """`[T, B]` True where a time limit ended an episode that could have gone on."""
         return self.truncated & ~self.terminated
 
     @cached_property
     def next_observations(self) -> Nest:
-        """Returns the [T, B, ...] observations that the steps led to, unless they terminated."""
+        """`[T, B, ...]` What each step led to, even at a time limit, unless it terminated."""
         pairs = zip(flatten(self.observations), flatten(self.last_observations), strict=True)
         following = [np.concatenate([leaf[1:], last[np.newaxis]]) for leaf, last in pairs]
         if self.final_observations is not None:
@@ -97,11 +128,12 @@ class Rollout:
 
     @property
     def num_steps(self) -> int:
+        """The number of valid steps."""
         return int(np.count_nonzero(self.valid))
 
     @property
     def env_steps(self) -> int:
-        """Returns what it adds to `global_step`."""
+        """What it adds to `global_step`."""
         return self.num_steps if self.new_steps is None else self.new_steps
 
 

@@ -91,8 +91,12 @@ class A3CSettings(ActorCriticSettings):
 class A3C(Algorithm):
     """Takes one gradient from each rollout, at the weights that acted.
 
-    A batch has [T, B, ...] "observations", "starts", "masks", "actions", "used" and "valid" as a
-    `Rollout` does, a [B, S] "initial_state", and [T, B] "advantages" and "returns".
+    A batch has `[T, B, ...]` "observations", "starts", "masks", "actions", "used" and "valid" as a
+    `Rollout` does, a `[B, S]` "initial_state", and `[T, B]` "advantages" and "returns".
+
+    Args:
+        policy: The network to train.
+        settings: The checked `trainer` section.
     """
 
     Settings = A3CSettings

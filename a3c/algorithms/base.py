@@ -134,7 +134,12 @@ class Algorithm:
         self.set_progress(Counters(), {name: s.start for name, s in settings.schedules().items()})
 
     def set_progress(self, counters: Counters, scheduled: dict[str, float]) -> None:
-        """Receives `run_counters` and `schedule_values`, with each new set of weights."""
+        """Receives the run's progress, with each new set of weights.
+
+        Args:
+            counters: The new `run_counters`.
+            scheduled: The new `schedule_values`.
+        """
         self.run_counters, self.schedule_values = counters, scheduled
 
     def learn(self, rollout: Rollout, update: Update) -> None:
@@ -193,7 +198,11 @@ class Algorithm:
         return Exploration()
 
     def experience(self, context: RolloutContext) -> ExperienceSource:
-        """Returns the source of a worker's or an actor's rollouts, from what its task offers."""
+        """Returns the source of a worker's or an actor's rollouts.
+
+        Args:
+            context: What its task offers: a seed, environments, or the pool of actors' rollouts.
+        """
         from a3c.acting.compiled_runner import CompiledRunner, can_play
         from a3c.acting.runner import Runner
         from a3c.acting.selector import ActionSelector

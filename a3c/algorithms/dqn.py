@@ -82,7 +82,11 @@ class DQNSettings(ReplaySettings):
 class DQN(OffPolicyAlgorithm):
     """Learns the values of actions from replay, and acts epsilon-greedily on them.
 
-    A batch is one of `ReplayBuffer.sample`. The metric "errors" has its [N] errors.
+    A batch is one of `ReplayBuffer.sample`. The metric "errors" has its `[N]` errors.
+
+    Args:
+        policy: A network with no core, whose logits are taken as advantages.
+        settings: The checked `trainer` section.
 
     Attributes:
         target: The target network, a copy of the policy.

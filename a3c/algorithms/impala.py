@@ -25,9 +25,9 @@ class IMPALASettings(ActorCriticSettings):
 class IMPALA(Algorithm):
     """Takes one gradient from each rollout, with V-trace targets from the current weights.
 
-    A batch has a rollout's [T + 1, B, ...] "observations" and "starts", a [B, S] "initial_state",
-    and its [T, B, ...] "masks", "actions", "used", "valid", "log_probs", "rewards", "ended" and,
-    as "final_values", `next_values`.
+    A batch has a rollout's `[T + 1, B, ...]` "observations" and "starts", a `[B, S]`
+    "initial_state", and its `[T, B, ...]` "masks", "actions", "used", "valid", "log_probs",
+    "rewards", "ended" and, as "final_values", `next_values`.
     """
 
     Settings = IMPALASettings

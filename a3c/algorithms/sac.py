@@ -63,6 +63,10 @@ class SAC(OffPolicyAlgorithm):
 
     A batch is one of `ReplayBuffer.sample`. The losses are "critic", "actor" and "temperature".
 
+    Args:
+        policy: A `soft_actor_critic` network.
+        settings: The checked `trainer` section.
+
     Attributes:
         target_critics: The slowly following copy of the policy's `critics`.
         log_temperature: The logarithm of the entropy's weight, a scalar variable.

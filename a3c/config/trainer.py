@@ -91,7 +91,11 @@ class TrainerSettings(Section):
         return {name: value for name, value in self if isinstance(value, Schedule)}
 
     def replay_capacity(self, num_envs: int) -> int:
-        """Returns the steps that a worker of `num_envs` environments keeps, to check its memory."""
+        """Returns the steps that a worker keeps, for the check of a run's memory.
+
+        Args:
+            num_envs: The worker's environments.
+        """
         return 0
 
     def defaults_for_vectors(self, has_budget: bool) -> dict[str, Any]:

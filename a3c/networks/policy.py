@@ -21,16 +21,36 @@ from a3c.spaces import Nest
 
 
 class PolicyOutput(NamedTuple):
-    """Holds what a policy computes for T steps of B environments."""
+    """Holds what a policy computes for T steps of B environments.
 
-    logits: tf.Tensor  # [T, B, num_logits]
-    values: tf.Tensor  # [T, B]
-    state: tf.Tensor  # [B, S] after the last step
-    features: tf.Tensor | None = None  # [T, B, F] the logits' input, for pixel control
+    Attributes:
+        logits: `[T, B, num_logits]` One for each option, and each continuous action's mean.
+        values: `[T, B]` The estimated returns.
+        state: `[B, state_size]` The recurrent state after the last step.
+        features: `[T, B, F]` What the logits were computed from. Only pixel control needs them.
+    """
+
+    logits: tf.Tensor
+    values: tf.Tensor
+    state: tf.Tensor
+    features: tf.Tensor | None = None
 
 
 class Policy(Container):
-    """Maps observations to action logits and values, as a Keras layer. Subclasses write `call`."""
+    """Maps observations to action logits and values, as a Keras layer. Subclasses write `call`.
+
+    It normalises observations, and holds the standard deviation of continuous actions.
+
+    Args:
+        observation_space: Of one environment.
+        action_space: Of one environment.
+        settings: The checked `policy` section.
+
+    Attributes:
+        num_logits: The [logits](actions.md) that the action space needs.
+        state_size: The numbers in the recurrent state. A recurrent subclass sets it.
+        needs_calibration: Whether a new run calls `calibrate` before it trains.
+    """
 
     state_size = 0
     needs_calibration = False
@@ -62,13 +82,28 @@ class Policy(Container):
         return super().__call__(self.normalizer.standardize(observations), *arguments, **options)
 
     def call(self, observations: Nest, state: tf.Tensor, starts: tf.Tensor) -> PolicyOutput:
-        """Runs [T, B, ...] observations from a [B, S] state, which is zeroed wherever `starts`."""
+        """Runs the network for T steps of B environments. It is traced without AutoGraph.
+
+        Args:
+            observations: `[T, B, ...]` Nested as the space is, and normalised if the settings say
+                so. Bytes stay uint8.
+            state: `[B, state_size]` The recurrent state before the first step.
+            starts: `[T, B]` True where an episode starts, and the state must be set to zero.
+        """
         raise NotImplementedError
 
     def run_batch(
         self, observations: Nest, *, training: bool = False
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the logits and values of [N, ...] observations, each from a blank state."""
+        """Runs the network on separate observations, each from a blank state.
+
+        Args:
+            observations: `[N, ...]` As the environment gives them.
+            training: Keras's flag, for layers such as dropout.
+
+        Returns:
+            The `[N, num_logits]` logits and the `[N]` values.
+        """
         one_step = tf.nest.map_structure(lambda leaf: leaf[tf.newaxis], observations)
         starts = tf.ones(tf.nest.flatten(one_step)[0].shape[:2], tf.bool)
         state = tf.zeros([starts.shape[1], self.state_size])
@@ -80,12 +115,22 @@ class Policy(Container):
         return build_policy(self.observation_space, self.action_space, self.settings)
 
     def calibrate(self, observations: Nest) -> None:
-        """Receives [N, ...] observations of untrained play at first, if `needs_calibration`."""
+        """Sets weights from data before a new run trains, if `needs_calibration`.
+
+        Args:
+            observations: `[N, ...]` From untrained play, as NumPy arrays.
+        """
 
     def initial_state(self, batch_size: int) -> np.ndarray:
         return np.zeros((batch_size, self.state_size), np.float32)
 
     def distribution(self, logits: tf.Tensor, masks: tf.Tensor | None) -> ActionDistribution:
+        """Returns the distribution of actions, with `log_prob(actions)`, `entropy()` and `mode()`.
+
+        Args:
+            logits: `[..., num_logits]` As `call` returns them.
+            masks: `[..., num_logits]` True where an option is legal, or None if all are.
+        """
         if self.is_squashed:
             means, log_stds = tf.split(logits, 2, axis=-1)
             return ActionDistribution(self.actions, means, masks, log_stds, SquashedGaussian)
@@ -98,11 +143,15 @@ class Policy(Container):
         return tf.broadcast_to(self.log_std.value, [int(self.actions.is_continuous.sum())])
 
     def penalty(self) -> tf.Tensor | None:
-        """Returns a regularisation term, which is added to the loss of every algorithm."""
+        """Returns a scalar regularisation term for every algorithm's loss, or None."""
         return None
 
     def encode(self, observations: Nest) -> tf.Tensor:
-        """Returns [T, B, F] features without recurrence, for UNREAL. Its input is as `call`'s."""
+        """Returns `[T, B, F]` features without recurrence. Only reward prediction needs them.
+
+        Args:
+            observations: `[T, B, ...]` As `call` takes them.
+        """
         raise InputError(f"reward prediction needs {type(self).__name__} to have `encode`")
 
 

@@ -39,6 +39,7 @@ class ReplayBuffer:
         capacity: The number of steps, summed over all environments unless `per_environment`.
         priority_exponent: Above 0, a step is drawn in proportion to this power of its last error
             (Schaul et al. 2016, arXiv:1511.05952). Report the errors to `set_errors`.
+        per_environment: Keep `capacity` steps of each environment.
     """
 
     def __init__(
@@ -61,10 +62,15 @@ class ReplayBuffer:
 
     @property
     def is_full(self) -> bool:
+        """Whether new steps replace the oldest."""
         return 0 < len(self.steps) == self.steps.length
 
     def add(self, rollout: Rollout) -> None:
-        """Stores a rollout's steps, in place of the oldest once the buffer is full."""
+        """Stores a rollout's steps, in place of the oldest once the buffer is full.
+
+        Args:
+            rollout: The steps that follow the last that were added, of as many environments.
+        """
         self._scaling = rollout.extras.get("scaled")  # which will have changed by the next sample
         steps = {name: getattr(rollout, name) for name in (*_FLAGS, "states")}
         steps["rewards"] = self._scaling.raw_rewards if self._scaling else rollout.rewards
@@ -81,9 +87,11 @@ class ReplayBuffer:
         self.append(steps)
 
     def append(self, steps: Arrays, priorities: np.ndarray | None = None) -> None:
-        """Stores [T, B, ...] arrays under any names, one of which is "valid".
+        """Stores arrays that are not a rollout's.
 
-        Their [T, B] `priorities` are by default the highest so far.
+        Args:
+            steps: `[T, B, ...]` arrays under any names, one of which is "valid".
+            priorities: `[T, B]` By default, the highest so far.
         """
         if not self.steps.width:
             self._allocate(steps["valid"].shape[1])
@@ -103,15 +111,23 @@ class ReplayBuffer:
     ) -> Batch:
         """Draws `count` transitions of `n_steps` steps, or fewer where an episode or the data ends.
 
-        The target of a value is `rewards + discounts * value(next_observations)`. Each array is
-        [count, ...], and the keys are:
+        The target of a value is `rewards + discounts * value(next_observations)`.
 
-        - "observations", "actions", "masks" and "used", of the first step;
-        - "rewards", their discounted sum;
-        - "next_observations" and "next_masks", which follow the last step;
-        - "next_used", of the step after the last, or of the last if none follows it;
-        - "discounts", which are 0 after a termination;
-        - with priorities, "places" for `set_errors`, and "probabilities" relative to the least.
+        Args:
+            count: The number of transitions.
+            rng: The generator to draw with, such as an algorithm's `rng`.
+            discount: The discount factor.
+            n_steps: The most rewards that a transition sums.
+
+        Returns:
+            `[count, ...]` arrays by key. Masks and flags are None where the rollouts' are.
+
+                - "observations", "actions", "masks", "used": of the first step
+                - "rewards": their discounted sum
+                - "next_observations", "next_masks": those that follow the last step
+                - "next_used": of the step after the last, or of the last if none follows it
+                - "discounts": `discount` to the power of the steps, or 0 after a termination
+                - with priorities, "places" for `set_errors`, and "probabilities" over their least
         """
         if not (len(self) and self._structures):
             raise InputError("the replay buffer cannot be sampled before a rollout is added")
@@ -134,14 +150,25 @@ class ReplayBuffer:
         return batch | {NEXT + "used": self.read(["used"], last, envs)["used"]}
 
     def set_errors(self, places: np.ndarray, errors: np.ndarray) -> None:
-        """Sets the priorities of the last sample. A new step gets the highest so far."""
+        """Sets the priorities of the last sample. A new step gets the highest so far.
+
+        Args:
+            places: `[count]` The sample's "places".
+            errors: `[count]` The error of each transition, of either sign.
+        """
         assert self._tree
         priorities = (np.abs(errors) + _LEAST_ERROR) ** self._exponent
         self._top_priority = max(self._top_priority, float(priorities.max()))
         self._tree.set(places, priorities)
 
     def read(self, names: Iterable[str], ages: np.ndarray, envs: np.ndarray) -> Batch:
-        """Returns fields of the rollouts that were added. Age 0 is an environment's oldest step."""
+        """Returns fields of the rollouts that were added.
+
+        Args:
+            names: Fields of `Rollout`.
+            ages: Indices of steps, where 0 is an environment's oldest.
+            envs: Indices of environments, which broadcast with `ages` to the arrays' first axes.
+        """
         ring, batch = self.steps, {}
         for name in names:
             if name in self._structures:
@@ -159,7 +186,11 @@ class ReplayBuffer:
         return batch
 
     def save(self, path: Path) -> None:
-        """Writes the steps and their priorities to an .npz file."""
+        """Writes the steps and their priorities to a file.
+
+        Args:
+            path: An .npz file, which is replaced only once the new one is whole.
+        """
         if not len(ring := self.steps):
             return
         arrays = ring.to_arrays()
@@ -174,7 +205,11 @@ class ReplayBuffer:
         save_arrays(path, arrays)
 
     def restore(self, path: Path) -> None:
-        """Puts the steps that `save` wrote, if it did, before those that are added next."""
+        """Puts the steps that `save` wrote before those that are added next.
+
+        Args:
+            path: Its file. If that is missing or damaged, the buffer stays empty.
+        """
         if not path.exists():
             return
         try:
