@@ -11,6 +11,8 @@ from .algorithms.off_policy import OffPolicyAlgorithm as OffPolicyAlgorithm
 from .algorithms.ppo import PPO as PPO
 from .algorithms.sac import SAC as SAC
 from .config.schedules import Schedule as Schedule
+from .config.schema import Needs as Needs
+from .config.schema import OnlyIf as OnlyIf
 from .config.trainer import TrainerSettings as TrainerSettings
 from .errors import InputError as InputError
 from .networks.policy import Policy as Policy
