@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from PIL import Image
 
-from envs.rendering.pictures import draws_charts, first_picture
+from envs.rendering.camera import draws_charts, first_picture
 
 _LEAST_SIDE = 256
 _MAX_GIF_FRAMES = 1000  # Pillow holds them all in memory

@@ -1,14 +1,18 @@
-"""Works out which tasks a cluster has, and which of them this launcher starts."""
+"""Works out a cluster's tasks and addresses, and which tasks this launcher starts."""
 
+import secrets
 import socket
 import time
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from a3c.config.actors import ActorSettings
+from a3c.config.endpoints import Endpoint
 from a3c.errors import InputError
 from a3c.parameters.links import PortAddress, ServerAddress, SocketAddress
 from launcher.cluster import slurm, tf_config
+from launcher.cluster.cleanup import socket_folder
 from launcher.config.schema import Address, ClusterSpec, Config
 from launcher.protocol import ports, secret
 from launcher.protocol.tasks import CHIEF, Network, Spec, Task, plan_tasks
@@ -147,3 +151,24 @@ def _reachable(text: str, interface: str) -> str:
     host, port = Address.parse(text)
     is_itself = any(ip.startswith("127.") for ip in ports.resolve(host))
     return str(Address(ports.address_on(interface, host), port)) if is_itself else text
+
+
+def find_endpoint(settings: ActorSettings | None, *, has_other_hosts: bool) -> Endpoint | None:
+    """Returns the config's endpoint, or a default. ZeroMQ's is a socket that only we can open."""
+    if settings is None:
+        return None
+    if settings.address:
+        endpoint = Endpoint.parse(settings.address, settings.keys)
+    elif settings.transport == "zeromq":
+        endpoint = Endpoint("ipc", str(socket_folder() / "actors"), 0, settings.keys)
+    else:
+        endpoint = Endpoint("amqp", "localhost", 5672)
+    is_explicit = endpoint.port if endpoint.transport == "zeromq" else endpoint.queue
+    if has_other_hosts and (endpoint.is_wildcard or not is_explicit):
+        raise InputError(
+            "learners on several hosts need an actors.address that each can dial: the chief's "
+            "host and a port, or a broker and ?queue=NAME"
+        )
+    if endpoint.transport == "rabbitmq" and not endpoint.queue:
+        return replace(endpoint, queue=f"a3c-lab-{secrets.token_hex(12)}")
+    return endpoint

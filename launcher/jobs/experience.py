@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import time
 from typing import Any
 
 import keras
@@ -10,17 +11,21 @@ from gymnasium.vector import VectorEnv
 from logbook import Logger
 
 from a3c.acting.runner import Runner
+from a3c.acting.selector import ActionSelector
 from a3c.algorithms.base import Algorithm, build_algorithm
 from a3c.errors import as_input_error
-from a3c.networks.policy import build_policy
+from a3c.networks.policy import Policy, build_policy
 from a3c.rollout import UNTRAINED, CompiledEnv, ExperienceSource, Rollout, RolloutContext
+from a3c.stopwatch import Stopwatch
 from envs.compiled.lookup import find_compiled, offers_compiled
 from envs.rendering.camera import EpisodeCamera
 from launcher.domains import environments
-from launcher.jobs.pictures import PicturePlayer
 from launcher.protocol.messages import Plan
 
 log = Logger(__name__)
+
+_PICTURE_STEPS = 64  # at a time
+_FREE_SECS, _MAX_TIME_SHARE = 0.5, 0.01  # for playing episodes only to draw them
 
 
 def new_algorithm(plan: Plan, seed: int) -> Algorithm:
@@ -55,7 +60,7 @@ class TaskExperience(ExperienceSource):
         self._threads, self._cleanup, self._version = threads, cleanup, UNTRAINED
         self._why_not_compiled = "the network does not act natively"
         self._camera: EpisodeCamera | None = None
-        self._picture_player: PicturePlayer | None = None
+        self._picture_player: _PicturePlayer | None = None
         self._env = functools.cache(lambda: self._build(plan.config.cluster.num_envs))
         if context.is_chief and not plan.attempt:
             _announce_choices(plan)
@@ -112,5 +117,25 @@ class TaskExperience(ExperienceSource):
             )
         if compiled and self._camera:
             env = self._build(1)  # with a new camera
-            self._picture_player = PicturePlayer(env, self._camera, self._policy, context)
+            self._picture_player = _PicturePlayer(env, self._camera, self._policy, context)
         return compiled
+
+
+class _PicturePlayer:
+    """Steps an ordinary environment for its camera, since a compiled one cannot be drawn."""
+
+    def __init__(
+        self, env: VectorEnv, camera: EpisodeCamera, policy: Policy, context: RolloutContext
+    ) -> None:
+        selector = ActionSelector(policy, seed=context.seed, needs_values=False)
+        unrecorded = dataclasses.replace(context, stopwatch=Stopwatch())
+        self._runner = Runner(env, selector, _PICTURE_STEPS, unrecorded)
+        self._camera, self._stopwatch = camera, context.stopwatch
+        self._allowed_from = time.monotonic() - _FREE_SECS / _MAX_TIME_SHARE
+
+    def play_if_due(self) -> None:
+        while self._camera.is_due and (started := time.monotonic()) >= self._allowed_from:
+            if self._runner.next_rollout(UNTRAINED) is None:
+                break
+            self._allowed_from += (time.monotonic() - started) / _MAX_TIME_SHARE
+            self._stopwatch.lap("bookkeeping")

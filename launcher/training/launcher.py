@@ -10,13 +10,12 @@ from logbook import Logger
 
 from a3c.storage.secrets import check_none_hidden, remember
 from envs.randomness import private_globals
-from launcher.cluster.actor_address import find_endpoint
 from launcher.cluster.cleanup import cleaned_up_if_killed, scratch_directory
 from launcher.cluster.local_host import LocalHost
 from launcher.cluster.remote.follower import Follower
 from launcher.cluster.remote.hub import Hub
 from launcher.cluster.remote.setups import describe_setup
-from launcher.cluster.topology import Topology, check_ports, plan_cluster
+from launcher.cluster.topology import Topology, check_ports, find_endpoint, plan_cluster
 from launcher.loading.config import load_config, resolve
 from launcher.loading.source import ConfigSource, read_source
 from launcher.monitoring.display import Display

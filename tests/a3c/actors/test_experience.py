@@ -12,7 +12,7 @@ from a3c import spaces
 from a3c.acting.runner import Runner
 from a3c.acting.selector import ActionSelector
 from a3c.actors import wire
-from a3c.actors.episodes import EpisodeAssembler
+from a3c.actors.loop import EpisodeAssembler
 from a3c.actors.pool import Pool
 from a3c.actors.steps import StepFormat, cut, for_sending, length_of, to_steps, window
 from a3c.algorithms.base import build_algorithm

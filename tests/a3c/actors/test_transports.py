@@ -15,7 +15,7 @@ from a3c.actors.background import Background
 from a3c.config.actors import ActorSettings
 from a3c.config.endpoints import Endpoint
 from a3c.errors import InputError
-from launcher.cluster.actor_address import find_endpoint
+from launcher.cluster.topology import find_endpoint
 from tests.commands import wait_until
 
 
