@@ -42,8 +42,11 @@ class CompiledRunner(ExperienceSource):
         self._size = sum(math.prod(leaf.shape) for leaf in self._leaf_spaces)
         self._rng = np.random.default_rng([context.seed, 1])  # not the selector's numbers
         self._steps_taken = 0
-        self._last = self._allocate()
         self._play = self._compile()
+        self.restart()
+
+    def restart(self) -> None:
+        env, self._last = self._env, self._allocate()
         self._last.starts[-1] = True
         for index, inputs in enumerate(self._last.inputs[-1]):
             with self._naming_the_environment():
@@ -88,7 +91,7 @@ class CompiledRunner(ExperienceSource):
 
     def _compile(self) -> Callable[..., None]:
         """Compiles `play` for any functions of the same types, so that it can be cached."""
-        reset, step, *others = self._arguments(self._last)
+        reset, step, *others = self._arguments(self._allocate())
         try:
             _check_data(self._env.data)
             data, rng, *rest = map(numba.typeof, others)

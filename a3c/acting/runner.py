@@ -34,18 +34,22 @@ class Runner(ExperienceSource):
         self._leaf_spaces: list[Any] = list(spaces.leaves(self._space))
         self._layout = selector.policy.actions
         self._resets_late = env.metadata.get("autoreset_mode") != AutoresetMode.SAME_STEP
-        self._episodes = infos.EpisodeReader(env.num_envs, env.metadata.get("team_size", 1))
 
         self._observations: Nest = spaces.zeros(self._space, env.num_envs)
         self._leaves = tf.nest.flatten(self._observations)
-        self._state = selector.policy.initial_state(env.num_envs)
-        self._starts = np.ones(env.num_envs, bool)
-        self._resetting = np.zeros(env.num_envs, bool)
         self._uses_masks = self._reports_usage = False
         self._steps_taken = 0
         self._finals: list[list[np.ndarray]] = []  # the leaves, for each step with a time limit
+        self.restart()
+
+    def restart(self) -> None:
+        env = self._env
+        self._episodes = infos.EpisodeReader(env.num_envs, env.metadata.get("team_size", 1))
+        self._state = self._select.policy.initial_state(env.num_envs)
+        self._starts = np.ones(env.num_envs, bool)
+        self._resetting = np.zeros(env.num_envs, bool)
         with self._naming_faults():
-            self._observe(*env.reset(seed=context.seed))
+            self._observe(*env.reset(seed=self._context.seed))
 
     def next_rollout(self, version: int) -> Rollout | None:
         self._select.refresh()

@@ -26,11 +26,11 @@ def decide(
     starts: tf.Tensor,
     masks: tf.Tensor | None,
     seed: tf.Tensor | None,
-    exploration: tuple[tf.Tensor, tf.Tensor] | None = None,
+    exploration: tuple[tf.Tensor, ...] | None = None,
 ) -> Decision:
     """Runs the policy for one step, on tensors. With no `seed`, it takes the likeliest actions.
 
-    `exploration` holds an `Exploration`'s `greedy` and `epsilons`.
+    `exploration` holds an `Exploration`'s `greedy`, `epsilons` and `noise`.
     """
     one_step = tf.nest.map_structure(lambda leaf: leaf[tf.newaxis], observations)
     output = policy(one_step, state, starts[tf.newaxis], training=False)
@@ -90,7 +90,8 @@ class ActionSelector:
         self._is_stale = True
         if self._explore:
             chosen = self._explore()
-            self._exploration = chosen if chosen.greedy or np.any(chosen.epsilon) else None
+            differs = chosen.greedy or chosen.noise or np.any(chosen.epsilon)
+            self._exploration = chosen if differs else None
             if self._native:
                 self._native.exploration = chosen
 
@@ -128,6 +129,7 @@ class ActionSelector:
         how = self._exploration and (
             self._exploration.greedy,
             self._exploration.epsilons(len(starts)),
+            np.float32(self._exploration.noise),
         )
         if self._is_recurrent:
             *leaves, estimates, state = self._compiled(observations, masks, how, state, starts)
@@ -141,7 +143,7 @@ class ActionSelector:
         self,
         observations: Nest,
         masks: tf.Tensor | None,
-        exploration: tuple[tf.Tensor, tf.Tensor] | None,
+        exploration: tuple[tf.Tensor, ...] | None,
         state: tf.Tensor | None = None,
         starts: tf.Tensor | None = None,
     ) -> list[tf.Tensor]:

@@ -76,6 +76,9 @@ class TaskExperience(ExperienceSource):
             self._picture_player.play_if_due()
         return self._source.next_rollout(version)
 
+    def restart(self) -> None:
+        self._source.restart()
+
     def metrics(self) -> dict[str, Any]:
         return self._source.metrics() | {"frames": self._camera.take() if self._camera else []}
 

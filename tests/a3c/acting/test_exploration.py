@@ -6,6 +6,8 @@ from gymnasium.spaces import Box, Discrete, Tuple
 
 from a3c import Exploration
 from a3c.acting.selector import ActionSelector, decide
+from a3c.config.settings import PolicySettings
+from a3c.networks.policy import build_policy
 from tests.a3c.native.test_native import random_policy
 
 SPACE, COUNT = Box(-1, 1, (3,)), 6000
@@ -55,3 +57,16 @@ def test_a_squashed_policy_samples_the_tanh_of_its_normal(compilation):
 
     chosen, _ = act(policy, compilation, Exploration(greedy=True))
     assert chosen.actions[0] == pytest.approx(4 + 2 * np.tanh(means), abs=1e-5)
+
+
+@pytest.mark.parametrize("compilation", ["auto", "graph"])
+@pytest.mark.parametrize("network", ["actor_critic", "soft_actor_critic"])
+def test_noise_is_added_to_the_action_within_its_bounds(network, compilation):
+    policy = build_policy(SPACE, Box(2, 6, (2,)), PolicySettings(hidden_sizes=[], network=network))
+    policy.logits_head.bias.value[:2].assign([0.0, 1.0 if network == "actor_critic" else 9.0])
+    chosen, greedy = act(policy, compilation, Exploration(greedy=True, noise=0.2))
+    middle, edge = (chosen.actions - greedy.actions.numpy()).T
+    assert (middle.mean(), middle.std()) == pytest.approx((0, 0.4), abs=0.02)
+    assert np.mean(edge < -0.4) == pytest.approx(0.16, abs=0.02)
+    assert chosen.actions.max() == 6
+    assert (chosen.samples[0].max() == 1) == (network == "soft_actor_critic")
