@@ -27,6 +27,7 @@ ALGORITHMS = {
     "impala": "a3c.algorithms.impala:IMPALA",
     "dqn": "a3c.algorithms.dqn:DQN",
     "sac": "a3c.algorithms.sac:SAC",
+    "td3": "a3c.algorithms.td3:TD3",
     "gaz": "a3c.algorithms.gaz:GAZ",
 }
 NETWORKS = {
