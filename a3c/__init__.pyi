@@ -10,6 +10,7 @@ from .algorithms.impala import IMPALA as IMPALA
 from .algorithms.off_policy import OffPolicyAlgorithm as OffPolicyAlgorithm
 from .algorithms.ppo import PPO as PPO
 from .algorithms.sac import SAC as SAC
+from .algorithms.td3 import TD3 as TD3
 from .config.schedules import Schedule as Schedule
 from .config.schema import Needs as Needs
 from .config.schema import OnlyIf as OnlyIf

@@ -5,8 +5,7 @@ import pytest
 import tensorflow as tf
 from gymnasium.spaces import Box
 
-from a3c import load_agent
-from a3c.algorithms.td3 import TD3
+from a3c import TD3, load_agent
 from launcher import evaluate, export
 from tests.a3c.algorithms.test_off_policy import (
     COUNT,
