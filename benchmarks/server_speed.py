@@ -49,7 +49,7 @@ def _serve(address: SocketAddress, core: int) -> None:
 
 
 def _measure(size: int, address: SocketAddress, core: int) -> list[str]:
-    from a3c.parameters.rules import Group, UpdateRules
+    from a3c.parameters.layout import Group, UpdateRules
     from a3c.parameters.store import ParameterStore, Placement
 
     server = multiprocessing.get_context("spawn").Process(target=_serve, args=(address, core))

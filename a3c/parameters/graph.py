@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from a3c.parameters.layout import Layout, Shapes
+from a3c.parameters.layout import Layout, Shapes, UpdateRules
 from a3c.parameters.optimizers import OPTIMIZERS, Step
 from a3c.parameters.reader import check_shapes, reading
-from a3c.parameters.rules import UpdateRules
 from a3c.parameters.saver import FastSaver
 from a3c.parameters.sessions import SessionCall, session_config
 from a3c.storage.checkpoints import Retention

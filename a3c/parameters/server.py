@@ -14,9 +14,8 @@ from logbook import Logger
 from a3c.errors import describe
 from a3c.parameters.averaging import GradientSum, Rounds
 from a3c.parameters.graph import Shard
-from a3c.parameters.layout import Layout, Shapes
+from a3c.parameters.layout import Layout, Shapes, UpdateRules
 from a3c.parameters.links import Link, ServerAddress, ServerLost, Servers
-from a3c.parameters.rules import UpdateRules
 
 log = Logger(__name__)
 

@@ -14,9 +14,8 @@ from a3c.config.schedules import Counters
 from a3c.parameters.averaging import Answer, Contribution
 from a3c.parameters.barrier import BarrierEvent
 from a3c.parameters.graph import Shard, Variables
-from a3c.parameters.layout import Layout, Shapes
+from a3c.parameters.layout import Layout, Shapes, UpdateRules
 from a3c.parameters.links import Request, ServerAddress, ServerLost, Servers
-from a3c.parameters.rules import UpdateRules
 from a3c.storage.checkpoints import Retention
 
 _POLL_SECS = 0.05

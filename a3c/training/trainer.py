@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 from logbook import Logger
@@ -17,12 +18,12 @@ from a3c.algorithms.normalization import Normalization
 from a3c.config.schedules import Budget, Counters
 from a3c.errors import InputError
 from a3c.networks.compilation import Compiled, choose_compilation
-from a3c.networks.weights import weight_shapes
+from a3c.networks.weights import Weights, weight_shapes
 from a3c.parameters.graph import clip_factor, total_norms
+from a3c.parameters.layout import Group, Target, UpdateRules
 from a3c.parameters.store import ParameterStore, Placement, Snapshot
 from a3c.rollout import Rollout
 from a3c.stopwatch import Stopwatch
-from a3c.training.updates import UpdatePlan
 
 log = Logger(__name__)
 
@@ -49,7 +50,7 @@ class Trainer:
         self._normalization = Normalization(algorithm.policy, settings)
         self.weights = shared_weights(algorithm) | self._normalization.own_weights()
         self._names = {id(variable): name for name, variable in self.weights.items()}
-        self._plan = UpdatePlan(algorithm, self.weights)
+        self._plan = _UpdatePlan(algorithm, self.weights)
         self._loaded = self.weights | self._plan.copies
         # The untrainable variables as last loaded, to tell what this worker has changed since.
         self._baselines = {
@@ -251,3 +252,51 @@ class Trainer:
     def _take_seconds(self) -> float:
         before, self._clock = self._clock, time.monotonic()
         return self._clock - before if self._keeps_time else 0.0
+
+
+class _UpdatePlan:
+    """Holds an algorithm's groups and target copies, by the names of their variables.
+
+    `weights` are all of its other shared variables.
+    """
+
+    def __init__(self, algorithm: Algorithm, weights: Weights) -> None:
+        self._names: dict[int, list[str]] = {}  # two, if own_weights repeats one of the policy's
+        for name, variable in weights.items():
+            self._names.setdefault(id(variable), []).append(name)
+        settings, declared = algorithm.settings, algorithm.variable_groups()
+        self.groups = {
+            key: Group(self._all_names(group.variables), group.max_gradient_norm, int(group.period))
+            for key, group in declared.items()
+        }
+        self.rates = [group.learning_rate for group in declared.values()]  # names of schedules
+        if unknown := set(self.rates) - settings.schedules().keys():
+            raise InputError(f"a group's learning rate, {min(unknown)}, is not a schedule setting")
+        grouped = [name for group in self.groups.values() for name in group.names]
+        for name, variable in weights.items():
+            if (count := grouped.count(name)) != variable.trainable:
+                needed = "one" if variable.trainable else "none, as it is not trainable"
+                raise InputError(f"{name} is in {count} variable groups, and must be in {needed}")
+
+        self.copies: Weights = {}
+        targets = {}
+        for target in algorithm.target_copies():
+            for source, copy in zip(target.source.weights, target.copy.weights, strict=True):
+                if id(copy) in self._names:
+                    raise InputError(f"leave the target copy {copy.path} out of own_weights")
+                source_name = self._all_names([source])[0]
+                name = f"target/{source_name}"
+                while name in targets:
+                    name += "_"
+                self.copies[name] = copy
+                targets[name] = Target(source_name, target.period, target.share)
+        groups = list(self.groups.values())
+        self.rules = UpdateRules(groups, settings.optimizer, settings.optimizer_epsilon, targets)
+
+    def _all_names(self, variables: Iterable[keras.Variable]) -> list[str]:
+        names = []
+        for variable in variables:
+            if id(variable) not in self._names:
+                raise InputError(f"{variable.path} is not the policy's, so list it in own_weights")
+            names += self._names[id(variable)]
+        return list(dict.fromkeys(names))

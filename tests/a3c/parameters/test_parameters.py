@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from a3c.config.schedules import Budget, Counters, Schedule
-from a3c.parameters.layout import Layout
-from a3c.parameters.rules import Group, UpdateRules
+from a3c.parameters.layout import Group, Layout, UpdateRules
 from a3c.parameters.store import ParameterStore, Placement
 from a3c.storage.checkpoints import Retention, latest_checkpoint, saved_steps
 

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 from msgspec import msgpack
 
+from a3c.parameters.layout import Group, Target, UpdateRules
 from a3c.parameters.links import Link, PortAddress, ServerLost, Servers
-from a3c.parameters.rules import Group, Target, UpdateRules
 from a3c.parameters.store import ParameterStore, Placement
 from a3c.storage.checkpoints import Retention, latest_checkpoint
 from tests.a3c.parameters.servers import serve, socket_addresses
