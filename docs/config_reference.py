@@ -29,6 +29,7 @@ from envs.trading import conditions
 
 PAGES = sorted(Path(__file__).parent.glob("*.md"))
 _MARKED_TABLE = re.compile(r"(<!-- (\w+): ([\w.]+:\w+)(?: (\w+)\.\.(\w+))? -->\n)(?:\|.*\n)*")
+_CODE = re.compile(r'(\w+=)?"\w+"|\w+([._]\w+)+')  # in the words of a condition
 _TYPES: dict[Any, str] = {
     bool: "boolean",
     str: "text",
@@ -105,7 +106,8 @@ def _keys(section: str, settings: Any) -> Iterator[Key]:
     show = _as_python if in_python else _as_yaml
     for name, field in _fields(settings).items():
         if meaning := _descriptions(settings).get(name):
-            default = field.get_default(call_default_factory=True)
+            extra: Any = field.json_schema_extra or {}
+            default = extra.get("default", field.get_default(call_default_factory=True))
             yield Key(
                 f"`{name}`" if in_python else f"`{section}.{name}`",
                 "" if field.is_required() else f"`{show(default)}`",
@@ -130,10 +132,9 @@ def _conditions(settings: Any, name: str) -> Iterator[str]:
     counts = collections.Counter(mark for _, mark in every)
     most = max(5, len(_fields(settings)) / 2)
     marks = [mark for key, mark in every if key == name and counts[mark] <= most]
-    if needed := [mark.words for mark in marks if isinstance(mark, conditions.Needs)]:
-        yield f"Needs {', and '.join(needed)}."
-    elif marks:
-        yield f"Only if {', and '.join(mark.words for mark in marks)}."
+    if marks:
+        words = _CODE.sub(r"`\g<0>`", ", and ".join(mark.words.replace("`", "") for mark in marks))
+        yield f"{'Needs' if isinstance(marks[0], conditions.Needs) else 'Only if'} {words}."
 
 
 @functools.cache
@@ -156,8 +157,8 @@ def _takes(kind: Any, constraints: Sequence[Any], show: Any) -> Iterator[str]:
         inner = [one for part in parts[1:] for one in getattr(part, "metadata", [part])]
         yield from _takes(parts[0], [*inner, *constraints], show)
     elif origin in (typing.Union, types.UnionType):
-        for part in parts:
-            yield from _takes(part, constraints, show)
+        each = [[*_takes(part, constraints, show)] for part in parts if part is not types.NoneType]
+        yield from itertools.chain(*each) if all(each) else ()  # or the list would be incomplete
     elif origin is Literal:
         yield from (f"`{show(choice)}`" for choice in parts)
     elif kind in (int, float):

@@ -163,7 +163,7 @@ _CHOOSES_TARGETS = Needs('actions="target"', lambda s: s.actions == "target")
 _HAS_TARGETS = Needs('actions="target" or "continuous"', lambda s: s.actions != "orders")
 _NEEDS_WEIGHTS = Needs("targets that are shares of equity", lambda s: s.has_weights)
 _CAN_BE_NEUTRAL = Needs(
-    'targets that are shares of equity, to be "market_neutral"',
+    'targets that are shares of equity if it is "market_neutral"',
     lambda s: s.has_weights or s.weights != "market_neutral",
 )
 _NEEDS_SHAPING = Needs('reward="shaped"', lambda s: s.reward == "shaped")
@@ -250,9 +250,11 @@ class Settings(pydantic.BaseModel):
     mean."""
     volatility_target: Annotated[Annotated[Positive, Fraction] | None, _NEEDS_WEIGHTS] = None
     """Annual volatility to which positions are sized, such as `0.1`."""
-    rebalance_band: Annotated[NonNegative | None, _HAS_WEIGHTS] = None
-    """Drift from a target, as a fraction of it, that is left untraded. Unless given, `0.1`, or `0`
-    for continuous actions. `None` trades only a changed target."""
+    rebalance_band: Annotated[NonNegative | None, _HAS_WEIGHTS] = Field(
+        default=None, json_schema_extra={"default": _REBALANCE_BAND}
+    )  # which `model_post_init` chooses
+    """Drift from a target, as a fraction of it, that is left untraded; by default `0` for
+    continuous actions. `None` trades only a changed target."""
     skip_frame: Count = 1
     """Bars in a step. The order is placed on the first, and stops apply on all."""
 
