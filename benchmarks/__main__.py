@@ -33,7 +33,7 @@ BENCHMARKS = {
     "pong-speed": speed.pong,
     "overheads": overheads.run,
     "trading": trading_learning.run,
-    "trading-training": trading_scale.against_release,
+    "trading-training": trading_scale.training_speed,
     "large-universe": trading_scale.large_universe,
     "trading-speed": trading_speed.run,
     "backtest-speed": backtests.speed,

@@ -1,6 +1,5 @@
-"""Measures how fast trading trains against release 0.1.0, and what a large universe takes."""
+"""Measures how fast trading trains, and what a large universe takes."""
 
-import contextlib
 import subprocess
 import sys
 import time
@@ -11,27 +10,14 @@ import pandas as pd
 from benchmarks.commands import EXAMPLES, markdown_table, median_and_range, train
 from envs.trading import planted_signal
 
-_RELEASE = "92217e2"
 _FOR_A_WHILE = {"run.max_env_steps": 10**9, "run.max_secs": 12}
 
 
-def against_release(directory: Path) -> str:
-    """Trains each version's own `examples/trading.yaml`, in turn. It needs the git history."""
-    directory = directory.absolute()
-    (released := directory / "release").mkdir()
-    archive = subprocess.check_output(["git", "archive", _RELEASE], cwd=EXAMPLES.parent)
-    subprocess.run(["tar", "-x"], input=archive, cwd=released, check=True)
-    speeds: list[list[float]] = [[], []]
-    for repeat in range(3):
-        for index, root in enumerate((EXAMPLES.parent, released)):
-            with contextlib.chdir(root):  # where `python -m` finds the packages first
-                run = train(
-                    root / "examples/trading.yaml", directory / f"{index}-{repeat}", _FOR_A_WHILE
-                )
-            speeds[index].append(run.summary()["steps_per_second"])
-    ratios = [now / then for now, then in zip(*speeds, strict=True)]
-    header = ["Steps/s", "Release 0.1.0", "Ratio"]
-    return markdown_table(header, [[median_and_range(values) for values in (*speeds, ratios)]])
+def training_speed(directory: Path) -> str:
+    """Trains `examples/trading.yaml` three times."""
+    runs = [train(EXAMPLES / "trading.yaml", directory / f"{n}", _FOR_A_WHILE) for n in range(3)]
+    speeds = [run.summary()["steps_per_second"] for run in runs]
+    return markdown_table(["Steps/s"], [[median_and_range(speeds)]])
 
 
 def large_universe(directory: Path) -> str:
