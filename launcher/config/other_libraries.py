@@ -26,7 +26,7 @@ _COUNTERPARTS = {
     "gamma model_gamma": "it is trainer.discount",
     "model_gae_lambda": "it is trainer.gae_lambda",
     "lr q_lr opt_learn_rate": "it is trainer.learning_rate",
-    "policy_lr": "it is trainer.actor_learning_rate, for sac",
+    "policy_lr": "it is trainer.actor_learning_rate, for sac and td3",
     "anneal_lr opt_end_learn_rate opt_decay_steps": (
         "give trainer.learning_rate a schedule, such as {start: 3e-4, end: 0}"
     ),
@@ -58,11 +58,11 @@ _COUNTERPARTS = {
     "clip_vloss": "set trainer.value_clip_range to the value of clip_coef, for ppo",
     "target_kl": "it is trainer.max_kl, for ppo, but take 1.5 times a value from Stable-Baselines3",
     "buffer_size replay_memory_size": "it is trainer.replay_steps, in each worker",
-    "learning_starts": "it is trainer.min_replay_steps, for dqn and sac, in each worker",
+    "learning_starts": "it is trainer.min_replay_steps, for dqn, sac and td3, in each worker",
     "train_freq train_frequency gradient_steps": (
-        "set trainer.updates_per_step to gradient_steps / (train_freq * n_envs), for dqn and sac"
+        "set trainer.updates_per_step to gradient_steps / (train_freq * n_envs)"
     ),
-    "tau": "it is trainer.target_share, for dqn and sac",
+    "tau": "it is trainer.target_share, for dqn, sac and td3",
     "target_update_interval target_network_frequency": (
         "for dqn, trainer.target_period counts updates, so multiply by trainer.updates_per_step. "
         "sac moves its targets in every update"
@@ -76,6 +76,10 @@ _COUNTERPARTS = {
         "to keep it fixed"
     ),
     "autotune": "sac tunes its temperature unless trainer.temperature_learning_rate is 0",
+    "policy_delay policy_frequency": "it is trainer.actor_period, for td3",
+    "target_policy_noise policy_noise": "it is trainer.target_noise, for td3",
+    "target_noise_clip noise_clip": "it is trainer.target_noise_limit, for td3",
+    "action_noise": "it is trainer.exploration_noise, for td3",
     "use_pixel_control pc_lambda": "set trainer.pixel_control_weight",
     "use_reward_prediction rp_lambda": "set trainer.reward_prediction_weight",
     "use_value_replay vr_lambda": "set trainer.value_replay_weight",
