@@ -20,7 +20,7 @@ from launcher.domains.base import Domain, PreparedData
 
 _LEAST_STEPS, _MOST_STEPS = 2000, 20_000  # of random play, which goes on until a reward varies
 _LEAST_GAMES = 20  # for their returns to say anything
-_ALIKE, _OPPOSED = 0.7, -0.9  # correlations. That of the prisoner's dilemma is -0.69
+_ALIKE, _OPPOSED = 0.5, -0.9  # correlations. MPE's teams have 0.6, and the prisoner's dilemma -0.69
 
 
 class TwoPlayerDomain(Domain):
@@ -100,6 +100,7 @@ def _correlations_in_random_play(game: VectorEnv) -> tuple[float, float]:
     layout, rng = ActionLayout(game.single_action_space), np.random.default_rng(0)
     rewards: list[np.ndarray] = []
     returns: list[np.ndarray] = []
+    endings: list[np.ndarray] = []
     _, info = game.reset(seed=0)
     while len(rewards) < _MOST_STEPS:
         for _ in range(_LEAST_STEPS):
@@ -108,12 +109,21 @@ def _correlations_in_random_play(game: VectorEnv) -> tuple[float, float]:
             rewards.append(earned)
             if "episode" in info:
                 returns.append(info["episode"]["r"])
+                endings.append(earned)
         if np.any(rewards) and not np.sum(rewards, axis=1).any():
             return -1.0, -1.0  # even if one side always wins
         if np.ptp(rewards, axis=0).any() or (returns and np.ptp(returns, axis=0).any()):
             break
     are_enough = len(returns) >= _LEAST_GAMES
+    if are_enough and _are_won_or_drawn(endings):
+        return -1.0, -1.0
     return _correlation(rewards), _correlation(returns) if are_enough else math.nan
+
+
+def _are_won_or_drawn(endings: list[np.ndarray]) -> bool:
+    """Says whether games' last rewards are those of a win, a loss or a draw, such as 1 and 0."""
+    kinds = {frozenset(pair) for pair in endings}
+    return sorted(map(len, kinds)) in ([2], [1, 2]) and _correlation(endings) < -0.5
 
 
 def _correlation(pairs: list[np.ndarray]) -> float:

@@ -106,6 +106,8 @@ def agents_of(env, **sections):
         ([(1, -1), (-1, 1), (0, 0), (0, 0)], 0, "competitive"),
         ([(1, 0), (0, 1), (0, 1), (1, 0)], 0, "competitive"),
         ([(1, -1)] * 4, 0, "competitive"),
+        ([(1, 0), (0, 1), (0, 1), (0, 0)], 0, "competitive"),  # nothing for a loss or a draw
+        ([(0, 0), (3, 1), (1, 3), (4, 4)], 0, "cooperative"),  # half of each reward is shared
         ([(0, -2), (-2, 0), (-2, 0), (0, -2)], 30, "competitive"),  # time costs far more
     ],
 )
