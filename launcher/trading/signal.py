@@ -27,6 +27,7 @@ from launcher.trading.arguments import with_absolute_paths
 from launcher.trading.backtest import collected_warnings, for_other_data
 from launcher.trading.ensembles import RunDirs, load_markets, open_runs
 from launcher.trading.saved_run import TradingRun
+from launcher.trading.stored_prices import is_copy
 
 _RECENT_GAPS = 500
 _MOST_DRIFT = 1.25  # of positions, beyond the leverage
@@ -166,7 +167,8 @@ def _shown_names(data: Dataset, source: Any, positions: Any) -> list[str]:
         return data.names.tolist()
     if isinstance(positions, Mapping) and len(positions) == 1:
         return list(map(str, positions))
-    return [Path(source).stem if isinstance(source, str | os.PathLike) else "instrument"]
+    is_named = isinstance(source, str | os.PathLike) and not is_copy(source)
+    return [Path(source).stem if is_named else "instrument"]
 
 
 def _sizes(positions: Any, names: list[str]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Keeps track of the prices that a run was trained on."""
 
 import contextlib
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,11 @@ def as_stored(
     return {name: mappers[name](stored, env.kwargs[name]) for name in given}, files
 
 
+def is_copy(source: Any) -> bool:
+    """Says whether a source is a run's own copy of a frame."""
+    return isinstance(source, str | os.PathLike) and bool(_COPY.fullmatch(Path(source).name))
+
+
 def are_the_runs(run: SavedRun, profile: TrainingDataProfile, market: Market) -> bool:
     """Says whether these are the prices that the run was trained on.
 
@@ -53,8 +59,8 @@ def adopt(run: SavedRun, profile: TrainingDataProfile, market: Market, env: EnvS
     """Records the digest of the prices that `env` names, in a run of theirs that has none."""
     model, sources = run.read_model(), arguments.sources(env.kwargs.get("data"))
     # A copy cannot change, and the frame that it was made from may yet be given again.
-    is_copy = any(isinstance(one, str) and _COPY.fullmatch(Path(one).name) for one in sources)
-    if not (model.get("data_digest") or is_copy) and are_the_runs(run, profile, market):
+    has_copy = any(map(is_copy, sources))
+    if not (model.get("data_digest") or has_copy) and are_the_runs(run, profile, market):
         with contextlib.suppress(OSError):
             model["data_digest"] = market.digest()
             write_atomically(run.model_path, format_yaml(model).encode())

@@ -145,6 +145,7 @@ def judge(record: Record, trials: Trials) -> Verdict:
         f"It beat {timing.random_beaten:.1%} of random policies with the same exposure and "
         f"turnover, and its timing has a p-value of {timing.p_value:.3f}.",
         f"Its {profit.in_words(per_year)}",
+        str(trials),
     ]
     if profit.sharpe > 0 and not has_gained:
         evidence += ["The ratio is positive because it averages returns, which compound to a loss."]
@@ -156,7 +157,7 @@ def judge(record: Record, trials: Trials) -> Verdict:
     return Verdict(
         edge=bool(edge),
         sentence=sentence,
-        evidence=" ".join([*evidence, str(trials)]),
+        evidence=" ".join(evidence),
         random_beaten=timing.random_beaten,
         timing_p_value=timing.p_value,
         sharpe_low=per_year and profit.low * math.sqrt(per_year),

@@ -65,6 +65,7 @@ def test_the_command_its_refusals_and_an_ensemble(capfd):
 
     each = [signal(run, frame).targets["instrument"] for run in runs]
     assert each[0] != each[1]
+    assert list(signal(runs[0]).targets) == ["instrument"]  # and not the run's copy of its frame
     assert signal(runs, frame).targets["instrument"] == pytest.approx(np.mean(each))
     together = backtest(runs)
     alone = {run.name: backtest(run).sharpe for run in runs}

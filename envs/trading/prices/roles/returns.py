@@ -48,6 +48,8 @@ def _kind(piece: Piece, instruments: int) -> str | None:
     # Independent values have a scatter of 1.41, and a random walk one of about 3 / sqrt(n).
     scatter = np.abs(np.diff(values)).sum() / (np.abs(values - np.median(values)).sum() or np.inf)
     is_noise = scatter > 0.7 + 2.5 / np.sqrt(len(values) * min(instruments, 4))
+    if values.min() > 0.5 and scatter < 0.5 and len(values) > _FEWEST:
+        return None  # an index, even if it is headed "Total Return"
     if values.min() >= 0 and np.median(np.abs(values - 1)) < 0.15:
         is_about_one = (values < 1).mean() > 0.15 < (values > 1).mean() and values.std() > _PEGGED
         return "relative" if is_headed or (is_noise and is_about_one) else None

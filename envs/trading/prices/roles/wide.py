@@ -39,6 +39,7 @@ _MARKS = "._ :/|-"  # between a name and a field
 _CLOSES = ("close", "adjusted")
 _NOT_NAMES = "adj adjusted unadjusted raw prev previous prior bid ask mid avg average"
 _SURE_FIELDS = {"close", "adjclose", "price", "high", "volume", "bid", "ask"}
+_FIELD_ROLES = (*PRICE_ROLES, "volume", "bid", "ask", "return", "dividend", "split")
 # The most that bars' ranges add up to, in moves of their closes: usually, and at all.
 _USUAL_BARS, _WIDEST_BARS = 4, 10
 
@@ -169,6 +170,7 @@ def _are_closes(piece: Piece, columns: list[Column], expected: bool) -> bool:
         is_headed = sum(column in ranked for column in prices) > 1
         return not (is_headed or _are_bars(numbers, guessed, _WIDEST_BARS))
     has_volume = any(len(heading) > 2 and volume_rank(heading) is not None for heading in headings)
+    has_volume |= any(other_role(heading) == "size" and heading != "SIZE" for heading in headings)
     return not (any(map(_is_field, headings)) or (has_volume and len(headings) == 2))
 
 
@@ -176,7 +178,7 @@ def _is_field(heading: str) -> bool:
     """Recognises "Open" and "BID", but not OPEN or LOW, which are tickers too."""
     if _TICKER.fullmatch(heading) and plain(heading) not in _SURE_FIELDS:
         return False
-    return exact_role(heading) in (*PRICE_ROLES, "volume") or other_role(heading) is not None
+    return (exact_role(heading) or other_role(heading)) in _FIELD_ROLES
 
 
 def _has_fields(numbers: Mapping[Column, np.ndarray]) -> bool:

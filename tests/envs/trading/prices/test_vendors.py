@@ -197,6 +197,15 @@ def test_a_bid_and_an_ask_beside_the_close_are_charged():
     assert cost_of_a_purchase(BARS.assign(Bid=3000, Ask=5000)) == 0  # sizes
 
 
+def test_indices_may_be_named_as_fields_are():
+    names = ["Market", "Size", "Value", "Currency"]
+    table = pd.DataFrame({name: make_bars(200, seed=k).close for k, name in enumerate(names)})
+    assert list(read_panel(table)) == names
+    for scale in (1, 0.01):
+        index = scale * table.Value.rename("Total Return")
+        assert read_bars(index).close.tolist() == index.tolist()
+
+
 @pytest.mark.parametrize("pattern", ["%m/%d/%Y", "%d.%m.%Y"])
 @pytest.mark.parametrize("period", ["MS", "QS"])
 def test_the_first_days_of_months_need_no_order(pattern, period):
