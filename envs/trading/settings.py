@@ -145,7 +145,6 @@ def _each(kind: Any) -> AfterValidator:
     return AfterValidator(validate)
 
 
-QuotedSpread = tuple[str, ...]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Rate = Annotated[float, Field(ge=0, lt=1)]

@@ -86,7 +86,7 @@ class TradingDomain(Domain):
                 warnings.warn(f"{name} has no effect: {reason}", stacklevel=1)
         with as_input_error("env.kwargs"):
             market = load_market(settings)
-        if "split" in env.kwargs and "split" not in changed:
+        if "split" not in changed and ("split" in env.kwargs or _takes_split(env)):
             validation = defaults.validation_arguments(market, settings) or {}
             kept = validation.keys() - changed if is_built_directly(env.id) else {"split"}
             env = env.with_arguments({key: validation[key] for key in kept & validation.keys()})
@@ -107,6 +107,13 @@ class TradingDomain(Domain):
     def score_episodes(self, episodes: Sequence[Episode]) -> float:
         score = super().score_episodes(episodes)
         return Disqualified(score) if any(one.metrics.get(RUINED) for one in episodes) else score
+
+
+def _takes_split(env: EnvSettings) -> bool:
+    """Says whether a user's code, which chose a split for itself, can be given another."""
+    with contextlib.suppress(InputError):
+        return bool(trading_settings(env, {"split": "validation"}))
+    return False
 
 
 def _share_prices(config: Config, scratch: Path) -> PreparedData:

@@ -7,7 +7,7 @@ from gymnasium.wrappers import FlattenObservation, FrameStackObservation, Transf
 
 from a3c import load_agent
 from envs.trading.env import TradingEnv
-from launcher import AgentStrategy, InputError, Launcher, backtest, signal, walk_forward
+from launcher import AgentStrategy, InputError, Launcher, backtest, evaluate, signal, walk_forward
 from tests.runs import local_config
 from tests.trading_runs import prices
 
@@ -23,6 +23,10 @@ def wrapped(data=None, **arguments):
 
 def with_its_own_split():
     return wrapped(split="train")
+
+
+def with_a_default_split(split="train"):
+    return wrapped(split=split)
 
 
 def with_no_split(**_):
@@ -85,6 +89,9 @@ def test_a_function_that_keeps_the_split_to_itself_trains_but_cannot_be_backtest
     assert "The evaluation has no validation split" in capsys.readouterr().out
     with pytest.raises(InputError, match="must take split, and pass that on to Trading-v0"):
         backtest("run")
+    assert evaluate("run", episodes=1).played_on == "the training split"
+    other = {"env.id": with_a_default_split}
+    assert evaluate("run", episodes=1, overrides=other).played_on == "the validation split"
 
 
 def test_a_function_that_would_train_on_the_test_split_is_refused():
