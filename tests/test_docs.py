@@ -1,4 +1,4 @@
-import importlib
+import pkgutil
 import re
 import runpy
 import shlex
@@ -118,8 +118,7 @@ def test_links_lead_somewhere(page):
         file = page.parent / target if target else page
         assert file.exists()
         if file.name == "api.md" and "." in anchor:  # a heading that only the site has
-            package, _, name = anchor.rpartition(".")
-            assert name in importlib.import_module(package).__all__
+            assert pkgutil.resolve_name(anchor).__doc__
         elif anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]

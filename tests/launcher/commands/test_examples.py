@@ -63,7 +63,7 @@ def test_an_id_is_enough_to_train(options, has_recipe, capsys):
         ("train", "either --config FILE or --env ID"),
         ("train --env CartPole-v1 --config a.yaml", "either --config FILE or --env ID"),
         ("train --env CartPol-v1", "did you mean CartPole-v1"),
-        ("train --env CartPole-v1 --algorithm td3", "not 'td3'"),
+        ("train --env CartPole-v1 --algorithm trpo", "not 'trpo'"),
         ("train --env CartPole-v1 --algorithm ppo --set trainer.algorithm=dqn", "disagree"),
     ],
 )
