@@ -8,6 +8,7 @@ import tensorflow as tf
 from gymnasium import Space
 
 from a3c import spaces
+from a3c.actions import ActionLayout
 from a3c.config.encoders import choose_encoders, encoder_kinds
 from a3c.config.settings import PolicySettings
 from a3c.errors import InputError
@@ -75,12 +76,12 @@ class SoftActorCritic(Policy):
     def __init__(
         self, observation_space: Space, action_space: Space, settings: PolicySettings
     ) -> None:
-        super().__init__(observation_space, action_space, settings)
-        if not all(leaf.is_bounded for leaf in self.actions.leaves):
+        if not all(leaf.is_bounded for leaf in ActionLayout(action_space).leaves):
             raise InputError(
                 "this algorithm's network, soft_actor_critic, needs continuous actions with finite "
                 f"bounds, and not {action_space}. Use dqn for discrete actions, or ppo for any"
             )
+        super().__init__(observation_space, action_space, settings)
         if settings.core != "none" or settings.share_encoder:
             raise InputError("soft_actor_critic has no policy.core, and cannot share its encoder")
         self.torsos = [Torso(observation_space, settings, "torso")]
