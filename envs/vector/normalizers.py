@@ -9,7 +9,7 @@ import re
 import types
 import warnings
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -185,8 +185,8 @@ def _play(
     With `earlier`, it first plays an episode whose numbers are shifted by that much. `seed` decides
     the wrapper's own randomness.
     """
-    with warnings.catch_warnings(action="ignore"), private_globals(seed), suppress(Exception):
-        script = _Script(inner, scale, seed)
+    with warnings.catch_warnings(action="ignore"), suppress(Exception), _seeded(inner, seed) as rng:
+        script = _Script(inner, scale, rng)
         twin = _copy_onto(script, layer, inner)
         (actions := copy.deepcopy(layer.action_space)).seed(0)
         action = actions.sample()
@@ -203,6 +203,19 @@ def _play(
         )
         return _Played(given, seen, is_unchanged)
     return None
+
+
+@contextmanager
+def _seeded(env: Any, seed: int) -> Iterator[np.random.Generator]:
+    """Lends the bare environment a new generator, and seeds the global ones, for a while."""
+    # A batch's generator cannot be set, so a spare environment takes its place.
+    bare: gymnasium.Env = env.unwrapped if isinstance(env, gymnasium.Env) else gymnasium.Env()
+    own, bare.np_random = bare.np_random, np.random.default_rng([seed, 1])
+    try:
+        with private_globals(seed):
+            yield bare.np_random
+    finally:
+        bare.np_random = own
 
 
 def _copy_onto(script: "_Script", layer: Any, inner: Any) -> Any:
@@ -227,9 +240,9 @@ def _is_method_of_builtin(value: Any) -> bool:
 class _Script:
     """Stands in for an environment, and makes up its observations."""
 
-    def __init__(self, env: Any, scale: float, seed: int) -> None:
+    def __init__(self, env: Any, scale: float, np_random: np.random.Generator) -> None:
         self._env, self._scale, self._rng = env, scale, np.random.default_rng(0)
-        self.np_random = np.random.default_rng([seed, 1])
+        self.np_random = np_random  # for the wrapper
         self.shift, self.given = 0.0, list[np.ndarray]()
         self.outcome: Any = 100.0, False, False
         if isinstance(env, VectorEnv):

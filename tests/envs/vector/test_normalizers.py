@@ -79,7 +79,8 @@ class Miscalibrated(gymnasium.ObservationWrapper):
         self.generator = np.random.default_rng()
 
     def reset(self, **arguments):
-        self.error = np.random.normal() + self.np_random.normal() + self.generator.normal()
+        sources = np.random, self.np_random, self.unwrapped.np_random, self.generator
+        self.error = sum(source.normal() for source in sources)
         return super().reset(**arguments)
 
     def observation(self, observation):
