@@ -161,7 +161,7 @@ class Agent:
         if rescaled is None and self._would_warn_of_scaling:
             self._would_warn_of_scaling = False
             warnings.warn(
-                "This observation was wrapped, batched or copied, so its features cannot be put on "
+                "This observation was wrapped or copied, so its features cannot be put on "
                 "the scale of training. Unless the environment has the data and splits of "
                 "training, decisions will differ from a backtest's. Use backtest(run_dir, data)",
                 stacklevel=3,
