@@ -1,5 +1,6 @@
 """Finds the examples that come with the package, and the tuned recipes among them."""
 
+import contextlib
 import json
 import re
 from pathlib import Path
@@ -35,10 +36,11 @@ RECIPES = {
 
 def config_for(env_id: str, algorithm: str | None) -> tuple[dict[str, Any], str | None]:
     """Returns a config for an environment, and the name of its recipe if it has one."""
-    from envs.lookup import UnknownEnvironment, find_spec  # here, so that `init` is instant
+    from envs.lookup import find_spec  # here, so that `init` is instant
     from launcher.loading.source import read_source
 
-    with as_input_error("--env", UnknownEnvironment):
+    recipes: dict[str, str] = {}
+    with contextlib.suppress(Exception):  # checking the config reports it, with its cause
         recipes = RECIPES.get(find_spec(env_id).id, {})
     name = recipes.get(algorithm) if algorithm else next(iter(recipes.values()), None)
     if name is None:
