@@ -23,7 +23,7 @@ from envs.trading.settings import Settings
 
 BARS = 600
 VOLATILITY = 0.01
-_SERIES, _DIRTY_SERIES = 1000, 200  # of each family
+_SERIES = 1000  # of each family
 _WINDOW = 2  # bars before the first that is traded on
 _DAYS = pd.date_range("2020-01-01", periods=_WINDOW + BARS, unit="ns")
 _RULES: dict[str, Any] = {"actions": "continuous", "window": _WINDOW, "rebalance_band": None}
@@ -155,9 +155,7 @@ def run(directory: Path) -> str:
         shares = [f"{wrong[policy]:.1%}" if policy in wrong else "" for policy in POLICIES]
         clean.append([name, *shares, f"{found:.1%}"])
     for name in MARKETS:
-        dirty.append(
-            [name, *map("{:.1%}".format, dirty_edges(name, range(_DIRTY_SERIES)).values())]
-        )
+        dirty.append([name, *map("{:.1%}".format, dirty_edges(name, range(_SERIES)).values())])
     tables = (["Series", *POLICIES, "Planted edge found"], clean), (["Series", *RULES], dirty)
     return "\n".join(markdown_table(*table) for table in tables)
 

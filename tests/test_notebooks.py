@@ -37,7 +37,8 @@ def test_interrupting_the_kernel_saves_the_run_and_leaves_no_process():
     manager, client = start_new_kernel()
     try:
         config = {"env": {"id": "CartPole-v1"}, "run": {"log_dir": "run", "max_env_steps": 10**9}}
-        client.execute(f"from launcher import Launcher; Launcher({config}).run()")
+        code = f"from launcher import Launcher; Launcher({config}).run()"
+        client.execute(code, stop_on_error=False)  # or the kernel may abort our next request
         while not Path("run/metrics.jsonl").exists():
             time.sleep(0.2)
         pids = [entry["pid"] for entry in json.loads(Path("run/processes.json").read_text())]
