@@ -34,6 +34,7 @@ def test_test_mode_plays_pong_in_a_directory_of_its_own(capsys):
     assert list(Path("run-test-mode").glob("*/checkpoints/*.index"))
 
 
+@pytest.mark.slow
 def test_test_mode_keeps_the_environment_of_an_algorithm_that_cannot_play_pong(capsys):
     line = "train --env Pendulum-v1 --algorithm sac --test-mode --set cluster.num_ps=0"
     assert main([*line.split(), "run.max_env_steps=50"]) == 0

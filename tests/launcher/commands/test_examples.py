@@ -48,6 +48,7 @@ def test_each_recipe_is_for_its_algorithm_and_is_documented():
     ("options", "has_recipe"),
     [([], True), (["--algorithm", "ppo"], False), (["--set", "trainer.algorithm=ppo"], False)],
 )
+@pytest.mark.slow
 def test_an_id_is_enough_to_train(options, has_recipe, capsys):
     assert main(["train", "--env", "CartPole", *options, "--set", *SMALL]) == 0
     printed = capsys.readouterr().out

@@ -178,6 +178,7 @@ def test_a_game_keeps_its_opponent_to_the_end():
     assert games == {(0, 0, 0), (1, 1, 1)}
 
 
+@pytest.mark.slow
 def test_a_game_takes_a_time_limit_that_it_does_not_know():
     assert train(HigherCard, kwargs={"max_episode_steps": 2}).status == "finished"
     assert metrics_rows("run")[-1]["episode_length"] == 2

@@ -19,6 +19,8 @@ from tests.envs.trading.live.test_strategy import run_cerebro
 from tests.runs import ROOT, train
 from tests.trading_runs import prices, trading_config
 
+pytestmark = pytest.mark.slow  # most share one trained run
+
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
@@ -99,7 +101,6 @@ def test_a_run_without_its_training_file_still_backtests(run):
     assert backtest(run).total_return == expected
 
 
-@pytest.mark.slow
 def test_overlap_with_training_is_warned_of_and_gets_no_verdict(run):
     with pytest.warns(UserWarning, match="69% of these bars overlap the training period"):
         result = backtest(run, prices())
@@ -132,7 +133,6 @@ def test_data_that_does_not_fit_is_refused(run, change, complaint):
     assert not (run / "looks.jsonl").exists()
 
 
-@pytest.mark.slow
 def test_an_argument_that_a_backtest_ignores_is_warned_of_and_changes_nothing(run):
     ignored = {"episode_bars": 5, "drawdown_call": 1e-4, "engine": "backtrader", "reward": "pnl"}
     with pytest.warns(UserWarning, match="has no effect on a backtest"):
@@ -141,7 +141,6 @@ def test_an_argument_that_a_backtest_ignores_is_warned_of_and_changes_nothing(ru
     assert result.total_return == backtest(run).total_return
 
 
-@pytest.mark.slow
 def test_any_warning_about_the_prices_reaches_the_report(run):
     class OddPrices(UserWarning):
         pass
@@ -163,7 +162,6 @@ def test_a_warning_that_comes_before_an_error_is_still_shown(run):
         backtest(run, repeated)
 
 
-@pytest.mark.slow
 def test_a_write_that_fails_leaves_the_earlier_files_whole(run):
     earlier = backtest(run, out_dir="out").report.read_bytes()
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -187,7 +185,6 @@ def test_a_period_is_tested_whole(run):
     assert (result.start, result.bars) == ("2024-12-01T00:00:00", 64)
 
 
-@pytest.mark.slow
 def test_what_a_warm_start_saw_and_an_edited_feature_are_warned_of(run):
     def mood(bars):
         return bars.tone
@@ -213,7 +210,6 @@ def test_only_a_trading_run_can_be_backtested(capsys):
     assert "not on Trading-v0" in capsys.readouterr().err
 
 
-@pytest.mark.slow
 def test_looks_are_counted_across_neighbouring_runs(run):
     def count(*arguments, **options):
         result = backtest(*arguments, **options)
@@ -240,7 +236,6 @@ def test_the_strategy_makes_the_same_trades(run):
     assert fills.set_index("time")["size"].to_dict() == changes[changes != 0].to_dict()
 
 
-@pytest.mark.slow
 def test_a_portfolio_trains_moves_and_keeps_its_names_as_text():
     names = ["=cmd|' /C calc'!A0", "<script>alert(1)</script>"]
     data = {names[0]: prices(1), names[1]: prices(2)[lambda frame: frame.index.day_of_week < 5]}
@@ -255,7 +250,6 @@ def test_a_portfolio_trains_moves_and_keeps_its_names_as_text():
         backtest("moved", env_kwargs={"split": "validation"})
 
 
-@pytest.mark.slow
 def test_an_agent_trained_on_a_sine_wave_has_an_edge():
     overrides = {"run.max_env_steps": 200_000, "cluster.num_ps": 0}
     result = backtest(Launcher(ROOT / "examples/trading.yaml", overrides=overrides).run().run_dir)

@@ -168,6 +168,7 @@ def test_a_year_of_daily_bars_is_enough_for_the_example():
         assert len(play(env, [0] * 999)) == steps
 
 
+@pytest.mark.slow
 def test_warnings_about_the_data_reach_the_runs_log():
     arguments = {"data": random_frame(0), "window": 2, "episode_bars": 99}
     run = train("Trading-v0", kwargs=arguments, run={"max_env_steps": 20, "picture_secs": None})
@@ -241,6 +242,7 @@ def test_the_example_trains_on_a_file_and_logs_a_chart():
     assert set(events.PluginTagToContent("images")) == {"episode/picture"}
 
 
+@pytest.mark.slow
 def test_a_run_on_generated_prices_resumes_on_a_processor_that_rounds_otherwise(monkeypatch):
     arguments = {"data": "sine", "data_options": {"bars": 300}, "window": 4, "episode_bars": 5}
     first = train("Trading-v0", kwargs=arguments)
@@ -252,6 +254,7 @@ def test_a_run_on_generated_prices_resumes_on_a_processor_that_rounds_otherwise(
         train("Trading-v0", kwargs=arguments | {"data_options": {"bars": 300, "period": 9}})
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_frame_without_pickling_and_refuses_other_prices():
     frame = random_frame(0, 100).tz_localize("America/New_York")
     arguments = {"data": frame, "window": 4, "episode_bars": 5, "start_hours": [0]}
