@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from a3c.errors import InputError
 from a3c.storage.yaml import format_yaml, parse_yaml
 
@@ -29,8 +31,10 @@ class Folder:
 
     def read_yaml(self, name: str) -> Any:
         """Returns a file's data, or None if it is missing or damaged."""
-        with contextlib.suppress(InputError):
-            return parse_yaml(self.read(name) or b"", name)
+        content = self.read(name) or b""
+        with contextlib.suppress(InputError, yaml.YAMLError, ValueError):
+            # As each is read elsewhere: only a config is typed by hand, and limited in size.
+            return parse_yaml(content, name) if name == "config.yaml" else yaml.safe_load(content)
         return None
 
     def write(self, name: str, content: bytes) -> None:

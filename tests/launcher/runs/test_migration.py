@@ -16,7 +16,7 @@ import pytest
 from a3c import load_agent
 from a3c.storage import migrations
 from a3c.storage.saved_run import SavedRun
-from a3c.storage.yaml import read_yaml
+from a3c.storage.yaml import MAX_BYTES, read_yaml
 from envs.trading.settings import Settings
 from launcher import InputError, Launcher, backtest, evaluate, sweep, walk_forward
 from tests.runs import ROOT, metrics_rows, saved_variables
@@ -140,6 +140,15 @@ def test_a_run_that_an_older_launcher_holds_is_used_and_not_changed(release):
 def test_a_stored_password_is_removed(release):
     (message,) = told(lambda: SavedRun("secret"))
     assert "A3C_LAB_RUN_MIRROR='memory://user:***@host/run'" in message
+    assert not any(b"opensesame" in content for content in contents("secret").values())
+
+
+def test_files_larger_than_a_config_may_be_are_migrated_too():
+    unpack("0.2.0")
+    for name in ("model.yaml", "launches.yaml"):  # as wide bounds or many launches make them
+        with Path("secret", name).open("a") as file:
+            file.write(f"# {'x' * MAX_BYTES}\n")
+    assert SavedRun("secret").read_model()["env"]["skipped_wrappers"] == []
     assert not any(b"opensesame" in content for content in contents("secret").values())
 
 
