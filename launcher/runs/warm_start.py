@@ -40,7 +40,7 @@ class WarmStart:
         earlier: dict[str, Any] = {}
         with contextlib.suppress(ValueError, LookupError, TypeError):  # it may have been edited
             earlier |= (run := SavedRun(checkpoint.parents[1])).read_model()
-            config = read_yaml(run.path / "config.yaml")
+            config = read_yaml(run.config_path)
             earlier |= {"trainer": dict(config["trainer"]), "steps": config["run"]["max_env_steps"]}
         return cls(checkpoint, earlier)
 

@@ -59,6 +59,11 @@ def _network(config: Config, settings: Settings) -> Any:
 
 def validation_arguments(market: Market, settings: Settings) -> dict[str, Any] | None:
     """Returns the changes for one pass over the validation split, if training leaves one out."""
+    bars = _validation_bars(market, settings)
+    return None if bars is None else _changes_for_validation(settings, bars)
+
+
+def _validation_bars(market: Market, settings: Settings) -> int | None:
     if settings.split != "train":
         return None
     validating = settings.in_one_pass().model_copy(update={"split": "validation"})
@@ -66,18 +71,19 @@ def validation_arguments(market: Market, settings: Settings) -> dict[str, Any] |
         (first,), (last,), _ = list_episodes(market.split(validating), validating, first_usable=0)
     except ValueError:
         return None
+    return int(last - first)
+
+
+def _changes_for_validation(settings: Settings, bars: int) -> dict[str, Any]:
     drawing = [key for key in ("episode_bars", "episode_time", *SAMPLING) if getattr(settings, key)]
-    return {"split": "validation"} | dict.fromkeys(drawing if last - first <= _LONGEST_PASS else [])
+    return {"split": "validation"} | dict.fromkeys(drawing if bars <= _LONGEST_PASS else [])
 
 
 def _evaluation(market: Market, settings: Settings, steps: int | None) -> EvaluationSettings | None:
-    if not (changes := validation_arguments(market, settings)):
+    if (bars := _validation_bars(market, settings) or 0) < _FEWEST_VALIDATION_BARS:
         return None
+    changes = _changes_for_validation(settings, bars)
     validating = settings.model_copy(update=changes)
-    split = market.split(validating)
-    (first,), (last,), _ = list_episodes(split, validating.in_one_pass(), first_usable=0)
-    if last - first < _FEWEST_VALIDATION_BARS:
-        return None
     return EvaluationSettings(
         episodes=_SAMPLED_EPISODES if validating.episode_bars or validating.episode_time else 1,
         env_kwargs=changes,

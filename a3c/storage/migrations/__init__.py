@@ -81,7 +81,6 @@ def _migrated(path: Path) -> Folder:
 
 def _write(folder: Folder, target: Path) -> None:
     for name, content in folder.changed.items():
-        (target / name).parent.mkdir(exist_ok=True)
         write_atomically(target / name, content)
 
 
