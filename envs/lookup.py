@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -76,6 +77,10 @@ def _newest_version(name: str) -> EnvSpec | None:
 def _spec_for(creator: Any) -> EnvSpec:
     if not callable(creator):
         raise UnknownEnvironment(f"{creator!r} is neither a class nor a function")
-    if gymnasium.vector.VectorEnv in getattr(creator, "__mro__", ()):
+    if isinstance(creator, type):
+        makes_batch = issubclass(creator, gymnasium.vector.VectorEnv)
+    else:
+        makes_batch = "num_envs" in inspect.signature(creator).parameters
+    if makes_batch:
         return EnvSpec("Custom-v0", vector_entry_point=creator)
     return EnvSpec("Custom-v0", entry_point=creator)

@@ -145,7 +145,7 @@ class CheckedEnv(gymnasium.Wrapper):
             self._last = fit_unless_terminal(self._space, observation, terminated, self._last)
         if type(reward) is not float:
             reward = as_number(reward)
-        info = _as_info(info)
+        info = _as_info(info) if info else {}
         if self._masks and not (terminated or truncated):
             info = self._with_mask(info)
         return self._last, reward, terminated, truncated, info

@@ -17,7 +17,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from envs.lookup import load_creator
 from envs.problems import ProblemVectorEnv, is_problem
-from envs.vector import old_gym
+from envs.vector import env_pool, old_gym
 from envs.vector.atari import is_atari, make_atari
 from envs.vector.closing import close_all
 from envs.vector.contract import CheckedEnv, CheckedVectorEnv
@@ -87,7 +87,7 @@ def make_vector_env(
         kwargs = {"render_mode": "rgb_array"} | kwargs
     if native:
         kwargs = kwargs | _native_step_limit(spec, creator, kwargs, step_limit)
-        made = gymnasium.make_vec(spec, num_envs, "vector_entry_point", **kwargs)
+        made = _make_batch(spec, creator, kwargs, num_envs)
         if skipped:
             skip_normalizers(made, skipped)
         return EpisodeScores(CheckedVectorEnv(made))
@@ -98,6 +98,16 @@ def make_vector_env(
         if vectorization == "subprocess":
             return SubprocessVectorEnv(make, num_envs, **options)
         return InTurnVectorEnv([make] * num_envs, **options)
+    except _IsBatch:
+        return make_vector_env(
+            dataclasses.replace(spec, entry_point=None, vector_entry_point=creator),
+            kwargs,
+            num_envs,
+            wrappers=wrappers,
+            vectorization=vectorization,
+            step_limit=step_limit,
+            skipped=skipped,
+        )
     except _HasPlayers:
         if vectorization == "subprocess":
             raise ValueError("games are played in turn: for more processes, use actors") from None
@@ -163,6 +173,28 @@ class _HasPlayers(Exception):
     """Signals that a factory made a game of several players, which is known only afterwards."""
 
 
+class _IsBatch(Exception):
+    """Signals that a factory made a batch, and passes on arguments such as `num_envs`."""
+
+
+def _make_batch(
+    spec: EnvSpec, creator: Callable[..., Any], kwargs: dict[str, Any], num_envs: int
+) -> VectorEnv:
+    if "num_envs" in kwargs:
+        raise ValueError("leave num_envs out of its arguments, and set cluster.num_envs")
+
+    def create(**arguments: Any) -> VectorEnv:
+        made = creator(**arguments)
+        if not (isinstance(made, VectorEnv) and made.num_envs == num_envs):
+            close_all([made])
+            found = f"{getattr(made, 'num_envs', 1)} in a {type(made).__name__}"
+            raise ValueError(f"num_envs asks for a VectorEnv of {num_envs}, and it returns {found}")
+        return env_pool.adapt(made)
+
+    checked = dataclasses.replace(spec, vector_entry_point=create)
+    return gymnasium.make_vec(checked, num_envs, "vector_entry_point", **kwargs)
+
+
 def _make_one(
     spec: EnvSpec,
     kwargs: dict[str, Any],
@@ -178,9 +210,12 @@ def _make_one(
         raise _HasPlayers
     if isinstance(env, VectorEnv) or hasattr(env, "step_wait"):  # as Stable-Baselines3's have
         close_all([env])
+        if isinstance(env, VectorEnv) and _passes_on_arguments(creator):
+            raise _IsBatch
         advice = f". {INSTEAD_OF_VEC_NORMALIZE}" * (type(env).__name__ == "VecNormalize")
         raise ValueError(
-            f"it returns a batch. Return one environment, or name a VectorEnv subclass{advice}"
+            "it returns a batch. Return one environment, or take the argument num_envs and return "
+            f"a Gymnasium VectorEnv of that many{advice}"
         )
     if spec.max_episode_steps == _NEVER:  # a factory may have added a limit, by `gymnasium.make`
         for layer in layers(env):
@@ -214,8 +249,7 @@ def _draws_frames(creator: Callable[..., Any], trial_arguments: dict[str, Any] |
     is_taken = "render_mode" in parameters
     if isinstance(metadata, dict) and (is_taken or not _lists_frames(metadata)):
         return _lists_frames(metadata)
-    is_passed_on = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
-    if trial_arguments is None or not (is_taken or is_passed_on):
+    if trial_arguments is None or not (is_taken or _passes_on_arguments(creator)):
         return is_taken
     arguments, _ = _with_time_limit(creator, {"render_mode": "rgb_array"} | trial_arguments)
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
@@ -226,6 +260,10 @@ def _draws_frames(creator: Callable[..., Any], trial_arguments: dict[str, Any] |
 
 def _lists_frames(metadata: Mapping[str, Any]) -> bool:
     return "rgb_array" in metadata.get("render_modes", ())
+
+
+def _passes_on_arguments(creator: Callable[..., Any]) -> bool:
+    return any(one.kind is one.VAR_KEYWORD for one in _parameters(creator).values())
 
 
 def _parameters(creator: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:

@@ -67,6 +67,8 @@ class EitherApi(gymnasium.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         result = self._original.step(action)
+        if type(result) is tuple and len(result) == 5:
+            return result
         if not isinstance(result, tuple | list) or len(result) not in (4, 5):
             raise ContractError("step() should return five values, or four as in old Gym")
         if len(result) == 5:
