@@ -15,7 +15,7 @@ from a3c import spaces
 from a3c.acting import faults
 from a3c.acting.selector import ActionSelector
 from a3c.errors import InputError, describe
-from a3c.native.playing import Record, play
+from a3c.native.playing import Record, hold, play
 from a3c.rollout import CompiledEnv, Episode, ExperienceSource, Rollout, RolloutContext
 
 _MOST_EXACT = 2**24  # whole number in float32
@@ -42,7 +42,7 @@ class CompiledRunner(ExperienceSource):
         self._size = sum(math.prod(leaf.shape) for leaf in self._leaf_spaces)
         self._rng = np.random.default_rng([context.seed, 1])  # not the selector's numbers
         self._steps_taken = 0
-        self._play = self._compile()
+        self._play, self._held = self._compile()
         self.restart()
 
     def restart(self) -> None:
@@ -59,7 +59,7 @@ class CompiledRunner(ExperienceSource):
         env, last, record = self._env, self._last, self._allocate()
         for name in ("inputs", "scores", "lengths", "starts"):
             getattr(record, name)[0] = getattr(last, name)[-1]
-        arguments = self._arguments(record)
+        arguments = self._held, *self._arguments(record)
         with self._naming_the_environment():
             self._play(*arguments)
         self._last, self._steps_taken = record, self._steps_taken + len(record.rewards)
@@ -87,22 +87,29 @@ class CompiledRunner(ExperienceSource):
     def _arguments(self, record: Record) -> tuple[Any, ...]:
         env = self._env
         network = self._selector.native_policy().as_network(env.num_envs)
-        return env.reset, env.step, env.data, self._rng, env.step_limit or 0, network, record
+        return env.data, env.step_limit or 0, network, record
 
-    def _compile(self) -> Callable[..., None]:
-        """Compiles `play` for any functions of the same types, so that it can be cached."""
-        reset, step, *others = self._arguments(self._allocate())
+    def _compile(self) -> tuple[Callable[..., None], Any]:
+        """Compiles `play` for any functions of the same types, so that it can be cached.
+
+        Returns it with its first argument.
+        """
+        env, others = self._env, self._arguments(self._allocate())
         try:
             _check_data(self._env.data)
-            data, rng, *rest = map(numba.typeof, others)
+            rng, data, *rest = map(numba.typeof, [self._rng, *others])
             index, action, observation = numba.intp, numba.float64[::1], numba.float32[::1]
             with warnings.catch_warnings(action="ignore", category=NumbaExperimentalFeatureWarning):
-                reset = _function_type(reset, data, index, rng, observation)
-                step = _function_type(step, data, index, action, rng, observation)
+                reset = _function_type(env.reset, data, index, rng, observation)
+                step = _function_type(env.step, data, index, action, rng, observation)
                 _check_results(reset.signature.return_type, step.signature.return_type)
                 # The cache would name a user's own type, and then fail for want of its module.
-                kernel = play if _is_plain(data) else numba.njit(**_PLAY_OPTIONS)(play.py_func)
-                return kernel.compile((reset, step, data, rng, *rest))
+                holding, playing = (
+                    kernel if _is_plain(data) else numba.njit(**_PLAY_OPTIONS)(kernel.py_func)
+                    for kernel in (hold, play)
+                )
+                held = holding.compile((reset, step, rng))(env.reset, env.step, self._rng)
+                return playing.compile((numba.typeof(held), data, *rest)), held
         except (NumbaError, TypeError, ValueError) as error:
             raise InputError(f"cannot compile {self._context.name}: {error}") from error
 

@@ -22,10 +22,7 @@ class RenormalizationCheck:
 
     def __init__(self, policy: Policy, wrappers: Collection[str]) -> None:
         self._normalizer, self._wrappers = policy.normalizer, wrappers
-        self._statistics = [
-            [part.numpy() for part in moments.mean_and_deviation()]
-            for moments in policy.normalizer.moments
-        ]
+        self._statistics = [moments.current_scale() for moments in policy.normalizer.moments]
         self._evidence, self._enough = 0.0, 20.0  # log-likelihood ratios
 
     def __call__(self, leaves: Sequence[np.ndarray]) -> None:

@@ -90,7 +90,7 @@ class ActionSelector:
         self._is_stale = True
         if self._explore:
             chosen = self._explore()
-            differs = chosen.greedy or chosen.noise or np.any(chosen.epsilon)
+            differs = chosen.greedy or chosen.noise or np.count_nonzero(chosen.epsilon)
             self._exploration = chosen if differs else None
             if self._native:
                 self._native.exploration = chosen
@@ -106,7 +106,7 @@ class ActionSelector:
         """Returns the native policy, with the weights as of the last `refresh` or later."""
         assert self._native
         if self._is_stale:
-            self._native.copy_weights()
+            self._native.program.copy_weights()
             self._is_stale = False
         return self._native
 
@@ -115,9 +115,11 @@ class ActionSelector:
         """Returns the graph of a step, for TensorBoard. Ask only after the first call."""
         if self._compiled.graph or not self._native:
             return self._compiled.graph
+        # Of a copy, since a worker has to keep variables current once they have been traced.
+        twin = ActionSelector(self.policy.clone(), seed=0, compilation="graph")
         observations = spaces.zeros(self.policy.observation_space, 1)
         arguments = observations, None, None, self.policy.initial_state(1), np.ones(1, bool)
-        return tf.function(self._step, autograph=False).get_concrete_function(*arguments).graph
+        return tf.function(twin._step, autograph=False).get_concrete_function(*arguments).graph
 
     def __call__(
         self, observations: Nest, state: np.ndarray, starts: np.ndarray, masks: np.ndarray | None

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from a3c.algorithms.recurrence import accumulate
 from a3c.config.trainer import TrainerSettings
 from a3c.networks.moments import LIMIT, Moments
 from a3c.networks.policy import Policy
@@ -19,10 +20,10 @@ class RunningReturns:
         self._last = np.zeros(1)  # then one for each environment
 
     def __call__(self, rewards: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        carried = np.where(starts, 0.0, self._discount)
-        returns = np.empty(rewards.shape)
-        for t, row in enumerate(rewards):
-            returns[t] = self._last = carried[t] * self._last + row
+        carried, returns = ~starts * self._discount, rewards.astype(float)
+        returns[0] += carried[0] * self._last
+        accumulate(returns, carried)
+        self._last = returns[-1].copy()
         return returns
 
 

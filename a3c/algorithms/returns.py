@@ -22,11 +22,11 @@ def generalized_advantages(
     state that each step led to: zero after termination, and the final observation's at a time
     limit. No sum reaches past a step that `ended` its episode.
     """
+    from a3c.algorithms.recurrence import accumulate
+
     _check_same_shape(rewards, values, next_values, ended)
     advantages = rewards + discount * next_values - values
-    carried = np.where(ended, 0, discount * gae_lambda).astype(advantages.dtype)
-    for t in reversed(range(len(advantages) - 1)):
-        advantages[t] += carried[t] * advantages[t + 1]
+    accumulate(advantages[::-1], (~ended * advantages.dtype.type(discount * gae_lambda))[::-1])
     return advantages
 
 

@@ -10,7 +10,16 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from a3c.kernels import in_place, inlined
-from a3c.native.simd import NARROW, ROWS, WIDE, block_affine, narrow_affine, wide_affine
+from a3c.native.simd import (
+    BLOCK_COLUMNS,
+    NARROW,
+    ROWS,
+    WIDE,
+    block_affine,
+    narrow_affine,
+    narrow_block_affine,
+    wide_affine,
+)
 
 # The kinds of operation. The first four are dense layers, by their activation.
 LINEAR, TANH, RELU, ELU, COPY, DIVIDE, STANDARDIZE, ONE_HOT, LSTM, GRU = range(10)
@@ -81,8 +90,11 @@ def _multiply(operation: Any, matrix: np.ndarray, rows: np.ndarray) -> None:
     width = operation.outputs
     if len(rows) == ROWS:
         inputs, outputs = _operands(operation, rows[0])
-        for column in range(0, width, NARROW):
+        in_blocks = width - width % BLOCK_COLUMNS
+        for column in range(0, in_blocks, BLOCK_COLUMNS):
             block_affine(inputs, matrix[column:], width, outputs[column:], rows.shape[1])
+        for column in range(in_blocks, width, NARROW):
+            narrow_block_affine(inputs, matrix[column:], width, outputs[column:], rows.shape[1])
         return
     in_wide_blocks = width - width % WIDE
     for env in range(len(rows)):  # Numba knows an indexed row to be contiguous

@@ -1,10 +1,11 @@
-"""Plays a whole rollout in one kernel, with a native policy and a compiled environment."""
+"""Acts with a native policy in one kernel: for a step, or a compiled environment's rollout."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.typed import List
 
-from a3c.kernels import in_place, releasing_gil
+from a3c.kernels import in_place, kernel, releasing_gil
 from a3c.native.forward import forward
 from a3c.native.sampling import draw
 
@@ -44,29 +45,35 @@ class Record(NamedTuple):
     finals: np.ndarray  # [T, B, observation], written only where a time limit ends an episode
 
 
+@kernel
+def act(network: Network, memory: np.ndarray, legal: np.ndarray, drawn: np.ndarray) -> None:
+    """Runs the network on rows that hold its inputs, and fills `drawn` as `draw` does."""
+    forward(network.operations, network.weights, memory)
+    _draw(network, memory, legal, drawn)
+
+
+@kernel
+def hold(reset: Any, step: Any, rng: np.random.Generator) -> Any:
+    """Returns these in a typed list, which is passed to a kernel far faster than they are."""
+    held = List()
+    held.append((reset, step, rng))
+    return held
+
+
 @releasing_gil
-def play(
-    reset: Any,
-    step: Any,
-    data: Any,
-    rng: np.random.Generator,
-    step_limit: int,
-    network: Network,
-    record: Record,
-) -> None:
+def play(held: Any, data: Any, step_limit: int, network: Network, record: Record) -> None:
     """Fills the record from its first row. An episode's last step also resets its environment."""
+    reset, step, rng = held[0]
     (length, num_envs), size = record.rewards.shape, len(network.first_options)
     memory = np.zeros((num_envs, network.width), np.float32)
-    logits = np.empty((num_envs, network.num_logits), np.float32)
-    legal = np.ones(logits.shape, np.bool_)
+    legal = np.ones((num_envs, network.num_logits), np.bool_)
     drawn = np.empty((3, num_envs, len(network.components)))
     spare = np.zeros((1, network.width), np.float32)
 
     _evaluate(network, record.inputs[0], memory)
     for t in range(length):
-        _record_outputs(network, memory, logits, record, t)
-        how = network.is_greedy, network.epsilons, network.noise, network.generator
-        draw(network.components, logits, legal, network.log_stds, *how, drawn)
+        _record_outputs(network, memory, record, t)
+        _draw(network, memory, legal, drawn)
         for env in range(num_envs):
             following = record.inputs[t + 1, env]
             reward, terminated, truncated = step(data, env, drawn[1, env], rng, following[:size])
@@ -102,13 +109,15 @@ def _evaluate(network: Network, inputs: np.ndarray, memory: np.ndarray) -> None:
 
 
 @in_place
-def _record_outputs(
-    network: Network, memory: np.ndarray, logits: np.ndarray, record: Record, t: int
-) -> None:
+def _draw(network: Network, memory: np.ndarray, legal: np.ndarray, drawn: np.ndarray) -> None:
+    how = network.is_greedy, network.epsilons, network.noise, network.generator
+    draw(network.components, memory[:, network.logits :], legal, network.log_stds, *how, drawn)
+
+
+@in_place
+def _record_outputs(network: Network, memory: np.ndarray, record: Record, t: int) -> None:
     for env in range(len(memory)):
         record.values[t, env] = memory[env, network.value]
-        for i in range(network.num_logits):
-            logits[env, i] = memory[env, network.logits + i]
         for i in range(len(network.first_options), record.inputs.shape[2]):
             record.inputs[t + 1, env, i] = memory[env, i]
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 from gymnasium.spaces import Discrete, MultiDiscrete
 
 from a3c import spaces
 from a3c.native import forward
 from a3c.native.simd import NARROW
 from a3c.networks import moments
+from a3c.networks.compilation import aligned_zeros
 from a3c.networks.encoders import DenseEncoder, NestedEncoder, SequenceEncoder
 from a3c.networks.policy import Policy
 from a3c.spaces import Nest
@@ -65,7 +65,7 @@ class Program:
     def __init__(self, policy: Policy, *, needs_values: bool) -> None:
         self.width = self.num_products = 0  # for each environment
         self._operations: list[tuple[int, ...]] = []
-        self._readers: list[Callable[[], Any]] = []
+        self._readers: list[tuple[int, tuple[int, ...], Callable[[], Any]]] = []
         self._num_weights = 0
 
         leaves = spaces.leaves(policy.observation_space)
@@ -78,13 +78,16 @@ class Program:
         self.log_stds = slice(0)
         if policy.log_std is not None:
             count = int(policy.actions.is_continuous.sum())
-            start = self._add_weights(count, policy.log_stds)
+            start = self._add_weights((count,), policy.log_std.numpy)
             self.log_stds = slice(start, start + count)
         self.operations = np.array(self._operations, forward.OPERATION)
+        self.weights = aligned_zeros(self._num_weights)  # to which the operations refer
+        self._views = [(_view(self.weights, *place), read) for *place, read in self._readers]
 
-    def pack_weights(self) -> list[tf.Tensor]:
-        """Returns the policy's current weights, as the one vector that the operations refer to."""
-        return [tf.concat([_padded(tf.reshape(read(), [-1])) for read in self._readers], axis=0)]
+    def copy_weights(self) -> None:
+        """Copies the policy's current weights into `weights`."""
+        for view, read in self._views:
+            view[...] = read()
 
     def _trade(self, policy: Any) -> tuple[Span, Span]:
         """Gives each instrument its inputs and then its hidden units, which one layer reads."""
@@ -95,16 +98,19 @@ class Program:
         layout = np.hstack([count, account.size, policy.width, cells, *policy.cells], dtype="f4")
         rows, place = (
             self._allocate(count * (size + units)),
-            self._add_weights(len(layout), lambda: layout),
+            self._add_weights(layout.shape, lambda: layout),
         )
         self._add(
             forward.INSTRUMENTS, account._replace(size=account.size + market.size), rows, place
         )
 
-        first = self._add_weights((1 + size) * units, lambda: _trading_layers(policy, size)[0])
+        hidden = 2 * policy.hidden.shape[1]
+        first = self._add_weights((1 + size, hidden), lambda: _trading_layers(policy, size)[0])
         outputs = self._allocate(_round_up(options + 1))
         second = self._add_weights(
-            (1 + size + units) * outputs.size, lambda: _trading_layers(policy, size)[1]
+            (1 + size + hidden, options + 1),
+            lambda: _trading_layers(policy, size)[1],
+            1 + size + units,
         )
         logits, value = self._allocate(count * options), self._allocate(1)
         for k in range(count):
@@ -141,11 +147,11 @@ class Program:
         if statistics:
             kind, size = forward.STANDARDIZE, 1 + 2 * given.size
             weights = self._add_weights(
-                size, lambda: tf.concat([[moments.LIMIT], *statistics.mean_and_deviation()], 0)
+                (size,), lambda: np.concatenate([[moments.LIMIT], *statistics.current_scale()])
             )
         elif space.dtype == np.uint8:
             kind = forward.DIVIDE
-            weights = self._add_weights(1, lambda: max(1.0, float(space.high.max())))
+            weights = self._add_weights((1,), lambda: max(1.0, float(space.high.max())))
         else:
             return given
         return self._add(kind, given, self._allocate(given.size), weights)
@@ -182,7 +188,7 @@ class Program:
         output = state.part(0, cell.units)
         kind, read = (forward.GRU, _gru_matrix) if state == output else (forward.LSTM, _lstm_matrix)
         inputs, gates = self._join([features, output]), self._allocate(_round_up(4 * cell.units))
-        weights = self._add_weights((1 + inputs.size) * gates.size, lambda: _padded(read(cell)))
+        weights = self._add_weights((1 + inputs.size, 4 * cell.units), lambda: read(cell))
         self._add(kind, self._add(forward.LINEAR, inputs, gates, weights), state)
         return output
 
@@ -198,18 +204,18 @@ class Program:
         return Span(start, self.width - start)
 
     def _add_layer(self, layer: Any) -> int:
+        """Adds a matrix whose first row is the biases."""
         *inputs, units = layer.kernel.shape
+        start = self._add_weights((units,), layer.bias.numpy)
+        self._add_weights((*inputs, units), layer.kernel.numpy)
+        return start
 
-        def read() -> tf.Tensor:
-            kernel = tf.reshape(layer.kernel, [-1, units])
-            return _padded(tf.concat([layer.bias.value[tf.newaxis], kernel], axis=0))
-
-        return self._add_weights((1 + math.prod(inputs)) * _round_up(units), read)
-
-    def _add_weights(self, size: int, read: Callable[[], Any]) -> int:
-        self._readers.append(read)
-        self._num_weights += _round_up(size)  # so that every row of a matrix is aligned
-        return self._num_weights - _round_up(size)
+    def _add_weights(self, shape: tuple[int, ...], read: Callable[[], Any], rows: int = 0) -> int:
+        """Makes room for an array, and for at least `rows` rows. Returns where it begins."""
+        start = self._num_weights
+        self._readers.append((start, shape, read))
+        self._num_weights += max(rows, math.prod(shape[:-1])) * _round_up(shape[-1])
+        return start
 
     def _add(self, kind: int, inputs: Span, outputs: Span, weights: int = 0) -> Span:
         self._operations.append((kind, *inputs, *outputs, weights))
@@ -222,36 +228,40 @@ class Program:
         return Span(self.width - size, size)
 
 
-def _trading_layers(policy: "TradingPolicy", size: int) -> tuple[tf.Tensor, tf.Tensor]:
+def _trading_layers(policy: "TradingPolicy", size: int) -> tuple[np.ndarray, np.ndarray]:
     """Returns the matrix of both hidden layers, and that of the logits and a share of the value."""
-    kernel, units = policy.input_kernel()[: 1 + size], policy.hidden.shape[1]
-    logits, value = policy.logits_head, policy.value_head
-    of_logits = [kernel[:1, 2 * units :] + logits.bias, kernel[1:, 2 * units :], logits.kernel]
-    of_value = [value.bias.value[tf.newaxis], tf.zeros([size + units, 1]), value.kernel]
-    columns = [
-        tf.pad(tf.concat(of_logits, 0), [[0, units], [0, 0]]),
-        tf.concat(of_value, 0) / policy.count,
-    ]
-    second = tf.pad(tf.concat(columns, 1), [[0, -2 * units % NARROW], [0, 0]])
-    return _padded(kernel[:, : 2 * units]), _padded(second)
+    *hidden, linear = (layer.numpy()[: 1 + size] for layer in policy.input_layers)
+    logits, value, units = policy.logits_head, policy.value_head, policy.hidden.shape[1]
+    second = np.zeros((1 + size + 2 * units, linear.shape[1] + 1), np.float32)
+    second[: 1 + size + units, :-1] = np.vstack([linear, logits.kernel.numpy()])
+    second[0] += np.append(logits.bias.numpy(), value.bias.numpy() / policy.count)
+    second[-units:, -1:] = value.kernel.numpy() / policy.count
+    return np.hstack(hidden), second
 
 
-def _lstm_matrix(cell: Any) -> tf.Tensor:
-    return tf.concat([cell.bias.value[tf.newaxis], cell.kernel.value, cell.recurrent_kernel], 0)
+def _lstm_matrix(cell: Any) -> np.ndarray:
+    return np.vstack([part.numpy() for part in (cell.bias, cell.kernel, cell.recurrent_kernel)])
 
 
-def _gru_matrix(cell: Any) -> tf.Tensor:
+def _gru_matrix(cell: Any) -> np.ndarray:
     """Keeps the candidate's terms from the input and the state apart, as the reset gate needs."""
 
-    def of_input(rows: tf.Tensor) -> tf.Tensor:
-        return tf.pad(rows, [[0, 0], [0, cell.units]])
+    def of_input(rows: np.ndarray) -> np.ndarray:
+        return np.hstack([rows, np.zeros_like(rows[:, : cell.units])])
 
-    def of_state(rows: tf.Tensor) -> tf.Tensor:
-        gates, candidate = tf.split(rows, [2 * cell.units, cell.units], axis=1)
-        return tf.concat([gates, tf.zeros_like(candidate), candidate], axis=1)
+    def of_state(rows: np.ndarray) -> np.ndarray:
+        gates, candidate = np.split(rows, [2 * cell.units], axis=1)
+        return np.hstack([gates, np.zeros_like(candidate), candidate])
 
-    bias = of_input(cell.bias.value[:1]) + of_state(cell.bias.value[1:])
-    return tf.concat([bias, of_input(cell.kernel.value), of_state(cell.recurrent_kernel.value)], 0)
+    biases, kernels = cell.bias.numpy(), (cell.kernel.numpy(), cell.recurrent_kernel.numpy())
+    bias = of_input(biases[:1]) + of_state(biases[1:])
+    return np.vstack([bias, of_input(kernels[0]), of_state(kernels[1])])
+
+
+def _view(weights: np.ndarray, start: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Returns an array's place, in which every row is padded to a whole number of blocks."""
+    padded = *shape[:-1], _round_up(shape[-1])
+    return weights[start : start + math.prod(padded)].reshape(padded)[..., : shape[-1]]
 
 
 def _activation(layer: Any) -> int:
@@ -260,9 +270,3 @@ def _activation(layer: Any) -> int:
 
 def _round_up(size: int) -> int:
     return size + -size % NARROW
-
-
-def _padded(tensor: tf.Tensor) -> tf.Tensor:
-    """Pads the last axis with zeros, to a whole number of narrow blocks."""
-    extra = -tensor.shape[-1] % NARROW
-    return tf.pad(tensor, [[0, 0]] * (tensor.shape.rank - 1) + [[0, extra]]) if extra else tensor

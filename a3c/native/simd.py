@@ -5,10 +5,12 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
-NARROW, WIDE = 16, 64  # the numbers of columns that one product can have
-ROWS = 4  # that share each load of the matrix
+NARROW, WIDE = 16, 64  # the numbers of columns that one row's product can have
+# A block of rows shares each load of the matrix, and its sums fill half of the vector registers.
+ROWS, BLOCK_COLUMNS = (8, 32) if "+avx512f" in get_host_cpu_features() else (4, NARROW)
 
 
 def _affine(rows: int, columns: int) -> Any:
@@ -54,4 +56,4 @@ def _affine(rows: int, columns: int) -> Any:
 
 
 narrow_affine, wide_affine = _affine(1, NARROW), _affine(1, WIDE)
-block_affine = _affine(ROWS, NARROW)
+block_affine, narrow_block_affine = _affine(ROWS, BLOCK_COLUMNS), _affine(ROWS, NARROW)

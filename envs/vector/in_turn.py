@@ -16,24 +16,25 @@ class InTurnVectorEnv(RaggedInfo, SyncVectorEnv):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         results, infos = [], dict[str, Any]()
-        pairs = zip(self.envs, iterate(self.action_space, actions), strict=True)
-        for index, (env, action) in enumerate(pairs):
-            observation, reward, terminated, truncated, info = env.step(action)
+        each = actions if type(actions) is np.ndarray else iterate(self.action_space, actions)
+        for env, action in zip(self.envs, each, strict=True):
+            result = observation, reward, terminated, truncated, info = env.step(action)
             if terminated or truncated:
-                self._add_info(infos, {"final_obs": observation, "final_info": info}, index)
+                self._add_info(infos, {"final_obs": observation, "final_info": info}, len(results))
                 observation, info = env.reset()
-            if info:
-                self._add_info(infos, info, index)
-            results.append((observation, reward, terminated, truncated))
-        observations, *others = map(list, zip(*results, strict=True))
-        rewards, terminations, truncations = map(np.array, others)
-        return self._stacked(observations), rewards, terminations, truncations, infos
+                result = observation, reward, terminated, truncated, info
+            results.append(result)
+        observations, rewards, terminations, truncations, reports = zip(*results, strict=True)
+        if any(reports):
+            self._add_infos(infos, reports)
+        flags = np.array(terminations), np.array(truncations)
+        return self._stacked(observations), np.array(rewards), *flags, infos
 
     def close_extras(self, **_: Any) -> None:
         # Below our own wrappers, so that a hang costs one deadline and not one for each.
         close_all(env.get_wrapper_attr("as_given") for env in self.envs)
 
-    def _stacked(self, observations: list[Any]) -> Any:
+    def _stacked(self, observations: tuple[Any, ...]) -> Any:
         space = self.single_observation_space
         if space.shape is None:
             return concatenate(space, observations, self._room)
