@@ -16,6 +16,18 @@ from a3c.errors import InputError, as_input_error
 
 _WARNING_OR_ERROR = re.compile(r"^[WE]\d{4} [^]\n]*\] (.+)", re.MULTILINE)  # in Abseil's format
 
+# TensorFlow and Keras import these if they are installed, for features that training never uses.
+_OPTIONAL = ("boto3", "botocore", "IPython", "jax", "matplotlib", "scipy.io", "scipy.signal")
+_withheld: set[str] = set()
+
+
+def spare_optional_imports() -> None:
+    """Makes TensorFlow's import a third shorter, in a process that is not the user's own.
+
+    Keras then cannot plot or read audio files, and TFLite cannot convert from JAX.
+    """
+    _withheld.update(_OPTIONAL)
+
 
 def import_tensorflow() -> None:
     """Imports TensorFlow without its banners. Call it before importing a module that needs it."""
@@ -25,8 +37,14 @@ def import_tensorflow() -> None:
     # Off by default on processors without AVX-512, where it still speeds up convolutions.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    with _native_stderr_discarded(), _collector_paused():
-        importlib.import_module("tensorflow")
+    absent = dict.fromkeys(_withheld - sys.modules.keys())  # None makes an import fail
+    sys.modules.update(absent)  # type: ignore[arg-type]
+    try:
+        with _native_stderr_discarded(), _collector_paused():
+            importlib.import_module("tensorflow")
+    finally:
+        for name in absent:
+            del sys.modules[name]
 
 
 def start_tensorflow(*, threads: int, gpu: int | None = None) -> None:

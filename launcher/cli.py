@@ -77,13 +77,14 @@ def _parse(argv: Sequence[str], program: str) -> dict[str, Any]:
 
 
 def _run(action: Action, as_json: bool = False, **options: Any) -> object:
+    from a3c.runtime import redirected, spare_optional_imports
+
+    spare_optional_imports()
     if "overrides" in options:
         from launcher.loading.source import parse_assignments
 
         options["overrides"] = parse_assignments(options["overrides"])
     if as_json:
-        from a3c.runtime import redirected
-
         # Whatever an environment prints, from Python or from C, stays out of the result.
         with redirected(1, to=2), contextlib.redirect_stdout(sys.stderr):
             result = action(**options)

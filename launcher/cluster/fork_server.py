@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from a3c.runtime import import_tensorflow
+from a3c.runtime import import_tensorflow, spare_optional_imports
 from envs.spawning import spawning
 from launcher.jobs.main import attach_to_parent, run_task
 
@@ -107,6 +107,7 @@ def has_exited(process: psutil.Process) -> bool:
 
 def _serve(requests: socket.socket, method: str) -> None:
     attach_to_parent()
+    spare_optional_imports()
     if method == "fork":
         gc.disable()
         with contextlib.suppress(Exception):  # each task will meet the same error, and report it
