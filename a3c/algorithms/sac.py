@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import pydantic
 
 from a3c.actions import Exploration
 from a3c.algorithms.base import Batch, Metrics, TargetCopy, VariableGroup
 from a3c.algorithms.off_policy import OffPolicyAlgorithm, ReplaySettings, Share, UpdateRatio
-from a3c.config.limits import Repeats
+from a3c.config.limits import Repeats, Thousands
 from a3c.config.schedules import Schedule
 from a3c.config.schema import Needs, Number, OnlyIf, Positive
 from a3c.lazy import keras, tf
@@ -33,6 +34,7 @@ class SACSettings(ReplaySettings):
     """Holds the settings of SAC."""
 
     TAKES_DISCRETE_ACTIONS = False
+    FROM_WARM_START = ("normalize_returns", "reward_scale")
     POLICY_DEFAULTS = {
         "network": "soft_actor_critic",
         "hidden_sizes": [128, 128],
@@ -40,10 +42,15 @@ class SACSettings(ReplaySettings):
     }
 
     rollout_length: Repeats = 2
-    updates_per_step: UpdateRatio = 0.5
+    batch_size: Repeats = 128
+    updates_per_step: UpdateRatio = 1
 
+    reward_scale: Positive = 1
+    """Factor on the rewards, after any normalisation."""
     actor_learning_rate: Schedule = Schedule(start=1e-3)
     """The actor's step size; `learning_rate` is the critics'."""
+    actor_period: Thousands = 2
+    """Updates of the critics for each move of the actor and the temperature."""
     temperature_learning_rate: Schedule = Schedule(start=1e-3)
     """Step size of the temperature's logarithm; `0` fixes it."""
     initial_temperature: Annotated[Positive, _NOT_INHERITED] = 1
@@ -56,6 +63,17 @@ class SACSettings(ReplaySettings):
     @property
     def learns_temperature(self) -> bool:
         return bool(self.temperature_learning_rate.start or self.temperature_learning_rate.end)
+
+    def defaults_for_vectors(self, has_budget: bool) -> dict[str, Any]:
+        if self.algorithm != "sac":  # they were not tuned for a subclass's loss
+            return {}
+        if not self.learns_temperature:
+            return {"n_steps": 3}
+        defaults: dict[str, Any] = {"n_steps": 3, "target_entropy": -0.5}
+        in_own_units = self.model_fields_set & {"initial_temperature", "normalize_returns"}
+        # Values of about 20 dwarf the jitter of Adam's steps, which values of about 1 do not.
+        scaled = {"normalize_returns": True, "reward_scale": 20.0, "initial_temperature": 0.1}
+        return defaults if in_own_units else defaults | scaled
 
 
 class SAC(OffPolicyAlgorithm):
@@ -93,12 +111,13 @@ class SAC(OffPolicyAlgorithm):
 
     def variable_groups(self) -> dict[str, VariableGroup]:
         policy, limit = self.policy, self.settings.max_gradient_norm
+        delayed = functools.partial(VariableGroup, period=self.settings.actor_period)
         return {
             "critic": VariableGroup(policy.critics.trainable_weights, max_gradient_norm=limit),
-            "actor": VariableGroup(
+            "actor": delayed(
                 policy.actor_weights, learning_rate="actor_learning_rate", max_gradient_norm=limit
             ),
-            "temperature": VariableGroup(
+            "temperature": delayed(
                 [self.log_temperature], learning_rate="temperature_learning_rate"
             ),
         }
@@ -123,8 +142,11 @@ class SAC(OffPolicyAlgorithm):
 
         actions, log_probs = self._sample(following, batch["next_masks"], batch.get("next_used"))
         next_values = self.target_critics(self.target_critics.encode(following), actions)
+        # Of these actions, so that an update of the critics alone need not run the actor again.
+        metrics = {"entropy": -tf.reduce_mean(log_probs), "temperature": temperature}
         soft_values = tf.reduce_min(next_values, axis=0) - temperature * log_probs
-        targets = tf.stop_gradient(batch["rewards"] + batch["discounts"] * soft_values)
+        rewards = self.settings.reward_scale * batch["rewards"]
+        targets = tf.stop_gradient(rewards + batch["discounts"] * soft_values)
 
         actions, log_probs = self._sample(observations, masks, used)
         features, taken = critics.encode(observations), masked(joined(batch["actions"]), masks)
@@ -142,8 +164,7 @@ class SAC(OffPolicyAlgorithm):
         temperature_loss = self.log_temperature * (entropy - wanted)
 
         losses = {"critic": critic_loss, "actor": actor_loss, "temperature": temperature_loss}
-        metrics = {"q_value": tf.reduce_mean(values), "entropy": entropy}
-        return losses, metrics | {"temperature": temperature}
+        return losses, {"q_value": tf.reduce_mean(values)} | metrics
 
     def _sample(
         self, observations: Nest, masks: tf.Tensor | None, used: tf.Tensor | None

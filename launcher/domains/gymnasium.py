@@ -4,6 +4,7 @@ from gymnasium import Space
 
 from a3c.config.encoders import choose_encoders, encoder_kinds
 from a3c.config.schedules import Budget
+from a3c.config.settings import PolicySettings
 from a3c.spaces import is_image, is_unscaled, leaves
 from launcher.config.schema import Config
 from launcher.domains.base import Domain
@@ -15,7 +16,8 @@ class GymnasiumDomain(Domain):
     def choose_defaults(self, config: Config, observation_space: Space) -> Config:
         parts = list(leaves(observation_space))
         trainer = config.trainer.defaults_for_vectors(has_budget=config.run.budget != Budget())
-        if not trainer or config.policy.is_changed("network") or any(map(is_image, parts)):
+        usual = config.trainer.POLICY_DEFAULTS.get("network", PolicySettings().network)
+        if not trainer or config.policy.network != usual or any(map(is_image, parts)):
             return config
         # A user's encoder may read the numbers as they are, such as to look up an embedding.
         encoders = encoder_kinds(choose_encoders(observation_space, config.policy.encoder))

@@ -121,7 +121,7 @@ def resolve(
             own = environments.usable_spaces(config.env.name, env)
             config = config.with_values(_in_place_of_normalizers(config, env, own[0], start))
         if start:
-            config = config.with_defaults(start.policy_defaults(config))
+            config = config.with_defaults(start.defaults(config))
         config = domain.choose_defaults(config, own[0])
         if start:
             config = config.with_values(start.trainer_values(config, own))

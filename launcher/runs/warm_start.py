@@ -52,7 +52,7 @@ class WarmStart:
     def keeps_normalizers(self) -> bool:
         return self.earlier.get("env", {}).get("skipped_wrappers") == []
 
-    def policy_defaults(self, config: Config) -> dict[str, Any]:
+    def defaults(self, config: Config) -> dict[str, Any]:
         """Returns the settings that decide what the weights mean, and refuses any others."""
         if not self.earlier:  # most networks have no statistics
             return {"policy.normalize_observations": False}
@@ -66,7 +66,14 @@ class WarmStart:
                     f"{before[key]}, and would act differently with {now}. To load them anyway, "
                     "set run.initial_ckpt_partial"
                 )
-        return {f"policy.{key}": before[key] for key in _MEANING_OF_WEIGHTS}
+        trainer = self.earlier.get("trainer", {})
+        kept = (
+            config.trainer.FROM_WARM_START
+            if trainer.get("algorithm") == config.trainer.algorithm
+            else ()
+        )
+        defaults = {f"trainer.{key}": trainer[key] for key in kept if key in trainer}
+        return defaults | {f"policy.{key}": before[key] for key in _MEANING_OF_WEIGHTS}
 
     def trainer_values(self, config: Config, spaces: tuple[Space, Space]) -> dict[str, Any]:
         """Returns what the algorithm changes if it gets a whole agent, and not just some layers."""
