@@ -40,6 +40,8 @@ class Command:
     ):
         sections["cluster"] = CLUSTER | sections.get("cluster", {})
         sections["run"] = {"max_env_steps": None} | sections.get("run", {})
+        if "env" not in sections:  # at full speed, it would take the cores from other tests
+            sections.setdefault("kwargs", {"pause": 0.002})
         config = local_config(**sections)
         Path(folder).mkdir(exist_ok=True)
         Path(folder, "config.yaml").write_text(format_yaml(config))

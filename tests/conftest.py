@@ -5,8 +5,11 @@ import shutil
 import hypothesis
 import pytest
 
-from a3c.runtime import start_tensorflow
+from a3c.runtime import spare_optional_imports, start_tensorflow
+from launcher.cluster.fork_server import ForkServer
+from tests.fork_server import SharedForkServer
 
+spare_optional_imports()
 start_tensorflow(threads=1)
 
 hypothesis.settings.register_profile(
@@ -33,6 +36,26 @@ def with_the_same_initial_weights():
     import keras
 
     keras.utils.set_random_seed(0)  # whichever tests this process has run before
+
+
+@pytest.fixture(scope="session")
+def fork_servers():
+    started = []
+    yield started
+    for server in started:
+        ForkServer.close(server)
+
+
+@pytest.fixture(autouse=True)
+def with_a_shared_fork_server(request, fork_servers, monkeypatch):
+    def shared(*, uses_gpus, idle_limit_secs):
+        if uses_gpus or request.node.get_closest_marker("own_fork_server"):
+            return ForkServer(uses_gpus=uses_gpus, idle_limit_secs=idle_limit_secs)
+        if not (fork_servers and fork_servers[-1].is_usable()):
+            fork_servers.append(SharedForkServer(uses_gpus=False, idle_limit_secs=idle_limit_secs))
+        return fork_servers[-1]
+
+    monkeypatch.setattr("launcher.cluster.local_host.ForkServer", shared)
 
 
 @pytest.fixture(scope="session")

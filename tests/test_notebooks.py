@@ -27,6 +27,9 @@ def test_a_notebook_runs_on_a_small_budget(name):
     notebook = nbformat.read(ROOT / f"examples/{name}.ipynb", 4)
     [settings] = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ())]
     settings.source += "\nSTEPS, FOLDS = 6000, 2"
+    if name in ("real_prices", "walk_forward"):  # of several runs. The others start clusters
+        [cell] = [cell for cell in notebook.cells if "config = {" in cell.source]
+        cell.source = cell.source.replace('"cluster": {', '"cluster": {"num_ps": 0, ')
     NotebookClient(notebook, timeout=300).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any(SHOWS[name] in output.get("data", ()) for output in outputs)

@@ -22,8 +22,9 @@ from tests.runs import ROOT, local_config, metrics_rows, saved_variables, summar
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.own_fork_server
 def test_two_workers_learn_cartpole_on_two_ps_and_resume_on_one():
-    example = ROOT / "examples/cartpole.yaml"
+    example, others = ROOT / "examples/cartpole.yaml", set(psutil.Process().children())
     first = Launcher(example, overrides={"cluster.num_ps": 2, "run.max_env_steps": 200_000}).run()
 
     run = first.run_dir
@@ -52,7 +53,8 @@ def test_two_workers_learn_cartpole_on_two_ps_and_resume_on_one():
     assert (after.pop(statistics)[1] > before.pop(statistics)[1]).all()
     for name in (name for name in before if name.startswith("policy/")):
         np.testing.assert_equal(after[name], before[name])
-    assert not [p for p in psutil.Process().children() if "spawn_main" in " ".join(p.cmdline())]
+    left = set(psutil.Process().children()) - others
+    assert not [process for process in left if "spawn_main" in " ".join(process.cmdline())]
 
 
 def enters_as_nobody(path):

@@ -55,7 +55,7 @@ def test_training_goes_on_after_each_kind_of_fault(sync, num_ps, capsys):
 @slow
 def test_a_stuck_worker_and_a_dead_evaluator_are_replaced():
     sections = {"cluster": {"stall_secs": 25, "num_workers": 1}, "evaluation": {"every_secs": 1}}
-    with Command(env="tests.tiny_envs:HangsOnce", **sections) as command:
+    with Command(env="tests.tiny_envs:HangsOnce", kwargs={"pause": 0.002}, **sections) as command:
         pids = command.wait_for(lambda: "Evaluation at step" in command.log())
         os.kill(pids["evaluator", 0], signal.SIGKILL)
         Path("hang").touch()
