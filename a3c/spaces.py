@@ -1,5 +1,6 @@
 """Checks Gymnasium spaces, handles their nested values, and stores them as plain data."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -91,6 +92,30 @@ def nest_like(example: Nest, values: Iterable[Any]) -> Nest:
     if isinstance(example, tuple):
         return tuple(nest_like(part, remaining) for part in example)
     return next(remaining)
+
+
+def map_nest(function: Callable[[Any], Any], value: Nest) -> Nest:
+    """Applies a function to each array in dicts, tuples and lists. None stays None."""
+    if isinstance(value, dict):
+        return {key: map_nest(function, part) for key, part in value.items()}
+    if isinstance(value, tuple | list):
+        mapped = [map_nest(function, part) for part in value]
+        return getattr(value, "_make", type(value))(mapped)
+    return None if value is None else function(value)
+
+
+def stack_size(stack: Nest) -> int:
+    """Returns the length of the first axis, which all of the arrays must share."""
+    sizes: set[tuple[int, ...]] = set()
+    map_nest(lambda array: sizes.add(np.shape(array)[:1]), stack)
+    if len(sizes) != 1 or () in sizes:
+        raise InputError(f"stacked batches need one first axis, and theirs are {sorted(sizes)}")
+    return sizes.pop()[0]
+
+
+def unstack(stack: Nest) -> Iterator[Nest]:
+    """Yields the nested value at each index of the first axis."""
+    return (map_nest(operator.itemgetter(index), stack) for index in range(stack_size(stack)))
 
 
 def zeros(space: Space, *leading: int) -> Nest:

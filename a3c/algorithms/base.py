@@ -17,7 +17,7 @@ from a3c.errors import InputError
 from a3c.lazy import keras, tf
 from a3c.replay.buffer import ReplayBuffer
 from a3c.rollout import ExperienceSource, Rollout, RolloutContext
-from a3c.spaces import Nest
+from a3c.spaces import Nest, unstack
 
 if TYPE_CHECKING:
     from a3c.networks.policy import Policy
@@ -26,6 +26,24 @@ if TYPE_CHECKING:
 Batch = dict[str, Nest]
 Metrics = dict[str, "tf.Tensor"]
 Update = Callable[[Batch], dict[str, Any]]
+
+
+def update_each(update: Update, batches: Batch) -> list[dict[str, Any]]:
+    """Makes an update from each of several batches in turn, much faster than a loop would.
+
+    Up to `trainer.updates_per_exchange` of them are one compiled call, and reach the shared
+    parameters together. Schedules have the same values throughout such a call.
+
+    Args:
+        update: As `Algorithm.learn` takes it. A function that wraps it is called for each batch.
+        batches: A batch whose arrays all have a further first axis, of the K updates.
+
+    Returns:
+        What `update` would have returned for each.
+    """
+    if at_once := getattr(update, "each", None):
+        return at_once(batches)
+    return [update(batch) for batch in unstack(batches)]
 
 
 @dataclass(frozen=True)
@@ -150,7 +168,8 @@ class Algorithm:
             update: Takes a batch, a dict of NumPy arrays. Applies the gradient of `loss` to the
                 shared parameters, loads the fresh ones, and returns the metrics. A batch weighs
                 as much as its "valid" has true entries, and with none causes no update.
-                Synchronous workers all get the weighted mean of their scalar metrics.
+                Synchronous workers all get the weighted mean of their scalar metrics. For
+                several batches, see `update_each`.
         """
         raise NotImplementedError
 
@@ -185,7 +204,7 @@ class Algorithm:
         return {"all": VariableGroup(variables, max_gradient_norm=self.settings.max_gradient_norm)}
 
     def target_copies(self) -> list[TargetCopy]:
-        """Lists the copies that the parameter servers keep up to date, and checkpoint."""
+        """Lists the copies that follow the run's updates, and are checkpointed."""
         return []
 
     def choose_exploration(self, scheduled: dict[str, float], num_envs: int) -> Exploration:

@@ -14,7 +14,7 @@ import numpy as np
 import pydantic
 
 from a3c.actions import Exploration
-from a3c.algorithms.base import Batch, Metrics, TargetCopy, Update
+from a3c.algorithms.base import Batch, Metrics, TargetCopy
 from a3c.algorithms.off_policy import OffPolicyAlgorithm, ReplaySettings, Share
 from a3c.config.limits import Repeats, Thousands
 from a3c.config.schedules import Budget, Counters, Schedule
@@ -112,18 +112,13 @@ class DQN(OffPolicyAlgorithm):
     def set_progress(self, counters: Counters, scheduled: dict[str, float]) -> None:
         epsilon = self.settings.limit_epsilon(scheduled["epsilon"])
         super().set_progress(counters, scheduled | {"epsilon": epsilon})
+        self.notes["epsilon"] = epsilon  # which a warm start may limit
 
     def choose_exploration(self, scheduled: dict[str, float], num_envs: int) -> Exploration:
         # As in Ape-X (Horgan et al. 2018), the environments' exponents may range from 1 upwards.
         ranks = (np.arange(num_envs) + self._rank_offset) / num_envs
         exponents = 1 + self.settings.epsilon_spread * ranks
         return Exploration(greedy=True, epsilon=scheduled["epsilon"] ** exponents)
-
-    def learn_from(self, batch: Batch, update: Update) -> None:
-        self.notes["epsilon"] = self.schedule_values["epsilon"]  # which a warm start may limit
-        errors = update(batch)["errors"]
-        if "places" in batch:
-            self.replay.set_errors(batch["places"], errors)
 
     def loss(self, batch: Batch, scheduled: Metrics) -> tuple[tf.Tensor, Metrics]:
         following = batch["next_observations"], batch["next_masks"]

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
+import numpy as np
 import pydantic
 from logbook import Logger
 
-from a3c.algorithms.base import Algorithm, Batch, Update
+from a3c.algorithms.base import Algorithm, Batch, Update, update_each
 from a3c.config.limits import Repeats, ReplaySteps, Thousands
 from a3c.config.schedules import Schedule
 from a3c.config.schema import Count, Fraction, Needs, Positive
@@ -16,6 +17,7 @@ from a3c.config.trainer import TrainerSettings
 from a3c.errors import InputError
 from a3c.replay.buffer import ReplayBuffer
 from a3c.rollout import Rollout
+from a3c.spaces import flatten, unstack, zeros
 
 if TYPE_CHECKING:
     from a3c.networks.policy import Policy
@@ -25,6 +27,7 @@ log = Logger(__name__)
 Share = Annotated[Positive, pydantic.Field(le=1)]
 UpdateRatio = Annotated[Positive, pydantic.Field(le=1000)]
 
+_MOST_STACK_BYTES = 2**23  # of observations, beyond which one call for several saves nothing
 _WARM = Needs("run.initial_ckpt_dir is set", lambda c: c.run.initial_ckpt_dir or c.is_resuming)
 
 
@@ -73,7 +76,8 @@ class ReplaySettings(TrainerSettings):
 class OffPolicyAlgorithm(Algorithm):
     """Stores each rollout, and makes `updates_per_step` updates for each of its steps.
 
-    A subclass writes `loss`, whose batch is one of `ReplayBuffer.sample`.
+    A subclass writes `loss`, whose batch is one of `ReplayBuffer.sample`. With priorities, they
+    follow its metric "errors", of shape `[N]`.
 
     Args:
         policy: The network to train, which cannot be recurrent.
@@ -100,6 +104,9 @@ class OffPolicyAlgorithm(Algorithm):
         self.replay = ReplayBuffer(settings.replay_steps, priority_exponent=priority_exponent)
         self.saved_replay = self.replay if settings.save_replay else None
         self._owed_updates = 0.0
+        self._observation_bytes = sum(
+            one.nbytes for one in flatten(zeros(policy.observation_space))
+        )
 
     def learn(self, rollout: Rollout, update: Update) -> None:
         settings, is_first = self.settings, not self.replay
@@ -111,17 +118,37 @@ class OffPolicyAlgorithm(Algorithm):
             return
         self._owed_updates += settings.updates_per_step * rollout.num_steps
         count, self._owed_updates = divmod(self._owed_updates, 1)
-        for _ in range(int(count)):
-            batch = self.replay.sample(
-                settings.batch_size, self.rng, discount=settings.discount, n_steps=settings.n_steps
+        is_plain = type(self).learn_from is OffPolicyAlgorithm.learn_from
+        at_once = self._batches_at_once() if is_plain else 1
+        for done in range(0, int(count), at_once):
+            shape = min(at_once, int(count) - done), settings.batch_size
+            batches = self.replay.sample(
+                shape, self.rng, discount=settings.discount, n_steps=settings.n_steps
             )
-            self.learn_from(batch, update)
+            if not is_plain:
+                self.learn_from(next(unstack(batches)), update)
+                continue
+            for index, metrics in enumerate(update_each(update, batches)):
+                if "places" in batches:
+                    self._set_priorities(batches["places"][index], metrics)
 
     def learn_from(self, batch: Batch, update: Update) -> None:
         """Makes one update. Override it to add arrays to the batch, or to read the metrics.
+
+        Then each update is a call of its own, which is slower for a small network.
 
         Args:
             batch: A sample of `replay`.
             update: As `learn` takes it.
         """
-        update(batch)
+        metrics = update(batch)
+        if "places" in batch:
+            self._set_priorities(batch["places"], metrics)
+
+    def _set_priorities(self, places: np.ndarray, metrics: dict[str, Any]) -> None:
+        if "errors" in metrics:
+            self.replay.set_errors(places, metrics["errors"])
+
+    def _batches_at_once(self) -> int:
+        batch_bytes = 2 * self.settings.batch_size * self._observation_bytes
+        return min(self.settings.updates_per_exchange, max(1, _MOST_STACK_BYTES // batch_bytes))

@@ -16,13 +16,14 @@ from a3c.algorithms.actor_critic import (
     targets_of,
     valid_mean,
 )
-from a3c.algorithms.base import Algorithm, Batch, Metrics, Update
+from a3c.algorithms.base import Algorithm, Batch, Metrics, Update, update_each
 from a3c.config.limits import Repeats, Thousands
 from a3c.config.schedules import Schedule
 from a3c.config.schema import Count, NonNegative, Positive
 from a3c.config.trainer import ActorCriticSettings
 from a3c.lazy import tf
 from a3c.rollout import Rollout
+from a3c.spaces import map_nest, unstack
 
 _RECURRENT_LENGTH = 16
 
@@ -50,6 +51,10 @@ class PPOSettings(ActorCriticSettings):
     """How far the loss lets a value move from its recorded estimate."""
     max_kl: Positive | None = None
     """KL divergence, in nats, past which a rollout gets no more updates."""
+
+    @property
+    def stacks_updates(self) -> bool:
+        return not self.max_kl or super().stacks_updates
 
     @pydantic.model_validator(mode="after")
     def _check_sequences(self) -> Self:
@@ -83,10 +88,11 @@ class PPO(Algorithm):
 
         for _ in range(settings.epochs):
             order = self.rng.permutation(sequences.count)
-            for indices in np.array_split(order, min(settings.minibatches, sequences.count)):
-                metrics = update(sequences.take(indices))
-                if settings.max_kl and metrics["kl"] > settings.max_kl:
-                    return  # synchronous workers get the same metrics, and so stop together
+            batches = sequences.deal(order, min(settings.minibatches, sequences.count))
+            if not settings.max_kl:
+                update_each(update, batches)
+            elif any(update(batch)["kl"] > settings.max_kl for batch in unstack(batches)):
+                return  # synchronous workers get the same metrics, and so stop together
 
     def loss(self, batch: Batch, scheduled: Metrics) -> tuple[tf.Tensor, Metrics]:
         output = self.policy(
@@ -120,23 +126,26 @@ class PPO(Algorithm):
 class Sequences:
     """Cuts a [T, B] batch into sequences of one length, each with the state that it began in.
 
-    A short last sequence is padded with invalid steps.
+    A short last sequence is padded with invalid steps, and so is a minibatch that is one short.
     """
 
     def __init__(self, batch: Batch, states: np.ndarray, length: int) -> None:
-        self._structure = {key: part for key, part in batch.items() if key != "initial_state"}
-        self._leaves = tf.nest.flatten(self._structure)
-        self._states = states
-        self._offsets = np.arange(length)[:, np.newaxis]
         self._steps, self._width = batch["valid"].shape
+        self._batch = map_nest(  # as [T * B, ...], from which NumPy takes rows fastest
+            lambda leaf: leaf.reshape(self._steps * self._width, *leaf.shape[2:]),
+            batch | {"initial_state": states},
+        )
+        self._states = self._batch.pop("initial_state")
+        self._offsets = np.arange(length)[:, np.newaxis]
         self.count = -(-self._steps // length) * self._width
 
-    def take(self, indices: np.ndarray) -> Batch:
-        """Returns the chosen sequences as a [length, len(indices)] batch."""
-        pieces, columns = np.divmod(indices, self._width)
+    def deal(self, order: np.ndarray, count: int) -> Batch:
+        """Returns the sequences in `order` as a stack of `count` [length, sequences] batches."""
+        size = -(-len(order) // count)
+        places = np.arange(size * count).reshape(size, count).T[:, np.newaxis]
+        pieces, columns = np.divmod(order.take(places, mode="wrap"), self._width)
         times = pieces * len(self._offsets) + self._offsets
-        rows = np.minimum(times, self._steps - 1)
-        leaves = [None if leaf is None else leaf[rows, columns] for leaf in self._leaves]
-        batch = tf.nest.pack_sequence_as(self._structure, leaves)
-        batch["valid"] &= times < self._steps
-        return batch | {"initial_state": self._states[rows[0], columns]}
+        rows = np.minimum(times, self._steps - 1) * self._width + columns
+        batches = map_nest(lambda leaf: leaf.take(rows, axis=0), self._batch)
+        batches["valid"] &= (times < self._steps) & (places < len(order))
+        return batches | {"initial_state": self._states.take(rows[:, 0], axis=0)}

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import pydantic
 
 from a3c import plugins
-from a3c.config.limits import Repeats, Timeout
+from a3c.config.limits import Repeats, Thousands, Timeout
 from a3c.config.schedules import Schedule
 from a3c.config.schema import (
     Arguments,
@@ -37,6 +37,7 @@ class TrainerSettings(Section):
     Attributes:
         POLICY_DEFAULTS: Values for the keys that the `policy` section leaves out.
         FIXED_ON_RESUME: Keys that a resumed run cannot change.
+        FROM_WARM_START: Keys that default to the earlier run's, since its weights depend on them.
         DOMAIN: The only domain that it trains in, or None for any.
         TAKES_DISCRETE_ACTIONS: Whether actions may be discrete.
         TAKES_STALE_ROLLOUTS: Whether it learns from older weights' rollouts, as actors send.
@@ -46,6 +47,7 @@ class TrainerSettings(Section):
 
     POLICY_DEFAULTS: ClassVar[dict[str, Any]] = {}
     FIXED_ON_RESUME: ClassVar[tuple[str, ...]] = ("algorithm", "optimizer", "normalize_returns")
+    FROM_WARM_START: ClassVar[tuple[str, ...]] = ()
     DOMAIN: ClassVar[str | None] = None
     TAKES_DISCRETE_ACTIONS: ClassVar[bool] = True
     TAKES_STALE_ROLLOUTS: ClassVar[bool] = True
@@ -78,6 +80,15 @@ class TrainerSettings(Section):
         OnlyIf("there are several workers", lambda c: c.cluster.num_workers > 1),
     ] = 30
     """Seconds that a worker waits for others, beyond its own time."""
+    updates_per_exchange: Annotated[
+        Thousands,
+        OnlyIf("the algorithm makes its updates in stacks", lambda c: c.trainer.stacks_updates),
+        OnlyIf(
+            "sync is false, or there is one worker",
+            lambda c: not (c.trainer.sync and c.cluster.num_workers > 1),
+        ),
+    ] = 8
+    """Most updates that a worker makes [in one call](synchronous.md), before it shares them."""
     compile: Compilation = "auto"
     """How the network runs; `auto` [acts natively](networks.md#acting) or with XLA if it can."""
 
@@ -85,6 +96,11 @@ class TrainerSettings(Section):
     def is_plain_actor_critic(self) -> bool:
         """Whether it is known to read only logits and values, so a domain may pick its network."""
         return False
+
+    @property
+    def stacks_updates(self) -> bool:
+        """Whether the algorithm may call `update_each`."""
+        return True
 
     def schedules(self) -> dict[str, Schedule]:
         """Returns the schedules that training follows, by key."""
@@ -134,6 +150,10 @@ class ActorCriticSettings(TrainerSettings):
     @property
     def is_plain_actor_critic(self) -> bool:
         return self.algorithm in plugins.ALGORITHMS and not self.REPLAYS
+
+    @property
+    def stacks_updates(self) -> bool:
+        return self.algorithm not in plugins.ALGORITHMS
 
 
 def built_in_settings() -> dict[str, type[TrainerSettings]]:

@@ -16,6 +16,7 @@ from a3c.spaces import Nest
 log = Logger(__name__)
 
 _UNSUPPORTED = re.compile(r"No registered '(\w+)' OpKernel")
+_ALIGNMENT = 64  # in bytes
 _FlatCall = Callable[[list[np.ndarray]], list[tf.Tensor]]
 
 
@@ -23,6 +24,12 @@ def choose_compilation(requested: Compilation, weights: Iterable[Any]) -> Compil
     """Avoids XLA for convolutions, which on a CPU are slower in it than in oneDNN."""
     has_convolutions = any(len(weight.shape) > 2 for weight in weights)
     return "graph" if requested == "auto" and has_convolutions else requested
+
+
+def aligned_zeros(size: int) -> np.ndarray:
+    """Returns a float32 vector that TensorFlow can read in place, without copying it."""
+    padded = np.zeros(4 * size + _ALIGNMENT, np.uint8)
+    return padded[-padded.ctypes.data % _ALIGNMENT :][: 4 * size].view(np.float32)
 
 
 class Compiled:
@@ -79,7 +86,15 @@ class Compiled:
         with tf.experimental.function_executor_type(executor):  # it affects how loops are traced
             concrete = traced.get_concrete_function(*arrays)
         self.graph = concrete.graph
-        return _direct_call(concrete, executor)
+        may_deadlock = self._mode == "graph" and _has_branches(concrete.graph)
+        return _direct_call(concrete, "" if may_deadlock else executor)
+
+
+def _has_branches(graph: tf.Graph) -> bool:
+    """Says whether it has a `tf.cond`, which waits for a thread that the caller may be holding."""
+    definition = graph.as_graph_def()
+    bodies = [definition.node, *(function.node_def for function in definition.library.function)]
+    return any(node.op.endswith(("If", "Case")) for body in bodies for node in body)
 
 
 def _direct_call(concrete: Any, executor: str) -> _FlatCall:

@@ -1,6 +1,7 @@
 """Keeps running means and variances that any number of workers can add to."""
 
 import math
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -52,10 +53,18 @@ class Moments(Container):
 
     def mean_and_deviation(self) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns the mean and the standard deviation, or 0 and 1 before the first sample."""
-        origin, count, total, squares = tf.unstack(self.sums.value)
-        offset = tf.math.divide_no_nan(total, count)
-        variance = tf.where(count > 0, squares / count - tf.square(offset), 1.0)
-        return origin + offset, tf.sqrt(tf.maximum(variance, _LEAST_VARIANCE))
+        return _mean_and_deviation(tf, *tf.unstack(self.sums.value))
+
+    def current_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the same as arrays, without TensorFlow."""
+        return _mean_and_deviation(np, *self.sums.numpy())
+
+
+def _mean_and_deviation(library: Any, origin: Any, count: Any, total: Any, squares: Any) -> Any:
+    divisor = library.maximum(count, 1.0)
+    offset = total / divisor
+    variance = library.where(count > 0, squares / divisor - offset * offset, 1.0)
+    return origin + offset, library.sqrt(library.maximum(variance, _LEAST_VARIANCE))
 
 
 class ObservationNormalizer(Container):

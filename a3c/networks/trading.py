@@ -84,14 +84,14 @@ class TradingPolicy(Policy):
 
     def call(self, observations: Nest, state: tf.Tensor, starts: tf.Tensor) -> PolicyOutput:
         own, is_open = self._inputs(observations)
-        kernel = self.input_kernel()
+        kernel = tf.concat([layer.value for layer in self.input_layers], axis=1)
         layers = own @ kernel[1 : 1 + own.shape[-1]] + kernel[0]
         if self.count > 1:
             counted = own * is_open
             others = tf.maximum(tf.reduce_sum(is_open, 1, keepdims=True) - is_open, 1.0)
             context = (tf.reduce_sum(counted, 1, keepdims=True) - counted) / others
             layers += context @ kernel[1 + own.shape[-1] :]
-        sizes = [weights.shape[1] for weights in (self.hidden, self.value_hidden, self.linear)]
+        sizes = [layer.shape[1] for layer in self.input_layers]
         hidden, value_hidden, linear = tf.split(layers, sizes, axis=-1)
         logits = linear + self.logits_head(tf.nn.relu(hidden))
         values = tf.reduce_mean(self.value_head(tf.nn.relu(value_hidden)), axis=[1, 2])
@@ -101,9 +101,10 @@ class TradingPolicy(Policy):
             state,
         )
 
-    def input_kernel(self) -> tf.Tensor:
-        """Returns the three input layers side by side. Their rows are bias, own and others."""
-        return tf.concat([self.hidden.value, self.value_hidden.value, self.linear.value], axis=1)
+    @property
+    def input_layers(self) -> list[keras.Variable]:
+        """The three layers that read the inputs. Their rows are bias, own and others."""
+        return [self.hidden, self.value_hidden, self.linear]
 
     def penalty(self) -> tf.Tensor:
         norms = tf.sqrt(tf.reduce_sum(self.linear.value**2, 1) + 1e-6)

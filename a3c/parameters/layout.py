@@ -1,12 +1,15 @@
-"""Describes the shared variables: how an update changes each, and which server holds it."""
+"""Lays out all that workers share as one flat vector, the state."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
-import tensorflow as tf
+import numpy as np
+
+from a3c.parameters.optimizers import OPTIMIZERS, Slot
+
+UNTRAINABLE = "untrainable"
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -37,43 +40,68 @@ class UpdateRules:
     targets: Mapping[str, Target] = field(default_factory=dict)
 
     @property
-    def sources(self) -> dict[str, str]:
-        """Returns the variable that each target copy follows."""
-        return {name: target.source for name, target in self.targets.items()}
+    def slots(self) -> Mapping[str, Slot]:
+        return OPTIMIZERS[self.optimizer].slots
 
-    @cached_property
-    def group_of(self) -> dict[str, int]:
-        """Returns the index of each trainable variable's group."""
-        return {name: index for index, group in enumerate(self.groups) for name in group.names}
+
+class Segment(NamedTuple):
+    """Names adjacent variables of the state, which every update treats alike."""
+
+    names: Sequence[str]
+    decay: float = 1.0
+    period: int = 1  # of the updates, one decays them
 
 
 class Layout:
-    """Balances variables over shards by size.
+    """Orders the state: untrainable variables, each group, target copies, and the groups' slots.
 
-    A shard is sent as one flat vector, since each tensor has a cost of its own. A target copy lies
-    on the shard of its entry in `sources`. Workers read it, but send no change for it.
+    An update multiplies each number by a fixed decay, and adds something: the decay is 1 for a
+    weight, and less for a moving average. So does any series of updates, which lets a worker make
+    them on its own copy, and a shard repeat them on whatever other workers have made meanwhile.
+
+    Attributes:
+        places: Of each variable in the state, by its name in a checkpoint.
+        segments: By key, which is `UNTRAINABLE`, a group's index, that index with a slot's name, or
+            the period and share of some target copies.
+        segment_ends: Where each ends in the state.
     """
 
-    def __init__(self, shapes: Shapes, num_shards: int, sources: Mapping[str, str] = {}) -> None:
-        self.shapes = shapes
-        self._sizes = {name: math.prod(shape) for name, shape in shapes.items()}
-        shards: list[list[str]] = [[] for _ in range(num_shards)]
-        for name in sorted(shapes.keys() - sources, key=lambda name: (-self._sizes[name], name)):
-            min(shards, key=self.size).append(name)
-        self.sent = [names for names in shards if names]
-        self.shards = [
-            [*names, *(copy for copy in sources if sources[copy] in names)] for names in self.sent
+    def __init__(self, weights: Shapes, rules: UpdateRules) -> None:
+        self.rules, self.weights = rules, weights
+        self.trainable = [name for group in rules.groups for name in group.names]
+        others = {*self.trainable, *rules.targets}
+        self.untrainable = [name for name in weights if name not in others]
+
+        self.segments: dict[Hashable, Segment] = {UNTRAINABLE: Segment(self.untrainable)}
+        self.segments |= {index: Segment([*one.names]) for index, one in enumerate(rules.groups)}
+        for name, (_, period, share) in rules.targets.items():
+            earlier = self.segments.get(key := (period, share), Segment([]))
+            self.segments[key] = Segment([*earlier.names, name], 1 - share, period)
+        self.shapes = {name: weights[name] for one in self.segments.values() for name in one.names}
+        self.initial_slots: dict[str, float] = {}
+        for index, group in enumerate(rules.groups):
+            for slot, (start, decay) in rules.slots.items():
+                shapes = {f"{rules.optimizer}/{slot}/{name}": weights[name] for name in group.names}
+                self.segments[index, slot] = Segment([*shapes], decay, group.period)
+                self.shapes |= shapes
+                self.initial_slots |= dict.fromkeys(shapes, start)
+
+        self.places: dict[str, slice] = {}
+        self.size = 0
+        for name, shape in self.shapes.items():
+            self.places[name] = slice(self.size, self.size + math.prod(shape))
+            self.size += math.prod(shape)
+        self.segment_ends = np.cumsum([self.size_of(one.names) for one in self.segments.values()])
+
+    def size_of(self, names: Collection[str]) -> int:
+        return sum(math.prod(self.shapes[name]) for name in names)
+
+    def decays(self, version: int, count: int) -> list[float]:
+        """Returns each segment's decay over the `count` updates that follow `version`."""
+        return [
+            decay ** ((version + count) // period - version // period)
+            for _, decay, period in self.segments.values()
         ]
 
-    def size(self, names: Sequence[str]) -> int:
-        return sum(self._sizes[name] for name in names)
-
-    def pack(self, names: Sequence[str], tensors: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        return tf.concat([tf.reshape(tensors[name], [-1]) for name in names], axis=0)
-
-    def unpack(self, names: Sequence[str], vector: tf.Tensor) -> dict[str, tf.Tensor]:
-        pieces = tf.split(vector, [self._sizes[name] for name in names])
-        return {
-            name: tf.reshape(piece, self.shapes[name])
-            for name, piece in zip(names, pieces, strict=True)
-        }
+    def views(self, state: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: state[at].reshape(self.shapes[name]) for name, at in self.places.items()}

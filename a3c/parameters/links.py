@@ -1,31 +1,30 @@
 """Carries calls to parameter servers: by Unix socket on one machine, and by TCP between hosts.
 
-A message is msgpack, followed by the bytes of its arrays. It holds only data, never code. On one
-machine, large arrays pass through shared memory instead.
+A message is msgpack, followed by the bytes of its arrays. It holds only data, never code.
 """
 
 import contextlib
-import mmap
-import os
 import socket
-import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import answer_challenge, deliver_challenge
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import msgpack
 
-_ALIGNMENT = 64  # TensorFlow copies an array that it is fed, unless it is aligned
-_LARGE_BYTES = 2**16  # below this, a socket is as fast as shared memory
-_IN_STREAM, _IN_MEMORY = range(2)
 _HANDSHAKE_SECS = 30.0
 
-Request = Sequence[Any]  # the name of a call, and then its arguments
+
+class Request(NamedTuple):
+    """Describes a call of a shard's method."""
+
+    name: str
+    arguments: Sequence[Any] = ()
+    out: np.ndarray | None = None  # a vector for it to fill, as its last argument
 
 
 class ServerLost(Exception):
@@ -78,65 +77,12 @@ class Link:
         if isinstance(array, np.generic):
             return array.item()
         self._arrays.append(array.ravel())
-        return msgpack.Ext(_IN_STREAM, msgpack.encode([array.dtype.str, array.shape, array.nbytes]))
+        return msgpack.Ext(0, msgpack.encode([array.dtype.str, array.shape, array.nbytes]))
 
-    def _find_array(self, _place: int, description: memoryview) -> np.ndarray:
+    def _find_array(self, _code: int, description: memoryview) -> np.ndarray:
         dtype, shape, size = msgpack.decode(description)
-        padded = np.empty(size + _ALIGNMENT, np.uint8)
-        self._arrays.append(content := padded[-padded.ctypes.data % _ALIGNMENT :][:size])
+        self._arrays.append(content := np.empty(size, np.uint8))
         return content.view(dtype).reshape(shape)  # which refuses Python objects
-
-
-class SharedMemoryLink(Link):
-    """Passes large arrays through a file with no name, which both ends map.
-
-    The ends take turns, so one file serves both. An array that is received is a copy, unless the
-    link `borrows`: then it is valid only until this end's next message.
-    """
-
-    def __init__(self, connected: socket.socket, file: IO[bytes], *, borrows: bool) -> None:
-        super().__init__(connected)
-        self._file, self._borrows = file, borrows
-        self._memory, self._used = np.empty(0, np.uint8), 0
-
-    def send(self, message: Any) -> None:
-        self._used = 0
-        super().send(message)
-
-    def close(self) -> None:
-        with self._file:
-            super().close()
-
-    def _describe_array(self, array: np.ndarray | np.generic) -> Any:
-        start, end = self._used, self._used + array.nbytes
-        if array.nbytes < _LARGE_BYTES or not self._make_room(end):
-            return super()._describe_array(array)
-        self._used = end + -end % _ALIGNMENT
-        description = array.dtype.str, array.shape, start, end
-        self._view(*description)[...] = array
-        return msgpack.Ext(_IN_MEMORY, msgpack.encode(description))
-
-    def _find_array(self, place: int, description: memoryview) -> np.ndarray:
-        if place == _IN_STREAM:
-            return super()._find_array(place, description)
-        view = self._view(*msgpack.decode(description))
-        return view if self._borrows else view.copy()
-
-    def _make_room(self, size: int) -> bool:
-        """Returns False if the disk is full, which must not stop training."""
-        if size > len(self._memory) and size > (end := self._file.seek(0, os.SEEK_END)):
-            # Written out, since touching a hole in the file would be fatal on a full disk.
-            with contextlib.suppress(OSError):
-                if self._file.write(bytes(size - end)) == size - end:
-                    return True
-            self._file.truncate(end)
-            return False
-        return True
-
-    def _view(self, dtype: str, shape: Sequence[int], start: int, end: int) -> np.ndarray:
-        if end > len(self._memory):
-            self._memory = np.frombuffer(mmap.mmap(self._file.fileno(), 0), np.uint8)
-        return self._memory[start:end].view(dtype).reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -144,6 +90,11 @@ class SocketAddress:
     """Names a Unix socket. Whoever may enter its folder may connect."""
 
     path: str
+
+    @property
+    def memory(self) -> Path | None:
+        """The file of the server's shard, which a client may map."""
+        return Path(f"{self.path}.shard")
 
     def listen(self) -> socket.socket:
         Path(self.path).unlink(missing_ok=True)  # a dead server's
@@ -153,15 +104,11 @@ class SocketAddress:
         with contextlib.ExitStack() as stack:
             connected = stack.enter_context(socket.socket(socket.AF_UNIX))
             connected.connect(self.path)
-            file = stack.enter_context(tempfile.TemporaryFile(buffering=0))
-            socket.send_fds(connected, [b"."], [file.fileno()])
             stack.pop_all()
-        return SharedMemoryLink(connected, file, borrows=False)
+        return Link(connected)
 
     def admit(self, connected: socket.socket) -> Link:
-        if not (descriptors := socket.recv_fds(connected, 1, 1)[1]):
-            raise ConnectionError("the connection has closed")
-        return SharedMemoryLink(connected, os.fdopen(descriptors[0], "r+b", 0), borrows=True)
+        return Link(connected)
 
 
 @dataclass(frozen=True)
@@ -171,6 +118,7 @@ class PortAddress:
     host: str
     port: int
     key: bytes = field(repr=False)
+    memory = None
 
     def listen(self) -> socket.socket:
         return socket.create_server((self.host, self.port), backlog=socket.SOMAXCONN)
@@ -209,24 +157,26 @@ class Servers:
         self._links: dict[int, Link] = {}
         self._calling = threading.Lock()
 
-    def call(self, requests: Sequence[Request], first: int = 0) -> list[Any]:
-        """Sends one request to each server from `first` on, and returns their results."""
-        indices = range(first, first + len(requests))
+    def call(self, requests: Mapping[int, Request]) -> dict[int, Any]:
+        """Sends each request to the server of its index, and returns their results."""
         with self._calling:
             try:
-                for index, request in zip(indices, requests, strict=True):
+                for index, (name, arguments, out) in requests.items():
                     if index not in self._links:
                         self._links[index] = self._addresses[index].connect()
-                    self._links[index].send(request)
-                replies = [self._links[index].receive() for index in indices]
+                    self._links[index].send([name, arguments, None if out is None else len(out)])
+                replies = {index: self._links[index].receive() for index in requests}
             except BaseException as error:
                 self.close()  # or a reply still on its way would answer the next call
                 if isinstance(error, OSError):
                     raise ServerLost(str(error)) from error
                 raise
-        if failure := next((failure for failure, _ in replies if failure), None):
-            raise RuntimeError(f"a parameter server failed: {failure}")
-        return [result for _, result in replies]
+        for index, (failure, _, *filled) in replies.items():
+            if failure:
+                raise RuntimeError(f"a parameter server failed: {failure}")
+            if (out := requests[index].out) is not None:
+                out[:] = filled[0]
+        return {index: reply[1] for index, reply in replies.items()}
 
     def close(self) -> None:
         while self._links:

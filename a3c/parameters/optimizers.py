@@ -1,14 +1,25 @@
-"""Defines optimizers whose slots are variables beside the parameters, shared by all workers."""
+"""Defines optimizers as pure functions, whose slots are moving averages that all workers share."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import tensorflow as tf
-
+from a3c.lazy import tf
 from a3c.runtime import has_bfloat16
 
 _NARROWEST_MATRIX = 16  # for Muon
+_MEAN_DECAY, _SQUARE_DECAY, _RMSPROP_DECAY = 0.9, 0.999, 0.99
+
+Moved = tuple["tf.Tensor", ...]  # the new weights, and then their slots
+
+
+class Slot(NamedTuple):
+    """Describes a moving average that an optimizer keeps for each weight."""
+
+    start: float
+    decay: float
 
 
 class Step(NamedTuple):
@@ -17,65 +28,54 @@ class Step(NamedTuple):
     learning_rate: tf.Tensor
     epsilon: float
     number: tf.Tensor  # of this update, counted from 1
+    shapes: Sequence[tuple[int, ...]] = ()  # of the variables that the vectors hold
+    has_momentum: bool = True  # or else Adam follows the gradient, and only keeps its mean
 
 
 class Optimizer(NamedTuple):
-    """Holds an optimizer's slots, and the function that updates one variable."""
+    """Holds an optimizer's slots, and `apply(step, gradient, weight, *slots)` on flat vectors."""
 
-    slots: dict[str, float]  # each slot's initial value
-    apply: Callable[[tf.Variable, dict[str, tf.Variable], tf.Tensor, Step], tf.Operation]
+    slots: dict[str, Slot]
+    apply: Callable[..., Moved]
 
 
 def _adam(
-    variable: tf.Variable, slots: dict[str, tf.Variable], gradient: tf.Tensor, step: Step
-) -> tf.Operation:
-    beta1, beta2 = 0.9, 0.999
-    return tf.raw_ops.ResourceApplyAdam(
-        var=variable.handle,
-        m=slots["mean"].handle,
-        v=slots["mean_square"].handle,
-        beta1_power=tf.pow(beta1, step.number),
-        beta2_power=tf.pow(beta2, step.number),
-        lr=step.learning_rate,
-        beta1=beta1,
-        beta2=beta2,
-        epsilon=step.epsilon,
-        grad=gradient,
-        use_locking=True,
-    )
+    step: Step, gradient: tf.Tensor, weight: tf.Tensor, mean: tf.Tensor, square: tf.Tensor
+) -> Moved:
+    """Applies Adam (Kingma and Ba 2015), in the form at the end of the paper's section 2."""
+    mean = _average(mean, gradient, _MEAN_DECAY)
+    square = _average(square, gradient * gradient, _SQUARE_DECAY)
+    rate = step.learning_rate * tf.sqrt(1 - _SQUARE_DECAY**step.number)
+    direction = mean / (1 - _MEAN_DECAY**step.number) if step.has_momentum else gradient
+    return weight - rate * direction / (tf.sqrt(tf.abs(square)) + step.epsilon), mean, square
 
 
-def _rmsprop(
-    variable: tf.Variable, slots: dict[str, tf.Variable], gradient: tf.Tensor, step: Step
-) -> tf.Operation:
+def _rmsprop(step: Step, gradient: tf.Tensor, weight: tf.Tensor, square: tf.Tensor) -> Moved:
     """Applies RMSProp as in the A3C paper, with epsilon inside the square root."""
-    return tf.raw_ops.ResourceApplyRMSProp(
-        var=variable.handle,
-        ms=slots["mean_square"].handle,
-        mom=slots["momentum"].handle,
-        lr=step.learning_rate,
-        rho=0.99,
-        momentum=0.0,
-        epsilon=step.epsilon,
-        grad=gradient,
-        use_locking=True,
-    )
+    square = _average(square, gradient * gradient, _RMSPROP_DECAY)
+    return weight - step.learning_rate * gradient / tf.sqrt(tf.abs(square) + step.epsilon), square
 
 
 def _muon(
-    variable: tf.Variable, slots: dict[str, tf.Variable], gradient: tf.Tensor, step: Step
-) -> tf.Operation:
+    step: Step, gradient: tf.Tensor, weight: tf.Tensor, mean: tf.Tensor, square: tf.Tensor
+) -> Moved:
     """Applies orthogonalised Nesterov momentum (Jordan et al. 2024). Narrow variables get Adam."""
-    columns = variable.shape[-1] if variable.shape.rank else 1
-    rows = math.prod(variable.shape) // columns
-    if min(rows, columns) < _NARROWEST_MATRIX:
-        return _adam(variable, slots, gradient, step)
-    beta = 0.9
-    mean = slots["mean"].assign_add((1 - beta) * (gradient - slots["mean"]))
-    ahead = tf.reshape(beta * mean + (1 - beta) * gradient, [rows, columns])
-    direction = tf.reshape(_orthogonalize(ahead), variable.shape)
-    size = 0.2 * math.sqrt(max(rows, columns))  # about the size of an Adam step
-    return variable.assign_sub(step.learning_rate * size * direction, read_value=False)
+    by_adam, mean, square = _adam(step, gradient, weight, mean, square)
+    sizes = [math.prod(shape) for shape in step.shapes]
+    parts = [tf.split(v, sizes) for v in (by_adam, weight, _average(mean, gradient, _MEAN_DECAY))]
+    moved = []
+    for shape, size, new, old, ahead in zip(step.shapes, sizes, *parts, strict=True):
+        columns = shape[-1] if shape else 1
+        if min(size // columns, columns) >= _NARROWEST_MATRIX:
+            direction = tf.reshape(_orthogonalize(tf.reshape(ahead, [-1, columns])), [-1])
+            scale = 0.2 * math.sqrt(max(size // columns, columns))  # about that of an Adam step
+            new = old - step.learning_rate * scale * direction
+        moved.append(new)
+    return tf.concat(moved, 0), mean, square
+
+
+def _average(average: tf.Tensor, value: tf.Tensor, decay: float) -> tf.Tensor:
+    return decay * average + (1 - decay) * value
 
 
 def _orthogonalize(matrix: tf.Tensor) -> tf.Tensor:
@@ -90,9 +90,11 @@ def _orthogonalize(matrix: tf.Tensor) -> tf.Tensor:
     return tf.cast(matrix, tf.float32)
 
 
+# Rounding may leave a merged mean square just below zero, which is why roots are taken of its size.
+_ADAM_SLOTS = {"mean": Slot(0.0, _MEAN_DECAY), "mean_square": Slot(0.0, _SQUARE_DECAY)}
 OPTIMIZERS = {
-    "adam": Optimizer({"mean": 0.0, "mean_square": 0.0}, _adam),
-    "muon": Optimizer({"mean": 0.0, "mean_square": 0.0}, _muon),
+    "adam": Optimizer(_ADAM_SLOTS, _adam),
+    "muon": Optimizer(_ADAM_SLOTS, _muon),
     # Starting at one keeps the first steps small, as RMSProp has no bias correction.
-    "rmsprop": Optimizer({"mean_square": 1.0, "momentum": 0.0}, _rmsprop),
+    "rmsprop": Optimizer({"mean_square": Slot(1.0, _RMSPROP_DECAY)}, _rmsprop),
 }

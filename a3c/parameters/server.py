@@ -1,43 +1,39 @@
-"""Runs a parameter server, which holds one shard of the model and answers a fixed set of calls."""
+"""Runs a parameter server, which owns one shard of the state and answers a fixed set of calls."""
 
 import contextlib
 import socket
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-import msgspec
 import numpy as np
 from logbook import Logger
 
 from a3c.errors import describe
-from a3c.parameters.averaging import GradientSum, Rounds
-from a3c.parameters.graph import Shard
-from a3c.parameters.layout import Layout, Shapes, UpdateRules
-from a3c.parameters.links import Link, ServerAddress, ServerLost, Servers
+from a3c.parameters.links import Link, ServerAddress, ServerLost
+from a3c.parameters.shard import Counts, Shard, ShardSize
 
 log = Logger(__name__)
 
 _RETRY_SECS = 0.1
+_SHARD_CALLS = "counts", "read", "merge", "replace", "offer", "total", "synchronize"
 
 
 class ParameterServer:
     """Holds no model until the chief sends one.
 
     Args:
-        addresses: of all the run's servers. The first calls the others in synchronous updates.
-        index: this server's place among them.
-        threads: how many may work on one operation.
+        addresses: Where it listens. The first says where this machine's workers find its memory.
     """
 
-    def __init__(self, addresses: Sequence[ServerAddress], index: int, threads: int) -> None:
-        self._addresses, self._index, self._threads = addresses, index, threads
-        self._model_calls: dict[str, Callable[..., Any]] = {}
+    def __init__(self, addresses: Sequence[ServerAddress]) -> None:
+        self._addresses = addresses
+        self._shard: Shard | None = None
 
-    def serve(self, own: Sequence[ServerAddress]) -> NoReturn:
-        """Listens at each of `own` for ever, and gives each connection a thread."""
-        first, *others = [(address, address.listen()) for address in own]
+    def serve(self) -> NoReturn:
+        """Listens for ever, and gives each connection a thread."""
+        first, *others = [(address, address.listen()) for address in self._addresses]
         for other in others:
             threading.Thread(target=self._accept, args=other, daemon=True).start()
         self._accept(*first)
@@ -51,7 +47,7 @@ class ParameterServer:
                 time.sleep(_RETRY_SECS)
 
     def _talk(self, address: ServerAddress, connected: socket.socket) -> None:
-        # Hanging up tells a worker that a server is lost, be it this one's model or another.
+        # Hanging up tells a worker that the model is lost.
         with (
             contextlib.suppress(OSError, ServerLost),
             connected,
@@ -61,9 +57,10 @@ class ParameterServer:
                 self._answer(link)
 
     def _answer(self, link: Link) -> None:
-        name, *arguments = link.receive()
+        name, arguments, out_size = link.receive()
         try:
-            reply = [None, self._find_call(name)(*arguments)]
+            out = [] if out_size is None else [np.empty(out_size, np.float32)]
+            reply = [None, self._find_call(name)(*arguments, *out), *out]
         except ServerLost:
             raise
         except Exception as error:
@@ -72,27 +69,15 @@ class ParameterServer:
         link.send(reply)
 
     def _find_call(self, name: str) -> Callable[..., Any]:
-        if name == "has_model":
-            return lambda: bool(self._model_calls)
+        if name == "describe":
+            return lambda: self._shard and self._shard.size
         if name == "set_model":
             return self._set_model
-        if not self._model_calls:
+        if not self._shard:
             raise ServerLost("this server has replaced the one that had the model")
-        return self._model_calls[name]
+        if name not in _SHARD_CALLS:
+            raise ValueError("there is no such call")
+        return getattr(self._shard, name)
 
-    def _set_model(
-        self, description: Any, num_workers: int, values: Mapping[str, np.ndarray]
-    ) -> None:
-        shapes, rules = msgspec.convert(description, tuple[Shapes, UpdateRules])
-        layout = Layout(shapes, len(self._addresses), rules.sources)
-        shard = Shard(layout, rules, self._index, self._threads)
-        # Copied, since a variable would go on using the link's memory.
-        shard.initialize({name: np.array(value) for name, value in values.items()})
-        total = GradientSum(shard)
-        calls: list[Any] = [shard.apply, shard.read, shard.count, shard.values]
-        if self._index:
-            calls += [total.offer, total.add, total.squared_norms, total.apply_scaled]
-        else:
-            others = Servers(self._addresses[1:])
-            calls += [Rounds(shard, total, others, num_workers).synchronize]
-        self._model_calls = {call.__name__: call for call in calls}
+    def _set_model(self, size: Sequence[int], counts: Counts, state: np.ndarray) -> None:
+        self._shard = Shard.create(ShardSize(*size), counts, state, self._addresses[0].memory)

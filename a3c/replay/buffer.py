@@ -107,14 +107,19 @@ class ReplayBuffer:
             )
 
     def sample(
-        self, count: int, rng: np.random.Generator, *, discount: float, n_steps: int = 1
+        self,
+        count: int | tuple[int, int],
+        rng: np.random.Generator,
+        *,
+        discount: float,
+        n_steps: int = 1,
     ) -> Batch:
         """Draws `count` transitions of `n_steps` steps, or fewer where an episode or the data ends.
 
         The target of a value is `rewards + discounts * value(next_observations)`.
 
         Args:
-            count: The number of transitions.
+            count: The number of transitions, or (K, N) for a stack of K batches of N.
             rng: The generator to draw with, such as an algorithm's `rng`.
             discount: The discount factor.
             n_steps: The most rewards that a transition sums.
@@ -131,8 +136,8 @@ class ReplayBuffer:
         """
         if not (len(self) and self._structures):
             raise InputError("the replay buffer cannot be sampled before a rollout is added")
-        ring, (ages, envs, batch) = self.steps, self._draw(count, rng)
-        ahead = ages + np.arange(n_steps)[:, np.newaxis]
+        ring, (ages, envs, batch) = self.steps, self._draw(np.atleast_1d(count).tolist(), rng)
+        ahead = np.add.outer(np.arange(n_steps), ages)
         window = self.read(["rewards", *_FLAGS], ahead, envs)
         happened = (ahead < len(ring)) & window["valid"]
         ended = window["terminated"] | window["truncated"]
@@ -140,13 +145,13 @@ class ReplayBuffer:
         happened = np.logical_and.accumulate(happened)
         lengths = happened.sum(axis=0)
         powers = np.float32(discount) ** np.arange(n_steps + 1, dtype=np.float32)
-        batch["rewards"] = powers[:-1] @ (window["rewards"] * happened)
-        batch["discounts"] = powers[lengths] * ~window["terminated"][lengths - 1, np.arange(count)]
+        batch["rewards"] = np.tensordot(powers[:-1], window["rewards"] * happened, 1)
+        batch["discounts"] = powers[lengths] * ~(window["terminated"] & happened).any(axis=0)
         batch |= self.read(["observations", "actions", "masks", "used"], ages, envs)
         last = ages + lengths - 1
         batch |= self.read([NEXT + "observations", NEXT + "masks"], last, envs)
         if batch["used"] is not None:
-            last += (last + 1 < len(ring)) & ~ended[lengths - 1, np.arange(count)]
+            last += (last + 1 < len(ring)) & ~(ended & happened).any(axis=0)
         return batch | {NEXT + "used": self.read(["used"], last, envs)["used"]}
 
     def set_errors(self, places: np.ndarray, errors: np.ndarray) -> None:
@@ -225,19 +230,21 @@ class ReplayBuffer:
         except DAMAGE:
             log.warning("{} is damaged, so the replay buffer starts empty", path)
 
-    def _draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Batch]:
+    def _draw(
+        self, shape: list[int], rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, Batch]:
         ring = self.steps
         if self._tree:
-            places = self._tree.draw(count, rng)
+            # Dealt out in turn, so that each batch of a stack spans the whole range of priority.
+            places = self._tree.draw(math.prod(shape), rng).reshape(shape[::-1]).T.copy()
             (rows, envs), priorities = np.divmod(places, ring.width), self._tree.priorities[places]
-            relative = (priorities / priorities.min()).astype(np.float32)
+            relative = (priorities / priorities.min(axis=-1, keepdims=True)).astype(np.float32)
             ages = (rows - ring.rows(np.array(0))) % ring.length
             return ages, envs, {"places": places, "probabilities": relative}
-        ages, envs, is_missing = np.empty(count, int), np.empty(count, int), np.ones(count, bool)
-        while missing := np.count_nonzero(is_missing):
-            drawn = rng.integers(len(ring) * ring.width, size=missing)
-            ages[is_missing], envs[is_missing] = np.divmod(drawn, ring.width)
-            is_missing = ~ring.arrays["valid"][ring.rows(ages), envs]
+        size = len(ring) * ring.width
+        ages, envs = np.divmod(rng.integers(size, size=shape), ring.width)
+        while len(self) < size and (bad := ~ring.arrays["valid"][ring.rows(ages), envs]).any():
+            ages[bad], envs[bad] = np.divmod(rng.integers(size, size=bad.sum()), ring.width)
         return ages, envs, {}
 
     def _allocate(self, width: int) -> None:

@@ -78,7 +78,7 @@ def _run(task: Task, network: Network, channel: "_PipeChannel") -> None:
     log.notice("Started as process {}", os.getpid(), extra=FILE_ONLY)
     channel.note_progress()
     if task.job == "ps":
-        ParameterServer(network.servers, task.index, task.threads).serve(network.listening)
+        ParameterServer(network.listening).serve()
 
     from launcher.jobs.actor import run_actor
     from launcher.jobs.evaluator import run_evaluator

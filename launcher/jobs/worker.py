@@ -101,12 +101,12 @@ class Worker:
     def _work(self, cleanup: contextlib.ExitStack) -> None:
         seed = self._plan.seed_of(self._task)
         algorithm = new_algorithm(self._plan, seed)
-        if self._plan.role != Role.SAVING:  # which has no environments, as they may be what failed
-            self._source = self._open_source(algorithm, seed, cleanup)
         self._trainer = Trainer(
             algorithm, self._config.run.budget, self._placement, self._stopwatch
         )
         cleanup.callback(self._trainer.store.close)
+        if self._plan.role != Role.SAVING:  # which has no environments, as they may be what failed
+            self._source = self._open_source(algorithm, seed, cleanup)
         self._join()
         if self._is_chief:
             self._checkpointer = Checkpointer(self._trainer, self._plan, self._channel)

@@ -56,11 +56,7 @@ def plan_tasks(config: Config, spec: Spec, sharing: Collection[str] = ()) -> lis
 
     groups = [group_of(f"worker {index}", address) for index, address in enumerate(workers)]
     machines = list(map(_machine, workers))
-    tasks = []
-    for index, address in enumerate(servers):
-        # Synchronous workers all wait while it applies an update, which leaves it their cores.
-        busy = 0 if config.trainer.sync else groups.count(group_of(f"ps {index}", address))
-        tasks.append(Task("ps", index, address, _threads(busy)))
+    tasks = [Task("ps", index, address, 1) for index, address in enumerate(servers)]
     for index, (address, group) in enumerate(zip(workers, groups, strict=True)):
         place, count = groups[:index].count(group), groups.count(group)
         cores = _own_cores(place, count) if cluster.pin_cores and not actors else ()

@@ -238,8 +238,8 @@ def test_padding_changes_no_update(cartpole, section, has_ended):
         trainer.refresh()
         rollout = cartpole.format.to_rollout(list(cut(steps, length)), version=0)
         rollout.observations[6:] = 1e3
-        [metrics] = trainer.train(rollout)
-        results.append((metrics, trainer.counters.global_step, trainer.store.read().vectors[0]))
+        [metrics], size = trainer.train(rollout), trainer.store.layout.size_of(trainer.weights)
+        results.append((metrics, trainer.counters.global_step, trainer.store.state[:size]))
         for name, variable in trainer.weights.items():
             variable.assign(initial[name])
     (metrics, count, weights), padded = results

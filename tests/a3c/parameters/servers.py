@@ -16,7 +16,6 @@ def socket_addresses(count):
 
 
 def serve(addresses):
-    for index, address in enumerate(addresses):
-        server = ParameterServer(addresses, index, threads=1)
-        threading.Thread(target=server.serve, args=[[address]], daemon=True).start()
+    for address in addresses:
+        threading.Thread(target=ParameterServer([address]).serve, daemon=True).start()
     return addresses

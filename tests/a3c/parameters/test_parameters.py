@@ -1,42 +1,65 @@
 import shutil
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from gymnasium.spaces import Discrete
 from hypothesis import given
 from hypothesis import strategies as st
 
+from a3c import Algorithm, TrainerSettings
 from a3c.config.schedules import Budget, Counters, Schedule
-from a3c.parameters.layout import Group, Layout, UpdateRules
-from a3c.parameters.store import ParameterStore, Placement
+from a3c.config.settings import PolicySettings
+from a3c.networks.policy import build_policy
+from a3c.parameters.store import Placement, _divide
+from a3c.stopwatch import Stopwatch
 from a3c.storage.checkpoints import Retention, latest_checkpoint, saved_steps
+from a3c.training.trainer import Trainer
 
 EPSILON, RATE = 1e-3, 0.1
 GRADIENTS = np.random.default_rng(0).normal(size=(6, 3)).astype("float32")
 
 
-def open_store(optimizer="adam", checkpoint=None, shape=(3,)):
-    rules = UpdateRules([Group(["policy/w"])], optimizer, EPSILON)
-    store = ParameterStore({"policy/w": shape, "policy/total": ()}, rules, Placement())
-    store.restore_or_initialize(
-        checkpoint, lambda: {"policy/w": np.ones(shape), "policy/total": np.zeros(())}
-    )
-    return store
+class Given(Algorithm):
+    """Follows the gradient that a batch holds, and counts its batches twice."""
+
+    Settings = TrainerSettings
+
+    def __init__(self, policy, settings, shape):
+        super().__init__(policy, settings)
+        self.w = keras.Variable(np.ones(shape, "float32"), name="w")
+        self.total = keras.Variable(0.0, trainable=False, name="total")
+
+    def own_weights(self):
+        return [self.w, self.total]
+
+    def loss(self, batch, scheduled):
+        self.total.assign_add(2)
+        return tf.reduce_sum(self.w * batch["gradient"]), {}
 
 
-def apply_all(store, gradients):
-    for gradient in gradients:
-        snapshot = store.apply([np.append(gradient, 2)], rates=[RATE], steps=10, seconds=0.5)
-    return snapshot
+def open_trainer(optimizer="adam", checkpoint=None, shape=(3,)):
+    options = {"learning_rate": RATE, "optimizer_epsilon": EPSILON, "max_gradient_norm": None}
+    settings = TrainerSettings(optimizer=optimizer, compile="graph", **options)
+    policy = build_policy(Discrete(2), Discrete(2), PolicySettings(hidden_sizes=[]))
+    trainer = Trainer(Given(policy, settings, shape), Budget(), Placement(), Stopwatch())
+    trainer.store.restore_or_initialize(checkpoint, trainer.initial_values)
+    trainer.refresh()
+    return trainer
 
 
 def apply_across_a_checkpoint(optimizer, gradients):
-    shape = gradients.shape[1:]
-    before = open_store(optimizer, shape=shape)
-    apply_all(before, gradients[:3])
-    before.save(Path("saved"), Retention(1))
-    return apply_all(open_store(optimizer, latest_checkpoint(Path("saved")), shape), gradients[3:])
+    """Makes three updates one by one, and the rest in one call."""
+    before = open_trainer(optimizer, shape=(shape := gradients.shape[1:]))
+    for gradient in gradients[:3]:
+        before({"gradient": gradient})
+    before.store.add([], (60, 0, 100))
+    before.store.save(Path("saved"), Retention(1))
+    after = open_trainer(optimizer, latest_checkpoint(Path("saved")), shape)
+    after.each({"gradient": gradients[3:]})
+    return after.algorithm.w.numpy().ravel(), after
 
 
 def slow_adam(gradients):
@@ -72,11 +95,11 @@ def slow_muon(gradients):
     ("optimizer", "slow"), [("adam", slow_adam), ("rmsprop", slow_rmsprop), ("muon", slow_adam)]
 )
 def test_an_optimizer_matches_a_slow_version_across_a_checkpoint(optimizer, slow):
-    (vector,), counters = apply_across_a_checkpoint(optimizer, GRADIENTS)
+    weights, trainer = apply_across_a_checkpoint(optimizer, GRADIENTS)
 
-    assert vector[:3] == pytest.approx(slow(GRADIENTS), abs=1e-5)
-    assert vector[3] == 12  # what is not trainable is added up
-    assert counters == Counters(global_step=60, updates=6, training_secs=3)
+    assert weights == pytest.approx(slow(GRADIENTS), abs=1e-5)
+    assert trainer.algorithm.total.numpy() == 12  # what is not trainable is added up
+    assert trainer.counters == Counters(60, 6, training_secs=pytest.approx(130, abs=30))
 
 
 @pytest.mark.parametrize("shape", [(16, 40), (3, 3, 4, 16)])
@@ -84,24 +107,25 @@ def test_an_optimizer_matches_a_slow_version_across_a_checkpoint(optimizer, slow
 def test_muon_matches_a_version_by_singular_values(shape, bfloat16, tolerance, monkeypatch):
     monkeypatch.setattr("a3c.parameters.optimizers.has_bfloat16", lambda: bfloat16)
     gradients = np.random.default_rng(0).normal(size=(6, *shape)).astype("float32")
-    (vector,), _ = apply_across_a_checkpoint("muon", gradients)
+    weights, _ = apply_across_a_checkpoint("muon", gradients)
 
-    assert vector[:-1] == pytest.approx(slow_muon(gradients), abs=tolerance)
+    assert weights == pytest.approx(slow_muon(gradients), abs=tolerance)
 
 
 def test_muon_leaves_a_matrix_that_has_no_gradient():
-    (vector,), _ = apply_all(open_store("muon", shape=(16, 16)), np.zeros((1, 16, 16), "float32"))
-    assert (vector[:-1] == 1).all()
+    trainer = open_trainer("muon", shape=(16, 16))
+    trainer({"gradient": np.zeros((16, 16), "float32")})
+    assert (trainer.algorithm.w.numpy() == 1).all()
 
 
-def test_reading_counts_steps_but_no_update():
-    assert open_store().read(steps=7).counters == Counters(global_step=7)
+def test_steps_are_counted_without_an_update():
+    assert open_trainer().store.add([], (7, 0, 0)) == Counters(global_step=7)
 
 
 def test_checkpoints_have_no_meta_graph_can_be_moved_and_are_thinned():
-    store = open_store()
-    for gradient in GRADIENTS:
-        apply_all(store, [gradient])
+    store = open_trainer().store
+    for _ in range(6):
+        store.add([], (10, 0, 0))
         store.save(Path("saved").absolute(), Retention(keep_last=2, keep_every=25))
     shutil.move("saved", "moved")
 
@@ -110,15 +134,13 @@ def test_checkpoints_have_no_meta_graph_can_be_moved_and_are_thinned():
     assert tf.train.latest_checkpoint("moved") == "moved/model.ckpt-60"
 
 
-@given(st.lists(st.integers(1, 1000), min_size=1, max_size=20), st.integers(1, 5))
-def test_shards_hold_each_variable_once_and_are_balanced(sizes, num_shards):
-    layout = Layout({f"v{i}": (size,) for i, size in enumerate(sizes)}, num_shards)
-    assert sorted(name for names in layout.shards for name in names) == sorted(layout.shapes)
-    assert len(layout.shards) == min(num_shards, len(sizes))
-    heaviest = max(layout.shards, key=layout.size)
-    lightest = min(map(layout.size, layout.shards))
-    # Moving even its smallest variable would not help the heaviest shard.
-    assert layout.size(heaviest) - min(layout.size([name]) for name in heaviest) <= lightest
+@given(st.integers(1, 1000), st.integers(0, 1000), st.integers(1, 5))
+def test_shards_hold_each_number_once_and_are_balanced_but_for_the_first(size, whole, count):
+    parts = _divide(size + whole, count, whole)
+    numbers = range(size + whole)
+    assert [number for part in parts for number in numbers[part]] == list(numbers)
+    assert len(parts) == count and parts[0].stop >= whole
+    assert all(len(numbers[part]) <= -(-len(numbers) // count) for part in parts[1:])
 
 
 @pytest.mark.parametrize(

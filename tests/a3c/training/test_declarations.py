@@ -1,4 +1,4 @@
-"""Variable groups and target copies, as the parameter servers carry them out."""
+"""Variable groups and target copies, as updates carry them out."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -105,9 +105,15 @@ def test_each_group_has_its_loss_rate_and_clipping_and_targets_follow(rollout):
 @pytest.mark.parametrize("sync", [True, False])
 def test_targets_move_once_however_many_workers_there_are(two_servers, rollout, sync):  # noqa: F811
     trainers = [start(Placement(two_servers, task, 3), sync=sync) for task in range(3)]
+
+    def train(trainer):
+        if not sync:  # or its targets would follow the weights as it last saw them
+            trainer.refresh()
+        trainer.train(rollout)
+
     try:
         with ThreadPoolExecutor(3 if sync else 1) as pool:
-            list(pool.map(lambda trainer: trainer.train(rollout), trainers * 4))
+            list(pool.map(train, trainers * 4))
     finally:
         for trainer in trainers:
             trainer.store.close()

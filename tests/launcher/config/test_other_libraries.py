@@ -33,9 +33,8 @@ def test_another_librarys_key_is_answered_with_ours(key, ours):
 @pytest.mark.parametrize("size", [1e-8, 1e-5, 1.0])
 def test_the_hint_for_rms_prop_eps_gives_nearly_pytorchs_steps(size):
     """PyTorch divides by sqrt(v) + eps, which is within a factor of √2 of sqrt(v + eps²)."""
-    slots = {"mean_square": tf.Variable(size**2), "momentum": tf.Variable(0.0)}
-    weight, step = tf.Variable(0.0), Step(tf.constant(1.0), 1e-10, tf.constant(1.0))
-    OPTIMIZERS["rmsprop"].apply(weight, slots, tf.constant(size), step)
+    step, arguments = Step(1.0, 1e-10, 1.0), map(tf.constant, (size, 0.0, size**2))
+    weight, _ = OPTIMIZERS["rmsprop"].apply(step, *arguments)
     assert 0.999 < -weight.numpy() / (size / (size + 1e-5)) < 1.415
 
 
