@@ -86,15 +86,15 @@ class Compiled:
         with tf.experimental.function_executor_type(executor):  # it affects how loops are traced
             concrete = traced.get_concrete_function(*arrays)
         self.graph = concrete.graph
-        may_deadlock = self._mode == "graph" and _has_branches(concrete.graph)
+        may_deadlock = self._mode == "graph" and _calls_functions(concrete.graph)
         return _direct_call(concrete, "" if may_deadlock else executor)
 
 
-def _has_branches(graph: tf.Graph) -> bool:
-    """Says whether it has a `tf.cond`, which waits for a thread that the caller may be holding."""
+def _calls_functions(graph: tf.Graph) -> bool:
+    """Says whether it has a branch or a call, which waits for the thread that is running it."""
     definition = graph.as_graph_def()
     bodies = [definition.node, *(function.node_def for function in definition.library.function)]
-    return any(node.op.endswith(("If", "Case")) for body in bodies for node in body)
+    return any(node.op.endswith(("If", "Case", "Call")) for body in bodies for node in body)
 
 
 def _direct_call(concrete: Any, executor: str) -> _FlatCall:

@@ -93,6 +93,7 @@ class Trainer:
         self._uncounted_steps = rollout.env_steps
         for moments, samples in self._normalization.samples(rollout):
             self._pending[1, self._places[id(moments.sums)]] += moments.increment(samples).ravel()
+        self._check_finite(self._pending[1].sum())
         if rollout.num_steps:
             with contextlib.suppress(_StopLearning):
                 self.algorithm.learn(self._normalization.scale_rewards(rollout), self)

@@ -36,7 +36,7 @@ ParameterServer([PortAddress("127.0.0.1", int(sys.argv[1]), sys.argv[2].encode()
 ADD_ONES = """
 import sys, numpy as np
 from a3c.parameters.shard import Shard, ShardSize
-size = ShardSize(int(sys.argv[2]), 0, 1)
+size = ShardSize(int(sys.argv[2]), 0, 2)
 shard, ones = Shard(size, open(sys.argv[1], "r+b")), np.ones(size.state, "float32")
 while True:
     shard.merge(ones, np.array([size.state]), np.ones(1), (1, 1, 0), np.empty_like(ones))

@@ -9,10 +9,16 @@ from tests.tiny_envs import START, Afterlife, Errand, Recall, Strict, TimeLimitF
 
 pytestmark = pytest.mark.slow
 
-# Sixteen updates from each of these tiny rollouts would settle on the first thing that pays.
+# Sixteen updates from each of these tiny rollouts would settle on the first thing that pays, and
+# at so high a rate PPO may lose what it has learned.
 ALGORITHMS = {
     "a3c": {},
-    "ppo": {"epochs": 2, "minibatches": 2, "entropy_weight": 0.02},
+    "ppo": {
+        "epochs": 2,
+        "minibatches": 2,
+        "entropy_weight": 0.02,
+        "learning_rate": {"start": 1e-2, "end": 0},
+    },
     "impala": {},
 }
 

@@ -162,7 +162,8 @@ def test_a_run_acts_as_it_did_and_resumes_with_its_choices(release, name):
 
     before, rows = saved_variables(name), metrics_rows(name)
     assert train_on(name).updates == pytest.approx(2 * before["updates"], abs=1)
-    assert saved_variables(name).keys() == before.keys()
+    unread = {key for key in before if key.startswith("rmsprop/momentum/")}  # its factor was 0
+    assert saved_variables(name).keys() == before.keys() - unread
     assert metrics_rows(name)[: len(rows)] == rows
     resumed = read_yaml(Path(name, "config.yaml"))
     assert resumed["policy"].items() >= config["policy"].items()

@@ -47,7 +47,7 @@ def test_time_limits_bootstrap_and_terminations_do_not(algorithm, env, late):
 def test_sac_aims_in_the_actions_own_units_and_narrows_to_its_target_entropy():
     policy, trainer = (
         {"normalize_observations": True, "hidden_sizes": [32, 32]},
-        {"normalize_returns": True},
+        {"normalize_returns": True, "target_entropy": -1},
     )
     result = learn(Aim, "sac", 3000, trainer | {"learning_rate": 3e-3}, policy=policy)
     assert evaluate(result.run_dir, episodes=50).mean_return > -400  # a fixed aim gets -1500
