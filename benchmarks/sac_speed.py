@@ -8,11 +8,12 @@ from pathlib import Path
 from statistics import median
 
 import gymnasium
+import numpy as np
 
 from benchmarks.commands import EXAMPLES, markdown_table, median_and_range, train
 
 _SIZES = {64: 100, 256: 256}  # the batch for each width
-_REPEATS, _SECONDS, _STEPS = 3, 8, 256
+_REPEATS, _SECONDS, _STEPS = 3, 4, 256
 
 
 def run(directory: Path) -> str:
@@ -41,7 +42,7 @@ def _ours(directory: Path, width: int, batch: int, actor_period: int) -> float:
         "trainer.batch_size": batch,
         "trainer.actor_period": actor_period,
         "run.max_env_steps": "null",
-        "run.max_secs": _SECONDS + 6,  # the first seconds go to compiling
+        "run.max_secs": _SECONDS + 8,  # the first seconds go to compiling
         "evaluation": "null",
     }
     rows = train(EXAMPLES / "sac.yaml", directory, settings).metrics()
@@ -50,10 +51,11 @@ def _ours(directory: Path, width: int, batch: int, actor_period: int) -> float:
 
 
 def _pendulum() -> gymnasium.Env:
-    return gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1, 1)
+    return gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), *np.float32([-1, 1]))
 
 
 def _sbx(width: int, batch: int) -> Callable[[], object]:
+    sys.modules["tensorflow"] = None  # type: ignore[assignment]  # or its import asks for Keras 2
     import sbx
 
     stacks = {"train_freq": 16, "gradient_steps": 16}  # which it compiles as one call

@@ -24,7 +24,7 @@ def run(directory: Path) -> str:
     rows = []
     for size in _SIZES:
         with socket.create_server(("127.0.0.1", 0)) as free:
-            port = PortAddress(*free.getsockname(), key=b"benchmark")
+            port = PortAddress("127.0.0.1", free.getsockname()[1], key=b"benchmark")
         with private_folder(socket_folder()) as folder:
             addresses = SocketAddress(str(folder / "ps")), port
             rows.append([f"{size:,}", *(f"{1e6 * _seconds(size, one):,.0f}" for one in addresses)])

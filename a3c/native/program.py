@@ -82,7 +82,7 @@ class Program:
             self.log_stds = slice(start, start + count)
         self.operations = np.array(self._operations, forward.OPERATION)
         self.weights = aligned_zeros(self._num_weights)  # to which the operations refer
-        self._views = [(_view(self.weights, *place), read) for *place, read in self._readers]
+        self._views = [(_view(self.weights, at, shape), read) for at, shape, read in self._readers]
 
     def copy_weights(self) -> None:
         """Copies the policy's current weights into `weights`."""

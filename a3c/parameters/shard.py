@@ -119,8 +119,8 @@ class Shard:
                 path.unlink(missing_ok=True)
         shard, workers = cls(size, file), size.num_workers
         shard._counts[0], shard._states[0] = counts, state
-        barrier = _Barrier(0, False, -np.inf, counts, *([x] * workers for x in (EXPECTED, -1, 0)))
-        shard._barrier[:] = barrier.as_row()
+        lists = [EXPECTED] * workers, [-1] * workers, [False] * workers
+        shard._barrier[:] = _Barrier(0, False, -np.inf, counts, *lists).as_row()
         return shard
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import operator
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -129,7 +130,7 @@ class Trainer:
             rows: Any = slice(first, stop := first + self._room)
             if stop > count:
                 rows = np.arange(first, stop).clip(max=count - 1)
-            stack = map_nest(lambda array, rows=rows: array[rows], batches)
+            stack = map_nest(operator.itemgetter(rows), batches)
             results += self._update_alone(
                 self._updates.advance_each, stack, min(stop, count) - first
             )

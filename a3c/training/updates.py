@@ -84,7 +84,9 @@ class Updates:
         self.advance = Compiled(self._advance, mode)
         self.advance_each = Compiled(self._advance_each, mode)
         self.offer = Compiled(self._offer, mode)
-        self.apply_total = Compiled(self._apply_total, requested)
+        # Muon multiplies matrices in bfloat16, at which oneDNN is far faster than XLA.
+        is_muon = requested == "auto" and layout.rules.optimizer == "muon"
+        self.apply_total = Compiled(self._apply_total, "graph" if is_muon else requested)
 
     def mean_metrics(self, total: np.ndarray) -> np.ndarray:
         """Returns the weighted means of the scalars that follow `NORMS`, from the sum of offers."""
@@ -264,7 +266,7 @@ class Updates:
         return tf.split(state, np.diff(self._layout.segment_ends, prepend=0).tolist())
 
     def _weights_in(self, state: State) -> dict[str, tf.Tensor]:
-        layout, weights = self._layout, {}
+        layout, weights = self._layout, dict[str, tf.Tensor]()
         for (names, *_), segment in zip(layout.segments.values(), state, strict=True):
             if names and names[0] in layout.weights:
                 parts = tf.split(segment, [layout.size_of([name]) for name in names])

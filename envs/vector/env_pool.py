@@ -41,8 +41,8 @@ class SeedablePool(VectorEnv):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         if seed is not None:
             old, kind = self._pool, type(self._pool.spec)
-            seeds = {"seed": seed} | ({"env_seed": []} if "env_seed" in old.config else {})
-            self._pool = type(old)(kind(kind.gen_config(**old.config | seeds)))
+            seeds: dict[str, Any] = {"env_seed": []} if "env_seed" in old.config else {}
+            self._pool = type(old)(kind(kind.gen_config(**old.config | seeds | {"seed": seed})))
             old.close()
         return self._pool.reset(options=options)
 

@@ -15,7 +15,7 @@ class InTurnVectorEnv(RaggedInfo, SyncVectorEnv):
     """Replaces Gymnasium's step with a cheaper one, for checked environments in SAME_STEP mode."""
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        results, infos = [], dict[str, Any]()
+        results, infos = list[tuple[Any, ...]](), dict[str, Any]()
         each = actions if type(actions) is np.ndarray else iterate(self.action_space, actions)
         for env, action in zip(self.envs, each, strict=True):
             result = observation, reward, terminated, truncated, info = env.step(action)

@@ -51,7 +51,8 @@ def test_sac_aims_in_the_actions_own_units_and_narrows_to_its_target_entropy():
     )
     result = learn(Aim, "sac", 3000, trainer | {"learning_rate": 3e-3}, policy=policy)
     assert evaluate(result.run_dir, episodes=50).mean_return > -400  # a fixed aim gets -1500
-    assert metrics_rows(result.run_dir)[-1]["temperature"] < 0.3
+    last = metrics_rows(result.run_dir)[-1]
+    assert last["entropy"] == pytest.approx(-1, abs=0.15) and last["temperature"] < 0.5
 
     before, start = saved_variables("run"), {"log_dir": "warm", "initial_ckpt_dir": "run"}
     unlearned = learn(Aim, "sac", 80, trainer, start, policy=policy)
