@@ -11,6 +11,7 @@ from a3c.actions import Decision, Exploration
 from a3c.config.settings import Compilation
 from a3c.native.policy import NativePolicy
 from a3c.native.program import can_translate
+from a3c.native.sampling import KEY, advance_key, new_generator
 from a3c.networks.compilation import Compiled, choose_compilation
 from a3c.networks.policy import Policy
 from a3c.spaces import Nest
@@ -53,7 +54,8 @@ class ActionSelector:
 
     With "auto", a small built-in network runs natively, on a copy of its weights. So call
     `refresh` before acting whenever the weights may have changed. Without `needs_values`, the
-    values in a decision may be wrong. `explore` is asked how to act at each `refresh`.
+    values in a decision may be wrong. `explore` is asked how to act at each `refresh`. Random
+    numbers are held for up to `noise_steps`.
     """
 
     def __init__(
@@ -65,6 +67,7 @@ class ActionSelector:
         compilation: Compilation = "auto",
         needs_values: bool = True,
         explore: Callable[[], Exploration] | None = None,
+        noise_steps: int = 1,
     ) -> None:
         self.policy = policy
         self._layout = policy.actions
@@ -72,8 +75,10 @@ class ActionSelector:
         self._greedy, self._explore = greedy, explore
         self._exploration: Exploration | None = None  # unless it differs from plain sampling
         self._native: NativePolicy | None = None
+        self._generator, self._holds_noise = new_generator(noise_steps), noise_steps > 1
         if compilation == "auto" and can_translate(policy, needs_values=needs_values):
             self._native = NativePolicy(policy, greedy=greedy, needs_values=needs_values)
+            self._native.generator = self._generator
         self._is_stale = True
         self._compiled = Compiled(self._step, choose_compilation(compilation, policy.weights))
         self._seed = tf.Variable([0, 0], dtype=tf.int64)  # cheaper than an argument
@@ -82,8 +87,7 @@ class ActionSelector:
     def reseed(self, seed: int | list[int] | None) -> None:
         key = np.random.default_rng(seed).integers(2**62)
         self._seed.assign([key, 0])
-        if self._native:
-            self._native.generator[0] = key
+        self._generator[:3] = key, 0, 0
 
     def refresh(self) -> None:
         """Makes the next call use the policy's current weights."""
@@ -127,6 +131,9 @@ class ActionSelector:
         """Takes observations that are nested as their space is, or as a tuple of the leaves."""
         if self.is_native(len(starts)):
             return self.native_policy()(observations, state, starts, masks)
+        if self._holds_noise:
+            advance_key(self._generator)
+            self._seed.assign([int(self._generator[KEY]), 0])
         # Each argument and result costs more than a small network does, so send only what is used.
         how = self._exploration and (
             self._exploration.greedy,

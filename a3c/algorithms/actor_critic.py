@@ -14,6 +14,9 @@ from a3c.rollout import Rollout
 if TYPE_CHECKING:
     from a3c.networks.policy import Policy
 
+# Past a bound every sample is clipped alike, so nothing else would bring a mean back.
+_BOUND_WEIGHT = 0.1
+
 
 def steps_of(rollout: Rollout) -> Batch:
     """Returns what is needed to run the policy over a rollout again, and to score its actions."""
@@ -48,7 +51,7 @@ def score_actions(policy: Policy, logits: tf.Tensor, batch: Batch) -> tuple[tf.T
     """Returns the [T, B] log-probabilities of a batch's actions, and the mean entropies.
 
     The latter are "entropy", and each head's if there are several. A head counts only on the
-    steps that used it.
+    steps that used it. With bounded continuous actions, "bound_loss" comes along.
     """
     valid, used = batch["valid"], batch.get("used")
     distribution = policy.distribution(logits, batch["masks"])
@@ -59,6 +62,8 @@ def score_actions(policy: Policy, logits: tf.Tensor, batch: Batch) -> tuple[tf.T
             counts = valid if used is None else valid & tf.reduce_any(used[..., span], axis=-1)
             mean = valid_mean(tf.reduce_sum(entropies[..., span], axis=-1), counts)
             metrics[f"entropy/{name}"] = tf.where(tf.reduce_any(counts), mean, math.nan)
+    if (excess := distribution.excess()) is not None:
+        metrics["bound_loss"] = valid_mean(excess, valid)
     return distribution.log_prob(batch["actions"], used), metrics
 
 
@@ -70,8 +75,9 @@ def combine(
     value_weight: float,
     entropy_weight: tf.Tensor,
 ) -> tuple[tf.Tensor, Metrics]:
-    """Returns the weighted sum of the three terms of the loss, and each term as a metric."""
+    """Returns the weighted sum of the terms of the loss, and each term as a metric."""
     loss = policy_loss + value_weight * value_loss - entropy_weight * entropies["entropy"]
+    loss += _BOUND_WEIGHT * entropies.get("bound_loss", 0.0)
     return loss, {"policy_loss": policy_loss, "value_loss": value_loss, **entropies}
 
 

@@ -186,6 +186,13 @@ class Algorithm:
         """
         raise NotImplementedError
 
+    def take_demonstrations(self, demonstrations: Rollout) -> None:
+        """Receives `trainer.demonstrations` before training, if it is to keep learning from them.
+
+        Args:
+            demonstrations: All the episodes, end to end in one environment.
+        """
+
     def own_weights(self) -> list[keras.Variable]:
         """Lists the variables beyond the policy's to share, checkpoint and warm start.
 
@@ -235,6 +242,7 @@ class Algorithm:
             compilation=self.settings.compile,
             needs_values=self.uses_values,
             explore=lambda: self.choose_exploration(self.schedule_values, env.num_envs),
+            noise_steps=self.settings.noise_steps,
         )
         if can_play(selector, env.num_envs) and (compiled := context.compiled_env()):
             return CompiledRunner(compiled, selector, length, context)

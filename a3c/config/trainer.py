@@ -10,6 +10,7 @@ from a3c import plugins
 from a3c.config.limits import Repeats, Thousands, Timeout
 from a3c.config.schedules import Schedule
 from a3c.config.schema import (
+    AbsolutePath,
     Arguments,
     Fraction,
     Needs,
@@ -21,6 +22,8 @@ from a3c.config.schema import (
 )
 from a3c.config.settings import Compilation
 from a3c.runtime import import_tensorflow
+
+NO_SEARCH = Needs("the algorithm is not gaz", lambda c: not c.trainer.SEARCHES)
 
 
 def _check_algorithm(value: Any) -> Any:
@@ -64,6 +67,10 @@ class TrainerSettings(Section):
     """Discount factor (gamma)."""
     normalize_returns: bool = False
     """[Divide rewards](networks.md#normalisation) by the running size of the return."""
+    noise_steps: Annotated[Thousands, NO_SEARCH] = 1
+    """Longest time for which [exploration's random numbers](actions.md#exploration) are held."""
+    demonstrations: Annotated[AbsolutePath | None, NO_SEARCH] = None
+    """Folder of a Minari dataset to [start from](demonstrations.md)."""
     optimizer: Literal["adam", "rmsprop", "muon"] = "adam"
     """Adam (betas 0.9, 0.999), RMSProp (decay 0.99) or [Muon](networks.md#muon)."""
     learning_rate: Schedule = Schedule(start=7e-4)

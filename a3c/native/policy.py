@@ -8,7 +8,7 @@ from a3c import spaces
 from a3c.actions import Decision, Exploration
 from a3c.native.playing import Network, act
 from a3c.native.program import Program
-from a3c.native.sampling import describe_components
+from a3c.native.sampling import describe_components, new_generator
 from a3c.networks.policy import Policy
 from a3c.spaces import Nest
 
@@ -18,7 +18,7 @@ class NativePolicy:
 
     def __init__(self, policy: Policy, *, greedy: bool, needs_values: bool) -> None:
         self.program = Program(policy, needs_values=needs_values)
-        self.generator = np.zeros(1, np.uint64)
+        self.generator = new_generator(noise_steps=1)
         self.exploration = Exploration(greedy=greedy)
         self._layout = policy.actions
         self._components = describe_components(policy.actions, is_squashed=policy.is_squashed)

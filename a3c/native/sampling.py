@@ -21,6 +21,7 @@ _COMPONENT = np.dtype(
 )
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 _SAMPLE, _MODE, _UNIFORM = range(3)  # the ways to choose
+KEY, _LEFT, _LONGEST = range(1, 4)  # in a generator: a held seed, and its steps
 
 
 def describe_components(layout: ActionLayout, *, is_squashed: bool = False) -> np.ndarray:
@@ -40,6 +41,24 @@ def describe_components(layout: ActionLayout, *, is_squashed: bool = False) -> n
     return table
 
 
+def new_generator(noise_steps: int) -> np.ndarray:
+    """Returns the state of the random numbers, which begins with their seed."""
+    return np.array([0, 0, 0, noise_steps], np.uint64)
+
+
+@in_place
+def advance_key(generator: np.ndarray) -> None:
+    """Moves on by one step, at which the key of the random numbers may be drawn anew.
+
+    A key lasts k steps or more with probability 1 / k (Dabney et al. 2020, arXiv:2006.01782). Each
+    action keeps its distribution, and the noise's spectrum is about 1 / f, as pink noise's is.
+    """
+    if not generator[_LEFT]:
+        generator[KEY] = np.uint64(_uniform(generator) * 2.0**62)
+        generator[_LEFT] = np.uint64(min(1 / (1 - _uniform(generator)), float(generator[_LONGEST])))
+    generator[_LEFT] -= np.uint64(1)
+
+
 @in_place
 def draw(
     components: np.ndarray,
@@ -49,11 +68,16 @@ def draw(
     is_greedy: bool,
     epsilons: np.ndarray,  # [B] the probability of a uniformly random action
     noise: float,  # the deviation of what is added to a continuous action that is not random
-    generator: np.ndarray,  # one uint64, the state of the random numbers
+    generator: np.ndarray,  # as `new_generator` makes it
     results: np.ndarray,
 ) -> None:
     """Fills [3, B, num_components] `results`: samples, actions in the space, log-probabilities."""
+    is_held = generator[_LONGEST] > 1
+    if is_held:
+        advance_key(generator)
     for env in range(len(logits)):
+        if is_held:  # so that its numbers do not depend on how many the others have used
+            generator[0] = generator[KEY] + np.uint64(env << 32)
         continuous, way = 0, _MODE if is_greedy else _SAMPLE
         if epsilons[env] > 0 and _uniform(generator) < epsilons[env]:
             way = _UNIFORM

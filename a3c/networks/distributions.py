@@ -173,6 +173,15 @@ class ActionDistribution:
     def entropy(self, used: tf.Tensor | None = None) -> tf.Tensor:
         return tf.reduce_sum(self.entropies(used), axis=-1)
 
+    def excess(self) -> tf.Tensor | None:
+        """Returns the summed squares of how far means lie beyond bounds, if there are any."""
+        squares = [
+            tf.reduce_sum(tf.square(tf.nn.relu(tf.abs(masked(part.mode(), mask)) - 1)), axis=-1)
+            for leaf, part, mask in zip(self._layout.leaves, self._parts, self._masks, strict=True)
+            if leaf.is_bounded
+        ]
+        return tf.add_n(squares) if squares else None
+
     def for_environment(self, actions: Nest) -> Nest:
         """Converts sampled actions to members of the action space."""
         triples = zip(self._layout.leaves, self._components(actions), self._masks, strict=True)

@@ -70,3 +70,23 @@ def test_noise_is_added_to_the_action_within_its_bounds(network, compilation):
     assert np.mean(edge < -0.4) == pytest.approx(0.16, abs=0.02)
     assert chosen.actions.max() == 6
     assert (chosen.samples[0].max() == 1) == (network == "soft_actor_critic")
+
+
+@pytest.mark.parametrize("compilation", ["auto", "graph"])
+def test_held_noise_keeps_its_distribution_and_lasts_as_promised(compilation):
+    policy = build_policy(SPACE, Box(-1, 1, ()), PolicySettings(hidden_sizes=[]))
+    selector = ActionSelector(policy, seed=0, compilation=compilation, noise_steps=8)
+    inputs = np.zeros((6, 3), "float32"), policy.initial_state(6), np.ones(6, bool), None
+    noise = np.array([selector(*inputs).samples[0] for _ in range(2500)])
+    assert (noise.mean(), noise.std()) == pytest.approx((0, 1), abs=0.06)
+    assert abs(np.corrcoef(noise.T) - np.eye(6)).max() < 0.2
+    lengths = np.diff(np.flatnonzero(np.diff(noise[:, 0])))
+    lasting = [(lengths >= steps).mean() for steps in (2, 4, 8, 9)]
+    assert lasting == pytest.approx([1 / 2, 1 / 4, 1 / 8, 0], abs=0.05)
+
+
+def test_only_a_mean_beyond_a_bound_is_penalised():
+    space = Tuple([Box(0, 10, (2,)), Box(-np.inf, np.inf, ())])
+    policy = build_policy(SPACE, space, PolicySettings(hidden_sizes=[]))
+    means = np.array([[0.9, -1, 7], [1.5, -3, 7]], "float32")
+    assert policy.distribution(means, None).excess().numpy().tolist() == [0, 4.25]
