@@ -33,6 +33,7 @@ ALGORITHMS = {
 NETWORKS = {
     "actor_critic": Network("a3c.networks.policy:ActorCritic", has_encoders=True),
     "attention": Network("a3c.networks.attention:AttentionPolicy"),
+    "central_critic": Network("a3c.networks.policy:CentralCritic", has_encoders=True),
     "soft_actor_critic": Network("a3c.networks.soft_actor_critic:SoftActorCritic", True),
     "trading": Network("a3c.networks.trading:TradingPolicy"),
 }

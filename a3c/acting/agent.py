@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Collection
 from functools import cached_property, reduce
 from operator import getitem
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from a3c.acting.renormalizing import RenormalizationCheck
 from a3c.acting.selector import ActionSelector
 from a3c.config.settings import PolicySettings
 from a3c.errors import InputError, as_input_error
-from a3c.networks.policy import Policy, build_policy
+from a3c.networks.policy import CentralCritic, Policy, build_policy
 from a3c.networks.weights import name_weights
 from a3c.parameters.reader import load_weights
 from a3c.spaces import Nest
@@ -238,7 +239,7 @@ def load_agent(
         An agent at the start of an episode.
     """
     run = SavedRun(run_dir)
-    policy = load_policy(run, weights, trust)
+    policy = load_policy(run, run.checkpoint(weights), trust)
     return Agent(
         policy,
         seed=seed,
@@ -249,13 +250,9 @@ def load_agent(
 
 
 def load_policy(
-    run: SavedRun,
-    weights: WeightsChoice | None,
-    trust: bool,
-    other_spaces: tuple[Space, Space] | None = None,
+    run: SavedRun, checkpoint: Path, trust: bool, other_spaces: tuple[Space, Space] | None = None
 ) -> Policy:
     """Builds a run's network, for other spaces if its weights fit them, and loads the weights."""
-    checkpoint = run.checkpoint(weights)
     model, section = run.read_model(), run.read_section("policy", trust=trust)
     with as_input_error(f"{run.model_path} is damaged", (ValueError, TypeError, LookupError)):
         # In float32, the agent acts the same on every processor.
@@ -264,6 +261,8 @@ def load_policy(
         action_space = spaces.from_data(model["action_space"])
     policy = build_policy(*other_spaces or (observation_space, action_space), settings)
     load_weights(checkpoint, name_weights(policy.weights, "policy"))
+    if isinstance(policy, CentralCritic):
+        policy = policy.for_one_agent()
     is_game = bool(model["env"].get("agents"))  # whose training reads a mask in the observation
-    policy.observes_mask = is_game and "action_mask" in spaces.parts(observation_space)
+    policy.observes_mask = is_game and "action_mask" in spaces.parts(policy.observation_space)
     return policy

@@ -15,15 +15,16 @@ def play_episodes(
 
     Each environment plays a fixed share, since taking the first to finish would favour short ones.
     """
-    first_seats = np.arange(count) * env.metadata.get("team_size", 1)
-    remaining = np.bincount(first_seats % env.num_envs, minlength=env.num_envs)
+    seats = env.metadata.get("seats", 1)  # of a game, which has one episode to score
+    width = env.num_envs // seats
+    remaining = np.bincount(np.arange(count) % width, minlength=width)
     selector.reseed(context.seed)
     runner = Runner(env, selector, length=32, context=context)
     episodes = []
     while remaining.any() and (rollout := runner.next_rollout(version=0)):
         for episode in rollout.episodes:
-            if remaining[episode.env_index]:
-                remaining[episode.env_index] -= 1
+            if remaining[episode.env_index // seats]:
+                remaining[episode.env_index // seats] -= 1
                 episodes.append(episode)
     return episodes
 

@@ -1,4 +1,4 @@
-"""Gives some seats of two-player games to other weights than those in training."""
+"""Gives some seats of competitive games to other weights than those in training."""
 
 from collections import deque
 from collections.abc import Callable
@@ -21,10 +21,10 @@ _OWN = -1
 
 
 class Opponents(VectorWrapper):
-    """Lets `opponents` take one side in `share` of the games. Each pair of seats is a game.
+    """Lets `opponents` take all seats but one, in `share` of the games.
 
-    A step's `info` marks the seats whose actions it replaced. Their episodes are left
-    out, and those of the seats facing them have a `win_rate` of 1 for the higher return, or else 0.
+    A step's `info` marks the seats whose actions it replaced. Their episodes are left out, and that
+    of the seat facing them has a `win_rate` of 1 for the highest return, or else 0.
     """
 
     def __init__(self, env: VectorEnv, opponents: list[ActionSelector], share: float) -> None:
@@ -33,16 +33,17 @@ class Opponents(VectorWrapper):
         self.current = 0  # the opponent in games that begin from now on
         self._opponents = opponents
         self._states = [opponent.policy.initial_state(env.num_envs) for opponent in opponents]
-        self._seats = np.full(env.num_envs, _OWN)
+        self._seats, self._size = np.full(env.num_envs, _OWN), env.metadata["seats"]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         for index, opponent in enumerate(self._opponents):
             opponent.reseed(None if seed is None else [seed, index + 1])
             opponent.refresh()
         self._games_owed = 0.0
-        self._sides = np.arange(self.num_envs // 2) % 2  # they alternate in each game
+        self._sides = np.arange(self.num_envs // self._size)  # the own seat moves on in each game
         observations, info = self.env.reset(seed=seed, options=options)
-        self._observe(observations, info, np.ones(self.num_envs, bool))
+        self._observe(observations, info, everywhere := np.ones(self.num_envs, bool))
+        self._deal(everywhere)
         return observations, info
 
     def step(self, actions: Nest) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
@@ -58,12 +59,16 @@ class Opponents(VectorWrapper):
                     ours[seats] = theirs[seats]
 
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        info[infos.EXCLUDED] = is_theirs = self._seats != _OWN
+        is_theirs = self._seats != _OWN
+        info[infos.EXCLUDED] = is_theirs | info.get(infos.EXCLUDED, False)
         if "episode" in info:
-            facing, scores = np.arange(self.num_envs) ^ 1, info["episode"]["r"]
-            wins = np.where(is_theirs[facing], scores > scores[facing], np.nan)
+            scores = info["episode"]["r"]
+            theirs = np.where(is_theirs & info["_episode"], scores, np.nan).reshape(-1, self._size)
+            to_beat = np.fmax.reduce(theirs, axis=1).repeat(self._size)
+            wins = np.where(np.isnan(to_beat), np.nan, scores > to_beat)
             info["episode"].setdefault("metrics", {})["win_rate"] = wins
             info["_episode"] = info["_episode"] & ~is_theirs
+            self._deal(info["game_over"])
         self._observe(observations, info, terminated | truncated)
         return observations, rewards, terminated, truncated, info
 
@@ -74,13 +79,16 @@ class Opponents(VectorWrapper):
             observations,
         )
         self._info, self._starts = info, starts
-        self._seats[starts] = _OWN
-        for game in np.flatnonzero(starts[::2]):
+
+    def _deal(self, is_new: np.ndarray) -> None:
+        self._seats[is_new] = _OWN
+        for game in np.flatnonzero(is_new[:: self._size]):
             self._games_owed += self.share
             if self._games_owed >= 1:
                 self._games_owed -= 1
-                self._sides[game] ^= 1
-                self._seats[2 * game + self._sides[game]] = self.current
+                self._sides[game] += 1
+                seats = self._seats[self._size * game :][: self._size]
+                seats[np.arange(self._size) != self._sides[game] % self._size] = self.current
 
 
 class PastVersions(Opponents):

@@ -32,6 +32,8 @@ def choose_encoders(space: Any, choice: Any) -> str | OwnEncoder | dict[Any, Any
     elif not _suits(choice, space):
         raise InputError(f"policy.encoder: {choice} does not fit the observation space {space}")
 
+    if choice == "flat":
+        return "dense"
     if not parts(space):
         return _default_choice(space) if choice in ("auto", {}) else choice
     if not isinstance(choice, dict):

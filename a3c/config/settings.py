@@ -17,7 +17,7 @@ Compilation = Literal["auto", "xla", "graph", "eager"]
 def _check_encoder(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _check_encoder(item) for key, item in value.items()}
-    return plugin("auto", "dense", "sequence", "small_cnn", "nature_cnn")(value)
+    return plugin("auto", "dense", "flat", "sequence", "small_cnn", "nature_cnn")(value)
 
 
 def _may_use(config: Any, *kinds: str) -> bool:
@@ -57,8 +57,8 @@ class PolicySettings(Section):
     kwargs: Arguments = {}
     """Keyword arguments of the network's class."""
     encoder: Annotated[Any, AfterValidator(_check_encoder), _ENCODERS] = "auto"
-    """`dense`, `sequence`, `small_cnn`, `nature_cnn`, [your own](extending.md#an-encoder), or one
-    for each key of a Dict."""
+    """`dense`, `flat`, `sequence`, `small_cnn`, `nature_cnn`, [your own](extending.md#an-encoder),
+    or one for each key of a Dict."""
     encoder_kwargs: Annotated[Arguments, _ENCODERS, _OWN] = {}
     """Keyword arguments of your own encoder."""
     hidden_sizes: Annotated[Layers, _ENCODERS, _SIZED] = [64, 64]

@@ -31,7 +31,7 @@ def can_translate(policy: Policy, *, needs_values: bool = True) -> bool:
     """Says whether a policy is ours for trading, or has only our dense, sequence and RNN layers."""
     form = vars(type(policy)).get("native_form")  # not inherited: a subclass may compute anything
     if form == "torsos" or (form == "actor" and not needs_values):
-        return _is_known(policy.torsos[0].encoder)
+        return all(_is_known(torso.encoder) for torso in policy.torsos)
     return form == "instruments"
 
 
@@ -129,7 +129,7 @@ class Program:
         ]
         nested, features = spaces.nest(policy.observation_space, floats), []
         for index, torso in enumerate(policy.torsos if needs_values else policy.torsos[:1]):
-            encoded = self._encode(torso.encoder, policy.observation_space, nested)
+            encoded = self._encode(torso.encoder, torso.space, torso.select(nested))
             state = self.state.part(index * torso.state_size, torso.state_size)
             features.append(self._recur(torso.core.cell, encoded, state) if torso.core else encoded)
         logits = self._dense(policy.logits_head, features[0])
@@ -165,6 +165,8 @@ class Program:
             for layer in encoder.convolutions:
                 floats = self._convolve(layer, floats)
             return self._dense(encoder.dense, floats)
+        if spaces.parts(space):
+            floats = self._join(_spans_in(floats))
         for layer in encoder.hidden:
             floats = self._dense(layer, floats)
         return floats
@@ -226,6 +228,13 @@ class Program:
     def _allocate(self, size: int) -> Span:
         self.width += size
         return Span(self.width - size, size)
+
+
+def _spans_in(nested: Nest) -> list[Span]:
+    if isinstance(nested, Span):
+        return [nested]
+    parts = nested.values() if isinstance(nested, dict) else nested
+    return [span for part in parts for span in _spans_in(part)]
 
 
 def _trading_layers(policy: "TradingPolicy", size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from a3c.config.encoders import OwnEncoder, choose_encoders
 from a3c.config.settings import PolicySettings
 from a3c.networks.images import ARCHITECTURES, ImageEncoder
 from a3c.networks.layers import Container, convolution, dense
-from a3c.spaces import Nest, map_leaves, parts
+from a3c.spaces import Nest, leaves, map_leaves, parts
 
 
 def build_encoder(space: Space, settings: PolicySettings) -> keras.layers.Layer:
@@ -56,7 +56,7 @@ def _flatten(features: tf.Tensor) -> tf.Tensor:
 
 
 class DenseEncoder(Container):
-    """Flattens an observation, and applies dense layers."""
+    """Flattens and joins an observation's parts, and applies dense layers."""
 
     def __init__(self, space: Space, settings: PolicySettings, name: str) -> None:
         super().__init__(name=name)
@@ -66,8 +66,9 @@ class DenseEncoder(Container):
             for index, units in enumerate(settings.hidden_sizes)
         ]
 
-    def call(self, observations: tf.Tensor) -> tf.Tensor:
-        features = _flatten(_as_floats(self._space, observations))
+    def call(self, observations: Nest) -> tf.Tensor:
+        pairs = zip(leaves(self._space), tf.nest.flatten(observations), strict=True)
+        features = tf.concat([_flatten(_as_floats(*pair)) for pair in pairs], axis=1)
         for layer in self.hidden:
             features = layer(features)
         return features

@@ -156,13 +156,18 @@ class Policy(Container):
 
 
 class Torso(Container):
-    """Applies an encoder, and then a recurrent core if there is one."""
+    """Applies an encoder, and then a recurrent core if there is one.
+
+    With a `key`, it reads only that part of the observation.
+    """
 
     runs_in_tensorflow = True  # and not in another runtime, for which it is being exported
 
-    def __init__(self, space: Space, settings: PolicySettings, name: str) -> None:
+    def __init__(self, space: Space, settings: PolicySettings, name: str, key: str = "") -> None:
         super().__init__(name=name)
-        self.encoder = build_encoder(space, settings)
+        self._key = key
+        self.space = self.select(space)
+        self.encoder = build_encoder(self.space, settings)
         recurrent = settings.core != "none"
         self.core = RecurrentCore(settings.core, settings.core_size) if recurrent else None
         self.state_size = self.core.state_size if self.core else 0
@@ -173,7 +178,11 @@ class Torso(Container):
         features = self.encode(observations)
         return self.core(features, state, starts) if self.core else (features, state)
 
+    def select(self, nested: Any) -> Any:
+        return nested[self._key] if self._key else nested
+
     def encode(self, observations: Nest) -> tf.Tensor:
+        observations = self.select(observations)
         steps = tf.nest.flatten(observations)[0].shape[:2]
         merged = tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), observations)
         if steps.num_elements() == 1 and self.runs_in_tensorflow:
@@ -189,6 +198,7 @@ class ActorCritic(Policy):
     """Puts linear heads for the logits and the value on one torso, or on one each."""
 
     native_form = "torsos"
+    actor_key = ""  # the only part of the observation that the logits may depend on
 
     def __init__(
         self, observation_space: Space, action_space: Space, settings: PolicySettings
@@ -198,8 +208,8 @@ class ActorCritic(Policy):
         if shared is None:
             # A small torso is cheap, and shared it would learn little but the value.
             shared = any(map(spaces.is_image, spaces.leaves(observation_space)))
-        names = ["torso"] if shared else ["torso", "value_torso"]
-        self.torsos = [Torso(observation_space, settings, name) for name in names]
+        keys = {"torso": self.actor_key} | ({} if shared else {"value_torso": ""})
+        self.torsos = [Torso(observation_space, settings, *named) for named in keys.items()]
         self.state_size = sum(torso.state_size for torso in self.torsos)
         self.needs_calibration = needs_calibration(self.torsos[0].encoder)
         self.logits_head = dense(self.num_logits, None, "logits", gain=0.01)
@@ -207,7 +217,7 @@ class ActorCritic(Policy):
 
     def calibrate(self, observations: Nest) -> None:
         for torso in self.torsos:
-            torso.encoder.calibrate(observations)
+            torso.encoder.calibrate(torso.select(observations))
 
     def call(self, observations: Nest, state: tf.Tensor, starts: tf.Tensor) -> PolicyOutput:
         pairs = zip(self.torsos, tf.split(state, len(self.torsos), axis=-1), strict=True)
@@ -223,6 +233,42 @@ class ActorCritic(Policy):
 
     def encode(self, observations: Nest) -> tf.Tensor:
         return self.torsos[0].encode(observations)
+
+
+class CentralCritic(ActorCritic):
+    """Acts on one agent's observation, and values that together with the whole game's state.
+
+    See Yu et al. 2021 (arXiv:2103.01955). Observations are {"agent": ..., "state": ...}.
+    """
+
+    native_form = "torsos"
+    actor_key = "agent"
+
+    def __init__(
+        self, observation_space: Space, action_space: Space, settings: PolicySettings
+    ) -> None:
+        if list(spaces.parts(observation_space)) != ["agent", "state"] or settings.share_encoder:
+            raise InputError(
+                "central_critic needs a game with state(), and cannot share its encoder"
+            )
+        separate = settings.model_copy(update={"share_encoder": False})
+        super().__init__(observation_space, action_space, separate)
+
+    def for_one_agent(self) -> Policy:
+        """Returns a network that acts alike on an agent's own observation. Its values are 0."""
+        settings = self.settings.model_copy(update={"network": "actor_critic"})
+        own = build_policy(self.torsos[0].space, self.action_space, settings)
+        for target, source in zip(_acting_weights(own), _acting_weights(self), strict=False):
+            target.assign(source)
+        own.value_head.kernel.assign(0 * own.value_head.kernel)
+        return own
+
+
+def _acting_weights(policy: Policy) -> list[keras.Variable]:
+    """Lists them so that any statistics of a game's state come last."""
+    deviation = [] if policy.log_std is None else [policy.log_std]
+    layers = policy.torsos[0], policy.logits_head, policy.normalizer
+    return [*deviation, *(weight for layer in layers for weight in layer.weights)]
 
 
 def build_policy(observation_space: Space, action_space: Space, settings: PolicySettings) -> Policy:

@@ -4,6 +4,7 @@ The runner adds the checks that are cheaper on a whole rollout, and names the st
 """
 
 import reprlib
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -20,7 +21,7 @@ from gymnasium.vector import (
 from gymnasium.vector.utils import batch_space
 
 from envs.vector.closing import close_all
-from envs.vector.wrappers import layers
+from envs.vector.wrappers import layers, set_on_layers
 
 _ENDINGS_CHECKED = 100  # steps in which an episode ends
 
@@ -44,6 +45,34 @@ def fit_observation(space: Any, value: Any, *, copy: bool = True, key: str = "")
     if is_cast and not np.array_equal(array, value):
         raise _misfit(key, reprlib.repr(value), space)
     return array
+
+
+def readable_part(space: Any) -> Any:
+    """Returns the space without those keys of a Dict that no network can read, such as text.
+
+    It warns of each, unless nothing would be left.
+    """
+    if not isinstance(space, spaces.Dict):
+        return space
+    parts = {key: readable_part(part) for key, part in space.items()}
+    kept = {key: part for key, part in parts.items() if _is_readable(part)}
+    if not kept or kept == space.spaces:
+        return space
+    for key in [key for key in parts if key not in kept]:
+        kind = type(space[key]).__name__
+        warnings.warn(
+            f"The observation's {key!r} is left out: no network reads a {kind}", stacklevel=1
+        )
+    return spaces.Dict(kept)
+
+
+def _is_readable(space: Any) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.values() if isinstance(space, spaces.Dict) else space
+        return all(map(_is_readable, parts))
+    return isinstance(
+        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+    )
 
 
 def fit_unless_terminal(space: Any, value: Any, is_terminal: bool, last: Any) -> Any:
@@ -125,7 +154,8 @@ class CheckedEnv(gymnasium.Wrapper):
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
         self.as_given = env
-        self._space, self._masks = env.observation_space, _find_masks(env)
+        self.observation_space = self._space = readable_part(env.observation_space)
+        self._masks = _find_masks(env)
         self._form = self._space.shape, self._space.dtype
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
@@ -153,6 +183,9 @@ class CheckedEnv(gymnasium.Wrapper):
     def close(self) -> None:
         close_all([self.env])
 
+    def set_attributes(self, values: Mapping[str, Any]) -> None:
+        set_on_layers(self.env, values)
+
     def _with_mask(self, info: dict[str, Any]) -> dict[str, Any]:
         if self._masks and "action_mask" not in info:
             info["action_mask"] = self._masks()
@@ -171,7 +204,8 @@ class CheckedVectorEnv(VectorWrapper):
         self.metadata = {**env.metadata, "autoreset_mode": mode}
         self._resets_late = mode == AutoresetMode.NEXT_STEP
         self._shape = (env.num_envs,)
-        self._space = batch_space(env.single_observation_space, env.num_envs)
+        self.single_observation_space = readable_part(env.single_observation_space)
+        self._space = batch_space(self.single_observation_space, env.num_envs)
         self._masks = _find_masks(env) or _masks_of_members(env.unwrapped)
         self._endings_to_check = _ENDINGS_CHECKED
 

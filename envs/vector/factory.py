@@ -21,11 +21,11 @@ from envs.vector import env_pool, old_gym
 from envs.vector.atari import is_atari, make_atari
 from envs.vector.closing import close_all
 from envs.vector.contract import CheckedEnv, CheckedVectorEnv
+from envs.vector.games import GameVectorEnv, has_players
 from envs.vector.in_turn import InTurnVectorEnv
 from envs.vector.normalizers import skip_normalizers
 from envs.vector.scores import EpisodeScore, EpisodeScores
 from envs.vector.subprocesses import SubprocessVectorEnv
-from envs.vector.two_player import TwoPlayerVectorEnv, has_players
 from envs.vector.wrappers import INSTEAD_OF_VEC_NORMALIZE, Wrapper, apply_wrappers, layers, skip
 
 Vectorization = Literal["auto", "sync", "subprocess"]
@@ -45,14 +45,15 @@ def make_vector_env(
     step_limit: int | None = None,
     skipped: Collection[str] = (),
     cooperative: bool = False,
+    observes_state: bool = False,
 ) -> VectorEnv:
     """Returns `num_envs` environments that report each episode's score in `info["episode"]`.
 
     "auto" takes the environment's own vector version where it has one, and otherwise steps them in
     turn, as it also does to put `wrappers` around each. With `render`, they are set to draw RGB
     frames if they can. `step_limit` cuts off episodes that nothing else ends; see
-    `can_limit_steps`. `skipped` names wrappers for `skip_normalizers`. Of a two-player game, each
-    seat counts as an environment, and if it is `cooperative`, the players share their rewards.
+    `can_limit_steps`. `skipped` names wrappers for `skip_normalizers`. Of a game, each seat
+    counts as an environment, and the last two arguments are `GameVectorEnv`'s.
     """
     if _TIME_LIMIT in kwargs:
         spec, kwargs = _set_time_limit(spec, kwargs, _is_native(spec, vectorization, wrappers))
@@ -117,7 +118,9 @@ def make_vector_env(
     def make_game() -> Any:
         return apply_wrappers(creator(**arguments), wrappers)
 
-    return EpisodeScores(TwoPlayerVectorEnv(make_game, num_envs, limit, cooperative))
+    return GameVectorEnv(
+        make_game, num_envs, limit, cooperative=cooperative, observes_state=observes_state
+    )
 
 
 def can_limit_steps(spec: EnvSpec, vectorization: Vectorization, wrappers: Sequence[Any]) -> bool:

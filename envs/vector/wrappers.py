@@ -1,7 +1,10 @@
 """Puts a user's wrappers on an environment, and looks through those that it has."""
 
+import copy
+import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -64,6 +67,30 @@ def layers(env: Any) -> Iterator[Any]:
         yield env
         env = env.env
     yield env
+
+
+def owner_of(env: Any, name: str) -> Any:
+    """Returns the outermost layer that has an attribute, or raises `AttributeError`."""
+    own = []
+    for layer in _layers_of_any_kind(env):
+        own += [key for key in getattr(layer, "__dict__", ()) if not key.startswith("_")]
+        if inspect.getattr_static(layer, name, inspect) is not inspect:
+            return layer
+    hints = "".join(f"; did you mean {close}?" for close in get_close_matches(name, own, n=1))
+    raise AttributeError(f"the environment has no attribute {name}{hints}")
+
+
+def set_on_layers(env: Any, values: Mapping[str, Any]) -> None:
+    for name, value in values.items():
+        setattr(owner_of(env, name), name, copy.deepcopy(value))
+
+
+def _layers_of_any_kind(env: Any) -> Iterator[Any]:
+    """Also looks inside PettingZoo's wrappers, and our own for the old API."""
+    while env is not None:
+        yield env
+        members = getattr(env, "__dict__", {})
+        env = members.get("env", members.get("aec_env", members.get("_env")))
 
 
 def skip(wrapper: Any) -> None:

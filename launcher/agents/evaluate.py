@@ -176,16 +176,13 @@ def evaluate(
 
 
 def _load_opponent(location: str | os.PathLike[str], *, trust: bool) -> "a3c.Policy":
-    from a3c.networks.weights import name_weights
-    from a3c.parameters.reader import load_weights
+    from a3c.acting.agent import load_policy
 
     path = Path(as_local(location)).expanduser()
     checkpoint = path.with_suffix("") if path.suffix == ".index" else path
     if not file_of(checkpoint, "index").is_file():
         return a3c.load_agent(path, trust=trust).policy
-    policy = a3c.load_agent(checkpoint.absolute().parents[1], trust=trust).policy
-    load_weights(checkpoint, name_weights(policy.weights, "policy"))
-    return policy
+    return load_policy(SavedRun(checkpoint.absolute().parents[1]), checkpoint, trust)
 
 
 @contextlib.contextmanager

@@ -71,7 +71,7 @@ class Domain:
     name = "gymnasium"
     next_command = "evaluate {run}"
     has_instances = False  # to solve, in place of episodes to play
-    has_two_players = False
+    has_agents = False
 
     def resolve(self, config: dict[str, Any], locate: Locate) -> None:
         """Fills in defaults and makes paths absolute, in a config that is not yet checked.

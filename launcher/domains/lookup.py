@@ -17,9 +17,9 @@ _ATTRIBUTE = "a3c_domain"
 _BUILT_IN: dict[Any, str] = {  # by reference, so that each is imported only for its own runs
     "planning": "launcher.planning.domain:PlanningDomain",
     "trading": "launcher.trading.domain:TradingDomain",
-    "two_player": "launcher.domains.two_player:TwoPlayerDomain",
+    "game": "launcher.domains.games:GameDomain",
 }
-_TASKS = {"planning": "a planning problem, such as TSP-v0", "two_player": "a game of two"}
+_TASKS = {"planning": "a planning problem, such as TSP-v0", "game": "a game of several agents"}
 
 
 def find_domain(settings: EnvSettings) -> Domain:

@@ -93,7 +93,8 @@ class TradingRun:
         import_tensorflow()
         from a3c.acting.agent import Agent, load_policy
 
-        return Agent(load_policy(self.run, weights, self.trust, spaces), fixed_weights=True)
+        policy = load_policy(self.run, self.run.checkpoint(weights), self.trust, spaces)
+        return Agent(policy, fixed_weights=True)
 
     def leg(self, market: Market, weights: WeightsChoice | None = None) -> Leg:
         """Returns the agent's leg of a backtest, over the whole of the market's span."""

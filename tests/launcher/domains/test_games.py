@@ -17,7 +17,7 @@ from envs.lookup import find_spec
 from envs.skirmish import Skirmish
 from envs.vector.factory import make_vector_env
 from launcher import InputError, Launcher, evaluate, export
-from launcher.domains.two_player import TwoPlayerDomain
+from launcher.domains.games import GameDomain
 from launcher.loading.config import load_config
 from tests.runs import ROOT, metrics_rows, train
 
@@ -25,8 +25,7 @@ from tests.runs import ROOT, metrics_rows, train
 class HigherCard(ParallelEnv):
     """Three rounds, each won by the higher card. Each sees the other's last, and 2 is illegal."""
 
-    def __init__(self, players=2):
-        self.possible_agents = list("abc"[:players])
+    possible_agents = ["a", "b"]
 
     def observation_space(self, agent):
         return spaces.Dict(observation=spaces.Discrete(3), action_mask=spaces.MultiBinary(3))
@@ -93,7 +92,7 @@ PRISONERS = [(3, 3), (0, 5), (5, 0), (1, 1)]
 
 
 def agents_of(env, **sections):
-    with TwoPlayerDomain().prepare(load_config({"env": env, **sections})) as prepared:
+    with GameDomain().prepare(load_config({"env": env, **sections})) as prepared:
         return prepared.config.env.agents
 
 
@@ -209,8 +208,10 @@ def test_the_example_game_is_pettingzoos_kind():
 @pytest.mark.parametrize(
     ("sections", "words"),
     [
-        ({"env": HigherCard, "kwargs": {"players": 3}}, "3 players"),
-        ({"env": HigherCard, "cluster": {"num_envs": 3}}, "must be even"),
+        (
+            {"env": "mpe2.simple_adversary_v3:parallel_env"},
+            "both adversary_0, with the obs.*agent_0",
+        ),
         ({"self_play": {}}, "self_play would be ignored"),
         ({"env": Matrix, "kwargs": {"table": SHARED}, "self_play": {}}, "gain together"),
         ({"env": {"id": "CartPole-v1", "agents": "cooperative"}}, "env.agents would be ignored"),
