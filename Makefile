@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-ALL := dev,docs,formats,mirror,mlflow,notebooks,onnx,rabbitmq,video,wandb
+ALL := dev,docs,formats,minari,mirror,mlflow,notebooks,onnx,rabbitmq,video,wandb
 # The newest Python that TensorFlow supports. conda-forge builds it without some newer system calls.
 NEWEST_PYTHON := 3.14
 NEWEST := build/python$(NEWEST_PYTHON)

@@ -147,6 +147,9 @@ class ExperienceSource:
     def restart(self) -> None:
         """Gives up the episodes in play, so that the next rollout begins new ones."""
 
+    def set_attributes(self, values: Mapping[str, Any]) -> None:
+        """Sets attributes of its environments, by name, before the next rollout."""
+
     def metrics(self) -> dict[str, Any]:
         """Returns what it has to report since the last call: "traffic", "histograms" and so on."""
         return {}
@@ -179,3 +182,5 @@ class RolloutContext:
     pool: ExperienceSource | None = None  # of remote actors' rollouts, in a learner
     # Returns the compiled version of `env`, if it has one. Call it only to use the result.
     compiled_env: Callable[[], CompiledEnv | None] = lambda: None
+    # Returns a function from [N, ...] achieved and desired goals to their [N] rewards.
+    goal_reward: Any = None

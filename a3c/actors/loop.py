@@ -6,6 +6,7 @@ import socket
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from logbook import Logger
@@ -55,6 +56,7 @@ def act(
             _check_fit(newer, weights, publication)
             load(newer.weights)
             algorithm.set_progress(newer.counters, algorithm.schedule_values | newer.scheduled)
+            source.set_attributes(attributes_in(newer))
             version = newer.version
         if (rollout := source.next_rollout(version)) is None:
             return
@@ -69,6 +71,11 @@ def act(
         newer = _newest(link)
         if should_stop():
             return
+
+
+def attributes_in(publication: wire.Publication) -> dict[str, Any]:
+    values = publication.setup.get("attributes")
+    return values if isinstance(values, dict) else {}
 
 
 def _newest(link: Link) -> wire.Publication | None:

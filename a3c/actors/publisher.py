@@ -17,19 +17,21 @@ class Publisher:
 
     def __init__(self, endpoint: Endpoint, algorithm: Algorithm, setup: dict[str, Any]) -> None:
         self._algorithm, self._weights, self._setup = algorithm, shared_weights(algorithm), setup
-        self._queued: tuple[int, dict[str, float]] | None = None
+        self.attributes: dict[str, Any] = {}  # for the actors' environments
+        self._queued: tuple[Any, ...] = ()
         self._newest: deque[wire.Publication] = deque(maxlen=1)
         self._is_pending = threading.Event()
         self._thread = Background(endpoint, self._send)
 
     def offer(self, version: int) -> None:
-        """Queues the current weights, unless they and the schedules' values are as last time."""
+        """Queues the current weights, unless they and all settings are as last time."""
         self._thread.check()
         counters, scheduled = self._algorithm.run_counters, self._algorithm.schedule_values
-        if (version, scheduled) != self._queued:
+        if (state := (version, scheduled, self.attributes)) != self._queued:
+            setup = self._setup | {"attributes": self.attributes}
             values = {name: variable.numpy() for name, variable in self._weights.items()}
-            self._newest.append(wire.Publication(version, self._setup, values, counters, scheduled))
-            self._queued = version, scheduled
+            self._newest.append(wire.Publication(version, setup, values, counters, scheduled))
+            self._queued = state
             self._is_pending.set()
 
     def close(self) -> None:

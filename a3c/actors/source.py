@@ -4,7 +4,7 @@ import dataclasses
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -87,6 +87,10 @@ class PoolSource(ExperienceSource):
             steps, self._uncounted_steps = self._uncounted_steps, 0
         self._stopwatch.lap("batching")
         return dataclasses.replace(rollout, episodes=episodes, new_steps=steps)
+
+    def set_attributes(self, values: Mapping[str, Any]) -> None:
+        if self._publisher:
+            self._publisher.attributes = dict(values)
 
     def metrics(self) -> dict[str, Any]:
         with self._changed:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -12,12 +13,13 @@ from logbook import Logger
 from a3c.algorithms.base import Algorithm, Batch, Update, update_each
 from a3c.config.limits import Repeats, ReplaySteps, Thousands
 from a3c.config.schedules import Schedule
-from a3c.config.schema import Count, Fraction, Needs, Positive
+from a3c.config.schema import Count, Fraction, Needs, NonNegative, Positive
 from a3c.config.trainer import TrainerSettings
 from a3c.errors import InputError
 from a3c.replay.buffer import ReplayBuffer
-from a3c.rollout import Rollout
-from a3c.spaces import flatten, unstack, zeros
+from a3c.replay.hindsight import HindsightBuffer
+from a3c.rollout import ExperienceSource, Rollout, RolloutContext
+from a3c.spaces import flatten, nest_like, parts, unstack, zeros
 
 if TYPE_CHECKING:
     from a3c.networks.policy import Policy
@@ -28,7 +30,18 @@ Share = Annotated[Positive, pydantic.Field(le=1)]
 UpdateRatio = Annotated[Positive, pydantic.Field(le=1000)]
 
 _MOST_STACK_BYTES = 2**23  # of observations, beyond which one call for several saves nothing
-_WARM = Needs("run.initial_ckpt_dir is set", lambda c: c.run.initial_ckpt_dir or c.is_resuming)
+_DEMONSTRATED_SHARE = 0.5  # of each batch (Ball et al. 2023, arXiv:2302.02948)
+_WARM = Needs(
+    "run.initial_ckpt_dir or demonstrations is set",
+    lambda c: c.run.initial_ckpt_dir or c.trainer.demonstrations or c.is_resuming,
+)
+_GOALS = Needs(
+    "the observation has an achieved_goal and a desired_goal",
+    lambda c: (
+        not c.trainer.hindsight
+        or {"achieved_goal", "desired_goal"} <= {*parts(c.observation_space)}
+    ),
+)
 
 
 class ReplaySettings(TrainerSettings):
@@ -54,6 +67,8 @@ class ReplaySettings(TrainerSettings):
     """Gradients that a worker computes for each step that it gets."""
     n_steps: Thousands = 1
     """Rewards that a target sums before it bootstraps."""
+    hindsight: Annotated[NonNegative | None, _GOALS] = None
+    """[Relabelled goals](goals.md) for each real one; `null` is 4 in a goal environment."""
 
     def limit_epsilon(self, epsilon: float) -> float:
         return epsilon if self.warm_epsilon is None else min(epsilon, self.warm_epsilon)
@@ -101,7 +116,11 @@ class OffPolicyAlgorithm(Algorithm):
                 "observations with env.wrappers, or use ppo"
             )
         super().__init__(policy, settings)
-        self.replay = ReplayBuffer(settings.replay_steps, priority_exponent=priority_exponent)
+        size, options = settings.replay_steps, {"priority_exponent": priority_exponent}
+        self.replay = ReplayBuffer(size, priority_exponent=priority_exponent)
+        if settings.hindsight:
+            self.replay = HindsightBuffer(size, settings.hindsight, **options)
+        self._demonstrations: ReplayBuffer | None = None
         self.saved_replay = self.replay if settings.save_replay else None
         self._owed_updates = 0.0
         self._observation_bytes = sum(
@@ -121,10 +140,7 @@ class OffPolicyAlgorithm(Algorithm):
         is_plain = type(self).learn_from is OffPolicyAlgorithm.learn_from
         at_once = self._batches_at_once() if is_plain else 1
         for done in range(0, int(count), at_once):
-            shape = min(at_once, int(count) - done), settings.batch_size
-            batches = self.replay.sample(
-                shape, self.rng, discount=settings.discount, n_steps=settings.n_steps
-            )
+            batches = self._sample_stack(min(at_once, int(count) - done))
             if not is_plain:
                 self.learn_from(next(unstack(batches)), update)
                 continue
@@ -145,9 +161,38 @@ class OffPolicyAlgorithm(Algorithm):
         if "places" in batch:
             self._set_priorities(batch["places"], metrics)
 
+    def experience(self, context: RolloutContext) -> ExperienceSource:
+        if isinstance(self.replay, HindsightBuffer):
+            reward_of = functools.cache(context.goal_reward)  # which an actor never needs
+            self.replay.reward_of = lambda *goals: reward_of()(*goals)
+        return super().experience(context)
+
+    def take_demonstrations(self, demonstrations: Rollout) -> None:
+        self._demonstrations = ReplayBuffer(len(demonstrations.valid))
+        self._demonstrations.add(demonstrations)
+
+    def _sample_stack(self, count: int) -> Batch:
+        """Returns `count` batches, which end with any demonstrations."""
+        settings, shown = self.settings, self._demonstrations
+        how: dict[str, Any] = {"discount": settings.discount, "n_steps": settings.n_steps}
+        size = int(_DEMONSTRATED_SHARE * settings.batch_size) if shown else 0
+        batches = self.replay.sample((count, settings.batch_size - size), self.rng, **how)
+        if not (shown and size):
+            return batches
+        shown.scaling = self.replay.scaling
+        others = shown.sample((count, size), self.rng, **how)
+        for key in batches.keys() - {"places"}:
+            if (own := batches[key]) is not None:
+                theirs = others.get(key)
+                if theirs is None:  # masks, flags and probabilities, of which it has none
+                    theirs = np.ones((count, size, *own.shape[2:]), own.dtype)
+                pairs = zip(flatten(own), flatten(theirs), strict=True)
+                batches[key] = nest_like(own, [np.concatenate(pair, axis=1) for pair in pairs])
+        return batches
+
     def _set_priorities(self, places: np.ndarray, metrics: dict[str, Any]) -> None:
         if "errors" in metrics:
-            self.replay.set_errors(places, metrics["errors"])
+            self.replay.set_errors(places, metrics["errors"][: len(places)])
 
     def _batches_at_once(self) -> int:
         batch_bytes = 2 * self.settings.batch_size * self._observation_bytes

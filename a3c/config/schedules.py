@@ -56,7 +56,7 @@ class Budget:
         own = [(counters.own.get(name, 0), limit) for name, limit in self.own.items()]
         steps, secs = counters.global_step, counters.training_secs
         pairs = [(steps, self.max_env_steps), *own, (secs, self.max_secs)]
-        return [count / limit for count, limit in pairs if limit]
+        return [count / limit if limit else 1.0 for count, limit in pairs if limit is not None]
 
 
 class Schedule(Section):
@@ -77,8 +77,8 @@ class Schedule(Section):
     def _check_ends(self) -> Self:
         if self.end is None and (self.steps or self.hold or self.shape != "linear"):
             raise ValueError("a schedule needs an end")
-        if self.shape == "exponential" and not (self.start and self.end):
-            raise ValueError("an exponential schedule cannot start or end at 0")
+        if self.shape == "exponential" and self.start * (self.end or 0) <= 0:
+            raise ValueError("an exponential schedule cannot start or end at 0, or cross it")
         return self
 
     def as_data(self) -> Any:

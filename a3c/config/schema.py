@@ -89,6 +89,8 @@ def _as_data(value: Any) -> Any:
         return value.as_data()
     if type(value) is list:
         return [_as_data(item) for item in value]
+    if type(value) is dict and any(isinstance(item, Section) for item in value.values()):
+        return {key: _as_data(item) for key, item in value.items()}
     return str(value) if isinstance(value, Path) else value
 
 

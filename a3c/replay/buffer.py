@@ -54,7 +54,7 @@ class ReplayBuffer:
         self._num_valid = 0
         self._tree: SumTree | None = None
         self._structures: dict[str, Nest] = {}
-        self._scaling: RewardScaling | None = None
+        self.scaling: RewardScaling | None = None
 
     def __len__(self) -> int:
         """Returns the number of steps that can be drawn."""
@@ -71,9 +71,9 @@ class ReplayBuffer:
         Args:
             rollout: The steps that follow the last that were added, of as many environments.
         """
-        self._scaling = rollout.extras.get("scaled")  # which will have changed by the next sample
+        self.scaling = rollout.extras.get("scaled")  # which will have changed by the next sample
         steps = {name: getattr(rollout, name) for name in (*_FLAGS, "states")}
-        steps["rewards"] = self._scaling.raw_rewards if self._scaling else rollout.rewards
+        steps["rewards"] = self.scaling.raw_rewards if self.scaling else rollout.rewards
         for name in ("observations", NEXT + "observations", "actions"):
             leaves = spaces.flatten(nested := getattr(rollout, name))
             steps |= {f"{name}.{index}": leaf for index, leaf in enumerate(leaves)}
@@ -136,15 +136,26 @@ class ReplayBuffer:
         """
         if not (len(self) and self._structures):
             raise InputError("the replay buffer cannot be sampled before a rollout is added")
-        ring, (ages, envs, batch) = self.steps, self._draw(np.atleast_1d(count).tolist(), rng)
-        ahead = np.add.outer(np.arange(n_steps), ages)
+        ages, envs, batch = self._draw(np.atleast_1d(count).tolist(), rng)
+        return batch | self._transitions(ages, envs, rng, discount, n_steps)
+
+    def _transitions(
+        self,
+        ages: np.ndarray,
+        envs: np.ndarray,
+        rng: np.random.Generator,
+        discount: float,
+        n_steps: int | np.ndarray,
+    ) -> Batch:
+        ring, batch, longest = self.steps, {}, int(np.max(n_steps))
+        ahead = np.add.outer(np.arange(longest), ages)
         window = self.read(["rewards", *_FLAGS], ahead, envs)
-        happened = (ahead < len(ring)) & window["valid"]
+        happened = (ahead < np.minimum(len(ring), ages + n_steps)) & window["valid"]
         ended = window["terminated"] | window["truncated"]
         happened[1:] &= ~ended[:-1] & ~window["starts"][1:]
         happened = np.logical_and.accumulate(happened)
         lengths = happened.sum(axis=0)
-        powers = np.float32(discount) ** np.arange(n_steps + 1, dtype=np.float32)
+        powers = np.float32(discount) ** np.arange(longest + 1, dtype=np.float32)
         batch["rewards"] = np.tensordot(powers[:-1], window["rewards"] * happened, 1)
         batch["discounts"] = powers[lengths] * ~(window["terminated"] & happened).any(axis=0)
         batch |= self.read(["observations", "actions", "masks", "used"], ages, envs)
@@ -186,8 +197,8 @@ class ReplayBuffer:
                 batch[name] = ~ring.read(["not_" + name], ages, envs)["not_" + name]
             else:
                 batch[name] = None
-        if self._scaling and "rewards" in batch:
-            batch["rewards"] = self._scaling.apply(batch["rewards"])
+        if self.scaling and "rewards" in batch:
+            batch["rewards"] = self.scaling.apply(batch["rewards"])
         return batch
 
     def save(self, path: Path) -> None:

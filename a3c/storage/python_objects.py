@@ -19,6 +19,7 @@ from a3c.errors import InputError, describe
 
 _OBJECT, _TUPLE, _PATH = "python_object", "python_tuple", "python_path"
 _PLAIN = (type(None), bool, int, float, str, datetime.date, datetime.datetime)
+_own_digests: set[bytes] = set()
 
 
 def to_plain(value: Any, objects: dict[str, Any], key: str = "") -> Any:
@@ -41,8 +42,14 @@ def to_plain(value: Any, objects: dict[str, Any], key: str = "") -> Any:
     return {_OBJECT: reference or _label(value)}
 
 
+def as_own(content: bytes) -> bytes:
+    """Notes that this process made a pickle, which it may then load without being told to trust."""
+    _own_digests.add(hashlib.sha256(content).digest())
+    return content
+
+
 def from_plain(value: Any, key: str = "", *, pickle_path: Path, trust: bool) -> Any:
-    """Restores what `to_plain` converted. It unpickles only with `trust`."""
+    """Restores what `to_plain` converted. It unpickles others' files only with `trust`."""
 
     def restore(value: Any, key: str) -> Any:
         if isinstance(value, list):
@@ -56,11 +63,13 @@ def from_plain(value: Any, key: str = "", *, pickle_path: Path, trust: bool) -> 
         if set(value) != {_OBJECT}:
             return {name: restore(item, _join(key, name)) for name, item in value.items()}
         label = str(value[_OBJECT])
-        if trust and key in (objects := _unpickle(pickle_path)):
+        if trust and key in (objects := _unpickle(pickle_path, trust)):
             return objects[key]
         try:
             return plugins.resolve(label)  # also finds the class in the notebook that defined it
         except InputError as error:
+            if key in (objects := _unpickle(pickle_path, trust)):
+                return objects[key]
             if not pickle_path.exists():
                 raise InputError(f"{key}: {error}") from error
             raise InputError(
@@ -71,11 +80,15 @@ def from_plain(value: Any, key: str = "", *, pickle_path: Path, trust: bool) -> 
     return restore(value, key)
 
 
-def _unpickle(path: Path) -> dict[str, Any]:
+def _unpickle(path: Path, trust: bool) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            return pickle.load(file)
-    except FileNotFoundError:
+        content = path.read_bytes()
+        return (
+            pickle.loads(content)
+            if trust or hashlib.sha256(content).digest() in _own_digests
+            else {}
+        )
+    except (FileNotFoundError, NotADirectoryError):
         return {}
     except Exception as error:
         raise InputError(f"cannot load {path}: {describe(error)}") from error

@@ -2,6 +2,7 @@
 
 import contextlib
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from a3c.networks.weights import name_weights
 from a3c.parameters.reader import ShapeMismatch, load_weights
 from a3c.rollout import UNTRAINED, ExperienceSource, Rollout
 from a3c.spaces import Nest
+from a3c.training.cloning import clone_behaviour
 from a3c.training.trainer import Trainer
 
 log = Logger(__name__)
@@ -23,23 +25,31 @@ _CALIBRATION_ENVS = 4
 
 
 def initial_weights(
-    trainer: Trainer, source: ExperienceSource, checkpoint: Path | None, *, partial: bool
+    trainer: Trainer,
+    source: ExperienceSource,
+    checkpoint: Path | None,
+    *,
+    partial: bool,
+    demonstrations: Rollout | None = None,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> dict[str, np.ndarray]:
     """Returns the shared variables of a new run, which starts from `checkpoint` if there is one."""
     policy = trainer.algorithm.policy
     if partial or not checkpoint:
-        calibrate(policy, source)
+        calibrate(policy, source, demonstrations)
     if checkpoint and not warm_start(policy, checkpoint, partial=partial):
         _inherit_state(trainer, checkpoint)
+    if demonstrations:
+        clone_behaviour(policy, demonstrations, should_stop)
     return trainer.initial_values()
 
 
-def calibrate(policy: Policy, source: ExperienceSource) -> None:
-    """Sets the policy's input statistics from untrained play. These steps are not trained on."""
+def calibrate(policy: Policy, source: ExperienceSource, shown: Rollout | None = None) -> None:
+    """Sets the policy's input statistics from any demonstrations, or else from untrained play."""
     if not (policy.needs_calibration or policy.normalizer.moments):
         return
-    samples, steps = [], 0
-    while steps < _CALIBRATION_STEPS and (rollout := source.next_rollout(UNTRAINED)):
+    samples, steps = [_sample(shown)] if shown else [], 0
+    while not shown and steps < _CALIBRATION_STEPS and (rollout := source.next_rollout(UNTRAINED)):
         samples.append(_sample(rollout))
         steps += len(rollout.valid)
     if not samples:
