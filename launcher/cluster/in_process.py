@@ -3,6 +3,7 @@
 import os
 import random
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,10 @@ class _DirectChannel:
         self, monitor: Monitor, should_stop: Callable[[], bool], watchdog: Watchdog
     ) -> None:
         self._monitor, self._should_stop, self._watchdog = monitor, should_stop, watchdog
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return self._monitor.attributes
 
     def send(self, message: Message) -> None:
         self._watchdog.note_progress()

@@ -74,7 +74,7 @@ class LocalHost:
     def _start(self, start: Start) -> None:
         task, config = self._tasks[start.task], self._plan.config.with_run(seed=start.seed)
         plan = replace(self._plan, config=config, start_step=start.saved_step)
-        plan = replace(plan, role=start.role, attempt=start.attempt)
+        plan = replace(plan, role=start.role, attempt=start.attempt, attributes=start.attributes)
         content = b"" if task.job == "ps" else pickled(plan)
         network = self._topology.network_of(task, self._sockets)
         logging = RunDirectory(plan.run_dir).log_path, plan.config.run.log_level

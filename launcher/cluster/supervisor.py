@@ -97,7 +97,7 @@ class Supervisor:
             [slot for slot in self._slots.values() if slot.task.job == job]
             for job in ("ps", "worker", "evaluator", "actor")
         )
-        self._saved_step = plan.start_step
+        self._saved_step, self._attributes = plan.start_step, dict(plan.attributes)
         self._rollbacks: Counter[int] = Counter()
         self._has_model = False  # whether the running servers hold one
         self._is_ending = self._is_saved = False
@@ -171,7 +171,8 @@ class Supervisor:
         slot.heard_at = slot.progressed_at = self._now
         seed = self._plan.config.run.seed
         assert seed is not None
-        self._hosts.send(Start(slot.task.name, role, seed, self._saved_step, slot.starts))
+        state = self._saved_step, slot.starts, self._attributes
+        self._hosts.send(Start(slot.task.name, role, seed, *state))
         slot.starts += 1
 
     def _find_last_save(self) -> None:
@@ -253,6 +254,7 @@ class Supervisor:
         # The servers first: their death explains the workers' errors.
         for event in sorted(events, key=lambda event: self._slots[event.task].task.job != "ps"):
             self._handle(event)
+        self._pass_on_attributes()
         self._check_for_hangs()
         self._check_hosts()
         self._charge_deferred()
@@ -284,6 +286,12 @@ class Supervisor:
                     for joined in [slot, *self._servers]:  # servers send no `Joined`
                         joined.restarts.note_joining(self._now)
                 self._monitor.handle(message, event.task)
+
+    def _pass_on_attributes(self) -> None:
+        if (newest := self._attributes | self._monitor.attributes) != self._attributes:
+            self._attributes = newest
+            for worker in self._workers:  # the chief tells the actors
+                self._hosts.send(Tell(worker.task.name, newest))
 
     def _check_for_hangs(self) -> None:
         trainer = self._plan.config.trainer

@@ -1,5 +1,6 @@
 """Checks the settings that name a user's code: `env.id`, `env.wrappers` and `run.callbacks`."""
 
+import copy
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -13,11 +14,28 @@ TRACKERS = {
 }
 
 
+class Copies:
+    """Makes copies of an environment that a user has already built."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+        kind = type(getattr(env, "unwrapped", env)).__name__
+        self.__name__ = getattr(getattr(env, "spec", None), "id", kind)
+
+    def __call__(self) -> Any:
+        return copy.deepcopy(self._env)
+
+    def __repr__(self) -> str:
+        return f"copies of {self.__name__}"
+
+
 def check_env_id(value: Any) -> Any:
+    if hasattr(value, "step") and not callable(value):
+        return Copies(value)
     if callable(value):
         return plugins.reference_to(value) or value
     if not isinstance(value, str) or not value.strip():
-        raise ValueError("should be a Gymnasium id, module:Name, or a class")
+        raise ValueError("should be a Gymnasium id, module:Name, a class or an environment")
     return value.strip()
 
 

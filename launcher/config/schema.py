@@ -19,7 +19,7 @@ from a3c.config.limits import (
     Timeout,
     Workers,
 )
-from a3c.config.schedules import Budget
+from a3c.config.schedules import Budget, Schedule
 from a3c.config.schema import (
     AbsolutePath,
     Arguments,
@@ -35,8 +35,9 @@ from a3c.config.schema import (
     check_path,
 )
 from a3c.config.settings import PolicySettings, SelfPlaySettings
-from a3c.config.trainer import TrainerSettings, settings_for
+from a3c.config.trainer import NO_SEARCH, TrainerSettings, settings_for
 from a3c.storage.checkpoints import Retention
+from launcher.config.attributes import Attributes
 from launcher.config.references import Callbacks, check_env_id, check_wrapper
 from launcher.config.series import SweepSettings, WalkForwardSettings
 
@@ -83,14 +84,19 @@ def _check_tag(text: str) -> str:
     return text
 
 
-def _one_error(value: Any, check: pydantic.ValidatorFunctionWrapHandler) -> Any:
-    try:
-        return check(value)
-    except pydantic.ValidationError:  # which has a line for each member of the union
-        raise ValueError("should be a number above 0, auto or null") from None
+def _either(words: str) -> pydantic.WrapValidator:
+    """Gives a union one error, in place of a line for each of its members."""
+
+    def validate(value: Any, check: pydantic.ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return check(value)
+        except pydantic.ValidationError:
+            raise ValueError(f"should be {words}") from None
+
+    return pydantic.WrapValidator(validate)
 
 
-_Interval = Annotated[Positive | Literal["auto"] | None, pydantic.WrapValidator(_one_error)]
+_Interval = Annotated[Positive | Literal["auto"] | None, _either("a number above 0, auto or null")]
 Location = Annotated[Any, AfterValidator(lambda at: at if is_url(at) else check_path(at))]
 Addresses = Annotated[
     list[Annotated[str, AfterValidator(_check_address)]],
@@ -103,7 +109,7 @@ _NullIsEmpty = BeforeValidator(lambda value: [] if value is None else value)
 
 _IS_PROBLEM = Needs("env.id is a planning problem", lambda c: c.domain.has_instances)
 _HAS_EPISODES = Needs("env.id is not a planning problem", lambda c: not c.domain.has_instances)
-_IS_GAME = Needs("env.id is a game of two", lambda c: c.domain.has_two_players)
+_IS_GAME = Needs("env.id is a game of several agents", lambda c: c.domain.has_agents)
 _HAS_RIVALS = Needs("the agents are competitive", lambda c: c.env.agents != "cooperative")
 
 
@@ -123,8 +129,11 @@ class EnvSettings(Section):
     """Wrappers that [the network replaces](environments.md#normalising-wrappers), as the launcher
     finds them; `[]` keeps them."""
     agents: Annotated[Literal["cooperative", "competitive"] | None, _IS_GAME] = None
-    """Whether the [two players](self-play.md) are a team or rivals; `null` tells from the
-    rewards."""
+    """Whether the [agents](teams.md) are a team or rivals; `null` tells from the rewards."""
+    observes_state: Annotated[bool, _IS_GAME] = False
+    """Whether training also observes `state()`. The launcher sets it for `central_critic`."""
+    attributes: Annotated[Attributes, _HAS_EPISODES] = {}
+    """Values or schedules to [set on every training environment](curricula.md), by name."""
     info_metrics: Annotated[list[_InfoKey], Field(max_length=100), _NullIsEmpty, _HAS_EPISODES] = []
     """Keys of an episode's last `info` to [report](environments.md#task-metrics), such as
     `is_success`."""
@@ -185,7 +194,7 @@ class ClusterSettings(Section):
     num_ps: Annotated[Servers, _HAS_NO_SPEC] = 1
     """Parameter servers; `0` is local mode, with one worker in the calling process."""
     num_envs: Environments = 16
-    """Environments of each worker, or of each actor."""
+    """Environments of each worker or actor. For a game, seats, rounded up to whole games."""
     spec: ClusterSpec | None = None
     """Each task's [address](clusters.md), as in `{ps: [localhost:2222], worker:
     [localhost:2223]}`."""
@@ -257,7 +266,7 @@ class RunSettings(Section):
         OnlyIf("run.log_dir is unset", _shows_tag),
     ] = None
     """Label in a new run directory's name."""
-    max_env_steps: Count | None = 500_000
+    max_env_steps: NonNegativeInteger | None = 500_000
     """Budget of steps over all environments; `null` by default if another budget is set."""
     max_secs: Positive | None = None
     """Budget of training time, over all launches."""
@@ -306,7 +315,6 @@ class RunSettings(Section):
         return Retention(self.keep_last, self.keep_every)
 
 
-_NO_SEARCH = Needs("the algorithm is not gaz", lambda c: not c.trainer.SEARCHES)
 _NO_FILES = OnlyIf("evaluation.files is empty", lambda c: not c.evaluation.files)
 _HAS_PATIENCE = Needs("patience is set", lambda c: c.evaluation.patience)
 
@@ -318,20 +326,23 @@ class EvaluationSettings(Section):
     """Episodes in each evaluation, always on the same seeds."""
     env_kwargs: Arguments = {}
     """Changes to `env.kwargs`. For trading, `split` defaults to `validation`."""
-    greedy: Annotated[bool, _NO_SEARCH, _NO_FILES] = True
+    greedy: Annotated[bool, NO_SEARCH, _NO_FILES] = True
     """Take the most likely action, rather than a sample."""
-    max_episode_steps: Annotated[Count | None, _MinusOneIsNull, _NO_SEARCH, _NO_FILES] = 100_000
+    max_episode_steps: Annotated[Count | None, _MinusOneIsNull, NO_SEARCH, _NO_FILES] = 100_000
     """Steps after which an episode is cut off; `-1` or `null` for no limit."""
-    every_secs: NonNegative = 10
-    """Least time from the end of one evaluation to the next."""
+    every_secs: Annotated[NonNegative | Literal["auto"], _either("a number of seconds or auto")] = (
+        10
+    )
+    """Least time from the end of one evaluation to the next; `auto` keeps their cost small."""
     every_steps: Count = 1
     """Least steps of training between evaluations."""
     first_step: NonNegativeInteger = 0
     """Step before which only a run's end is evaluated."""
     target: Number | None = None
     """Score at which the run stops."""
-    patience: Count | None = None
-    """Evaluations in a row without improvement that stop the run."""
+    patience: Annotated[Count | Literal["auto"] | None, _either("a count, auto or null")] = None
+    """Evaluations in a row without improvement that stop the run, or
+    [`auto`](evaluation.md#stopping)."""
     min_improvement: Annotated[NonNegative, _HAS_PATIENCE] = 0
     """Gain that an improvement must exceed."""
     files: Annotated[list[AbsolutePath], _IS_PROBLEM] = []
@@ -357,6 +368,7 @@ class FinalTestSettings(Section):
 TEXT_KEYS = (
     "env.id",
     "env.info_metrics",
+    "trainer.demonstrations",
     "cluster.trusted_interface",
     "run.log_dir",
     "run.tag",
@@ -395,9 +407,18 @@ class Config(Section):
 
     @pydantic.model_validator(mode="after")
     def _check_schedules_have_a_length(self) -> Self:
-        for name, schedule in self.trainer.schedules().items():
-            if schedule.end is not None and not schedule.steps and self.run.budget == Budget():
-                raise ValueError(f"trainer.{name} needs `steps`, since the run has no budget")
+        named = {f"trainer.{name}": one for name, one in self.trainer.schedules().items()}
+        named |= {f"env.attributes.{name}": one for name, one in self.env.attributes.items()}
+        for key, one in named.items():
+            has_no_length = isinstance(one, Schedule) and one.end is not None and not one.steps
+            if has_no_length and self.run.budget == Budget():
+                raise ValueError(f"{key} needs `steps`, since the run has no budget")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        if self.run.max_env_steps == 0 and not self.trainer.demonstrations:
+            raise ValueError("run.max_env_steps should be above 0, without trainer.demonstrations")
         return self
 
     @pydantic.model_validator(mode="after")

@@ -1,6 +1,7 @@
 """Runs an actor: one that a launcher starts, or one that joins a run by its address."""
 
 import contextlib
+import dataclasses
 import secrets
 import time
 from collections.abc import Callable, Mapping
@@ -91,6 +92,7 @@ def _play(
     except (ValueError, TypeError, LookupError):
         raise InputError("the run did not say what its spaces are") from None
     plan = Plan(config, find_domain(config.env), config.env, None, own, Path())
+    plan = dataclasses.replace(plan, attributes=loop.attributes_in(publication))
     seed = training_seed(secrets.randbits(31) if seed is None else seed, 1, 0)
     never = _keeping_alive(link, lambda: False)  # do not time out during a long rollout
     algorithm, context = new_algorithm(plan, seed), RolloutContext(seed, name, never)

@@ -46,7 +46,8 @@ class Checkpointer:
         self._saving = threading.RLock()
         self._settings = plan.config.run
         self._channel = channel
-        self._saved_step = plan.start_step
+        is_cloned = plan.config.trainer.demonstrations and not plan.start_step
+        self._saved_step = -1 if is_cloned else plan.start_step  # which is worth saving untrained
         self._interim_step: int | None = None
         self._retry_at, self._counted_at = 0.0, time.monotonic()
         self._due_at = time.monotonic() + secs_until_next_save(self._settings.save_secs)
@@ -55,7 +56,7 @@ class Checkpointer:
 
     def save_if_due(self, before: Callable[[], None]) -> None:
         step, every = self._trainer.counters.global_step, self._settings.save_steps
-        passed_a_multiple = every and step // every > self._saved_step // every
+        passed_a_multiple = every and step // every > max(0, self._saved_step) // every
         now = time.monotonic()
         if (passed_a_multiple or now >= self._due_at) and now >= self._retry_at:
             before()

@@ -4,21 +4,27 @@ import contextlib
 import dataclasses
 import functools
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import keras
 from gymnasium.vector import VectorEnv
 from logbook import Logger
 
+from a3c.acting.compiled_runner import CompiledRunner
 from a3c.acting.runner import Runner
 from a3c.acting.selector import ActionSelector
 from a3c.algorithms.base import Algorithm, build_algorithm
+from a3c.config.schedules import Counters
 from a3c.errors import as_input_error
 from a3c.networks.policy import Policy, build_policy
 from a3c.rollout import UNTRAINED, CompiledEnv, ExperienceSource, Rollout, RolloutContext
 from a3c.stopwatch import Stopwatch
 from envs.compiled.lookup import find_compiled, offers_compiled
+from envs.goals import GoalReward
 from envs.rendering.camera import EpisodeCamera
+from envs.vector.attributes import set_attributes
+from launcher.config.attributes import values_at
 from launcher.domains import environments
 from launcher.protocol.messages import Plan
 
@@ -59,16 +65,16 @@ class TaskExperience(ExperienceSource):
         self._plan, self._policy, self._context = plan, algorithm.policy, context
         self._threads, self._cleanup, self._version = threads, cleanup, UNTRAINED
         self._why_not_compiled = "the network does not act natively"
+        self._source: ExperienceSource
         self._camera: EpisodeCamera | None = None
         self._picture_player: _PicturePlayer | None = None
+        self._algorithm, self._batches = algorithm, list[VectorEnv]()
+        at_start = values_at(plan.env.attributes, Counters(plan.start_step), plan.config.run.budget)
+        self._attributes = {**at_start, **plan.attributes}
         self._env = functools.cache(lambda: self._build(plan.config.cluster.num_envs))
         if context.is_chief and not plan.attempt:
             _announce_choices(plan)
-        offer = dataclasses.replace(context, env=self._env, compiled_env=self._use_compiled)
-        self._source = algorithm.experience(offer)
-        cleanup.callback(self._source.close)
-        if type(self._source) is Runner:
-            self._explain_why_not_compiled()
+        self._open()
 
     def next_rollout(self, version: int) -> Rollout | None:
         self._version = version
@@ -79,8 +85,44 @@ class TaskExperience(ExperienceSource):
     def restart(self) -> None:
         self._source.restart()
 
+    def set_attributes(self, values: Mapping[str, Any]) -> None:
+        known = self._attributes.items()
+        if changes := {name: one for name, one in values.items() if (name, one) not in known}:
+            self._attributes |= changes
+            for batch in self._batches:
+                _set_on(batch, changes)
+            if isinstance(self._source, CompiledRunner):  # which has copied what it needs
+                self._picture_player = None
+                self._open()
+        self._source.set_attributes(values)
+
     def metrics(self) -> dict[str, Any]:
         return self._source.metrics() | {"frames": self._camera.take() if self._camera else []}
+
+    def _open(self) -> None:
+        offer = dataclasses.replace(
+            self._context,
+            env=self._env,
+            compiled_env=self._use_compiled,
+            goal_reward=self._goal_reward,
+        )
+        self._source = self._algorithm.experience(offer)
+        self._cleanup.callback(self._source.close)
+        if type(self._source) is Runner:
+            self._explain_why_not_compiled()
+
+    def _goal_reward(self) -> GoalReward:
+        """Builds an environment for that alone, since those that train may be elsewhere."""
+        batch = self._cleanup.enter_context(
+            contextlib.closing(environments.build_sync(self._plan.env))
+        )
+        self._keep_attributes_of(batch)
+        return GoalReward(environments.first_of(batch))
+
+    def _keep_attributes_of(self, batch: VectorEnv) -> None:
+        self._batches.append(batch)
+        if self._attributes:
+            _set_on(batch, self._attributes)
 
     def _build(self, num_envs: int) -> VectorEnv:
         plan, seed = self._plan, self._context.seed
@@ -90,6 +132,7 @@ class TaskExperience(ExperienceSource):
         )
         self._cleanup.callback(env.close)
         environments.check_same_spaces(plan.env.name, environments.spaces_of(env), plan.spaces)
+        self._keep_attributes_of(env)
         if picture_secs:
             env = self._camera = EpisodeCamera(env, picture_secs)
         return plan.domain.wrap(env, plan.config, self._policy, seed, lambda: self._version)
@@ -105,8 +148,8 @@ class TaskExperience(ExperienceSource):
         if not (settings.compiled and settings.vectorization == "auto"):
             self._why_not_compiled = "env.vectorization is set"
             return None
-        if settings.wrappers or settings.info_metrics:
-            self._why_not_compiled = "it cannot apply env.wrappers or give env.info_metrics"
+        if settings.wrappers or settings.info_metrics or self._attributes:
+            self._why_not_compiled = "it has no env.wrappers, env.attributes or env.info_metrics"
             return None
         self._why_not_compiled = (
             "it declines these arguments, "
@@ -122,6 +165,11 @@ class TaskExperience(ExperienceSource):
             env = self._build(1)  # with a new camera
             self._picture_player = _PicturePlayer(env, self._camera, self._policy, context)
         return compiled
+
+
+def _set_on(batch: VectorEnv, values: Mapping[str, Any]) -> None:
+    with as_input_error("env.attributes", AttributeError):
+        set_attributes(batch, values)
 
 
 class _PicturePlayer:

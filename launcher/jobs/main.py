@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 from logbook import Logger
 
@@ -99,6 +100,7 @@ class _PipeChannel:
     """Implements `Channel` over a pipe, with threads that send heartbeats and receive orders."""
 
     def __init__(self, pipe: Connection) -> None:
+        self.attributes: dict[str, Any] = {}
         self._pipe = pipe
         self._sending = threading.RLock()
         self._orders = {order: threading.Event() for order in Order}
@@ -136,7 +138,10 @@ class _PipeChannel:
         with contextlib.suppress(EOFError, OSError):
             self.pickled_plan.put(self._pipe.recv_bytes())
             while True:
-                self._orders[self._pipe.recv()].set()
+                if isinstance(order := self._pipe.recv(), Order):
+                    self._orders[order].set()
+                else:
+                    self.attributes = order
         os._exit(1)  # the launcher is gone, and nothing else would end this process
 
 

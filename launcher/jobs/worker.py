@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from logbook import Logger
@@ -17,10 +18,12 @@ from a3c.errors import InputError
 from a3c.parameters.links import ServerLost
 from a3c.parameters.reader import ShapeMismatch
 from a3c.parameters.store import Placement
+from a3c.replay.demonstrations import read_demonstrations
 from a3c.rollout import ExperienceSource, Rollout, RolloutContext
 from a3c.stopwatch import Stopwatch
 from a3c.training import initialization
 from a3c.training.trainer import Trainer
+from launcher.config.attributes import values_at
 from launcher.jobs.actor_config import setup_for_actors
 from launcher.jobs.checkpointer import Checkpointer, ReplayKeeper
 from launcher.jobs.evaluator import Evaluator
@@ -57,6 +60,7 @@ class Worker:
         self._directory = RunDirectory(plan.run_dir)
         self._stopwatch = Stopwatch()
         self._source: ExperienceSource
+        self._demonstrations: Rollout | None = None
         self._reporter: Reporter | None = None
         self._checkpointer: Checkpointer | None = None
         self._evaluator: Evaluator | None = None
@@ -107,6 +111,9 @@ class Worker:
         cleanup.callback(self._trainer.store.close)
         if self._plan.role != Role.SAVING:  # which has no environments, as they may be what failed
             self._source = self._open_source(algorithm, seed, cleanup)
+            if path := self._config.trainer.demonstrations:
+                self._demonstrations = read_demonstrations(path, *self._plan.spaces)
+                algorithm.take_demonstrations(self._demonstrations)
         self._join()
         if self._is_chief:
             self._checkpointer = Checkpointer(self._trainer, self._plan, self._channel)
@@ -188,12 +195,21 @@ class Worker:
 
     def _initial_weights(self) -> dict[str, np.ndarray]:
         start, partial = self._plan.warm_start, self._config.run.initial_ckpt_partial
-        return initialization.initial_weights(self._trainer, self._source, start, partial=partial)
+        self._source.set_attributes(self._attributes())
+        return initialization.initial_weights(
+            self._trainer,
+            self._source,
+            start,
+            partial=partial,
+            demonstrations=self._demonstrations,
+            should_stop=self._channel.should_stop,
+        )
 
     def _train(self, reporter: Reporter) -> None:
         trainer, budget = self._trainer, self._config.run.budget
         replay = ReplayKeeper(trainer.algorithm.saved_replay, self._plan, self._task)
         while not budget.is_spent(trainer.counters):
+            self._source.set_attributes(self._attributes())
             rollout = self._source.next_rollout(trainer.counters.updates)
             if rollout is None:
                 break
@@ -204,11 +220,16 @@ class Worker:
             replay.save_if_due()
             self._stopwatch.lap("bookkeeping")
             if self._evaluator and self._evaluator.is_due(trainer.counters.global_step):
-                self._evaluator.evaluate(self._channel.should_stop)
+                self._evaluator.evaluate_in_place_of_training()
                 trainer.refresh()  # which keeps that off the training clock
                 self._stopwatch.lap("evaluation")
         reporter.flush()
         replay.save()
+
+    def _attributes(self) -> dict[str, Any]:
+        config = self._config
+        scheduled = values_at(config.env.attributes, self._trainer.counters, config.run.budget)
+        return {**scheduled, **self._plan.attributes, **self._channel.attributes}
 
     def _between_updates(self, reporter: Reporter, rollout: Rollout) -> bool:
         """Returns whether to stop learning from a rollout."""

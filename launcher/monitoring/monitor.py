@@ -11,6 +11,7 @@ from a3c.actors.traffic import TrafficTotals
 from a3c.config.schedules import Budget, Counters
 from a3c.errors import InputError
 from a3c.rollout import Episode
+from launcher.config.attributes import asked_for
 from launcher.monitoring.display import Display
 from launcher.monitoring.recent import RecentEpisodes
 from launcher.monitoring.review import Review
@@ -21,6 +22,7 @@ from launcher.protocol.messages import Evaluated, Failure, Message, Report
 from launcher.protocol.tasks import CHIEF
 from launcher.runs.directory import RunDirectory
 from launcher.runs.episodes import RolloutEnd, append_episodes, steps_of
+from launcher.runs.files import write_json
 from launcher.runs.journal import Entry, take_journal
 from launcher.runs.location import RunLocation
 from launcher.runs.result import Outcome, RunResult
@@ -36,7 +38,8 @@ class Monitor:
     """Merges reports into rows for `metrics.jsonl`, the display and the callbacks.
 
     A resumed run gives `commit`, which is called once the launch has trained or has ended well.
-    Until then the earlier launch's summary stands.
+    Until then the earlier launch's summary stands. `check_attribute` raises for a name that the
+    environment lacks.
     """
 
     def __init__(
@@ -48,16 +51,18 @@ class Monitor:
         *,
         start_step: int,
         commit: Callable[[], None] | None = None,
+        check_attribute: Callable[[str], object] = lambda _: None,
     ) -> None:
         self.failure: Failure | None = None
         self.callback_error: BaseException | None = None
         self.stop_requested = False
         self.has_joined = False
+        self.attributes: dict[str, Any] = {}  # that callbacks have set in this launch
         self.board = board
         self.review = Review()
         self._directory = directory
         self._display = display
-        self._callbacks = callbacks
+        self._callbacks, self._check_attribute = callbacks, check_attribute
         self._location = RunLocation(directory.path)
         self._is_lost = False
         self._commit, self._start_step = commit, start_step
@@ -244,10 +249,20 @@ class Monitor:
             return
         try:
             for callback in self._callbacks:
-                if asks_to_stop(callback(dict(row))):
-                    self.stop_requested = True
+                self.stop_requested |= asks_to_stop(answer := callback(dict(row)))
+                self._set_attributes(asked_for(answer))
         except (Exception, SystemExit) as error:
             self.callback_error, self.stop_requested = error, True
+
+    def _set_attributes(self, values: dict[str, Any]) -> None:
+        if (newest := self.attributes | values) != self.attributes:
+            for name in values.keys() - self.attributes.keys():
+                self._check_attribute(name)
+            self.attributes = newest
+            with self._directory.writing():
+                write_json(
+                    self._directory.attributes_path, self._directory.read_attributes() | newest
+                )
 
 
 def asks_to_stop(answer: object) -> bool:

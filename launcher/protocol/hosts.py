@@ -1,6 +1,6 @@
 """Defines the supervisor's commands to the hosts that run its tasks, and their events."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from launcher.protocol.messages import Message, Order, Record, Role
 
@@ -13,13 +13,14 @@ class Start(Record, frozen=True):
     seed: int
     saved_step: int
     attempt: int  # how often the task has been started before
+    attributes: dict[str, Any] = {}  # that callbacks have set
 
 
 class Tell(Record, frozen=True):
-    """Passes an order to a task's process, if it has one."""
+    """Passes an order, or new attributes of its environments, to a task's process."""
 
     task: str
-    order: Order
+    order: Order | dict[str, Any]
 
 
 class Kill(Record, frozen=True):

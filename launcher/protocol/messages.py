@@ -2,9 +2,10 @@
 
 import enum
 import traceback
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import msgspec
 from gymnasium import Space
@@ -46,6 +47,7 @@ class Plan:
     role: Role = Role.FRESH
     attempt: int = 0  # how often this task has been started before
     actors_at: Endpoint | None = None
+    attributes: Mapping[str, Any] = field(default_factory=dict)  # that callbacks have set
 
     @property
     def checkpoint(self) -> Path | None:
@@ -176,6 +178,10 @@ Message = _Lifecycle | Report | Recovered | Saved | Evaluated | Output
 
 class Channel(Protocol):
     """Connects a task to its launcher."""
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        """The newest values that callbacks have set on the environments, since the task began."""
 
     def send(self, message: Message) -> None:
         """Sends a message to the launcher."""

@@ -60,6 +60,7 @@ class RunDirectory(SavedRun):
     def move_to(self, path: Path) -> None:
         """Takes `path` as the directory's name from here on. It moves no file."""
         super().__init__(path)
+        self.attributes_path = self.path / "attributes.json"
         self.episodes_path = self.path / "episodes.jsonl"
         self.evaluator_path = self.path / "evaluator"
         self.launches_path = self.file("launches.yaml")
@@ -116,7 +117,7 @@ class RunDirectory(SavedRun):
         if objects:
             with replacing(self.objects_path) as draft:
                 draft.touch(0o600)  # since an object may hold a secret, which cannot be taken out
-                draft.write_bytes(pickled(objects))
+                draft.write_bytes(python_objects.as_own(pickled(objects)))
         else:  # the final test unpickles that file, so it must never be left from another run
             self.objects_path.unlink(missing_ok=True)
         model = {**model, "log_dir": str(self.path)}
@@ -135,6 +136,14 @@ class RunDirectory(SavedRun):
             write_json(self.summary_path, _finite(summary))
         except OSError as error:
             warnings.warn(f"Cannot write {self.summary_path}: {error.strerror}", stacklevel=1)
+
+    def read_attributes(self) -> dict[str, Any]:
+        """Returns the values that callbacks have set on the environments."""
+        with as_input_error(
+            f"cannot read {self.attributes_path}", (OSError, ValueError, TypeError)
+        ):
+            exists = self.attributes_path.exists()
+            return dict(json.loads(self.attributes_path.read_bytes())) if exists else {}
 
     def read_id(self) -> str:
         """Returns the random name that the directory keeps wherever it is moved or mirrored to."""

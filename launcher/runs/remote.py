@@ -22,7 +22,7 @@ from launcher.config.schema import is_url
 META = "meta.json"
 # A listing comes from the network, so only these names are ever fetched.
 REPLACED = re.compile(
-    r"(config|defaults|model|launches)\.yaml|(meta|summary|training|sweep|test|evaluated)\.json|objects\.pkl|data-[\w-]+\.csv"
+    r"(config|defaults|model|launches)\.yaml|(meta|summary|training|sweep|test|evaluated|attributes)\.json|objects\.pkl|data-[\w-]+\.csv"
 )
 OUTDATED_BY_TRAINING = {"summary.json", "test.json", RECORD_FILE}  # the run may delete these
 APPENDED = re.compile(

@@ -28,6 +28,7 @@ log = Logger(__name__)
 _MAY_CHANGE = (
     "env.vectorization",
     "env.agents",
+    "env.attributes",
     "env.compiled",
     "env.info_metrics",
     "policy.bfloat16",
@@ -155,7 +156,8 @@ def set_earlier_run_aside(run: RunDirectory) -> None:
     if saved_steps(run.best):
         aside = run.best.rename(_unused(run.path / f"best-{until}"))
         log.warning("An earlier run left no checkpoint to resume. Its best/ is now {}", aside)
-    (run.path / RECORD_FILE).unlink(missing_ok=True)
+    for path in (run.path / RECORD_FILE, run.attributes_path):
+        path.unlink(missing_ok=True)
     if run.metrics_path.is_file() or run.episodes_path.is_file():
         (aside := _unused(run.path / f"logs-{until}")).mkdir()
         results = [run.metrics_path, run.summary_path, run.test_path, run.evaluator_path]

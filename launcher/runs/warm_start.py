@@ -44,6 +44,13 @@ class WarmStart:
             earlier |= {"trainer": dict(config["trainer"]), "steps": config["run"]["max_env_steps"]}
         return cls(checkpoint, earlier)
 
+    @classmethod
+    def find_if_here(cls, settings: RunSettings) -> Self | None:
+        """Returns None in place of an error, which the chief's host reports if it needs them."""
+        with contextlib.suppress(InputError):
+            return cls.find(settings)
+        return None
+
     @property
     def network(self) -> Any:
         return self.earlier.get("policy", {}).get("network", PolicySettings().network)

@@ -25,6 +25,7 @@ from launcher.cluster.supervisor import Supervisor
 from launcher.cluster.topology import Topology, check_ports
 from launcher.cluster.watchdog import Watchdog
 from launcher.config.schema import Config
+from launcher.domains import environments
 from launcher.monitoring.display import Display, format_result
 from launcher.monitoring.monitor import Callback, Monitor
 from launcher.monitoring.recent import RecentEpisodes
@@ -90,6 +91,9 @@ class ChiefLauncher:
                 forget_evaluations_after(directory.path, step)
             for change in history.changes(config):
                 log.notice("Changed since the last launch: {}", change)
+            plan = dataclasses.replace(plan, attributes=directory.read_attributes())
+            for name, value in plan.attributes.items():
+                log.notice("A callback has set env.attributes.{} to {}", name, value)
         else:
             if start := WarmStart.find(config.run):
                 plan = dataclasses.replace(plan, warm_start=start.checkpoint)
@@ -117,6 +121,7 @@ class ChiefLauncher:
             callbacks,
             start_step=plan.start_step,
             commit=commit,
+            check_attribute=functools.partial(environments.read_attribute, plan.env),
         )
         log.notice(_announcement(plan))
         monitor.board.write()
@@ -162,6 +167,8 @@ def _announcement(plan: Plan) -> str:
     if plan.checkpoint:
         action = f"Resuming {name} from step {plan.start_step:,}"
     envs = _counted(cluster.num_envs, "environment")
+    algorithm = plan.config.trainer.algorithm
+    action += f" by {getattr(algorithm, '__name__', algorithm)}"
     servers = f"{action} on {cluster.num_ps} ps and"
     if (actors := plan.config.actors) and plan.actors_at:
         learners = f"{servers} {_counted(cluster.num_workers, 'learner')}"
@@ -186,11 +193,12 @@ def _report_end(plan: Plan, result: RunResult, review: Review) -> None:
         if hidden:
             log.notice("That file holds no secrets, so first set {}", advice_for(hidden))
         return
-    review.report(
-        plan.spaces[1],
-        has_entropy_bonus="entropy_weight" in plan.config.trainer.schedules(),
-        has_best=result.best_return is not None,
-    )
+    if result.env_steps or not plan.config.trainer.demonstrations:
+        review.report(
+            plan.spaces[1],
+            has_entropy_bonus="entropy_weight" in plan.config.trainer.schedules(),
+            has_best=result.best_return is not None,
+        )
     if not (plan.config.sweep or plan.config.walk_forward):
         command = plan.domain.next_command.format(run=_shortened(result.run_dir))
         log.notice("Next: {} {}", _program(), command)

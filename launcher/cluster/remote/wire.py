@@ -17,7 +17,7 @@ from launcher.protocol.hosts import Command, TaskEvent
 from launcher.protocol.messages import Record
 from launcher.runs.result import Outcome
 
-PROTOCOL = 3
+PROTOCOL = 4
 PING_SECS = 1.0
 _LARGEST_BYTES = 2**24
 
