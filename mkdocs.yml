@@ -39,6 +39,10 @@ nav:
       - networks.md
       - actions.md
       - metrics.md
+      - teams.md
+      - goals.md
+      - curricula.md
+      - demonstrations.md
       - stable-baselines3.md
   - Results: [evaluation.md, comparing.md, sweeps.md, export.md, python.md]
   - Trading: [trading.md, prices.md, backtests.md, trading-reference.md, btgym.md]

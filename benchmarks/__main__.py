@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks import (
     actors,
     algorithms,
+    any_task,
     atari,
     backtests,
     cheap_steps,
@@ -28,6 +29,9 @@ from benchmarks import (
 
 BENCHMARKS = {
     "defaults": learning.defaults,
+    "any-task": any_task.run,
+    "any-units": any_task.rescaled,
+    "features": any_task.features,
     "cartpole-speed": speed.cartpole,
     "jax-speed": cheap_steps.against_jax,
     "python-speed": cheap_steps.against_bare_environment,

@@ -7,4 +7,5 @@ trainer:
   learning_rate: 7e-4
   entropy_weight: 0.01
   normalize_returns: false
+evaluation: null
 cluster: {num_ps: 1, num_workers: 2, num_envs: 32}

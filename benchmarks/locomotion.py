@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from benchmarks.commands import EXAMPLES, SCORED_EPISODES, markdown_table, train
-from launcher.loading.examples import RECIPES
 
 
 def ppo(directory: Path) -> str:
@@ -12,7 +11,7 @@ def ppo(directory: Path) -> str:
         env = f"{task}-v5"
         runs = [
             train(
-                EXAMPLES / f"{RECIPES[env]['ppo']}.yaml",
+                EXAMPLES / ("hopper.yaml" if task == "Hopper" else "mujoco_ppo.yaml"),
                 directory / f"{task}-{seed}",
                 {"env.id": env, "run.seed": seed},
             )

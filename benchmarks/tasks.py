@@ -33,6 +33,15 @@ def cartpole_without_velocities() -> gymnasium.Env:
     )
 
 
+def rescaled(name: str, scale: float) -> gymnasium.Env:
+    """Returns a task in other units, and under no name."""
+    env = gymnasium.make(name)
+    space: Any = env.observation_space
+    space = spaces.Box(scale * space.low, scale * space.high)
+    env = gymnasium.wrappers.TransformObservation(env, lambda seen: scale * seen, space)
+    return gymnasium.wrappers.TransformReward(env, lambda reward: scale * float(reward))
+
+
 class FourRooms(gymnasium.Env):
     """Shows four rooms from above. The only reward is 1, at a goal that moves each episode."""
 

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from importlib import metadata
 
 import gymnasium
@@ -15,8 +16,8 @@ def register_namespace(namespace: str) -> None:
                 register()
 
 
-def likely_module(env_id: str) -> str | None:
-    """Returns an unimported package whose metadata suggests the id. It imports none."""
+def likely_modules(env_id: str) -> Iterator[str]:
+    """Yields unimported packages that use Gymnasium, and whose metadata suggests the id."""
     family = re.split(r"[-/]", env_id)[0]  # MiniGrid, of MiniGrid-Empty-5x5-v0
     mention = re.compile(rf"\b{re.escape(family)}([-/][\w.-]+)?-v\d")
     for module, names in metadata.packages_distributions().items():
@@ -27,5 +28,4 @@ def likely_module(env_id: str) -> str | None:
         stem = re.sub(r"^gym(nasium)?_|_(gym(nasium)?|envs?)$", "", module.lower())
         is_alike = family.lower().startswith(stem.replace("_", ""))
         if is_alike or mention.search(str(package.metadata.json.get("description"))):
-            return module
-    return None
+            yield module

@@ -37,17 +37,16 @@ def find_spec(env_id: EnvId) -> EnvSpec:
             return _spec_for(operator.attrgetter(name)(module))
     if "/" in name:
         installed.register_namespace(name.partition("/")[0])
-    if spec := gymnasium.registry.get(name) or _newest_version(name):
+    if spec := _registered(name):
         return spec
+    for likely in () if module_name else installed.likely_modules(name):
+        importlib.import_module(likely)  # which registers its environments
+        if spec := _registered(name):
+            return spec
 
     message = f"unknown environment {name}"
     if module_name:
         message = f"{module_name} has no attribute {name}, and registers no such environment"
-    elif likely := installed.likely_module(name):
-        raise UnknownEnvironment(
-            f"{message}. The package {likely} is installed, but registers its environments only "
-            f"when it is imported: write {likely}:{name}"
-        )
     by_lower_case = {known.lower(): known for known in gymnasium.registry}
     for close in difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7):
         message += f"; did you mean {by_lower_case[close]}?"
@@ -63,7 +62,10 @@ def load_creator(entry_point: Any) -> Any:
     return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
 
 
-def _newest_version(name: str) -> EnvSpec | None:
+def _registered(name: str) -> EnvSpec | None:
+    """Returns the spec of an id, which without a version means the newest."""
+    if name in gymnasium.registry:
+        return gymnasium.registry[name]
     try:
         namespace, stem, version = registration.parse_env_id(name)
     except gymnasium.error.Error:

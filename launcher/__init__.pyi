@@ -22,6 +22,7 @@ from .trading.backtest import backtest as backtest
 from .trading.signal import Signal as Signal
 from .trading.signal import signal as signal
 from .trading.strategy import AgentStrategy as AgentStrategy
+from .training.automatic import train as train
 from .training.launcher import Launcher as Launcher
 
 __version__: str

@@ -27,6 +27,7 @@ def local_config(env="tests.tiny_envs:Counter", **sections):
         "run": {"log_dir": "run", "max_env_steps": 200},
     }
     config["env"] = config["env"] | {"kwargs": sections.pop("kwargs", {})}
+    sections.setdefault("evaluation", None)
     return sections | {name: section | sections.get(name, {}) for name, section in config.items()}
 
 

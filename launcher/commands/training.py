@@ -11,7 +11,7 @@ from launcher.commands.arguments import Action
 def train(parser: ArgumentParser) -> Action:
     """Train an agent, or resume the run in the config's log_dir."""
     arguments.add_config(parser, required=False)
-    purpose = "train here with no config, by a tuned recipe if there is one"
+    purpose = "train here with no config, with settings chosen for the task"
     parser.add_argument("--env", metavar="ID", help=purpose)
     purpose = "a built-in algorithm, such as ppo, or module:Name"
     parser.add_argument("--algorithm", metavar="NAME", help=purpose)
@@ -63,20 +63,15 @@ def _train(
     profile: bool,
     **options: Any,
 ) -> str | None:
-    from launcher.loading.examples import config_for
     from launcher.monitoring.display import format_profile
+    from launcher.training.automatic import config_for
 
     if (config is None) == (env is None):
         raise launcher.InputError("give either --config FILE or --env ID")
     if algorithm and overrides.setdefault("trainer.algorithm", algorithm) != algorithm:
         raise launcher.InputError("--algorithm and --set trainer.algorithm disagree")
     if env is not None:
-        if "env.id" in overrides:
-            raise launcher.InputError("give either --env or --set env.id")
-        chosen = overrides.get("trainer.algorithm")
-        config, recipe = config_for(env, chosen and str(chosen))
-        if recipe:
-            print(f"Using a tuned recipe. To get it as a file: a3c-lab init {recipe}", flush=True)
+        config = config_for(env, None, overrides)
     result = launcher.Launcher(config, overrides=overrides, **options).run()
     return format_profile(result.profile) if profile else None
 

@@ -1,7 +1,6 @@
 """Builds and seeds the environments of a config's `env` section, with errors in its terms."""
 
 import contextlib
-import json
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -15,8 +14,9 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 from a3c import plugins
 from a3c.acting.info_metrics import RecordInfoMetrics
 from a3c.errors import InputError, as_input_error, describe
-from a3c.spaces import check_spaces, is_supported, parts, to_data
+from a3c.spaces import check_spaces, to_data
 from envs.lookup import UnknownEnvironment, find_spec
+from envs.vector import attributes
 from envs.vector.factory import can_limit_steps, make_vector_env
 from envs.vector.normalizers import find_normalizers
 from envs.vector.wrappers import Wrapper, WrapperError
@@ -57,6 +57,7 @@ def build(settings: EnvSettings, num_envs: int, **options: Any) -> VectorEnv:
         "wrappers": _find_wrappers(settings),
         "skipped": settings.skipped_wrappers or (),
         "cooperative": settings.agents == "cooperative",
+        "observes_state": settings.observes_state,
     }
     try:
         batch = make_vector_env(spec, settings.kwargs, num_envs, **options)
@@ -98,9 +99,19 @@ def kept_normalizers(settings: EnvSettings) -> list[str]:
         return find_normalizers(batch)
 
 
+def read_attribute(settings: EnvSettings, name: str) -> Any:
+    """Returns an attribute of a new environment, and refuses a name that it lacks."""
+    with probe(settings) as batch, as_input_error(f"env.attributes.{name}", AttributeError):
+        return attributes.read_attribute(batch, name)
+
+
 def build_one(settings: EnvSettings) -> gymnasium.Env:
     """Builds a single environment, with all of its wrappers."""
-    return first_of(build(settings.model_copy(update={"vectorization": "sync"}), 1))
+    return first_of(build_sync(settings))
+
+
+def build_sync(settings: EnvSettings) -> VectorEnv:
+    return build(settings.model_copy(update={"vectorization": "sync"}), 1)
 
 
 @contextlib.contextmanager
@@ -122,28 +133,11 @@ def probe_spaces(settings: EnvSettings) -> tuple[Space, Space]:
 def usable_spaces(name: str, batch: VectorEnv) -> tuple[Space, Space]:
     """Returns a batch's spaces, and refuses those that no policy can have."""
     spaces = spaces_of(batch)
-    _refuse_unusable_keys(name, spaces[0])
     try:
         check_spaces(*spaces)
     except InputError as error:
         raise InputError(f"{name} has an {error}") from None
     return spaces
-
-
-def _refuse_unusable_keys(name: str, observation_space: Space) -> None:
-    """Says how to leave out the parts of an observation that no network reads, such as text."""
-    usable = [key for key, part in parts(observation_space).items() if is_supported(part)]
-    unusable = [
-        f"{key!r} ({type(part).__name__})"
-        for key, part in parts(observation_space).items()
-        if key not in usable
-    ]
-    if usable and unusable:
-        wrapper = f"gymnasium.wrappers:FilterObservation: {{filter_keys: {json.dumps(usable)}}}"
-        raise InputError(
-            f"{name} has an unsupported observation space at {', '.join(unusable)}. "
-            f"To leave that out, add this to env.wrappers: {{{wrapper}}}"
-        )
 
 
 def spaces_of(batch: VectorEnv) -> tuple[Space, Space]:

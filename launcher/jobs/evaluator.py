@@ -19,7 +19,9 @@ from a3c.storage.checkpoints import checkpoint_path, latest_checkpoint, saved_st
 from a3c.training.trainer import Trainer
 from launcher.domains.base import Disqualified, Score
 from launcher.jobs.experience import new_algorithm
+from launcher.jobs.stopping import StoppingRule
 from launcher.jobs.summaries import Summaries
+from launcher.protocol.logs import FILE_ONLY
 from launcher.protocol.messages import Channel, Evaluated, Finished, Joined, Plan
 from launcher.runs.directory import RunDirectory
 
@@ -27,6 +29,7 @@ log = Logger(__name__)
 
 _POLL_SECS = 0.2
 _HURRIED_SECS = 5.0  # that the last evaluation may take, if the run was stopped
+_SHORTEST_SECS, _TIME_SHARE = 1.0, 0.15  # of one core, with `every_secs: auto`
 
 
 class Evaluator:
@@ -44,12 +47,16 @@ class Evaluator:
         self._weights = name_weights(policy.weights, "policy")
         self._summaries = Summaries(self._directory.evaluator_path)
         self._best: float | None = None
-        self._to_beat, self._stalls, self._has_stopped_run = -math.inf, 0, False
+        self._stopping = StoppingRule(self._settings, self._score_untrained(plan))
+        self._has_stopped_run, self._start_step, self._last_took = False, plan.start_step, 0.0
         self._last_step, self._last_time = plan.start_step, time.monotonic()
 
     def is_due(self, step: int) -> bool:
         settings = self._settings
-        has_waited = time.monotonic() - self._last_time >= settings.every_secs
+        wait = settings.every_secs
+        if wait == "auto":
+            wait = max(_SHORTEST_SECS, self._last_took / _TIME_SHARE)
+        has_waited = time.monotonic() - self._last_time >= wait
         first_due = max(self._last_step + settings.every_steps, settings.first_step)
         return has_waited and step >= first_due
 
@@ -58,9 +65,10 @@ class Evaluator:
             self._best = None
         if self._best is None and not self._score_earlier_best(should_stop):
             return
-        counters = self._trainer.counters
+        counters, began = self._trainer.counters, time.monotonic()
         if counters.global_step == self._last_step or (score := self._score(should_stop)) is None:
             return
+        self._last_took = time.monotonic() - began
         assert self._best is not None
         note = ", the best so far" if _rank(score) > _rank(self._best) else ""
         step = counters.global_step
@@ -73,9 +81,13 @@ class Evaluator:
             note = ", but an episode ended in ruin"
         metrics = score.metrics if isinstance(score, Score) else {}
         note += "".join(f"; {name} {value:.4g}" for name, value in metrics.items())
-        log.notice("Evaluation at step {:,}: {:.6g}{}", step, score, note)
+        is_news = self._settings.every_secs != "auto" or note.startswith(", the best")
+        text = "Evaluation at step {:,}: {:.6g}{}"
+        log.notice(text, step, score, note, extra={} if is_news else FILE_ONLY)
         self._summaries.scalars(step, "evaluation", {"return": score, **metrics})
-        if (reason := self._reason_to_stop(score)) and not self._has_stopped_run:
+        ranked = -math.inf if isinstance(score, Disqualified) else score
+        reason = self._stopping.reason(ranked, step - self._start_step)
+        if reason and not self._has_stopped_run:
             log.notice("Stopping: {}", reason)
             self._has_stopped_run = True
         self._channel.send(
@@ -83,17 +95,36 @@ class Evaluator:
         )
         self._last_step, self._last_time = step, time.monotonic()
 
+    def evaluate_in_place_of_training(self) -> None:
+        """Evaluates in the worker's process. With `auto`, it gives up one that takes too long."""
+        began, longest = time.monotonic(), self._longest_secs()
+        self.evaluate(lambda: self._channel.should_stop() or time.monotonic() - began > longest)
+        if (took := time.monotonic() - began) > longest:
+            self._last_took, self._last_time = took, time.monotonic()
+
     def evaluate_last(self) -> None:
         """Scores the final weights, without which `best/` would not count as the run's best."""
         if self._has_stopped_run:  # that choice stands, should this evaluation take too long
             with self._saving():
                 record_evaluation(self._directory.path, self._trainer.counters.global_step)
-        deadline = time.monotonic() + _HURRIED_SECS
-        self.evaluate(lambda: self._channel.should_hurry() and time.monotonic() > deadline)
+        began, longest = time.monotonic(), self._longest_secs()
+
+        def is_too_late() -> bool:
+            return time.monotonic() - began > (
+                _HURRIED_SECS if self._channel.should_hurry() else longest
+            )
+
+        self.evaluate(is_too_late)
 
     def close(self) -> None:
         self._summaries.close()
         self._cleanup.close()
+
+    def _longest_secs(self) -> float:
+        if self._settings.every_secs != "auto":
+            return math.inf
+        share = _TIME_SHARE * self._trainer.counters.training_secs
+        return max(_HURRIED_SECS, 2 * self._last_took, share)
 
     @contextlib.contextmanager
     def _saving(self) -> Iterator[None]:
@@ -122,18 +153,15 @@ class Evaluator:
                 log.warning("The best weights are damaged. Their files are now in {}", kept)
         return None
 
-    def _reason_to_stop(self, score: float) -> str | None:
-        settings = self._settings
-        if isinstance(score, Disqualified):
-            score = -math.inf
-        if settings.target is not None and score >= settings.target:
-            return f"the evaluation has reached its target of {settings.target:g}"
-        if score > self._to_beat:
-            self._to_beat, self._stalls = score + settings.min_improvement, 0
+    def _score_untrained(self, plan: Plan) -> float | None:
+        """Scores a network of new weights, against which `patience: auto` measures progress."""
+        if self._settings.patience != "auto":
             return None
-        self._stalls += 1
-        is_plateau = self._stalls >= (settings.patience or math.inf)
-        return f"the last {self._stalls} evaluations brought no improvement" if is_plateau else None
+        assert plan.evaluation_env
+        with contextlib.ExitStack() as cleanup:
+            untrained = self._trainer.algorithm.policy.clone()
+            score = plan.domain.scorer(plan.config, plan.evaluation_env, untrained, cleanup)
+            return score(self._channel.should_stop)
 
 
 def _rank(score: float) -> tuple[bool, float]:

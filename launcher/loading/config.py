@@ -10,7 +10,8 @@
 
 4. the domain's defaults for its data
 5. the settings of the run that a warm start comes from
-6. the domain's defaults for the observations
+6. what goals and demonstrations need
+7. the domain's defaults for the observations
 
 What is left has the algorithm's default, or else the schema's.
 """
@@ -39,6 +40,7 @@ from launcher.config.schema import Config, EnvSettings
 from launcher.domains import environments
 from launcher.domains.base import Domain, PreparedData
 from launcher.domains.lookup import declared_domain, describe_task, find_domain
+from launcher.loading.fitting import with_attribute_types, with_demonstrations, with_hindsight
 from launcher.loading.source import ConfigSource, assign_all, fill_in, locator, read_source
 from launcher.loading.test_mode import for_test_mode
 from launcher.runs.resume import stored_defaults
@@ -65,6 +67,9 @@ def load_config(
     problems = _environment_problems(env := data.setdefault("env", {}))
     if domain := domain or (declared_domain(env.get("id")) if isinstance(env, dict) else None):
         domain.resolve(data, locator(data.folder, overrides or {}))
+    if isinstance(trainer := data.get("trainer"), dict) and trainer.get("demonstrations"):
+        locate = locator(data.folder, overrides or {})
+        trainer["demonstrations"] = locate("trainer.demonstrations", trainer["demonstrations"])
     of_algorithm = policy_defaults(data.get("trainer"))
     filled = fill_in(data, {f"policy.{key}": value for key, value in of_algorithm.items()})
     try:
@@ -112,9 +117,8 @@ def resolve(
         domain = find_domain(given.env)
 
     with hiding_secrets_of(given.as_data()), domain.prepare(given) as prepared:
-        config, start = prepared.config or given, None
-        with contextlib.suppress(InputError):  # only the chief's host needs it, and reports it
-            start = None if stored else WarmStart.find(config.run)
+        config = prepared.config or given
+        start = None if stored else WarmStart.find_if_here(config.run)
 
         with_all_wrappers = config.env.with_values({"skipped_wrappers": None})
         with environments.probe(with_all_wrappers.with_arguments(prepared.training_kwargs)) as env:
@@ -122,6 +126,9 @@ def resolve(
             config = config.with_values(_in_place_of_normalizers(config, env, own[0], start))
         if start:
             config = config.with_defaults(start.defaults(config))
+        training_env = config.env.with_arguments(prepared.training_kwargs)
+        config = with_demonstrations(with_hindsight(config, training_env, own[0]), own)
+        config = with_attribute_types(config, training_env)
         config = domain.choose_defaults(config, own[0])
         if start:
             config = config.with_values(start.trainer_values(config, own))

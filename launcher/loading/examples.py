@@ -21,12 +21,6 @@ _COMMANDS = {  # by suffix, in order of preference for a name that has none
 
 # By environment and algorithm. The first is used when no algorithm is asked for.
 RECIPES = {
-    "CartPole-v1": {"a3c": "cartpole", "impala": "impala", "dqn": "cartpole_dqn"},
-    "Pendulum-v1": {"ppo": "pendulum", "sac": "sac"},
-    "LunarLander-v3": {"ppo": "lunar_lander", "dqn": "lunar_lander_dqn"},
-    "HalfCheetah-v5": {"ppo": "mujoco_ppo", "sac": "half_cheetah"},
-    "Hopper-v5": {"ppo": "hopper"},
-    "Walker2d-v5": {"ppo": "mujoco_ppo"},
     "ALE/Pong-v5": {"ppo": "pong", "a3c": "pong_a3c"},
     "Trading-v0": {"a3c": "trading"},
     "TSP-v0": {"gaz": "tsp"},
@@ -34,20 +28,19 @@ RECIPES = {
 }
 
 
-def config_for(env_id: str, algorithm: str | None) -> tuple[dict[str, Any], str | None]:
-    """Returns a config for an environment, and the name of its recipe if it has one."""
+def recipe_for(env: Any, algorithm: Any) -> tuple[dict[str, Any], str] | None:
+    """Returns the config that is tuned for an environment, and its name, if there is one."""
     from envs.lookup import find_spec  # here, so that `init` is instant
     from launcher.loading.source import read_source
 
     recipes: dict[str, str] = {}
     with contextlib.suppress(Exception):  # checking the config reports it, with its cause
-        recipes = RECIPES.get(find_spec(env_id).id, {})
-    name = recipes.get(algorithm) if algorithm else next(iter(recipes.values()), None)
+        recipes = RECIPES.get(find_spec(env).id, {})
+    name = recipes.get(str(algorithm)) if algorithm else next(iter(recipes.values()), None)
     if name is None:
-        trainer = {"algorithm": algorithm} if algorithm else {}
-        return {"env": {"id": env_id}, "trainer": trainer}, None
+        return None
     config = read_source(FOLDER / f"{name}.yaml", trust=False)
-    config["env"]["id"] = env_id
+    config["env"]["id"] = env
     del config["run"]["log_dir"]  # each command starts a new run
     return config, name
 

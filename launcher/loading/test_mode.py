@@ -23,7 +23,9 @@ def for_test_mode(config: Config) -> Config:
         log_level=real.log_level,
         seed=real.seed,
     )
-    can_play_pong = config.trainer.TAKES_DISCRETE_ACTIONS and not config.trainer.DOMAIN
+    trainer = config.trainer
+    needs_own_task = trainer.DOMAIN or trainer.demonstrations or getattr(trainer, "hindsight", 0)
+    can_play_pong = trainer.TAKES_DISCRETE_ACTIONS and not needs_own_task
     if not can_play_pong or is_atari(environments.find(config.env)):
         return config.model_copy(update={"run": run, "evaluation": None, "test": None})
     policy = PolicySettings(core=config.policy.core, core_size=config.policy.core_size)

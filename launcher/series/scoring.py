@@ -30,7 +30,7 @@ def score_run(series: Series, config: Config, result: RunResult, metric: str) ->
     secrets.remember(result.run_dir, config.as_data())  # another process may have trained it
     if series.is_trading:
         return _score_on_validation_split(config, result.run_dir, metric, series.trust)
-    if result.best_return is not None:
+    if config.evaluation and result.best_return is not None:
         return result.best_return
     return evaluate(result.run_dir, seed=_SCORING_SEED, trust=series.trust).mean_return
 

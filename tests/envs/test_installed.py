@@ -39,14 +39,12 @@ def install(tmp_path, monkeypatch):
         ("MazesSmall-v0", REGISTER.format("Maz' + 'esSmall-v0")),
     ],
 )
-def test_the_error_names_the_package_without_importing_it(install, name, source):
+def test_only_the_package_that_may_have_an_id_is_imported(install, name, source):
     install(source)
-    with pytest.raises(UnknownEnvironment, match=f"write mazes:{name}$"):
-        find_spec(name)
     with pytest.raises(UnknownEnvironment, match="did you mean CartPole-v1"):
         find_spec("CartPol-v1")
     assert "mazes" not in sys.modules
-    assert find_spec(f"mazes:{name}").id == name
+    assert find_spec(name).id == find_spec(f"mazes:{name}").id == name
 
 
 def test_a_namespace_is_registered_by_its_entry_point(install):

@@ -187,3 +187,18 @@ def test_the_wrappers_that_were_registered_with_an_id_are_applied():
     batch = make_vector_env(spec, {}, 2)
     batch.reset(seed=0)
     assert batch.step(np.zeros(2, int))[1].tolist() == [2, 2]
+
+
+def named_count(num_envs):
+    return gymnasium.make_vec("CartPole-v1", num_envs)
+
+
+def passed_on(**arguments):
+    return gymnasium.make_vec("CartPole-v1", **arguments)
+
+
+@pytest.mark.parametrize("factory", [named_count, passed_on])
+def test_a_factory_of_batches_gets_the_number_of_environments(factory):
+    assert make_vector_env(find_spec(factory), {}, 5).reset(seed=0)[0].shape == (5, 4)
+    with pytest.raises(ValueError, match="VectorEnv of 5, and it returns 2"):
+        make_vector_env(find_spec(lambda num_envs: factory(num_envs=2)), {}, 5)

@@ -6,7 +6,7 @@ import pytest
 import launcher
 from a3c.storage.yaml import read_yaml
 from launcher.cli import main
-from launcher.loading.examples import RECIPES, config_for
+from launcher.loading.examples import RECIPES, recipe_for
 from tests.runs import ROOT
 
 SMALL = ["cluster.num_ps=0", "run.max_env_steps=400", "trainer.compile=graph"]
@@ -38,24 +38,23 @@ def test_each_recipe_is_for_its_algorithm_and_is_documented():
     page = (ROOT / "docs/choosing-an-algorithm.md").read_text()
     for env_id, recipes in RECIPES.items():
         for algorithm, name in recipes.items():
-            config, found = config_for(env_id, algorithm)
+            config, found = recipe_for(env_id, algorithm)
             assert (found, config["env"]["id"]) == (name, env_id)
             assert config["trainer"].get("algorithm", "a3c") == algorithm
             assert re.search(f"`{env_id}`.*`{name}`", page)
 
 
 @pytest.mark.parametrize(
-    ("options", "has_recipe"),
-    [([], True), (["--algorithm", "ppo"], False), (["--set", "trainer.algorithm=ppo"], False)],
+    ("options", "algorithm"),
+    [([], "ppo"), (["--algorithm", "a3c"], "a3c"), (["--set", "trainer.algorithm=dqn"], "dqn")],
 )
 @pytest.mark.slow
-def test_an_id_is_enough_to_train(options, has_recipe, capsys):
+def test_an_id_is_enough_to_train(options, algorithm, capsys):
     assert main(["train", "--env", "CartPole", *options, "--set", *SMALL]) == 0
     printed = capsys.readouterr().out
-    assert ("init cartpole" in printed) == has_recipe
+    assert f"Chose {algorithm}, since" in printed
     run = re.search(r"Next: .* evaluate (runs/CartPole/\S+)", printed)[1]
-    algorithm = read_yaml(Path(run, "config.yaml"))["trainer"]["algorithm"]
-    assert algorithm == ("a3c" if has_recipe else "ppo")
+    assert read_yaml(Path(run, "config.yaml"))["trainer"]["algorithm"] == algorithm
 
 
 @pytest.mark.parametrize(
