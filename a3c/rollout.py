@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -33,6 +33,16 @@ def mean_parts(episodes: Collection[Episode]) -> dict[str, float]:
 def mean_metrics(episodes: Collection[Episode]) -> dict[str, float]:
     names = dict.fromkeys(name for episode in episodes for name in episode.metrics)
     return {name: fmean(e.metrics[name] for e in episodes if name in e.metrics) for name in names}
+
+
+def needs_final(observations: Any, terminated: np.ndarray, truncated: np.ndarray) -> np.ndarray:
+    """Flags the episodes whose last observation is kept, given observations or their space.
+
+    A time limit needs it for a value. Hindsight needs it at any end, for the goal that was reached.
+    """
+    if "achieved_goal" in getattr(observations, "keys", tuple)():
+        return terminated | truncated
+    return truncated & ~terminated
 
 
 class RewardScaling(NamedTuple):
@@ -75,8 +85,8 @@ class Rollout:
         episodes: Those that have ended, each with its `score`, `length` and `env_index`.
         extras: What only one algorithm needs, by name.
         new_steps: Steps that actors have taken since the last rollout, or None without actors.
-        final_observations: `[N, ...]` The last observation of each episode that was `cut_short`,
-            in the order of those flags, or None.
+        final_observations: `[N, ...]` The last observation of each episode that `has_final`, in the
+            order of those flags, or None.
         next_masks: `[T, B, num_logits]` The masks of `next_observations`, or None.
     """
 
@@ -101,6 +111,22 @@ class Rollout:
     final_observations: Nest | None = None
     next_masks: np.ndarray | None = None
 
+    @classmethod
+    def of_extras(cls, extras: dict[str, Nest], shape: tuple[int, ...], version: int) -> Self:
+        """Returns a rollout that counts as `[T, B]` steps, and holds only stored data.
+
+        Args:
+            extras: The data.
+            shape: T and B.
+            version: As the attribute.
+        """
+        no, zeros = np.zeros(shape, bool), np.zeros(shape, np.float32)
+        blank: dict[str, Any] = dict.fromkeys(("observations", "last_observations", "actions"), ())
+        blank |= dict.fromkeys(("masks", "used")) | {"states": np.zeros((*shape, 0), np.float32)}
+        blank |= dict.fromkeys(("starts", "terminated", "truncated"), no)
+        blank |= dict.fromkeys(("log_probs", "values", "rewards", "next_values"), zeros)
+        return cls(**blank, valid=~no, version=version, extras=extras)
+
     @property
     def initial_state(self) -> np.ndarray:
         """`[B, state_size]` The recurrent state of the first step."""
@@ -116,14 +142,19 @@ class Rollout:
         """`[T, B]` True where a time limit ended an episode that could have gone on."""
         return self.truncated & ~self.terminated
 
+    @property
+    def has_final(self) -> np.ndarray:
+        """`[T, B]` The same as `cut_short`, or as `ended` if the observations have goals."""
+        return needs_final(self.observations, self.terminated, self.truncated)
+
     @cached_property
     def next_observations(self) -> Nest:
-        """`[T, B, ...]` What each step led to, even at a time limit, unless it terminated."""
+        """`[T, B, ...]` What each step led to. At an episode's end, that needs `has_final`."""
         pairs = zip(flatten(self.observations), flatten(self.last_observations), strict=True)
         following = [np.concatenate([leaf[1:], last[np.newaxis]]) for leaf, last in pairs]
         if self.final_observations is not None:
             for leaf, final in zip(following, flatten(self.final_observations), strict=True):
-                leaf[self.cut_short] = final
+                leaf[self.has_final] = final
         return nest_like(self.observations, following)
 
     @property

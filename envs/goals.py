@@ -1,11 +1,12 @@
 """Recognises goal environments, and computes their rewards for other goals."""
 
+import itertools
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from envs.vector.wrappers import owner_of
+from envs.vector.wrappers import layers, owner_of
 
 _CHECKED_STEPS = 50
 
@@ -46,9 +47,9 @@ def why_no_hindsight(env: Any) -> str | None:
     except AttributeError:
         return "the environment has no compute_reward"
     env.action_space.seed(0)
-    env.reset(seed=0)
+    _, info = env.reset(seed=0)
     for _ in range(_CHECKED_STEPS):
-        seen, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+        seen, reward, terminated, truncated, info = env.step(_legal_action(env.action_space, info))
         try:
             (computed,) = reward_of(seen["achieved_goal"][None], seen["desired_goal"][None])
         except Exception as error:
@@ -56,5 +57,15 @@ def why_no_hindsight(env: Any) -> str | None:
         if not np.isclose(computed, reward, rtol=1e-4):
             return f"compute_reward gives {computed:g} for a step whose reward is {reward:g}"
         if terminated or truncated:
-            env.reset()
+            _, info = env.reset()
+    owner = owner_of(env, "compute_reward")
+    for layer in itertools.takewhile(lambda layer: layer is not owner, layers(env)):
+        if isinstance(layer, gymnasium.RewardWrapper):  # random steps may never earn a success
+            return f"{type(layer).__name__} changes the rewards that compute_reward gives"
     return None
+
+
+def _legal_action(space: gymnasium.Space, info: dict[str, Any]) -> Any:
+    if "action_mask" in info and isinstance(space, gymnasium.spaces.Discrete):
+        return space.sample(np.asarray(info["action_mask"], np.int8))
+    return space.sample()

@@ -16,7 +16,7 @@ from a3c.acting import faults
 from a3c.acting.selector import ActionSelector
 from a3c.errors import InputError, describe
 from a3c.native.playing import Record, hold, play
-from a3c.rollout import CompiledEnv, Episode, ExperienceSource, Rollout, RolloutContext
+from a3c.rollout import CompiledEnv, Episode, ExperienceSource, Rollout, RolloutContext, needs_final
 
 _MOST_EXACT = 2**24  # whole number in float32
 _PLAY_OPTIONS = {"nogil": True, "error_model": "numpy"}
@@ -140,7 +140,8 @@ class CompiledRunner(ExperienceSource):
             history[...] = record.samples[..., leaf.components].reshape(history.shape)
         ended = record.starts[1:]
         finished = record.scores[1:][ended], record.lengths[1:][ended], ended.nonzero()[1]
-        finals = self._leaves(record.finals[record.truncated & ~record.terminated])
+        kept = needs_final(space, record.terminated, record.truncated)
+        finals = self._leaves(record.finals[kept])
         return Rollout(
             observations=spaces.nest(space, [history[:-1] for history in observations]),
             starts=record.starts[:-1],

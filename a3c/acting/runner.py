@@ -14,7 +14,7 @@ from a3c import spaces
 from a3c.acting import faults, infos
 from a3c.acting.selector import ActionSelector
 from a3c.actions import Decision
-from a3c.rollout import ExperienceSource, Rollout, RolloutContext
+from a3c.rollout import ExperienceSource, Rollout, RolloutContext, needs_final
 from a3c.spaces import Nest
 
 
@@ -39,7 +39,8 @@ class Runner(ExperienceSource):
         self._leaves = tf.nest.flatten(self._observations)
         self._uses_masks = self._reports_usage = False
         self._steps_taken = 0
-        self._finals: list[list[np.ndarray]] = []  # the leaves, for each step with a time limit
+        self._keeps_every_final = needs_final(self._space, np.array(True), np.array(False))
+        self._finals: list[list[np.ndarray]] = []  # the leaves, for each step that has some
         self.restart()
 
     def restart(self) -> None:
@@ -115,8 +116,8 @@ class Runner(ExperienceSource):
 
         if self._masks is not None:
             rollout.next_masks[t] = self._masks
-        if np.count_nonzero(truncated):
-            self._record_time_limits(rollout, t, info)
+        if np.count_nonzero(ended if self._keeps_every_final else truncated):
+            self._record_finals(rollout, t, info)
         return decision
 
     def _record_decisions(
@@ -141,12 +142,13 @@ class Runner(ExperienceSource):
             infos.read_masks(info, self._layout, ~self._resetting) if self._uses_masks else None
         )
 
-    def _record_time_limits(self, rollout: Rollout, t: int, info: dict[str, Any]) -> None:
-        """Records the last observation, mask and value of each episode that a time limit ended."""
+    def _record_finals(self, rollout: Rollout, t: int, info: dict[str, Any]) -> None:
+        """Records episodes' last observations, and at a time limit their masks and values too."""
         observations, cut_short = self._observations, rollout.truncated[t] & ~rollout.terminated[t]
+        kept = needs_final(self._space, rollout.terminated[t], rollout.truncated[t])
         if not self._resets_late:
             observations = tf.nest.map_structure(np.copy, observations)
-            for index in np.flatnonzero(cut_short):
+            for index in np.flatnonzero(kept):
                 spaces.map_leaves(
                     lambda _, leaf, final, index=index: np.copyto(
                         leaf[index, ...], final, "unsafe"
@@ -157,10 +159,12 @@ class Runner(ExperienceSource):
                 )
             for leaf in tf.nest.flatten(observations):
                 faults.check_finite(leaf[np.newaxis], "the episode's last observation")
+        self._finals.append([leaf[kept] for leaf in tf.nest.flatten(observations)])
+        if not cut_short.any():
+            return
         same_episode = np.zeros_like(self._starts)
         values = self._select(observations, self._state, same_episode, self._masks).values
         rollout.next_values[t, cut_short] = values[cut_short]
-        self._finals.append([leaf[cut_short] for leaf in tf.nest.flatten(observations)])
         if self._uses_masks and rollout.next_masks is not None:
             last_info = info if self._resets_late else info.get("final_info", {})
             masks = infos.read_final_masks(last_info, self._layout, cut_short)

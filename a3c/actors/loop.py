@@ -63,7 +63,8 @@ def act(
         steps = to_steps(rollout, running_returns(rollout.rewards, rollout.starts))
         played = wire.Experience(name, version, steps, rollout.episodes)
         for experience in assembler.add(played) if settings.rollouts == "episodes" else [played]:
-            experience = dataclasses.replace(experience, steps=for_sending(experience.steps))
+            sent = for_sending(experience.steps, algorithm.policy.observation_space)
+            experience = dataclasses.replace(experience, steps=sent)
             if (size := size_of(experience.steps)) > 0.99 * limit:
                 problem = f"a rollout takes {size / 1e6:.3g} MB: raise actors.max_message_mb"
                 raise InputError(problem)

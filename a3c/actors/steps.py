@@ -11,7 +11,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 from a3c import spaces
 from a3c.actions import ActionLayout
 from a3c.actors.wire import Arrays, BadMessage
-from a3c.rollout import Rollout
+from a3c.rollout import Rollout, needs_final
 
 _FLAGS = ("starts", "terminated", "truncated", "valid")
 _NUMBERS = ("log_probs", "values", "next_values", "rewards")
@@ -19,7 +19,7 @@ _PLAIN_FIELDS = (*_FLAGS, *_NUMBERS, "states", "masks", "next_masks", "used")
 _LARGEST = 1e15  # whose square, summed over a batch, is still a float32
 _MOST_SEQUENCES = 2**16  # in one message; each takes about 2 kB beside its data
 _EXTRA = "extras."
-# On the wire, these have a row for each step that a time limit cut short. Elsewhere they are
+# On the wire, these have a row for each step that `needs_final`. Elsewhere they are
 # [T, B, ...], so that they can be cut as the other arrays are.
 _FINAL = "final_observations."
 _TRUE_UNLESS_GIVEN = ("valid", "masks", "next_masks", "used")
@@ -41,16 +41,17 @@ def to_steps(rollout: Rollout, returns: np.ndarray) -> Arrays:
     for name in _PLAIN_FIELDS:
         if (array := getattr(rollout, name)) is not None:
             steps[name] = array
-    if rollout.final_observations is not None and rollout.cut_short.any():
+    if rollout.final_observations is not None and rollout.has_final.any():
         following = spaces.flatten(rollout.next_observations)
         steps |= {f"{_FINAL}{i}": leaf for i, leaf in enumerate(following)}
     steps |= {_EXTRA + name: array for name, array in rollout.extras.items()}
     return steps | {"returns": returns.astype(np.float32)}
 
 
-def for_sending(steps: Arrays) -> Arrays:
+def for_sending(steps: Arrays, space: Space) -> Arrays:
     """Returns the steps as the wire has them."""
-    return {n: a[_cut_short(steps)] if n.startswith(_FINAL) else a for n, a in steps.items()}
+    kept = _has_final(steps, space)
+    return {n: a[kept] if n.startswith(_FINAL) else a for n, a in steps.items()}
 
 
 def length_of(steps: Arrays) -> int:
@@ -97,8 +98,8 @@ def _padded(sequence: Arrays, length: int) -> Arrays:
     return padded
 
 
-def _cut_short(steps: Arrays) -> np.ndarray:
-    return steps["truncated"] & ~steps["terminated"]
+def _has_final(steps: Arrays, space: Space) -> np.ndarray:
+    return needs_final(space, steps["terminated"], steps["truncated"])
 
 
 def _is_observation(name: str) -> bool:
@@ -183,7 +184,7 @@ class StepFormat:
         actions = [array for name, array in batch.items() if name.startswith("actions")]
         extras = {name.removeprefix(_EXTRA): batch[name] for name in self._extras}
         finals = None
-        if (places := np.argwhere(_cut_short(batch))).size:
+        if (places := np.argwhere(_has_final(batch, self._space))).size:
             leaves = [np.stack([sequences[b][name][t] for t, b in places]) for name in self._finals]
             finals = spaces.nest(self._space, leaves)
         return Rollout(
@@ -198,16 +199,16 @@ class StepFormat:
 
     def _with_a_row_for_each_step(self, steps: Arrays, name: str) -> np.ndarray:
         """Returns the observations that followed the steps, with the final ones in their places."""
-        observations, cut_short = steps[self._finals[name]], _cut_short(steps)
-        if not (cut_short.any() or name in steps):
+        observations, kept = steps[self._finals[name]], _has_final(steps, self._space)
+        if not (kept.any() or name in steps):
             return observations[1:]
         if name not in steps and self._is_for_replay:
-            raise BadMessage(f"an episode was truncated, so this algorithm needs {name}")
-        finals = steps[name] if name in steps else observations[:-1][cut_short]
-        if finals.shape[:1] != (count := np.count_nonzero(cut_short),):
-            raise BadMessage(f"{name} should have {count} rows, one for each truncated episode")
+            raise BadMessage(f"an episode has ended, so this algorithm needs {name}")
+        finals = steps[name] if name in steps else observations[:-1][kept]
+        if finals.shape[:1] != (count := np.count_nonzero(kept),):
+            raise BadMessage(f"{name} should have {count} rows, one for each episode that needs it")
         following = observations[1:].copy()
-        following[cut_short] = finals
+        following[kept] = finals
         return following
 
     def _check_legal(self, steps: Arrays) -> None:

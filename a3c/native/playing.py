@@ -42,7 +42,7 @@ class Record(NamedTuple):
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
-    finals: np.ndarray  # [T, B, observation], written only where a time limit ends an episode
+    finals: np.ndarray  # [T, B, observation], written only where an episode ends
 
 
 @kernel
@@ -86,9 +86,9 @@ def play(held: Any, data: Any, step_limit: int, network: Network, record: Record
                     continue  # so that the caller finds it
                 _evaluate(network, record.inputs[t + 1, env : env + 1], spare)
                 record.next_values[t, env] = spare[0, network.value]
+            if terminated or truncated:
                 for i in range(size):
                     record.finals[t, env, i] = following[i]
-            if terminated or truncated:
                 following[:] = 0
                 reset(data, env, rng, following[:size])
         _evaluate(network, record.inputs[t + 1], memory)

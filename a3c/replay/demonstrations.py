@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Dict
 from a3c import spaces
 from a3c.actions import ActionLayout
 from a3c.errors import InputError, as_input_error
-from a3c.rollout import UNTRAINED, Rollout
+from a3c.rollout import UNTRAINED, Rollout, needs_final
 from a3c.spaces import Nest
 
 _KEY = "trainer.demonstrations"
@@ -71,6 +71,7 @@ def read_demonstrations(path: Path, observation_space: Space, action_space: Spac
         sample[...] = (given - center) / np.where(radius, radius, 1)
         if leaf.is_bounded:
             sample.clip(-1, 1, out=sample)
+    kept = needs_final(observation_space, has_terminated, ~has_terminated)
     return Rollout(
         observations=spaces.nest(observation_space, observations),
         starts=np.roll(terminated | truncated, 1, axis=0),
@@ -87,7 +88,7 @@ def read_demonstrations(path: Path, observation_space: Space, action_space: Spac
         valid=np.ones_like(terminated),
         last_observations=spaces.nest(observation_space, [leaf[-1:] for leaf in finals]),
         version=UNTRAINED,
-        final_observations=spaces.nest(observation_space, [f[~has_terminated] for f in finals]),
+        final_observations=spaces.nest(observation_space, [leaf[kept] for leaf in finals]),
     )
 
 

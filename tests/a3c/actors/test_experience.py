@@ -29,6 +29,7 @@ from a3c.training.trainer import Trainer
 from envs.lookup import find_spec
 from envs.vector.factory import make_vector_env
 from tests.a3c.acting.test_runner import Hourglass
+from tests.launcher.training.test_goals import Numbered
 
 LIMIT = 10**6
 
@@ -76,8 +77,8 @@ def test_a_rollout_arrives_as_it_was(skirmish, compress):
     np.testing.assert_equal(vars(arrived), vars(sent))
 
 
-def encode(experience, **options):
-    sent = dataclasses.replace(experience, steps=for_sending(experience.steps))
+def encode(experience, space=None, **options):
+    sent = dataclasses.replace(experience, steps=for_sending(experience.steps, space))
     return wire.encode_experience(sent, **options)
 
 
@@ -95,10 +96,22 @@ def test_the_last_observation_before_a_time_limit_arrives(in_episodes):
     np.testing.assert_equal(arrived.next_masks[arrived.valid].argmax(axis=1), ages[:, 0] % 2)
 
 
+def test_with_goals_the_last_observation_of_every_episode_arrives():
+    played = Played(Numbered, length=30)
+    steps = played.receive(encode(played.experiences[0], Numbered.observation_space))
+    arrived = played.format.to_rollout(list(cut(steps, 4)), version=0)
+    assert (arrived.terminated & arrived.valid).any() and arrived.cut_short.any()
+    before, after = (
+        seen["achieved_goal"][arrived.valid]
+        for seen in (arrived.observations, arrived.next_observations)
+    )
+    np.testing.assert_equal(after, before + np.array([0, 1, 0]))
+
+
 @pytest.mark.parametrize("name", ["final_observations.0", "next_masks"])
 def test_only_a_learner_with_replay_needs_what_follows_each_step(name):
     played = Played(Hourglass)
-    steps = for_sending(played.experiences[0].steps)
+    steps = for_sending(played.experiences[0].steps, None)
     del steps[name]
     assert played.format.checked(steps)
     layout = played.policy.observation_space, played.policy.actions, played.policy.state_size

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from a3c.networks.policy import build_policy
 from a3c.replay.hindsight import HindsightBuffer
 from a3c.rollout import RolloutContext
 from a3c.storage.yaml import read_yaml
-from envs.goals import GoalReward
+from envs.goals import GoalReward, why_no_hindsight
 from envs.lookup import find_spec
 from envs.vector.factory import make_vector_env
 from examples.bit_flipping import BitFlipping
@@ -35,7 +37,8 @@ class Numbered(gymnasium.Env):
     def step(self, action):
         self.at[1] += 1
         seen = {"achieved_goal": self.at, "desired_goal": -np.ones(3)}
-        return seen, -1.0, False, self.at[1] == self.at[2], {}
+        is_over, terminates = self.at[1] == self.at[2], self.at[0] % 2 == 0
+        return seen, -1.0, is_over and terminates, is_over and not terminates, {}
 
     def compute_reward(self, achieved, desired, info):
         return float(np.array_equal(achieved, desired)) - 1  # which is wrong for a batch
@@ -67,7 +70,16 @@ def test_a_new_goal_is_one_that_the_same_episode_reached_later(selector, seed, l
     ahead = goals[:, 1] - reached[:, 1]
     assert ahead.min() == 0 and ahead.max() >= (reached[:, 2] - reached[:, 1]).max() / 2
     np.testing.assert_equal(batch["rewards"][is_new], -1.0 * (ahead > 0))
-    assert set(batch["discounts"][is_new]) == {0.5} and batch["rewards"][~is_new].min() == -1.75
+    has_terminated = (reached[:, 1] == reached[:, 2]) & (reached[:, 0] % 2 == 0)
+    np.testing.assert_equal(batch["discounts"][is_new], 0.5 * ~has_terminated)
+    np.testing.assert_equal(reached[:, 1], seen["achieved_goal"][is_new, 1] + 1)
+    assert batch["rewards"][~is_new].min() == -1.75
+
+
+def test_a_wrapper_that_changes_only_a_rare_reward_is_found():
+    assert why_no_hindsight(Numbered()) is None
+    env = gymnasium.wrappers.TransformReward(Numbered(), lambda reward: reward or 100)
+    assert "TransformReward changes" in why_no_hindsight(env)
 
 
 @pytest.mark.slow
@@ -92,4 +104,4 @@ def test_hindsight_needs_rewards_that_it_can_compute(capsys):
         train(trainer={"algorithm": "dqn", "hindsight": 2})
     train(doubled, trainer={"algorithm": "dqn"})
     assert "Hindsight replay is off" in capsys.readouterr().out
-    assert read_yaml("run/config.yaml")["trainer"]["hindsight"] == 0
+    assert read_yaml(Path("run/config.yaml"))["trainer"]["hindsight"] == 0
