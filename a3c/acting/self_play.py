@@ -40,7 +40,7 @@ class Opponents(VectorWrapper):
             opponent.reseed(None if seed is None else [seed, index + 1])
             opponent.refresh()
         self._games_owed = 0.0
-        self._sides = np.arange(self.num_envs // self._size)  # the own seat moves on in each game
+        self._sides = np.arange(self.num_envs // self._size) - 1  # own seats, which move each game
         observations, info = self.env.reset(seed=seed, options=options)
         self._observe(observations, info, everywhere := np.ones(self.num_envs, bool))
         self._deal(everywhere)

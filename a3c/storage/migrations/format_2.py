@@ -23,9 +23,13 @@ from a3c.storage.secrets import advice_for, hidden_values, remember, without_sec
 _TRADING_RULES = {"universe": "common", "rebalance_band": None}
 # Its weights were trained behind any wrapper that normalises, which a factory may hide.
 _WRAPPERS_KEPT: dict[str, Any] = {"env.skipped_wrappers": []}
-_CHOSEN_BY_DOMAINS = {
+_CHANGED_DEFAULTS = {
     "policy": ("normalize_observations", "initial_std"),
-    "trainer": ("learning_rate", "entropy_weight", "normalize_returns", "normalize_advantages"),
+    "trainer": (
+        *("learning_rate", "entropy_weight", "normalize_returns", "normalize_advantages"),
+        *("rollout_length", "discount", "optimizer_epsilon"),
+        *("batch_size", "updates_per_step", "n_steps", "target_entropy"),
+    ),
 }
 
 _LAUNCHER = "agent_strategy backtesting evaluation exporting launcher results solving testing"
@@ -86,8 +90,8 @@ def _migrate_run(folder: Folder) -> None:
             is_direct=is_direct,
             is_first_release=not profile.get("rules_revision"),
         )
-    defaults = _WRAPPERS_KEPT | _chosen_by_domains(stored)
-    if is_trading and "evaluation" in stored:
+    defaults = _WRAPPERS_KEPT | _earlier_defaults(stored)
+    if "evaluation" in stored:
         defaults["evaluation"] = stored["evaluation"]
     if is_direct:
         defaults |= _trading_rules(stored)
@@ -123,10 +127,12 @@ def _migrate_series(folder: Folder) -> None:
             plan["env"]["kwargs"], is_direct=is_direct, is_first_release=is_first_release
         )
     defaults = dict(_WRAPPERS_KEPT)
+    if not is_trading:
+        defaults["evaluation"] = plan.get("evaluation")
     if is_direct and not has_new_defaults:
         defaults |= {"policy.network": plan["policy"]["network"], **_trading_rules(plan)}
     if is_first_release and "trainer.algorithm" not in (plan["sweep"] or {}).get("parameters", {}):
-        defaults |= _chosen_by_domains(plan)
+        defaults |= _earlier_defaults(plan)
     _keep_defaults(folder, defaults, plan)
     if is_trading and (journal := folder.read("study.jsonl")):
         # A trial with no final state is scored again, and its runs are not trained again.
@@ -214,16 +220,20 @@ def _keep_defaults(folder: Folder, defaults: dict[str, Any], *configs: dict[str,
             kwargs["data"] = {str(name): source for name, source in data.items()}
 
 
-def _chosen_by_domains(config: dict[str, Any]) -> dict[str, Any]:
+def _earlier_defaults(config: dict[str, Any]) -> dict[str, Any]:
     """Returns the values that may have been defaults. Format 1 does not say which were given."""
     chosen = {
         f"{section}.{key}": config[section][key]
-        for section, keys in _CHOSEN_BY_DOMAINS.items()
+        for section, keys in _CHANGED_DEFAULTS.items()
         for key in keys
         if key in config[section]
     }
     if isinstance(network := config["policy"].get("network"), str):
         chosen["policy.network"] = network
+    if config["policy"].get("encoder") == "auto":  # which goals would now make "flat"
+        chosen["policy.encoder"] = "auto"
+    if config["trainer"].get("algorithm") == "sac":
+        chosen["trainer.actor_period"] = 1
     if network == "trading":
         chosen |= {f"policy.kwargs.{k}": value for k, value in config["policy"]["kwargs"].items()}
     return chosen
