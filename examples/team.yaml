@@ -1,7 +1,7 @@
 # Three agents that cover three landmarks, after `pip install mpe2`:
 #   a3c-lab --config examples/team.yaml
 env:
-  id: mpe2.simple_spread_v3:parallel_env
+  id: mpe2.simple_spread_v4:parallel_env
 policy:
   normalize_observations: true
 trainer:

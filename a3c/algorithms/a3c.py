@@ -71,15 +71,18 @@ class A3CSettings(ActorCriticSettings):
     def replay_capacity(self, num_envs: int) -> int:
         return self.replay_steps * num_envs if self.uses_replay else 0
 
-    def defaults_for_vectors(self, has_budget: bool) -> dict[str, Any]:
+    def defaults_for_vectors(self, has_budget: bool, is_continuous: bool) -> dict[str, Any]:
         if self.algorithm != "a3c":  # they were not tuned for a subclass's loss
             return {}
         # At a constant rate, A3C often loses a task that it has solved.
-        annealed = {
-            "learning_rate": Schedule(start=1e-3, end=0),
-            "entropy_weight": Schedule(start=0.003, end=0),
-        }
-        return {"normalize_returns": True, **(annealed if has_budget else {})}
+        defaults: dict[str, Any] = {"normalize_returns": True}
+        if has_budget:
+            defaults["learning_rate"] = Schedule(start=3e-3 if is_continuous else 1e-3, end=0)
+            defaults["entropy_weight"] = Schedule(start=0.003, end=0)
+        if is_continuous:  # a Gaussian needs more updates, and its gradients are small
+            defaults |= {"rollout_length": 5, "discount": 0.97, "optimizer_epsilon": 1e-8}
+            defaults["entropy_weight"] = Schedule(start=0)
+        return defaults
 
     @pydantic.model_validator(mode="after")
     def _check_replay(self) -> Self:

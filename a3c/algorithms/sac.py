@@ -64,7 +64,7 @@ class SACSettings(ReplaySettings):
     def learns_temperature(self) -> bool:
         return bool(self.temperature_learning_rate.start or self.temperature_learning_rate.end)
 
-    def defaults_for_vectors(self, has_budget: bool) -> dict[str, Any]:
+    def defaults_for_vectors(self, has_budget: bool, is_continuous: bool) -> dict[str, Any]:
         if self.algorithm != "sac":  # they were not tuned for a subclass's loss
             return {}
         if not self.learns_temperature:

@@ -121,11 +121,12 @@ class TrainerSettings(Section):
         """
         return 0
 
-    def defaults_for_vectors(self, has_budget: bool) -> dict[str, Any]:
+    def defaults_for_vectors(self, has_budget: bool, is_continuous: bool) -> dict[str, Any]:
         """Returns other defaults, by key, for the default network on observations with no image.
 
         Args:
             has_budget: Whether the run has a length that a schedule can span.
+            is_continuous: Whether every part of an action is.
         """
         return {}
 

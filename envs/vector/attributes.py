@@ -13,6 +13,8 @@ from envs.vector.wrappers import owner_of, set_on_layers
 
 def read_attribute(batch: VectorEnv, name: str) -> Any:
     """Returns the first environment's value, or raises `AttributeError`."""
+    if isinstance(batch.unwrapped, AsyncVectorEnv):
+        return batch.unwrapped.get_attr(name)[0]
     return getattr(owner_of(_members(batch)[0], name), name)
 
 

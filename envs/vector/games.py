@@ -217,7 +217,7 @@ class GameVectorEnv(RaggedInfo):
     def _batched(self) -> Any:
         space = self.single_observation_space
         room: Any = create_empty_array(space, self.num_envs)
-        return concatenate(space, map(self._observation_of, range(self.num_envs)), room)
+        return concatenate(space, list(map(self._observation_of, range(self.num_envs))), room)
 
 
 def _first_member(space: Any) -> Any:

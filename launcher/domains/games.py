@@ -35,14 +35,15 @@ class GameDomain(GymnasiumDomain):
 
     @contextlib.contextmanager
     def prepare(self, config: Config) -> Iterator[PreparedData]:
-        env = _with_agents(config.env, if_unclear="competitive" if config.self_play else None)
+        env = with_agents(config.env, if_unclear="competitive" if config.self_play else None)
         if config.self_play and env.agents == "cooperative":
             raise InputError(
                 f"self_play would be ignored: the agents of {env.name} gain together. Remove that "
                 "section, or set env.agents: competitive"
             )
         with environments.probe(env.with_values({"observes_state": False})) as batch:
-            seats, has_state = batch.num_envs, state_space_of(batch.unwrapped.games[0])
+            [game] = batch.unwrapped.games  # type: ignore[attr-defined]
+            seats, has_state = batch.num_envs, state_space_of(game)
         whole_games = -(-config.cluster.num_envs // seats) * seats
         config = config.with_values({"env": env, "cluster.num_envs": whole_games})
         policy = config.policy
@@ -82,7 +83,7 @@ class GameDomain(GymnasiumDomain):
     def prepare_evaluation(
         self, run: SavedRun, env: EnvSettings, overridden: Collection[str]
     ) -> Iterator[tuple[EnvSettings, str | None]]:
-        yield _with_agents(env.with_values({"observes_state": False})), None
+        yield with_agents(env.with_values({"observes_state": False})), None
 
     def wrap_for_evaluation(self, env: VectorEnv, opponent: Any = None) -> VectorEnv:
         from a3c.acting.self_play import against
@@ -92,7 +93,7 @@ class GameDomain(GymnasiumDomain):
         return against(env, opponent)
 
 
-def _with_agents(env: EnvSettings, if_unclear: str | None = None) -> EnvSettings:
+def with_agents(env: EnvSettings, if_unclear: str | None = None) -> EnvSettings:
     """Fills in `env.agents`, by whether the players' rewards rise and fall together."""
     if env.agents:
         return env

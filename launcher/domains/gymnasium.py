@@ -2,11 +2,13 @@
 
 from gymnasium import Space
 
+from a3c.actions import ActionLayout
 from a3c.config.encoders import choose_encoders, encoder_kinds
 from a3c.config.schedules import Budget
 from a3c.config.settings import PolicySettings
 from a3c.spaces import is_image, is_unscaled, leaves
 from launcher.config.schema import Config, EvaluationSettings
+from launcher.domains import environments
 from launcher.domains.base import Domain
 
 
@@ -19,7 +21,8 @@ class GymnasiumDomain(Domain):
     def choose_defaults(self, config: Config, observation_space: Space) -> Config:
         config = config.with_defaults({"evaluation": EvaluationSettings(every_secs="auto")})
         parts = list(leaves(observation_space))
-        trainer = config.trainer.defaults_for_vectors(has_budget=config.run.budget != Budget())
+        is_continuous = all(ActionLayout(environments.probe_spaces(config.env)[1]).is_continuous)
+        trainer = config.trainer.defaults_for_vectors(config.run.budget != Budget(), is_continuous)
         usual = config.trainer.POLICY_DEFAULTS.get("network", PolicySettings().network)
         if (
             not trainer

@@ -29,6 +29,7 @@ log = Logger(__name__)
 
 _POLL_SECS = 0.2
 _HURRIED_SECS = 5.0  # that the last evaluation may take, if the run was stopped
+_UNTRAINED_SECS = 20.0  # since its episodes may never end, in a batch that takes no time limit
 _SHORTEST_SECS, _TIME_SHARE = 1.0, 0.15  # of one core, with `every_secs: auto`
 
 
@@ -161,7 +162,8 @@ class Evaluator:
         with contextlib.ExitStack() as cleanup:
             untrained = self._trainer.algorithm.policy.clone()
             score = plan.domain.scorer(plan.config, plan.evaluation_env, untrained, cleanup)
-            return score(self._channel.should_stop)
+            deadline = time.monotonic() + _UNTRAINED_SECS
+            return score(lambda: self._channel.should_stop() or time.monotonic() > deadline)
 
 
 def _rank(score: float) -> tuple[bool, float]:

@@ -1,11 +1,13 @@
 """Decides from the evaluations' scores when a run should stop."""
 
 import math
+from statistics import fmean
 
 from launcher.config.schema import EvaluationSettings
 
 _LEAST_STALLS = 8  # with `patience: auto`
-_LEAST_GAIN = 0.02  # likewise, as a share of the range of all scores
+_SMOOTHED = 4  # scores whose mean must rise, likewise
+_LEAST_GAIN = 0.02  # likewise, as a share of the scores' range or of the best, whichever is less
 
 
 class StoppingRule:
@@ -27,13 +29,16 @@ class StoppingRule:
             return f"the evaluation has reached its target of {settings.target:g}"
         if math.isfinite(score):
             scores.append(score)
-        is_auto, spread = settings.patience == "auto", max(scores) - min(scores) if scores else 0
+        is_auto, best = settings.patience == "auto", max(scores, default=0)
+        spread = min(best - min(scores, default=0), abs(best))  # one disaster must not widen it
+        if is_auto and math.isfinite(score):  # or one lucky score would hide a steady rise
+            score = fmean(scores[-_SMOOTHED:])
         if score > self._last_gain + max(settings.min_improvement, is_auto * _LEAST_GAIN * spread):
             self._last_gain, self._gained_at, self._stalls = score, steps, 0
             return None
         self._stalls += 1
         if settings.patience == "auto":
-            has_learned = bool(scores) and max(scores) - scores[0] > _LEAST_GAIN * spread
+            has_learned = bool(scores) and best - scores[0] > _LEAST_GAIN * spread
             has_waited = self._stalls >= _LEAST_STALLS and steps >= 2 * self._gained_at
             is_plateau = has_learned and has_waited
         else:

@@ -12,6 +12,7 @@ Settings = dict[str, Any]  # by dotted key
 _SLOW_STEP_SECS = 0.002  # beyond which replaying steps is cheaper than taking more
 _OVERHEAD_SECS = 2e-5  # that we add to a step
 _EVALUATION_SECS, _LONGEST_RUN_SECS = 0.3, 3600
+_UNSCORED_STEPS = 2e6
 _MOST_STEPS = {"sac": 2e6, "td3": 2e6, "dqn": 5e6}
 
 
@@ -37,7 +38,7 @@ def choose_algorithm(task: Survey, *, is_game: bool) -> tuple[str, str]:
     return "ppo", "the actions are discrete and steps are cheap"
 
 
-def choose_settings(task: Survey, algorithm: Any) -> Settings:
+def choose_settings(task: Survey, algorithm: Any, *, is_scored: bool) -> Settings:
     """Returns how to train that algorithm, evaluate it and stop."""
     cost = task.step_secs + _OVERHEAD_SECS
     longest = task.time_limit or 10 * task.episode_steps
@@ -52,6 +53,9 @@ def choose_settings(task: Survey, algorithm: Any) -> Settings:
     }
     if not task.time_limit:  # or a greedy policy that is stuck would hold every evaluation up
         settings["evaluation.max_episode_steps"] = _rounded(min(max(10 * longest, 2000), 100_000))
+    if not is_scored:
+        settings = {"trainer.algorithm": algorithm}
+        settings["run.max_env_steps"] = _rounded(min(most_steps, _UNSCORED_STEPS))
     if task.success_key:
         settings["env.info_metrics"] = [task.success_key]
     if rule := _RULES.get(algorithm):
@@ -68,7 +72,11 @@ def describe(settings: Settings) -> str:
         parts.append("normalised observations")
     if (steps := settings.get("trainer.noise_steps", 1)) > 1:
         parts.append(f"noise held for up to {steps} steps")
-    return ", ".join([*parts, "until the score stops improving"])
+    if "evaluation.patience" in settings:
+        parts.append("until the score stops improving")
+    elif steps := settings.get("run.max_env_steps"):
+        parts.append(f"for {steps:,} steps")
+    return ", ".join(parts)
 
 
 def _ppo(task: Survey) -> Settings:

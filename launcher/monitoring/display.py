@@ -61,8 +61,8 @@ class Display:
             self._print(f"warning: {output.text}")
 
     def update(self, row: Mapping[str, Any]) -> None:
-        if row["steps_per_second"] is not None:
-            self._speeds.append(row["steps_per_second"])
+        if (speed := row["steps_per_second"]) is not None and (speed or self._speeds):
+            self._speeds.append(speed)
         speed = fmean(self._speeds) if self._speeds else None
         line = _status_line(row["env_steps"], speed, row["episode_return"])
         budget = self._budget

@@ -6,7 +6,7 @@ from typing import Any
 
 from a3c.errors import InputError
 from launcher.config.schema import Config
-from launcher.domains.games import GameDomain
+from launcher.domains.games import GameDomain, with_agents
 from launcher.domains.gymnasium import GymnasiumDomain
 from launcher.domains.lookup import find_domain
 from launcher.loading import choice
@@ -19,6 +19,12 @@ from launcher.runs.directory import RunDirectory
 from launcher.runs.result import RunResult
 from launcher.runs.resume import stored_defaults
 from launcher.training.launcher import Launcher
+
+_WITHDRAWN_BY = {  # choices that these overrides may contradict
+    "policy.normalize_observations": ("policy.encoder", "policy.network", "run.initial_ckpt_dir"),
+    "run.max_env_steps": ("run.max_secs",),
+    "trainer.min_replay_steps": ("trainer.replay_steps",),
+}
 
 
 def train(
@@ -63,11 +69,11 @@ def config_for(env: Any, algorithm: Any, overrides: Mapping[str, Any]) -> dict[s
             stored = read_source(RunDirectory(path).config_path, trust=False)
             assign_all(stored, {"env.id": env} | ({"trainer.algorithm": chosen} if chosen else {}))
             return stored
-    assign_all(config, _settings(checked, chosen))
+    assign_all(config, _settings(checked, chosen, overrides))
     return config
 
 
-def _settings(config: Config, algorithm: Any) -> choice.Settings:
+def _settings(config: Config, algorithm: Any, overrides: Mapping[str, Any]) -> choice.Settings:
     domain = find_domain(config.env)
     if domain.has_instances:
         return {"trainer.algorithm": algorithm or "gaz"}
@@ -77,7 +83,13 @@ def _settings(config: Config, algorithm: Any) -> choice.Settings:
     is_game = isinstance(domain, GameDomain)
     if not algorithm:
         algorithm, reason = choice.choose_algorithm(task, is_game=is_game)
-    settings = choice.choose_settings(task, algorithm)
+    # A score against a random player does not rank weights.
+    is_scored = not is_game or with_agents(config.env, "competitive").agents != "competitive"
+    settings = {
+        key: value
+        for key, value in choice.choose_settings(task, algorithm, is_scored=is_scored).items()
+        if overrides.keys().isdisjoint(_WITHDRAWN_BY.get(key, ()))
+    }
     name = getattr(algorithm, "__name__", algorithm)
     print(f"Chose {name}, since {reason}: {choice.describe(settings)}", flush=True)
     return settings

@@ -113,7 +113,7 @@ def test_only_the_critic_sees_the_state(core):
 
 def test_the_rewards_of_three_tell_a_team_from_rivals():
     assert agents_of({"id": Auction}) == "competitive"
-    assert agents_of({"id": "mpe2.simple_spread_v3:parallel_env"}) == "cooperative"
+    assert agents_of({"id": "mpe2.simple_spread_v4:parallel_env"}) == "cooperative"
 
 
 @pytest.mark.slow

@@ -2,6 +2,8 @@
 
 import contextlib
 import re
+import subprocess
+import sys
 
 import gymnasium
 import numpy as np
@@ -9,13 +11,13 @@ import pytest
 from gymnasium import spaces
 from PIL import Image
 
-from a3c.storage.yaml import parse_yaml
 from launcher import InputError, Launcher, evaluate, sweep
 from launcher.cli import main
 from launcher.config.schema import EnvSettings
 from launcher.domains import environments
 from launcher.jobs.actor_config import config_from, setup_for_actors
 from launcher.loading.config import load_config
+from tests.commands import ENVIRONMENT
 from tests.runs import local_config, train
 from tests.tiny_envs import Counter, Noise, resetting_late
 
@@ -122,9 +124,10 @@ def test_a_wrapper_with_no_importable_name_is_stored_with_its_arguments():
         pass
 
     train({"id": COUNTER, "wrappers": [{Local: {"by": 3}}]})
-    with pytest.raises(InputError, match="--trust"):
-        evaluate("run")
-    assert evaluate("run", trust=True).mean_return == 9
+    command = [sys.executable, "-m", "launcher", "evaluate", "run"]
+    elsewhere = subprocess.run(command, env=ENVIRONMENT, capture_output=True)
+    assert elsewhere.returncode == 2 and b"--trust" in elsewhere.stderr
+    assert evaluate("run").mean_return == 9
     assert evaluate("run", overrides={"env.wrappers": []}).mean_return == 3
     with pytest.raises(InputError, match="cannot resume"):
         train({"id": COUNTER, "wrappers": [{Local: {"by": 4}}]}, run={"max_env_steps": 400})
@@ -148,7 +151,7 @@ def test_a_sweep_can_vary_the_wrappers():
 
 def test_they_go_around_each_game_of_two():
     with built("envs.skirmish:Skirmish", [mark], 4) as env:
-        assert [game.was_wrapped for game in env.unwrapped._games] == [True, True]
+        assert [game.was_wrapped for game in env.unwrapped.games] == [True, True]
 
 
 @pytest.mark.slow
@@ -184,14 +187,10 @@ def test_a_wrapper_that_cannot_be_applied_is_refused(env_id, wrapper, words):
         train({"id": env_id, "wrappers": [wrapper]})
 
 
-def test_the_error_for_text_gives_a_wrapper_that_leaves_it_out():
+def test_text_is_left_out_of_an_observation():
     space = spaces.Dict(words=spaces.Text(5), on=spaces.Discrete(2), no=spaces.Box(0, 1, (2,)))
     env = EnvSettings(id=Noise, kwargs={"space": space})
-    with pytest.raises(InputError, match=r"at 'words' \(Text\)") as caught:
-        environments.probe_spaces(env)
-    wrapper = parse_yaml(str(caught.value).partition("env.wrappers: ")[2], "the error")
-    mended = EnvSettings(id=Noise, kwargs=env.kwargs, wrappers=[wrapper])
-    assert set(environments.probe_spaces(mended)[0]) == {"on", "no"}
+    assert set(environments.probe_spaces(env)[0]) == {"on", "no"}
 
 
 def published(wrappers):
@@ -230,4 +229,6 @@ def test_minigrid_trains_from_a_config_alone(capsys):
     larger = "env.id=minigrid:MiniGrid-Empty-6x6-v0"
     assert main(["evaluate", "run", "--episodes", "1", "--set", larger]) == 0
     assert main(["evaluate", "run", "--set", "env.wrappers=[]"]) == 2
-    assert re.search(r"error: .* at 'mission'", capsys.readouterr().err)
+    assert re.search(
+        r"'mission' is left out.*\nerror: .* but was trained with", capsys.readouterr().err
+    )

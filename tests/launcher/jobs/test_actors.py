@@ -41,7 +41,7 @@ def test_cartpole_is_learned(transport, sections):
         callbacks=[lambda row: (row["episode_return"] or 0) >= 200],
     )
     assert launcher.run().status == "stopped"
-    rows = metrics_rows("run")
+    rows = [row for row in metrics_rows("run") if "loss" in row]  # the last may be an evaluation's
     assert max(row["live_actors"] for row in rows) == 2
     assert rows[-1]["received_steps_per_second"] > 0 < rows[-1]["consumed_steps_per_second"]
     assert rows[-1]["weights_age"] > 0 == rows[-1]["dropped/malformed"]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium
 import pytest
@@ -34,6 +35,17 @@ def test_the_choice_depends_on_neither_the_name_nor_the_units(name, algorithm, c
 @pytest.mark.parametrize("algorithm", ["a3c", "ppo", "impala", "sac", "td3"])
 def test_an_algorithm_that_is_asked_for_gets_valid_settings(algorithm):
     assert load_config(config_for("Pendulum-v1", algorithm, {})).trainer.algorithm == algorithm
+
+
+def test_an_override_withdraws_a_choice_that_it_may_contradict():
+    overrides = {"run.max_secs": 9e4, "trainer.replay_steps": 2000, "policy.encoder": "mlp"}
+    config = config_for("CartPole-v1", "dqn", overrides)
+    assert not {"run", "policy"} & config.keys() and "min_replay_steps" not in config["trainer"]
+
+
+def test_rivals_are_not_scored_against_a_random_player():
+    config = config_for("envs.skirmish:Skirmish", None, {})
+    assert "evaluation" not in config and config["run"]["max_env_steps"]
 
 
 def test_goals_choose_replay_and_success_is_reported():
@@ -70,7 +82,7 @@ def test_a_config_keeps_its_best_weights_unless_it_says_not_to():
     del config["evaluation"]
     result = launcher.Launcher(config, overrides={"run.log_dir": "other"}).run()
     assert result.best_return > 0
-    assert read_yaml("other/config.yaml")["evaluation"]["every_secs"] == "auto"
+    assert read_yaml(Path("other/config.yaml"))["evaluation"]["every_secs"] == "auto"
 
 
 def stops_after(scores, untrained=0.0):
@@ -80,8 +92,10 @@ def stops_after(scores, untrained=0.0):
 
 @pytest.mark.parametrize("scale", [1, 1000, 0.001])
 def test_a_run_stops_once_it_has_stopped_improving(scale):
-    assert stops_after([scale] * 50) == 9
-    assert stops_after([scale * min(n, 20) for n in range(1, 99)]) == 40
-    assert stops_after([scale * (1 + n / 10_000) for n in range(50)]) == 9
+    assert stops_after([scale] * 50) == 12
+    assert stops_after([scale * (12 if n == 3 else n) for n in range(1, 99)]) is None
+    assert stops_after([scale * min(n, 20) for n in range(1, 99)]) == 44
+    assert stops_after([scale * (1 + n / 10_000) for n in range(50)]) == 12
     assert stops_after([scale * n for n in range(200)]) is None
+    assert stops_after([scale * (50 * n - 2000) for n in range(35)], -200_000 * scale) is None
     assert stops_after([0.0] * 200) is stops_after([-scale] * 200) is None  # it has learned nothing

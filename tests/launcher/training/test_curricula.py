@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import gymnasium
 import pytest
 from gymnasium import spaces
@@ -40,7 +42,7 @@ def test_a_schedule_rounds_only_for_an_integer_and_spares_evaluation():
     train(env, run={"max_env_steps": 400})
     assert returns()[200::20] == pytest.approx([index / 10 for index in range(10)])
     assert Launcher("run/config.yaml").run().env_steps == 400
-    assert read_yaml("run/config.yaml")["env"]["attributes"]["wind"]["end"] == 1
+    assert read_yaml(Path("run/config.yaml"))["env"]["attributes"]["wind"]["end"] == 1
 
 
 @pytest.mark.parametrize("place", PLACES)

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 from pathlib import Path
 
@@ -75,7 +76,7 @@ def test_half_of_each_replayed_batch_is_demonstrated(record, priority_exponent):
     settings = DQN.Settings(min_replay_steps=1, n_steps=1, priority_exponent=priority_exponent)
     dqn = DQN(build_policy(*own, PolicySettings()), settings)
     dqn.take_demonstrations(shown)
-    played = type(shown)(**vars(shown) | {"rewards": 0 * shown.rewards})
+    played = dataclasses.replace(shown, rewards=0 * shown.rewards)
     dqn.learn(played, lambda batch: seen.append(batch) or {"errors": batch["rewards"]})
     assert [(len(batch["discounts"]), batch["rewards"].mean()) for batch in seen] == [(128, 0.5)]
 

@@ -58,8 +58,8 @@ def test_sac_aims_in_the_actions_own_units_and_narrows_to_its_target_entropy():
     unlearned = learn(Aim, "sac", 80, trainer, start, policy=policy)
     assert not unlearned.updates and unlearned.episode_return > -700  # at random, it gets -3100
     after = saved_variables("warm")
-    for name in ("algorithm/log_temperature", "returns/sums"):
-        np.testing.assert_equal(after[name], before[name])
+    assert after["algorithm/log_temperature"] == before["algorithm/log_temperature"]
+    assert after["returns/sums"][1] == before["returns/sums"][1] + 80  # the count of steps
 
 
 def test_a_resumed_run_has_its_buffer_and_its_targets():
