@@ -30,7 +30,7 @@ validation:
 
 nav:
   - index.md
-  - Tutorials: [tutorials/first-agent.md, tutorials/own-environment.md, tutorials/prices-to-report.md]
+  - Tutorials: [tutorials/first-agent.md, tutorials/own-environment.md, tutorials/prices-to-report.md, tutorials/own-strategy.md]
   - Training:
       - runs.md
       - choosing-an-algorithm.md
@@ -46,7 +46,7 @@ nav:
       - stable-baselines3.md
   - Results: [evaluation.md, comparing.md, sweeps.md, export.md, python.md]
   - Trading: [trading.md, prices.md, backtests.md, trading-reference.md, btgym.md]
-  - Algorithms: [a3c.md, ppo.md, impala.md, dqn.md, sac.md, td3.md, replay.md, self-play.md, planning.md, extending.md]
+  - Algorithms: [a3c.md, ppo.md, impala.md, dqn.md, sac.md, td3.md, direct.md, replay.md, self-play.md, planning.md, extending.md]
   - Clusters: [clusters.md, synchronous.md, actors.md, faults.md]
   - Reference: [config.md, commands.md, api.md, wire-format.md, limits.md, platforms.md, glossary.md]
   - The project: [benchmarks.md, CHANGELOG.md, architecture.md, contributing.md]

@@ -6,6 +6,7 @@ from .algorithms.base import Algorithm as Algorithm
 from .algorithms.base import TargetCopy as TargetCopy
 from .algorithms.base import VariableGroup as VariableGroup
 from .algorithms.base import update_each as update_each
+from .algorithms.direct import Direct as Direct
 from .algorithms.dqn import DQN as DQN
 from .algorithms.impala import IMPALA as IMPALA
 from .algorithms.off_policy import OffPolicyAlgorithm as OffPolicyAlgorithm

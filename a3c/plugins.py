@@ -28,12 +28,14 @@ ALGORITHMS = {
     "dqn": "a3c.algorithms.dqn:DQN",
     "sac": "a3c.algorithms.sac:SAC",
     "td3": "a3c.algorithms.td3:TD3",
+    "direct": "a3c.algorithms.direct:Direct",
     "gaz": "a3c.algorithms.gaz:GAZ",
 }
 NETWORKS = {
     "actor_critic": Network("a3c.networks.policy:ActorCritic", has_encoders=True),
     "attention": Network("a3c.networks.attention:AttentionPolicy"),
     "central_critic": Network("a3c.networks.policy:CentralCritic", has_encoders=True),
+    "portfolio": Network("a3c.networks.portfolio:PortfolioPolicy"),
     "soft_actor_critic": Network("a3c.networks.soft_actor_critic:SoftActorCritic", True),
     "trading": Network("a3c.networks.trading:TradingPolicy"),
 }

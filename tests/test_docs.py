@@ -90,12 +90,13 @@ def test_each_tutorial_can_be_followed(page, monkeypatch):
     steps = re.findall(
         r"(?:`(\S+)`[^`\n]*:\n\n)?^```(\w+)\n(.*?)^```", page.read_text(), re.S | re.M
     )
+    names = {}
     for file, language, block in steps:
         if file.endswith((".py", ".yaml")):
             Path(file).parent.mkdir(exist_ok=True)
             Path(file).write_text(block)
         elif language == "python":
-            exec(block, {})
+            exec(block, names)
         elif language == "sh":
             assert main(shlex.split(block)[1:]) == 0
     assert [*Path().glob("*.gif"), *Path().rglob("report.html")]

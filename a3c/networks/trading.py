@@ -62,7 +62,7 @@ class TradingPolicy(Policy):
     ) -> None:
         super().__init__(observation_space, action_space, settings)
         self.count = math.prod(action_space.shape or ())
-        if not _is_trading_space(observation_space, self.count):
+        if not is_trading_space(observation_space, self.count):
             raise InputError(f"the trading network cannot read {observation_space}")
         if not (units >= 1 and penalty >= 0):
             raise InputError("policy.kwargs: units must be positive, and penalty not negative")
@@ -137,7 +137,7 @@ class TradingPolicy(Policy):
         return self.add_weight(shape=(1 + 2 * size, units), initializer=initializer, name=name)
 
 
-def _is_trading_space(space: Space, count: int) -> bool:
+def is_trading_space(space: Space, count: int) -> bool:
     if not (isinstance(space, spaces.Dict) and set(space) == {"account", "market"}):
         return False
     market, account = (space[key].shape or () for key in ("market", "account"))

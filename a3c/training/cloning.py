@@ -1,6 +1,7 @@
 """Fits a policy to demonstrated actions, before it is trained."""
 
 import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -60,7 +61,7 @@ class _Cloning(Algorithm):
         for _ in range(math.ceil(self._updates / _STACK)):
             firsts = self.rng.integers(rollout.num_steps - length + 1, size=(_STACK, 1, width))
             rows = firsts + np.arange(length)[:, np.newaxis]
-            batches = map_nest(lambda leaf, rows=rows: leaf[rows, 0], steps)
+            batches = map_nest(operator.itemgetter((rows, 0)), steps)
             update_each(update, batches | {"initial_state": blank})
 
     def loss(self, batch: Batch, scheduled: Metrics) -> tuple[tf.Tensor, Metrics]:

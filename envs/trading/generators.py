@@ -1,6 +1,8 @@
 """Generates made-up prices, whose best strategy is known."""
 
+import functools
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -100,7 +102,11 @@ def planted_signal(
     return frames if instruments > 1 else frames["S1"]
 
 
-GENERATORS = {one.__name__: one for one in (sine, mean_reverting, random_walk, planted_signal)}
+GENERATORS: dict[str, Any] = {
+    one.__name__: one for one in (sine, mean_reverting, random_walk, planted_signal)
+}
+GENERATORS["planted_portfolio"] = functools.partial(planted_signal, instruments=20)
+PLANTED = ("planted_signal", "planted_portfolio")  # whose column `signal` is honest
 
 
 def _checked(bars: float, most: int = _MOST_BARS) -> int:

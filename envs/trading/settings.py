@@ -102,6 +102,22 @@ def _timezone(name: str) -> str:
     return name
 
 
+def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError("should be [lowest, highest]")
+    return pair
+
+
+def _calendar_rule(rule: str) -> str:
+    try:
+        is_forward = pd.tseries.frequencies.to_offset(rule).n > 0
+    except ValueError:
+        is_forward = False
+    if not is_forward:
+        raise ValueError('should be a pandas calendar rule, such as "ME", "QE", "MS" or "W-FRI"')
+    return rule
+
+
 def import_named(value: Any) -> Any:
     """Imports what "module:name" names. Anything else is returned as it is."""
     if not (isinstance(value, str) and ":" in value):
@@ -165,6 +181,9 @@ _CAN_BE_NEUTRAL = Needs(
     'targets that are shares of equity if it is "market_neutral"',
     lambda s: s.has_weights or s.weights != "market_neutral",
 )
+_HAS_GROUPS = Needs("groups", lambda s: s.groups)
+_HAS_GROUP_LIMIT = Needs("max_group_weight", lambda s: s.max_group_weight)
+_HAS_EVERY_BAR = Needs("a skip_frame of 1", lambda s: s.skip_frame == 1)
 _NEEDS_SHAPING = Needs('reward="shaped"', lambda s: s.reward == "shaped")
 _IS_DRAWN = Needs("episode_bars or episode_time", lambda s: s.episode_bars or s.episode_time)
 
@@ -178,7 +197,8 @@ class Settings(pydantic.BaseModel):
 
     data: Any = "sine"
     """Anything that `read_bars` or `read_panel` takes, or a generator: `"sine"`,
-    `"mean_reverting"`, `"random_walk"` or `"planted_signal"`."""
+    `"mean_reverting"`, `"random_walk"`, `"planted_signal"` or its 20 instruments,
+    `"planted_portfolio"`."""
     data_options: dict[str, Any] = {}
     """Options of the reader, or arguments of the generator."""
     universe: Literal["changing", "common"] = "changing"
@@ -210,6 +230,8 @@ class Settings(pydantic.BaseModel):
     target or a closing order waits, and that of a buy or a sell is dropped."""
     multiplier: Annotated[Any, _each(Positive)] = 1
     """A contract's value over its price. Positions, lots, volumes and units count contracts."""
+    fill: Literal["next_open", "close"] = "next_open"
+    """Where orders fill. `"close"` is the close that the decision saw, which is optimistic."""
     delay: Annotated[int, Field(ge=0, le=10_000)] = 0
     """Bars by which every order is delayed."""
     leverage: Annotated[float, Field(ge=1)] = 1
@@ -254,6 +276,22 @@ class Settings(pydantic.BaseModel):
     )  # which `model_post_init` chooses
     """Drift from a target, as a fraction of it, that is left untraded; by default `0` for
     continuous actions. `None` trades only a changed target."""
+    max_weight: Annotated[Annotated[Positive, Fraction] | None, _NEEDS_WEIGHTS] = None
+    """Largest target in any one instrument, long or short, as a share of equity."""
+    net_exposure: Annotated[
+        Annotated[tuple[float, float], AfterValidator(_ascending)] | None, _NEEDS_WEIGHTS
+    ] = None
+    """Lowest and highest sum of the targets."""
+    groups: Annotated[dict[Any, list[Any]] | str | None, _HAS_GROUP_LIMIT] = None
+    """Instruments by their group's name, or the column that names each one's group."""
+    max_group_weight: Annotated[
+        Annotated[Positive, Fraction] | None, _NEEDS_WEIGHTS, _HAS_GROUPS
+    ] = None
+    """Largest sum of a group's absolute targets."""
+    rebalance: Annotated[
+        Annotated[str, AfterValidator(_calendar_rule)] | None, _HAS_TARGETS, _HAS_EVERY_BAR
+    ] = None
+    """A pandas calendar rule, such as `"ME"` or `"W-FRI"`. Actions on other bars are ignored."""
     skip_frame: Count = 1
     """Bars in a step. The order is placed on the first, and stops apply on all."""
 
@@ -309,6 +347,15 @@ class Settings(pydantic.BaseModel):
     def _check_combinations(self) -> Self:
         if self.episode_bars and self.episode_time:
             raise ValueError("give episode_bars or episode_time, not both")
+        if self.fill == "close" and (self.stop_loss or self.take_profit):
+            raise ValueError('stops need fill="next_open", or they would never miss a gap')
+        if self.net_exposure:
+            (lowest, highest), most = self.net_exposure, self.leverage
+            reach = {"any": (-most, most), "long_only": (0, most), "market_neutral": (0, 0)}
+            if lowest > reach[self.weights][1] or highest < reach[self.weights][0]:
+                raise ValueError(
+                    f"net_exposure cannot hold with weights={self.weights!r} and leverage={most:g}"
+                )
         for name, needed in conditions(Settings):
             if isinstance(needed, Needs) and self._is_changed(name) and not needed.holds(self):
                 raise ValueError(f"{name} needs {needed.words}")
@@ -316,6 +363,10 @@ class Settings(pydantic.BaseModel):
 
     def _is_changed(self, name: str) -> bool:
         return getattr(self, name) != Settings.model_fields[name].default
+
+    @property
+    def has_mandate(self) -> bool:
+        return bool(self.max_weight or self.net_exposure or self.max_group_weight)
 
     @property
     def may_short(self) -> bool:

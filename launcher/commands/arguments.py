@@ -30,7 +30,7 @@ def add_set(parser: ArgumentParser, purpose: str) -> None:
 
 def add_agent(parser: ArgumentParser, *, several: bool = False) -> None:
     if several:
-        purpose = "a run directory; several runs trade their mean position"
+        purpose = "runs, which trade their mean position; or a file of weights, or MODULE:FUNCTION"
         parser.add_argument("run_dir", metavar="RUN_DIR", nargs="+", help=purpose)
     else:
         parser.add_argument("run_dir", metavar="RUN_DIR", help="the run's directory")

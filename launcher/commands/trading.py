@@ -10,18 +10,18 @@ from launcher.commands.arguments import Action
 
 
 def backtest(parser: ArgumentParser) -> Action:
-    """Run a trading agent once over unseen prices, and write a report with a verdict."""
+    """Run a trading agent or your own weights over the prices, and write a report and a verdict."""
     _add_agent_and_data(parser, "other prices, all of which are used")
     _add_baselines(parser)
     arguments.add_trials(parser)
-    purpose = "where the report goes; default: under RUN_DIR/backtests"
+    purpose = "where the report goes; default: under RUN_DIR/backtests, or runs/strategies"
     parser.add_argument("--out", dest="out_dir", metavar="DIR", help=purpose)
     arguments.add_json(parser)
     return _backtest
 
 
 def signal(parser: ArgumentParser) -> Action:
-    """Give a trading agent's targets after the last bar, and the orders that reach them."""
+    """Give an agent's or a strategy's targets after the last bar, and the orders to them."""
     _add_agent_and_data(parser, "recent bars; default: the run's own file, as it is now")
     parser.add_argument(
         "--positions",
@@ -58,11 +58,14 @@ def _add_baselines(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--baseline",
         dest="baselines",
-        metavar="MODULE:FUNCTION",
+        metavar="STRATEGY",
         action="append",
         default=[],
-        help="a strategy of your own to compare with; may be repeated",
+        help="MODULE:FUNCTION, or a file of weights, to compare with; may be repeated",
     )
+    purpose = "prices or returns, or an instrument's name; default: equal weights"
+    parser.add_argument("--benchmark", metavar="FILE", help=purpose)
+    parser.add_argument("--factors", metavar="FILE", help="factors' returns, such as French's")
 
 
 def _backtest(data: list[str] | None, overrides: dict[str, Any], **options: Any) -> object:

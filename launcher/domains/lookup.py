@@ -19,7 +19,11 @@ _BUILT_IN: dict[Any, str] = {  # by reference, so that each is imported only for
     "trading": "launcher.trading.domain:TradingDomain",
     "game": "launcher.domains.games:GameDomain",
 }
-_TASKS = {"planning": "a planning problem, such as TSP-v0", "game": "a game of several agents"}
+_TASKS = {
+    "trading": "Trading-v0",
+    "planning": "a planning problem, such as TSP-v0",
+    "game": "a game of several agents",
+}
 
 
 def find_domain(settings: EnvSettings) -> Domain:

@@ -247,6 +247,8 @@ def _defaults_taken(given: Config, resolved: Config) -> dict[str, Any]:
         taken[f"policy.kwargs.{key}"] = data["policy"]["kwargs"][key]
     for key in {"skipped_wrappers", "agents"} - given.env.model_fields_set:
         taken[f"env.{key}"] = data["env"][key]
+    if "features" in data["env"]["kwargs"].keys() - given.env.kwargs.keys():
+        taken["env.kwargs.features"] = data["env"]["kwargs"]["features"]
     if "evaluation" not in given.model_fields_set:
         taken["evaluation"] = data["evaluation"]
     return taken

@@ -24,7 +24,7 @@ def for_test_mode(config: Config) -> Config:
         seed=real.seed,
     )
     trainer = config.trainer
-    needs_own_task = trainer.DOMAIN or trainer.demonstrations or getattr(trainer, "hindsight", 0)
+    needs_own_task = any([trainer.DOMAIN, trainer.demonstrations, getattr(trainer, "hindsight", 0)])
     can_play_pong = trainer.TAKES_DISCRETE_ACTIONS and not needs_own_task
     if not can_play_pong or is_atari(environments.find(config.env)):
         return config.model_copy(update={"run": run, "evaluation": None, "test": None})

@@ -1,6 +1,7 @@
 """Trains on the past and trades on what follows, fold after fold."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,6 @@ import pandas as pd
 
 from a3c.errors import InputError, as_input_error
 from envs.trading.backtest.baselines import fitted_targets
-from envs.trading.backtest.comparison import Comparisons
 from envs.trading.backtest.ensemble import trade_mean_position
 from envs.trading.backtest.figures import period
 from envs.trading.backtest.playing import BacktestRun, Leg, play
@@ -23,7 +23,7 @@ from launcher.series.earlier_sweep import account_for_sweep
 from launcher.series.folds import Fold, cut_folds
 from launcher.trading.arguments import trading_settings
 from launcher.trading.backtest import collected_warnings, publish
-from launcher.trading.comparisons import own_baselines
+from launcher.trading.comparisons import own_comparisons
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.trial_log import check_trials, record_backtest
 
@@ -44,6 +44,8 @@ def walk_forward(
     overrides: Mapping[str, Any] | None = None,
     callbacks: Iterable[Callback] = (),
     baselines: Any = (),
+    benchmark: Any = None,
+    factors: Any = None,
     trials: int | None = None,
     trust: bool = False,
 ) -> Backtest:
@@ -56,6 +58,8 @@ def walk_forward(
         overrides: values by dotted key, as `--set` gives them.
         callbacks: as for `Launcher`, called for every run.
         baselines: your own strategies to compare with, as for `backtest`.
+        benchmark: as for `backtest`.
+        factors: as for `backtest`.
         trials: how many configs were tried before this one. A sweep in the same `log_dir` counts
             by itself, if the config has the settings that it chose.
         trust: allows unpickling when `config` is a run's own `config.yaml`.
@@ -72,6 +76,8 @@ def walk_forward(
         whole = trading_settings(env, {"split": None}, "env.kwargs")
         with as_input_error("env.kwargs"):
             market = load_market(whole)
+        account = whole.in_one_pass()
+        own = own_comparisons(market, account, market.instruments, baselines, benchmark, factors)
     folds = cut_folds(market, plan, validates=series.config.evaluation is not None or plan.sweep)
     if plan.sweep:
         _check_swept_keys(series)
@@ -89,7 +95,6 @@ def walk_forward(
                 trained.append(_train_fold(series, f"fold-{number}", dates, earlier, callbacks))
 
         by_seed = list(zip(*(one.runs for one in trained), strict=True))
-        account = whole.in_one_pass()
         fitted: dict[str, np.ndarray] = {}
 
         def legs(runs: Sequence[TradingRun]) -> Iterator[Leg]:
@@ -100,12 +105,11 @@ def walk_forward(
                 leg = tested.leg(market.split(tested.settings))._replace(stop=fold.stop)
                 if runs is by_seed[0]:
                     training = leg.data.over(market.split(run.settings), run.settings)
-                    for name, own in fitted_targets(training, leg.data, run.settings).items():
-                        fitted.setdefault(name, own)[fold.test :] = own[fold.test :]
+                    for name, new in fitted_targets(training, leg.data, run.settings).items():
+                        fitted.setdefault(name, new)[fold.test :] = new[fold.test :]
                 yield leg
 
         with collected_warnings() as more_notes:
-            targets = own_baselines(baselines, market, account, market.instruments)
             members = [play(legs(runs), account) for runs in by_seed]
             played = trade_mean_position(members)
             overlaps = [
@@ -125,7 +129,9 @@ def walk_forward(
             notes=list(dict.fromkeys(notes + more_notes)),
             is_in_sample=any(overlaps),
             folds=table.join(pd.DataFrame([one.chosen for one in trained], table.index)),
-            comparisons=Comparisons(fitted | targets, members=records if len(records) > 1 else {}),
+            comparisons=replace(
+                own, targets=fitted | dict(own.targets), members=records if len(records) > 1 else {}
+            ),
         )
         return publish(result)
 

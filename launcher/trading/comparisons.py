@@ -5,15 +5,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from a3c.errors import as_input_error
+import pandas as pd
+
+from a3c.errors import InputError, as_input_error
 from a3c.storage.saved_run import WeightsChoice
-from envs.trading.backtest.baselines import fitted_targets, own_targets
+from envs.trading.backtest.baselines import NAMES, fitted_targets, own_targets, warn_of_baseline
+from envs.trading.backtest.benchmark import read_levels
 from envs.trading.backtest.comparison import Comparisons
 from envs.trading.backtest.ensemble import trade_mean_position
+from envs.trading.backtest.own_weights import own_weights
 from envs.trading.backtest.playing import BacktestRun, Leg, play
 from envs.trading.data.features import named
 from envs.trading.data.market import Market, load_market
 from envs.trading.settings import Settings
+from launcher.trading.own_strategy import find_own, name_of
 from launcher.trading.saved_run import TradingRun
 
 _MOST_TRAINING_BARS = 20_000  # that are traded again: the latest
@@ -29,17 +34,38 @@ class Tested(NamedTuple):
     leg: Leg
 
 
-def own_baselines(
-    baselines: Any, market: Market, settings: Settings, names: Iterable[str]
-) -> dict[str, Any]:
-    """Returns the targets of a user's baselines, for the instruments in the order of `names`."""
+def own_comparisons(
+    market: Market,
+    settings: Settings,
+    names: Iterable[str],
+    baselines: Any,
+    benchmark: Any,
+    factors: Any,
+) -> Comparisons:
+    """Reads what a user gives to compare with, for the instruments in the order of `names`."""
     market = replace(market, instruments={str(name): market.instruments[name] for name in names})
-    with as_input_error():
-        return {name: own_targets(name, one, market, settings) for name, one in named(baselines)}
+    targets: dict[str, Any] = {}
+    weights: dict[str, Any] = {}
+    levels: dict[str, Any] = {}
+    for name, one in named(baselines):
+        if isinstance(table := find_own(one), pd.DataFrame | pd.Series | str):
+            name = name if isinstance(baselines, Mapping) else name_of(table)
+        if name in (*NAMES, "agent", "strategy", *targets, *weights):
+            raise InputError(f"the baseline {name} needs another name")
+        with as_input_error():
+            if isinstance(table, pd.DataFrame | pd.Series | str):
+                weights[name], doubts = own_weights(name, table, market, settings)
+                warn_of_baseline(name, doubts, settings)
+            else:
+                targets[name] = own_targets(name, one, market, settings)
+    for key, given in {"benchmark": benchmark, "factors": factors}.items():
+        with as_input_error(key):
+            levels[key] = None if given is None else read_levels(given, market)
+    return Comparisons(targets, weights, **levels)
 
 
 def compare_with_training(
-    members: Sequence[Tested], weights: WeightsChoice | None, targets: Mapping[str, Any]
+    members: Sequence[Tested], weights: WeightsChoice | None, own: Comparisons
 ) -> Comparisons:
     """Trades the training bars again, and fits the baselines to those of the first run."""
     try:
@@ -49,7 +75,7 @@ def compare_with_training(
     except ValueError as error:
         message = f"The ridge regression and the training period are left out: {error}"
         warnings.warn(message, stacklevel=1)
-        return Comparisons(targets)
+        return own
     run, _, tested = members[0]
     fitted = fitted_targets(legs[0].data, tested.data, run.settings)
     are_alike = (
@@ -57,7 +83,7 @@ def compare_with_training(
         == 1
     )
     training = trade_mean_position(played).record if are_alike else None
-    return Comparisons(fitted | dict(targets), training)
+    return replace(own, targets=fitted | dict(own.targets), training=training)
 
 
 def _play_recent(leg: Leg, run: TradingRun) -> BacktestRun:

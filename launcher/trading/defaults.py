@@ -1,14 +1,21 @@
 """Chooses the defaults of a new trading run."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from a3c.algorithms.direct import DirectSettings
 from a3c.config.schedules import Schedule
+from a3c.errors import InputError
 from envs.trading.broker.orders import HOLD
+from envs.trading.data.bar_sizes import count_bars_per_year
+from envs.trading.data.features import named
 from envs.trading.data.market import Market
 from envs.trading.data.sampling import list_episodes
+from envs.trading.env.stretches import unmodelled
+from envs.trading.generators import PLANTED
 from envs.trading.settings import SAMPLING, Settings
 from launcher.config.schema import Config, EvaluationSettings
 from launcher.runs.resume import stored_defaults
@@ -19,6 +26,45 @@ _INITIAL_STD = 0.1
 _LONGEST_PASS = 20_000  # bars. A longer validation split is sampled
 _FEWEST_VALIDATION_BARS = 30
 _SAMPLED_EPISODES = 32
+_DAYS, _NEVER = 252, 10**15
+
+
+def is_direct(config: Config) -> bool:
+    return isinstance(config.trainer, DirectSettings)
+
+
+def with_direct_features(config: Config, market: Market, settings: Settings) -> Config:
+    """Refuses what the direct gradient cannot model, and gives it features that end in `risk`."""
+    reasons = [f"env.kwargs.{name}" for name in unmodelled(settings)]
+    reasons += ["env.wrappers"] * bool(config.env.wrappers)
+    reasons += ["env.vectorization"] * (config.env.vectorization != "auto")
+    if reasons:
+        raise InputError(
+            f"direct cannot model {' or '.join(reasons)}. Set trainer.algorithm to ppo"
+        )
+    features = settings.features if "features" in config.env.kwargs else _features(market, settings)
+    if any("risk" in own.frame for own in market.instruments.values()):
+        raise InputError("direct needs the built-in feature risk: rename the data's column")
+    return config.with_values(
+        {"env": config.env.with_arguments({"features": ending_in_risk(features)})}
+    )
+
+
+def ending_in_risk(features: Any) -> Any:
+    others = [(name, one) for name, one in named(features) if name != "risk"]
+    if isinstance(features, Mapping):
+        return dict(others) | {"risk": "risk"}
+    return [*(one for _, one in others), "risk"]
+
+
+def _features(market: Market, settings: Settings) -> list[str]:
+    """Returns the returns over about a bar, a week, a month, a quarter and a year."""
+    per_year = min(count_bars_per_year(market.times) or _DAYS, _DAYS)  # intraday, in bars alike
+    years = (1 / 52, 1 / 12, 1 / 4, 1) if per_year > 100 else (1 / 4, 1 / 2, 1, 3)
+    lengths = sorted({1, *(max(1, round(per_year * share)) for share in years)})
+    names = [f"returns_{n}" for n in lengths if n == 1 or n <= len(market.span) // 5]
+    is_planted = isinstance(settings.data, str) and settings.data in PLANTED
+    return ["signal"] * is_planted + names
 
 
 def with_learning_defaults(config: Config, market: Market, settings: Settings) -> Config:
@@ -35,6 +81,8 @@ def with_learning_defaults(config: Config, market: Market, settings: Settings) -
             defaults["trainer.entropy_weight"] = Schedule(start=0)
     if not config.is_given("evaluation"):
         defaults["evaluation"] = _evaluation(market, settings, config.run.max_env_steps)
+        if is_direct(config) and defaults["evaluation"]:  # a choice among its weights adds noise
+            defaults["evaluation"] = defaults["evaluation"].with_values({"first_step": _NEVER})
     return config.with_defaults(defaults)
 
 

@@ -18,7 +18,8 @@ from envs.trading.backtest.fingerprint import Fingerprint
 from envs.trading.backtest.training_data import TrainingDataProfile
 from envs.trading.data.dataset import Dataset, SharedDataset
 from envs.trading.data.market import Market, load_market
-from envs.trading.settings import Settings
+from envs.trading.env.actions import Actions
+from envs.trading.settings import SAMPLING, Settings
 from launcher.cluster.cleanup import scratch_directory
 from launcher.config.schema import Config, EnvSettings
 from launcher.domains.base import Disqualified, Domain, Locate, PreparedData
@@ -28,6 +29,7 @@ from launcher.trading.arguments import is_built_directly, trading_settings
 from launcher.trading.ruin import RUINED, RecordRuin
 
 _SOURCE_ARGUMENTS = {"data", "data_options", "timezone", "universe"}
+_ONLY_EPISODES = {"split", "episode_bars", "episode_time", *SAMPLING}
 _SPLIT_NAMES = {
     "train": "the training split",
     "validation": "the validation split",
@@ -45,11 +47,13 @@ class TradingDomain(Domain):
     def resolve(self, config: dict[str, Any], locate: Locate) -> None:
         if not is_built_directly(env_id := config["env"]["id"]):
             return  # the arguments are those of the user's own code, and may mean anything
-        defaults = {
-            ("env", "kwargs"): {"split": "train"} | find_spec(env_id).kwargs,
+        is_direct = isinstance(t := config.get("trainer"), dict) and t.get("algorithm") == "direct"
+        for_direct = {"actions": "continuous", "window": 2} if is_direct else {}
+        sections: dict[tuple[str, str], dict[str, Any]] = {
+            ("env", "kwargs"): {"split": "train"} | for_direct | find_spec(env_id).kwargs,
             ("evaluation", "env_kwargs"): {"split": "validation"},
         }
-        for (name, key), own in defaults.items():
+        for (name, key), own in sections.items():
             section = config.get(name)
             if isinstance(section, dict) and isinstance(given := section.get(key) or {}, dict):
                 if "data" in given:
@@ -63,6 +67,8 @@ class TradingDomain(Domain):
     @contextlib.contextmanager
     def prepare(self, config: Config) -> Iterator[PreparedData]:
         if not is_built_directly(config.env.id):
+            if defaults.is_direct(config):
+                raise InputError("direct cannot model your own code. Set trainer.algorithm to ppo")
             yield _prepare_for_users_code(config)
             return
         with scratch_directory() as scratch:
@@ -119,7 +125,13 @@ def _takes_split(env: EnvSettings) -> bool:
 def _share_prices(config: Config, scratch: Path) -> PreparedData:
     """Parses the prices once, into arrays that every process maps into its memory."""
     own_settings = trading_settings(config.env, {}, "env.kwargs")
-    market, dataset, profile = _load(config, own_settings)
+    own_settings.warn_of_ignored()
+    with as_input_error("env.kwargs"):
+        market = load_market(own_settings)
+    if defaults.is_direct(config):
+        config = defaults.with_direct_features(config, market, own_settings)
+        own_settings = trading_settings(config.env, {}, "env.kwargs")
+    dataset, profile = _derive(config, market, own_settings)
     config = defaults.with_learning_defaults(config, market, own_settings)
     for_training: dict[str, Any] = {"data": _share(dataset, scratch / "training")}
     for_evaluation = {}
@@ -131,9 +143,12 @@ def _share_prices(config: Config, scratch: Path) -> PreparedData:
         with as_input_error(key):
             has_own_prices = changes.keys() & _SOURCE_ARGUMENTS
             validation = load_market(settings) if has_own_prices else market.split(settings)
-            dataset = profile.dataset(validation, settings)
+            if changes.keys() <= _ONLY_EPISODES:  # which leave the features as they are
+                dataset = dataset.over(validation, settings)
+            else:
+                dataset = profile.dataset(validation, settings)
         profile = profile.validated_on(validation)
-        for_evaluation["data"] = _share(dataset, scratch / "evaluation")
+        for_evaluation["data"] = _share(dataset, scratch / "evaluation", for_training["data"])
     digest = market.digest()
     stored, files = stored_prices.as_stored(config.env, digest, config.run.log_dir)
     files[PROFILE_FILE] = profile.model_dump_json().encode()
@@ -146,9 +161,9 @@ def _return_freed_memory() -> None:
         trim(0)
 
 
-def _share(dataset: Dataset, directory: Path) -> SharedDataset:
+def _share(dataset: Dataset, directory: Path, like: SharedDataset | None = None) -> SharedDataset:
     with as_input_error(f"cannot write to {directory} (TMPDIR needs room for the prices)", OSError):
-        return dataset.share(directory)
+        return dataset.share(directory, like)
 
 
 def _prepare_for_users_code(config: Config) -> PreparedData:
@@ -163,7 +178,10 @@ def _prepare_for_users_code(config: Config) -> PreparedData:
                 f"{error}. Otherwise it would train on all its data, the test split too. If that "
                 "is meant, give its Trading-v0 split=None"
             ) from None
-    _, _, profile = _load(config, settings)
+    settings.warn_of_ignored()
+    with as_input_error("env.kwargs"):
+        market = load_market(settings)
+    _, profile = _derive(config, market, settings)
     if config.evaluation:
         changes = {"split": "validation"} | config.evaluation.env_kwargs
         try:
@@ -175,18 +193,18 @@ def _prepare_for_users_code(config: Config) -> PreparedData:
     return PreparedData(split, split | validation, split, files)
 
 
-def _load(config: Config, settings: Settings) -> tuple[Market, Dataset, TrainingDataProfile]:
+def _derive(
+    config: Config, market: Market, settings: Settings
+) -> tuple[Dataset, TrainingDataProfile]:
     is_resuming = _is_resuming(config)
-    settings.warn_of_ignored()
     with as_input_error("env.kwargs"):
-        market = load_market(settings)
-        dataset = Dataset.derive(market, settings)
+        Actions.of(settings, dataset := Dataset.derive(market, settings))  # which checks the limits
     stored = _read_profile(config.run.log_dir) if is_resuming else None
     if stored and config.run.log_dir and is_built_directly(config.env.id):
         stored_prices.adopt(SavedRun(config.run.log_dir), stored, market, config.env)
     # The run that gave the initial weights may be gone when this one resumes.
     inherited = stored.inherited if stored else [] if is_resuming else _seen_by_warm_start(config)
-    return market, dataset, TrainingDataProfile.of(market, dataset, settings).inheriting(inherited)
+    return dataset, TrainingDataProfile.of(market, dataset, settings).inheriting(inherited)
 
 
 def _is_resuming(config: Config) -> bool:

@@ -18,7 +18,7 @@ RunDirs: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _OF_THE_ACCOUNT = (
     *("cash", "leverage", "commission", "fixed_fee", "spread", "slippage", "impact", "delay"),
     *("max_volume_share", "multiplier", "lot_size", "borrow_rate", "funding_rate", "cash_rate"),
-    *("stop_loss", "take_profit", "maintenance_margin", "rebalance_band"),
+    *("stop_loss", "take_profit", "maintenance_margin", "rebalance_band", "rebalance", "fill"),
     *("dividend_column", "split_column"),
 )
 

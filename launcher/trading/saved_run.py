@@ -27,6 +27,7 @@ from launcher.loading.config import load_saved_env
 from launcher.runs.remote import as_local
 from launcher.trading import stored_prices
 from launcher.trading.arguments import is_built_directly, trading_settings
+from launcher.trading.defaults import ending_in_risk
 from launcher.trading.domain import TradingDomain
 from launcher.trading.trial_log import PLAN_FILE
 
@@ -52,7 +53,7 @@ class TradingRun:
         if (run.path / PLAN_FILE).is_file():
             raise InputError(f"{run.path} holds a series of runs. Give one, such as its last fold")
         run.check_format()
-        env = env or _read_env(run, trust)
+        env = _with_chosen_features(env, run) if env else _read_env(run, trust)
         return cls(run, env, _read_profile(run, env), trust, {})
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
@@ -70,7 +71,10 @@ class TradingRun:
 
     @cached_property
     def fits_any_universe(self) -> bool:
-        return self.run.read_model()["policy"].get("network") == "trading" and not self.is_wrapped
+        return (
+            self.run.read_model()["policy"].get("network") in ("trading", "portfolio")
+            and not self.is_wrapped
+        )
 
     def has_its_prices(self, market: Market) -> bool:
         """Says whether the run's own prices, as they are now, are those that it was trained on."""
@@ -84,7 +88,8 @@ class TradingRun:
         if self.fits_any_universe:
             profile = profile.for_universe(market.instruments)
         with as_input_error():
-            return profile.dataset(market, self.settings)
+            Actions.of(self.settings, data := profile.dataset(market, self.settings))  # a check
+        return data
 
     def agent(
         self, weights: WeightsChoice | None = None, spaces: tuple[Space, Space] | None = None
@@ -107,13 +112,22 @@ class TradingRun:
             env = environments.build_one(self.env.with_arguments({**self.changes, **unset}))
             spaces = env.observation_space, env.action_space
         else:
-            actions = Actions(self.settings, len(data.names), is_portfolio=data.is_portfolio)
+            actions = Actions(self.settings, data.groups, is_portfolio=data.is_portfolio)
             env, spaces = None, (data.observer(self.settings).space, actions.space)
         is_other_universe = data.names.tolist() != list(self.profile.columns)
         agent = self.agent(weights, spaces if is_other_universe else None)
         trained = agent.observation_space, agent.action_space
         environments.check_same_spaces(self.env.name, spaces, trained)
         return Leg(agent, data, market.span.stop, env, self.settings)
+
+
+def _with_chosen_features(env: EnvSettings, run: SavedRun) -> EnvSettings:
+    """Adds to a config's features those that the launcher chose for the `portfolio` network."""
+    model = run.read_model()
+    if model["policy"].get("network") != "portfolio":
+        return env
+    features = env.kwargs.get("features", model["env"]["kwargs"]["features"])
+    return env.with_arguments({"features": ending_in_risk(features)})
 
 
 def _read_env(run: SavedRun, trust: bool) -> EnvSettings:

@@ -1,4 +1,4 @@
-"""Gives a saved agent's targets and orders for the bar after the last one."""
+"""Gives an agent's or a strategy's targets and orders for the bar after the last one."""
 
 import math
 import os
@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,13 @@ import pandas as pd
 from a3c.errors import InputError, as_input_error
 from a3c.storage.saved_run import WeightsChoice
 from envs.trading.backtest.figures import period
+from envs.trading.backtest.playing import Leg, decode_weights
 from envs.trading.broker.books import new_rules
 from envs.trading.data.bar_sizes import bar_size
 from envs.trading.data.columns import CLOSE, IS_LISTED, IS_OPEN
 from envs.trading.data.dataset import Dataset
 from envs.trading.data.market import Market
+from envs.trading.data.rebalancing import rebalances_now
 from envs.trading.data.recent import LOOKBACK
 from envs.trading.live.next_orders import Holdings, decide, size_orders
 from envs.trading.settings import Settings
@@ -26,6 +28,7 @@ from launcher.loading.source import locator
 from launcher.trading.arguments import with_absolute_paths
 from launcher.trading.backtest import collected_warnings, for_other_data
 from launcher.trading.ensembles import RunDirs, load_markets, open_runs
+from launcher.trading.own_strategy import OwnStrategy, Strategy, find_own
 from launcher.trading.saved_run import TradingRun
 from launcher.trading.stored_prices import is_copy
 
@@ -83,7 +86,7 @@ class Signal:
 
 
 def signal(
-    run_dir: RunDirs,
+    run_dir: Strategy,
     data: Any = None,
     *,
     positions: Mapping[str, float] | float | None = None,
@@ -95,7 +98,8 @@ def signal(
     """Returns the targets that a backtest would choose after the last bar, and the orders to them.
 
     Args:
-        run_dir: a run, or a list of runs whose mean position is traded.
+        run_dir: a run, or a list of runs whose mean position is traded. Or a strategy of your
+            own, as `backtest` takes it.
         data: recent bars, as `Trading-v0` takes them. By default, the run's own file as it is now.
         positions: what you hold, in shares or contracts. The agent sees them in place of those of
             its backtest. Without them, the orders are for an account that holds nothing.
@@ -110,16 +114,23 @@ def signal(
     Raises:
         InputError: the history is too short, the positions do not fit it, or the run has wrappers.
     """
-    data = with_absolute_paths(data, locator(Path()))
-    runs = [_over_all_bars(run, data, env_kwargs or {}) for run in open_runs(run_dir, trust)]
-    settings = runs[0].settings
+    data, changes = with_absolute_paths(data, locator(Path())), env_kwargs or {}
     with collected_warnings() as notes:
-        markets = [market.without_unfinished_bar() for market in load_markets(runs)]
-        legs = [run.leg(market, weights) for run, market in zip(runs, markets, strict=True)]
-        bars = legs[0].data
-        names = _shown_names(bars, settings.data, positions)
-        _check_history(markets[0], bars, settings)
-        closes = bars.bars[bars.last_bars[0], :, CLOSE]
+        if (source := find_own(run_dir)) is None:
+            runs = [
+                _over_all_bars(run, data, changes)
+                for run in open_runs(cast(RunDirs, run_dir), trust)
+            ]
+            markets = [market.without_unfinished_bar() for market in load_markets(runs)]
+            legs = [run.leg(market, weights) for run, market in zip(runs, markets, strict=True)]
+            settings, market, bars = runs[0].settings, markets[0], legs[0].data
+        else:
+            own = OwnStrategy.open(source, data, changes, weights)
+            settings, market = own.settings, own.market.without_unfinished_bar()
+            bars = own.data.over(market, settings)
+        names, last = _shown_names(bars, settings.data, positions), int(bars.last_bars[0])
+        _check_history(market, bars, settings)
+        closes = bars.bars[last, :, CLOSE]
         multipliers = new_rules(settings, bars.names.tolist())["multiplier"]
         held = _sizes(positions, names)
         _check_listings(bars, held)
@@ -127,19 +138,24 @@ def signal(
             held * multipliers, _equity(held * multipliers * closes, cash, settings)
         )
 
-        # An ensemble's members decide on their own accounts, as they do in its backtest.
-        seen = holdings if len(runs) == 1 and positions is not None else None
-        decisions = [decide(leg, run.settings, seen) for run, leg in zip(runs, legs, strict=True)]
-        pairs = zip(decisions, legs, strict=True)
-        targets = np.mean(
-            [one.weights[leg.data.places_of(bars.names)] for one, leg in pairs], axis=0
-        )
-        request = (targets, np.full(len(names), np.nan), holdings, settings.for_weights())
-        if seen:
-            request = (decisions[0].actions, decisions[0].earlier_targets, holdings, settings)
-        orders, refusal = size_orders(*request, bars)
+        if source is None:
+            targets, orders, refusal = _ask_agents(runs, legs, holdings, positions is not None)
+        else:
+            standing = own.standing_at(last)[np.newaxis]
+            if last > 2 * own.next_due - (newest := own.weights.bars[-1]):
+                warnings.warn(f"The last weights are {last - newest:,} bars old.", stacklevel=1)
+            targets = decode_weights(standing, settings, bars, np.array([last]))[0, 0]
+            orders, refusal = _orders_to(targets, holdings, settings, bars)
         if refusal:
             warnings.warn(f"An order is left out, since {refusal}.", stacklevel=1)
+        is_due = source is None or last in own.weights.bars
+        if settings.rebalance:
+            is_due = rebalances_now(bars.local_times[: last + 1], settings.rebalance)
+        if held.any() and not is_due:
+            warnings.warn(
+                "There are no orders, since this is no bar to rebalance on.", stacklevel=1
+            )
+            orders = 0 * orders
 
     for note in notes:
         warnings.warn(note, stacklevel=2)
@@ -147,11 +163,33 @@ def signal(
     def by_name(values: np.ndarray) -> dict[str, float]:
         return dict(zip(names, (values + 0.0).tolist(), strict=True))
 
-    as_of = pd.Timestamp(bars.times[bars.last_bars[0]])
+    as_of = pd.Timestamp(bars.times[last])
     wanted = {name: size for name, size in by_name(orders / multipliers).items() if size}
     return Signal(
         as_of, by_name(targets), wanted, by_name(held), by_name(closes), holdings.equity, notes
     )
+
+
+def _ask_agents(
+    runs: list[TradingRun], legs: list[Leg], holdings: Holdings, are_real: bool
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """Returns the targets, the orders and any refusal's reason."""
+    settings, bars = runs[0].settings, legs[0].data
+    if len(runs) == 1 and are_real:
+        actions, targets, earlier = decide(legs[0], settings, holdings)
+        return targets, *size_orders(actions, earlier, holdings, settings, bars)
+    # An ensemble's members decide on their own accounts, as they do in its backtest.
+    each = [
+        decide(leg, run.settings, None).weights[leg.data.places_of(bars.names)]
+        for run, leg in zip(runs, legs, strict=True)
+    ]
+    return (targets := np.mean(each, axis=0)), *_orders_to(targets, holdings, settings, bars)
+
+
+def _orders_to(
+    targets: np.ndarray, holdings: Holdings, settings: Settings, bars: Dataset
+) -> tuple[np.ndarray, str]:
+    return size_orders(targets, np.nan * targets, holdings, settings.for_weights(), bars)
 
 
 def _over_all_bars(run: TradingRun, data: Any, changes: Mapping[str, Any]) -> TradingRun:

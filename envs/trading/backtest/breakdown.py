@@ -1,4 +1,4 @@
-"""Breaks a backtest's result down by instrument and by time, and sets it against the market."""
+"""Breaks a backtest's result down by instrument and by side and by time."""
 
 import math
 from typing import Any
@@ -14,7 +14,6 @@ from envs.trading.data.columns import (
     IS_LISTED,
     IS_SUSPECT,
     SPLIT,
-    YEARS,
 )
 from envs.trading.env.record import Record
 
@@ -23,7 +22,7 @@ _FEWEST_ROLLING_BARS = 10
 
 def buy_and_hold(record: Record) -> np.ndarray:
     """Returns the equity from equal sums in the instruments listed at first, without costs."""
-    closes = _sound_closes(record)[:, record.bars[0, :, IS_LISTED] > 0]
+    closes = sound_closes(record)[:, record.bars[0, :, IS_LISTED] > 0]
     return (
         record.equity[0] * (closes / closes[0]).mean(axis=1)
         if closes.size
@@ -31,22 +30,7 @@ def buy_and_hold(record: Record) -> np.ndarray:
     )
 
 
-def against_the_market(record: Record) -> dict[str, float | None]:
-    """Regresses the excess returns on the listed instruments' mean. Alpha is for a year."""
-    closes, was_listed = _sound_closes(record), record.bars[:-1, :, IS_LISTED]
-    market = (closes[1:] / closes[:-1] - 1).sum(axis=1, where=was_listed > 0)
-    market = (
-        market / was_listed.sum(axis=1).clip(1) - record.rules.cash_rate * record.bars[1:, 0, YEARS]
-    )
-    own = record.excess_returns
-    if len(own) < 3 or np.ptp(market) < 1e-15 or record.is_ruined:
-        return {"alpha": None, "beta": None}
-    beta = float(np.cov(own, market)[0, 1] / market.var(ddof=1))
-    alpha, per_year = float((own - beta * market).mean()), record.bars_per_year
-    return {"alpha": per_year and alpha * per_year, "beta": beta}
-
-
-def _sound_closes(record: Record) -> np.ndarray:
+def sound_closes(record: Record) -> np.ndarray:
     """Returns closes without bad ticks, whose changes are a holder's returns."""
     bars = record.bars
     return record.closes.clip(bars[..., FLOOR], bars[..., CEILING]) * bars[..., GROWTH]
@@ -89,6 +73,44 @@ def contributions(record: Record) -> pd.DataFrame:
     }
     by_name = pd.DataFrame(table, pd.Index(record.names, name="instrument"))
     return by_name.sort_values("profit", ascending=False, kind="stable")
+
+
+def positions_in_figures(record: Record) -> dict[str, Any]:
+    """Returns the largest position, how long one is held, each side's profit, and turnover."""
+    shares, equity = weights(record).abs().to_numpy(), record.equity
+    bar, k = np.unravel_index(shares.argmax(), shares.shape)
+    invested, traded = (shares.sum(axis=1) * equity).sum(), record.traded.sum()
+    long, short = (_profit_of_side(record, side) / equity[0] for side in (1, -1))
+    years = pd.DataFrame({"traded": record.traded, "equity": equity.clip(0)})[1:].groupby(
+        pd.DatetimeIndex(record.times[1:]).year
+    )
+    turnover = (years["traded"].sum() / years["equity"].mean()).replace(np.inf, 0).fillna(0)
+    return {
+        "largest_position": float(shares[bar, k]),
+        "largest_position_in": record.names[k],
+        "holding_bars": float(2 * invested / traded) if traded else None,  # in, and out again
+        "long_return": float(long),
+        "short_return": float(short),
+        "turnover_by_year": {str(year): own for year, own in turnover.items()},
+    }
+
+
+def _profit_of_side(record: Record, side: int) -> float:
+    """Returns what long or short positions made, with their dividends and their share of fees."""
+    after, bars = record.column("position"), record.bars
+
+    def own(position: np.ndarray) -> np.ndarray:
+        return side * (side * position).clip(0)
+
+    profit = (own(after[-1]) * record.marks[-1]).sum()
+    profit += (own(after[:-1]) * bars[1:, :, SPLIT] * bars[1:, :, DIVIDEND]).sum()
+    for kind in ("exit", "order"):
+        if (size := record.column(f"{kind}_size")).any():
+            bought, after = own(after) - own(after - size), after - size
+            share = np.divide(bought, size, np.zeros_like(size), where=size != 0)
+            profit -= (bought * record.column(f"{kind}_price")).sum()
+            profit -= (share * record.column(f"{kind}_fee")).sum()
+    return float(profit)
 
 
 def monthly_returns(equity: pd.Series) -> pd.DataFrame:

@@ -25,6 +25,10 @@ def trade_mean_position(members: Sequence[BacktestRun]) -> BacktestRun:
     is_new = np.ones(weights.shape[1:], bool)
     is_new[1:] = ~np.isclose(intentions[:, 1:], intentions[:, :-1], 1e-12, 0).all(axis=0)
     mean = pd.DataFrame(weights.mean(axis=0)).where(is_new).ffill().to_numpy()
+    if members[0].settings.rebalance:
+        is_idle = np.isnan(members[0].decisions[:, 0, 0])[bars[0] - members[0].data.first_bars[0] :]
+        mean = mean.copy()
+        mean[1 : len(is_idle)][is_idle[1:]] = np.nan
     settings = members[0].settings.for_weights().model_copy(update={"skip_frame": 1})
     seconds = sum(member.policy_seconds for member in members)
     played = replace(trade(mean[:, np.newaxis], settings, data, seconds), members=tuple(members))
@@ -40,7 +44,8 @@ def _targets(member: BacktestRun, bars: np.ndarray, names: np.ndarray) -> np.nda
     deciding = slice(0, len(member.decisions) * skip, skip)
     equity, closes = record.equity[deciding], record.closes[deciding]
     held = record.column("position")[deciding]
-    weights = as_weights(member.decisions[:, 0], record.all_rules, held, equity, closes)
+    standing = pd.DataFrame(member.decisions[:, 0]).ffill().to_numpy().copy()
+    weights = as_weights(standing, record.all_rules, held, equity, closes)
     own = weights if member.settings.has_weights else weights * equity[:, np.newaxis] / closes
     steps = ((bars - member.data.first_bars[0]) // skip).clip(max=len(weights) - 1)
     is_solvent = (bars < member.span.stop - 1)[:, np.newaxis]

@@ -17,10 +17,15 @@ _FORMATS = {
     "volatility": ("Annual volatility", ",.2%"),
     "alpha": ("Annual alpha", "+,.2%"),
     "beta": ("Beta", ",.2f"),
+    "information_ratio": ("Information ratio", ",.2f"),
     "max_drawdown": ("Deepest drawdown", ",.2%"),
     "drawdown_days": ("Longest drawdown, days", ",.2f"),
     "exposure": ("Time in the market", ".1%"),
     "turnover": ("Turnover, times equity", ",.1f"),
+    "largest_position": ("Largest position", ",.1%"),
+    "holding_bars": ("Typical holding time, bars", ",.1f"),
+    "long_return": ("Return from long positions", "+,.2%"),
+    "short_return": ("Return from short positions", "+,.2%"),
     "fees": ("Fees", ",.2f"),
     "break_even_cost": ("Break-even cost of a fill", ".4%"),
     "closed_trades": ("Closed trades", ","),
@@ -61,7 +66,10 @@ def period(start: Any, end: Any) -> str:
 
 def compared_rows(figures: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any]]]:
     """Returns the agent's figures and all that they are compared with, each under a label."""
-    rows = [("Agent", figures), ("Agent, filled one bar later", figures["one_bar_later"])]
+    subject = capitalised(figures["subject"])
+    rows = [(subject, figures), (f"{subject}, filled one bar later", figures["one_bar_later"])]
+    if figures["default_fill"]:
+        rows.append((f"{subject}, with the default fill", figures["default_fill"]))
     if figures["training"]:
         rows.append(("Agent, on its training bars", figures["training"]))
     rows += [(f"{name} alone", own) for name, own in figures["members"].items()]
@@ -79,16 +87,24 @@ def note_on_years(figures: Mapping[str, Any]) -> str:
 
 def as_text(figures: Mapping[str, Any]) -> str:
     heading = f"{period(figures['start'], figures['end'])}, {figures['bars']:,} bars"
+    heading += "\n" + _paragraph(figures["terms"])
     table = "\n".join(f"  {label:<28}{value:>14}" for label, value in labelled(figures).items())
     if note := note_on_years(figures):
         table += f"\n{_paragraph(note)}"
     verdict = _paragraph(figures["verdict"])
     rows = [("", "Total return", "Sharpe")] + [
-        (name[-28:], number(own["total_return"], "+,.2%"), number(own["sharpe"], ",.2f"))
+        (name[-32:], number(own["total_return"], "+,.2%"), number(own["sharpe"], ",.2f"))
         for name, own in compared_rows(figures)
     ]
-    compared = "\n".join("  {:<28}{:>14}{:>9}".format(*row) for row in rows)
+    compared = "\n".join("  {:<32}{:>14}{:>9}".format(*row) for row in rows)
     verdict += "\n" + _paragraph(figures["comparison"])
+    if factors := figures["factors"]:
+        betas = ", ".join(
+            f"{name} {own['beta']:+.2f}" for name, own in factors["exposures"].items()
+        )
+        ends = (number(factors[key], "+,.1%") for key in ("alpha", "alpha_low", "alpha_high"))
+        remaining = "The alpha that remains is {} a year, with a 90% interval of {} to {}."
+        verdict += "\n" + _paragraph(f"Exposures: {betas}. {remaining.format(*ends)}")
     return f"{heading}\n\n{table}\n\n{compared}\n\n{verdict}\n\nThe report is {figures['report']}"
 
 

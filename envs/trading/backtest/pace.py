@@ -10,7 +10,7 @@ import pandas as pd
 
 from envs.trading.backtest.costs import has_costs
 from envs.trading.backtest.playing import trade
-from envs.trading.broker.books import ACCOUNT, new_books
+from envs.trading.broker.books import new_books
 from envs.trading.data.dataset import Dataset
 from envs.trading.env import performance
 from envs.trading.env.actions import Actions
@@ -79,10 +79,7 @@ def act(targets: np.ndarray, settings: Settings, data: Dataset) -> Record:
         actions = actions.clip(min(settings.targets), max(settings.targets))
     update = {"actions": "continuous", "order_size": settings.order_size_among(len(data.names))}
     settings = without_stops(settings).model_copy(update=update)
-    accounts = np.zeros(len(steps), ACCOUNT)
-    accounts["bar"] = steps
-    decoder = Actions(settings, len(data.names), is_portfolio=data.is_portfolio)
-    decisions = decoder.decode(actions, data.bars, accounts)[0, :, np.newaxis]
+    decisions = Actions.of(settings, data).decode_at(actions, data.bars, steps)
     return trade(decisions, settings, data).record
 
 

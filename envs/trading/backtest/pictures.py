@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import AsinhNorm
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from envs.trading.backtest.figures import number
 from envs.trading.env.chart import plot_trading, thin
@@ -32,12 +32,12 @@ STYLE: Any = {
 }
 
 
-def equity_chart(equity: pd.DataFrame, folds: pd.DataFrame | None) -> str:
+def equity_chart(equity: pd.DataFrame, folds: pd.DataFrame | None, subject: str) -> str:
     axes, times = _new_axes(2.9), equity.index.to_numpy()
     axes.plot(
         *thin(times, equity["buy_and_hold"].to_numpy()), color="0.75", lw=2.2, label="buy and hold"
     )
-    axes.plot(*thin(times, equity["equity"].to_numpy()), color="tab:blue", label="agent")
+    axes.plot(*thin(times, equity["equity"].to_numpy()), color="tab:blue", label=subject)
     for index, start in enumerate([] if folds is None else folds["test_start"].iloc[1:]):
         axes.axvline(start, color="0.3", ls=":", lw=0.8, label=None if index else "new fold")
     values = equity[["equity", "buy_and_hold"]].to_numpy()
@@ -69,16 +69,20 @@ def weights_chart(weights: pd.DataFrame) -> str:
     """Draws a row for each instrument, averaged over stretches of time if there are many bars."""
     stretches = np.arange(len(weights)) * min(len(weights), _MOST_STRETCHES) // len(weights)
     means = weights.groupby(stretches).mean().to_numpy().T
-    largest, count = np.quantile(np.abs(means), 0.99) or 1e-3, len(means)
+    largest, count = np.abs(weights.to_numpy()).max() or 1e-3, len(means)
     axes = _new_axes(min(4.0, 1.2 + 0.16 * count))
     extent = (*date2num(weights.index[[0, -1]]), count - 0.5, -0.5)
     options: Any = {"aspect": "auto", "interpolation": "none", "extent": extent}
-    image = axes.imshow(means, "RdBu", vmin=-largest, vmax=largest, **options)
+    # Beyond the usual weights the scale is logarithmic, or one large weight would fade the rest.
+    usual = max(float(np.quantile(np.abs(means), 0.9)), largest / 100)
+    scale = AsinhNorm(usual, -largest, largest)
+    image = axes.imshow(means, "RdBu", scale, **options)
     labelled = range(0, count, -(-count // _MOST_LABELS))
     axes.set_yticks(labelled, [weights.columns[k][:8] for k in labelled], parse_math=False)
     axes.xaxis_date()
     axes.grid(visible=False)
-    axes.figure.colorbar(image, format=PercentFormatter(1), fraction=0.09, pad=0.01, aspect=12)
+    ticks = scale.inverse(np.linspace(0, 1, 5))
+    axes.figure.colorbar(image, ticks=ticks, format="{x:.1%}", fraction=0.09, pad=0.01, aspect=12)
     return _as_url(axes)
 
 

@@ -10,12 +10,14 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+import pandas as pd
 
 from envs.trading.broker.orders import REFUSALS
 from envs.trading.data.dataset import Dataset
+from envs.trading.env.actions import Actions
 from envs.trading.env.record import Record
 from envs.trading.env.simulation import Simulation
-from envs.trading.settings import Settings
+from envs.trading.settings import OrderSize, Settings
 
 _MOST_AUDITED_FILLS = 100_000  # of a portfolio
 _AUDIT_PARTS = 50  # between which it shows its progress
@@ -138,6 +140,29 @@ def trade(
     simulation = start(settings, data)
     simulation.advance(decisions := np.ascontiguousarray(decisions))
     return _ended(simulation, settings, decisions, policy_seconds)
+
+
+def decode_weights(
+    weights: np.ndarray, settings: Settings, data: Dataset, steps: np.ndarray
+) -> np.ndarray:
+    """Returns the [steps, 1, K] targets that the limits leave of [steps, K] shares of equity.
+
+    A row of NaN gives no order, unless `rebalance` says to restore the weights before it.
+    """
+    size = OrderSize(settings.leverage, is_share=True, is_limit=False)
+    whole = settings.model_copy(update={"actions": "continuous", "order_size": size})
+    standing = pd.DataFrame(weights).ffill().fillna(0).to_numpy() / size.amount
+    standing /= np.abs(standing).max(axis=1, keepdims=True).clip(1)  # as no action exceeds 1
+    decisions = size.amount * Actions.of(whole, data).decode_at(standing, data.bars, steps)
+    if not settings.rebalance:
+        decisions[np.isnan(weights[:, 0])] = np.nan
+    return decisions
+
+
+def trade_weights(weights: np.ndarray, settings: Settings, data: Dataset) -> BacktestRun:
+    """Trades one account to [steps, K] shares of equity, as `decode_weights` takes them."""
+    steps = np.arange(data.first_bars[0], data.last_bars[0], settings.skip_frame)
+    return trade(decode_weights(weights, settings, data, steps), settings.for_weights(), data)
 
 
 def _ended(

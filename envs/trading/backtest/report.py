@@ -42,9 +42,13 @@ def render(
     costs: pd.DataFrame,
     folds: pd.DataFrame | None,
     baselines: Mapping[str, Record],
+    features: pd.DataFrame | None,
 ) -> str:
     """Returns an HTML fragment, whose styles affect nothing around it in a notebook."""
-    months, charts = breakdown.monthly_returns(equity["equity"]), time_charts(record, baselines)
+    months, charts = (
+        breakdown.monthly_returns(equity["equity"]),
+        time_charts(record, baselines, figures["subject"]),
+    )
     contributions = breakdown.contributions(record)
     largest = contributions["profit"].abs().nlargest(_MOST_PRICE_CHARTS).index
     trades = record.trades().sort_values("profit", ascending=False, kind="stable")
@@ -62,7 +66,7 @@ def render(
             charts=charts["charts"],
             charts_json=json.dumps(charts, separators=(",", ":")),
             script=_SCRIPT,
-            equity_chart=pictures.equity_chart(equity, folds),
+            equity_chart=pictures.equity_chart(equity, folds, figures["subject"]),
             weights_chart=record.is_portfolio and pictures.weights_chart(breakdown.weights(record)),
             price_charts=[
                 (name, *pictures.price_chart(record, record.names.index(name))) for name in largest
@@ -75,6 +79,7 @@ def render(
             largest_month=np.nanmax(np.abs(months.to_numpy()[:, :12])) or 1,
             cost_chart=pictures.cost_chart(costs, record.mean_fee_rate),
             folds=folds,
+            features=features,
         )
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,12 @@ import pandas as pd
 from envs.tables.writing import as_csv
 from envs.trading.backtest import breakdown, report
 from envs.trading.backtest.baselines import run_baselines
-from envs.trading.backtest.comparison import Comparisons, comparison_in_words, lost_to, main_figures
+from envs.trading.backtest.benchmark import against_benchmark, against_factors
+from envs.trading.backtest.comparison import Comparisons, comparison_in_words, lost_to
 from envs.trading.backtest.costs import as_costs_rise, break_even_cost, gain_over_cash, has_costs
 from envs.trading.backtest.figures import as_text, capitalised
 from envs.trading.backtest.playing import BacktestRun
+from envs.trading.backtest.terms import terms_in_words
 from envs.trading.backtest.verdict import Trials, Verdict, judge
 from envs.trading.data.doubts import Doubt, how_to_vouch, untrusted
 from envs.trading.env import performance
@@ -43,6 +45,8 @@ class Backtest:
         contributions: by instrument: `profit` after fees and with dividends, that profit as a
             `return`, `fees`, `dividends` and `mean_weight`.
         monthly_returns: by year: the return of each month and of the whole year.
+        features: by feature: the `sharpe` and `total_return` with it held at its mean, the
+            `sharpe_lost` by that, and the `effect` on a weight of one standard deviation. Or None.
     """
 
     equity: pd.DataFrame
@@ -56,6 +60,7 @@ class Backtest:
     weights: pd.DataFrame = field(default_factory=pd.DataFrame)
     contributions: pd.DataFrame = field(default_factory=pd.DataFrame)
     monthly_returns: pd.DataFrame = field(default_factory=pd.DataFrame)
+    features: pd.DataFrame | None = None
 
     @property
     def report(self) -> Path:
@@ -74,6 +79,8 @@ class Backtest:
             yield "contributions.csv", as_csv(self.contributions.reset_index())
         if self.folds is not None:
             yield "folds.csv", as_csv(self.folds.reset_index())
+        if self.features is not None:
+            yield "features.csv", as_csv(self.features.reset_index())
         yield "summary.json", json.dumps(self._figures, indent=2, allow_nan=False).encode() + b"\n"
         yield self.report.name, report.as_page(self._title, self._html).encode()
 
@@ -102,25 +109,43 @@ def conclude(
     is_in_sample: bool = False,
     folds: pd.DataFrame | None = None,
     comparisons: Comparisons | None = None,
+    subject: str = "agent",
 ) -> Backtest:
     """Audits and judges a backtest, and renders its report. The caller writes the files."""
     record, difference, others = played.record, played.audit(), comparisons or Comparisons()
     objections = _objections(played, difference, is_in_sample, is_series=folds is not None)
-    verdict = _verdict(played, trials, objections)
+    verdict = _verdict(played, trials, objections).about(subject)
+    relative = against_benchmark(record, others.benchmark, trials)
+    if verdict.random_beaten is not None:
+        verdict = replace(verdict, against_benchmark=relative["against_benchmark"])
+    factors = None if others.factors is None else against_factors(record, others.factors)
+    if others.factors is not None and not factors:
+        notes = [*notes, "The factors share too few periods with the test, or repeat each other."]
+    if others.benchmark is not None and relative["beta"] is None:
+        notes = [*notes, "The benchmark shares too few periods with the test."]
     break_even, is_before_costs = break_even_cost(played), not has_costs(record.all_rules)
     if is_before_costs and (verdict.random_beaten is not None or gain_over_cash(record) > 0):
         verdict = verdict.before_costs(break_even)
+    default_fill = None
+    if played.settings.fill == "close":
+        default_fill = played.replay(fill="next_open").main_figures()
+        verdict = verdict.filled_at_closes(default_fill)
     equity = record.table("position", "close")
     equity.insert(1, "buy_and_hold", breakdown.buy_and_hold(record))
     equity.insert(2, "drawdown", performance.drawdowns(record.equity))
-    baselines = run_baselines(played, others.targets)
+    baselines = run_baselines(played, others.targets, others.weights)
     figures = {
         "start": equity.index[0].isoformat(),
         "end": equity.index[-1].isoformat(),
         "bars": len(equity) - 1,
         "bars_per_year": record.bars_per_year,
         **record.summary(),
-        **breakdown.against_the_market(record),
+        **breakdown.positions_in_figures(record),
+        **relative,
+        "factors": factors,
+        "subject": subject,
+        "terms": terms_in_words(played),
+        "default_fill": default_fill,
         "buy_and_hold_return": float(equity["buy_and_hold"].iloc[-1] / record.equity[0] - 1),
         "before_costs": is_before_costs,
         "break_even_cost": break_even,
@@ -128,7 +153,7 @@ def conclude(
         "audit_difference": difference,
         "audited_bars": played.audited_bars,
         **verdict.summary(),
-        **_compared(played, baselines, others),
+        **_compared(played, baselines, others, subject),
         "trials": trials.count,
         "looks": trials.looks,
         "warnings": [*_unanswered(notes, played), *_warnings_of(played, difference)],
@@ -136,11 +161,14 @@ def conclude(
         "report": os.fspath(directory / "report.html"),
     }
     trades, costs = record.trades(), as_costs_rise(played, break_even)
-    html = report.render(title, record, figures, verdict, equity, costs, folds, baselines)
-    tables = {
+    html = report.render(
+        title, record, figures, verdict, equity, costs, folds, baselines, others.features
+    )
+    tables: dict[str, Any] = {
         "weights": breakdown.weights(record),
         "contributions": breakdown.contributions(record),
         "monthly_returns": breakdown.monthly_returns(equity["equity"]),
+        "features": others.features,
     }
     return Backtest(equity, trades, costs, folds, directory, figures, html, title, **tables)
 
@@ -172,21 +200,21 @@ def _verdict(played: BacktestRun, trials: Trials, objections: Sequence[str]) -> 
 
 
 def _compared(
-    played: BacktestRun, baselines: Mapping[str, Record], others: Comparisons
+    played: BacktestRun, baselines: Mapping[str, Record], others: Comparisons, subject: str
 ) -> dict[str, Any]:
-    of_baselines = {name: main_figures(record) for name, record in baselines.items()}
+    of_baselines = {name: record.main_figures() for name, record in baselines.items()}
     winners = lost_to(played.record, baselines)
     training = None
     if others.training:
         first, last = (pd.Timestamp(others.training.times[end]).isoformat() for end in (0, -1))
-        training = {"start": first, "end": last} | main_figures(others.training)
+        training = {"start": first, "end": last} | others.training.main_figures()
     return {
         "baselines": of_baselines,
         "lost_to": winners,
-        "comparison": comparison_in_words(winners, len(baselines)),
-        "one_bar_later": main_figures(played.replay(delay=played.settings.delay + 1)),
+        "comparison": comparison_in_words(winners, len(baselines), subject),
+        "one_bar_later": played.replay(delay=played.settings.delay + 1).main_figures(),
         "training": training,
-        "members": {name: main_figures(record) for name, record in others.members.items()},
+        "members": {name: record.main_figures() for name, record in others.members.items()},
     }
 
 

@@ -15,7 +15,7 @@ _MOST_POINTS = 3000
 _COLOURS = ("#1f77b4", "#8a8f98", "#e08a1e", "#8c5fbf", "#2a9d6f", "#c2528b", "#8c6d31")
 
 
-def time_charts(record: Record, baselines: Mapping[str, Record]) -> dict[str, Any]:
+def time_charts(record: Record, baselines: Mapping[str, Record], subject: str) -> dict[str, Any]:
     """Returns plain data. A long series keeps the bars of the equity's local extremes."""
     bars, _ = thin(np.arange(len(record.times)), record.equity, _MOST_POINTS)
 
@@ -29,9 +29,9 @@ def time_charts(record: Record, baselines: Mapping[str, Record]) -> dict[str, An
             }
             for (name, values), colour in zip(lines.items(), itertools.cycle(_COLOURS))
         ]
-        return {"title": title, "lines": drawn, "height": 120} | options
+        return {"title": title, "lines": drawn, "height": 140, "zero": True} | options
 
-    curves = {"agent": record.equity} | {name: own.equity for name, own in baselines.items()}
+    curves = {subject: record.equity} | {name: own.equity for name, own in baselines.items()}
     values, weights = np.concatenate(list(curves.values())), breakdown.weights(record).to_numpy()
     exposures = {"net": weights.sum(axis=1)}
     if record.is_portfolio:
@@ -40,10 +40,15 @@ def time_charts(record: Record, baselines: Mapping[str, Record]) -> dict[str, An
     rolling += "" if record.bars_per_year else ", for one bar"
     charts = [
         chart(
-            "Equity", curves, height=260, digits=7, log=bool(values.max() > 30 * values.min() > 0)
+            "Equity",
+            curves,
+            height=260,
+            digits=7,
+            zero=False,
+            log=bool(values.max() > 30 * values.min() > 0),
         ),
-        chart("Drawdown", {"agent": -performance.drawdowns(record.equity)}, percent=True),
-        chart(rolling, {"agent": breakdown.rolling_sharpe(record)}),
+        chart("Drawdown", {subject: -performance.drawdowns(record.equity)}, percent=True),
+        chart(rolling, {subject: breakdown.rolling_sharpe(record)}),
         chart("Exposure, as a share of equity", exposures, percent=True),
     ]
     return {"times": record.times[bars].astype("M8[s]").astype(int).tolist(), "charts": charts}

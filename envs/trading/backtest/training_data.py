@@ -37,6 +37,7 @@ class TrainingDataProfile(pydantic.BaseModel):
     doubts: list[Doubt] = []  # which other bars may be too few to show
     midnight_offset_seconds: float = 0  # from UTC, of the zone whose midnights stamp daily bars
     instruments_ahead: list[str] = []  # whose day begins before another's has ended
+    groups: list[list[bool]] = []  # as in a `Dataset`
 
     @classmethod
     def of(cls, market: Market, data: Dataset, settings: Settings) -> Self:
@@ -47,6 +48,7 @@ class TrainingDataProfile(pydantic.BaseModel):
             feature_scaling=data.feature_scaling.tolist(),
             feature_sources=source_digests(settings.features),
             doubts=data.doubts.tolist(),
+            groups=data.groups.tolist(),
             trained_on=Fingerprint.of(market, span),
             midnight_offset_seconds=_midnight_offset(market).total_seconds(),
             instruments_ahead=data.names[data.bars[..., IS_AHEAD].mean(axis=0) > 0.1].tolist(),
@@ -134,7 +136,7 @@ class TrainingDataProfile(pydantic.BaseModel):
         if set(names) != set(self.columns):
             raise ValueError(
                 f"the agent trades {describe(self.columns)}, but the data is {describe(names)}. "
-                "Only the trading network fits another universe"
+                "Only the trading and portfolio networks fit another universe"
             )
 
     def check_columns(self, name: str, columns: Collection[str], settings: Settings) -> None:

@@ -1,6 +1,7 @@
 """Tests whether a result differs from chance. docs/backtests.md gives the method."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, NamedTuple, Self
@@ -68,9 +69,10 @@ class Verdict:
     sharpe_low: float | None = None  # a 90% interval, so that each end is at the verdict's level
     sharpe_high: float | None = None
     deflated_sharpe: float | None = None  # the confidence that it beats the best trial by chance
+    against_benchmark: str = ""
 
     def __str__(self) -> str:
-        return f"{self.sentence} {self.evidence}".strip()
+        return " ".join(filter(None, (self.sentence, self.against_benchmark, self.evidence)))
 
     def adding(self, remark: str) -> Self:
         return replace(self, evidence=f"{self.evidence} {remark}".strip())
@@ -83,6 +85,23 @@ class Verdict:
             points = float(f"{1e4 * break_even:.3g}")
             remark += f" The profit is gone at a cost of {points:,g} basis points on each fill."
         return replace(self, sentence=f"{sentence} {remark}")
+
+    def filled_at_closes(self, otherwise: Mapping[str, Any]) -> Self:
+        """Says that the fills were optimistic, and gives the main figures of the default ones."""
+        remark = (
+            "Filling at the close that a decision saw is optimistic. With the default fill, the"
+        )
+        if otherwise["sharpe"] is not None:
+            remark += f" Sharpe ratio is {otherwise['sharpe']:.2f} and the"
+        remark += f" total return is {otherwise['total_return']:+.2%}."
+        return replace(self, sentence=f"{self.sentence} {remark}")
+
+    def about(self, subject: str) -> Self:
+        """Returns the same verdict of something other than an agent."""
+        texts = (
+            text.replace("the agent", f"the {subject}") for text in (self.sentence, self.evidence)
+        )
+        return replace(self, sentence=next(texts), evidence=next(texts))
 
     def summary(self) -> dict[str, Any]:
         figures = {k: v for k, v in vars(self).items() if k not in ("sentence", "evidence")}

@@ -1,6 +1,7 @@
 """Holds the arrays that an environment derives from its data, which processes can share."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,17 @@ from typing import Self
 
 import numpy as np
 
-from envs.trading.data.columns import CLOSE, IS_LISTED
+from envs.trading.data.columns import (
+    CEILING,
+    CLOSE,
+    FLOOR,
+    GROWTH,
+    HIGH,
+    IS_LISTED,
+    IS_TRADED,
+    LOW,
+    OPEN,
+)
 from envs.trading.data.feature_panel import build_feature_panel
 from envs.trading.data.look_ahead import warn_of_doubts
 from envs.trading.data.market import Market, load_market
@@ -32,6 +43,9 @@ class Dataset:
     volatility: np.ndarray  # [N] of one bar's log return, up to each bar
     first_usable: np.ndarray  # [] the bar at which the features have warmed up
     doubts: np.ndarray  # [D, 3] the text of each `Doubt` about a feature
+    feature_names: np.ndarray  # [F]
+    groups: np.ndarray  # [G, K] whether each instrument is in each
+    local_times: np.ndarray  # [N]
     first_bars: np.ndarray  # [E] of each episode that may be drawn
     last_bars: np.ndarray  # [E]
     cumulative_weights: np.ndarray  # [E]
@@ -64,6 +78,9 @@ class Dataset:
             np.sqrt(np.cumsum(squares) / np.arange(1, len(squares) + 1)),
             np.array(panel.first_usable),
             np.array(panel.doubts, str).reshape(-1, 3),
+            np.array(panel.names, str),
+            market.memberships(settings),
+            market.local_times.to_numpy(),
             *list_episodes(market, settings, panel.first_usable),
         )
 
@@ -92,6 +109,22 @@ class Dataset:
     def is_portfolio(self) -> bool:
         return self.names.tolist() != [LONE]
 
+    def bars_for(self, settings: Settings) -> np.ndarray:
+        """Returns the bars at whose opens orders fill."""
+        return self._opening_at_closes if settings.fill == "close" else self.bars
+
+    @functools.cached_property
+    def _opening_at_closes(self) -> np.ndarray:
+        """Returns bars that each open at the close before, where that could have been traded."""
+        bars, before = self.bars.copy(), self.bars[:-1]
+        now, closes = bars[1:], before[..., CLOSE]
+        now[..., OPEN] = closes * (before[..., GROWTH] / now[..., GROWTH])
+        now[..., HIGH] = np.maximum(now[..., HIGH], now[..., OPEN])
+        now[..., LOW] = np.minimum(now[..., LOW], now[..., OPEN])
+        is_sound = (before[..., FLOOR] <= closes) & (closes <= before[..., CEILING])
+        now[..., IS_TRADED] = before[..., IS_TRADED] * is_sound
+        return bars
+
     def observer(self, settings: Settings) -> Observer:
         return Observer(
             settings, self.bars, self.inputs, self.scales, is_portfolio=self.is_portfolio
@@ -101,10 +134,16 @@ class Dataset:
     def episodes(self) -> Episodes:
         return self.first_bars, self.last_bars, self.cumulative_weights
 
-    def share(self, directory: Path) -> "SharedDataset":
+    def share(self, directory: Path, like: "SharedDataset | None" = None) -> "SharedDataset":
+        """Saves the arrays. Those that equal `like`'s are linked, and so take no more memory."""
         directory.mkdir(exist_ok=True)
-        for name, array in vars(self).items():
-            np.save(directory / f"{name}.npy", array)
+        other = like and like.open()
+        for name in (field.name for field in dataclasses.fields(self)):
+            array, path = getattr(self, name), directory / f"{name}.npy"
+            if like and array.ndim > 2 and np.array_equal(array, getattr(other, name), True):
+                path.symlink_to(like.directory / path.name)
+            else:
+                np.save(path, array)
         return SharedDataset(directory)
 
 

@@ -1,6 +1,5 @@
 """Lays the features of all instruments on the market's calendar, checked, ranked and scaled."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +7,12 @@ import numpy as np
 from envs.trading.data.doubts import Doubt
 from envs.trading.data.features import Features, compute_features, dates_of
 from envs.trading.data.instruments import Instrument, naming
-from envs.trading.data.look_ahead import find_doubts
+from envs.trading.data.look_ahead import find_doubts, instruments_to_check
 from envs.trading.data.market import Market
 from envs.trading.data.named_features import rank_across
 from envs.trading.data.scaling import moments_of_the_past, standardise, usual_scaling
 from envs.trading.settings import Settings
 
-_MOST_CHECKED = 24  # instruments whose features are all tested for looking ahead
 _ENOUGH_FOR_SCALING = 60  # bars in training. An instrument with fewer is scaled as the others are
 
 
@@ -26,6 +24,7 @@ class FeaturePanel(NamedTuple):
     scaling: np.ndarray  # [K, 2, F] means and spreads, as training leaves them
     first_usable: int  # the bar at which the features have warmed up
     doubts: list[Doubt]  # whether or not the user has vouched for them
+    names: list[str]  # [F] of the feature that gave each column
 
 
 def build_feature_panel(
@@ -48,7 +47,9 @@ def build_feature_panel(
     scaled = np.stack([standardise(*pair) for pair in zip(unscaled, moments, strict=True)])
     first_usable = warmed_up(unscaled, settings).argmax()
     last_moments = np.stack([own[:, -1] for own in moments])
-    return FeaturePanel(scaled, unscaled, last_moments, int(first_usable), doubts)
+    return FeaturePanel(
+        scaled, unscaled, last_moments, int(first_usable), doubts, [*map(str, computed[0].table)]
+    )
 
 
 def warmed_up(values: np.ndarray, settings: Settings) -> np.ndarray:
@@ -63,19 +64,14 @@ def rank_in_place(values: np.ndarray, is_ranked: np.ndarray) -> None:
 
 
 def _compute(market: Market, settings: Settings) -> tuple[list[Features], list[Doubt]]:
-    instruments = {
-        name: replace(own, frame=own.adjusted) for name, own in market.instruments.items()
-    }
-    longest = sorted(instruments, key=lambda name: -len(instruments[name].frame))[:_MOST_CHECKED]
-    computed = {}
-    for name, own in instruments.items():
+    longest, computed = instruments_to_check(market), {}
+    for name, own in market.instruments.items():
         with naming(name):
             computed[name] = compute_features(
-                own.frame, settings.features, dates_of(own), check=name in longest
+                own.adjusted, settings.features, dates_of(own), check=name in longest
             )
     tables = {name: own.table.loc[:, own.is_own] for name, own in computed.items()}
-    doubts = find_doubts(tables, instruments, longest, market.span, settings)
-    return list(computed.values()), doubts
+    return list(computed.values()), find_doubts(tables, market, settings)
 
 
 def _aligned(instrument: Instrument, values: np.ndarray) -> np.ndarray:

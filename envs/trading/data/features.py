@@ -72,18 +72,22 @@ def compute_features(
         built_in = _find_built_in(feature, frame)
         function = built_in.compute if built_in else _as_function(name, feature, frame)
         bars = frame if dates is None else _with_dates(name, function, frame, dates)
-        values = _evaluate(name, function, bars)
-        is_checked = check and not built_in and not np.isnan(values).all(axis=0).any()
-        if is_checked and _depends_on_later_bars(name, function, bars, values):
-            raise ValueError(
-                f"feature {name} looks ahead: its value at a bar comes from later bars"
-            )
+        values = (checked_values if check and not built_in else _evaluate)(name, function, bars)
         columns.append(values)
         names += [name] * values.shape[1]
         kind = (bool(built_in.column), built_in.is_ranked) if built_in else (True, False)
         kinds += [kind] * values.shape[1]
     table = pd.DataFrame(np.hstack(columns), columns=names).ffill()
     return Features(table, *np.array(kinds, bool).reshape(-1, 2).T)
+
+
+def checked_values(name: str, function: Callable[..., Any], bars: pd.DataFrame) -> np.ndarray:
+    """Returns a function's [N, F] values, and refuses one that looks ahead."""
+    values = _evaluate(name, function, bars)
+    has_values = not np.isnan(values).all(axis=0).any()
+    if has_values and _depends_on_later_bars(name, function, bars, values):
+        raise ValueError(f"feature {name} looks ahead: its value at a bar comes from later bars")
+    return values
 
 
 def columns_used(features: Any, columns: Collection[str]) -> set[str]:
@@ -168,6 +172,8 @@ def _depends_on_later_bars(
     cuts = {first, last, *np.random.default_rng(0).integers(first, max(first, last) + 1, _CUTS)}
     holes = np.flatnonzero(frame.isna().any(axis=1).to_numpy()[first:])
     cuts |= set(first + 1 + holes[:1])  # where a backward fill would show
+    if len(known):  # each just after a value, where a function that gives few would show
+        cuts = {int(known[known.searchsorted(cut) - 1]) + 1 for cut in cuts}
     cuts = {cut for cut in cuts if 0 < cut < len(frame)}
     trials = [(cut, frame.iloc[:cut]) for cut in sorted(cuts)]
     # A rare event seldom falls on a cut, so make one happen there.

@@ -39,6 +39,7 @@ class Instrument:
     given: Given
     early_columns: tuple[str, ...] = ()  # joined with a lag that is shorter than their period
     is_last_whole: bool = True  # false if `resample` made it of a period that had not ended
+    group: str | None = None  # from the column that `groups` names
 
     @property
     def adjusted(self) -> pd.DataFrame:
@@ -68,7 +69,9 @@ def naming(name: str) -> Iterator[None]:
 def read_instruments(settings: Settings) -> tuple[dict[str, Instrument], np.ndarray]:
     """Returns the instruments by name, and the times at which any has a bar."""
     timezone, is_common = settings.timezone, settings.universe == "common"
-    read = read_sources(settings.data, settings.data_options, timezone, **_event_columns(settings))
+    columns = _event_columns(settings)
+    columns["group_column"] = settings.groups if isinstance(settings.groups, str) else None
+    read = read_sources(settings.data, settings.data_options, timezone, **columns)
     _check_one_currency(read)
     given = Given(settings.data, settings.data_options)
 
@@ -79,7 +82,7 @@ def read_instruments(settings: Settings) -> tuple[dict[str, Instrument], np.ndar
                 own.bars, settings.of_instrument("spread", name), own.spread_unit
             )
         early = tuple(own.notes.get("early_columns", ()))
-        found = (own.events, spreads, given, early, own.is_last_whole)
+        found = (own.events, spreads, given, early, own.is_last_whole, own.notes.get("group"))
         return Instrument(own.bars, own.zoned_times, rows, is_open, listed, *found)
 
     if LONE in read:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,33 +13,35 @@ from envs.trading.data.features import columns_read, dates_of, named
 from envs.trading.data.instruments import Instrument
 from envs.trading.data.leaks import Evidence, find_leaks, foresight
 from envs.trading.data.market import Market
-from envs.trading.generators import planted_signal
+from envs.trading.generators import PLANTED
 from envs.trading.settings import Settings
 
+_MOST_CHECKED = 24  # instruments whose features are all tested for looking ahead
 _ADVICE = "If each value was known at its bar's close, add {!r} to trusted_features"
 
 
+def instruments_to_check(market: Market) -> list[str]:
+    instruments = market.instruments
+    return sorted(instruments, key=lambda name: -len(instruments[name].frame))[:_MOST_CHECKED]
+
+
 def find_doubts(
-    tables: Mapping[str, pd.DataFrame],
-    instruments: Mapping[str, Instrument],
-    checked: Sequence[str],
-    span: range,
-    settings: Settings,
+    tables: Mapping[str, pd.DataFrame], market: Market, settings: Settings
 ) -> list[Doubt]:
-    """Returns the doubts about the user's features.
+    """Returns the doubts about the user's features, each also examined where it predicts best.
 
     Args:
-        tables: each instrument's features of the user's own.
-        instruments: with the frames that those were computed from.
-        checked: the instruments to examine. Each feature is also examined where it predicts best.
-        span: the market's bars that will be traded on.
+        tables: each instrument's features of the user's own, at its own bars.
+        market: whose span will be traded on.
         settings: with the features, and the names that the user vouches for.
 
     Raises:
         ValueError: a feature must have leaked, and the user has not vouched for it.
     """
+    checked, span = instruments_to_check(market), market.span
     if tables[checked[0]].columns.empty:
         return []
+    instruments = {name: replace(o, frame=o.adjusted) for name, o in market.instruments.items()}
     names = list(instruments)
     scores = [foresight(tables[name], instruments[name].frame) for name in names]
     examined = {n: instruments[n] for n in [*checked, *(names[k] for k in np.argmax(scores, 0))]}
@@ -93,4 +96,4 @@ def _read_by(
 
 
 def _is_planted(data: object) -> bool:
-    return isinstance(data, str) and data == planted_signal.__name__
+    return isinstance(data, str) and data in PLANTED

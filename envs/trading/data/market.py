@@ -94,6 +94,19 @@ class Market:
                 _write_bars(bars[:, k], name, instrument, settings)
         return bars
 
+    def memberships(self, settings: Settings) -> np.ndarray:
+        """Returns [G, K] flags of which instruments are in each of `groups`."""
+        names, groups = list(self.instruments), settings.groups or {}
+        if isinstance(groups, str):
+            labels = np.array([own.group or "" for own in self.instruments.values()])
+            if not any(labels):
+                raise ValueError(f"groups: the data has no column {groups}")
+            return np.unique(labels[labels != ""])[:, np.newaxis] == labels
+        members = [list(map(str, own)) for own in groups.values()]
+        if unknown := sorted(set().union(*members) - set(names)):
+            raise ValueError(f"groups: the data has no {', '.join(unknown[:_MOST_WARNED_OF])}")
+        return np.array([np.isin(names, own) for own in members], bool).reshape(-1, len(names))
+
     def digest(self) -> str:
         """Tells these prices from any others."""
         digests = "".join(name + own.digest for name, own in self.instruments.items())

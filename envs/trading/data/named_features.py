@@ -1,7 +1,7 @@
 """Defines the features that a config can ask for by name.
 
-Each is free of the price's scale, and is of about size 1. Each reads a fixed number of earlier
-bars, so a short history gives the same values as a long one.
+Each is free of the price's scale, and all but `risk` are of about size 1. Each reads a fixed
+number of earlier bars, so a short history gives the same values as a long one.
 """
 
 import functools
@@ -64,6 +64,12 @@ def _calendar(bars: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(np.hstack([np.sin(angles), np.cos(angles)]), times)
 
 
+def _risk(bars: pd.DataFrame) -> pd.DataFrame:
+    """Gives log10 of a bar's volatility. It is always negative, so that 0 means unknown."""
+    squares = (np.log(bars["close"]).diff() ** 2).rolling(LOOKBACK, LOOKBACK // 3).mean()
+    return (np.log10(squares.clip(1e-18, 0.5)) / 2).to_frame()
+
+
 _BY_LENGTH = {  # each with its default lengths
     "returns": (_returns, (1, 5, 20, 60)),
     "distance": (_distance, (20, 60)),
@@ -71,7 +77,7 @@ _BY_LENGTH = {  # each with its default lengths
     "volatility": (_relative_volatility, (20,)),
     "ranks": (_returns, (5, 60)),
 }
-NAMES = (*_BY_LENGTH, "calendar")
+NAMES = (*_BY_LENGTH, "calendar", "risk")
 
 
 class NamedFeature(NamedTuple):
@@ -86,6 +92,8 @@ def find_named(text: str, columns: pd.Index) -> NamedFeature | None:
     """Parses a name, such as "returns", "returns_120" or "ranks_earnings"."""
     if text == "calendar":
         return NamedFeature(_calendar)
+    if text == "risk":
+        return NamedFeature(_risk)
     name, _, suffix = text.partition("_")
     if name == "ranks" and suffix in columns:
         return NamedFeature(lambda bars: bars[[suffix]], is_ranked=True, column=suffix)

@@ -105,7 +105,11 @@ def read_sources(
             if _generator(data) and sections[name].keys() - _OF_ANY_BARS:
                 raise ValueError(f"data_options: {name} takes only {' and '.join(_OF_ANY_BARS)}")
         for argument, column in event_columns.items():
-            if column and not any(column in rows.bars for rows in read.values()):
+            if (
+                column
+                and argument != "group_column"
+                and not any(column in rows.bars for rows in read.values())
+            ):
                 raise ValueError(
                     f"{argument}: there is no column {column}, only "
                     f"{', '.join(next(iter(read.values())).bars)}. A file of events goes in data, "

@@ -12,6 +12,7 @@ from envs.trading.env.compiled import compile_simulation
 from envs.trading.env.record import Record
 from envs.trading.env.rescaling import Observation
 from envs.trading.env.simulation import Simulation
+from envs.trading.env.stretches import Stretches
 from envs.trading.settings import Settings
 
 _ONLY = np.zeros(1, int)
@@ -113,6 +114,10 @@ class TradingVectorEnv(VectorEnv):
     def a3c_compiled(self, num_envs: int) -> tuple[Any, ...] | None:
         """Returns compiled functions that stand for `reset` and `step` in training."""
         return compile_simulation(self.settings, self._simulation.data, num_envs)
+
+    def stretches(self) -> Stretches:
+        """Returns the training bars in the form that the `direct` algorithm learns from."""
+        return Stretches(self.settings, self._simulation.data)
 
     def render(self) -> Any:
         """Draws the first account's episode so far, or the one that the last step ended."""

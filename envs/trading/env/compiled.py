@@ -59,7 +59,7 @@ def _step(
     decoding, decoded, skip, rewarding, reward_scale, stuck, copy = trading
     account, held = accounts[index], positions[index]
     equity, bar = account.equity, account.bar
-    decode_action(decoding, bars, bar, action, decoded[0])
+    decode_action(decoding, bars, account, action, decoded[0])
     advance_copy(copy, books, index, skip, decoded)
     advance_account(books, index, skip, decoded, None)
     _, _, seen, seen_positions, _ = books_shown(copy, books, index)

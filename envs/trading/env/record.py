@@ -11,6 +11,7 @@ from envs.trading.broker.books import FILL_COLUMNS, HISTORY_COLUMNS, Rules
 from envs.trading.data.columns import CEILING, FLOOR, SPLIT, YEARS
 from envs.trading.data.sources import LONE
 from envs.trading.env import performance
+from envs.trading.env.trades import match_trades
 
 _TRADE_COLUMNS = ["opened", "closed", "side", "profit", "fees", "size", "entry_price", "exit_price"]
 _SIZES = ("position", "order_size", "exit_size")
@@ -40,7 +41,7 @@ class Record:
     def equity(self) -> np.ndarray:
         return self.rows[:, 0, 0]
 
-    @property
+    @cached_property
     def excess_returns(self) -> np.ndarray:
         """Returns each bar's return, less the interest that cash would have earned.
 
@@ -53,6 +54,12 @@ class Record:
             performance.bar_returns(self.equity + doubted)
             - self.rules.cash_rate * self.bars[1:, 0, YEARS]
         )
+
+    @cached_property
+    def traded(self) -> np.ndarray:
+        """Returns the value of each bar's fills."""
+        each = (self.column(f"{k}_size") * self.column(f"{k}_price") for k in ("order", "exit"))
+        return np.add(*(np.abs(values).sum(axis=1) for values in each))
 
     @property
     def mean_fee_rate(self) -> float:
@@ -71,7 +78,7 @@ class Record:
     def closes(self) -> np.ndarray:
         return self.bars[..., 3]
 
-    @property
+    @cached_property
     def marks(self) -> np.ndarray:
         """Returns the closes, or a sound price where a suspect one would favour the position."""
         is_long, closes, sound = self.column("position") > 0, self.closes, self._sound_closes
@@ -109,27 +116,31 @@ class Record:
         """
         return self._trades.copy()
 
-    def summary(self) -> dict[str, Any]:
-        """Returns plain numbers, with None for what is undefined."""
-        _, _, size, price, fee = self._fills
-        is_closed = self._trades["closed"].notna()
-        profits = self._trades["profit"][is_closed].to_numpy()
+    def main_figures(self) -> dict[str, Any]:
+        """Returns those by which strategies are compared."""
         returns, per_year = self.excess_returns, self.bars_per_year
-        peak, end = performance.longest_drawdown(self.equity)
-        holds = (self.column("position") != 0) | (self.column("exit_size") != 0)
         return {
             "total_return": float(self.equity[-1] / self.equity[0] - 1),
-            "ruined": self.is_ruined,
             "annual_return": performance.annual_return(self.equity, per_year),
             "sharpe": performance.sharpe_ratio(returns, per_year),
-            "sortino": performance.sortino_ratio(returns, per_year),
             "volatility": performance.volatility(returns, per_year),
             "max_drawdown": float(performance.drawdowns(self.equity).max()),
+            "turnover": float(self.traded.sum() / self.equity.clip(0).mean()),
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """Returns plain numbers, with None for what is undefined."""
+        is_closed = self._trades["closed"].notna()
+        profits = self._trades["profit"][is_closed].to_numpy()
+        peak, end = performance.longest_drawdown(self.equity)
+        holds = (self.column("position") != 0) | (self.column("exit_size") != 0)
+        return self.main_figures() | {
+            "ruined": self.is_ruined,
+            "sortino": performance.sortino_ratio(self.excess_returns, self.bars_per_year),
             "drawdown_bars": end - peak,
             "drawdown_days": float((self.times[end] - self.times[peak]) / np.timedelta64(1, "D")),
-            "exposure": float(holds.any(axis=1).sum() / max(1, len(returns))),
-            "turnover": float(np.abs(size * price).sum() / self.equity.clip(0).mean()),
-            "fees": float(fee.sum()),
+            "exposure": float(holds.any(axis=1).sum() / max(1, len(self.times) - 1)),
+            "fees": float(self._fills[-1].sum()),
             "win_rate": float((profits > 0).mean()) if len(profits) else None,
             "profit_factor": performance.profit_factor(profits),
             "closed_trades": len(profits),
@@ -156,38 +167,23 @@ class Record:
 
     @cached_property
     def _trades(self) -> pd.DataFrame:
-        trades: list[_Trade] = []
-        current: dict[int, _Trade] = {}
         bars, ks, sizes, prices, fees = self._fills
         shares = self.bars[..., SPLIT].cumprod(axis=0)  # trades are matched as if nothing had split
         fills = bars, ks, sizes / shares[bars, ks], prices * shares[bars, ks], fees
-        for bar, k, size, price, fee in zip(*(part.tolist() for part in fills), strict=True):
-            held = current[k].held if k in current else 0.0
-            closing = -held if held * (held + size) < 0 else size if held * size < 0 else 0.0
-            for part in filter(None, (closing, size - closing)):
-                if k not in current:
-                    current[k] = _Trade(k, opened=bar, direction=1 if part > 0 else -1)
-                    trades.append(current[k])
-                current[k].add(part, price, fee * part / size)
-                if abs(current[k].held) < 1e-9 * abs(part):
-                    current.pop(k).closed = bar
-
-        def each(name: str, dtype: type = float) -> np.ndarray:
-            return np.array([getattr(trade, name) for trade in trades], dtype)
-
-        k, closed, direction = each("k", int), each("closed", int), each("direction")
-        unsold = np.where(closed < 0, each("held"), 0) * self.marks[-1, k] * shares[-1, k]
-        at_opening = shares[each("opened", int), k]
-        entered, exited = each("entered"), each("entered") - np.abs(each("held"))
+        trades = match_trades(len(self.names), *fills)
+        k, closed, direction = trades["k"], trades["closed"], trades["direction"]
+        unsold = np.where(closed < 0, trades["held"], 0) * self.marks[-1, k] * shares[-1, k]
+        at_opening = shares[trades["opened"], k]
+        entered, exited = trades["entered"], trades["entered"] - np.abs(trades["held"])
         columns = [
-            self.times[each("opened", int)],
+            self.times[trades["opened"]],
             np.where(closed < 0, np.datetime64("NaT", "ns"), self.times[closed]),
             np.where(direction > 0, "long", "short"),
-            direction * (each("exit_value") - each("entry_value")) + unsold - each("fees"),
-            each("fees"),
+            direction * (trades["exit_value"] - trades["entry_value"]) + unsold - trades["fees"],
+            trades["fees"],
             entered * at_opening / self.all_rules.multiplier[k],
-            each("entry_value") / entered / at_opening,
-            each("exit_value") / np.where(closed < 0, np.nan, exited) / at_opening,
+            trades["entry_value"] / entered / at_opening,
+            trades["exit_value"] / np.where(closed < 0, np.nan, exited) / at_opening,
         ]
         return self._named(pd.DataFrame(dict(zip(_TRADE_COLUMNS, columns, strict=True))), k)
 
@@ -195,25 +191,3 @@ class Record:
         if self.is_portfolio:
             table.insert(0, "instrument", np.array(self.names)[k])
         return table
-
-
-@dataclass(slots=True)
-class _Trade:
-    k: int
-    opened: int
-    direction: int
-    closed: int = -1
-    held: float = 0.0
-    entered: float = 0.0  # units
-    entry_value: float = 0.0
-    exit_value: float = 0.0
-    fees: float = 0.0
-
-    def add(self, size: float, price: float, fee: float) -> None:
-        self.held += size
-        self.fees += fee
-        if size * self.direction > 0:
-            self.entered += abs(size)
-            self.entry_value += abs(size) * price
-        else:
-            self.exit_value += abs(size) * price

@@ -34,9 +34,11 @@ class Simulation:
     def __init__(self, settings: Settings, num_envs: int, data: Dataset | None = None) -> None:
         self._settings = settings
         self.data = data = data or load_dataset(settings)
-        self.books = books = new_books(settings, data.names.tolist(), data.bars, num_envs)
+        self.books = books = new_books(
+            settings, data.names.tolist(), data.bars_for(settings), num_envs
+        )
         self.copy_seen = new_copy(books)
-        self.actions = Actions(settings, len(data.names), is_portfolio=data.is_portfolio)
+        self.actions = Actions.of(settings, data)
         self.observer = data.observer(settings)
         self.reward = build_reward(settings, data, books)
         instruments = slice(None) if data.is_portfolio else 0
@@ -111,7 +113,7 @@ class Simulation:
         return Record(
             data.names.tolist(),
             data.times[played],
-            data.bars[played],
+            self.books.bars[played],
             rows,
             self.books.rules.view(np.recarray),
             count_bars_per_year(data.times, played),

@@ -66,6 +66,7 @@ def decide(leg: Leg, settings: Settings, holdings: Holdings | None) -> Decision:
     if holdings:
         _hold(books, holdings)
         simulation.copy_seen = None
+    account["first_bar"] = account["bar"]  # so that there are targets, whatever the calendar
     actions = act()[0]
     sizes, prices = (positions[name][np.newaxis].copy() for name in ("size", "price"))
     weights = as_weights(actions, books.rules, sizes, books.accounts["equity"].copy(), prices)

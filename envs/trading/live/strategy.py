@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import warnings
+from collections import deque
 from typing import Any
 
 import backtrader as bt
@@ -15,6 +16,7 @@ from envs.trading.broker.account import submit
 from envs.trading.broker.backtrader_engine import place_order
 from envs.trading.broker.exits import LIMIT, MARKET, STOP, snap_to_bar
 from envs.trading.data.columns import CLOSE, IS_TRADED, LACKS_PATH, OPEN
+from envs.trading.data.rebalancing import rebalances_now
 from envs.trading.data.sources import LONE
 from envs.trading.env.actions import Actions
 from envs.trading.live.adjusting import adjusted
@@ -44,7 +46,9 @@ class Trader(bt.Strategy):
         self._market = Feeds(self.datas, settings, training, history)
         self._sources = [feed.source for feed in self._market.each]
         count = len(self._sources)
-        self._actions = Actions(settings, count, is_portfolio=LONE not in training.columns)
+        groups = np.array(training.groups, bool).reshape(-1, count)
+        self._actions = Actions(settings, groups, is_portfolio=LONE not in training.columns)
+        self._times: deque[pd.Timestamp] = deque(maxlen=history)
         self._order_sizer = Sizer(
             self.broker, dict(zip(self._market.names, self._sources, strict=True)), settings
         )
@@ -58,6 +62,8 @@ class Trader(bt.Strategy):
 
         self._is_simulated = isinstance(self.broker, bt.brokers.BackBroker)
         is_live = not self._is_simulated or any(data.islive() for data in self.datas)
+        if settings.fill == "close" and not is_live:
+            self.broker.set_coc(True)
         self._orders_at_close = is_live or self.broker.p.coc
         if not self._orders_at_close:
             self.env.p.cheat_on_open = True  # which only has Cerebro call `next_open`
@@ -69,6 +75,7 @@ class Trader(bt.Strategy):
     def next(self) -> None:
         if not (self._market.has_new_bar and self._market.keep_new_bars()):
             return
+        self._times.append(self._market.time)
         accounts, equity = self._books.accounts, self.broker.getvalue()
         accounts["peak"] = max(accounts["peak"].item(), equity) if self._bars_traded else equity
         is_backfill = any(source._laststatus == source.DELAYED for source in self._sources)
@@ -81,8 +88,9 @@ class Trader(bt.Strategy):
         if (actions := self._decide() if is_deciding else np.zeros(len(self._sources))) is None:
             return
         rules, _, _, (positions,), (delayed,) = self._books
+        is_new = is_deciding and self._rebalances_now()
         accounts["bar"] = self._bars_traded
-        submit(rules[0], accounts[0], positions, delayed, self._market.latest, actions, is_deciding)
+        submit(rules[0], accounts[0], positions, delayed, self._market.latest, actions, is_new)
         self._bars_traded += 1
         if self._orders_at_close:
             bars = self._market.bars()
@@ -107,6 +115,12 @@ class Trader(bt.Strategy):
         self._count_brokers_refusals()
         if self.rejected_orders > 1:
             warnings.warn(f"{self.rejected_orders:,} orders were refused in all.", stacklevel=1)
+
+    def _rebalances_now(self) -> bool:
+        """Follows `rebalance`. If a holiday ended a period unforeseen, it trades a bar late."""
+        if not (rule := self._settings.rebalance):
+            return True
+        return not self._bars_traded or rebalances_now(np.array(self._times, "M8[ns]"), rule)
 
     def _decide(self) -> np.ndarray | None:
         """Returns the agent's decoded actions, or None if there is no whole window yet."""

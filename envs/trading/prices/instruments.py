@@ -33,7 +33,7 @@ class Rows:
     bars: pd.DataFrame
     zoned_times: pd.DatetimeIndex | None = None  # as they were written, if that was with offsets
     adjusted: np.ndarray | None = None  # the adjusted close, which is also among the columns
-    notes: Mapping[str, Any] = field(default_factory=dict)  # "currencies" and "early_columns"
+    notes: Mapping[str, Any] = field(default_factory=dict)  # "currencies", "early_columns", "group"
 
     @property
     def local_times(self) -> pd.DatetimeIndex:
@@ -67,7 +67,7 @@ def gather(pieces: Sequence[Piece], options: Options) -> Rows:
     adjusted = bars.pop(_ADJUSTED).to_numpy() if _ADJUSTED in bars else None
     offsets = bars.pop(_OFFSET).to_numpy() if _OFFSET in bars else None
     local = bars.index + offsets if _OFFSET in priced[0] else None
-    return Rows(origin, bars, local, adjusted, _notes(pieces))
+    return Rows(origin, bars, local, adjusted, _notes(pieces) | _group(pieces, options))
 
 
 def are_ticks(bars: pd.DataFrame) -> bool:
@@ -279,6 +279,18 @@ def _with_all_events(rows: pd.DataFrame, is_kept: np.ndarray, options: Options) 
         values[totals[role].index] = totals[role]
         bars = bars.assign(**{heading: values})
     return bars
+
+
+def _group(pieces: Sequence[Piece], options: Options) -> dict[str, str]:
+    """Returns the note of the earliest value in the column of groups."""
+    wanted = (options.group_column or "").casefold()
+    for piece in pieces if wanted else ():
+        for column in (one for one in piece.table.columns if one.heading.casefold() == wanted):
+            rows = piece.origin.rows
+            cells = (column.cells if rows is None else column.cells.iloc[rows])[:: piece.step]
+            if name := next(filter(None, (str(cell).strip() for cell in cells.dropna())), None):
+                return {"group": name}
+    return {}
 
 
 def _notes(pieces: Sequence[Piece]) -> dict[str, Any]:

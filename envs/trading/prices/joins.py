@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from envs.trading.prices import roles
 from envs.trading.prices.bars import Prices
 from envs.trading.prices.notation.headings import role_of
 from envs.trading.prices.notation.vendors import NO_RETURN
-from envs.trading.prices.options import Join
+from envs.trading.prices.options import Join, Options
 from envs.trading.prices.roles.pieces import Piece
 from envs.trading.prices.roles.time_columns import is_written_date
 from envs.trading.prices.sources import FRAME, open_files, stem
@@ -54,6 +54,23 @@ def join_series(
             "all of them, remove the column of names"
         )
     return joined
+
+
+def read_numbers(source: Any, options: Options | None = None) -> pd.DataFrame:
+    """Reads a wide table by time, or a long one with one value for each time and instrument."""
+    options, frames = options or Options(), []
+    tables = [to_table(file, options) for file in open_files(source)]
+    for whole in roles.parse(tables, lambda _: options):
+        _check_dates(whole)
+        pieces = roles.long.split(whole, options, expected=True)
+        each = {name: _to_frame(piece) for name, piece in (pieces or {_COMMON: whole}).items()}
+        if pieces and any(own.shape[1] > 1 or own.index.has_duplicates for own in each.values()):
+            raise whole.origin.error("a long table needs one value for each time and instrument")
+        frame = pd.concat(each, axis=1).droplevel(1 if pieces else 0, axis=1)
+        times, written = (frame.index.get_level_values(level) for level in (0, 1))
+        is_zoned = whole.times.offsets is not None and not written.is_normalized
+        frames.append(frame.set_axis(times.tz_localize("UTC") if is_zoned else written))
+    return pd.concat(frames).sort_index(kind="stable")
 
 
 def _joined(prices: Prices, name: str, source: Mapping[str, Series], lag: pd.Timedelta) -> Prices:

@@ -135,8 +135,9 @@ class Options:
     """Which of the listed events the prices include, if they do not show it."""
     spread_unit: pydantic.PositiveFloat | None = None
     """For `Trading-v0`, the price of 1 in a column of spreads."""
-    dividend_column: str | None = None  # these two are arguments of `Trading-v0`
+    dividend_column: str | None = None  # these three are arguments of `Trading-v0`
     split_column: str | None = None
+    group_column: str | None = None
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -54,7 +54,7 @@ class FakeMonitor:
 
     def __init__(self):
         self.board, self.step, self.has_joined = self, 0, False
-        self.failure, self.blamed = None, []
+        self.failure, self.blamed, self.attributes = None, [], {}
 
     def handle(self, message, task=CHIEF):
         self.has_joined |= isinstance(message, Joined)

@@ -115,7 +115,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
             ENV + "trainer: {learning_rate: {start: 1, end: -1}}",
             "learning_rate.end: should be greater",
         ),
-        (ENV + "trainer: {algorithm: ddpg}", "sac, td3, gaz or module:Name, not 'ddpg'"),
+        (ENV + "trainer: {algorithm: ddpg}", "sac, td3, direct, gaz or module:Name, not 'ddpg'"),
         (
             ENV + "trainer: {epochs: 3}",
             "epochs: the chosen algorithm would ignore it; it is for ppo",

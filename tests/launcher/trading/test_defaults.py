@@ -29,12 +29,7 @@ def test_the_example_learns_a_signal_and_trades_it_in_another_universe():
     planted = {"data": "planted_signal", "features": ["signal"]}
     options = {"bars": 1500, "instruments": 4, "correlation": -0.2}
     overrides = {f"env.kwargs.{k}": v for k, v in (planted | {"data_options": options}).items()}
-    overrides |= {
-        "cluster.num_ps": 0,
-        "run.log_dir": "run",
-        "run.seed": 0,
-        "run.max_env_steps": 50_000,
-    }
+    overrides |= {"cluster.num_ps": 0, "run.log_dir": "run", "run.seed": 0}
     Launcher(ROOT / "examples/portfolio.yaml", overrides=overrides).run()
     fresh = planted_signal(1000, instruments=11, correlation=-0.2, seed=1)
     result = backtest(

@@ -42,7 +42,7 @@ def is_judged(result):
 
 
 def test_a_trained_run_gets_its_verdict_once_the_advice_is_followed(capfd):
-    Launcher(config()).run()
+    Launcher(config(evaluation={})).run()
     result = backtest("run")
     assert result.verdict.startswith("No verdict: the feature the tone may look ahead")
     assert not result.edge and "No verdict" in result.report.read_text()

@@ -23,11 +23,12 @@ for (const panel of document.querySelectorAll(".a3c-report [data-charts]:not(.dr
     return index < 0 || index > to ? to : index;
   };
 
+  // Round values that enclose the range, so that both of its ends have a label.
   function ticks(low, high, count) {
     const rough = (high - low) / count, power = 10 ** Math.floor(Math.log10(rough));
-    const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
-    const first = Math.ceil(low / step);
-    return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step || 0);
+    const step = power * [1, 2, 2.5, 5, 10].find((factor) => factor * power >= rough);
+    const first = Math.floor(low / step + 1e-9), final = Math.ceil(high / step - 1e-9);
+    return Array.from({ length: final - first + 1 }, (_, i) => (first + i) * step || 0);
   }
 
   function draw(chart, svg) {
@@ -36,9 +37,12 @@ for (const panel of document.querySelectorAll(".a3c-report [data-charts]:not(.dr
     const shown = chart.lines.flatMap((line) => line.values.slice(from, to + 1)).filter((value) => value !== null).map(scale);
     let [low, high] = [Math.min(...shown), Math.max(...shown)];
     if (!shown.length) [low, high] = [0, 0];
+    if (chart.zero) [low, high] = [Math.min(low, 0), Math.max(high, 0)];
     if (low === high) [low, high] = [low - (Math.abs(low) || 1) / 100, high + (Math.abs(high) || 1) / 100];
+    const labelled = ticks(low, high, chart.height / 35);
+    [low, high] = [labelled[0], labelled.at(-1)];
     const yOf = (scaled) => TOP + ((chart.height - TOP - BOTTOM) * (high - scaled)) / (high - low);
-    for (const tick of ticks(low, high, chart.height / 40)) {
+    for (const tick of labelled) {
       shape(svg, "line", { x1: LEFT, x2: LEFT + width(), y1: yOf(tick), y2: yOf(tick), stroke: tick || chart.log ? "#e3e5e8" : "#9aa0a8" });
       const label = chart.log ? format(chart, 10 ** tick, 3) : format(chart, tick);
       shape(svg, "text", { x: LEFT - 5, y: yOf(tick) + 4, "text-anchor": "end" }, label);

@@ -8,6 +8,7 @@ import pytest
 from envs.trading import planted_signal, sine
 from envs.trading.backtest import breakdown, playing
 from envs.trading.backtest.baselines import fitted_targets, own_targets, run_baselines
+from envs.trading.backtest.benchmark import against_benchmark
 from envs.trading.backtest.comparison import Comparisons
 from envs.trading.backtest.ensemble import trade_mean_position
 from envs.trading.backtest.result import conclude
@@ -119,9 +120,8 @@ def test_the_baselines_of_an_ensemble_keep_its_members_limits():
 
 def test_half_the_market_has_a_beta_of_a_half_and_no_alpha():
     record = steady(planted_signal(400, instruments=2), [0.25, 0.25], rebalance_band=0).record
-    assert breakdown.against_the_market(record) == pytest.approx(
-        {"alpha": 0, "beta": 0.5}, abs=1e-9
-    )
+    figures = against_benchmark(record, None, Trials())
+    assert (figures["alpha"], figures["beta"]) == pytest.approx((0, 0.5), abs=1e-9)
 
 
 def test_contributions_add_up_to_the_profit():

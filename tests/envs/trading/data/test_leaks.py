@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from envs.trading import planted_signal
-from envs.trading.data import feature_panel
+from envs.trading.data import look_ahead
 from tests.envs.trading.markets import make, random_frame, warnings_of
 
 LEAKS = {
@@ -68,7 +68,7 @@ def test_a_function_that_reads_later_bars_cannot_be_trusted():
 
 
 def test_a_leak_is_found_in_any_instrument_of_a_portfolio(monkeypatch):
-    monkeypatch.setattr(feature_panel, "_MOST_CHECKED", 1)
+    monkeypatch.setattr(look_ahead, "_MOST_CHECKED", 1)
     data = {name: random_frame(k, 300 - k, 0.01) for k, name in enumerate("ABC")}
     data = {name: frame.assign(x=frame.volume) for name, frame in data.items()}
     data["C"]["x"] = LEAKS["sign"](data["C"].close)
