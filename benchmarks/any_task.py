@@ -1,6 +1,5 @@
 """Measures what `train --env` learns with no options, and what its four other features gain."""
 
-import json
 import signal
 import subprocess
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.commands import EXAMPLES, markdown_table, train
+from launcher import evaluate
 
 _SEEDS = range(3)  # the rule was tuned on seeds from 100 up
 _COMMAND = [sys.executable, "-m", "launcher"]
@@ -20,27 +20,28 @@ class Task(NamedTuple):
     env: str
     score: float
     seconds: int
+    enough: float  # a return that stops the run, past the score since its evaluations are noisy
     episodes: int = 100
     settings: tuple[str, ...] = ()
     scale: float = 1
 
 
 _CLASSIC = [
-    Task("CartPole-v1", 475, 60),
-    Task("Acrobot-v1", -100, 60),
-    Task("Pendulum-v1", -200, 60),
-    Task("MountainCarContinuous-v0", 90, 60),
-    Task("MountainCar-v0", -130, 60),
+    Task("CartPole-v1", 475, 60, 499),
+    Task("Acrobot-v1", -100, 60, -85),
+    Task("Pendulum-v1", -200, 60, -160),
+    Task("MountainCarContinuous-v0", 90, 60, 92),
+    Task("MountainCar-v0", -130, 60, -115),
 ]
 _OTHERS = [
-    Task("FrozenLake-v1", 0.7, 120, episodes=3000),
-    Task("Taxi", 7, 120, episodes=500),
-    Task("LunarLander-v3", 200, 120),
-    Task("LunarLanderContinuous-v3", 200, 120),
-    Task("MiniGrid-DoorKey-5x5-v0", 0.9, 120),
-    Task("FetchReach-v4", 0.95, 120),
-    Task("InvertedDoublePendulum-v5", 9000, 300, episodes=30),
-    Task("Hopper-v5", 2000, 300, episodes=30),
+    Task("FrozenLake-v1", 0.7, 120, 0.74, episodes=3000),
+    Task("Taxi", 7, 120, 7.7, episodes=500),
+    Task("LunarLander-v3", 200, 120, 240),
+    Task("LunarLanderContinuous-v3", 200, 120, 240),
+    Task("MiniGrid-DoorKey-5x5-v0", 0.9, 120, 0.95),
+    Task("FetchReach-v4", 0.95, 120, -2.5),
+    Task("InvertedDoublePendulum-v5", 9000, 300, 9300, episodes=30),
+    Task("Hopper-v5", 2000, 300, 2500, episodes=30),
 ]
 
 
@@ -64,7 +65,7 @@ def features(directory: Path) -> str:
     """Measures a team, hindsight and demonstrations, each beside its absence."""
     from examples.demonstrations import TASK, record
 
-    bits = Task("examples.bit_flipping:BitFlipping", 0.95, 60)
+    bits = Task("examples.bit_flipping:BitFlipping", 0.95, 60, -9)
     rows = _rows(directory, [bits, bits._replace(settings=("trainer.hindsight=0",))])
     (config := directory / "sac.yaml").write_text(
         f"env: {{id: {TASK}}}\ntrainer: {{algorithm: sac}}"
@@ -106,6 +107,7 @@ def _rows(directory: Path, tasks: list[Task]) -> list[list[str]]:
 def _attempt(task: Task, seed: int, directory: Path) -> tuple[str, str]:
     """Returns the score, and the seconds. A run that is still going at the limit is interrupted."""
     settings = [f"run.seed={seed}", f"run.log_dir={directory}", *task.settings]
+    settings.append(f"evaluation.target={task.enough * task.scale}")
     started = time.monotonic()
     with (
         Path(f"{directory}.out").open("w") as out,
@@ -119,9 +121,5 @@ def _attempt(task: Task, seed: int, directory: Path) -> tuple[str, str]:
         except subprocess.TimeoutExpired:
             process.send_signal(signal.SIGTERM)
             seconds = f"cut at {task.seconds}"
-    command = [*_COMMAND, "evaluate", str(directory), f"--episodes={task.episodes}", "--json"]
-    result = json.loads(subprocess.check_output(command))
-    return (
-        f"{result['info_metrics'].get('is_success', result['mean_return'] / task.scale):.4g}",
-        seconds,
-    )
+    result = evaluate(directory, episodes=task.episodes, trust=True)
+    return f"{result.info_metrics.get('is_success', result.mean_return / task.scale):.4g}", seconds

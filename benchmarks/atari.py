@@ -29,7 +29,7 @@ def pong(directory: Path) -> str:
     figure = Figure(figsize=(7, 3.4), layout="constrained")
     axes = figure.subplots()
     rows = []
-    for seed in range(5, 10):  # earlier versions of the config were scored on seeds 0 to 4
+    for seed in range(10, 15):  # lower seeds have been used to choose the settings
         run = train(_CONFIG, directory / f"seed-{seed}", {"run.seed": seed})
         memory = run.memory.values()
         largest = max(max(samples) for samples in memory)

@@ -51,7 +51,8 @@ def _ours(directory: Path, width: int, batch: int, actor_period: int) -> float:
 
 
 def _pendulum() -> gymnasium.Env:
-    return gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), *np.float32([-1, 1]))
+    one = np.ones(1, np.float32)
+    return gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -one, one)
 
 
 def _sbx(width: int, batch: int) -> Callable[[], object]:

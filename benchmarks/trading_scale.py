@@ -26,15 +26,13 @@ def large_universe(directory: Path) -> str:
     table.to_csv(prices := directory / "prices.csv")
     del table
     settings = {"env.kwargs.data": prices, "env.kwargs.features": "[signal, returns]"}
-    run = train(
-        EXAMPLES / "portfolio.yaml", directory / "run", settings | {"run.max_env_steps": 10**5}
-    )
+    run = train(EXAMPLES / "portfolio.yaml", directory / "run", settings)
     started = time.perf_counter()
     command = [sys.executable, "-m", "launcher", "backtest", str(run.directory)]
     printed = subprocess.check_output(command, text=True)
     seconds = time.perf_counter() - started
     prices.unlink()
     first_update = next(row["time"] for row in run.metrics() if row["updates"]) - run.started
-    row = [first_update, run.summary()["steps_per_second"], run.peak_megabytes, seconds]
-    header = ["First update, s", "Steps/s", "Memory of all processes, MB", "Backtest, s"]
+    row = [first_update, run.seconds, run.peak_megabytes, seconds]
+    header = ["First update, s", "Command, s", "Memory of all processes, MB", "Backtest, s"]
     return markdown_table(header, [[f"{value:,.0f}" for value in row]]) + f"\n```\n{printed}```\n"
