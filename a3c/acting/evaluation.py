@@ -16,6 +16,8 @@ def play_episodes(
     Each environment plays a fixed share, since taking the first to finish would favour short ones.
     """
     seats = env.metadata.get("seats", 1)  # of a game, which has one episode to score
+    if seats == 2:  # each of two rivals always plays, and so has a share of its own
+        seats = env.metadata["team_size"]
     width = env.num_envs // seats
     remaining = np.bincount(np.arange(count) % width, minlength=width)
     selector.reseed(context.seed)

@@ -50,8 +50,8 @@ def make_vector_env(
     """Returns `num_envs` environments that report each episode's score in `info["episode"]`.
 
     "auto" takes the environment's own vector version where it has one, and otherwise steps them in
-    turn, as it also does to put `wrappers` around each. With `render`, they are set to draw RGB
-    frames if they can. `step_limit` cuts off episodes that nothing else ends; see
+    turn, as it also does to put `wrappers` around each. With `render`, the first is set to draw
+    RGB frames if it can. `step_limit` cuts off episodes that nothing else ends; see
     `can_limit_steps`. `skipped` names wrappers for `skip_normalizers`. Of a game, each seat
     counts as an environment, and the last two arguments are `GameVectorEnv`'s.
     """
@@ -84,6 +84,7 @@ def make_vector_env(
         if wrappers:
             raise ValueError("a planning problem is already a batch, and takes no wrappers")
         return EpisodeScores(ProblemVectorEnv(creator(**(spec.kwargs | kwargs)), num_envs))
+    undrawn = kwargs
     if render and _draws_frames(creator, None if native else spec.kwargs | kwargs):
         kwargs = {"render_mode": "rgb_array"} | kwargs
     if native:
@@ -98,7 +99,9 @@ def make_vector_env(
     try:
         if vectorization == "subprocess":
             return SubprocessVectorEnv(make, num_envs, **options)
-        return InTurnVectorEnv([make] * num_envs, **options)
+        # Only the first is drawn, and the mode alone makes a step of LunarLander ten times slower.
+        others = functools.partial(_make_one, spec, undrawn, wrappers, skipped, step_limit)
+        return InTurnVectorEnv([make, *[others] * (num_envs - 1)], **options)
     except _IsBatch:
         return make_vector_env(
             dataclasses.replace(spec, entry_point=None, vector_entry_point=creator),

@@ -164,6 +164,11 @@ class Film(Counter):
         return np.full((4, 4, 3), self.age, np.uint8)
 
 
+def test_only_the_environment_that_is_filmed_is_set_to_draw():
+    first, *others = (env.render_mode for env in make(Film, render=True).unwrapped.envs)
+    assert first == "rgb_array" and set(others) == {None}
+
+
 def test_the_camera_spreads_its_frames_over_one_episode_and_then_waits():
     camera = EpisodeCamera(make(Film, render=True), interval=3600)
     camera.reset(seed=0)
