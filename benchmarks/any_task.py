@@ -1,5 +1,6 @@
 """Measures what `train --env` learns with no options, and what its four other features gain."""
 
+import math
 import signal
 import subprocess
 import sys
@@ -35,7 +36,7 @@ _CLASSIC = [
 ]
 _OTHERS = [
     Task("FrozenLake-v1", 0.7, 120, 0.74, episodes=3000),
-    Task("Taxi", 7, 120, 7.7, episodes=500),
+    Task("Taxi", 7, 120, math.inf, episodes=500),
     Task("LunarLander-v3", 200, 120, 240),
     Task("LunarLanderContinuous-v3", 200, 120, 240),
     Task("MiniGrid-DoorKey-5x5-v0", 0.9, 120, 0.95),
@@ -107,7 +108,8 @@ def _rows(directory: Path, tasks: list[Task]) -> list[list[str]]:
 def _attempt(task: Task, seed: int, directory: Path) -> tuple[str, str]:
     """Returns the score, and the seconds. A run that is still going at the limit is interrupted."""
     settings = [f"run.seed={seed}", f"run.log_dir={directory}", *task.settings]
-    settings.append(f"evaluation.target={task.enough * task.scale}")
+    if math.isfinite(task.enough):
+        settings.append(f"evaluation.target={task.enough * task.scale}")
     started = time.monotonic()
     with (
         Path(f"{directory}.out").open("w") as out,

@@ -11,7 +11,7 @@ Settings = dict[str, Any]  # by dotted key
 
 _SLOW_STEP_SECS = 0.002  # beyond which replaying steps is cheaper than taking more
 _OVERHEAD_SECS = 2e-5  # that we add to a step
-_EVALUATION_SECS, _LONGEST_RUN_SECS = 0.3, 3600
+_EVALUATION_SECS, _LONGEST_RUN_SECS = 0.6, 3600
 _UNSCORED_STEPS = 2e6
 _MOST_STEPS = {"sac": 2e6, "td3": 2e6, "dqn": 5e6}
 
@@ -49,7 +49,7 @@ def choose_settings(task: Survey, algorithm: Any, *, is_scored: bool) -> Setting
         "run.max_env_steps": _rounded(most_steps),
         "evaluation.every_secs": "auto",
         "evaluation.patience": "auto",
-        "evaluation.episodes": _rounded(min(max(_EVALUATION_SECS / cost / typical, 10), 500)),
+        "evaluation.episodes": _rounded(min(max(_EVALUATION_SECS / cost / typical, 20), 500)),
     }
     if not task.time_limit:  # or a greedy policy that is stuck would hold every evaluation up
         settings["evaluation.max_episode_steps"] = _rounded(min(max(10 * longest, 2000), 100_000))
