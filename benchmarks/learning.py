@@ -4,7 +4,7 @@ from pathlib import Path
 
 from benchmarks.commands import markdown_table, train
 
-_CLASSIC_CONTROL = ("CartPole-v1", "Acrobot-v1", "Pendulum-v1")
+_CLASSIC_CONTROL = ("CartPole-v1", "Acrobot-v1", "Pendulum-v1", "MountainCarContinuous-v0")
 _SEEDS = range(5, 10)  # the defaults were chosen on seeds 0 to 4, and from 100 up
 
 

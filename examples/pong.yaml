@@ -1,4 +1,4 @@
-# Pong from pixels, in five to seven minutes:  a3c-lab --config examples/pong.yaml
+# Pong from pixels, in about five minutes:  a3c-lab --config examples/pong.yaml
 env:
   id: ALE/Pong-v5
   kwargs:
