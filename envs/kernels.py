@@ -33,7 +33,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 def in_place(function: Callable[..., Any]) -> Any:
     """Compiles a kernel that makes and returns no array, without costly reference counting."""
-    return kernel(function, _nrt=False)
+    return kernel(function, _nrt=False, nogil=True)
 
 
 @functools.cache

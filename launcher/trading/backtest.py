@@ -138,9 +138,12 @@ def backtest(
 
 def _home_of(own: OwnStrategy, played: BacktestRun, out_dir: Any) -> Path:
     """Makes a strategy's folder, named so that a backtest replaces its own files and no other's."""
-    terms = repr([own.market.digest(), [pair for pair in own.settings if pair[0] != "data"]])
-    digest = hashlib.sha256(terms.encode() + played.decisions.tobytes()).hexdigest()[:8]
-    directory = Path(out_dir or f"runs/strategies/{own.name}-{digest}").expanduser().absolute()
+    terms = [own.data.names.tolist(), [pair for pair in own.settings if pair[0] != "data"]]
+    digest = hashlib.sha256(repr(terms).encode())
+    for array in (own.data.times, own.data.bars, played.decisions):
+        digest.update(array.tobytes())
+    named = f"runs/strategies/{own.name}-{digest.hexdigest()[:8]}"
+    directory = Path(out_dir or named).expanduser().absolute()
     with as_input_error(f"cannot write the results to {directory}", OSError):
         directory.mkdir(parents=True, exist_ok=True)
     return directory

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -112,7 +113,11 @@ def conclude(
     subject: str = "agent",
 ) -> Backtest:
     """Audits and judges a backtest, and renders its report. The caller writes the files."""
-    record, difference, others = played.record, played.audit(), comparisons or Comparisons()
+    record, others = played.record, comparisons or Comparisons()
+    with ThreadPoolExecutor(1) as pool:  # the audit runs Python, and the replays compiled code
+        at_other_costs = pool.submit(_at_other_costs, played)
+        difference = played.audit()
+    break_even, costs = at_other_costs.result()
     objections = _objections(played, difference, is_in_sample, is_series=folds is not None)
     verdict = _verdict(played, trials, objections).about(subject)
     relative = against_benchmark(record, others.benchmark, trials)
@@ -123,7 +128,7 @@ def conclude(
         notes = [*notes, "The factors share too few periods with the test, or repeat each other."]
     if others.benchmark is not None and relative["beta"] is None:
         notes = [*notes, "The benchmark shares too few periods with the test."]
-    break_even, is_before_costs = break_even_cost(played), not has_costs(record.all_rules)
+    is_before_costs = not has_costs(record.all_rules)
     if is_before_costs and (verdict.random_beaten is not None or gain_over_cash(record) > 0):
         verdict = verdict.before_costs(break_even)
     default_fill = None
@@ -160,7 +165,7 @@ def conclude(
         "policy_seconds": played.policy_seconds,
         "report": os.fspath(directory / "report.html"),
     }
-    trades, costs = record.trades(), as_costs_rise(played, break_even)
+    trades = record.trades()
     html = report.render(
         title, record, figures, verdict, equity, costs, folds, baselines, others.features
     )
@@ -171,6 +176,11 @@ def conclude(
         "features": others.features,
     }
     return Backtest(equity, trades, costs, folds, directory, figures, html, title, **tables)
+
+
+def _at_other_costs(played: BacktestRun) -> tuple[float | None, pd.DataFrame]:
+    break_even = break_even_cost(played)
+    return break_even, as_costs_rise(played, break_even)
 
 
 def _objections(

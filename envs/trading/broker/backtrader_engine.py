@@ -83,6 +83,10 @@ class _Broker(bt.brokers.BackBroker):
     def fill_now(self, slippage: float) -> None:
         self._slippage = slippage
         self._try_exec(self.pending.popleft())
+        self.orders.clear()  # or the garbage collector would go through all of them
+
+    def notify(self, order: Any) -> None:
+        """Tells no one, since the fill is read from the order."""
 
     def _execute(self, order: Any, ago: int, price: float, **options: Any) -> None:
         """Charges slippage in full. backtrader's own stops at the bar's range, or at a limit."""
