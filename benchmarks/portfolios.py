@@ -54,10 +54,14 @@ def futures(directory: Path) -> str:
         "env.kwargs.data": _path("futures"),
         "env.kwargs.commission": _COSTS["futures"],
         "walk_forward": {"train": int((closes.index < "2005").sum()), "expanding": True},
-        "run.log_dir": directory / "run",
-        "run.seed": 0,
     }
-    return f"```\n{walk_forward(_CONFIG, overrides=overrides, baselines=baselines)}\n```\n"
+    rows = []
+    for seed in range(3):
+        own = {"run.seed": seed, "run.log_dir": directory / str(seed)}
+        result = walk_forward(_CONFIG, overrides=overrides | own, baselines=baselines)
+        others = {name: f"{one['sharpe']:.2f}" for name, one in result.baselines.items()}
+        rows.append([f"{result.sharpe:.2f}", *others.values(), result.verdict.partition(":")[0]])
+    return markdown_table(["Agent", *others, "Verdict"], rows)
 
 
 def shuffled(directory: Path) -> str:
