@@ -9,10 +9,10 @@ trainer:
   algorithm: a3c
   rollout_length: 10
   learning_rate: 1e-3
-  pixel_control_weight: 0.05
+  pixel_control_weight: 0.005
   pixel_control_cells: 7
   reward_prediction_weight: 1
-  value_replay_weight: 0.25
+  value_replay_weight: 1
 evaluation: null
 run:
   log_dir: runs/unreal
