@@ -66,7 +66,7 @@ def features(directory: Path) -> str:
     """Measures a team, hindsight and demonstrations, each beside its absence."""
     from examples.demonstrations import TASK, record
 
-    bits = Task("examples.bit_flipping:BitFlipping", 0.95, 60, -9)
+    bits = Task("examples.bit_flipping:BitFlipping", 0.95, 60, -6.6)
     rows = _rows(directory, [bits, bits._replace(settings=("trainer.hindsight=0",))])
     (config := directory / "sac.yaml").write_text(
         f"env: {{id: {TASK}}}\ntrainer: {{algorithm: sac}}"

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from benchmarks.commands import EXAMPLES, markdown_table, train
 
 _SCORE = 0.9
+_FIRST_EPISODES = 10_000  # steps, in which only those that are won have ended
 _SEEDS = range(3)  # the weights were tuned on seeds from 100 up
 _TRAINERS = {
     "A3C": {"trainer": "{algorithm: a3c, rollout_length: 10, learning_rate: 1e-3}"},
@@ -22,7 +23,7 @@ def run(directory: Path) -> str:
         for seed in _SEEDS:
             folder = directory / f"{name}-{seed}"
             rows = train(EXAMPLES / "unreal.yaml", folder, settings | {"run.seed": seed}).metrics()
-            rows = [row for row in rows if row["episode_return"] is not None]
+            rows = [row for row in rows if row["env_steps"] > _FIRST_EPISODES]
             steps, scores = ([row[key] for row in rows] for key in ("env_steps", "episode_return"))
             axes.plot(steps, scores, color=f"C{colour}", linewidth=1, label=None if seed else name)
             first = next((row for row in rows if row["episode_return"] >= _SCORE), None)
