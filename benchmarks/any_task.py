@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.commands import EXAMPLES, markdown_table, train
+from benchmarks.commands import EXAMPLES, Run, markdown_table, train
 from launcher import evaluate
 
 _SEEDS = range(3)  # the rule was tuned on seeds from 100 up
@@ -80,13 +80,19 @@ def features(directory: Path) -> str:
         runs = [
             train(config, directory / f"{name}-{s}", settings | {"run.seed": s}) for s in _SEEDS
         ]
-        cells = (f"{run.summary()['env_steps']:,}" for run in runs)
+        cells = (_steps_to(90, run) for run in runs)
         rows.append([f"SAC's steps {name} demonstrations", "90", "; ".join(cells), ""])
     runs = [train(EXAMPLES / "team.yaml", directory / f"team-{s}", {"run.seed": s}) for s in _SEEDS]
     scores = "; ".join(f"{run.evaluate(200):.1f}" for run in runs)
     untrained = "; ".join(f"{run.metrics()[0]['episode_return']:.1f}" for run in runs)
     rows.append(["simple_spread", f"Above {untrained}", scores, ""])
     return markdown_table(["Task", "Target", "Scores", "Seconds"], rows)
+
+
+def _steps_to(score: float, run: Run) -> str:
+    """Returns the step of the first weights that reached it, since the run stops a little later."""
+    rows = (row for row in run.metrics() if (row.get("evaluation_return") or 0) >= score)
+    return next((f"{row['evaluation_env_steps']:,}" for row in rows), "never")
 
 
 def _table(directory: Path, tasks: list[Task]) -> str:
