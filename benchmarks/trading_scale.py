@@ -26,13 +26,16 @@ def large_universe(directory: Path) -> str:
     signals = table["signal"].unstack("ticker")
     del table
     settings = {"env.kwargs.data": prices, "env.kwargs.features": "[signal, returns]"}
-    run = train(EXAMPLES / "portfolio.yaml", directory / "run", settings)
-    rule = signals.div(signals.abs().sum(axis=1), axis=0)
-    started = time.perf_counter()
-    result = backtest(run.directory, baselines={"the rule that knows": rule})
-    seconds = time.perf_counter() - started
+    baselines, rows = {"the rule": signals.div(signals.abs().sum(axis=1), axis=0)}, []
+    for seed in range(3):
+        folder = directory / f"run-{seed}"
+        run = train(EXAMPLES / "portfolio.yaml", folder, settings | {"run.seed": seed})
+        started = time.perf_counter()
+        result = backtest(folder, baselines=baselines)
+        costs = run.seconds, run.peak_megabytes, time.perf_counter() - started
+        others = (result.baselines[name]["sharpe"] for name in ("the rule", "ridge regression"))
+        sharpes = (f"{sharpe:.2f}" for sharpe in (result.sharpe, *others))
+        rows.append([*sharpes, *(f"{cost:,.0f}" for cost in costs)])
     prices.unlink()
-    first_update = next(row["time"] for row in run.metrics() if row["updates"]) - run.started
-    row = [first_update, run.seconds, run.peak_megabytes, seconds]
-    header = ["First update, s", "Command, s", "Memory of all processes, MB", "Backtest, s"]
-    return markdown_table(header, [[f"{value:,.0f}" for value in row]]) + f"\n```\n{result}\n```\n"
+    header = ["Agent", "The rule that knows", "Ridge", "Training, s", "Memory, MB", "Backtest, s"]
+    return markdown_table(header, rows)
