@@ -36,13 +36,12 @@ def explain_features(
     steps = max(_FEWEST_STEPS, _MOST_STEPS // (len(names) * len(legs)))
     first = max(played.span.start - 1, data.last_bars[0] - steps * played.agent_settings.skip_frame)
     legs = [leg._replace(data=leg.data.from_bar(first)) for leg in legs]
-    whole = (played if first < played.span.start else play(legs)).record.main_figures()
-    each = [
-        play([_without(leg, i) for leg in legs]).record.main_figures() for i in range(len(names))
-    ]
-    table = pd.DataFrame(each, pd.Index(_labels(names), name="feature"), dtype=float)
-    table["sharpe_lost"] = (whole["sharpe"] or 0) - table["sharpe"].fillna(0)
-    table["effect"] = _effects(played)
+    whole, rows = played if first < played.span.start else play(legs), []
+    for feature in range(len(names)):
+        without = play([_without(leg, feature) for leg in legs])
+        rows.append(without.record.main_figures() | {"effect": _effect(whole, without, feature)})
+    table = pd.DataFrame(rows, pd.Index(_labels(names), name="feature"), dtype=float)
+    table["sharpe_lost"] = (whole.record.main_figures()["sharpe"] or 0) - table["sharpe"].fillna(0)
     return table[["sharpe", "total_return", "sharpe_lost", "effect"]]
 
 
@@ -54,18 +53,25 @@ def _without(leg: Leg, feature: int) -> Leg:
     return leg._replace(data=replace(data, inputs=inputs))
 
 
-def _effects(played: BacktestRun) -> np.ndarray:
-    """Regresses the next bar's weights on the features, each in its own standard deviations."""
-    bars = slice(played.span.start - 1, played.span.stop - 1)
-    is_listed = played.data.bars[bars, :, IS_LISTED] > 0
-    features = played.data.inputs[:, bars, VOLUME + 1 :].swapaxes(0, 1)[is_listed]
-    scores = (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-12)
-    weights = breakdown.weights(played.record).to_numpy()[1:][is_listed]
-    return np.linalg.lstsq(scores.T @ scores, scores.T @ weights)[0]
+def _effect(whole: BacktestRun, without: BacktestRun, feature: int) -> float:
+    """Regresses what the feature changes in the next bar's weights on it, in its own deviations.
+
+    The weights themselves would also follow a feature that only resembles one that is used.
+    """
+    length = min(len(whole.span), len(without.span))  # either may end in ruin
+    bars = whole.span.start - 1 + np.arange(length)
+    is_listed = whole.data.bars[bars, :, IS_LISTED] > 0
+    values = whole.data.inputs[:, bars, VOLUME + 1 + feature].T[is_listed]
+    own, other = (
+        breakdown.weights(run.record).to_numpy()[1 : length + 1] for run in (whole, without)
+    )
+    scores = (values - values.mean()) / (values.std() + 1e-12)
+    return float(np.mean(scores * (own - other)[is_listed]))
 
 
 def _labels(names: list[str]) -> list[str]:
     """Numbers the columns of a feature that has several."""
     counts = Counter(names)
     places = (names[:index].count(name) + 1 for index, name in enumerate(names))
-    return [f"{n} {place}" if counts[n] > 1 else n for n, place in zip(names, places, strict=True)]
+    pairs = zip(names, places, strict=True)
+    return [f"{n}, {place} of {counts[n]}" if counts[n] > 1 else n for n, place in pairs]
