@@ -32,7 +32,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def in_place(function: Callable[..., Any]) -> Any:
-    """Compiles a kernel that makes and returns no array, without costly reference counting."""
+    """Compiles a kernel that makes and returns no array, without reference counts or the GIL."""
     return kernel(function, _nrt=False, nogil=True)
 
 
